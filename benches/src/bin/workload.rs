@@ -1,0 +1,47 @@
+//! Runs one workload, and prints its time and checksum as a line of JSON.
+
+use std::time::Instant;
+
+use chainfuse::prelude::*;
+use chainfuse_benches::{Checksum, chain, keyed, words};
+use clap::{Parser, ValueEnum};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Args {
+    workload: Workload,
+    parallelism: usize,
+    /// The number of input records.
+    #[arg(value_name = "N")]
+    records: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    Chain,
+    Keyed,
+    Words,
+}
+
+fn main() -> Result<()> {
+    let Args { workload, parallelism, records } = Args::parse();
+    let name = format!("{workload:?}").to_lowercase();
+    let pool = words::Pool::new(if workload == Workload::Words { records } else { 0 });
+    let checksum = Checksum::default();
+
+    let start = Instant::now();
+    let job = Job::build(&name, |env| match workload {
+        Workload::Chain => chain::describe(env, records, &checksum),
+        Workload::Keyed => keyed::describe(env, records, &checksum),
+        Workload::Words => words::describe(env, pool.clone(), records, &checksum),
+    })?;
+    job.run(Config::new().parallelism(parallelism))?;
+    let (seconds, checksum) = (start.elapsed().as_secs_f64(), checksum.get());
+
+    println!(
+        r#"{{"peer":"chainfuse","workload":"{name}","parallelism":{parallelism},"records":{records},"seconds":{seconds:.4},"checksum":"{checksum:016x}"}}"#
+    );
+    Ok(())
+}

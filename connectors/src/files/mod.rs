@@ -1,0 +1,38 @@
+//! Files as sources.
+
+mod discover;
+mod text;
+
+use std::path::PathBuf;
+
+pub use text::FileLines;
+
+/// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
+///
+/// A folder is read with its subfolders, in the order of the names. As in Flink, names in it that
+/// start with `.` or `_` are skipped. The files are listed when the job starts.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[job]
+/// fn errors(env: &Env) {
+///     env.source(files("logs/*.log").lines()).filter(|line| line.contains("ERROR")).sink(print());
+/// }
+/// ```
+pub fn files(path: impl Into<PathBuf>) -> Files {
+    Files { path: path.into() }
+}
+
+/// Files whose format is still to be chosen. See [`files`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Files {
+    path: PathBuf,
+}
+
+impl Files {
+    /// Reads them as UTF-8 text, a line to a record. A large file is read by several subtasks.
+    pub fn lines(self) -> FileLines {
+        FileLines::new(self)
+    }
+}

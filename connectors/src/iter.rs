@@ -1,0 +1,144 @@
+//! Iterators as sources.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::operator::Setup;
+use chainfuse_core::{BoxError, Record, Result};
+
+use crate::pump::Pump;
+
+/// A source of the items of `records`, read once by one subtask.
+///
+/// An iterator that promises no items (the lower bound of its `size_hint` is 0) may have to wait
+/// for them, as a channel's receiver does. It is read on a thread of its own, so that its records
+/// go on at once and a failing job does not wait for it. Any other is read inside the chain.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// let (sender, receiver) = std::sync::mpsc::channel();
+/// let lengths = collect();
+/// let running = Job::build("lengths", |env| {
+///     env.source(iter(receiver)).map(|word: String| word.len()).sink(lengths.clone());
+/// })?
+/// .start(Config::new())?;
+/// sender.send("four".to_owned())?;
+/// drop(sender);
+/// running.wait()?;
+/// assert_eq!(lengths.take(), [4]);
+/// # Ok::<(), chainfuse::BoxError>(())
+/// ```
+pub fn iter<I>(records: I) -> Iter<I::IntoIter>
+where
+    I: IntoIterator<Item: Record, IntoIter: Send + 'static>,
+{
+    Iter(Arc::new(Mutex::new(Some(records.into_iter()))))
+}
+
+/// The source that [`iter`] returns.
+pub struct Iter<I>(Arc<Mutex<Option<I>>>);
+
+impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
+    type Item = I::Item;
+    type Split = ();
+    type Reader = IterReader<I::Item>;
+    const NAME: &'static str = "iter";
+    const PARALLEL: bool = false;
+
+    fn splits(&self, _: usize) -> Result<Vec<()>> {
+        Ok(Vec::new())
+    }
+
+    fn open(self, setup: &Setup) -> Result<Self::Reader> {
+        let records = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        IterReader::new(records.ok_or("this iterator has been read already")?, setup)
+    }
+}
+
+impl<I> Clone for Iter<I> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<I> fmt::Debug for Iter<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").finish_non_exhaustive()
+    }
+}
+
+/// Reads an iterator whose type cannot be named, with one indirect call per chunk.
+pub struct IterReader<T>(Box<Poll<T>>);
+
+type Poll<T> = dyn FnMut(&mut SourceOutput<T>) -> Result<Progress>;
+
+impl<T: Send + 'static> IterReader<T> {
+    /// Reads `records` as [`iter`] describes.
+    pub fn new<I>(records: I, setup: &Setup) -> Result<Self>
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        let mut records = records.into_iter();
+        if may_block(&records) {
+            return Self::on_own_thread(move || records.map(Ok), setup);
+        }
+        Ok(Self(Box::new(move |out| {
+            let room = out.room();
+            out.extend(records.by_ref().take(room));
+            Ok(if out.room() == 0 { Progress::More } else { Progress::End })
+        })))
+    }
+
+    /// The same for items that may be errors, the first of which fails the job.
+    pub fn fallible<I, E>(records: I, setup: &Setup) -> Result<Self>
+    where
+        I: IntoIterator<Item = Result<T, E>, IntoIter: Send + 'static>,
+        E: Into<BoxError> + 'static,
+    {
+        let mut records = records.into_iter().map(|record| record.map_err(Into::into));
+        if may_block(&records) {
+            return Self::on_own_thread(move || records, setup);
+        }
+        Ok(Self(Box::new(move |out| {
+            for record in records.by_ref().take(out.room()) {
+                out.emit(record?);
+            }
+            Ok(if out.room() == 0 { Progress::More } else { Progress::End })
+        })))
+    }
+
+    pub(crate) fn on_own_thread<I>(
+        open: impl FnOnce() -> I + Send + 'static,
+        setup: &Setup,
+    ) -> Result<Self>
+    where
+        I: Iterator<Item = Result<T>>,
+    {
+        let mut pump = Pump::start(setup.waker(), open)?;
+        Ok(Self(Box::new(move |out| pump.poll(out))))
+    }
+}
+
+fn may_block(records: &impl Iterator) -> bool {
+    records.size_hint().0 == 0
+}
+
+impl<T: 'static> SourceReader for IterReader<T> {
+    type Item = T;
+    type Split = ();
+
+    fn add_split(&mut self, (): ()) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        (self.0)(out)
+    }
+}
+
+impl<T> fmt::Debug for IterReader<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IterReader").finish_non_exhaustive()
+    }
+}

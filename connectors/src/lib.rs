@@ -1,0 +1,19 @@
+//! Sources and sinks, written against the public connector traits alone.
+//!
+//! Depend on the `chainfuse` crate, which re-exports them.
+
+mod collect;
+mod files;
+mod iter;
+mod lines;
+mod print;
+mod pump;
+mod socket;
+mod stdin;
+
+pub use collect::{Collect, collect};
+pub use files::{FileLines, Files, files};
+pub use iter::{Iter, IterReader, iter};
+pub use print::{Print, StdoutClosed, print};
+pub use socket::{SocketText, socket_text};
+pub use stdin::{StdinText, stdin_text};

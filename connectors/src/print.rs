@@ -1,0 +1,103 @@
+//! Records as JSON lines on standard output.
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+
+use chainfuse_core::Result;
+use chainfuse_core::connector::{Sink, SinkWriter};
+use chainfuse_core::operator::Setup;
+use serde::Serialize;
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Erases the progress line that a run may have left under the cursor.
+const ERASE_LINE: &[u8] = b"\x1b[K";
+
+/// A sink that writes each record to standard output as one line of JSON.
+///
+/// The lines of different subtasks are never mixed within a line. If the output is closed, the job
+/// fails with [`StdoutClosed`], which the command line takes as a quiet end.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[job]
+/// fn pairs(env: &Env) {
+///     env.source(iter([('a', 1)])).sink(print()); // ["a",1]
+/// }
+/// ```
+pub fn print() -> Print {
+    Print(())
+}
+
+/// The sink that [`print()`] returns.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Print(());
+
+impl<T: Serialize> Sink<T> for Print {
+    type Writer = PrintWriter;
+    const NAME: &'static str = "print";
+
+    fn open(self, _: &Setup) -> Result<PrintWriter> {
+        let shares_terminal = io::stdout().is_terminal() && io::stderr().is_terminal();
+        Ok(PrintWriter {
+            lines: Vec::new(),
+            prefix: if shares_terminal { ERASE_LINE } else { b"" },
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct PrintWriter {
+    lines: Vec<u8>,
+    prefix: &'static [u8],
+}
+
+impl PrintWriter {
+    fn write_lines(&mut self) -> Result<()> {
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        let mut stdout = io::stdout().lock();
+        let written =
+            [self.prefix, &self.lines].into_iter().try_for_each(|bytes| stdout.write_all(bytes));
+        self.lines.clear();
+        written.and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => StdoutClosed.into(),
+            _ => format!("cannot write to standard output: {error}").into(),
+        })
+    }
+}
+
+impl<T: Serialize> SinkWriter<T> for PrintWriter {
+    fn write(&mut self, record: T) -> Result<()> {
+        let start = self.lines.len();
+        if let Err(error) = serde_json::to_writer(&mut self.lines, &record) {
+            self.lines.truncate(start);
+            return Err(format!("cannot write a record as JSON: {error}").into());
+        }
+        self.lines.push(b'\n');
+        if self.lines.len() >= BUFFER_BYTES { self.write_lines() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.write_lines()
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.write_lines()
+    }
+}
+
+/// The error of [`print()`] when nothing reads standard output any more, as after `| head`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct StdoutClosed;
+
+impl fmt::Display for StdoutClosed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+impl std::error::Error for StdoutClosed {}

@@ -1,0 +1,85 @@
+//! Reads an iterator that may block, on a thread of its own.
+
+use std::panic::resume_unwind;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use chainfuse_core::Result;
+use chainfuse_core::connector::{Progress, SourceOutput};
+
+/// The records that the thread may read ahead.
+const READ_AHEAD: usize = 1024;
+
+/// How long closing waits for the thread before it takes it to be blocked.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+pub struct Pump<T> {
+    /// Gone once the pump closes, which ends the thread at its next record.
+    records: Option<Receiver<Result<T>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl<T: Send + 'static> Pump<T> {
+    /// Runs `open` on a new thread, and reads its iterator up to the first error.
+    pub fn start<I>(waker: Waker, open: impl FnOnce() -> I + Send + 'static) -> Result<Self>
+    where
+        I: Iterator<Item = Result<T>>,
+    {
+        let (sender, records) = mpsc::sync_channel(READ_AHEAD);
+        let thread = thread::Builder::new().name("source reader".to_owned()).spawn(move || {
+            // In this order the channel is closed before the last wake-up, even by a panic.
+            let waker = WakeOnDrop(waker);
+            let sender = sender;
+            for record in open() {
+                let failed = record.is_err();
+                if sender.send(record).is_err() || failed {
+                    break;
+                }
+                waker.0.wake_by_ref();
+            }
+        })?;
+        Ok(Self { records: Some(records), thread: Some(thread) })
+    }
+
+    pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        let Some(records) = &self.records else { return Ok(Progress::End) };
+        while out.room() > 0 {
+            match records.try_recv() {
+                Ok(record) => out.emit(record?),
+                Err(TryRecvError::Empty) => return Ok(Progress::Pending),
+                Err(TryRecvError::Disconnected) => {
+                    if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join) {
+                        resume_unwind(panic);
+                    }
+                    return Ok(Progress::End);
+                }
+            }
+        }
+        Ok(Progress::More)
+    }
+}
+
+impl<T> Drop for Pump<T> {
+    /// Waits for the thread, unless it is blocked.
+    fn drop(&mut self) {
+        self.records = None;
+        let start = Instant::now();
+        while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) {
+            if start.elapsed() > PATIENCE {
+                return;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct WakeOnDrop(Waker);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.wake_by_ref();
+    }
+}

@@ -1,0 +1,220 @@
+//! The lines that a TCP server sends.
+
+use std::io::{self, BufReader, Read};
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use chainfuse_core::Result;
+use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::operator::Setup;
+
+use crate::lines::{LineError, LineReader, MAX_LINE_BYTES};
+use crate::pump::Pump;
+
+/// A source that connects to a server and reads UTF-8 lines until it closes the connection.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[job]
+/// fn listen(env: &Env) {
+///     let lines = socket_text("127.0.0.1", 9090).reconnect(10, Duration::from_millis(500));
+///     env.source(lines).sink(print());
+/// }
+/// ```
+pub fn socket_text(host: impl Into<String>, port: u16) -> SocketText {
+    SocketText {
+        host: host.into(),
+        port,
+        retries: 0,
+        delay: Duration::ZERO,
+        max_line_bytes: MAX_LINE_BYTES,
+    }
+}
+
+/// The source that [`socket_text`] returns. One subtask reads it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct SocketText {
+    host: String,
+    port: u16,
+    retries: u32,
+    delay: Duration,
+    max_line_bytes: usize,
+}
+
+impl SocketText {
+    /// Connects again when a connection is refused, closed or broken: up to `retries` times in a
+    /// row, each after `delay`.
+    ///
+    /// When they are used up, the input ends if the server closed its last connection in order.
+    /// Otherwise the job fails. A line that a broken connection cuts short is dropped.
+    pub fn reconnect(self, retries: u32, delay: Duration) -> Self {
+        Self { retries, delay, ..self }
+    }
+
+    /// Sets the length beyond which a line fails the job, 16 MiB by default.
+    pub fn max_line_bytes(self, bytes: usize) -> Self {
+        Self { max_line_bytes: bytes, ..self }
+    }
+}
+
+impl Source for SocketText {
+    type Item = String;
+    type Split = ();
+    type Reader = SocketReader;
+    const NAME: &'static str = "socket_text";
+    const PARALLEL: bool = false;
+
+    fn splits(&self, _: usize) -> Result<Vec<()>> {
+        Ok(Vec::new())
+    }
+
+    fn open(self, setup: &Setup) -> Result<SocketReader> {
+        let hangup = Arc::new(Hangup::default());
+        let client = Client {
+            source: self,
+            hangup: Arc::clone(&hangup),
+            lines: None,
+            line: 0,
+            past: Past::Nothing,
+        };
+        Ok(SocketReader { hangup, pump: Pump::start(setup.waker(), || client)? })
+    }
+}
+
+pub struct SocketReader {
+    hangup: Arc<Hangup>,
+    pump: Pump<String>,
+}
+
+impl SourceReader for SocketReader {
+    type Item = String;
+    type Split = ();
+
+    fn add_split(&mut self, (): ()) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self, out: &mut SourceOutput<String>) -> Result<Progress> {
+        self.pump.poll(out)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let mut state = self.hangup.state();
+        state.closed = true;
+        if let Some(stream) = state.stream.take() {
+            // The server may have closed it first.
+            _ = stream.shutdown(Shutdown::Both);
+        }
+        self.hangup.closed.notify_all();
+        Ok(())
+    }
+}
+
+/// Lets the task end the reading thread's waits.
+#[derive(Default)]
+struct Hangup {
+    state: Mutex<HangupState>,
+    closed: Condvar,
+}
+
+#[derive(Default)]
+struct HangupState {
+    closed: bool,
+    stream: Option<Arc<TcpStream>>,
+}
+
+impl Hangup {
+    fn state(&self) -> MutexGuard<'_, HangupState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn closes_within(&self, delay: Duration) -> bool {
+        let waited = self.closed.wait_timeout_while(self.state(), delay, |state| !state.closed);
+        waited.unwrap_or_else(PoisonError::into_inner).0.closed
+    }
+}
+
+struct SharedStream(Arc<TcpStream>);
+
+impl Read for SharedStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&*self.0).read(buffer)
+    }
+}
+
+/// The lines of one connection after another.
+struct Client {
+    source: SocketText,
+    hangup: Arc<Hangup>,
+    lines: Option<LineReader<BufReader<SharedStream>>>,
+    /// Within the current connection.
+    line: u64,
+    past: Past,
+}
+
+/// How the last connection ended.
+enum Past {
+    Nothing,
+    Closed,
+    Broken(String),
+}
+
+impl Client {
+    fn next_line(&mut self) -> Result<Option<String>> {
+        loop {
+            if self.lines.is_none() {
+                (self.lines, self.line) = (self.connect()?, 0);
+            }
+            let Some(lines) = &mut self.lines else { return Ok(None) };
+            self.line += 1;
+            self.past = match lines.next_line() {
+                Ok(Some(line)) => return Ok(Some(line.to_owned())),
+                Ok(None) => Past::Closed,
+                Err(error @ LineError::Io(_)) => Past::Broken(self.locate(&error)),
+                Err(error) => return Err(self.locate(&error).into()),
+            };
+            self.lines = None;
+            self.hangup.state().stream = None;
+        }
+    }
+
+    /// Returns nothing if the input has ended.
+    fn connect(&self) -> Result<Option<LineReader<BufReader<SharedStream>>>> {
+        let SocketText { host, port, retries, delay, max_line_bytes } = &self.source;
+        let first_attempt = u32::from(!matches!(self.past, Past::Nothing));
+        let mut refusal = String::new();
+        for attempt in first_attempt..=*retries {
+            if attempt > 0 && self.hangup.closes_within(*delay) {
+                return Ok(None);
+            }
+            match TcpStream::connect((host.as_str(), *port)).map(Arc::new) {
+                Ok(stream) => {
+                    let mut state = self.hangup.state();
+                    let stream = (!state.closed).then(|| Arc::clone(state.stream.insert(stream)));
+                    let input = stream.map(|stream| BufReader::new(SharedStream(stream)));
+                    return Ok(input.map(|input| LineReader::new(input, 0, *max_line_bytes)));
+                }
+                Err(error) => refusal = format!("cannot connect to {host}:{port}: {error}"),
+            }
+        }
+        match &self.past {
+            Past::Nothing => Err(refusal.into()),
+            Past::Closed => Ok(None),
+            Past::Broken(error) => Err(error.as_str().into()),
+        }
+    }
+
+    fn locate(&self, error: &LineError) -> String {
+        format!("{}:{}, line {}: {error}", self.source.host, self.source.port, self.line)
+    }
+}
+
+impl Iterator for Client {
+    type Item = Result<String>;
+
+    fn next(&mut self) -> Option<Result<String>> {
+        self.next_line().transpose()
+    }
+}

@@ -1,0 +1,134 @@
+//! Walks a description backwards, in step with the calls that the script shows.
+
+use super::script::{Call, CallKind, Literal, Script};
+use super::step::{Step, option};
+use crate::rules::{Fact, Hints};
+
+const OPTIONS: usize = option::NAME as usize + 1;
+
+/// A step, and the calls of the script that lead up to it.
+#[derive(Clone, Copy)]
+pub(super) struct Cursor {
+    pub step: &'static Step,
+    /// Nothing once the walk has left the job's own code.
+    run: Option<usize>,
+    calls: &'static [Call],
+    /// Where the walk left it.
+    site: usize,
+}
+
+/// What the script shows of one step.
+pub(super) struct Shown {
+    /// The call that made it, if the job's own code did.
+    pub call: Option<CallKind>,
+    pub scoped: bool,
+    pub site: usize,
+    /// The last value and site of each option that was set on it.
+    options: [Option<(Literal, usize)>; OPTIONS],
+}
+
+impl Cursor {
+    /// At `step`, which is the result of `run` if there is one.
+    pub const fn new(
+        script: &Script,
+        step: &'static Step,
+        run: Option<usize>,
+        site: usize,
+    ) -> Self {
+        let calls = match run {
+            Some(run) => script.runs[run].calls,
+            None => &[],
+        };
+        Self { step, run, calls, site }
+    }
+
+    /// Takes the call that made the current step, and the options that were set after it.
+    pub const fn take(&mut self, script: &Script) -> Shown {
+        let mut shown =
+            Shown { call: None, scoped: false, site: self.site, options: [None; OPTIONS] };
+        while let Some(index) = self.run {
+            let run = &script.runs[index];
+            let [earlier @ .., call] = self.calls else {
+                *self = Self::new(script, self.step, run.root, run.root_site);
+                shown.site = self.site;
+                continue;
+            };
+            self.calls = earlier;
+            match (call.kind, self.step) {
+                (CallKind::Neutral, _) => {}
+                (CallKind::Set(option, value), _) => {
+                    if shown.options[option as usize].is_none() {
+                        shown.options[option as usize] = Some((value, call.site));
+                    }
+                }
+                (CallKind::Node, Step::Node(..))
+                | (CallKind::Partition, Step::Partition(..))
+                | (CallKind::Union(_), Step::Union(..))
+                | (CallKind::Connect(_), Step::Connect(_))
+                | (CallKind::Fork, Step::Fork(_)) => {
+                    return Shown {
+                        call: Some(call.kind),
+                        scoped: run.scoped,
+                        site: call.site,
+                        ..shown
+                    };
+                }
+                // Somebody else's method with one of our names.
+                _ => {
+                    (self.run, self.site) = (None, call.site);
+                    return Shown { site: call.site, options: [None; OPTIONS], ..shown };
+                }
+            }
+        }
+        shown
+    }
+}
+
+impl Shown {
+    /// `hints`, with the values of the options that the type only knows to be set.
+    pub const fn fill(&self, mut hints: Hints<'static>) -> Hints<'static> {
+        if let Literal::Str(name) = self.literal(option::NAME) {
+            hints.name = name;
+        }
+        if let (Fact::Unknown, Literal::Strategy(chain)) =
+            (hints.chain, self.literal(option::CHAIN))
+        {
+            hints.chain = Fact::Is(chain);
+        }
+        hints.uid = self.text(option::UID, hints.uid);
+        hints.uid_hash = self.text(option::UID_HASH, hints.uid_hash);
+        hints.slot_sharing_group = self.text(option::GROUP, hints.slot_sharing_group);
+        hints.parallelism = self.number(option::PARALLELISM, hints.parallelism);
+        hints.max_parallelism = self.number(option::MAX_PARALLELISM, hints.max_parallelism);
+        hints
+    }
+
+    /// The call that set `option`, if the job's own code did.
+    pub const fn site_of(&self, option: u8) -> Option<usize> {
+        match self.options[option as usize] {
+            Some((_, site)) => Some(site),
+            None => None,
+        }
+    }
+
+    const fn literal(&self, option: u8) -> Literal {
+        match self.options[option as usize] {
+            Some((literal, _)) => literal,
+            None => Literal::Computed,
+        }
+    }
+
+    const fn text(&self, option: u8, known: Fact<&'static str>) -> Fact<&'static str> {
+        match (known, self.literal(option)) {
+            (Fact::Unknown, Literal::Str(text)) => Fact::Is(text),
+            _ => known,
+        }
+    }
+
+    const fn number(&self, option: u8, known: Fact<usize>) -> Fact<usize> {
+        match (known, self.literal(option)) {
+            (Fact::Unknown, Literal::Number(number)) => Fact::Is(number),
+            _ => known,
+        }
+    }
+}

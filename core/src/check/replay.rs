@@ -1,0 +1,319 @@
+//! Applies the planner's rules to what the compiler knows of a job.
+
+use super::cursor::{Cursor, Shown};
+use super::script::{CallKind, End, Script};
+use super::sightings::{Sighting, Sightings};
+use super::step::{Step, option};
+use crate::plan::DEFAULT_SLOT_SHARING_GROUP;
+use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule};
+
+/// The steps that one job may visit. Beyond them the compiler would complain of a slow constant,
+/// so the rest is left to the planner.
+const STEP_BUDGET: usize = 6000;
+
+/// The first fault of a job, and the site to blame for it.
+pub struct Verdict(Option<(usize, Fault)>);
+
+impl Verdict {
+    /// The site to blame, if there is a fault.
+    pub const fn site(&self) -> Option<usize> {
+        match &self.0 {
+            Some((site, _)) => Some(*site),
+            None => None,
+        }
+    }
+
+    /// Fails the compilation, with the caret on the caller.
+    ///
+    /// # Panics
+    ///
+    /// If there is a fault.
+    #[track_caller]
+    pub const fn report(&self) {
+        if let Some((_, fault)) = &self.0 {
+            panic!("{}", fault.text.as_str());
+        }
+    }
+}
+
+/// Checks a job whose runs have the descriptions `steps`.
+pub const fn replay(script: &Script, steps: &[&'static Step]) -> Verdict {
+    let mut replay = Replay {
+        script,
+        run: 0,
+        closed: false,
+        budget: STEP_BUDGET,
+        sightings: Sightings::new(),
+        verdict: Verdict(None),
+    };
+    while replay.run < steps.len() {
+        let run = &script.runs[replay.run];
+        if !matches!(run.end, End::Continued) {
+            replay.closed = matches!(run.end, End::Closed);
+            let cursor = Cursor::new(script, steps[replay.run], Some(replay.run), run.root_site);
+            replay.walk(cursor, Edge::UNREAD, matches!(run.end, End::Open));
+        }
+        replay.run += 1;
+    }
+    replay.verdict
+}
+
+struct Replay<'a> {
+    script: &'a Script,
+    run: usize,
+    closed: bool,
+    budget: usize,
+    sightings: Sightings,
+    verdict: Verdict,
+}
+
+/// An edge, as far as the walk has come back from the node that reads it.
+#[derive(Clone, Copy)]
+struct Edge {
+    reader: Option<(Hints<'static>, usize)>,
+    partitioner: Fact<Partitioner>,
+    in_union: bool,
+    several_inputs: bool,
+    /// Whether it leaves the main way, whose own walk checks the nodes before it.
+    branches_off: bool,
+}
+
+impl Edge {
+    const UNREAD: Self = Self {
+        reader: None,
+        partitioner: Fact::Unset,
+        in_union: false,
+        several_inputs: false,
+        branches_off: false,
+    };
+}
+
+impl Replay<'_> {
+    /// Follows first inputs in a loop, since constants may not recurse deeply.
+    const fn walk(&mut self, mut cursor: Cursor, mut edge: Edge, mut open: bool) {
+        while self.budget > 0 {
+            self.budget -= 1;
+            let (here, shown) = (cursor, cursor.take(self.script));
+            cursor.step = match *cursor.step {
+                Step::Boxed => {
+                    edge.partitioner = edge.partitioner.or(Fact::Unknown);
+                    return self.check_edge(Hints::UNKNOWN, here, &edge);
+                }
+                Step::Node(hints, inputs) => {
+                    let hints = self.resolve(&hints, &shown, open);
+                    self.check_edge(hints, here, &edge);
+                    if edge.branches_off {
+                        return;
+                    }
+                    self.check_node(&hints, &shown, inputs, edge.reader.is_some());
+                    let [input] = inputs else { return };
+                    edge = Edge { reader: Some((hints, shown.site)), ..Edge::UNREAD };
+                    input
+                }
+                Step::Partition(partitioner, before) => {
+                    edge.partitioner = edge.partitioner.or(Fact::Is(partitioner));
+                    before
+                }
+                Step::Union(first, second) => {
+                    edge.in_union = true;
+                    self.walk_argument(second, &shown, edge);
+                    first
+                }
+                Step::Connect(mut inputs) => {
+                    edge.several_inputs = true;
+                    let mut shown = shown;
+                    while let [earlier @ .., last] = inputs
+                        && !earlier.is_empty()
+                    {
+                        self.walk_argument(last, &shown, edge);
+                        inputs = earlier;
+                        if inputs.len() > 1 {
+                            shown = cursor.take(self.script);
+                        }
+                    }
+                    inputs[0]
+                }
+                Step::Fork(before) => before,
+                Step::Branch(before) => {
+                    edge.branches_off = true;
+                    before
+                }
+            };
+            open = false;
+        }
+    }
+
+    const fn walk_argument(&mut self, step: &'static Step, shown: &Shown, edge: Edge) {
+        let run = match shown.call {
+            Some(CallKind::Union(run) | CallKind::Connect(run)) => run,
+            _ => None,
+        };
+        self.walk(Cursor::new(self.script, step, run, shown.site), edge, false);
+    }
+
+    /// A node's options with those of the job filled in. While it is `open`, any may yet change.
+    const fn resolve(&self, hints: &Hints<'static>, shown: &Shown, open: bool) -> Hints<'static> {
+        let hints = shown.fill(*hints);
+        if open {
+            let Hints { name, source, must_chain, .. } = hints;
+            return Hints { name, source, must_chain, ..Hints::UNKNOWN };
+        }
+        let job = &self.script.options;
+        Hints {
+            parallelism: hints.parallelism.or(declared(job.parallelism)),
+            max_parallelism: hints.max_parallelism.or(declared(job.max_parallelism)),
+            ..hints
+        }
+    }
+
+    const fn check_edge(&mut self, mut up: Hints<'static>, at: Cursor, edge: &Edge) {
+        let Some((down, site)) = edge.reader else { return };
+        if !down.must_chain && !matches!(edge.partitioner, Fact::Is(Partitioner::Forward)) {
+            return;
+        }
+        if let Fact::Is(_) = down.slot_sharing_group {
+            up.slot_sharing_group = self.group_of(at);
+        }
+        let facts = EdgeFacts {
+            up,
+            down,
+            partitioner: edge.partitioner,
+            in_union: edge.in_union,
+            several_inputs: edge.several_inputs,
+            several_readers: false,
+            chaining: !matches!(self.script.options.chaining, Some(false)),
+            chain_different_max_parallelism: true,
+        };
+        self.blame(site, Fault::in_forward(&facts));
+        self.blame(site, Fault::in_must_chain(&facts));
+    }
+
+    /// The slot sharing group of the node at `cursor`, its own or the one that it inherits.
+    const fn group_of(&mut self, mut cursor: Cursor) -> Fact<&'static str> {
+        while self.budget > 0 {
+            self.budget -= 1;
+            let shown = cursor.take(self.script);
+            cursor.step = match *cursor.step {
+                Step::Node(hints, inputs) => match (shown.fill(hints).slot_sharing_group, inputs) {
+                    (Fact::Unset, [input]) => input,
+                    (group, _) => return group.or(Fact::Is(DEFAULT_SLOT_SHARING_GROUP)),
+                },
+                Step::Partition(_, before) | Step::Fork(before) | Step::Branch(before) => before,
+                Step::Boxed | Step::Union(..) | Step::Connect(_) => break,
+            };
+        }
+        Fact::Unknown
+    }
+
+    const fn check_node(
+        &mut self,
+        node: &Hints<'static>,
+        shown: &Shown,
+        inputs: &[&'static Step],
+        read: bool,
+    ) {
+        self.blame_option(shown, Fault::in_values(node));
+        // Like Flink, the planner drops a source that nothing reads.
+        if node.is_source() && !read {
+            return;
+        }
+        self.blame_option(shown, Fault::in_uid(node));
+        self.blame_option(shown, Fault::in_hints(node));
+        if let ([input], true) = (inputs, node.takes_sources())
+            && let Some(first) = first_of_operators_only(input)
+        {
+            self.blame(shown.site, Some(Fault::head_without_sources(node.name, first)));
+        }
+        let may_be_scoped = shown.scoped || (shown.call.is_none() && self.script.env_escapes);
+        if let (Fact::Is(uid), false) = (node.uid, may_be_scoped) {
+            self.sight(uid, option::UID, node, shown);
+        }
+        if let Fact::Is(hash) = node.uid_hash {
+            self.sight(hash, option::UID_HASH, node, shown);
+        }
+    }
+
+    const fn sight(
+        &mut self,
+        value: &'static str,
+        option: u8,
+        node: &Hints<'static>,
+        shown: &Shown,
+    ) {
+        let set_at = shown.site_of(option);
+        let from_type = shown.call.is_none() && set_at.is_none();
+        if from_type && !self.closed {
+            return;
+        }
+        let new = Sighting {
+            value,
+            is_hash: option == option::UID_HASH,
+            operator: node.name,
+            run: self.run,
+            site: if let Some(site) = set_at { site } else { shown.site },
+            may_recur: !self.closed && set_at.is_none(),
+            from_type,
+        };
+        let Some(old) = self.sightings.add(new, self.script) else { return };
+        let (first, second) = if old.site < new.site { (old, new) } else { (new, old) };
+        let fault = if new.is_hash {
+            Fault::duplicate_uid_hash(first.operator, second.operator, second.value)
+        } else {
+            Fault::duplicate_uid(first.operator, second.operator, value)
+        };
+        self.blame(second.site, Some(fault));
+    }
+
+    /// Blames the call that set the faulty option, or else the one that made the node.
+    const fn blame_option(&mut self, shown: &Shown, fault: Option<Fault>) {
+        let Some(Fault { rule, .. }) = &fault else { return };
+        let site = shown.site_of(match rule {
+            Rule::InvalidMaxParallelism => option::MAX_PARALLELISM,
+            Rule::MalformedUidHash => option::UID_HASH,
+            Rule::EmptyUid => option::UID,
+            Rule::MustChain => option::MUST_CHAIN,
+            Rule::HeadWithoutSources => option::CHAIN,
+            _ => option::PARALLELISM,
+        });
+        self.blame(if let Some(site) = site { site } else { shown.site }, fault);
+    }
+
+    /// Keeps the fault that comes first in the source code, so that a job gives one error.
+    const fn blame(&mut self, site: usize, fault: Option<Fault>) {
+        let Some(fault) = fault else { return };
+        if !matches!(self.verdict.site(), Some(earlier) if earlier <= site) {
+            self.verdict = Verdict(Some((site, fault)));
+        }
+    }
+}
+
+/// What the job's attribute leaves out is decided when the job runs.
+const fn declared(setting: Option<usize>) -> Fact<usize> {
+    match setting {
+        Some(value) => Fact::Is(value),
+        None => Fact::Unknown,
+    }
+}
+
+/// The name of the first node that feeds `step`, if it is certain that none of them is a source.
+const fn first_of_operators_only(mut step: &Step) -> Option<&'static str> {
+    loop {
+        step = match *step {
+            Step::Node(hints, _) if !hints.is_source() => return Some(hints.name),
+            Step::Node(..) | Step::Boxed | Step::Connect([]) => return None,
+            Step::Partition(_, before) | Step::Fork(before) | Step::Branch(before) => before,
+            Step::Union(_, second) if first_of_operators_only(second).is_none() => return None,
+            Step::Union(first, _) => first,
+            Step::Connect([first, others @ ..]) => {
+                let mut others = others;
+                while let [other, rest @ ..] = others {
+                    if first_of_operators_only(other).is_none() {
+                        return None;
+                    }
+                    others = rest;
+                }
+                first
+            }
+        };
+    }
+}

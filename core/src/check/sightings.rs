@@ -1,0 +1,68 @@
+//! Finds a uid or a `uid_hash` that two operators share.
+//!
+//! One operator shows up in the type of every stream after it, so seeing a uid twice proves nothing
+//! by itself. But a stream that is not boxed has one owner, and is closed at most once. Two
+//! sightings are therefore two operators unless the first lay in a stream that stayed open and the
+//! second comes from a later type.
+
+use super::script::Script;
+use crate::rules::same;
+
+/// Twice the number of sightings that are kept. Any more are left to the planner.
+const SLOTS: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) struct Sighting {
+    pub value: &'static str,
+    pub is_hash: bool,
+    pub operator: &'static str,
+    pub run: usize,
+    pub site: usize,
+    /// Whether a later type may show this operator with this value again.
+    pub may_recur: bool,
+    /// Whether only a type shows it, rather than a call in the job's own code.
+    pub from_type: bool,
+}
+
+/// A hash table, since a constant has little time to spend.
+pub(super) struct Sightings {
+    slots: [Option<Sighting>; SLOTS],
+    len: usize,
+}
+
+impl Sightings {
+    pub const fn new() -> Self {
+        Self { slots: [None; SLOTS], len: 0 }
+    }
+
+    /// Adds `new`, or returns the sighting of another operator that has its value.
+    pub const fn add(&mut self, new: Sighting, script: &Script) -> Option<Sighting> {
+        let mut slot = hash(new.value);
+        while let Some(old) = self.slots[slot] {
+            let equal = match (old.is_hash, new.is_hash) {
+                (false, false) => same(old.value, new.value),
+                (true, true) => old.value.eq_ignore_ascii_case(new.value),
+                _ => false,
+            };
+            let distinct = old.run == new.run || !(old.may_recur && new.from_type);
+            if equal && distinct && script.runs_both(old.run, new.run) {
+                return Some(old);
+            }
+            slot = (slot + 1) % SLOTS;
+        }
+        if self.len < SLOTS / 2 {
+            self.slots[slot] = Some(new);
+            self.len += 1;
+        }
+        None
+    }
+}
+
+const fn hash(text: &str) -> usize {
+    let (mut bytes, mut hash) = (text.as_bytes(), 0_u32);
+    while let [byte, rest @ ..] = bytes {
+        // Setting this bit makes the two cases of a hex digit alike.
+        (bytes, hash) = (rest, (hash ^ (*byte | 0x20) as u32).wrapping_mul(0x9e37_79b1));
+    }
+    (hash >> 16) as usize % SLOTS
+}

@@ -1,0 +1,226 @@
+//! The traits through which records enter and leave a job.
+
+use crate::operator::Setup;
+use crate::rules::Hints;
+use crate::{Record, Result};
+
+/// Where a stream's records come from.
+///
+/// A source is cut into splits once, before the job starts. Each subtask opens one reader and is
+/// handed some of the splits, perhaps none. The two sides share nothing but the splits, which are
+/// records so that they can cross processes.
+///
+/// ```
+/// use std::ops::Range;
+///
+/// use chainfuse::connectors::{Progress, Source, SourceOutput, SourceReader};
+/// use chainfuse::prelude::*;
+///
+/// #[derive(Clone)]
+/// struct Hundreds(u64);
+///
+/// impl Source for Hundreds {
+///     type Item = u64;
+///     type Split = Range<u64>;
+///     type Reader = Counter;
+///     const NAME: &str = "hundreds";
+///
+///     fn splits(&self, _parallelism: usize) -> Result<Vec<Range<u64>>> {
+///         Ok((0..self.0).map(|n| 100 * n..100 * (n + 1)).collect())
+///     }
+///
+///     fn open(self, _: &Setup) -> Result<Counter> {
+///         Ok(Counter(Vec::new()))
+///     }
+/// }
+///
+/// struct Counter(Vec<Range<u64>>);
+///
+/// impl SourceReader for Counter {
+///     type Item = u64;
+///     type Split = Range<u64>;
+///
+///     fn add_split(&mut self, split: Range<u64>) -> Result<()> {
+///         self.0.push(split);
+///         Ok(())
+///     }
+///
+///     fn poll(&mut self, out: &mut SourceOutput<u64>) -> Result<Progress> {
+///         let Some(split) = self.0.last_mut() else { return Ok(Progress::End) };
+///         let room = out.room();
+///         out.extend(split.take(room));
+///         self.0.pop_if(|split| split.is_empty());
+///         Ok(Progress::More)
+///     }
+/// }
+///
+/// let numbers = collect();
+/// Job::build("count", |env| {
+///     env.source(Hundreds(3)).sink(numbers.clone());
+/// })?
+/// .run(Config::new())?;
+/// assert_eq!(numbers.take().len(), 300);
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a source",
+    note = "a source is a connector such as `iter(..)` or `files(..).lines()`, \
+            or an `#[operator]` function that returns an iterator"
+)]
+pub trait Source: Clone + Send + 'static {
+    /// The records that it yields.
+    type Item: Record;
+    /// A part of the input that one subtask can read alone.
+    type Split: Record;
+    /// What reads the splits of one subtask.
+    type Reader: SourceReader<Item = Self::Item, Split = Self::Split>;
+
+    /// Its name in plans and errors, unless the job gives another.
+    const NAME: &'static str;
+    /// False if only one subtask can read it. It then has parallelism 1 whatever the job's is.
+    const PARALLEL: bool = true;
+    #[doc(hidden)]
+    const HINTS: Hints<'static> = Hints::named(Self::NAME);
+
+    /// Lists the splits, which are dealt out in turn to `parallelism` subtasks.
+    fn splits(&self, parallelism: usize) -> Result<Vec<Self::Split>>;
+
+    /// Creates the reader of one subtask, on that subtask's thread.
+    fn open(self, setup: &Setup) -> Result<Self::Reader>;
+}
+
+/// Reads the splits of one subtask of a [`Source`].
+pub trait SourceReader: 'static {
+    /// The records that it yields.
+    type Item;
+    /// The splits that it reads.
+    type Split;
+
+    /// Takes on one more split.
+    fn add_split(&mut self, split: Self::Split) -> Result<()>;
+
+    /// Hands over the records that are at hand, up to [`out.room()`](SourceOutput::room).
+    ///
+    /// It must not wait for more. With none at hand it returns [`Progress::Pending`] and later
+    /// wakes [`Setup::waker`]. Records handed over before an error still go on.
+    fn poll(&mut self, out: &mut SourceOutput<Self::Item>) -> Result<Progress>;
+
+    /// Releases what the reader holds, however the job ends.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a [`SourceReader`] has left after a poll.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// It may have more at once.
+    More,
+    /// It has nothing until it wakes its task.
+    Pending,
+    /// It has read all its splits.
+    End,
+}
+
+/// Takes the records of one poll.
+#[derive(Debug)]
+pub struct SourceOutput<T> {
+    pub(crate) records: Vec<T>,
+    pub(crate) limit: usize,
+}
+
+impl<T> SourceOutput<T> {
+    /// How many more records this poll should hand over at most.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.records.len())
+    }
+
+    /// Hands over one record.
+    #[inline]
+    pub fn emit(&mut self, record: T) {
+        self.records.push(record);
+    }
+}
+
+impl<T> Extend<T> for SourceOutput<T> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
+        self.records.extend(records);
+    }
+}
+
+/// Where records of type `T` leave a job.
+///
+/// ```
+/// use std::sync::mpsc::{Sender, channel};
+///
+/// use chainfuse::connectors::{Sink, SinkWriter};
+/// use chainfuse::prelude::*;
+///
+/// #[derive(Clone)]
+/// struct Mail(Sender<u64>);
+///
+/// impl Sink<u64> for Mail {
+///     type Writer = Self;
+///     const NAME: &str = "mail";
+///
+///     fn open(self, _: &Setup) -> Result<Self> {
+///         Ok(self)
+///     }
+/// }
+///
+/// impl SinkWriter<u64> for Mail {
+///     fn write(&mut self, record: u64) -> Result<()> {
+///         Ok(self.0.send(record)?)
+///     }
+/// }
+///
+/// let (sender, receiver) = channel();
+/// Job::build("mail", |env| {
+///     env.source(iter(1..=3)).sink(Mail(sender));
+/// })?
+/// .run(Config::new())?;
+/// assert_eq!(receiver.try_iter().sum::<u64>(), 6);
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a sink for records of type `{T}`",
+    label = "this stream holds `{T}`",
+    note = "a sink is a connector such as `print()`, or an `#[operator]` that takes a record and returns nothing"
+)]
+pub trait Sink<T>: Clone + Send + 'static {
+    /// What writes the records of one subtask.
+    type Writer: SinkWriter<T>;
+
+    /// Its name in plans and errors, unless the job gives another.
+    const NAME: &'static str;
+    #[doc(hidden)]
+    const HINTS: Hints<'static> = Hints::named(Self::NAME);
+
+    /// Creates the writer of one subtask, on that subtask's thread.
+    fn open(self, setup: &Setup) -> Result<Self::Writer>;
+}
+
+/// Writes the records of one subtask of a [`Sink`].
+pub trait SinkWriter<T>: 'static {
+    /// Writes or buffers one record.
+    fn write(&mut self, record: T) -> Result<()>;
+
+    /// Writes what is buffered. It is called when the task runs out of work, at the job's flush
+    /// interval, and when the job stops or ends.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears that the input has ended. A job that is stopped or fails does not call it.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Releases what the writer holds, however the job ends.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The start of a chain, where a task calls it without knowing its types.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Chunk, Factory, Flow, Halted, Running, Signal, Stage, Task};
+use crate::Result;
+use crate::connector::Progress;
+use crate::operator::{Logic, Process};
+
+/// A chunk on its way between tasks.
+pub trait Batch: Any + Send {
+    /// The number of its records.
+    fn size(&self) -> usize;
+
+    /// Removes the first `count` records, for a reader too slow to take them all at once.
+    fn take_front(&mut self, count: usize) -> Box<dyn Batch>;
+}
+
+impl<T: Send + 'static> Batch for Chunk<T> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn take_front(&mut self, count: usize) -> Box<dyn Batch> {
+        Box::new(self.drain(..count).collect::<Self>())
+    }
+}
+
+/// A source's split on its way to a subtask.
+pub type Split = Box<dyn Any + Send>;
+
+/// How to build the chain that starts at one node.
+#[derive(Clone)]
+pub enum Entry {
+    /// The node is a source.
+    Source(Arc<dyn SourceEntry>),
+    /// The node has inputs.
+    Operator(OperatorEntry),
+}
+
+/// Builds the chain of one subtask.
+pub type OperatorEntry = Arc<dyn Fn(&Task) -> Box<dyn OperatorHead> + Send + Sync>;
+
+/// A source with its chain, before any subtask exists.
+pub trait SourceEntry: Send + Sync {
+    /// Lists the splits for `parallelism` subtasks.
+    fn splits(&self, parallelism: usize) -> Result<Vec<Split>>;
+
+    /// Builds the chain of one subtask, which will read `splits`.
+    fn build(&self, splits: Vec<Split>, task: &Task) -> Box<dyn SourceHead>;
+}
+
+/// The first operator of a chain.
+pub trait Head {
+    /// Sends `signal` down the chain.
+    fn signal(&mut self, signal: Signal) -> Flow;
+}
+
+/// A chain that starts with a source.
+pub trait SourceHead: Head {
+    /// Reads at most `limit` records, pushes them down the chain, and says how many they were.
+    fn poll(&mut self, limit: usize) -> Result<(usize, Progress), Halted>;
+}
+
+/// A chain that starts with inputs.
+pub trait OperatorHead: Head {
+    /// Empties `batch`, which came in at position `input`, into the chain.
+    fn push(&mut self, input: usize, batch: &mut dyn Batch) -> Flow;
+}
+
+/// The record types of all the inputs of `L`, as a tuple.
+pub trait Inputs<L: Logic>: 'static {
+    /// Gives `batch` its type back and hands it to the input at that position.
+    fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch) -> Flow
+    where
+        N: Stage<In = L::Out>;
+}
+
+macro_rules! inputs {
+    ($(($($record:ident $index:tt),*))*) => {$(
+        impl<L: Logic $(+ Process<$record, $index>)*, $($record: 'static),*> Inputs<L> for ($($record,)*) {
+            fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch) -> Flow
+            where
+                N: Stage<In = L::Out>,
+            {
+                let batch: &mut dyn Any = batch;
+                $(if input == $index && let Some(chunk) = batch.downcast_mut() {
+                    return operator.push::<$record, $index>(chunk);
+                })*
+                unreachable!("an edge is typed like the input that it feeds")
+            }
+        }
+    )*};
+}
+
+inputs! {
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+impl Entry {
+    pub(crate) fn operator<I, L, N>(operator: Factory<Running<L, N>>) -> Self
+    where
+        I: Inputs<L>,
+        L: Logic,
+        N: Stage<In = L::Out>,
+    {
+        Self::Operator(Arc::new(move |task| {
+            Box::new(Receiving { inputs: PhantomData::<I>, operator: operator.build(0, task) })
+        }))
+    }
+}
+
+struct Receiving<I, L: Logic, N> {
+    inputs: PhantomData<I>,
+    operator: Running<L, N>,
+}
+
+impl<I, L: Logic, N: Stage<In = L::Out>> Head for Receiving<I, L, N> {
+    fn signal(&mut self, signal: Signal) -> Flow {
+        self.operator.signal(signal)
+    }
+}
+
+impl<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>> OperatorHead for Receiving<I, L, N> {
+    fn push(&mut self, input: usize, batch: &mut dyn Batch) -> Flow {
+        I::push(&mut self.operator, input, batch)
+    }
+}

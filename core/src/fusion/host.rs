@@ -1,0 +1,160 @@
+//! What a chain asks of whatever runs it.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::Waker;
+
+use super::{Batch, Flow, Halted, Signal};
+use crate::key::KeyGroups;
+use crate::operator::Subtask;
+use crate::plan::{EdgeId, NodeId, Partitioner};
+use crate::{BoxError, Timestamp};
+
+/// The surroundings of one task. No method is called per record.
+pub trait Host {
+    /// Which subtask of its vertex this is.
+    fn subtask(&self) -> Subtask;
+
+    /// The channels of `edge`, or nothing if the plan fuses it. Each edge asks once.
+    fn wire(&self, edge: EdgeId) -> Option<Wire>;
+
+    /// Where this subtask of `node` counts its records.
+    fn meter(&self, node: NodeId) -> Arc<Meter>;
+
+    /// Fails the job, blaming the operator in [`Focus`].
+    fn fail(&self, error: BoxError) -> Halted;
+
+    /// Hears that a chunk of `records` has been through the chain. An operator that keeps emitting
+    /// calls it too, since that may go on for a long time.
+    fn pace(&self, records: usize) -> Result<Pace, Halted>;
+
+    /// The processing time, which never goes back.
+    fn now(&self) -> Timestamp;
+
+    /// Asks for a [`Signal::Tick`] no later than `time`. Every tick cancels all requests.
+    fn tick_at(&self, time: Timestamp);
+
+    /// Has the task poll its sources again.
+    fn waker(&self) -> Waker;
+
+    /// The file that the job declared under `name`.
+    fn user_file(&self, name: &str) -> Option<&Path>;
+}
+
+/// How to go on after a chunk.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    /// The most records to put in the next chunk. It is small while operators are slow.
+    pub chunk_limit: usize,
+    /// Whether records have been held back for as long as they may be.
+    pub flush: bool,
+}
+
+/// One subtask's end of a cut edge.
+pub struct Wire {
+    /// How records are dealt out.
+    pub partitioner: Partitioner,
+    /// The key groups of the reading vertex.
+    pub key_groups: KeyGroups,
+    /// A batch is sent when it has this many records, or at a flush.
+    pub batch_size: usize,
+    /// One for each reader, in order.
+    pub channels: Vec<Box<dyn Channel>>,
+}
+
+/// An ordered way to one reader.
+pub trait Channel {
+    /// Sends `batch`, waiting while the reader is behind. It may give back an emptied one.
+    fn send(&mut self, batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted>;
+
+    /// Passes `signal` on behind the batches, if it concerns the reader.
+    fn signal(&mut self, signal: Signal) -> Flow;
+}
+
+/// A [`Host`], as the stages of its task share it.
+#[derive(Clone)]
+pub struct Task {
+    host: Rc<dyn Host>,
+    focus: Arc<Focus>,
+}
+
+impl Task {
+    /// A task that keeps `focus` up to date.
+    pub fn new(host: Rc<dyn Host>, focus: Arc<Focus>) -> Self {
+        Self { host, focus }
+    }
+
+    /// Moves the focus to `node`, and returns where it was.
+    #[inline]
+    pub(super) fn enter(&self, node: NodeId) -> NodeId {
+        let outer = self.focus.get();
+        self.focus.0.store(node.0, Relaxed);
+        outer
+    }
+
+    /// Moves the focus back. A panic skips this, and so leaves the focus on the culprit.
+    #[inline]
+    pub(super) fn leave(&self, outer: NodeId) {
+        self.focus.0.store(outer.0, Relaxed);
+    }
+}
+
+impl Deref for Task {
+    type Target = dyn Host;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.host
+    }
+}
+
+/// The operator whose code a task is running. Other threads may look.
+#[derive(Debug)]
+#[repr(align(128))] // Written per chunk, so it shares no cache line with another task's.
+pub struct Focus(AtomicUsize);
+
+impl Focus {
+    /// A focus that rests on `node`.
+    pub fn new(node: NodeId) -> Self {
+        Self(AtomicUsize::new(node.0))
+    }
+
+    /// The operator in focus.
+    #[inline]
+    pub fn get(&self) -> NodeId {
+        NodeId(self.0.load(Relaxed))
+    }
+}
+
+/// The record counts of one subtask of one operator. Only that subtask writes them.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub struct Meter {
+    records_in: AtomicU64,
+    records_out: AtomicU64,
+}
+
+impl Meter {
+    /// The records that it has taken.
+    pub fn records_in(&self) -> u64 {
+        self.records_in.load(Relaxed)
+    }
+
+    /// The records that it has emitted, to side outputs too.
+    pub fn records_out(&self) -> u64 {
+        self.records_out.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn count_in(&self, records: usize) {
+        self.records_in.store(self.records_in() + records as u64, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn count_out(&self, records: usize) {
+        self.records_out.store(self.records_out() + records as u64, Relaxed);
+    }
+}

@@ -1,0 +1,109 @@
+//! Chains as nested types.
+//!
+//! A chain is a push pipeline in which each [`Stage`] owns the next by its generic type, so every
+//! call along it is direct. Records move in small chunks. Each operator runs one tight loop over a
+//! chunk, which the compiler can vectorize, and then calls the next.
+//!
+//! Whether an edge is fused is decided at run time, so the stage on an edge is a [`Link`]: either
+//! the next operator itself, or a [`Writer`] to other tasks. Those tasks build the same operator
+//! from its [`Entry`]. Either way its code is instantiated once.
+
+pub mod bulk;
+mod fork;
+mod head;
+mod host;
+mod link;
+mod output;
+mod route;
+mod sides;
+mod source;
+mod writer;
+
+use std::sync::Arc;
+
+pub use fork::{Discard, Fanout, Fork, Side, Tee};
+pub use head::{
+    Batch, Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split,
+};
+pub use host::{Channel, Focus, Host, Meter, Pace, Task, Wire};
+pub use link::{Blueprint, Link, Running};
+pub use output::Output;
+pub use route::Route;
+pub use sides::{SideOutputs, Sides};
+pub use writer::Writer;
+
+use crate::Timestamp;
+
+/// Records that were at hand together, in order. A chunk never waits to be filled.
+pub type Chunk<T> = Vec<T>;
+
+/// The task cannot go on. The cause, if it is this task's, has been told to its [`Host`].
+#[derive(Debug, Clone, Copy)]
+pub struct Halted;
+
+/// Whether the task can go on.
+pub type Flow = Result<(), Halted>;
+
+/// What travels along a chain between chunks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    /// Comes first. Operators open from the tail to the head.
+    Open,
+    /// Hold nothing back for the sake of larger batches.
+    Flush,
+    /// The processing time has reached this point.
+    Tick(Timestamp),
+    /// The input has ended.
+    Finish,
+    /// The job stops although its input has not ended, so windows stay open.
+    Stop,
+    /// Comes last, however the task ends. It is repeated until it passes without a failure.
+    Close,
+}
+
+/// A part of a chain that owns all the rest.
+pub trait Stage: 'static {
+    /// The records that it takes.
+    type In: 'static;
+
+    /// Takes every record out of `chunk`, and leaves some allocation there to be filled again.
+    fn push(&mut self, chunk: &mut Chunk<Self::In>) -> Flow;
+
+    /// Acts on `signal` and passes it on.
+    fn signal(&mut self, signal: Signal) -> Flow;
+}
+
+impl<T: 'static> Stage for Box<dyn Stage<In = T>> {
+    type In = T;
+
+    fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
+        (**self).push(chunk)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Flow {
+        (**self).signal(signal)
+    }
+}
+
+/// Builds an `N` for each subtask, on that subtask's thread.
+///
+/// A united stream has several edges, so a factory is told the position of the one that asks.
+pub struct Factory<N>(Arc<Build<N>>);
+
+type Build<N> = dyn Fn(usize, &Task) -> N + Send + Sync;
+
+impl<N: 'static> Factory<N> {
+    pub(crate) fn new(build: impl Fn(usize, &Task) -> N + Send + Sync + 'static) -> Self {
+        Self(Arc::new(build))
+    }
+
+    pub(crate) fn build(&self, position: usize, task: &Task) -> N {
+        (self.0)(position, task)
+    }
+}
+
+impl<N> Clone for Factory<N> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}

@@ -1,0 +1,69 @@
+//! An operator's side outputs, as a tuple of their record types.
+
+use std::sync::Arc;
+
+use super::{Fanout, Flow, Fork, Meter, Output, Signal, Task};
+use crate::Record;
+use crate::operator::Logic;
+
+/// The side outputs of one subtask of `L`.
+pub type SideOutputs<L> = <<L as Logic>::Sides as Sides>::Outputs;
+
+/// The record types of an operator's side outputs. One that nothing reads is discarded.
+pub trait Sides: 'static {
+    /// Where the readers of each are collected.
+    type Forks: Send + Sync + 'static;
+    /// Where one subtask emits to each.
+    type Outputs: 'static;
+
+    /// Forks with no readers yet.
+    fn forks() -> Self::Forks;
+    /// Builds the readers for one subtask.
+    fn outputs(forks: &Self::Forks, meter: &Arc<Meter>, task: &Task) -> Self::Outputs;
+    /// Pushes what has been emitted to the readers.
+    fn pass_on(outputs: &mut Self::Outputs) -> Flow;
+    /// Passes `signal` to the readers.
+    fn signal(outputs: &mut Self::Outputs, signal: Signal) -> Flow;
+}
+
+macro_rules! sides {
+    ($(($($side:ident $index:tt),*))*) => {$(
+        #[allow(unused_variables, clippy::unused_unit, reason = "the tuple may be empty")]
+        impl<$($side: Record),*> Sides for ($($side,)*) {
+            type Forks = ($(Fork<$side>,)*);
+            type Outputs = ($(Output<$side, Fanout<$side>>,)*);
+
+            fn forks() -> Self::Forks {
+                ($(Fork::<$side>::new(),)*)
+            }
+
+            fn outputs(forks: &Self::Forks, meter: &Arc<Meter>, task: &Task) -> Self::Outputs {
+                ($(Output::new(forks.$index.build(task), meter, task),)*)
+            }
+
+            #[inline]
+            fn pass_on(outputs: &mut Self::Outputs) -> Flow {
+                $(outputs.$index.pass_on()?;)*
+                Ok(())
+            }
+
+            #[inline]
+            fn signal(outputs: &mut Self::Outputs, signal: Signal) -> Flow {
+                $(outputs.$index.signal(signal)?;)*
+                Ok(())
+            }
+        }
+    )*};
+}
+
+sides! {
+    ()
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}

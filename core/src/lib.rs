@@ -1,0 +1,24 @@
+//! The heart of Chainfuse: typed streams, the rules of chaining, planning and fusion.
+//!
+//! Depend on the `chainfuse` crate, which re-exports what is stable. This crate knows nothing of
+//! threads, files or sockets; whatever runs a task provides them as a [`fusion::Host`].
+
+pub mod check;
+pub mod connector;
+mod error;
+pub mod fusion;
+pub mod key;
+pub mod operator;
+pub mod plan;
+mod program;
+mod record;
+pub mod registry;
+pub mod rules;
+pub mod stream;
+mod time;
+pub mod window;
+
+pub use error::{BoxError, Culprit, Error, ErrorKind, Result, box_error};
+pub use program::{JobOptions, Program};
+pub use record::{Copied, Key, Parameter, Record, Template, require_record};
+pub use time::Timestamp;

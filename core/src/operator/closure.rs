@@ -1,0 +1,154 @@
+//! Closures as operators.
+
+use std::marker::PhantomData;
+
+use super::{Emit, Logic, Process, Reduce, Setup};
+use crate::connector::{Sink, SinkWriter};
+use crate::fusion::{Chunk, Output, Stage, bulk};
+use crate::rules::Hints;
+use crate::{Parameter, Record, Result};
+
+macro_rules! closures {
+    ($($(#[$doc:meta])* $operator:ident = $name:literal;)*) => {$(
+        $(#[$doc])*
+        pub struct $operator<F, Out>(F, PhantomData<fn() -> Out>);
+
+        impl<F, Out> $operator<F, Out> {
+            pub(crate) fn new(function: F) -> Self {
+                Self(function, PhantomData)
+            }
+        }
+
+        impl<F: Clone, Out> Clone for $operator<F, Out> {
+            fn clone(&self) -> Self {
+                Self::new(self.0.clone())
+            }
+        }
+
+        impl<F: Parameter, Out: Record> Logic for $operator<F, Out> {
+            type Out = Out;
+            type Sides = ();
+            type Instance = F;
+            const HINTS: Hints<'static> = Hints::named($name);
+
+            fn open(self, _: &Setup) -> Result<F> {
+                Ok(self.0)
+            }
+        }
+    )*};
+}
+
+closures! {
+    /// The operator of `map`.
+    Map = "map";
+    /// The operator of `filter`.
+    Filter = "filter";
+    /// The operator of `filter_map`.
+    FilterMap = "filter_map";
+    /// The operator of `flat_map`.
+    FlatMap = "flat_map";
+    /// The function of `reduce`.
+    ReduceWith = "reduce";
+}
+
+impl<T, U: Record, F: FnMut(T) -> U + Parameter> Process<T> for Map<F, U> {
+    #[inline]
+    fn process<N>(
+        function: &mut F,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<U, N>,
+        (): &mut (),
+    ) -> Result<()> {
+        bulk::map(chunk, out, function);
+        Ok(())
+    }
+}
+
+impl<T: Record, F: FnMut(&T) -> bool + Parameter> Process<T> for Filter<F, T> {
+    #[inline]
+    fn process<N>(
+        keep: &mut F,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<T, N>,
+        (): &mut (),
+    ) -> Result<()> {
+        bulk::filter(chunk, out, keep);
+        Ok(())
+    }
+}
+
+impl<T, U: Record, F: FnMut(T) -> Option<U> + Parameter> Process<T> for FilterMap<F, U> {
+    #[inline]
+    fn process<N>(
+        function: &mut F,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<U, N>,
+        (): &mut (),
+    ) -> Result<()>
+    where
+        N: Stage<In = U>,
+    {
+        bulk::flat_map(chunk, out, |record, out| {
+            if let Some(result) = function(record) {
+                out.emit(result);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T, U: Record, I, F> Process<T> for FlatMap<F, U>
+where
+    I: IntoIterator<Item = U>,
+    F: FnMut(T) -> I + Parameter,
+{
+    #[inline]
+    fn process<N>(
+        function: &mut F,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<U, N>,
+        (): &mut (),
+    ) -> Result<()>
+    where
+        N: Stage<In = U>,
+    {
+        bulk::flat_map(chunk, out, |record, out| {
+            for result in function(record) {
+                out.emit(result);
+                if out.is_closed() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Record, F: FnMut(&mut T, T) + Parameter> Reduce<T> for ReduceWith<F, T> {
+    #[inline]
+    fn reduce(function: &mut F, total: &mut T, next: T) -> Result<()> {
+        function(total, next);
+        Ok(())
+    }
+}
+
+/// The sink of `for_each`.
+#[derive(Clone)]
+pub struct ForEach<F>(pub(crate) F);
+
+impl<T, F: FnMut(T) + Parameter> Sink<T> for ForEach<F> {
+    type Writer = Self;
+    const NAME: &'static str = "for_each";
+
+    fn open(self, _: &Setup) -> Result<Self> {
+        Ok(self)
+    }
+}
+
+impl<T, F: FnMut(T) + 'static> SinkWriter<T> for ForEach<F> {
+    #[inline]
+    fn write(&mut self, record: T) -> Result<()> {
+        (self.0)(record);
+        Ok(())
+    }
+}

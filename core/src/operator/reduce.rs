@@ -1,0 +1,98 @@
+//! Totals per key.
+
+use super::{Emit, Logic, Process, Setup};
+use crate::fusion::{Chunk, Output, Signal, Stage, bulk};
+use crate::key::Selector;
+use crate::rules::Hints;
+use crate::{Record, Result};
+
+/// A function that folds one record into another.
+pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
+    /// Folds `next` into `total`.
+    fn reduce(instance: &mut Self::Instance, total: &mut T, next: T) -> Result<()>;
+}
+
+pub(crate) type Table<K, V> = hashbrown::HashMap<K, V>;
+
+/// Folds `record` into the total of its key, which a key's first record becomes.
+#[inline(always)]
+pub(crate) fn accumulate<T, R: Reduce<T>, K: Selector<T>>(
+    instance: &mut R::Instance,
+    selector: &K,
+    totals: &mut Table<K::Key, T>,
+    record: T,
+    then: impl FnOnce(&T),
+) -> Result<()> {
+    let key = selector.key(&record);
+    if let Some(total) = totals.get_mut(&*key) {
+        drop(key);
+        R::reduce(instance, total, record)?;
+        then(total);
+    } else {
+        let key = key.into_owned();
+        then(&record);
+        totals.insert(key, record);
+    }
+    Ok(())
+}
+
+/// A reduce that emits the key's total after every record.
+#[derive(Clone)]
+pub struct Rolling<R, K> {
+    pub(crate) reduce: R,
+    pub(crate) selector: K,
+}
+
+/// One subtask of a [`Rolling`] reduce.
+pub struct RollingTotals<R: Logic, K: Selector<R::Out>> {
+    reduce: R::Instance,
+    selector: K,
+    totals: Table<K::Key, R::Out>,
+}
+
+impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
+    type Out = R::Out;
+    type Sides = ();
+    type Instance = RollingTotals<R, K>;
+    const HINTS: Hints<'static> = R::HINTS;
+    const STATEFUL: bool = true;
+
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let reduce = self.reduce.open(setup)?;
+        Ok(RollingTotals { reduce, selector: self.selector, totals: Table::new() })
+    }
+
+    fn signal<N>(
+        this: &mut Self::Instance,
+        signal: Signal,
+        out: &mut Output<R::Out, N>,
+        (): &mut (),
+    ) -> Result<()>
+    where
+        N: Stage<In = R::Out>,
+    {
+        R::signal(&mut this.reduce, signal, out, &mut ())
+    }
+
+    fn close(this: Self::Instance) -> Result<()> {
+        R::close(this.reduce)
+    }
+}
+
+impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, K> {
+    #[inline]
+    fn process<N>(
+        this: &mut Self::Instance,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<T, N>,
+        (): &mut (),
+    ) -> Result<()>
+    where
+        N: Stage<In = T>,
+    {
+        let RollingTotals { reduce, selector, totals } = this;
+        bulk::flat_map(chunk, out, |record, out| {
+            accumulate::<T, R, K>(reduce, selector, totals, record, |total| out.emit(total.clone()))
+        })
+    }
+}

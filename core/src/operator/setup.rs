@@ -1,0 +1,95 @@
+//! What an operator can learn while it opens.
+
+use std::fmt;
+use std::path::Path;
+use std::task::Waker;
+
+use crate::Result;
+use crate::fusion::Task;
+
+/// The surroundings of one subtask, given to `#[open]` methods and to connectors.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// struct StopWords(Vec<String>);
+///
+/// #[operator]
+/// impl StopWords {
+///     #[open]
+///     fn load(setup: &Setup) -> Result<Self> {
+///         let text = std::fs::read_to_string(setup.user_file("stop-words")?)?;
+///         Ok(Self(text.lines().map(String::from).collect()))
+///     }
+///
+///     #[input]
+///     fn keeps(&self, word: &String) -> bool {
+///         !self.0.contains(word)
+///     }
+/// }
+/// ```
+pub struct Setup {
+    pub(crate) task: Task,
+}
+
+impl Setup {
+    pub(crate) fn new(task: &Task) -> Self {
+        Self { task: task.clone() }
+    }
+
+    /// Which subtask is opening.
+    pub fn subtask(&self) -> Subtask {
+        self.task.subtask()
+    }
+
+    /// Where to find the file that the job declared with [`Env::user_file`](crate::stream::Env::user_file).
+    pub fn user_file(&self, name: &str) -> Result<&Path> {
+        self.task.user_file(name).ok_or_else(|| {
+            format!("there is no user file {name:?}; declare it with `env.user_file(..)`").into()
+        })
+    }
+
+    /// Has the subtask poll its source again. Any thread may wake it.
+    pub fn waker(&self) -> Waker {
+        self.task.waker()
+    }
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Setup").field("subtask", &self.subtask()).finish_non_exhaustive()
+    }
+}
+
+/// One of the parallel instances of an operator.
+///
+/// A source function that takes one runs in every subtask, rather than once.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[operator]
+/// fn numbers(subtask: Subtask) -> impl Iterator<Item = usize> {
+///     (subtask.index()..1000).step_by(subtask.count())
+/// }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Subtask {
+    index: usize,
+    count: usize,
+}
+
+impl Subtask {
+    #[doc(hidden)]
+    pub fn new(index: usize, count: usize) -> Self {
+        Self { index, count }
+    }
+
+    /// Its index, from 0.
+    pub fn index(self) -> usize {
+        self.index
+    }
+
+    /// The operator's parallelism.
+    pub fn count(self) -> usize {
+        self.count
+    }
+}

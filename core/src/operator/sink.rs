@@ -1,0 +1,94 @@
+//! A sink as the last operator of its chain.
+
+use std::marker::PhantomData;
+
+use super::{Logic, Process, Setup};
+use crate::Result;
+use crate::connector::{Sink, SinkWriter};
+use crate::fusion::{Chunk, Output, Signal, bulk};
+use crate::rules::Hints;
+
+/// An operator that writes its records to `S` and emits nothing.
+pub struct Sinking<S, T>(pub(crate) S, pub(crate) PhantomData<fn(T)>);
+
+impl<S: Clone, T> Clone for Sinking<S, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<S: Sink<T>, T: 'static> Logic for Sinking<S, T> {
+    type Out = ();
+    type Sides = ();
+    type Instance = S::Writer;
+    const HINTS: Hints<'static> = S::HINTS;
+
+    fn open(self, setup: &Setup) -> Result<S::Writer> {
+        self.0.open(setup)
+    }
+
+    fn signal<N>(
+        writer: &mut S::Writer,
+        signal: Signal,
+        _: &mut Output<(), N>,
+        (): &mut (),
+    ) -> Result<()> {
+        match signal {
+            Signal::Flush | Signal::Stop => writer.flush(),
+            Signal::Finish => writer.flush().and_then(|()| writer.finish()),
+            _ => Ok(()),
+        }
+    }
+
+    fn close(mut writer: S::Writer) -> Result<()> {
+        writer.close()
+    }
+}
+
+impl<S: Sink<T>, T: 'static> Process<T> for Sinking<S, T> {
+    #[inline]
+    fn process<N>(
+        writer: &mut S::Writer,
+        chunk: &mut Chunk<T>,
+        _: &mut Output<(), N>,
+        (): &mut (),
+    ) -> Result<()> {
+        bulk::for_each(chunk, writer, S::Writer::write)
+    }
+}
+
+/// An `#[operator]` that returns nothing.
+pub trait Consume<T>: Logic {
+    /// Takes one record.
+    fn consume(instance: &mut Self::Instance, record: T) -> Result<()>;
+
+    /// Hears that the input has ended.
+    fn finish(_instance: &mut Self::Instance) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The [`SinkWriter`] of such an operator. It is empty once it is closed.
+pub struct Consuming<L: Logic>(Option<L::Instance>);
+
+impl<L: Logic> Consuming<L> {
+    /// Opens one subtask of `logic`.
+    pub fn open(logic: L, setup: &Setup) -> Result<Self> {
+        Ok(Self(Some(logic.open(setup)?)))
+    }
+}
+
+impl<T, L: Consume<T>> SinkWriter<T> for Consuming<L> {
+    #[inline(always)]
+    fn write(&mut self, record: T) -> Result<()> {
+        self.0.as_mut().map_or(Ok(()), |instance| L::consume(instance, record))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.0.as_mut().map_or(Ok(()), L::finish)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.0.take().map_or(Ok(()), L::close)
+    }
+}

@@ -1,0 +1,129 @@
+//! The third stage: operator ids, bit for bit as Flink generates them.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fmt;
+use std::ops::Index;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::stream_graph::StreamGraph;
+use super::topology::{NodeId, NodeKind};
+use crate::Error;
+
+/// The name under which an operator's state is stored. It is written as 32 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct OperatorId([u8; 16]);
+
+impl OperatorId {
+    /// The id of an operator with this `uid`, wherever it stands in a job.
+    ///
+    /// ```
+    /// # use chainfuse::plan::OperatorId;
+    /// assert_eq!(OperatorId::of_uid("hello").to_string(), "029bbd41b3a7d8cb191dae486a901e5b");
+    /// ```
+    pub fn of_uid(uid: &str) -> Self {
+        Self::murmur(uid.as_bytes())
+    }
+
+    fn murmur(bytes: &[u8]) -> Self {
+        Self(murmur3::murmur3_x64_128_of_slice(bytes, 0).to_le_bytes())
+    }
+}
+
+/// The id of every node of a [`StreamGraph`].
+#[derive(Debug, Clone)]
+pub struct OperatorIds(HashMap<NodeId, OperatorId>);
+
+impl OperatorIds {
+    /// Walks `graph` breadth first from its sources. A node without a uid is hashed from its place
+    /// in that walk, its links and its inputs, so its id changes when the job around it does.
+    pub fn new(graph: &StreamGraph) -> Self {
+        let mut ids = Self(HashMap::new());
+        let sources = graph.nodes().filter(|node| node.transformation.kind == NodeKind::Source);
+        let mut queue: VecDeque<_> = sources.map(|source| source.node).collect();
+        let mut marked: HashSet<_> = queue.iter().copied().collect();
+        // Counted, so that a wide fan-in is not rescanned each time it comes up too early.
+        let mut unnamed_inputs: HashMap<NodeId, usize> = HashMap::new();
+        for edge in graph.edges() {
+            *unnamed_inputs.entry(edge.to()).or_default() += 1;
+        }
+
+        while let Some(node) = queue.pop_front() {
+            let id = match &graph.node(node).transformation.options.uid {
+                Some(uid) => OperatorId::of_uid(uid),
+                None if unnamed_inputs.get(&node).is_some_and(|&count| count > 0) => {
+                    marked.remove(&node);
+                    continue;
+                }
+                None => ids.generate(graph, node),
+            };
+            ids.0.insert(node, id);
+            for edge in graph.out_edges(node) {
+                unnamed_inputs.entry(edge.to()).and_modify(|count| *count -= 1);
+                if marked.insert(edge.to()) {
+                    queue.push_back(edge.to());
+                }
+            }
+        }
+        ids
+    }
+
+    fn generate(&self, graph: &StreamGraph, node: NodeId) -> OperatorId {
+        let links = graph.out_edges(node).into_iter().filter(|edge| graph.is_link(edge)).count();
+        let place_as_java_int = &self.0.len().to_le_bytes()[..4];
+        let mut id = OperatorId::murmur(&place_as_java_int.repeat(links + 1));
+        for edge in graph.in_edges(node) {
+            for (byte, upstream) in id.0.iter_mut().zip(self[edge.from()].0) {
+                *byte = byte.wrapping_mul(37) ^ upstream;
+            }
+        }
+        id
+    }
+}
+
+impl Index<NodeId> for OperatorIds {
+    type Output = OperatorId;
+
+    fn index(&self, node: NodeId) -> &OperatorId {
+        &self.0[&node]
+    }
+}
+
+impl fmt::Display for OperatorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for OperatorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for OperatorId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match u128::from_str_radix(text, 16) {
+            Ok(bits) if text.len() == 32 && !text.starts_with('+') => Ok(Self(bits.to_be_bytes())),
+            _ => Err(Error::setup(format!("an operator id is 32 hex digits, not {text:?}"))),
+        }
+    }
+}
+
+impl TryFrom<String> for OperatorId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<OperatorId> for String {
+    fn from(id: OperatorId) -> Self {
+        id.to_string()
+    }
+}

@@ -1,0 +1,59 @@
+//! Planning, in Flink's stages and with Flink's results.
+//!
+//! ```text
+//! Topology -> StreamGraph -> OperatorIds -> JobGraph -> ExecutionGraph
+//! ```
+//!
+//! Each stage is plain data that is computed from the one before. None knows of record types,
+//! threads or files.
+
+mod chains;
+mod execution_graph;
+mod ids;
+mod job_graph;
+mod stream_graph;
+mod topology;
+mod validate;
+
+pub use execution_graph::{Channel, ExecutionGraph, ExecutionVertex};
+pub use ids::{OperatorId, OperatorIds};
+pub use job_graph::{
+    DistributionPattern, FormatVersion, IntermediateDataSet, JobEdge, JobGraph, JobType, JobVertex,
+    OperatorConfig, OperatorOutput, ResultType, ScheduleMode, SlotSharingGroup,
+};
+pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
+pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};
+pub use topology::{
+    EdgeId, Indirection, Input, Location, NodeId, NodeKind, Options, Resources, Settings, Topology,
+    Transformation,
+};
+
+use crate::Error;
+pub use crate::rules::{Partitioner, Rule};
+
+/// The stages of one job's plan.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The job as it was described.
+    pub topology: Topology,
+    /// Its nodes and edges with every setting decided.
+    pub stream_graph: StreamGraph,
+    /// Its chains. [`JobGraph::expand`] gives the subtasks.
+    pub job_graph: JobGraph,
+}
+
+impl Plan {
+    /// Plans `topology`, accepting exactly what Flink accepts.
+    pub fn new(topology: Topology, settings: Settings) -> Result<Self, Error> {
+        let stream_graph = StreamGraph::new(&topology, settings)?;
+        let job_graph = JobGraph::new(&topology, &stream_graph, &OperatorIds::new(&stream_graph));
+        Ok(Self { topology, stream_graph, job_graph })
+    }
+
+    /// Refuses what Flink lets pass: a broken `must_chain`, HEAD_WITH_SOURCES with no source, a
+    /// repeated `uid_hash`, and a parallelism above its maximum.
+    pub fn check_hints(&self) -> Result<(), Error> {
+        validate::hints(&self.stream_graph)
+    }
+}

@@ -1,0 +1,252 @@
+//! The second stage: every setting decided, and every edge fused or cut.
+
+use petgraph::Direction;
+use petgraph::stable_graph::{NodeIndex, StableDiGraph};
+use serde::Serialize;
+use serde::ser::SerializeStruct;
+
+use super::topology::{EdgeId, Input, NodeId, NodeKind, Settings, Topology, Transformation};
+use super::validate;
+use crate::Error;
+use crate::rules::{ChainingStrategy, EdgeFacts, Fact, Hints, Partitioner};
+
+pub(crate) const DEFAULT_SLOT_SHARING_GROUP: &str = "default";
+
+/// A job's nodes and edges. Sources that nothing reads are left out.
+#[derive(Debug, Clone)]
+pub struct StreamGraph {
+    /// Stable, so that a node's index is its [`NodeId`] even after a source is removed.
+    graph: StableDiGraph<StreamNode, StreamEdge>,
+    settings: Settings,
+}
+
+/// A transformation with its inherited settings filled in.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct StreamNode {
+    /// Its place in the order of creation.
+    pub node: NodeId,
+    /// What was described.
+    pub transformation: Transformation,
+    /// Its own strategy, or the default for its kind.
+    pub chain: ChainingStrategy,
+    /// Its own parallelism, or the job's.
+    pub parallelism: usize,
+    /// Its own maximum parallelism, or the job's.
+    pub max_parallelism: Option<usize>,
+    /// Its own group, or the one that all its inputs have, or `default`.
+    pub slot_sharing_group: String,
+    #[serde(skip)]
+    readers: usize,
+}
+
+/// An edge with its partitioner decided.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct StreamEdge {
+    /// Its target, and its place among the target's in-edges.
+    pub id: EdgeId,
+    /// The input position that it feeds, from 0.
+    pub input: usize,
+    /// What was described.
+    pub described: Input,
+    /// The one asked for, else forward between equal parallelisms, else rebalance.
+    pub partitioner: Partitioner,
+    /// Whether both ends run in one task, with no channel between them.
+    pub chained: bool,
+}
+
+impl StreamEdge {
+    /// The node that it leaves.
+    pub fn from(&self) -> NodeId {
+        self.described.from
+    }
+
+    /// The node that it reaches.
+    pub fn to(&self) -> NodeId {
+        self.id.to
+    }
+}
+
+/// One chaining condition that an edge fails.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Cut {
+    /// The condition, with its values.
+    pub reason: String,
+    /// What would meet it.
+    pub remedy: String,
+}
+
+impl StreamGraph {
+    /// Builds the graph of `topology`, refusing what Flink refuses.
+    pub fn new(topology: &Topology, settings: Settings) -> Result<Self, Error> {
+        validate::values(topology, settings)?;
+        let mut this = Self { graph: StableDiGraph::new(), settings };
+        for (node, transformation) in topology.iter() {
+            this.add_node(node, transformation);
+            this.add_in_edges(node, transformation);
+        }
+        this.graph.retain_nodes(|graph, index| {
+            graph[index].transformation.kind != NodeKind::Source || graph[index].readers > 0
+        });
+        // Only now is it known how many readers each source has.
+        for edge in this.graph.edge_indices().collect::<Vec<_>>() {
+            let obstacles = this.facts(&this.graph[edge]).obstacles();
+            this.graph[edge].chained = obstacles.iter().all(Option::is_none);
+        }
+        validate::graph(&this, &topology.name)?;
+        Ok(this)
+    }
+
+    fn add_node(&mut self, node: NodeId, transformation: &Transformation) {
+        let options = &transformation.options;
+        let default_chain = match transformation.kind {
+            NodeKind::Source => ChainingStrategy::HEAD,
+            NodeKind::Operator | NodeKind::Sink => ChainingStrategy::ALWAYS,
+        };
+        let group = options.slot_sharing_group.as_deref();
+        let group = group.unwrap_or_else(|| self.inherited_group(transformation)).to_owned();
+        self.graph.add_node(StreamNode {
+            node,
+            transformation: transformation.clone(),
+            chain: options.chain.unwrap_or(default_chain),
+            parallelism: options.parallelism.unwrap_or(self.settings.parallelism),
+            max_parallelism: options.max_parallelism.or(self.settings.max_parallelism),
+            slot_sharing_group: group,
+            readers: 0,
+        });
+    }
+
+    fn inherited_group(&self, transformation: &Transformation) -> &str {
+        let inputs = transformation.inputs.iter().flatten();
+        let mut groups = inputs.map(|input| &self.node(input.from).slot_sharing_group);
+        let first = groups.next();
+        first
+            .filter(|first| groups.all(|group| group == *first))
+            .map_or(DEFAULT_SLOT_SHARING_GROUP, String::as_str)
+    }
+
+    fn add_in_edges(&mut self, to: NodeId, transformation: &Transformation) {
+        let edges = (transformation.inputs.iter().enumerate())
+            .flat_map(|(input, union)| union.iter().map(move |edge| (input, edge)));
+        for (position, (input, described)) in edges.enumerate() {
+            let equal = self.node(described.from).parallelism == self.node(to).parallelism;
+            let default = if equal { Partitioner::Forward } else { Partitioner::Rebalance };
+            let edge = StreamEdge {
+                id: EdgeId { to, position },
+                input,
+                described: described.clone(),
+                partitioner: described.partitioner.unwrap_or(default),
+                chained: false,
+            };
+            self.graph[index(described.from)].readers += 1;
+            self.graph.add_edge(index(described.from), index(to), edge);
+        }
+    }
+
+    /// The nodes, oldest first.
+    pub fn nodes(&self) -> impl Iterator<Item = &StreamNode> {
+        self.graph.node_weights()
+    }
+
+    /// The edges, ordered by target and then by position.
+    pub fn edges(&self) -> impl Iterator<Item = &StreamEdge> {
+        self.graph.edge_weights()
+    }
+
+    /// One node.
+    ///
+    /// # Panics
+    ///
+    /// If the graph does not have it.
+    pub fn node(&self, node: NodeId) -> &StreamNode {
+        &self.graph[index(node)]
+    }
+
+    /// The edges into `node`, in the order of [`edges`](Self::edges).
+    pub fn in_edges(&self, node: NodeId) -> Vec<&StreamEdge> {
+        self.adjacent(node, Direction::Incoming)
+    }
+
+    /// The edges out of `node`, in the order of [`edges`](Self::edges).
+    pub fn out_edges(&self, node: NodeId) -> Vec<&StreamEdge> {
+        self.adjacent(node, Direction::Outgoing)
+    }
+
+    fn adjacent(&self, node: NodeId, direction: Direction) -> Vec<&StreamEdge> {
+        let edges = self.graph.edges_directed(index(node), direction);
+        let mut edges: Vec<_> = edges.map(|edge| edge.weight()).collect();
+        edges.sort_by_key(|edge| edge.id);
+        edges
+    }
+
+    /// Every chaining condition that `edge` fails. A fused edge fails none.
+    pub fn cuts(&self, edge: &StreamEdge) -> Vec<Cut> {
+        let facts = self.facts(edge);
+        let obstacles = facts.obstacles().into_iter().flatten();
+        obstacles
+            .map(|obstacle| Cut {
+                reason: obstacle.reason(&facts).to_string(),
+                remedy: obstacle.remedy(&facts).to_string(),
+            })
+            .collect()
+    }
+
+    /// Whether `edge` is fused and its target's only in-edge. Generated ids count these.
+    pub(super) fn is_link(&self, edge: &StreamEdge) -> bool {
+        edge.chained && self.node(edge.to()).transformation.inputs.len() == 1
+    }
+
+    /// Whether `edge` leaves a source that runs in the task of its HEAD_WITH_SOURCES reader.
+    pub fn leaves_chained_source(&self, edge: &StreamEdge) -> bool {
+        edge.chained
+            && self.node(edge.to()).chain == ChainingStrategy::HEAD_WITH_SOURCES
+            && self.node(edge.from()).readers == 1
+    }
+
+    pub(super) fn is_chained_source(&self, node: NodeId) -> bool {
+        let mut edges = self.graph.edges(index(node));
+        edges.next().is_some_and(|edge| self.leaves_chained_source(edge.weight()))
+    }
+
+    pub(super) fn facts(&self, edge: &StreamEdge) -> EdgeFacts<'_> {
+        let (up, down) = (self.node(edge.from()), self.node(edge.to()));
+        EdgeFacts {
+            up: up.hints(),
+            down: down.hints(),
+            partitioner: edge.described.partitioner.into(),
+            in_union: down.transformation.inputs[edge.input].len() > 1,
+            several_inputs: down.transformation.inputs.len() > 1,
+            several_readers: up.readers > 1,
+            chaining: self.settings.chaining,
+            chain_different_max_parallelism: self.settings.chain_different_max_parallelism,
+        }
+    }
+}
+
+impl StreamNode {
+    pub(super) fn hints(&self) -> Hints<'_> {
+        Hints {
+            chain: Fact::Is(self.chain),
+            parallelism: Fact::Is(self.parallelism),
+            max_parallelism: self.max_parallelism.into(),
+            slot_sharing_group: Fact::Is(&self.slot_sharing_group),
+            ..self.transformation.hints()
+        }
+    }
+}
+
+impl Serialize for StreamGraph {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut graph = serializer.serialize_struct("StreamGraph", 3)?;
+        graph.serialize_field("settings", &self.settings)?;
+        graph.serialize_field("nodes", &self.nodes().collect::<Vec<_>>())?;
+        graph.serialize_field("edges", &self.edges().collect::<Vec<_>>())?;
+        graph.end()
+    }
+}
+
+fn index(node: NodeId) -> NodeIndex {
+    NodeIndex::new(node.0)
+}

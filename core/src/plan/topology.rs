@@ -1,0 +1,294 @@
+//! The first stage: a job's transformations, as they were described.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Add, Index, IndexMut};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::rules::{ChainingStrategy, Fact, Hints, Partitioner};
+
+/// A job's transformations, in the order of their creation.
+#[derive(Debug, Clone, Serialize)]
+pub struct Topology {
+    /// The job's name.
+    pub name: String,
+    /// The files that operators can open by name.
+    pub user_files: BTreeMap<String, PathBuf>,
+    transformations: Vec<Transformation>,
+}
+
+impl Topology {
+    /// A job with nothing in it.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), user_files: BTreeMap::new(), transformations: Vec::new() }
+    }
+
+    /// Adds a transformation, whose inputs must have been added before.
+    pub fn add(&mut self, transformation: Transformation) -> NodeId {
+        self.transformations.push(transformation);
+        NodeId(self.transformations.len() - 1)
+    }
+
+    /// The transformations, oldest first.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (NodeId, &Transformation)> {
+        self.transformations.iter().enumerate().map(|(index, each)| (NodeId(index), each))
+    }
+}
+
+impl Index<NodeId> for Topology {
+    type Output = Transformation;
+
+    fn index(&self, node: NodeId) -> &Transformation {
+        &self.transformations[node.0]
+    }
+}
+
+impl IndexMut<NodeId> for Topology {
+    fn index_mut(&mut self, node: NodeId) -> &mut Transformation {
+        &mut self.transformations[node.0]
+    }
+}
+
+/// A node's place in the order of creation. It is the same in every stage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub(crate) usize);
+
+impl NodeId {
+    /// The number of nodes created before this one.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// An edge, known by its target and its place among all of that target's in-edges.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EdgeId {
+    /// The node that the edge leads to.
+    pub to: NodeId,
+    /// Its place among that node's in-edges, from 0.
+    pub position: usize,
+}
+
+/// One source, operator or sink.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Transformation {
+    /// Which of the three it is.
+    pub kind: NodeKind,
+    /// Its name, which need not be unique.
+    pub name: String,
+    /// The options that were set on it.
+    pub options: Options,
+    /// The edges into each input position. Several in one position are a union.
+    pub inputs: Vec<Vec<Input>>,
+    /// False for a source that only one subtask can read.
+    pub parallel: bool,
+    /// Whether it keeps state under its operator id.
+    pub stateful: bool,
+    /// The call that created it.
+    pub location: Option<Location>,
+}
+
+impl Transformation {
+    /// A stateless node with no inputs and no options.
+    pub fn new(kind: NodeKind, name: impl Into<String>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            options: Options::default(),
+            inputs: Vec::new(),
+            parallel: true,
+            stateful: false,
+            location: None,
+        }
+    }
+
+    /// The name as Flink shows it, with `Source: ` or `Sink: ` in front.
+    pub fn label(&self) -> String {
+        match self.kind {
+            NodeKind::Source => format!("Source: {}", self.name),
+            NodeKind::Operator => self.name.clone(),
+            NodeKind::Sink => format!("Sink: {}", self.name),
+        }
+    }
+
+    pub(super) fn hints(&self) -> Hints<'_> {
+        let options = &self.options;
+        Hints {
+            name: &self.name,
+            source: Fact::Is(self.kind == NodeKind::Source),
+            parallel: self.parallel,
+            uid: options.uid.as_deref().into(),
+            uid_hash: options.uid_hash.as_deref().into(),
+            chain: options.chain.into(),
+            must_chain: options.must_chain,
+            parallelism: options.parallelism.into(),
+            max_parallelism: options.max_parallelism.into(),
+            slot_sharing_group: options.slot_sharing_group.as_deref().into(),
+        }
+    }
+}
+
+/// The kinds of node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeKind {
+    /// It has no input.
+    Source,
+    /// It has inputs and an output.
+    Operator,
+    /// It has one input and no output.
+    Sink,
+}
+
+/// The options set on one node, by its attribute or where it is used.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name that its operator id is hashed from, with the prefix of its scope.
+    pub uid: Option<String>,
+    /// An earlier operator id whose state it claims.
+    pub uid_hash: Option<String>,
+    /// Its chaining strategy.
+    pub chain: Option<ChainingStrategy>,
+    /// Whether it has to be fused to its input.
+    pub must_chain: bool,
+    /// Its number of subtasks.
+    pub parallelism: Option<usize>,
+    /// Its number of key groups.
+    pub max_parallelism: Option<usize>,
+    /// The group whose slots it shares.
+    pub slot_sharing_group: Option<String>,
+    /// What each of its subtasks needs.
+    pub resources: Resources,
+}
+
+impl From<&Hints<'_>> for Options {
+    fn from(hints: &Hints<'_>) -> Self {
+        Self {
+            uid: hints.uid.value().map(str::to_owned),
+            uid_hash: hints.uid_hash.value().map(str::to_owned),
+            chain: hints.chain.value(),
+            must_chain: hints.must_chain,
+            parallelism: hints.parallelism.value(),
+            max_parallelism: hints.max_parallelism.value(),
+            slot_sharing_group: hints.slot_sharing_group.value().map(str::to_owned),
+            resources: Resources::default(),
+        }
+    }
+}
+
+/// The CPU and memory declared for one subtask. Zero means undeclared.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Resources {
+    /// Thousandths of a core.
+    pub cpu_millis: u64,
+    /// Mebibytes.
+    pub memory_mib: u64,
+}
+
+impl Add for Resources {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            cpu_millis: self.cpu_millis.saturating_add(other.cpu_millis),
+            memory_mib: self.memory_mib.saturating_add(other.memory_mib),
+        }
+    }
+}
+
+/// One edge into a transformation.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// The node that it reads.
+    pub from: NodeId,
+    /// The side output that it reads, in place of the main one.
+    pub side_output: Option<String>,
+    /// The partitioner that was asked for.
+    pub partitioner: Option<Partitioner>,
+    /// The call that asked for it.
+    pub partitioned_at: Option<Location>,
+    /// Whether a pipelined exchange was asked for by name. Every exchange is one anyway.
+    pub pipelined: bool,
+    /// The indirect calls that it takes if it is fused.
+    pub indirections: Vec<Indirection>,
+}
+
+impl Input {
+    /// A plain edge from the main output of `from`.
+    pub fn new(from: NodeId) -> Self {
+        Self {
+            from,
+            side_output: None,
+            partitioner: None,
+            partitioned_at: None,
+            pipelined: false,
+            indirections: Vec::new(),
+        }
+    }
+}
+
+/// A call that erased a stream's type, and so costs one indirect call per chunk.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Indirection {
+    /// The stream method.
+    pub method: &'static str,
+    /// Where it was called.
+    pub location: Location,
+}
+
+/// A place in the job's source code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Location(&'static std::panic::Location<'static>);
+
+impl Location {
+    /// The place that called the current `#[track_caller]` function.
+    #[track_caller]
+    pub(crate) fn caller() -> Self {
+        Self(std::panic::Location::caller())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Location {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The settings of a whole job that planning depends on.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Settings {
+    /// For nodes that have none of their own.
+    pub parallelism: usize,
+    /// For nodes that have none of their own.
+    pub max_parallelism: Option<usize>,
+    /// Whether anything is fused.
+    pub chaining: bool,
+    /// Whether nodes with different maximum parallelisms are fused.
+    pub chain_different_max_parallelism: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            parallelism: 1,
+            max_parallelism: None,
+            chaining: true,
+            chain_different_max_parallelism: true,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Applies the rules to a whole job, and says where each is broken.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use super::stream_graph::{StreamGraph, StreamNode};
+use super::topology::{Location, NodeKind, Settings, Topology};
+use crate::rules::{Fact, Fault, Hints, Rule};
+use crate::{Error, ErrorKind};
+
+/// A fault inside a loop may be repeated thousands of times.
+const FAULTS_SHOWN: usize = 10;
+
+/// The values that Flink refuses as they are set, even on a source that is then dropped.
+pub(super) fn values(topology: &Topology, settings: Settings) -> Result<(), Error> {
+    let mut report = Report::default();
+    let job = Hints {
+        parallelism: Fact::Is(settings.parallelism),
+        max_parallelism: settings.max_parallelism.into(),
+        ..Hints::named(&topology.name)
+    };
+    report.add(Fault::in_values(&job), &[]);
+    for (_, transformation) in topology.iter() {
+        report.add(Fault::in_values(&transformation.hints()), &[transformation.location]);
+    }
+    report.finish()
+}
+
+/// What Flink refuses while it builds its graphs.
+pub(super) fn graph(graph: &StreamGraph, job: &str) -> Result<(), Error> {
+    let mut report = Report::default();
+    report.add(graph.nodes().next().is_none().then(|| Fault::no_operators(job)), &[]);
+    for edge in graph.edges() {
+        report.add(Fault::in_forward(&graph.facts(edge)), &[place(graph.node(edge.to()))]);
+    }
+    report.duplicates(graph, |node| node.transformation.options.uid.clone(), Fault::duplicate_uid);
+    for node in graph.nodes().filter(|node| !graph.is_chained_source(node.node)) {
+        report.add(Fault::in_uid(&node.hints()), &[place(node)]);
+    }
+    report.finish()
+}
+
+/// What Flink accepts although the job cannot have meant it.
+pub(super) fn hints(graph: &StreamGraph) -> Result<(), Error> {
+    let mut report = Report::default();
+    for node in graph.nodes() {
+        let (hints, at) = (node.hints(), [place(node)]);
+        report.add(Fault::in_uid(&hints), &at);
+        report.add(Fault::in_hints(&hints), &at);
+        let edges = graph.in_edges(node.node);
+        for edge in &edges {
+            report.add(Fault::in_must_chain(&graph.facts(edge)), &at);
+        }
+        let inputs: Vec<_> =
+            edges.iter().map(|edge| &graph.node(edge.from()).transformation).collect();
+        if hints.takes_sources() && inputs.iter().all(|input| input.kind != NodeKind::Source) {
+            let fault = inputs.first().map(|up| Fault::head_without_sources(hints.name, &up.name));
+            report.add(fault, &at);
+        }
+    }
+    let uid_hash =
+        |node: &StreamNode| Some(node.transformation.options.uid_hash.as_ref()?.to_lowercase());
+    report.duplicates(graph, uid_hash, Fault::duplicate_uid_hash);
+    report.finish()
+}
+
+fn place(node: &StreamNode) -> Option<Location> {
+    node.transformation.location
+}
+
+#[derive(Default)]
+struct Report {
+    first: Option<Rule>,
+    messages: Vec<String>,
+}
+
+impl Report {
+    fn add(&mut self, fault: Option<Fault>, places: &[Option<Location>]) {
+        let Some(fault) = fault else { return };
+        self.first.get_or_insert(fault.rule);
+        let mut message = fault.text.to_string();
+        for place in places.iter().flatten() {
+            let _ = write!(message, "\n --> {place}");
+        }
+        self.messages.push(message);
+    }
+
+    fn duplicates(
+        &mut self,
+        graph: &StreamGraph,
+        value_of: impl Fn(&StreamNode) -> Option<String>,
+        fault: fn(&str, &str, &str) -> Fault,
+    ) {
+        let mut owners = HashMap::new();
+        for node in graph.nodes() {
+            let Some(value) = value_of(node) else { continue };
+            let owner: &StreamNode = owners.entry(value.clone()).or_insert(node);
+            if owner.node != node.node {
+                let fault = fault(&owner.transformation.name, &node.transformation.name, &value);
+                self.add(Some(fault), &[place(owner), place(node)]);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<(), Error> {
+        let Some(rule) = self.first else { return Ok(()) };
+        if let Some(hidden @ 1..) = self.messages.len().checked_sub(FAULTS_SHOWN) {
+            self.messages.truncate(FAULTS_SHOWN);
+            self.messages.push(format!("and {hidden} more"));
+        }
+        Err(Error::new(ErrorKind::Refused(rule), self.messages.join("\n\n")))
+    }
+}

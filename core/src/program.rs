@@ -1,0 +1,45 @@
+//! A described job: its topology, and the code of each chain that a plan may ask for.
+
+use crate::Error;
+use crate::fusion::Entry;
+use crate::plan::{NodeId, Topology};
+
+/// The options of `#[job]`, which a run may override.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct JobOptions {
+    /// For operators that have none of their own.
+    pub parallelism: Option<usize>,
+    /// For operators that have none of their own.
+    pub max_parallelism: Option<usize>,
+    /// Whether anything is fused.
+    pub chaining: Option<bool>,
+}
+
+/// What running a job's body leaves behind.
+#[derive(Clone)]
+pub struct Program {
+    /// The transformations.
+    pub topology: Topology,
+    /// The options of the job's attribute.
+    pub options: JobOptions,
+    /// By node. Each entry also holds the next, so dropping them in this order never recurses.
+    pub(crate) entries: Vec<Option<Entry>>,
+}
+
+impl Program {
+    /// How to build the chain that starts at `node`.
+    ///
+    /// A stream is compiled when it reaches a sink or an exchange, so there is nothing to build for
+    /// one that was dropped before that.
+    pub fn entry(&self, node: NodeId) -> Result<&Entry, Error> {
+        self.entries[node.index()].as_ref().ok_or_else(|| {
+            let transformation = &self.topology[node];
+            let place = transformation.location.map(|at| format!("\n --> {at}")).unwrap_or_default();
+            Error::setup(format!(
+                "the stream out of `{}` is dropped before it reaches a sink\n\
+                 help: end it with `.sink(..)`, or with `.discard()` to run it for its effects{place}",
+                transformation.name
+            ))
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! What records, keys and parameters must be.
+
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A value that can flow through a stream: `Send + 'static + Serialize + DeserializeOwned`.
+///
+/// A setting can cut any edge, and a cut edge may cross a process, so every record can be
+/// serialized. Within one process records are moved and never serialized.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a record",
+    label = "a record must be `Serialize + DeserializeOwned + Send`",
+    note = "any edge can be cut, so every record must be able to leave its thread and its process",
+    note = "add `#[derive(Serialize, Deserialize)]`, and let the type own its data"
+)]
+pub trait Record: Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Send + 'static> Record for T {}
+
+/// Compiles only for a record.
+#[doc(hidden)]
+pub fn require_record<T: Record>() {}
+
+/// A value that a stream can be keyed by: a [`Record`] that is `Clone + Eq + Hash`.
+///
+/// A key finds its subtask by a hash of its serialized value, so equal keys must serialize alike.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    label = "a key must be `Clone + Eq + Hash + Serialize + DeserializeOwned + Send`",
+    note = "derive those traits, or key by a value that has them, such as an integer or a `String`"
+)]
+pub trait Key: Record + Clone + Eq + Hash {}
+
+#[diagnostic::do_not_recommend]
+impl<K: Record + Clone + Eq + Hash> Key for K {}
+
+/// A record that is copied.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "records of type `{Self}` are copied here, but they are not `Clone`",
+    label = "this copies each record",
+    note = "add `#[derive(Clone)]` to `{Self}`"
+)]
+pub trait Copied: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> Copied for T {}
+
+/// A value that every subtask gets a copy of.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be given to an operator",
+    label = "this must be `Clone + Send`",
+    note = "every subtask gets a copy of its own, on its own thread",
+    note = "add `#[derive(Clone)]`, share the value through an `Arc`, or create it in an `#[open]` method"
+)]
+pub trait Parameter: Clone + Send + 'static {
+    fn share(self) -> Template<Self> {
+        let original = Mutex::new(self);
+        // The lock only makes the value `Sync`; a panic in `clone` leaves it as it was.
+        Template::new(move || original.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+
+    #[inline(always)]
+    #[must_use]
+    fn duplicate(&self) -> Self {
+        self.clone()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Clone + Send + 'static> Parameter for P {}
+
+/// A value that any thread can take a copy of.
+#[doc(hidden)]
+pub struct Template<T>(Arc<dyn Fn() -> T + Send + Sync>);
+
+impl<T> Template<T> {
+    pub fn new(copy: impl Fn() -> T + Send + Sync + 'static) -> Self {
+        Self(Arc::new(copy))
+    }
+
+    pub fn copy(&self) -> T {
+        (self.0)()
+    }
+}
+
+impl<T> Clone for Template<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}

@@ -1,0 +1,123 @@
+//! A stream whose type says nothing but its records.
+
+use std::fmt;
+
+use super::env::Env;
+use super::fuse::{Fuse, OpenEdge};
+use crate::Record;
+use crate::check::{Described, Step};
+use crate::fusion::{Discard, Factory, Fanout, Fork, Route, Stage};
+use crate::key::Unkeyed;
+use crate::plan::{Indirection, Input, Location, NodeId, Partitioner};
+
+/// A stream of one plain type, for `if`, loops and fan-out. See [`Stream::boxed`](super::Stream::boxed).
+///
+/// Each clone reads all the records. A boxed stream that is dropped unused discards its own.
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+pub struct BoxStream<T> {
+    env: Env,
+    taps: Vec<(OpenEdge<T>, Fork<T>)>,
+}
+
+impl<T: Record> BoxStream<T> {
+    /// A stream with the edges of `stream`, and the stage that has to feed it.
+    #[track_caller]
+    pub(super) fn beside<S>(stream: &S, method: &'static str) -> (Self, Factory<Fanout<T>>)
+    where
+        S: Fuse<Record = T>,
+    {
+        let indirection = Indirection { method, location: Location::caller() };
+        let tap = |mut edge: OpenEdge<T>| {
+            edge.input.indirections.push(indirection);
+            (edge, Fork::new())
+        };
+        let taps: Vec<_> = S::edges(stream).into_iter().map(tap).collect();
+        let fanout = Fork::factory(taps.iter().map(|(_, fork)| fork.clone()).collect());
+        (Self { env: S::env(stream).share(), taps }, fanout)
+    }
+
+    #[track_caller]
+    pub(super) fn side(env: &Env, from: NodeId, name: &str, fork: Fork<T>) -> Self {
+        if !fork.claim() {
+            env.refuse(
+                "`split_sides` is called twice for one operator\nhelp: clone the first result",
+            );
+        }
+        let input = Input {
+            side_output: Some(name.to_owned()),
+            indirections: vec![Indirection { method: "split_sides", location: Location::caller() }],
+            ..Input::new(from)
+        };
+        Self { env: env.share(), taps: vec![(OpenEdge { input, route: Route::BLIND }, fork)] }
+    }
+
+    #[track_caller]
+    pub(super) fn partitioned(mut self, partitioner: Partitioner, route: &Route<T>) -> Self {
+        for (edge, _) in &mut self.taps {
+            edge.partition(partitioner, route.clone(), Location::caller());
+        }
+        self
+    }
+
+    #[track_caller]
+    pub(super) fn united(mut self, other: Self) -> Self {
+        self.env.require_same(&other.env);
+        self.taps.extend(other.taps);
+        self
+    }
+}
+
+impl<T> OpenEdge<T> {
+    /// As in Flink, the last partitioner replaces any earlier one.
+    pub(super) fn partition(&mut self, partitioner: Partitioner, route: Route<T>, at: Location) {
+        self.input.partitioner = Some(partitioner);
+        self.input.partitioned_at = Some(at);
+        self.route = route;
+    }
+}
+
+impl<T> Described for BoxStream<T> {
+    const STEP: &'static Step = &Step::Boxed;
+}
+
+impl<T: Record> Fuse for BoxStream<T> {
+    type Record = T;
+    type Keying = Unkeyed;
+    type Folded<N: Stage<In = T>> = Discard<T>;
+
+    fn env(this: &Self) -> &Env {
+        &this.env
+    }
+
+    fn keying(_: &Self) -> Unkeyed {
+        Unkeyed
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<T>> {
+        this.taps.iter().map(|(edge, _)| edge.clone()).collect()
+    }
+
+    fn fold<N: Stage<In = T>>(this: Self, next: Factory<N>) {
+        for (position, (_, fork)) in this.taps.iter().enumerate() {
+            fork.add_reader(next.clone(), position);
+        }
+    }
+
+    fn erase(this: Self, _: &'static str) -> Self {
+        this
+    }
+}
+
+impl<T: Clone + 'static> Clone for BoxStream<T> {
+    fn clone(&self) -> Self {
+        self.taps.iter().for_each(|(_, fork)| fork.allow_copies());
+        Self { env: self.env.share(), taps: self.taps.clone() }
+    }
+}
+
+impl<T> fmt::Debug for BoxStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let producers: Vec<_> = self.taps.iter().map(|(edge, _)| edge.input.from).collect();
+        f.debug_struct("BoxStream").field("producers", &producers).finish_non_exhaustive()
+    }
+}

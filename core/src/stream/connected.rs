@@ -1,0 +1,154 @@
+//! Streams that feed the inputs of one operator.
+
+use std::marker::PhantomData;
+
+use super::Stream;
+use super::env::Env;
+use super::fuse::{self, Fuse, OpenEdge};
+use super::node::{Handle, Node};
+use crate::check::{Described, Overrides, Step};
+use crate::fusion::{Blueprint, Entry, Factory, Inputs, Stage, Writer};
+use crate::key::Unkeyed;
+use crate::operator::{BindMany, Logic, Operator};
+use crate::plan::{Input, NodeId, NodeKind};
+
+/// Two to eight streams, in the order of an operator's `#[input]` methods.
+/// See [`Stream::connect`].
+#[must_use = "connected streams do nothing until they reach `.apply(..)`"]
+pub struct Connected<Streams>(pub(super) Streams);
+
+/// A tuple of streams.
+pub trait Several {
+    /// The tuple of their records.
+    type Records;
+    /// Their descriptions.
+    const STEPS: &'static [&'static Step];
+
+    /// The job that they all belong to.
+    #[track_caller]
+    fn env(&self) -> &Env;
+    /// The edges of each.
+    fn inputs(&self) -> Vec<Vec<Input>>;
+    /// Ends the chain of each in a writer to `node`.
+    fn fold_into(self, node: NodeId);
+}
+
+/// What comes before an operator with the inputs `I`, once the `Streams` have been folded.
+pub struct Joined<Streams, I>(PhantomData<fn(Streams, I)>);
+
+type Bound<Op, T> = <<Op as Operator<T>>::Kind as BindMany<Op, T>>::Logic;
+type BoundInputs<Op, T> = <<Op as Operator<T>>::Kind as BindMany<Op, T>>::Inputs;
+
+impl<Streams: Several> Connected<Streams> {
+    /// Feeds each stream to the `#[input]` method at its position.
+    #[track_caller]
+    #[allow(clippy::type_complexity)]
+    pub fn apply<Op>(
+        self,
+        operator: Op,
+    ) -> Node<
+        Joined<Streams, BoundInputs<Op, Streams::Records>>,
+        Blueprint<Bound<Op, Streams::Records>>,
+    >
+    where
+        Op: Operator<Streams::Records, Kind: BindMany<Op, Streams::Records>>,
+    {
+        self.join(Op::Kind::bind(operator))
+    }
+
+    #[track_caller]
+    fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Blueprint<L>> {
+        let handle = self.0.env().add(NodeKind::Operator, &L::HINTS, L::STATEFUL, self.0.inputs());
+        self.0.fold_into(handle.node);
+        Node::new(handle, Joined(PhantomData), Blueprint::new(logic))
+    }
+}
+
+/// Ends `stream` in writers to `node`, whose edges take the next positions.
+fn fold_input<S: Fuse>(stream: S, node: NodeId, position: &mut usize) {
+    let (_, routes) = fuse::split(S::edges(&stream));
+    let first = std::mem::replace(position, *position + routes.len());
+    S::fold(stream, Writer::factory(node, first, routes));
+}
+
+macro_rules! several {
+    ($(($($stream:ident $index:tt),*) $(+ $next:ident)?;)*) => {$(
+        impl<$($stream: Stream),*> Several for ($($stream,)*) {
+            type Records = ($($stream::Item,)*);
+            const STEPS: &'static [&'static Step] = &[$($stream::STEP),*];
+
+            fn env(&self) -> &Env {
+                let env = Fuse::env(&self.0);
+                $(env.require_same(Fuse::env(&self.$index));)*
+                env
+            }
+
+            fn inputs(&self) -> Vec<Vec<Input>> {
+                vec![$(fuse::split(Fuse::edges(&self.$index)).0),*]
+            }
+
+            fn fold_into(self, node: NodeId) {
+                let mut position = 0;
+                $(fold_input(self.$index, node, &mut position);)*
+            }
+        }
+
+        several!(@connect ($($stream $index),*) $($next)?);
+    )*};
+    (@connect $streams:tt) => {};
+    (@connect ($($stream:ident $index:tt),*) $next:ident) => {
+        impl<$($stream),*> Connected<($($stream,)*)> {
+            /// Adds one more input.
+            pub fn connect<$next: Stream>(self, next: $next) -> Connected<($($stream,)* $next)> {
+                Connected(($(self.0.$index,)* next))
+            }
+        }
+    };
+}
+
+several! {
+    (A 0, B 1) + C;
+    (A 0, B 1, C 2) + D;
+    (A 0, B 1, C 2, D 3) + E;
+    (A 0, B 1, C 2, D 3, E 4) + F;
+    (A 0, B 1, C 2, D 3, E 4, F 5) + G;
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6) + H;
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);
+}
+
+impl<Streams: Several> Described for Connected<Streams> {
+    const STEP: &'static Step = &Step::Connect(Streams::STEPS);
+}
+
+impl<Streams: Several, I> Described for Joined<Streams, I> {
+    const STEP: &'static Step = Connected::<Streams>::STEP;
+}
+
+impl<Streams, I, L, Set> Fuse for Node<Joined<Streams, I>, Blueprint<L>, Set>
+where
+    Streams: Several,
+    I: Inputs<L>,
+    L: Logic,
+    Set: Overrides,
+{
+    type Record = L::Out;
+    type Keying = Unkeyed;
+    type Folded<N: Stage<In = L::Out>> = N;
+
+    fn env(this: &Self) -> &Env {
+        &this.handle.env
+    }
+
+    fn keying(_: &Self) -> Unkeyed {
+        Unkeyed
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<L::Out>> {
+        this.handle.edges()
+    }
+
+    fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
+        let Handle { env, node, .. } = this.handle;
+        env.set_entry(node, Entry::operator::<I, L, N>(this.body.followed_by(node, next)));
+    }
+}

@@ -1,0 +1,190 @@
+//! The job that is being described.
+
+use std::cell::RefCell;
+use std::collections::btree_map;
+use std::fmt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::node::{Handle, Node, Start};
+use crate::connector::Source;
+use crate::fusion::Entry;
+use crate::plan::{Input, Location, NodeId, NodeKind, Topology, Transformation};
+use crate::registry::JobOutcome;
+use crate::rules::{Fact, Hints};
+use crate::{Error, JobOptions, Program};
+
+/// Collects a job's operators as its body runs. Streams start here.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[job]
+/// fn greet(env: &Env) {
+///     env.source(iter(["hello".to_owned()])).sink(print());
+/// }
+/// ```
+pub struct Env(Rc<RefCell<Draft>>);
+
+struct Draft {
+    program: Program,
+    has_options: bool,
+    uid_prefix: String,
+    /// The first mistake that the planner could not see.
+    refusal: Option<Error>,
+}
+
+impl Program {
+    /// Runs a job's body, which opens nothing, and keeps what it describes.
+    pub fn describe<R: JobOutcome>(
+        name: &str,
+        body: impl FnOnce(&Env) -> R,
+    ) -> Result<Self, Error> {
+        let program = Self {
+            topology: Topology::new(name),
+            options: JobOptions::default(),
+            entries: Vec::new(),
+        };
+        let draft = Draft { program, has_options: false, uid_prefix: String::new(), refusal: None };
+        let env = Env(Rc::new(RefCell::new(draft)));
+        body(&env).into_result().map_err(Error::setup)?;
+        let mut draft = env.0.borrow_mut();
+        // Cloned, since a stream that outlives the body may still refer to its node.
+        draft.refusal.take().map_or_else(|| Ok(draft.program.clone()), Err)
+    }
+}
+
+impl Env {
+    /// Starts a stream from a connector or from an `#[operator]` that returns an iterator.
+    #[track_caller]
+    pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
+        let hints = S::HINTS.of_source(S::PARALLEL);
+        Node::new(self.add(NodeKind::Source, &hints, false, Vec::new()), Start, source)
+    }
+
+    /// Runs `build` and puts `prefix/` before the uid of every operator that it creates, so that a
+    /// helper with uids can be used more than once. Scopes nest.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// fn doubled(numbers: impl Stream<Item = u64>) -> impl Stream<Item = u64> {
+    ///     numbers.map(|n| 2 * n).uid("double")
+    /// }
+    ///
+    /// #[job]
+    /// fn quadruple(env: &Env) {
+    ///     let numbers = env.source(iter(0..10));
+    ///     let once = env.scope("once", || doubled(numbers)); // uid "once/double"
+    ///     env.scope("twice", || doubled(once)).sink(print());
+    /// }
+    /// ```
+    pub fn scope<R>(&self, prefix: impl fmt::Display, build: impl FnOnce() -> R) -> R {
+        let outer = self.0.borrow().uid_prefix.clone();
+        let inner = format!("{outer}{prefix}/");
+        self.0.borrow_mut().uid_prefix = inner;
+        let built = build();
+        self.0.borrow_mut().uid_prefix = outer;
+        built
+    }
+
+    /// Declares a file that operators find under `name`, through
+    /// [`Setup::user_file`](crate::operator::Setup::user_file). It must exist when the job starts.
+    #[track_caller]
+    pub fn user_file(&self, name: impl Into<String>, path: impl Into<PathBuf>) {
+        let (name, path) = (name.into(), path.into());
+        let clash = match self.0.borrow_mut().program.topology.user_files.entry(name) {
+            btree_map::Entry::Occupied(known) if *known.get() != path => format!(
+                "the user file {:?} is both {} and {}\nhelp: give one of them another name",
+                known.key(),
+                known.get().display(),
+                path.display()
+            ),
+            entry => {
+                entry.or_insert(path);
+                return;
+            }
+        };
+        self.refuse(&clash);
+    }
+
+    /// Applies the options of `#[job]`. A job that is called as a helper does not change them.
+    #[doc(hidden)]
+    pub fn __declare(&self, options: JobOptions) {
+        let mut draft = self.0.borrow_mut();
+        if !std::mem::replace(&mut draft.has_options, true) {
+            draft.program.options = options;
+        }
+    }
+
+    /// Not `Clone`: the compile-time checks rely on seeing wherever a job hands its `Env` on.
+    pub(super) fn share(&self) -> Self {
+        Self(Rc::clone(&self.0))
+    }
+
+    #[track_caller]
+    pub(super) fn add(
+        &self,
+        kind: NodeKind,
+        hints: &Hints<'_>,
+        stateful: bool,
+        inputs: Vec<Vec<Input>>,
+    ) -> Handle {
+        let transformation = Transformation {
+            options: (&Hints { uid: Fact::Unset, ..*hints }).into(),
+            inputs,
+            parallel: hints.parallel,
+            stateful,
+            location: Some(Location::caller()),
+            ..Transformation::new(kind, hints.name)
+        };
+        let handle = {
+            let mut draft = self.0.borrow_mut();
+            draft.program.entries.push(None);
+            let node = draft.program.topology.add(transformation);
+            Handle { env: self.share(), node, uid_prefix: draft.uid_prefix.clone() }
+        };
+        if let Fact::Is(uid) = hints.uid {
+            handle.set_uid(uid);
+        }
+        handle
+    }
+
+    pub(super) fn edit(&self, node: NodeId, edit: impl FnOnce(&mut Transformation)) {
+        edit(&mut self.0.borrow_mut().program.topology[node]);
+    }
+
+    /// Edits the inputs of every node from `first` on.
+    pub(super) fn edit_inputs_from(&self, first: usize, mut edit: impl FnMut(&mut Input)) {
+        for node in (first..self.node_count()).map(NodeId) {
+            self.edit(node, |node| node.inputs.iter_mut().flatten().for_each(&mut edit));
+        }
+    }
+
+    pub(super) fn node_count(&self) -> usize {
+        self.0.borrow().program.entries.len()
+    }
+
+    pub(super) fn set_entry(&self, node: NodeId, entry: Entry) {
+        self.0.borrow_mut().program.entries[node.index()] = Some(entry);
+    }
+
+    #[track_caller]
+    pub(super) fn require_same(&self, other: &Self) {
+        if !Rc::ptr_eq(&self.0, &other.0) {
+            self.refuse("these streams belong to different jobs");
+            other.refuse("these streams belong to different jobs");
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn refuse(&self, message: &str) {
+        let error = Error::setup(format!("{message}\n --> {}", Location::caller()));
+        self.0.borrow_mut().refusal.get_or_insert(error);
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let draft = self.0.borrow();
+        f.debug_struct("Env").field("job", &draft.program.topology.name).finish_non_exhaustive()
+    }
+}

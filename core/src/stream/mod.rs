@@ -1,0 +1,354 @@
+//! The typed streams that a job's body builds.
+//!
+//! A stream is a nested type, like an iterator. Each call registers its transformation at once,
+//! because operator ids depend on the order of creation. The code is put together later, when the
+//! stream reaches a sink or an exchange and [folds](fuse::Fuse::fold) into a chain.
+
+mod boxed;
+mod branch;
+mod configure;
+mod connected;
+mod env;
+mod fuse;
+mod node;
+mod partition;
+mod windowed;
+
+use std::marker::PhantomData;
+
+pub use boxed::BoxStream;
+use branch::{Branch, BranchEnd, Forked};
+pub use configure::Configure;
+pub use connected::Connected;
+pub use env::Env;
+use fuse::Fuse;
+pub use node::Node;
+use node::{Applied, Ended};
+use partition::{Exchanged, Forwarded, by};
+pub use windowed::WindowedStream;
+
+use crate::connector::Sink;
+use crate::fusion::{Discard, Fanout, Route, Side};
+use crate::key::{Borrowed, Computed, Selector, Unkeyed};
+use crate::operator::{
+    Bind, Filter, FilterMap, FlatMap, ForEach, Map, Operator, ReduceWith, Rolling,
+};
+use crate::plan::Location;
+use crate::window::Assigner;
+use crate::{Copied, Key, Parameter, Record};
+
+type Bound<Op, T, K> = <<Op as Operator<T>>::Kind as Bind<Op, T, K>>::Logic;
+
+/// Records on their way through a job. It is sealed: only Chainfuse's own types are streams.
+///
+/// Write helpers over `impl Stream`, and they are fused with their callers:
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// fn tidy(lines: impl Stream<Item = String>) -> impl Stream<Item = String> {
+///     lines.map(|line| line.trim().to_owned()).filter(|line| !line.is_empty())
+/// }
+///
+/// #[job]
+/// fn echo(env: &Env) {
+///     tidy(env.source(stdin_text())).sink(print());
+/// }
+/// ```
+///
+/// Every subtask gets its own clone of a closure, so closures are `Clone + Send + 'static`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a stream",
+    note = "streams start at `env.source(..)`"
+)]
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+#[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
+pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
+    /// The records.
+    type Item: Record;
+
+    /// Applies an `#[operator]`. A reduce needs a keyed stream, and emits its key's total for
+    /// every record.
+    #[track_caller]
+    fn apply<Op>(self, operator: Op) -> Applied<Self, Bound<Op, Self::Item, Self::Keying>>
+    where
+        Op: Operator<Self::Item, Kind: Bind<Op, Self::Item, Self::Keying>>,
+    {
+        let logic = Op::Kind::bind(operator, Self::keying(&self));
+        Applied::after(self, logic)
+    }
+
+    /// Turns each record into another.
+    #[track_caller]
+    fn map<U: Record, F>(self, function: F) -> Applied<Self, Map<F, U>>
+    where
+        F: FnMut(Self::Item) -> U + Parameter,
+    {
+        Applied::after(self, Map::new(function))
+    }
+
+    /// Keeps the records that `keep` accepts.
+    #[track_caller]
+    fn filter<F>(self, keep: F) -> Applied<Self, Filter<F, Self::Item>>
+    where
+        F: FnMut(&Self::Item) -> bool + Parameter,
+    {
+        Applied::after(self, Filter::new(keep))
+    }
+
+    /// Turns each record into another, or into none.
+    #[track_caller]
+    fn filter_map<U: Record, F>(self, function: F) -> Applied<Self, FilterMap<F, U>>
+    where
+        F: FnMut(Self::Item) -> Option<U> + Parameter,
+    {
+        Applied::after(self, FilterMap::new(function))
+    }
+
+    /// Turns each record into any number of others.
+    #[track_caller]
+    fn flat_map<U: Record, I, F>(self, function: F) -> Applied<Self, FlatMap<F, U>>
+    where
+        I: IntoIterator<Item = U>,
+        F: FnMut(Self::Item) -> I + Parameter,
+    {
+        Applied::after(self, FlatMap::new(function))
+    }
+
+    /// Sends all records with one key to one subtask. The key is a part of the record.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let totals = collect();
+    /// Job::build("totals", |env| {
+    ///     env.source(iter([('a', 1), ('a', 2), ('a', 3)]))
+    ///         .key_by(|(letter, _)| letter)
+    ///         .reduce(|total, next| total.1 += next.1)
+    ///         .sink(totals.clone());
+    /// })?
+    /// .run(Config::new())?;
+    /// assert_eq!(totals.take(), [('a', 1), ('a', 3), ('a', 6)]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    #[track_caller]
+    fn key_by<K: Key, F>(self, key: F) -> Exchanged<Self, by::Hash, Borrowed<F, K>>
+    where
+        F: Fn(&Self::Item) -> &K + Parameter,
+    {
+        let selector = Borrowed(key, PhantomData);
+        Exchanged::partition(self, &Route::by_key(selector.clone()), selector)
+    }
+
+    /// Like [`key_by`](Self::key_by), for a key that is computed. Equal records must give equal keys.
+    #[track_caller]
+    fn key_with<K: Key, F>(self, key: F) -> Exchanged<Self, by::Hash, Computed<F, K>>
+    where
+        F: Fn(&Self::Item) -> K + Parameter,
+    {
+        let selector = Computed(key, PhantomData);
+        Exchanged::partition(self, &Route::by_key(selector.clone()), selector)
+    }
+
+    /// Folds each record into the total of its key, and emits that total.
+    #[track_caller]
+    fn reduce<F>(
+        self,
+        function: F,
+    ) -> Applied<Self, Rolling<ReduceWith<F, Self::Item>, Self::Keying>>
+    where
+        F: FnMut(&mut Self::Item, Self::Item) + Parameter,
+        Self::Keying: Selector<Self::Item>,
+        Self::Item: Copied,
+    {
+        let logic = Rolling { reduce: ReduceWith::new(function), selector: Self::keying(&self) };
+        Applied::after(self, logic)
+    }
+
+    /// Cuts each key's records into [windows](crate::window).
+    fn window<W: Assigner<Self::Item>>(self, windows: W) -> WindowedStream<Self, W>
+    where
+        Self::Keying: Selector<Self::Item>,
+    {
+        WindowedStream { upstream: self, windows }
+    }
+
+    /// Keeps each record in the subtask of the same index, and refuses unequal parallelisms.
+    #[track_caller]
+    fn forward(self) -> Forwarded<Self> {
+        Forwarded { upstream: self, location: Location::caller() }
+    }
+
+    /// Deals records out in turn to all subtasks of the next operator.
+    #[track_caller]
+    fn rebalance(self) -> Exchanged<Self, by::Rebalance> {
+        Exchanged::partition(self, &Route::BLIND, Unkeyed)
+    }
+
+    /// Deals records out in turn to this subtask's share of the next operator's subtasks.
+    #[track_caller]
+    fn rescale(self) -> Exchanged<Self, by::Rescale> {
+        Exchanged::partition(self, &Route::BLIND, Unkeyed)
+    }
+
+    /// Sends each record to a random subtask.
+    #[track_caller]
+    fn shuffle(self) -> Exchanged<Self, by::Shuffle> {
+        Exchanged::partition(self, &Route::BLIND, Unkeyed)
+    }
+
+    /// Sends every record to the first subtask.
+    #[track_caller]
+    fn global(self) -> Exchanged<Self, by::Global> {
+        Exchanged::partition(self, &Route::BLIND, Unkeyed)
+    }
+
+    /// Sends a copy of each record to every subtask.
+    #[track_caller]
+    fn broadcast(self) -> Exchanged<Self, by::Broadcast>
+    where
+        Self::Item: Copied,
+    {
+        Exchanged::partition(self, &Route::broadcast(), Unkeyed)
+    }
+
+    /// Sends each record to the subtask that `pick` returns for it and the number of subtasks.
+    #[track_caller]
+    fn partition_custom<F>(self, pick: F) -> Exchanged<Self, by::Custom>
+    where
+        F: FnMut(&Self::Item, usize) -> usize + Parameter,
+    {
+        Exchanged::partition(self, &Route::custom(pick), Unkeyed)
+    }
+
+    /// Merges two streams of one record type, in no fixed order between them.
+    #[track_caller]
+    fn union<S: Stream<Item = Self::Item>>(self, other: S) -> Exchanged<Self, by::Union<S>> {
+        Exchanged::unite(self, other)
+    }
+
+    /// Pairs two streams for an operator with two inputs. Call it again for each further input.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[derive(Clone)]
+    /// struct Describe;
+    ///
+    /// #[operator]
+    /// impl Describe {
+    ///     #[input]
+    ///     fn number(n: u64) -> String {
+    ///         format!("the number {n}")
+    ///     }
+    ///
+    ///     #[input]
+    ///     fn letter(c: char) -> String {
+    ///         format!("the letter {c}")
+    ///     }
+    /// }
+    ///
+    /// #[job]
+    /// fn describe(env: &Env) {
+    ///     env.source(iter(1..=3)).connect(env.source(iter('a'..='c'))).apply(Describe).sink(print());
+    /// }
+    /// ```
+    fn connect<S: Stream>(self, other: S) -> Connected<(Self, S)> {
+        Connected((self, other))
+    }
+
+    /// Gives `build` a copy of this stream to end in a sink, and goes on with the original.
+    ///
+    /// If `build` returns the sink, both ways are called directly.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn audit(env: &Env) {
+    ///     env.source(iter(0..100_u64))
+    ///         .branch(|all| all.filter(|n| n % 10 == 0).for_each(|n| eprintln!("at {n}")))
+    ///         .map(|n| n * n)
+    ///         .sink(print());
+    /// }
+    /// ```
+    #[track_caller]
+    fn branch<End, F>(self, build: F) -> Forked<Self, Side<Self::Item, End::Folded>>
+    where
+        F: FnOnce(Branch<Self>) -> End,
+        End: BranchEnd,
+        Self::Item: Copied,
+    {
+        Forked::branch(self, build)
+    }
+
+    /// Returns this stream, which stays fused, and a boxed copy of it.
+    #[track_caller]
+    fn tee(self) -> (Forked<Self, Fanout<Self::Item>>, BoxStream<Self::Item>)
+    where
+        Self::Item: Copied,
+    {
+        Forked::tee(self)
+    }
+
+    /// Erases the stream's type, so that it can be chosen by an `if`, grown in a loop, or cloned.
+    ///
+    /// The plan does not change. A chain costs one indirect call per chunk here, and the compiler
+    /// leaves the next edge for the planner to check.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// fn doubled(numbers: impl Stream<Item = u64>, times: usize) -> BoxStream<u64> {
+    ///     let mut numbers = numbers.boxed();
+    ///     for _ in 0..times {
+    ///         numbers = numbers.map(|n| 2 * n).boxed();
+    ///     }
+    ///     numbers
+    /// }
+    /// ```
+    #[track_caller]
+    fn boxed(self) -> BoxStream<Self::Item> {
+        Self::erase(self, "boxed")
+    }
+
+    /// Ends the stream in a connector, or in an `#[operator]` that returns nothing.
+    #[track_caller]
+    fn sink<S: Sink<Self::Item>>(self, sink: S) -> Ended<Self, S> {
+        Ended::after(self, sink)
+    }
+
+    /// Ends the stream in a closure.
+    #[track_caller]
+    fn for_each<F: FnMut(Self::Item) + Parameter>(self, function: F) -> Ended<Self, ForEach<F>> {
+        Ended::after(self, ForEach(function))
+    }
+
+    /// Ends the stream with no sink. Its operators still run, as they do in Flink.
+    fn discard(self) {
+        Self::fold(self, Discard::factory());
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Fuse> Stream for S {
+    type Item = S::Record;
+}
+
+/// A stream straight after [`key_by`](Stream::key_by), for the signatures of helpers.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// fn by_letter(pairs: impl Stream<Item = (char, u64)>) -> impl KeyedStream<Item = (char, u64), Key = char> {
+///     pairs.key_by(|(letter, _)| letter)
+/// }
+///
+/// fn totals(pairs: impl KeyedStream<Item = (char, u64)>) -> impl Stream<Item = (char, u64)> {
+///     pairs.reduce(|total, next| total.1 += next.1)
+/// }
+/// ```
+pub trait KeyedStream:
+    Stream<Keying: Selector<<Self as Stream>::Item, Key = <Self as KeyedStream>::Key>>
+{
+    /// The key.
+    type Key: Key;
+}
+
+impl<S: Stream<Keying: Selector<S::Item>>> KeyedStream for S {
+    type Key = <S::Keying as Selector<S::Item>>::Key;
+}

@@ -1,0 +1,228 @@
+//! Streams that end in a source, an operator or a sink.
+
+use std::marker::PhantomData;
+
+use super::boxed::BoxStream;
+use super::env::Env;
+use super::fuse::{self, Fuse, OpenEdge};
+use crate::Record;
+use crate::check::{Described, Overrides, Step};
+use crate::connector::{Sink, Source};
+use crate::fusion::{Blueprint, Discard, Entry, Factory, Link, Route, Sides, Stage};
+use crate::key::Unkeyed;
+use crate::operator::{Logic, Process, Sinking};
+use crate::plan::{Input, NodeId, NodeKind, Transformation};
+
+/// A node of the job that is being described.
+pub struct Handle {
+    pub(super) env: Env,
+    pub(super) node: NodeId,
+    /// The scope that it was created in.
+    pub(super) uid_prefix: String,
+}
+
+impl Handle {
+    pub(super) fn edit(&self, edit: impl FnOnce(&mut Transformation)) {
+        self.env.edit(self.node, edit);
+    }
+
+    pub(super) fn set_uid(&self, uid: &str) {
+        // A prefix must not hide an empty uid from the planner.
+        let prefix = if uid.is_empty() { "" } else { &self.uid_prefix };
+        self.edit(|node| node.options.uid = Some(format!("{prefix}{uid}")));
+    }
+
+    pub(super) fn edges<T: 'static>(&self) -> Vec<OpenEdge<T>> {
+        vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }]
+    }
+}
+
+/// The stream out of a source or an operator, whose options can still be [set](super::Configure).
+///
+/// `Up` is the stream before it, `Body` what it runs, and `Set` the options set so far.
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+pub struct Node<Up, Body, Set = ()> {
+    pub(super) upstream: Up,
+    pub(super) body: Body,
+    pub(super) handle: Handle,
+    set: PhantomData<Set>,
+}
+
+/// What comes before a source.
+#[derive(Debug)]
+pub struct Start;
+
+/// The stream out of the operator `L`.
+pub type Applied<Up, L> = Node<Up, Blueprint<L>>;
+
+impl<Up, Body, Set> Node<Up, Body, Set> {
+    pub(super) fn new(handle: Handle, upstream: Up, body: Body) -> Self {
+        Self { upstream, body, handle, set: PhantomData }
+    }
+}
+
+impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
+    #[track_caller]
+    pub(super) fn after(upstream: Up, logic: L) -> Self {
+        Self::of_kind(NodeKind::Operator, upstream, logic)
+    }
+
+    #[track_caller]
+    fn of_kind(kind: NodeKind, upstream: Up, logic: L) -> Self {
+        let (inputs, _) = fuse::split(Up::edges(&upstream));
+        let handle = Up::env(&upstream).add(kind, &L::HINTS, L::STATEFUL, vec![inputs]);
+        Self::new(handle, upstream, Blueprint::new(logic))
+    }
+}
+
+impl<S: Source, Set: Overrides> Described for Node<Start, S, Set> {
+    const STEP: &'static Step =
+        &Step::Node(Set::SET.applied_to(S::HINTS.of_source(S::PARALLEL)), &[]);
+}
+
+impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
+    type Record = S::Item;
+    type Keying = Unkeyed;
+    type Folded<N: Stage<In = S::Item>> = N;
+
+    fn env(this: &Self) -> &Env {
+        &this.handle.env
+    }
+
+    fn keying(_: &Self) -> Unkeyed {
+        Unkeyed
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<S::Item>> {
+        this.handle.edges()
+    }
+
+    fn fold<N: Stage<In = S::Item>>(this: Self, next: Factory<N>) {
+        let Handle { env, node, .. } = this.handle;
+        env.set_entry(node, Entry::source(node, this.body, next));
+    }
+}
+
+impl<Up: Described, L: Logic, Set: Overrides> Described for Node<Up, Blueprint<L>, Set> {
+    const STEP: &'static Step = &Step::Node(Set::SET.applied_to(L::HINTS), &[Up::STEP]);
+}
+
+impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Blueprint<L>, Set> {
+    type Record = L::Out;
+    type Keying = Unkeyed;
+    type Folded<N: Stage<In = L::Out>> = Up::Folded<Link<Up::Record, L, N>>;
+
+    fn env(this: &Self) -> &Env {
+        &this.handle.env
+    }
+
+    fn keying(_: &Self) -> Unkeyed {
+        Unkeyed
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<L::Out>> {
+        this.handle.edges()
+    }
+
+    fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
+        let Handle { env, node, .. } = this.handle;
+        let operator = this.body.followed_by(node, next);
+        env.set_entry(node, Entry::operator::<(Up::Record,), L, N>(operator.clone()));
+        let (_, routes) = fuse::split(Up::edges(&this.upstream));
+        Up::fold(this.upstream, Link::factory(node, routes, operator));
+    }
+}
+
+impl<Up, L: Logic, Set> Node<Up, Blueprint<L>, Set> {
+    /// Returns this stream, then one for each `#[side]` argument of its operator, in their order.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[operator]
+    /// fn parse(text: String, #[side] garbled: &mut impl Emit<String>) -> Option<u64> {
+    ///     text.parse().map_err(|_| garbled.emit(text)).ok()
+    /// }
+    ///
+    /// #[job]
+    /// fn numbers(env: &Env) {
+    ///     let (numbers, garbled) = env.source(stdin_text()).apply(parse()).split_sides();
+    ///     numbers.sink(print());
+    ///     garbled.for_each(|text| eprintln!("not a number: {text}"));
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn split_sides(self) -> <L::Sides as SplitSides<L>>::With<Self>
+    where
+        L::Sides: SplitSides<L>,
+    {
+        let (env, node) = (self.handle.env.share(), self.handle.node);
+        let forks = L::Sides::forks_of(&self.body);
+        L::Sides::split(self, &env, node, forks)
+    }
+}
+
+/// Side outputs as streams.
+#[diagnostic::on_unimplemented(
+    message = "`{L}` has no side output",
+    note = "give it an argument `#[side] name: &mut impl Emit<T>`"
+)]
+pub trait SplitSides<L: Logic>: Sides {
+    /// `Main`, followed by a stream for each side output.
+    type With<Main>;
+
+    /// The forks of `blueprint` again.
+    fn forks_of(blueprint: &Blueprint<L>) -> Self::Forks;
+
+    /// Makes a stream of each fork.
+    #[track_caller]
+    fn split<Main>(main: Main, env: &Env, node: NodeId, forks: Self::Forks) -> Self::With<Main>;
+}
+
+macro_rules! split_sides {
+    ($(($($side:ident $index:tt),*))*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<L: Logic<Sides = Self>, $($side: Record),*> SplitSides<L> for ($($side,)*) {
+            type With<Main> = (Main, $(BoxStream<$side>),*);
+
+            fn forks_of(blueprint: &Blueprint<L>) -> Self::Forks {
+                blueprint.side_forks.clone()
+            }
+
+            fn split<Main>(main: Main, env: &Env, node: NodeId, forks: Self::Forks) -> Self::With<Main> {
+                (main, $(BoxStream::side(env, node, L::SIDE_NAMES[$index], forks.$index)),*)
+            }
+        }
+    )*};
+}
+
+split_sides! {
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+/// A stream that has ended in the sink `S`, whose options can still be [set](super::Configure).
+pub struct Ended<Up, S, Set = ()> {
+    pub(super) handle: Handle,
+    pub(super) types: PhantomData<fn(Up, S, Set)>,
+}
+
+impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
+    #[track_caller]
+    pub(super) fn after(upstream: Up, sink: S) -> Self {
+        let node = Applied::of_kind(NodeKind::Sink, upstream, Sinking(sink, PhantomData));
+        let Handle { env, node: id, uid_prefix } = &node.handle;
+        let handle = Handle { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
+        Fuse::fold(node, Discard::factory());
+        Self { handle, types: PhantomData }
+    }
+}
+
+impl<Up: Fuse, S: Sink<Up::Record>, Set: Overrides> Described for Ended<Up, S, Set> {
+    const STEP: &'static Step = &Step::Node(Set::SET.applied_to(S::HINTS), &[Up::STEP]);
+}

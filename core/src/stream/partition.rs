@@ -1,0 +1,140 @@
+//! Streams whose edges have a partitioner, or are united.
+
+use std::marker::PhantomData;
+
+use super::boxed::BoxStream;
+use super::env::Env;
+use super::fuse::{Fuse, OpenEdge};
+use crate::check::{Described, Step};
+use crate::fusion::{Factory, Fanout, Route, Stage};
+use crate::key::Unkeyed;
+use crate::plan::{Location, Partitioner};
+
+/// A [`Partitioner`] as a type.
+pub trait Partitioning {
+    /// The value.
+    const PARTITIONER: Partitioner;
+}
+
+/// The partitioners that always cut, and the union, as types.
+pub mod by {
+    use super::{Partitioner, Partitioning};
+
+    macro_rules! partitioners {
+        ($($name:ident),*) => {$(
+            #[doc = concat!("[`Partitioner::", stringify!($name), "`].")]
+            #[derive(Debug)]
+            pub struct $name;
+
+            impl Partitioning for $name {
+                const PARTITIONER: Partitioner = Partitioner::$name;
+            }
+        )*};
+    }
+
+    partitioners!(Rebalance, Rescale, Hash, Broadcast, Shuffle, Global, Custom);
+
+    /// A union with the stream `Other`.
+    #[derive(Debug)]
+    pub struct Union<Other>(Other);
+}
+
+/// The stream `Up` behind a cut, made `By` a partitioner or a union.
+///
+/// Nothing is fused across it, so `Up` is erased and stays in the type only to be checked.
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+pub struct Exchanged<Up: Fuse, By, K = Unkeyed> {
+    erased: BoxStream<Up::Record>,
+    selector: K,
+    by: PhantomData<fn(By)>,
+}
+
+impl<Up: Fuse, By: Partitioning, K> Exchanged<Up, By, K> {
+    #[track_caller]
+    pub(super) fn partition(upstream: Up, route: &Route<Up::Record>, selector: K) -> Self {
+        let erased = Up::erase(upstream, By::PARTITIONER.method());
+        Self { erased: erased.partitioned(By::PARTITIONER, route), selector, by: PhantomData }
+    }
+}
+
+impl<Up: Fuse, Other: Fuse<Record = Up::Record>> Exchanged<Up, by::Union<Other>> {
+    #[track_caller]
+    pub(super) fn unite(first: Up, second: Other) -> Self {
+        let erased = Up::erase(first, "union").united(Other::erase(second, "union"));
+        Self { erased, selector: Unkeyed, by: PhantomData }
+    }
+}
+
+impl<Up: Fuse, By: Partitioning, K> Described for Exchanged<Up, By, K> {
+    const STEP: &'static Step = &Step::Partition(By::PARTITIONER, Up::STEP);
+}
+
+impl<Up: Fuse, Other: Described> Described for Exchanged<Up, by::Union<Other>> {
+    const STEP: &'static Step = &Step::Union(Up::STEP, Other::STEP);
+}
+
+impl<Up: Fuse, By, K: Clone> Fuse for Exchanged<Up, By, K>
+where
+    Self: Described,
+{
+    type Record = Up::Record;
+    type Keying = K;
+    type Folded<N: Stage<In = Up::Record>> = Up::Folded<Fanout<Up::Record>>;
+
+    fn env(this: &Self) -> &Env {
+        Fuse::env(&this.erased)
+    }
+
+    fn keying(this: &Self) -> K {
+        this.selector.clone()
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
+        Fuse::edges(&this.erased)
+    }
+
+    fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
+        Fuse::fold(this.erased, next);
+    }
+
+    fn erase(this: Self, _: &'static str) -> BoxStream<Up::Record> {
+        this.erased
+    }
+}
+
+/// The stream `Up` with an explicit forward edge, which may still be fused.
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+pub struct Forwarded<Up> {
+    pub(super) upstream: Up,
+    pub(super) location: Location,
+}
+
+impl<Up: Described> Described for Forwarded<Up> {
+    const STEP: &'static Step = &Step::Partition(Partitioner::Forward, Up::STEP);
+}
+
+impl<Up: Fuse> Fuse for Forwarded<Up> {
+    type Record = Up::Record;
+    type Keying = Unkeyed;
+    type Folded<N: Stage<In = Up::Record>> = Up::Folded<N>;
+
+    fn env(this: &Self) -> &Env {
+        Up::env(&this.upstream)
+    }
+
+    fn keying(_: &Self) -> Unkeyed {
+        Unkeyed
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
+        let mut edges = Up::edges(&this.upstream);
+        for edge in &mut edges {
+            edge.partition(Partitioner::Forward, Route::BLIND, this.location);
+        }
+        edges
+    }
+
+    fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
+        Up::fold(this.upstream, next);
+    }
+}

@@ -1,0 +1,149 @@
+//! What each argument of a user's function stands for.
+
+use proc_macro2::{Ident, Span};
+use quote::format_ident;
+use syn::ext::IdentExt;
+use syn::{FnArg, Pat, PatType, ReceiverKind, Result, Type, parse_quote_spanned, spanned::Spanned};
+
+use crate::diagnostic::{error, nearest};
+use crate::syntax::{bare, bound, first_argument, named, take_attribute};
+
+/// The attributes that mark an argument.
+pub const MARKERS: &[&str] = &["param", "side"];
+
+/// One argument, and its syntax for errors to point at.
+pub struct Argument {
+    pub role: Role,
+    pub syntax: FnArg,
+}
+
+pub enum Role {
+    Receiver(Taken),
+    Record(Value),
+    Param(Value),
+    /// The main output, and its records.
+    Emit(Type),
+    /// A side output, by name.
+    Side(String, Type),
+    Subtask,
+    Setup,
+}
+
+/// A value that the framework owns and the function takes or borrows.
+#[derive(Clone)]
+pub struct Value {
+    pub name: Ident,
+    pub owned: Type,
+    pub taken: Taken,
+    /// Whether `owned` stands for a borrowed form, as `String` does for `&str`.
+    pub converted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taken {
+    Moved,
+    Borrowed,
+    BorrowedMut,
+}
+
+impl Argument {
+    /// Reads the argument at `position`, and removes its marker.
+    pub fn take(syntax: &mut FnArg, position: usize) -> Result<Self> {
+        let role = match syntax {
+            FnArg::Receiver(receiver) => Role::Receiver(match receiver.kind {
+                ReceiverKind::Value => Taken::Moved,
+                _ => Taken::BorrowedMut,
+            }),
+            FnArg::Typed(typed) => role(typed, position)?,
+        };
+        Ok(Self { role, syntax: syntax.clone() })
+    }
+}
+
+fn role(argument: &mut PatType, position: usize) -> Result<Role> {
+    let param = take_attribute(&mut argument.attrs, "param");
+    let side = take_attribute(&mut argument.attrs, "side");
+    check_other_attributes(argument)?;
+    for marker in param.iter().chain(&side) {
+        marker.meta.require_path_only()?;
+    }
+    let name = match &*argument.pat {
+        Pat::Ident(binding) => binding.ident.clone(),
+        _ => format_ident!("argument_{position}", span = Span::mixed_site()),
+    };
+    let ty = &argument.ty;
+    let referent = match bare(ty) {
+        Type::Reference(reference) => Some(&*reference.elem),
+        _ => None,
+    };
+    let emitted = bound(referent.unwrap_or(ty), "Emit").and_then(first_argument).cloned();
+    if emitted.is_some() && !matches!(bare(ty), Type::Reference(to) if to.mutability.is_some()) {
+        return Err(error(ty, "an output is borrowed mutably", "write `&mut impl Emit<T>`"));
+    }
+    Ok(match (param, side, emitted) {
+        (Some(_), Some(side), _) => {
+            return Err(error(
+                side,
+                "a parameter cannot be a side output too",
+                "keep one of the two",
+            ));
+        }
+        (Some(_), None, _) => Role::Param(value(name, ty)),
+        (None, Some(_), Some(records)) => {
+            Role::Side(name.unraw().to_string().trim_start_matches('_').to_owned(), records)
+        }
+        (None, Some(_), None) => {
+            return Err(error(
+                ty,
+                "a side output is something to emit to",
+                "write `&mut impl Emit<T>`",
+            ));
+        }
+        (None, None, Some(records)) => Role::Emit(records),
+        _ if named(ty, "Subtask").is_some() => Role::Subtask,
+        _ if referent.is_some_and(|to| named(to, "Setup").is_some()) => Role::Setup,
+        _ => Role::Record(value(name, ty)),
+    })
+}
+
+fn check_other_attributes(argument: &PatType) -> Result<()> {
+    for attribute in &argument.attrs {
+        let name = attribute.path().get_ident().map(Ident::to_string).unwrap_or_default();
+        if name == "cfg" {
+            let message = "the arguments of an operator cannot depend on `cfg`";
+            return Err(error(attribute, message, "put `cfg` on the whole function"));
+        }
+        if let Some(marker) = nearest(&name, MARKERS).filter(|_| name != "warn") {
+            let help = format!("did you mean `#[{marker}]`?");
+            return Err(error(attribute, format!("unknown attribute `{name}`"), help));
+        }
+    }
+    Ok(())
+}
+
+fn value(name: Ident, ty: &Type) -> Value {
+    let reference = match bare(ty) {
+        Type::Reference(to) if to.lifetime.as_ref().is_none_or(|life| life.ident != "static") => to,
+        _ => return Value { name, owned: ty.clone(), taken: Taken::Moved, converted: false },
+    };
+    let (referent, span) = (bare(&reference.elem), reference.elem.span());
+    let converted = match referent {
+        Type::Slice(slice) => {
+            let element = &slice.elem;
+            Some(parse_quote_spanned!(span=> ::std::vec::Vec<#element>))
+        }
+        _ if named(referent, "str").is_some() => {
+            Some(parse_quote_spanned!(span=> ::std::string::String))
+        }
+        _ if named(referent, "Path").is_some() => {
+            Some(parse_quote_spanned!(span=> ::std::path::PathBuf))
+        }
+        _ => None,
+    };
+    Value {
+        name,
+        taken: if reference.mutability.is_some() { Taken::BorrowedMut } else { Taken::Borrowed },
+        converted: converted.is_some(),
+        owned: converted.unwrap_or_else(|| referent.clone()),
+    }
+}

@@ -1,0 +1,145 @@
+//! The function that a user calls to get an operator, and the type that it returns.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::{Attribute, Generics, Meta, Type, Visibility, parse_quote};
+
+use super::argument::Value;
+
+/// A type that holds the `#[param]` arguments until a subtask opens.
+///
+/// It is generic over everything that its impls mention, so those are never more visible than the
+/// user's own types, and errors show it as `split_operator<fn(String) -> Word>`.
+pub struct Blueprint {
+    name: Ident,
+    pub params: Vec<Value>,
+    pub ty: Type,
+}
+
+impl Blueprint {
+    pub fn new(
+        owner: &Ident,
+        signature: &Type,
+        params: Vec<Value>,
+        generics: &Generics,
+        others: &[&Type],
+    ) -> Self {
+        let name = format_ident!("{}_operator", owner.unraw(), span = Span::call_site());
+        let param_types = params.iter().map(|param| &param.owned);
+        let types = generics.type_params().map(|parameter| &parameter.ident);
+        let constants = generics.const_params().map(|parameter| &parameter.ident);
+        let ty = parse_quote! {
+            #name<#signature, (#(#param_types,)*), (#(#others,)* #(#types,)*) #(, #constants)*>
+        };
+        Self { name, params, ty }
+    }
+
+    pub fn definition(
+        &self,
+        visibility: &Visibility,
+        generics: &Generics,
+        private: &TokenStream,
+    ) -> TokenStream {
+        let (name, label) = (&self.name, self.name.to_string());
+        let defaults: Vec<_> =
+            generics.const_params().map(|constant| (&constant.ident, &constant.ty)).collect();
+        let (constants, types): (Vec<_>, Vec<_>) = defaults.into_iter().unzip();
+        // A parameter with a default must not come before one without.
+        let default = constants.is_empty().then(|| quote!(= ()));
+        let declared = quote!(#(, const #constants: #types)*);
+        let this = quote!(#name<__Signature, __Params, __Types #(, #constants)*>);
+        quote! {
+            #[doc(hidden)]
+            #visibility struct #name<__Signature, __Params #default, __Types #default #declared> {
+                params: #private::Template<__Params>,
+                types: ::core::marker::PhantomData<fn(__Signature, __Types)>,
+            }
+
+            #[automatically_derived]
+            impl<__Signature, __Params, __Types #declared> ::core::clone::Clone for #this {
+                fn clone(&self) -> Self {
+                    Self { params: ::core::clone::Clone::clone(&self.params), types: self.types }
+                }
+            }
+
+            #[automatically_derived]
+            impl<__Signature, __Params, __Types #declared> ::core::fmt::Debug for #this {
+                fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                    f.write_str(#label)
+                }
+            }
+        }
+    }
+
+    /// The constructor, with the name, docs and visibility of the user's function.
+    pub fn constructor(
+        &self,
+        attributes: &[Attribute],
+        visibility: &Visibility,
+        name: &Ident,
+        generics: &Generics,
+        private: &TokenStream,
+    ) -> TokenStream {
+        let (blueprint, ty, where_clause) = (&self.name, &self.ty, &generics.where_clause);
+        let attributes = attributes.iter().filter_map(for_constructor);
+        let names: Vec<_> = self.params.iter().map(|param| &param.name).collect();
+        let shared: Vec<_> =
+            (0..names.len()).map(|index| format_ident!("__shared{index}")).collect();
+        let accepted = self.params.iter().map(|Value { owned, converted, .. }| {
+            if *converted { quote!(impl ::core::convert::Into<#owned>) } else { quote!(#owned) }
+        });
+        let share =
+            self.params.iter().map(|param| parameter_method(&param.owned, "share", private));
+        let body = quote! {
+            #(let #shared = #share(::core::convert::Into::into(#names));)*
+            #blueprint {
+                params: #private::Template::new(move || (#(#shared.copy(),)*)),
+                types: ::core::marker::PhantomData,
+            }
+        };
+        // The user's own span on `fn` makes lints such as `missing_docs` and `dead_code` apply.
+        let fn_token = syn::Token![fn](name.span());
+        quote! {
+            #(#attributes)*
+            #[allow(clippy::must_use_candidate, clippy::new_ret_no_self, clippy::used_underscore_binding)]
+            #visibility #fn_token #name #generics(#(#names: #accepted),*) -> #ty #where_clause { #body }
+        }
+    }
+}
+
+/// `<ty as Parameter>::method`. Every use fails alike if `ty` is none, which the compiler says once.
+pub fn parameter_method(ty: &Type, method: &str, private: &TokenStream) -> TokenStream {
+    let method = Ident::new(method, Span::call_site());
+    quote!(<#ty as #private::Parameter>::#method)
+}
+
+/// Whether `attribute` describes the operator to its users rather than the code of its body.
+pub fn is_for_users(attribute: &Attribute) -> bool {
+    ["doc", "deprecated", "must_use"].iter().any(|name| attribute.path().is_ident(name))
+}
+
+fn for_constructor(attribute: &Attribute) -> Option<Attribute> {
+    let mut outer = Attribute { style: syn::AttrStyle::Outer, ..attribute.clone() };
+    match &mut outer.meta {
+        // An expectation is met by the body, and only there.
+        Meta::List(lints) if lints.path.is_ident("expect") => lints.path = parse_quote!(allow),
+        Meta::List(lints)
+            if ["allow", "warn", "deny"].iter().any(|level| lints.path.is_ident(level)) => {}
+        _ if is_for_users(attribute) => {}
+        _ => return None,
+    }
+    Some(outer)
+}
+
+/// The lints that would object to a signature which the kind of operator dictates.
+pub fn dictated_signature() -> Attribute {
+    parse_quote! {
+        #[allow(
+            clippy::needless_pass_by_value,
+            clippy::ptr_arg,
+            clippy::ref_option,
+            clippy::trivially_copy_pass_by_ref
+        )]
+    }
+}

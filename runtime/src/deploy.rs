@@ -1,0 +1,178 @@
+//! From a [`JobGraph`] to running threads. What runs is exactly what its execution graph says.
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::{fs, thread};
+
+use chainfuse_core::fusion::{Entry, Focus, SourceEntry, Split};
+use chainfuse_core::key::KeyGroups;
+use chainfuse_core::operator::Subtask;
+use chainfuse_core::plan::{ExecutionGraph, JobGraph, JobVertex, OperatorConfig};
+use chainfuse_core::{Error, ErrorKind, Program};
+
+use crate::control::{Control, panic_error};
+use crate::exchange::Inbox;
+use crate::host::{OperatorView, TaskView, culprit};
+use crate::task::{OutputSpec, SourceSpec, TaskSpec};
+use crate::{Config, RunningJob};
+
+/// Each subtask is a thread.
+const MOST_SUBTASKS: usize = 10_000;
+
+/// The standard library's default, for the operators' own use.
+const BASE_STACK: usize = 2 << 20;
+
+/// A chunk passes down a chain by nested calls. This is ample for one, even in a debug build.
+const STACK_PER_OPERATOR: usize = 16 << 10;
+
+pub fn start(program: Program, graph: &JobGraph, config: &Config) -> Result<RunningJob, Error> {
+    let execution = graph.expand()?;
+    check(&program, graph, &execution)?;
+    let user_files = Arc::new(graph.user_files.clone());
+    let mut specs = Vec::new();
+    for vertex in &graph.vertices {
+        let first = specs.len();
+        specs.extend(views(vertex, first).map(|view| TaskSpec {
+            view: Arc::new(view),
+            head: None,
+            sources: Vec::new(),
+            inbox: Inbox::new(),
+            outputs: BTreeMap::new(),
+            user_files: Arc::clone(&user_files),
+            config: config.clone(),
+        }));
+        add_chains(&program, vertex, &mut specs[first..])?;
+    }
+    add_channels(graph, &execution, &mut specs);
+
+    let control = Arc::new(Control::new(specs.iter().map(|spec| spec.inbox.waker()).collect()));
+    let mut job = RunningJob::new(
+        program,
+        &control,
+        specs.iter().map(|spec| Arc::clone(&spec.view)).collect(),
+    );
+    for (spec, subtask) in specs.into_iter().zip(&execution.subtasks) {
+        job.add_thread(spawn(spec, &graph.vertices[subtask.vertex], &control));
+    }
+    Ok(job)
+}
+
+fn check(program: &Program, graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {
+    if execution.subtasks.len() > MOST_SUBTASKS {
+        return Err(Error::setup(format!(
+            "the job `{}` has {} subtasks, and one process runs at most {MOST_SUBTASKS}\n\
+             help: lower its parallelism",
+            graph.name,
+            execution.subtasks.len()
+        )));
+    }
+    // Newest first, because a dropped stream takes the operators before it along.
+    let mut nodes: Vec<_> = graph.operators().map(|(_, operator)| operator.node).collect();
+    nodes.sort_unstable();
+    nodes.into_iter().rev().try_for_each(|node| program.entry(node).map(drop))?;
+    graph.user_files.iter().try_for_each(|(name, path)| {
+        fs::metadata(path).map(drop).map_err(|error| {
+            Error::setup(format!(
+                "cannot find the user file {name:?} at {}: {error}",
+                path.display()
+            ))
+        })
+    })
+}
+
+fn views(vertex: &JobVertex, first: usize) -> impl Iterator<Item = TaskView> {
+    let members: Vec<_> = vertex.members().cloned().map(Arc::new).collect();
+    (0..vertex.parallelism).map(move |index| {
+        let view = |config: &Arc<OperatorConfig>| {
+            (config.node, OperatorView { config: Arc::clone(config), meter: Arc::default() })
+        };
+        TaskView {
+            number: first + index,
+            subtask: Subtask::new(index, vertex.parallelism),
+            focus: Arc::new(Focus::new(members[vertex.chained_sources.len()].node)),
+            operators: members.iter().map(view).collect::<HashMap<_, _>>(),
+        }
+    })
+}
+
+/// Gives each subtask of `vertex` the code of its chain, and the splits of its sources.
+fn add_chains(program: &Program, vertex: &JobVertex, specs: &mut [TaskSpec]) -> Result<(), Error> {
+    // A sole chained source is linked to the head like any operator, and so builds it.
+    let head_is_linked = vertex.chained_sources.len() == 1 && vertex.inputs.is_empty();
+    let head = vertex.operators.last().filter(|_| !head_is_linked);
+    for operator in vertex.chained_sources.iter().chain(head) {
+        match program.entry(operator.node)? {
+            Entry::Operator(entry) => {
+                specs.iter_mut().for_each(|spec| spec.head = Some(Arc::clone(entry)))
+            }
+            Entry::Source(entry) => {
+                let handoff =
+                    operator.chained_outputs.first().filter(|_| operator.chain_index == 0);
+                let shares = deal_splits(&**entry, operator, specs.len())?;
+                for (spec, splits) in specs.iter_mut().zip(shares) {
+                    spec.sources.push(SourceSpec {
+                        entry: Arc::clone(entry),
+                        splits,
+                        handoff: handoff.cloned(),
+                    });
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn deal_splits(
+    source: &dyn SourceEntry,
+    config: &OperatorConfig,
+    subtasks: usize,
+) -> Result<Vec<Vec<Split>>, Error> {
+    let splits = catch_unwind(AssertUnwindSafe(|| source.splits(subtasks)))
+        .map_err(|payload| panic_error(&*payload))
+        .and_then(|listed| listed.map_err(|error| Error::new(ErrorKind::Failed, error)))
+        .map_err(|error| error.blame(culprit(config, None)))?;
+    let mut shares: Vec<_> = std::iter::repeat_with(Vec::new).take(subtasks).collect();
+    for (index, split) in splits.into_iter().enumerate() {
+        shares[index % subtasks].push(split);
+    }
+    Ok(shares)
+}
+
+fn add_channels(graph: &JobGraph, execution: &ExecutionGraph, specs: &mut [TaskSpec]) {
+    for channel in &execution.channels {
+        let outgoing = specs[channel.to].inbox.connect(channel.edge.input);
+        let reader = &graph.vertices[execution.subtasks[channel.to].vertex];
+        let output =
+            specs[channel.from].outputs.entry(channel.edge.edge).or_insert_with(|| OutputSpec {
+                partitioner: channel.edge.partitioner,
+                key_groups: KeyGroups::new(reader.key_groups()),
+                channels: Vec::new(),
+            });
+        output.channels.push(outgoing);
+    }
+}
+
+fn spawn(
+    spec: TaskSpec,
+    vertex: &JobVertex,
+    control: &Arc<Control>,
+) -> Option<thread::JoinHandle<()>> {
+    let (number, index) = (spec.view.number, spec.view.subtask.index());
+    let chain: String = vertex.name.chars().filter(|c| !c.is_control()).take(80).collect();
+    let depth = vertex.operators.iter().map(|operator| operator.chain_index).max().unwrap_or(1);
+    let thread = thread::Builder::new()
+        .name(format!("{chain} #{index}"))
+        .stack_size(BASE_STACK + depth * STACK_PER_OPERATOR);
+    let task_control = Arc::clone(control);
+    let spawned = thread.spawn(move || {
+        spec.run(&task_control);
+        task_control.task_ended(number);
+    });
+    spawned
+        .map_err(|error| {
+            control.fail(Error::setup(format!("cannot start a thread for `{chain}`: {error}")));
+            control.task_ended(number);
+        })
+        .ok()
+}

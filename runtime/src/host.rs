@@ -1,0 +1,130 @@
+//! What the chain of one task sees of the job around it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, SystemTime};
+
+use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Wire};
+use chainfuse_core::operator::Subtask;
+use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, OperatorConfig};
+use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Timestamp};
+
+use crate::control::Control;
+use crate::pace::Pacer;
+
+/// What other threads may know of a task.
+pub struct TaskView {
+    /// Its place among all the tasks of the job.
+    pub number: usize,
+    pub subtask: Subtask,
+    pub focus: Arc<Focus>,
+    pub operators: HashMap<NodeId, OperatorView>,
+}
+
+pub struct OperatorView {
+    pub config: Arc<OperatorConfig>,
+    pub meter: Arc<Meter>,
+}
+
+impl TaskView {
+    pub fn is_in_source(&self) -> bool {
+        self.in_focus().kind == NodeKind::Source
+    }
+
+    /// Puts `error` down to the operator whose code ran last.
+    pub fn blame(&self, error: Error) -> Error {
+        error.blame(culprit(self.in_focus(), Some(self.subtask.index())))
+    }
+
+    fn in_focus(&self) -> &OperatorConfig {
+        &self.operators[&self.focus.get()].config
+    }
+}
+
+pub fn culprit(operator: &OperatorConfig, subtask: Option<usize>) -> Culprit {
+    Culprit { name: operator.name.clone(), uid: operator.uid.clone(), subtask }
+}
+
+pub struct TaskHost {
+    pub view: Arc<TaskView>,
+    pub control: Arc<Control>,
+    pub pacer: Pacer,
+    /// The cut edges that the chain has not asked for yet.
+    pub wires: RefCell<HashMap<EdgeId, Wire>>,
+    user_files: Arc<BTreeMap<String, PathBuf>>,
+    latest_time: Cell<Timestamp>,
+    next_tick: Cell<Timestamp>,
+}
+
+impl TaskHost {
+    pub fn new(
+        view: Arc<TaskView>,
+        control: Arc<Control>,
+        pacer: Pacer,
+        user_files: Arc<BTreeMap<String, PathBuf>>,
+    ) -> Self {
+        let (latest_time, next_tick) =
+            (Cell::new(Timestamp::from_millis(0)), Cell::new(Timestamp::MAX));
+        Self { view, control, pacer, wires: RefCell::default(), user_files, latest_time, next_tick }
+    }
+
+    /// The time, if a tick has come due.
+    pub fn take_tick(&self) -> Option<Timestamp> {
+        self.until_tick().is_zero().then(|| {
+            self.next_tick.set(Timestamp::MAX);
+            self.now()
+        })
+    }
+
+    pub fn until_tick(&self) -> Duration {
+        if self.next_tick.get() == Timestamp::MAX {
+            return Duration::MAX;
+        }
+        let millis = self.next_tick.get().as_millis().saturating_sub(self.now().as_millis());
+        Duration::from_millis(millis.try_into().unwrap_or(0))
+    }
+}
+
+impl Host for TaskHost {
+    fn subtask(&self) -> Subtask {
+        self.view.subtask
+    }
+
+    fn wire(&self, edge: EdgeId) -> Option<Wire> {
+        self.wires.borrow_mut().remove(&edge)
+    }
+
+    fn meter(&self, node: NodeId) -> Arc<Meter> {
+        Arc::clone(&self.view.operators[&node].meter)
+    }
+
+    fn fail(&self, error: BoxError) -> Halted {
+        self.control.fail(self.view.blame(Error::new(ErrorKind::Failed, error)))
+    }
+
+    fn pace(&self, records: usize) -> Result<Pace, Halted> {
+        self.control.flow().map(|()| self.pacer.after_chunk(records))
+    }
+
+    fn now(&self) -> Timestamp {
+        let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let now = Timestamp::from_millis(millis.try_into().unwrap_or(i64::MAX));
+        self.latest_time.update(|latest| latest.max(now));
+        self.latest_time.get()
+    }
+
+    fn tick_at(&self, time: Timestamp) {
+        self.next_tick.update(|next| next.min(time));
+    }
+
+    fn waker(&self) -> Waker {
+        self.control.waker(self.view.number)
+    }
+
+    fn user_file(&self, name: &str) -> Option<&Path> {
+        self.user_files.get(name).map(PathBuf::as_path)
+    }
+}

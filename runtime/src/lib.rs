@@ -1,0 +1,19 @@
+//! Runs a planned job in this process, with one thread for each subtask.
+//!
+//! Depend on the `chainfuse` crate, which re-exports what is stable.
+
+mod config;
+mod control;
+mod deploy;
+mod exchange;
+mod host;
+mod job;
+mod pace;
+mod running;
+mod summary;
+mod task;
+
+pub use config::Config;
+pub use job::Job;
+pub use running::{RunningJob, Stopper};
+pub use summary::Summary;

@@ -1,0 +1,74 @@
+//! Sizes chunks by how long they take.
+//!
+//! A task looks at its timers, its buffers and a cancellation only between chunks. Fast operators
+//! want long chunks, and behind a slow one those would take seconds. So chunks start with one
+//! record, double while they are quick, and shrink when they are not.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::fusion::Pace;
+
+use crate::Config;
+
+/// How long one chunk should take at most.
+const BUDGET: Duration = Duration::from_millis(2);
+
+/// With chunks this short, the next record may be long in coming, so none is held back for it.
+const CRAWL: usize = 8;
+
+pub struct Pacer {
+    limit: Cell<usize>,
+    highest_limit: usize,
+    flush_interval: Duration,
+    chunk_started: Cell<Instant>,
+    flushed: Cell<Instant>,
+    /// The part of this chunk's time that went to backpressure, which shorter chunks would not help.
+    pub blocked: Rc<Cell<Duration>>,
+}
+
+impl Pacer {
+    pub fn new(config: &Config) -> Self {
+        let now = Instant::now();
+        Self {
+            limit: Cell::new(1),
+            highest_limit: config.batch_size,
+            flush_interval: config.flush_interval,
+            chunk_started: Cell::new(now),
+            flushed: Cell::new(now),
+            blocked: Rc::default(),
+        }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.get()
+    }
+
+    /// Notes that a chunk of `records` has been through the chain.
+    pub fn after_chunk(&self, records: usize) -> Pace {
+        let now = Instant::now();
+        let took = (now - self.chunk_started.replace(now)).saturating_sub(self.blocked.take());
+        let limit = if took > BUDGET {
+            let excess = usize::try_from(took.as_nanos().div_ceil(BUDGET.as_nanos()));
+            records / excess.unwrap_or(usize::MAX)
+        } else {
+            // A short chunk says nothing about a long one.
+            self.limit().max(records.saturating_mul(2))
+        };
+        self.limit.set(limit.clamp(1, self.highest_limit));
+        let crawling = self.limit() < CRAWL.min(self.highest_limit);
+        Pace {
+            chunk_limit: self.limit(),
+            flush: crawling || now - self.flushed.get() >= self.flush_interval,
+        }
+    }
+
+    /// Notes that nothing is held back now, and starts timing the next chunk.
+    pub fn restart(&self) {
+        let now = Instant::now();
+        self.flushed.set(now);
+        self.chunk_started.set(now);
+        self.blocked.take();
+    }
+}

@@ -1,0 +1,254 @@
+//! One subtask of one chain, on its own thread.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use chainfuse_core::connector::Progress;
+use chainfuse_core::fusion::{
+    Batch, Channel, Flow, Halted, Host, OperatorEntry, OperatorHead, Signal, SourceEntry,
+    SourceHead, Split, Task, Wire,
+};
+use chainfuse_core::key::KeyGroups;
+use chainfuse_core::plan::{EdgeId, OperatorOutput, Partitioner};
+
+use crate::Config;
+use crate::control::{Control, panic_error};
+use crate::exchange::{Event, Inbox, Outgoing};
+use crate::host::{TaskHost, TaskView};
+use crate::pace::Pacer;
+
+/// The most records that a source reads at once. The chunks of a whole chain then stay in the
+/// first-level cache.
+const SOURCE_CHUNK: usize = 256;
+
+/// Everything that a thread needs to become a task.
+pub struct TaskSpec {
+    pub view: Arc<TaskView>,
+    /// The head of the chain, unless a source holds all of it.
+    pub head: Option<OperatorEntry>,
+    pub sources: Vec<SourceSpec>,
+    pub inbox: Inbox,
+    pub outputs: BTreeMap<EdgeId, OutputSpec>,
+    pub user_files: Arc<BTreeMap<String, PathBuf>>,
+    pub config: Config,
+}
+
+pub struct SourceSpec {
+    pub entry: Arc<dyn SourceEntry>,
+    pub splits: Vec<Split>,
+    /// Its edge into `head`, if the task has one.
+    pub handoff: Option<OperatorOutput>,
+}
+
+pub struct OutputSpec {
+    pub partitioner: Partitioner,
+    pub key_groups: KeyGroups,
+    pub channels: Vec<Outgoing>,
+}
+
+impl TaskSpec {
+    /// Runs the task to its end, whatever that is, and closes its operators.
+    pub fn run(self, control: &Arc<Control>) {
+        let view = Arc::clone(&self.view);
+        let guarded = |work: &mut dyn FnMut() -> Flow| {
+            catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|payload| Err(control.fail(view.blame(panic_error(&*payload)))))
+        };
+        let (mut spec, mut built) = (Some(self), None);
+        _ = guarded(&mut || {
+            let Some((chain, inbox)) = spec.take().map(|spec| spec.build(control)) else {
+                return Ok(());
+            };
+            built.insert(chain).run(&inbox)
+        });
+        // Each failure takes one operator off the list, so this ends.
+        while guarded(&mut || built.as_mut().map_or(Ok(()), |chain| chain.signal(Signal::Close)))
+            .is_err()
+        {}
+        _ = guarded(&mut || {
+            built = None;
+            Ok(())
+        });
+    }
+
+    fn build(self, control: &Arc<Control>) -> (Chain, Inbox) {
+        let (focus, pacer) = (Arc::clone(&self.view.focus), Pacer::new(&self.config));
+        let host = Rc::new(TaskHost::new(self.view, Arc::clone(control), pacer, self.user_files));
+        for (edge, OutputSpec { partitioner, key_groups, channels }) in self.outputs {
+            let batch_size = shared_batch_size(self.config.batch_size, channels.len());
+            let channels =
+                channels.into_iter().map(|end| end.open(control, &host.pacer.blocked)).collect();
+            host.wires
+                .borrow_mut()
+                .insert(edge, Wire { partitioner, key_groups, batch_size, channels });
+        }
+        let task = Task::new(host.clone(), focus);
+        let head = self.head.map(|build| Rc::new(RefCell::new(build(&task))));
+        let sources = (self.sources.into_iter())
+            .map(|source| {
+                if let (Some(output), Some(head)) = (source.handoff, &head) {
+                    host.wires.borrow_mut().insert(output.edge, Handoff::wire(head, output.input));
+                }
+                Source { chain: source.entry.build(source.splits, &task), reading: true }
+            })
+            .collect();
+        let open_channels = self.inbox.channel_count();
+        (Chain { host, head, sources, open_channels, ending: Signal::Finish }, self.inbox)
+    }
+}
+
+/// Batches shrink on a wide edge, whose memory would otherwise grow with the parallelism squared.
+fn shared_batch_size(batch_size: usize, channels: usize) -> usize {
+    (batch_size.saturating_mul(8) / channels).clamp(batch_size.div_ceil(16), batch_size)
+}
+
+type SharedHead = Rc<RefCell<Box<dyn OperatorHead>>>;
+
+/// Takes the place of a channel behind a chained source, and calls the head at once.
+struct Handoff {
+    head: SharedHead,
+    input: usize,
+}
+
+impl Handoff {
+    fn wire(head: &SharedHead, input: usize) -> Wire {
+        let channels = vec![Box::new(Self { head: Rc::clone(head), input }) as _];
+        Wire {
+            partitioner: Partitioner::Forward,
+            key_groups: KeyGroups::new(1),
+            batch_size: 1,
+            channels,
+        }
+    }
+}
+
+impl Channel for Handoff {
+    fn send(&mut self, mut batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted> {
+        self.head.borrow_mut().push(self.input, &mut *batch)?;
+        Ok(Some(batch))
+    }
+
+    /// The task signals the head itself, once for all its inputs.
+    fn signal(&mut self, _: Signal) -> Flow {
+        Ok(())
+    }
+}
+
+struct Source {
+    chain: Box<dyn SourceHead>,
+    reading: bool,
+}
+
+struct Chain {
+    host: Rc<TaskHost>,
+    head: Option<SharedHead>,
+    sources: Vec<Source>,
+    open_channels: usize,
+    /// [`Signal::Stop`] once any input has stopped short of its end.
+    ending: Signal,
+}
+
+impl Chain {
+    /// Gives each source and the inbox one turn per round, so that none starves another.
+    fn run(&mut self, inbox: &Inbox) -> Flow {
+        self.signal(Signal::Open)?;
+        self.host.pacer.restart();
+        loop {
+            self.host.control.flow()?;
+            let busy = self.poll_sources()?;
+            if self.open_channels == 0 && !self.sources.iter().any(|source| source.reading) {
+                return self.head.iter().try_for_each(|head| head.borrow_mut().signal(self.ending));
+            }
+            let mut event = inbox.try_next();
+            if !busy && event.is_none() {
+                self.signal(Signal::Flush)?;
+                event = inbox.next_within(self.host.until_tick());
+                self.host.pacer.restart();
+            }
+            self.tick()?;
+            match event {
+                Some(Event::Batch { channel, mut batch }) => {
+                    self.take_batch(inbox.input_of(channel), &mut *batch)?;
+                    inbox.give_back(channel, batch);
+                }
+                Some(Event::End(signal)) => {
+                    self.open_channels -= 1;
+                    self.note_ending(signal);
+                }
+                Some(Event::Wake) | None => {}
+            }
+        }
+    }
+
+    /// Returns whether any source may have more at once.
+    fn poll_sources(&mut self) -> Result<bool, Halted> {
+        let mut busy = false;
+        for index in 0..self.sources.len() {
+            let source = &mut self.sources[index];
+            if !source.reading {
+                continue;
+            }
+            let ending = if self.host.control.is_stopping() {
+                Signal::Stop
+            } else {
+                let (records, progress) =
+                    source.chain.poll(self.host.pacer.limit().min(SOURCE_CHUNK))?;
+                if progress != Progress::End {
+                    busy |= progress == Progress::More;
+                    self.after_chunk(records)?;
+                    continue;
+                }
+                Signal::Finish
+            };
+            source.reading = false;
+            source.chain.signal(ending)?;
+            self.note_ending(ending);
+        }
+        Ok(busy)
+    }
+
+    fn take_batch(&mut self, input: usize, batch: &mut dyn Batch) -> Flow {
+        let Some(head) = self.head.clone() else { return Ok(()) };
+        while batch.size() > 0 {
+            let records = batch.size().min(self.host.pacer.limit());
+            if records == batch.size() {
+                head.borrow_mut().push(input, batch)?;
+            } else {
+                head.borrow_mut().push(input, &mut *batch.take_front(records))?;
+            }
+            self.after_chunk(records)?;
+            self.tick()?;
+        }
+        Ok(())
+    }
+
+    fn after_chunk(&mut self, records: usize) -> Flow {
+        if self.host.pace(records)?.flush {
+            self.signal(Signal::Flush)?;
+            self.host.pacer.restart();
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Flow {
+        self.host.take_tick().map_or(Ok(()), |now| self.signal(Signal::Tick(now)))
+    }
+
+    fn note_ending(&mut self, signal: Signal) {
+        if signal == Signal::Stop {
+            self.ending = signal;
+        }
+    }
+
+    /// Signals the head, then each source that is still to be heard from.
+    fn signal(&mut self, signal: Signal) -> Flow {
+        self.head.iter().try_for_each(|head| head.borrow_mut().signal(signal))?;
+        (self.sources.iter_mut())
+            .filter(|source| source.reading || signal == Signal::Close)
+            .try_for_each(|source| source.chain.signal(signal))
+    }
+}

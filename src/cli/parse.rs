@@ -1,0 +1,126 @@
+//! From the arguments to a command, a job and its flags.
+//!
+//! The flags depend on the job, and the job's name is optional. So the name is found first, and
+//! clap is then given the one grammar that applies.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+
+use chainfuse_core::registry::Registration;
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Command};
+
+use super::flags;
+
+/// The commands that take a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Run,
+    Plan,
+    Explain,
+}
+
+const ACTIONS: [(Action, &str, &str); 3] = [
+    (Action::Run, "run", "Run a job in this process"),
+    (Action::Plan, "plan", "Print a job's plan"),
+    (Action::Explain, "explain", "Say why each edge of a job is fused or cut"),
+];
+
+pub struct Invocation {
+    pub action: Action,
+    pub job: &'static Registration,
+    pub matches: ArgMatches,
+}
+
+/// Returns nothing for `list`.
+pub fn parse(
+    jobs: &[&'static Registration],
+    mut arguments: Vec<OsString>,
+) -> Result<Option<Invocation>, clap::Error> {
+    let asked =
+        ACTIONS.iter().find(|(_, name, _)| arguments.get(1).is_some_and(|given| given == name));
+    let job = asked.map(|&(action, ..)| take_job(jobs, action, &mut arguments));
+    let chosen = job.as_ref().and_then(|job| job.as_ref().ok().copied());
+    let parsed = grammar(jobs, chosen).try_get_matches_from(arguments);
+    // Help is given whether or not a job is named. Otherwise a missing job is the first mistake.
+    let job = match &parsed {
+        Err(help) if !help.use_stderr() => None,
+        _ => job.transpose()?,
+    };
+    let matches = parsed?.remove_subcommand().map(|(_, matches)| matches);
+    Ok(asked.zip(job).zip(matches).map(|((&(action, ..), job), matches)| Invocation {
+        action,
+        job,
+        matches,
+    }))
+}
+
+fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
+    let listing = format!("Jobs:\n{}", indented(&super::list(jobs)));
+    let actions = ACTIONS.map(|(action, name, about)| {
+        let command = Command::new(name);
+        let command = match chosen {
+            Some(job) => {
+                let help = Some(job.help()).filter(|help| !help.is_empty());
+                (job.flags)(command).about(help.unwrap_or(about.to_owned())).long_about(None)
+            }
+            None => command.about(about).after_help(&listing),
+        };
+        flags::add_ours(command, action).override_usage(usage(name, chosen))
+    });
+    Command::new("chainfuse")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .after_help(listing.clone())
+        .subcommand(Command::new("list").about("List the jobs"))
+        .subcommands(actions)
+}
+
+fn usage(command: &str, job: Option<&Registration>) -> String {
+    format!("{command} {} [OPTIONS]", job.map_or("[JOB]", |job| job.name))
+}
+
+fn indented(text: &str) -> String {
+    text.lines().flat_map(|line| ["  ", line, "\n"]).collect()
+}
+
+/// Removes the job's name from `arguments`, where it follows the command or flags of ours.
+fn take_job(
+    jobs: &[&'static Registration],
+    action: Action,
+    arguments: &mut Vec<OsString>,
+) -> Result<&'static Registration, clap::Error> {
+    let (ours, mut place) = (flags::ours(action), 2);
+    while let Some(given) =
+        arguments.get(place).and_then(|given| given.to_str()?.strip_prefix("--"))
+        && let Some(flag) = ours.iter().find(|flag| flag.get_long() == given.split('=').next())
+    {
+        place += if flag.get_value_names().is_some() && !given.contains('=') { 2 } else { 1 };
+    }
+    let word = arguments
+        .get(place)
+        .map(|word| word.to_string_lossy())
+        .filter(|word| !word.starts_with('-'));
+    if let Some(job) = jobs.iter().find(|job| word.as_deref() == Some(job.name)) {
+        arguments.remove(place);
+        return Ok(job);
+    }
+    let takes_words =
+        |job: &Registration| (job.flags)(Command::new("job")).get_positionals().next().is_some();
+    match (jobs, word) {
+        ([], _) => Err(mistake("this program has no job\nhelp: mark a function `#[job]`", jobs)),
+        ([only], None) => Ok(only),
+        ([only], Some(_)) if takes_words(only) => Ok(only),
+        (_, Some(word)) => {
+            Err(mistake(format_args!("there is no job named {word:?}; the jobs are:"), jobs))
+        }
+        (_, None) => Err(mistake("name one of these jobs after the command:", jobs)),
+    }
+}
+
+fn mistake(message: impl Display, jobs: &[&Registration]) -> clap::Error {
+    clap::Error::raw(
+        ErrorKind::InvalidValue,
+        format!("{message}\n{}", indented(&super::list(jobs))),
+    )
+}

@@ -1,0 +1,99 @@
+//! Stream jobs as annotated Rust functions: planned as Apache Flink plans them, and fused by the
+//! compiler into statically dispatched pipelines.
+//!
+//! ```no_run
+//! use chainfuse::prelude::*;
+//!
+//! #[operator(uid = "split")]
+//! fn split(line: &str, out: &mut impl Emit<(String, u64)>) {
+//!     for word in line.split_whitespace() {
+//!         out.emit((word.to_owned(), 1));
+//!     }
+//! }
+//!
+//! /// Counts the words of standard input.
+//! #[job]
+//! fn word_count(env: &Env) {
+//!     env.source(stdin_text())
+//!         .apply(split())
+//!         .key_by(|(word, _)| word)
+//!         .window(EndOfInput)
+//!         .reduce(|total, next| total.1 += next.1)
+//!         .sink(print());
+//! }
+//!
+//! fn main() -> ExitCode {
+//!     chainfuse::main()
+//! }
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | write an operator | [`operator`](macro@operator) |
+//! | describe a job | [`job`](macro@job), [`Env`], [`Stream`], [`Configure`], [`window`] |
+//! | read and write | [`connectors`] |
+//! | run it from the command line | [`main`] |
+//! | run it from code or a test | [`Job`], [`Config`] |
+//! | see how it is chained | [`plan`] |
+
+mod cli;
+pub mod plan;
+
+pub use chainfuse_core::operator::{Emit, Setup, Subtask};
+pub use chainfuse_core::rules::ChainingStrategy;
+pub use chainfuse_core::stream::{
+    BoxStream, Configure, Connected, Env, KeyedStream, Node, Stream, WindowedStream,
+};
+pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result};
+pub use chainfuse_macros::{job, operator};
+pub use chainfuse_runtime::{Config, Job, RunningJob, Stopper, Summary};
+pub use cli::main;
+
+/// Sources and sinks, and the traits for writing more.
+pub mod connectors {
+    pub use chainfuse_connectors::{
+        Collect, FileLines, Files, Iter, Print, SocketText, StdinText, StdoutClosed, collect,
+        files, iter, print, socket_text, stdin_text,
+    };
+    pub use chainfuse_core::connector::{
+        Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader,
+    };
+}
+
+/// Windows, which cut each key's records into finite groups. See [`Stream::window`].
+pub mod window {
+    pub use chainfuse_core::window::{EndOfInput, Sliding, Tumbling};
+}
+
+/// What most jobs need: `use chainfuse::prelude::*;`.
+pub mod prelude {
+    pub use std::process::ExitCode;
+    pub use std::time::Duration;
+
+    #[doc(no_inline)]
+    pub use serde::{Deserialize, Serialize};
+
+    pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
+    pub use crate::connectors::{collect, files, iter, print, socket_text, stdin_text};
+    pub use crate::window::{EndOfInput, Sliding, Tumbling};
+    pub use crate::{
+        BoxStream, Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, Stream, Subtask,
+        job, operator,
+    };
+}
+
+/// What the attributes expand to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use chainfuse_connectors::IterReader;
+    pub use chainfuse_core::connector::{Sink, Source};
+    pub use chainfuse_core::fusion::{Chunk, Output, SideOutputs, Signal, Stage, bulk};
+    pub use chainfuse_core::operator::*;
+    pub use chainfuse_core::registry::{JobArguments, JobOutcome, Parser, Registration, submit};
+    pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
+    pub use chainfuse_core::stream::Env;
+    pub use chainfuse_core::{
+        JobOptions, Parameter, Record, Result, Template, box_error, check, key, require_record,
+    };
+    pub use chainfuse_macros::operator;
+}
