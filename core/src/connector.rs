@@ -1,5 +1,6 @@
 //! The traits through which records enter and leave a job.
 
+use crate::fusion::bulk;
 use crate::operator::Setup;
 use crate::rules::Hints;
 use crate::{Record, Result};
@@ -147,7 +148,7 @@ impl<T> SourceOutput<T> {
 impl<T> Extend<T> for SourceOutput<T> {
     #[inline]
     fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
-        self.records.extend(records);
+        bulk::extend(&mut self.records, records.into_iter());
     }
 }
 

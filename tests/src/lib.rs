@@ -1,1 +1,3 @@
-//! x
+//! Adapters between Chainfuse and the answers recorded from Flink under `data/`.
+
+pub mod plan_cases;

@@ -42,6 +42,12 @@ for_each_vector_set! {
         out.extend(chunk.drain(..).map(|record| function(record)));
     }
 
+    /// Appends what a source yields.
+    #[allow(clippy::map_identity, reason = "as in `map_into`")]
+    pub fn extend<T, I: Iterator<Item = T>>(out: &mut Chunk<T>, records: I) {
+        out.extend(records.map(|record| record));
+    }
+
     fn retain<T, F: FnMut(&T) -> bool>(chunk: &mut Chunk<T>, mut keep: F) {
         // Moving a small record costs less than a mispredicted branch.
         if size_of::<T>() > 32 {

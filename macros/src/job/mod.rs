@@ -138,8 +138,7 @@ fn registration(function: &ItemFn, options: &Options) -> TokenStream {
     let call = call_at(returned, quote!(#ident), &quote!(__env, #argument));
     let location = respan(quote!((::core::file!(), ::core::line!())), ident.span());
     quote! {
-        // `inventory` tests for targets that an older compiler has not heard of.
-        #[allow(deprecated, unexpected_cfgs)]
+        #[allow(deprecated)]
         const _: () = {
             const __PARSER: #private::Parser<#flags> = <#flags as #private::JobArguments>::PARSER;
             #private::submit! {

@@ -1,0 +1,36 @@
+//! Memory does not grow with the input. One test, since the allocator counts the whole process.
+
+use chainfuse::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
+
+/// The records of either job would take 48 MB at once.
+const RECORDS: u64 = 750_000;
+const BOUND: usize = 4 << 20;
+
+fn peak_of(config: Config, body: impl FnOnce(&Env) -> BoxStream<[u64; 8]>) -> usize {
+    ALLOCATOR.reset_peak_usage();
+    let job = Job::build("memory", |env| {
+        body(env).key_with(|record| record[0] % 100).for_each(|record| {
+            if record[0].is_multiple_of(10_000) {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        });
+    });
+    assert_eq!(job.unwrap().run(config).unwrap().records_out, RECORDS);
+    ALLOCATOR.peak_usage()
+}
+
+#[test]
+fn a_slow_sink_and_a_huge_expansion_stay_bounded() {
+    for chaining in [true, false] {
+        let config = Config::new().parallelism(2).chaining(chaining);
+        let long_input =
+            peak_of(config.clone(), |env| env.source(iter(0..RECORDS)).map(|n| [n; 8]).boxed());
+        let expansion = peak_of(config, |env| {
+            env.source(iter([RECORDS])).flat_map(|end| (0..end).map(|n| [n; 8])).boxed()
+        });
+        assert!(long_input < BOUND && expansion < BOUND, "{long_input} and {expansion} bytes");
+    }
+}
