@@ -93,7 +93,7 @@ pub mod __private {
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
     pub use chainfuse_core::stream::Env;
     pub use chainfuse_core::{
-        JobOptions, Parameter, Record, Result, Template, box_error, check, key, require_record,
+        JobOptions, Parameter, Record, Result, Template, box_error, check, key,
     };
     pub use chainfuse_macros::operator;
 }

@@ -20,5 +20,5 @@ pub mod window;
 
 pub use error::{BoxError, Culprit, Error, ErrorKind, Result, box_error};
 pub use program::{JobOptions, Program};
-pub use record::{Copied, Key, Parameter, Record, Template, require_record};
+pub use record::{Copied, Key, Parameter, Record, Template};
 pub use time::Timestamp;

@@ -21,18 +21,9 @@ pub trait Record: Serialize + DeserializeOwned + Send + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + 'static> Record for T {}
 
-/// Compiles only for a record.
-#[doc(hidden)]
-pub fn require_record<T: Record>() {}
-
 /// A value that a stream can be keyed by: a [`Record`] that is `Clone + Eq + Hash`.
 ///
 /// A key finds its subtask by a hash of its serialized value, so equal keys must serialize alike.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a key",
-    label = "a key must be `Clone + Eq + Hash + Serialize + DeserializeOwned + Send`",
-    note = "derive those traits, or key by a value that has them, such as an integer or a `String`"
-)]
 pub trait Key: Record + Clone + Eq + Hash {}
 
 #[diagnostic::do_not_recommend]

@@ -84,9 +84,16 @@ pub fn call_at(
     function: TokenStream,
     arguments: &TokenStream,
 ) -> TokenStream {
-    let function = respan(function, first);
+    // The user's own spans, since a lint on a macro's span would point at the attribute. Only `$crate`
+    // depends on its span for its meaning.
+    let function = function.into_iter().map(|mut token| {
+        if token.to_string() != "$crate" {
+            token.set_span(first);
+        }
+        token
+    });
     let arguments = quote_spanned!(last=> (#arguments));
-    quote!(#function #arguments)
+    quote!(#(#function)* #arguments)
 }
 
 /// Moves `tokens` to `place`, without changing what their names refer to.

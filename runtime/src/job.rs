@@ -32,9 +32,7 @@ impl Job {
 
     /// Plans the job, and refuses it if it breaks a rule of Flink's or one of its own hints.
     pub fn plan(&self, config: &Config) -> Result<Plan, Error> {
-        let plan = Plan::new(self.0.topology.clone(), config.settings(&self.0))?;
-        plan.check_hints()?;
-        Ok(plan)
+        Plan::new(self.0.topology.clone(), config.settings(&self.0))
     }
 
     /// Plans the job and starts all its subtasks.

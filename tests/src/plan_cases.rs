@@ -64,7 +64,7 @@ pub fn plan(topology: &Value) -> Result<Result<Plan, Error>> {
         }
         ids.insert(node.name, topology.add(transformation));
     }
-    Ok(Plan::new(topology, settings))
+    Ok(Plan::as_flink(topology, settings))
 }
 
 fn input(edge: Edge, ids: &HashMap<String, NodeId>) -> Result<Input> {

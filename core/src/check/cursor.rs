@@ -64,7 +64,7 @@ impl Cursor {
                 (CallKind::Node, Step::Node(..))
                 | (CallKind::Partition, Step::Partition(..))
                 | (CallKind::Union(_), Step::Union(..))
-                | (CallKind::Connect(_), Step::Connect(_))
+                | (CallKind::Connect(_), Step::Connect(..))
                 | (CallKind::Fork, Step::Fork(_)) => {
                     return Shown {
                         call: Some(call.kind),
@@ -101,6 +101,15 @@ impl Shown {
         hints.parallelism = self.number(option::PARALLELISM, hints.parallelism);
         hints.max_parallelism = self.number(option::MAX_PARALLELISM, hints.max_parallelism);
         hints
+    }
+
+    /// A cursor at `step`, which describes the argument of this `union` or `connect`.
+    pub const fn argument(&self, script: &Script, step: &'static Step) -> Cursor {
+        let run = match self.call {
+            Some(CallKind::Union(run) | CallKind::Connect(run)) => run,
+            _ => None,
+        };
+        Cursor::new(script, step, run, self.site)
     }
 
     /// The call that set `option`, if the job's own code did.

@@ -7,6 +7,7 @@
 //! beside the script, in a constant, and applies the planner's own rules.
 
 mod cursor;
+pub mod gate;
 pub mod probe;
 mod replay;
 mod script;

@@ -1,11 +1,11 @@
 //! Applies the planner's rules to what the compiler knows of a job.
 
 use super::cursor::{Cursor, Shown};
-use super::script::{CallKind, End, Script};
+use super::script::{End, Script};
 use super::sightings::{Sighting, Sightings};
 use super::step::{Step, option};
 use crate::plan::DEFAULT_SLOT_SHARING_GROUP;
-use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule};
+use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule, same};
 
 /// The steps that one job may visit. Beyond them the compiler would complain of a slow constant,
 /// so the rest is left to the planner.
@@ -100,7 +100,11 @@ impl Replay<'_> {
                     return self.check_edge(Hints::UNKNOWN, here, &edge);
                 }
                 Step::Node(hints, inputs) => {
-                    let hints = self.resolve(&hints, &shown, open);
+                    let mut hints = self.resolve(&hints, &shown, open);
+                    // With one input, a group that is inherited cannot be an obstacle.
+                    if let (true, false, [Step::Connect(..)]) = (hints.must_chain, open, inputs) {
+                        hints.slot_sharing_group = self.group_of(here);
+                    }
                     self.check_edge(hints, here, &edge);
                     if edge.branches_off {
                         return;
@@ -116,22 +120,13 @@ impl Replay<'_> {
                 }
                 Step::Union(first, second) => {
                     edge.in_union = true;
-                    self.walk_argument(second, &shown, edge);
+                    self.walk(shown.argument(self.script, second), edge, false);
                     first
                 }
-                Step::Connect(mut inputs) => {
+                Step::Connect(first, second) => {
                     edge.several_inputs = true;
-                    let mut shown = shown;
-                    while let [earlier @ .., last] = inputs
-                        && !earlier.is_empty()
-                    {
-                        self.walk_argument(last, &shown, edge);
-                        inputs = earlier;
-                        if inputs.len() > 1 {
-                            shown = cursor.take(self.script);
-                        }
-                    }
-                    inputs[0]
+                    self.walk(shown.argument(self.script, second), edge, false);
+                    first
                 }
                 Step::Fork(before) => before,
                 Step::Branch(before) => {
@@ -141,14 +136,6 @@ impl Replay<'_> {
             };
             open = false;
         }
-    }
-
-    const fn walk_argument(&mut self, step: &'static Step, shown: &Shown, edge: Edge) {
-        let run = match shown.call {
-            Some(CallKind::Union(run) | CallKind::Connect(run)) => run,
-            _ => None,
-        };
-        self.walk(Cursor::new(self.script, step, run, shown.site), edge, false);
     }
 
     /// A node's options with those of the job filled in. While it is `open`, any may yet change.
@@ -188,18 +175,26 @@ impl Replay<'_> {
         self.blame(site, Fault::in_must_chain(&facts));
     }
 
-    /// The slot sharing group of the node at `cursor`, its own or the one that it inherits.
+    /// The slot sharing group of the node at `cursor`: its own, or the one that all the nearest
+    /// groups before it agree on, or else the default.
     const fn group_of(&mut self, mut cursor: Cursor) -> Fact<&'static str> {
+        let mut others = Fact::Unset;
         while self.budget > 0 {
             self.budget -= 1;
             let shown = cursor.take(self.script);
             cursor.step = match *cursor.step {
                 Step::Node(hints, inputs) => match (shown.fill(hints).slot_sharing_group, inputs) {
                     (Fact::Unset, [input]) => input,
-                    (group, _) => return group.or(Fact::Is(DEFAULT_SLOT_SHARING_GROUP)),
+                    (group, _) => {
+                        return agreed(others, group.or(Fact::Is(DEFAULT_SLOT_SHARING_GROUP)));
+                    }
                 },
                 Step::Partition(_, before) | Step::Fork(before) | Step::Branch(before) => before,
-                Step::Boxed | Step::Union(..) | Step::Connect(_) => break,
+                Step::Union(first, second) | Step::Connect(first, second) => {
+                    others = agreed(others, self.group_of(shown.argument(self.script, second)));
+                    first
+                }
+                Step::Boxed => break,
             };
         }
         Fact::Unknown
@@ -300,20 +295,25 @@ const fn first_of_operators_only(mut step: &Step) -> Option<&'static str> {
     loop {
         step = match *step {
             Step::Node(hints, _) if !hints.is_source() => return Some(hints.name),
-            Step::Node(..) | Step::Boxed | Step::Connect([]) => return None,
+            Step::Node(..) | Step::Boxed => return None,
             Step::Partition(_, before) | Step::Fork(before) | Step::Branch(before) => before,
-            Step::Union(_, second) if first_of_operators_only(second).is_none() => return None,
-            Step::Union(first, _) => first,
-            Step::Connect([first, others @ ..]) => {
-                let mut others = others;
-                while let [other, rest @ ..] = others {
-                    if first_of_operators_only(other).is_none() {
-                        return None;
-                    }
-                    others = rest;
+            Step::Union(first, second) | Step::Connect(first, second) => {
+                match first_of_operators_only(second) {
+                    Some(_) => first,
+                    None => return None,
                 }
-                first
             }
         };
+    }
+}
+
+/// The slot sharing group that follows from two inputs in the groups `a` and `b`.
+const fn agreed(a: Fact<&'static str>, b: Fact<&'static str>) -> Fact<&'static str> {
+    match (a, b) {
+        (Fact::Unset, _) => b,
+        (Fact::Is(a), Fact::Is(b)) => {
+            Fact::Is(if same(a, b) { a } else { DEFAULT_SLOT_SHARING_GROUP })
+        }
+        _ => Fact::Unknown,
     }
 }

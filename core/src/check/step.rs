@@ -15,8 +15,8 @@ pub enum Step {
     Partition(Partitioner, &'static Step),
     /// A union.
     Union(&'static Step, &'static Step),
-    /// The inputs of an operator that has several.
-    Connect(&'static [&'static Step]),
+    /// The earlier inputs of an operator that has several, and one more.
+    Connect(&'static Step, &'static Step),
     /// The main way on from a fork.
     Fork(&'static Step),
     /// The other way. The nodes before it belong to the main way's description as well.

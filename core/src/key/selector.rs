@@ -6,11 +6,6 @@ use std::marker::PhantomData;
 use crate::Key;
 
 /// A function from a record to its key.
-#[diagnostic::on_unimplemented(
-    message = "this stream has no key",
-    label = "`reduce` and `window` work per key",
-    note = "call `.key_by(|record| &record.field)` just before it"
-)]
 pub trait Selector<T>: Clone + Send + 'static {
     /// The key.
     type Key: Key;
@@ -19,9 +14,33 @@ pub trait Selector<T>: Clone + Send + 'static {
     fn key<'r>(&self, record: &'r T) -> Cow<'r, Self::Key>;
 }
 
-/// Stands in for the selector of a stream that has none.
+/// The selector of a stream that was keyed.
+///
+/// Methods ask for this, and the types that they return do not. So a missing `key_by` is one error,
+/// rather than one for every later call.
+#[diagnostic::on_unimplemented(
+    message = "this stream has no key",
+    label = "this works per key",
+    note = "call `.key_by(|record| &record.field)` just before it"
+)]
+pub trait HasKey {}
+
+impl<F, K> HasKey for Borrowed<F, K> {}
+
+impl<F, K> HasKey for Computed<F, K> {}
+
+/// The selector of a stream that has no key.
 #[derive(Debug, Clone, Copy)]
 pub struct Unkeyed;
+
+impl<T> Selector<T> for Unkeyed {
+    type Key = ();
+
+    #[inline(always)]
+    fn key<'r>(&self, _: &'r T) -> Cow<'r, ()> {
+        Cow::Owned(())
+    }
+}
 
 /// Selects a part of the record.
 pub struct Borrowed<F, K>(pub(crate) F, pub(crate) PhantomData<fn() -> K>);
@@ -56,5 +75,44 @@ impl<T, K: Key, F: Fn(&T) -> K + Clone + Send + 'static> Selector<T> for Compute
 impl<F: Clone, K> Clone for Computed<F, K> {
     fn clone(&self) -> Self {
         Self(self.0.clone(), PhantomData)
+    }
+}
+
+/// [`Key`], as `key_by` asks for it: so that a key which lacks a trait gives one error.
+///
+/// With a single blanket impl the compiler would use that impl's selector although its bounds fail,
+/// and then object to every later call on the stream. With two it has to try them, finds that
+/// neither applies, and leaves the selector undecided. `Proof` is inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    label = "a key must be `Clone + Eq + Hash + Serialize + DeserializeOwned + Send`",
+    note = "derive those traits, or key by a value that has them, such as an integer or a `String`"
+)]
+pub trait IsKey<S, T, Proof> {
+    /// `S`.
+    type Selector: Selector<T>;
+
+    /// Returns `selector`.
+    fn admit(selector: S) -> Self::Selector;
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Key, S: Selector<T>, T> IsKey<S, T, ()> for K {
+    type Selector = S;
+
+    fn admit(selector: S) -> S {
+        selector
+    }
+}
+
+/// Nothing implements it.
+pub trait Decoy {}
+
+#[diagnostic::do_not_recommend]
+impl<K: Decoy, S, T> IsKey<S, T, Unkeyed> for K {
+    type Selector = Unkeyed;
+
+    fn admit(_: S) -> Unkeyed {
+        Unkeyed
     }
 }

@@ -3,7 +3,7 @@
 use super::{Logic, Process, Reduce, Rolling};
 use crate::Copied;
 use crate::fusion::Inputs;
-use crate::key::Selector;
+use crate::key::{HasKey, Selector};
 use crate::window::{Assigner, WindowReduce};
 
 /// An operator that looks at one record at a time.
@@ -40,7 +40,9 @@ impl<Op: Process<T>, T, K> Bind<Op, T, K> for PerRecord {
     }
 }
 
-impl<Op: Reduce<T>, T: Copied + crate::Record, K: KeyedFor<Op, T>> Bind<Op, T, K> for Reducing {
+impl<Op: Reduce<T>, T: Copied + crate::Record, K: Selector<T> + KeyedFor<Op>> Bind<Op, T, K>
+    for Reducing
+{
     type Logic = Rolling<Op, K>;
 
     fn bind(reduce: Op, selector: K) -> Self::Logic {
@@ -48,16 +50,16 @@ impl<Op: Reduce<T>, T: Copied + crate::Record, K: KeyedFor<Op, T>> Bind<Op, T, K
     }
 }
 
-/// A selector, asked for by `Op`.
+/// [`HasKey`], asked for by `Op`.
 #[diagnostic::on_unimplemented(
     message = "`{Op}` works per key, but this stream has no key",
     label = "this needs a keyed stream",
     note = "call `.key_by(|record| &record.field)` just before it"
 )]
-pub trait KeyedFor<Op, T>: Selector<T> {}
+pub trait KeyedFor<Op> {}
 
 #[diagnostic::do_not_recommend]
-impl<Op, T, K: Selector<T>> KeyedFor<Op, T> for K {}
+impl<Op, K: HasKey> KeyedFor<Op> for K {}
 
 /// The kinds that fit the windows `W` of a stream of `T` whose selector is `K`.
 #[diagnostic::on_unimplemented(

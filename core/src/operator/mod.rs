@@ -7,7 +7,7 @@ mod setup;
 mod sink;
 
 pub use closure::{Filter, FilterMap, FlatMap, ForEach, Map, ReduceWith};
-pub use kind::{Bind, BindMany, BindWindow, KeyedFor, ManyInputs, PerRecord, Reducing};
+pub use kind::{Bind, BindMany, BindWindow, ManyInputs, PerRecord, Reducing};
 pub use reduce::{Reduce, Rolling};
 pub(crate) use reduce::{Table, accumulate};
 pub use setup::{Setup, Subtask};
@@ -56,10 +56,18 @@ impl<T> Emit<T> for Vec<T> {
     note = "`apply` takes a call of an `#[operator]` with that input, such as `.apply(parse())`",
     note = "convert the records with `.map(..)` first; give closures to `map`, `filter` and their kin, and sinks to `sink`"
 )]
-pub trait Operator<In>: Logic {
+pub trait Operator<In> {
     /// Decides which streams it can be applied to.
     type Kind;
+    /// What runs.
+    type Logic;
+
+    /// Makes it ready to be copied for each subtask.
+    fn logic(self) -> Self::Logic;
 }
+
+pub(crate) type KindOf<Op, In> = <Op as Operator<In>>::Kind;
+pub(crate) type LogicOf<Op, In> = <Op as Operator<In>>::Logic;
 
 /// An operator's life in one subtask, apart from its inputs.
 pub trait Logic: Clone + Send + 'static {

@@ -72,9 +72,9 @@ pub trait Consume<T>: Logic {
 pub struct Consuming<L: Logic>(Option<L::Instance>);
 
 impl<L: Logic> Consuming<L> {
-    /// Opens one subtask of `logic`.
-    pub fn open(logic: L, setup: &Setup) -> Result<Self> {
-        Ok(Self(Some(logic.open(setup)?)))
+    /// Wraps one subtask that has been opened.
+    pub fn new(instance: L::Instance) -> Self {
+        Self(Some(instance))
     }
 }
 

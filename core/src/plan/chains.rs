@@ -13,7 +13,7 @@ use crate::rules::Partitioner;
 
 impl JobGraph {
     /// Makes a vertex of each chain in `graph`.
-    pub fn new(topology: &Topology, graph: &StreamGraph, ids: &OperatorIds) -> Self {
+    pub(super) fn new(topology: &Topology, graph: &StreamGraph, ids: &OperatorIds) -> Self {
         let chains = Chains { graph, ids };
         let heads = graph.nodes().map(|node| node.node).filter(|&node| chains.is_head(node));
         let vertices: Vec<_> = heads.map(|head| chains.vertex(head)).collect();

@@ -30,6 +30,7 @@ pub use topology::{
 
 use crate::Error;
 pub use crate::rules::{Partitioner, Rule};
+use validate::Rules;
 
 /// The stages of one job's plan.
 #[derive(Debug, Clone)]
@@ -44,16 +45,23 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans `topology`, accepting exactly what Flink accepts.
+    /// Plans `topology`, and holds it to its hints.
+    ///
+    /// Beyond what Flink refuses, that refuses a broken `must_chain`, HEAD_WITH_SOURCES with no
+    /// source, a repeated `uid_hash`, and a parallelism above its maximum.
     pub fn new(topology: Topology, settings: Settings) -> Result<Self, Error> {
-        let stream_graph = StreamGraph::new(&topology, settings)?;
-        let job_graph = JobGraph::new(&topology, &stream_graph, &OperatorIds::new(&stream_graph));
-        Ok(Self { topology, stream_graph, job_graph })
+        Self::under(Rules::All, topology, settings)
     }
 
-    /// Refuses what Flink lets pass: a broken `must_chain`, HEAD_WITH_SOURCES with no source, a
-    /// repeated `uid_hash`, and a parallelism above its maximum.
-    pub fn check_hints(&self) -> Result<(), Error> {
-        validate::hints(&self.stream_graph)
+    /// Plans `topology`, accepting exactly what Flink accepts.
+    pub fn as_flink(topology: Topology, settings: Settings) -> Result<Self, Error> {
+        Self::under(Rules::Flinks, topology, settings)
+    }
+
+    fn under(rules: Rules, topology: Topology, settings: Settings) -> Result<Self, Error> {
+        let stream_graph = StreamGraph::new(&topology, settings);
+        validate::check(&topology, &stream_graph, rules)?;
+        let job_graph = JobGraph::new(&topology, &stream_graph, &OperatorIds::new(&stream_graph));
+        Ok(Self { topology, stream_graph, job_graph })
     }
 }

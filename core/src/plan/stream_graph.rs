@@ -6,8 +6,6 @@ use serde::Serialize;
 use serde::ser::SerializeStruct;
 
 use super::topology::{EdgeId, Input, NodeId, NodeKind, Settings, Topology, Transformation};
-use super::validate;
-use crate::Error;
 use crate::rules::{ChainingStrategy, EdgeFacts, Fact, Hints, Partitioner};
 
 pub(crate) const DEFAULT_SLOT_SHARING_GROUP: &str = "default";
@@ -79,9 +77,8 @@ pub struct Cut {
 }
 
 impl StreamGraph {
-    /// Builds the graph of `topology`, refusing what Flink refuses.
-    pub fn new(topology: &Topology, settings: Settings) -> Result<Self, Error> {
-        validate::values(topology, settings)?;
+    /// Builds the graph of `topology`, whether or not that is valid.
+    pub(super) fn new(topology: &Topology, settings: Settings) -> Self {
         let mut this = Self { graph: StableDiGraph::new(), settings };
         for (node, transformation) in topology.iter() {
             this.add_node(node, transformation);
@@ -95,8 +92,7 @@ impl StreamGraph {
             let obstacles = this.facts(&this.graph[edge]).obstacles();
             this.graph[edge].chained = obstacles.iter().all(Option::is_none);
         }
-        validate::graph(&this, &topology.name)?;
-        Ok(this)
+        this
     }
 
     fn add_node(&mut self, node: NodeId, transformation: &Transformation) {
@@ -143,6 +139,11 @@ impl StreamGraph {
             self.graph[index(described.from)].readers += 1;
             self.graph.add_edge(index(described.from), index(to), edge);
         }
+    }
+
+    /// The settings that it was built with.
+    pub fn settings(&self) -> Settings {
+        self.settings
     }
 
     /// The nodes, oldest first.

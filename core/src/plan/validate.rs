@@ -9,11 +9,28 @@ use crate::rules::{Fact, Fault, Hints, Rule};
 use crate::{Error, ErrorKind};
 
 /// A fault inside a loop may be repeated thousands of times.
-const FAULTS_SHOWN: usize = 10;
+const FAULTS_SHOWN: usize = 20;
+
+/// The rules to hold a job to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rules {
+    Flinks,
+    All,
+}
+
+/// Reports every fault at once, in the order in which Flink would meet them.
+pub(super) fn check(topology: &Topology, graph: &StreamGraph, rules: Rules) -> Result<(), Error> {
+    let mut report = Report::default();
+    values(topology, graph.settings(), &mut report);
+    structure(graph, &topology.name, &mut report);
+    if rules == Rules::All {
+        hints(graph, &mut report);
+    }
+    report.finish()
+}
 
 /// The values that Flink refuses as they are set, even on a source that is then dropped.
-pub(super) fn values(topology: &Topology, settings: Settings) -> Result<(), Error> {
-    let mut report = Report::default();
+fn values(topology: &Topology, settings: Settings, report: &mut Report) {
     let job = Hints {
         parallelism: Fact::Is(settings.parallelism),
         max_parallelism: settings.max_parallelism.into(),
@@ -23,12 +40,10 @@ pub(super) fn values(topology: &Topology, settings: Settings) -> Result<(), Erro
     for (_, transformation) in topology.iter() {
         report.add(Fault::in_values(&transformation.hints()), &[transformation.location]);
     }
-    report.finish()
 }
 
 /// What Flink refuses while it builds its graphs.
-pub(super) fn graph(graph: &StreamGraph, job: &str) -> Result<(), Error> {
-    let mut report = Report::default();
+fn structure(graph: &StreamGraph, job: &str, report: &mut Report) {
     report.add(graph.nodes().next().is_none().then(|| Fault::no_operators(job)), &[]);
     for edge in graph.edges() {
         report.add(Fault::in_forward(&graph.facts(edge)), &[place(graph.node(edge.to()))]);
@@ -37,15 +52,13 @@ pub(super) fn graph(graph: &StreamGraph, job: &str) -> Result<(), Error> {
     for node in graph.nodes().filter(|node| !graph.is_chained_source(node.node)) {
         report.add(Fault::in_uid(&node.hints()), &[place(node)]);
     }
-    report.finish()
 }
 
 /// What Flink accepts although the job cannot have meant it.
-pub(super) fn hints(graph: &StreamGraph) -> Result<(), Error> {
-    let mut report = Report::default();
+fn hints(graph: &StreamGraph, report: &mut Report) {
     for node in graph.nodes() {
         let (hints, at) = (node.hints(), [place(node)]);
-        report.add(Fault::in_uid(&hints), &at);
+        report.add(Fault::in_uid(&hints).filter(|_| graph.is_chained_source(node.node)), &at);
         report.add(Fault::in_hints(&hints), &at);
         let edges = graph.in_edges(node.node);
         for edge in &edges {
@@ -61,7 +74,6 @@ pub(super) fn hints(graph: &StreamGraph) -> Result<(), Error> {
     let uid_hash =
         |node: &StreamNode| Some(node.transformation.options.uid_hash.as_ref()?.to_lowercase());
     report.duplicates(graph, uid_hash, Fault::duplicate_uid_hash);
-    report.finish()
 }
 
 fn place(node: &StreamNode) -> Option<Location> {

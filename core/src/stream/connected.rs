@@ -9,7 +9,7 @@ use super::node::{Handle, Node};
 use crate::check::{Described, Overrides, Step};
 use crate::fusion::{Blueprint, Entry, Factory, Inputs, Stage, Writer};
 use crate::key::Unkeyed;
-use crate::operator::{BindMany, Logic, Operator};
+use crate::operator::{BindMany, KindOf, Logic, LogicOf, Operator};
 use crate::plan::{Input, NodeId, NodeKind};
 
 /// Two to eight streams, in the order of an operator's `#[input]` methods.
@@ -21,8 +21,8 @@ pub struct Connected<Streams>(pub(super) Streams);
 pub trait Several {
     /// The tuple of their records.
     type Records;
-    /// Their descriptions.
-    const STEPS: &'static [&'static Step];
+    /// Their descriptions, connected from left to right.
+    const STEP: &'static Step;
 
     /// The job that they all belong to.
     #[track_caller]
@@ -36,8 +36,8 @@ pub trait Several {
 /// What comes before an operator with the inputs `I`, once the `Streams` have been folded.
 pub struct Joined<Streams, I>(PhantomData<fn(Streams, I)>);
 
-type Bound<Op, T> = <<Op as Operator<T>>::Kind as BindMany<Op, T>>::Logic;
-type BoundInputs<Op, T> = <<Op as Operator<T>>::Kind as BindMany<Op, T>>::Inputs;
+type Bound<Op, T> = <KindOf<Op, T> as BindMany<LogicOf<Op, T>, T>>::Logic;
+type BoundInputs<Op, T> = <KindOf<Op, T> as BindMany<LogicOf<Op, T>, T>>::Inputs;
 
 impl<Streams: Several> Connected<Streams> {
     /// Feeds each stream to the `#[input]` method at its position.
@@ -51,9 +51,10 @@ impl<Streams: Several> Connected<Streams> {
         Blueprint<Bound<Op, Streams::Records>>,
     >
     where
-        Op: Operator<Streams::Records, Kind: BindMany<Op, Streams::Records>>,
+        Op: Operator<Streams::Records>,
+        Op::Kind: BindMany<Op::Logic, Streams::Records>,
     {
-        self.join(Op::Kind::bind(operator))
+        self.join(Op::Kind::bind(operator.logic()))
     }
 
     #[track_caller]
@@ -75,7 +76,7 @@ macro_rules! several {
     ($(($($stream:ident $index:tt),*) $(+ $next:ident)?;)*) => {$(
         impl<$($stream: Stream),*> Several for ($($stream,)*) {
             type Records = ($($stream::Item,)*);
-            const STEPS: &'static [&'static Step] = &[$($stream::STEP),*];
+            const STEP: &'static Step = several!(@step $($stream::STEP),*);
 
             fn env(&self) -> &Env {
                 let env = Fuse::env(&self.0);
@@ -95,6 +96,10 @@ macro_rules! several {
 
         several!(@connect ($($stream $index),*) $($next)?);
     )*};
+    (@step $all:expr) => { $all };
+    (@step $first:expr, $second:expr $(, $later:expr)*) => {
+        several!(@step &Step::Connect($first, $second) $(, $later)*)
+    };
     (@connect $streams:tt) => {};
     (@connect ($($stream:ident $index:tt),*) $next:ident) => {
         impl<$($stream),*> Connected<($($stream,)*)> {
@@ -117,11 +122,11 @@ several! {
 }
 
 impl<Streams: Several> Described for Connected<Streams> {
-    const STEP: &'static Step = &Step::Connect(Streams::STEPS);
+    const STEP: &'static Step = Streams::STEP;
 }
 
 impl<Streams: Several, I> Described for Joined<Streams, I> {
-    const STEP: &'static Step = Connected::<Streams>::STEP;
+    const STEP: &'static Step = Streams::STEP;
 }
 
 impl<Streams, I, L, Set> Fuse for Node<Joined<Streams, I>, Blueprint<L>, Set>

@@ -5,6 +5,7 @@ use super::env::Env;
 use crate::Record;
 use crate::check::Described;
 use crate::fusion::{Factory, Route, Stage};
+use crate::key::Selector;
 use crate::plan::Input;
 
 /// An edge that has a producer and waits for its consumer.
@@ -27,7 +28,7 @@ pub trait Fuse: Described + Sized {
     /// The records.
     type Record: Record;
     /// How to find their key, or [`Unkeyed`](crate::key::Unkeyed).
-    type Keying: Clone;
+    type Keying: Selector<Self::Record>;
     /// What [`fold`](Self::fold) makes of an `N` by the time it reaches the start of a branch.
     type Folded<N: Stage<In = Self::Record>>: Stage;
 

@@ -29,15 +29,15 @@ pub use windowed::WindowedStream;
 
 use crate::connector::Sink;
 use crate::fusion::{Discard, Fanout, Route, Side};
-use crate::key::{Borrowed, Computed, Selector, Unkeyed};
+use crate::key::{Borrowed, Computed, HasKey, IsKey, Selector, Unkeyed};
 use crate::operator::{
-    Bind, Filter, FilterMap, FlatMap, ForEach, Map, Operator, ReduceWith, Rolling,
+    Bind, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator, ReduceWith, Rolling,
 };
 use crate::plan::Location;
 use crate::window::Assigner;
 use crate::{Copied, Key, Parameter, Record};
 
-type Bound<Op, T, K> = <<Op as Operator<T>>::Kind as Bind<Op, T, K>>::Logic;
+type Bound<Op, T, K> = <KindOf<Op, T> as Bind<LogicOf<Op, T>, T, K>>::Logic;
 
 /// Records on their way through a job. It is sealed: only Chainfuse's own types are streams.
 ///
@@ -71,9 +71,10 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     #[track_caller]
     fn apply<Op>(self, operator: Op) -> Applied<Self, Bound<Op, Self::Item, Self::Keying>>
     where
-        Op: Operator<Self::Item, Kind: Bind<Op, Self::Item, Self::Keying>>,
+        Op: Operator<Self::Item>,
+        Op::Kind: Bind<Op::Logic, Self::Item, Self::Keying>,
     {
-        let logic = Op::Kind::bind(operator, Self::keying(&self));
+        let logic = Op::Kind::bind(operator.logic(), Self::keying(&self));
         Applied::after(self, logic)
     }
 
@@ -114,7 +115,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Applied::after(self, FlatMap::new(function))
     }
 
-    /// Sends all records with one key to one subtask. The key is a part of the record.
+    /// Sends all records with one key to one subtask. The [`Key`] is a part of the record.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -130,21 +131,23 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     /// # Ok::<(), chainfuse::Error>(())
     /// ```
     #[track_caller]
-    fn key_by<K: Key, F>(self, key: F) -> Exchanged<Self, by::Hash, Borrowed<F, K>>
+    fn key_by<K, F, Proof>(self, key: F) -> Exchanged<Self, by::Hash, K::Selector>
     where
+        K: IsKey<Borrowed<F, K>, Self::Item, Proof>,
         F: Fn(&Self::Item) -> &K + Parameter,
     {
-        let selector = Borrowed(key, PhantomData);
+        let selector = K::admit(Borrowed(key, PhantomData));
         Exchanged::partition(self, &Route::by_key(selector.clone()), selector)
     }
 
     /// Like [`key_by`](Self::key_by), for a key that is computed. Equal records must give equal keys.
     #[track_caller]
-    fn key_with<K: Key, F>(self, key: F) -> Exchanged<Self, by::Hash, Computed<F, K>>
+    fn key_with<K, F, Proof>(self, key: F) -> Exchanged<Self, by::Hash, K::Selector>
     where
+        K: IsKey<Computed<F, K>, Self::Item, Proof>,
         F: Fn(&Self::Item) -> K + Parameter,
     {
-        let selector = Computed(key, PhantomData);
+        let selector = K::admit(Computed(key, PhantomData));
         Exchanged::partition(self, &Route::by_key(selector.clone()), selector)
     }
 
@@ -156,7 +159,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     ) -> Applied<Self, Rolling<ReduceWith<F, Self::Item>, Self::Keying>>
     where
         F: FnMut(&mut Self::Item, Self::Item) + Parameter,
-        Self::Keying: Selector<Self::Item>,
+        Self::Keying: HasKey,
         Self::Item: Copied,
     {
         let logic = Rolling { reduce: ReduceWith::new(function), selector: Self::keying(&self) };
@@ -166,7 +169,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     /// Cuts each key's records into [windows](crate::window).
     fn window<W: Assigner<Self::Item>>(self, windows: W) -> WindowedStream<Self, W>
     where
-        Self::Keying: Selector<Self::Item>,
+        Self::Keying: HasKey,
     {
         WindowedStream { upstream: self, windows }
     }
@@ -343,12 +346,12 @@ impl<S: Fuse> Stream for S {
 /// }
 /// ```
 pub trait KeyedStream:
-    Stream<Keying: Selector<<Self as Stream>::Item, Key = <Self as KeyedStream>::Key>>
+    Stream<Keying: HasKey + Selector<<Self as Stream>::Item, Key = <Self as KeyedStream>::Key>>
 {
     /// The key.
     type Key: Key;
 }
 
-impl<S: Stream<Keying: Selector<S::Item>>> KeyedStream for S {
+impl<S: Stream<Keying: HasKey>> KeyedStream for S {
     type Key = <S::Keying as Selector<S::Item>>::Key;
 }

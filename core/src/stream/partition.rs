@@ -7,7 +7,7 @@ use super::env::Env;
 use super::fuse::{Fuse, OpenEdge};
 use crate::check::{Described, Step};
 use crate::fusion::{Factory, Fanout, Route, Stage};
-use crate::key::Unkeyed;
+use crate::key::{Selector, Unkeyed};
 use crate::plan::{Location, Partitioner};
 
 /// A [`Partitioner`] as a type.
@@ -73,7 +73,7 @@ impl<Up: Fuse, Other: Described> Described for Exchanged<Up, by::Union<Other>> {
     const STEP: &'static Step = &Step::Union(Up::STEP, Other::STEP);
 }
 
-impl<Up: Fuse, By, K: Clone> Fuse for Exchanged<Up, By, K>
+impl<Up: Fuse, By, K: Selector<Up::Record>> Fuse for Exchanged<Up, By, K>
 where
     Self: Described,
 {

@@ -4,8 +4,7 @@ use super::Stream;
 use super::node::Applied;
 use crate::Parameter;
 use crate::check::{Described, Step};
-use crate::key::Selector;
-use crate::operator::{BindWindow, Operator, Process, ReduceWith};
+use crate::operator::{BindWindow, KindOf, LogicOf, Operator, Process, ReduceWith};
 use crate::window::{Assigner, WindowReduce};
 
 /// A keyed stream in windows. It becomes one operator together with its function.
@@ -16,16 +15,17 @@ pub struct WindowedStream<Up, W> {
     pub(super) windows: W,
 }
 
-type Bound<Op, T, K, W> = <<Op as Operator<T>>::Kind as BindWindow<Op, T, K, W>>::Logic;
+type Bound<Op, T, K, W> = <KindOf<Op, T> as BindWindow<LogicOf<Op, T>, T, K, W>>::Logic;
 
 impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     /// Applies an annotated reduce to each key's records in each window.
     #[track_caller]
     pub fn apply<Op>(self, operator: Op) -> Applied<Up, Bound<Op, Up::Item, Up::Keying, W>>
     where
-        Op: Operator<Up::Item, Kind: BindWindow<Op, Up::Item, Up::Keying, W>>,
+        Op: Operator<Up::Item>,
+        Op::Kind: BindWindow<Op::Logic, Up::Item, Up::Keying, W>,
     {
-        self.finish(|selector, windows| Op::Kind::bind(operator, selector, windows))
+        self.finish(|selector, windows| Op::Kind::bind(operator.logic(), selector, windows))
     }
 
     /// Folds each key's records in each window into the first of them.
@@ -37,7 +37,6 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     ) -> Applied<Up, WindowReduce<ReduceWith<F, Up::Item>, Up::Keying, W>>
     where
         F: FnMut(&mut Up::Item, Up::Item) + Parameter,
-        Up::Keying: Selector<Up::Item>,
     {
         self.finish(|selector, windows| WindowReduce {
             reduce: ReduceWith::new(function),

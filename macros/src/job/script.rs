@@ -87,7 +87,12 @@ impl Script {
             jumps: 0,
             scoped: false,
         };
+        // A job returns no stream, so such a tail lacks its `;`. Left alone, the compiler says so.
+        let tail = body.stmts.pop_if(
+            |last| matches!(last, Stmt::Expr(Expr::MethodCall(call), None) if is_stream_call(call)),
+        );
         reader.visit_block_mut(body);
+        body.stmts.extend(tail);
         reader.script
     }
 }

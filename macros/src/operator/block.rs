@@ -4,14 +4,15 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{FnArg, Generics, ImplItem, ImplItemFn, ItemImpl, Meta, Result, Type, Visibility};
+use syn::{FnArg, ImplItem, ImplItemFn, ItemImpl, Meta, Result, Type, Visibility, parse_quote};
 
-use super::argument::{Role, Taken};
+use super::argument::{Role, Taken, Value};
+use super::bounds::{Bounds, Need};
 use super::callback::Callback;
 use super::constructor::{Blueprint, dictated_signature, is_for_users};
 use super::fallback;
 use super::implement::{Instance, Params, Target};
-use super::model::{Operator, demand, demand_static};
+use super::model::{Kind, Operator};
 use crate::diagnostic::error;
 use crate::options::{Attribute, Options};
 use crate::syntax::{bare, take_attribute};
@@ -67,39 +68,40 @@ fn try_expand(options: &Options, mut block: ItemImpl, owner: &Ident) -> Result<T
     }
     let ports = operator.ports()?;
     let (self_ty, name) = (block.self_ty.clone(), owner.to_string());
-    let mut generics = block.generics.clone();
-    demand_static(&mut generics);
-    demand(&mut generics, ports.records(), &quote!(#private::Record));
+    let mut bounds = Bounds::new(block.generics.clone(), &private);
+    bounds.demand(Need::Record, ports.records());
 
-    let Some(Open { callback, original }) = open else {
-        demand(&mut generics, [&*self_ty], &quote!(#private::Parameter));
-        let instance = Instance { ty: quote!(Self), open: quote!(self) };
-        let target = Target { ty: &self_ty, generics: &generics, name, options };
-        let impls = target.operator(&operator, &ports, &instance);
-        return Ok(quote!(#block #impls));
+    // Without `#[open]`, the value itself is the only parameter, and opening takes a copy of it.
+    let itself = Value {
+        name: format_ident!("itself"),
+        owned: (*self_ty).clone(),
+        taken: Taken::Moved,
+        converted: false,
     };
-
-    let params = callback.params();
-    demand(&mut generics, params.iter().map(|param| &param.owned), &quote!(#private::Parameter));
+    let params = open.as_ref().map_or_else(|| vec![itself], |open| open.callback.params());
+    // `Sink` asks the same of the type by itself, and once is enough.
+    if open.is_some() || ports.kind != Kind::Sink || bounds.is_generic(&self_ty) {
+        bounds.demand(Need::Parameter, params.iter().map(|param| &param.owned));
+    }
     let others: Vec<_> =
         ports.sides.iter().map(|(_, records)| records).chain([&*self_ty]).collect();
-    let blueprint = Blueprint::new(owner, &ports.signature(), params, &generics, &others);
-    let target = Target { ty: &blueprint.ty, generics: &generics, name, options };
+    let blueprint = Blueprint::new(owner, &ports.signature(), params, &bounds.generics, &others);
+    let written = open.is_none().then_some(&*self_ty);
+    let target = Target { blueprint: &blueprint, bounds: &bounds, name, options, written };
+
+    let Some(Open { callback, original }) = open else {
+        let instance = Instance { ty: quote!(#self_ty), open: quote!(self.params.copy().0) };
+        let impls = target.operator(&operator, &ports, &instance);
+        let definition = blueprint.definition(&parse_quote!(pub), &bounds.generics, &private);
+        return Ok(quote!(#block const _: () = { #definition #impls };));
+    };
     let opened = target.invoke(&callback, &[], Params::Move);
     let open = quote!(let mut __instance = self.params.copy(); #opened);
     let impls = target.operator(&operator, &ports, &Instance { ty: quote!(#self_ty), open });
-
-    let definition = blueprint.definition(&original.vis, &generics, &private);
-    let bounds = Generics { where_clause: generics.where_clause.clone(), ..Generics::default() };
-    let constructor = blueprint.constructor(
-        &original.attrs,
-        &original.vis,
-        &original.sig.ident,
-        &bounds,
-        &private,
-    );
-    block.items.push(ImplItem::Verbatim(constructor));
-    Ok(quote!(#block #definition #impls))
+    let definition = blueprint.definition(&original.vis, &bounds.generics, &private);
+    let face = (&*original.attrs, &original.vis, &original.sig.ident);
+    block.items.push(ImplItem::Verbatim(blueprint.constructor(face, &bounds.generics, true)));
+    Ok(quote!(#block #definition const _: () = { #impls };))
 }
 
 /// The `#[open]` function, and how it was written before its constructor took its name.

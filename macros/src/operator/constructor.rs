@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Attribute, Generics, Meta, Type, Visibility, parse_quote};
 
 use super::argument::Value;
+use super::bounds::{Bounds, Need};
 
 /// A type that holds the `#[param]` arguments until a subtask opens.
 ///
@@ -72,46 +73,53 @@ impl Blueprint {
         }
     }
 
-    /// The constructor, with the name, docs and visibility of the user's function.
+    /// Its `new`, which has to stand where the aliases of `bounds` are in scope.
+    pub fn new_function(&self, bounds: &Bounds, private: &TokenStream) -> TokenStream {
+        let (ty, (generics, _, where_clause)) = (&self.ty, bounds.generics.split_for_impl());
+        let names: Vec<_> =
+            (0..self.params.len()).map(|index| format_ident!("__param{index}")).collect();
+        let owned = self.params.iter().map(|param| &param.owned);
+        let checked = owned.clone().map(|ty| bounds.checked(Need::Parameter, ty));
+        quote! {
+            impl #generics #ty #where_clause {
+                #[allow(clippy::too_many_arguments)]
+                fn new(#(#names: #owned),*) -> Self {
+                    #(let #names = <#checked as #private::Parameter>::share(#names);)*
+                    let __params = #private::Template::new(move || (#(#names.copy(),)*));
+                    Self { params: __params, types: ::core::marker::PhantomData }
+                }
+            }
+        }
+    }
+
+    /// The constructor, with the name, docs and visibility of the user's function. It declares the
+    /// parameters of `generics` unless they are those of its `impl` block.
     pub fn constructor(
         &self,
-        attributes: &[Attribute],
-        visibility: &Visibility,
-        name: &Ident,
+        (attributes, visibility, name): (&[Attribute], &Visibility, &Ident),
         generics: &Generics,
-        private: &TokenStream,
+        in_block: bool,
     ) -> TokenStream {
-        let (blueprint, ty, where_clause) = (&self.name, &self.ty, &generics.where_clause);
-        let attributes = attributes.iter().filter_map(for_constructor);
-        let names: Vec<_> = self.params.iter().map(|param| &param.name).collect();
-        let shared: Vec<_> =
-            (0..names.len()).map(|index| format_ident!("__shared{index}")).collect();
-        let accepted = self.params.iter().map(|Value { owned, converted, .. }| {
-            if *converted { quote!(impl ::core::convert::Into<#owned>) } else { quote!(#owned) }
-        });
-        let share =
-            self.params.iter().map(|param| parameter_method(&param.owned, "share", private));
-        let body = quote! {
-            #(let #shared = #share(::core::convert::Into::into(#names));)*
-            #blueprint {
-                params: #private::Template::new(move || (#(#shared.copy(),)*)),
-                types: ::core::marker::PhantomData,
+        let (ty, where_clause) = (&self.ty, &generics.where_clause);
+        let names = self.params.iter().map(|param| &param.name);
+        let body = quote!(<#ty>::new(#(::core::convert::Into::into(#names)),*));
+        let (attributes, declared) =
+            (attributes.iter().filter_map(for_constructor), (!in_block).then_some(generics));
+        let arguments = self.params.iter().map(|Value { name, owned, converted, .. }| {
+            if *converted {
+                quote!(#name: impl ::core::convert::Into<#owned>)
+            } else {
+                quote!(#name: #owned)
             }
-        };
+        });
         // The user's own span on `fn` makes lints such as `missing_docs` and `dead_code` apply.
         let fn_token = syn::Token![fn](name.span());
         quote! {
             #(#attributes)*
             #[allow(clippy::must_use_candidate, clippy::new_ret_no_self, clippy::used_underscore_binding)]
-            #visibility #fn_token #name #generics(#(#names: #accepted),*) -> #ty #where_clause { #body }
+            #visibility #fn_token #name #declared(#(#arguments),*) -> #ty #where_clause { #body }
         }
     }
-}
-
-/// `<ty as Parameter>::method`. Every use fails alike if `ty` is none, which the compiler says once.
-pub fn parameter_method(ty: &Type, method: &str, private: &TokenStream) -> TokenStream {
-    let method = Ident::new(method, Span::call_site());
-    quote!(<#ty as #private::Parameter>::#method)
 }
 
 /// Whether `attribute` describes the operator to its users rather than the code of its body.

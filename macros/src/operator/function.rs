@@ -7,11 +7,12 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{GenericParam, Generics, ItemFn, Result, Type, Visibility, WherePredicate, parse_quote};
 
 use super::argument::Role;
+use super::bounds::{Bounds, Need};
 use super::callback::Callback;
 use super::constructor::{Blueprint, dictated_signature, is_for_users};
 use super::fallback;
 use super::implement::{Instance, Target};
-use super::model::{Operator, demand, demand_static};
+use super::model::Operator;
 use crate::options::{Attribute, Options};
 use crate::syntax::mentions;
 
@@ -19,7 +20,7 @@ pub fn expand(options: TokenStream, function: ItemFn) -> TokenStream {
     let name = function.sig.ident.unraw().to_string();
     let mut options = Options::parse(options, Attribute::Operator, &name);
     let expansion = try_expand(&mut options, function.clone(), name)
-        .unwrap_or_else(|error| fallback::function(function, &error));
+        .unwrap_or_else(|error| fallback::function(function, &error, &options.private()));
     let errors = options.compile_errors();
     quote!(#errors #expansion)
 }
@@ -32,35 +33,37 @@ fn try_expand(options: &mut Options, mut function: ItemFn, name: String) -> Resu
         "`#[operator]` does not go on a method",
         "put it on the `impl` block, and mark this method `#[input]`",
     )?;
-    let mut generics = impl_generics(&function.sig.generics, &mut callback);
+    let mut bounds = Bounds::new(impl_generics(&function.sig.generics, &mut callback), &private);
     let params = callback.params();
-    demand_static(&mut generics);
-    demand(&mut generics, params.iter().map(|param| &param.owned), &quote!(#private::Parameter));
+    bounds.demand(Need::Parameter, params.iter().map(|param| &param.owned));
 
     let ident = &function.sig.ident;
     let (blueprint, impls);
     if callback.records().is_empty() {
         let (item, fallible_items) = callback.source_items()?;
         options.check_source(&name, callback.roles().any(|role| matches!(role, Role::Subtask)));
-        demand(&mut generics, [&item], &quote!(#private::Record));
-        blueprint = Blueprint::new(ident, &parse_quote!(fn() -> #item), params, &generics, &[]);
-        let target = Target { ty: &blueprint.ty, generics: &generics, name, options };
+        bounds.demand(Need::Record, [&item]);
+        blueprint =
+            Blueprint::new(ident, &parse_quote!(fn() -> #item), params, &bounds.generics, &[]);
+        let target =
+            Target { blueprint: &blueprint, bounds: &bounds, name, options, written: None };
         impls = target.source(&callback, &item, fallible_items);
     } else {
         let operator = Operator { inputs: vec![callback], finish: None, close: None };
         let ports = operator.ports()?;
-        demand(&mut generics, ports.records(), &quote!(#private::Record));
+        bounds.demand(Need::Record, ports.records());
         let sides: Vec<_> = ports.sides.iter().map(|(_, records)| records).collect();
-        blueprint = Blueprint::new(ident, &ports.signature(), params, &generics, &sides);
+        blueprint = Blueprint::new(ident, &ports.signature(), params, &bounds.generics, &sides);
         let types = blueprint.params.iter().map(|param| &param.owned);
         let instance = Instance { ty: quote!((#(#types,)*)), open: quote!(self.params.copy()) };
-        let target = Target { ty: &blueprint.ty, generics: &generics, name, options };
+        let target =
+            Target { blueprint: &blueprint, bounds: &bounds, name, options, written: None };
         impls = target.operator(&operator, &ports, &instance);
     }
 
-    let definition = blueprint.definition(&function.vis, &generics, &private);
+    let definition = blueprint.definition(&function.vis, &bounds.generics, &private);
     let constructor =
-        blueprint.constructor(&function.attrs, &function.vis, ident, &generics, &private);
+        blueprint.constructor((&function.attrs, &function.vis, ident), &bounds.generics, false);
     function.attrs.retain(|attribute| !is_for_users(attribute));
     function.attrs.insert(0, dictated_signature());
     function.vis = Visibility::Inherited;

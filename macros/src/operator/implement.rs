@@ -1,22 +1,25 @@
 //! The trait impls that make a type an operator.
 
-use proc_macro2::{Literal, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Generics, Index, Type};
+use syn::{Index, Type};
 
 use super::argument::{Role, Taken};
+use super::bounds::{Bounds, Need};
 use super::callback::{Callback, Returned};
-use super::constructor::parameter_method;
-use super::model::{Kind, Operator, Ports, is_generic};
+use super::constructor::Blueprint;
+use super::model::{Kind, Operator, Ports};
 use crate::options::Options;
 use crate::syntax::{call_at, ends};
 
 /// The type that gets the impls, and what they all share.
 pub struct Target<'a> {
-    pub ty: &'a Type,
-    pub generics: &'a Generics,
+    pub blueprint: &'a Blueprint,
+    pub bounds: &'a Bounds,
     pub name: String,
     pub options: &'a Options,
+    /// The user's own type, if that rather than the blueprint is what a stream is given.
+    pub written: Option<&'a Type>,
 }
 
 /// What one subtask holds, and the expression over `self` and `__setup` that creates it.
@@ -44,8 +47,17 @@ impl Target<'_> {
             Kind::ManyInputs => (quote!((#(#inputs),*)), quote!(ManyInputs), process.collect()),
         };
         let logic = self.logic(operator, ports, instance);
-        let operator =
-            self.implement(&quote!(Operator<#accepted>), &quote!(type Kind = #private::#kind;));
+        let ty = &self.blueprint.ty;
+        let build = if self.written.is_some() { quote!(<#ty>::new(self)) } else { quote!(self) };
+        let items = quote! {
+            type Kind = #private::#kind;
+            type Logic = #ty;
+
+            fn logic(self) -> Self::Logic {
+                #build
+            }
+        };
+        let operator = self.implement_for_users(&quote!(Operator<#accepted>), &items);
         quote!(#logic #methods #operator)
     }
 
@@ -53,7 +65,7 @@ impl Target<'_> {
         let private = self.options.private();
         let (name, hints) = (self.shown_name(), self.hints());
         let parallel = callback.roles().any(|role| matches!(role, Role::Subtask));
-        let records = self.invoke(callback, &[], Params::Move);
+        let (item, records) = (self.record(item), self.invoke(callback, &[], Params::Move));
         let constructor = if fallible_items { quote!(fallible) } else { quote!(new) };
         let reader = call_at(
             ends(&callback.output_syntax),
@@ -77,14 +89,18 @@ impl Target<'_> {
                 #reader
             }
         };
-        self.implement(&quote!(Source), &items)
+        let (aliases, source) =
+            (self.bounds.definitions(), self.implement(&quote!(Source), &items));
+        let new = self.blueprint.new_function(self.bounds, &private);
+        quote!(#aliases #new #source)
     }
 
     fn logic(&self, operator: &Operator, ports: &Ports, instance: &Instance) -> TokenStream {
         let private = self.options.private();
         let (Instance { ty: instance, open }, hints) = (instance, self.hints());
-        let out = ports.output.as_ref().map_or(quote!(()), ToTokens::to_token_stream);
-        let (side_names, side_records): (Vec<_>, Vec<_>) = ports.sides.iter().cloned().unzip();
+        let out = ports.output.as_ref().map_or(quote!(()), |output| self.record(output));
+        let (side_names, side_records): (Vec<_>, Vec<_>) =
+            ports.sides.iter().map(|(name, ty)| (name, self.record(ty))).unzip();
         let ports_arguments = self.ports_arguments();
         let finish = operator.finish.as_ref().filter(|_| ports.kind != Kind::Sink).map(|finish| {
             let emit = self.emit(finish, ports);
@@ -110,11 +126,6 @@ impl Target<'_> {
                 }
             }
         });
-        // The output's type is checked by the bound on `Out`; this puts the caret on each input's.
-        let unchecked = ports.inputs.iter().filter(|input| {
-            !is_generic(input, self.generics)
-                && input.to_token_stream().to_string() != out.to_string()
-        });
         let items = quote! {
             type Out = #out;
             type Sides = (#(#side_records,)*);
@@ -123,14 +134,17 @@ impl Target<'_> {
             const SIDE_NAMES: &'static [&'static ::core::primitive::str] = &[#(#side_names),*];
 
             fn open(self, __setup: &#private::Setup) -> #private::Result<Self::Instance> {
-                #(#private::require_record::<#unchecked>();)*
                 ::core::result::Result::Ok({ #open })
             }
 
             #finish
             #close
         };
-        self.implement(&quote!(Logic), &items)
+        let (aliases, logic) = (self.bounds.definitions(), self.implement(&quote!(Logic), &items));
+        // A sink of the user's own type is copied as it is, and never becomes a blueprint.
+        let is_built = self.written.is_none() || ports.kind != Kind::Sink;
+        let new = is_built.then(|| self.blueprint.new_function(self.bounds, &private));
+        quote!(#aliases #new #logic)
     }
 
     fn process(
@@ -205,17 +219,23 @@ impl Target<'_> {
                 ::core::result::Result::Ok(())
             }
         };
+        let ty = &self.blueprint.ty;
+        let open = if self.written.is_some() {
+            quote!(self)
+        } else {
+            quote!(#private::Logic::open(self, __setup)?)
+        };
         let sink = quote! {
-            type Writer = #private::Consuming<Self>;
+            type Writer = #private::Consuming<#ty>;
             const NAME: &'static ::core::primitive::str = #name;
-            const HINTS: #private::Hints<'static> = <Self as #private::Logic>::HINTS;
+            const HINTS: #private::Hints<'static> = <#ty as #private::Logic>::HINTS;
 
-            fn open(self, __setup: &#private::Setup) -> #private::Result<Self::Writer> {
-                #private::Consuming::open(self, __setup)
+            fn open(self, __setup: &#private::Setup) -> #private::Result<#private::Consuming<#ty>> {
+                ::core::result::Result::Ok(#private::Consuming::new(#open))
             }
         };
         let consume = self.implement(&quote!(Consume<#record>), &consume);
-        let sink = self.implement(&quote!(Sink<#record>), &sink);
+        let sink = self.implement_for_users(&quote!(Sink<#record>), &sink);
         quote!(#consume #sink)
     }
 
@@ -271,8 +291,8 @@ impl Target<'_> {
                     (Taken::BorrowedMut, _) => quote!(&mut __instance.#index),
                     (Taken::Moved, Params::Move) => quote!(__instance.#index),
                     (Taken::Moved, Params::Lend) => {
-                        let duplicate = parameter_method(&param.owned, "duplicate", &private);
-                        quote!(#duplicate(&__instance.#index))
+                        let ty = self.bounds.checked(Need::Parameter, &param.owned);
+                        quote!(<#ty as #private::Parameter>::duplicate(&__instance.#index))
                     }
                 }
             }
@@ -289,9 +309,14 @@ impl Target<'_> {
         if !callback.fallible {
             return call;
         }
-        let boxed =
-            call_at(ends(&callback.output_syntax), quote!(#private::box_error), &quote!(#call));
-        quote!(#boxed?)
+        let place = ends(&callback.output_syntax);
+        let returned = Ident::new("__returned", place.0).into_token_stream();
+        let boxed = call_at(place, quote!(#private::box_error), &returned);
+        quote!(match #call { #returned => #boxed? })
+    }
+
+    fn record(&self, ty: &Type) -> TokenStream {
+        self.bounds.checked(Need::Record, ty)
     }
 
     fn ports_arguments(&self) -> TokenStream {
@@ -342,9 +367,18 @@ impl Target<'_> {
     }
 
     fn implement(&self, name: &TokenStream, items: &TokenStream) -> TokenStream {
-        let (private, ty) = (self.options.private(), self.ty);
-        let (generics, _, where_clause) = self.generics.split_for_impl();
+        self.implement_for(&self.blueprint.ty, name, items)
+    }
+
+    fn implement_for_users(&self, name: &TokenStream, items: &TokenStream) -> TokenStream {
+        self.implement_for(self.written.unwrap_or(&self.blueprint.ty), name, items)
+    }
+
+    fn implement_for(&self, ty: &Type, name: &TokenStream, items: &TokenStream) -> TokenStream {
+        let (private, (generics, _, where_clause)) =
+            (self.options.private(), self.bounds.generics.split_for_impl());
         quote! {
+            #[doc(hidden)]
             #[automatically_derived]
             impl #generics #private::#name for #ty #where_clause { #items }
         }

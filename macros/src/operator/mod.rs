@@ -2,6 +2,7 @@
 
 mod argument;
 mod block;
+mod bounds;
 mod callback;
 mod constructor;
 mod fallback;

@@ -1,11 +1,9 @@
 //! An operator, whether it was written as a function or as an `impl` block.
 
-use proc_macro2::TokenStream;
-use syn::{Generics, Result, Type, parse_quote};
+use syn::{Result, Type, parse_quote};
 
 use super::callback::{Callback, Shape};
 use crate::diagnostic::error;
-use crate::syntax::mentions;
 
 /// The most inputs, and the most side outputs, that one operator may have.
 const MOST_PORTS: usize = 8;
@@ -92,33 +90,4 @@ impl Ports {
         let output = self.output.iter();
         parse_quote!(fn(#(#inputs),*) #(-> #output)*)
     }
-}
-
-/// Whether `ty` depends on `generics`.
-pub fn is_generic(ty: &Type, generics: &Generics) -> bool {
-    mentions(quote::quote!(#ty), &|ident| {
-        generics.type_params().any(|parameter| parameter.ident == *ident)
-            || generics.const_params().any(|parameter| parameter.ident == *ident)
-    })
-}
-
-/// Demands `bound` of each of `types` that is generic, so that users need not spell it out.
-pub fn demand<'a>(
-    generics: &mut Generics,
-    types: impl IntoIterator<Item = &'a Type>,
-    bound: &TokenStream,
-) {
-    for ty in types {
-        if is_generic(ty, generics) {
-            generics.make_where_clause().predicates.push(parse_quote!(#ty: #bound));
-        }
-    }
-}
-
-/// Operators run on other threads, so every type parameter is `'static`.
-pub fn demand_static(generics: &mut Generics) {
-    let parameters: Vec<Type> = (generics.type_params().map(|parameter| &parameter.ident))
-        .map(|ident| parse_quote!(#ident))
-        .collect();
-    demand(generics, &parameters, &quote::quote!('static));
 }

@@ -1,0 +1,13 @@
+use chainfuse::prelude::*;
+
+#[operator(max_parallelism = 32769)] //~ use a value from 1 to 32768
+fn double(n: u64) -> u64 {
+    2 * n
+}
+
+#[job]
+fn example(env: &Env) {
+    env.source(iter([1])).apply(double()).sink(print());
+}
+
+fn main() {}

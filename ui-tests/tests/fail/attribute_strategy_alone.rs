@@ -1,0 +1,13 @@
+use chainfuse::prelude::*;
+
+#[operator(HEAD)] //~ write `chain = HEAD`
+fn double(n: u64) -> u64 {
+    2 * n
+}
+
+#[job]
+fn example(env: &Env) {
+    env.source(iter([1])).apply(double()).sink(print());
+}
+
+fn main() {}

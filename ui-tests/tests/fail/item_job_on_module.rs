@@ -1,0 +1,6 @@
+use chainfuse::prelude::*;
+
+#[job] //~ `#[job]` goes on a function
+mod example {}
+
+fn main() {}

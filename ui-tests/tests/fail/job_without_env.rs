@@ -1,0 +1,6 @@
+use chainfuse::prelude::*;
+
+#[job]
+fn example() {} //~ must take `&Env` first
+
+fn main() {}
