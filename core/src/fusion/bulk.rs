@@ -3,7 +3,7 @@
 //! Each is compiled with the user's function inside it, once for the target's baseline and once for
 //! each wider vector set. The widest that the processor has is chosen by a direct call.
 
-use super::{Chunk, Output, Stage};
+use super::{Chunk, Output, Stage, Stash};
 use crate::Result;
 use crate::operator::Emit;
 
@@ -66,10 +66,10 @@ for_each_vector_set! {
     pub fn flat_map<T, U, N, F>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, mut function: F) -> Result<()>
     where
         N: Stage<In = U>,
-        F: FnMut(T, &mut Output<U, N>) -> Result<()>,
+        F: FnMut(T, &mut Stash<'_, U, N>) -> Result<()>,
     {
         for record in chunk.drain(..) {
-            function(record, out)?;
+            Stash::scope(out, #[inline(always)] |out| function(record, out))?;
             if out.is_closed() {
                 break;
             }

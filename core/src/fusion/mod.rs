@@ -17,6 +17,7 @@ mod output;
 mod route;
 mod sides;
 mod source;
+mod stash;
 mod writer;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use link::{Blueprint, Link, Running};
 pub use output::Output;
 pub use route::Route;
 pub use sides::{SideOutputs, Sides};
+pub use stash::Stash;
 pub use writer::Writer;
 
 use crate::Timestamp;

@@ -39,7 +39,14 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         self.next.signal(signal)
     }
 
-    /// Makes room in the middle of a callback, so that one record may expand to any number.
+    /// Passes a full chunk on in the middle of a callback, so that a record may expand to any number.
+    #[inline(always)]
+    pub(super) fn make_room(&mut self) {
+        if self.chunk.len() >= self.limit {
+            self.overflow();
+        }
+    }
+
     #[cold]
     #[inline(never)]
     fn overflow(&mut self) {
@@ -58,9 +65,7 @@ impl<T, N: Stage<In = T>> Emit<T> for Output<T, N> {
     #[inline(always)]
     fn emit(&mut self, record: T) {
         self.chunk.push(record);
-        if self.chunk.len() >= self.limit {
-            self.overflow();
-        }
+        self.make_room();
     }
 
     #[inline(always)]

@@ -88,12 +88,17 @@ impl<T, U: Record, F: FnMut(T) -> Option<U> + Parameter> Process<T> for FilterMa
     where
         N: Stage<In = U>,
     {
-        bulk::flat_map(chunk, out, |record, out| {
-            if let Some(result) = function(record) {
-                out.emit(result);
-            }
-            Ok(())
-        })
+        bulk::flat_map(
+            chunk,
+            out,
+            #[inline(always)]
+            |record, out| {
+                if let Some(result) = function(record) {
+                    out.emit(result);
+                }
+                Ok(())
+            },
+        )
     }
 }
 
@@ -112,15 +117,20 @@ where
     where
         N: Stage<In = U>,
     {
-        bulk::flat_map(chunk, out, |record, out| {
-            for result in function(record) {
-                out.emit(result);
-                if out.is_closed() {
-                    break;
+        bulk::flat_map(
+            chunk,
+            out,
+            #[inline(always)]
+            |record, out| {
+                for result in function(record) {
+                    out.emit(result);
+                    if out.is_closed() {
+                        break;
+                    }
                 }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 }
 

@@ -91,8 +91,15 @@ impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, 
         N: Stage<In = T>,
     {
         let RollingTotals { reduce, selector, totals } = this;
-        bulk::flat_map(chunk, out, |record, out| {
-            accumulate::<T, R, K>(reduce, selector, totals, record, |total| out.emit(total.clone()))
-        })
+        bulk::flat_map(
+            chunk,
+            out,
+            #[inline(always)]
+            |record, out| {
+                accumulate::<T, R, K>(reduce, selector, totals, record, |total| {
+                    out.emit(total.clone())
+                })
+            },
+        )
     }
 }

@@ -9,7 +9,7 @@ use syn::{FnArg, ImplItem, ImplItemFn, ItemImpl, Meta, Result, Type, Visibility,
 use super::argument::{Role, Taken, Value};
 use super::bounds::{Bounds, Need};
 use super::callback::Callback;
-use super::constructor::{Blueprint, dictated_signature, is_for_users};
+use super::constructor::{Blueprint, is_for_users, prepare_callback};
 use super::fallback;
 use super::implement::{Instance, Params, Target};
 use super::model::{Kind, Operator};
@@ -124,6 +124,7 @@ fn take_hooks(block: &mut ItemImpl, verbatim: bool) -> Result<(Operator, Option<
         }
         let callback = take_callback(method, &block.self_ty, verbatim && hook == "input")?;
         check_hook(hook, &callback)?;
+        prepare_callback(&mut method.attrs, hook == "input");
         let repeated = match hook {
             "input" => {
                 operator.inputs.push(callback);
@@ -177,7 +178,6 @@ fn take_callback(method: &mut ImplItemFn, self_ty: &Type, verbatim: bool) -> Res
     let name = &callback.name;
     callback.path = quote!(<#self_ty>::#name);
     fallback::remove_markers(&mut method.sig);
-    method.attrs.insert(0, dictated_signature());
     Ok(callback)
 }
 

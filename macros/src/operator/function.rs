@@ -9,7 +9,7 @@ use syn::{GenericParam, Generics, ItemFn, Result, Type, Visibility, WherePredica
 use super::argument::Role;
 use super::bounds::{Bounds, Need};
 use super::callback::Callback;
-use super::constructor::{Blueprint, dictated_signature, is_for_users};
+use super::constructor::{Blueprint, is_for_users, prepare_callback};
 use super::fallback;
 use super::implement::{Instance, Target};
 use super::model::Operator;
@@ -65,7 +65,7 @@ fn try_expand(options: &mut Options, mut function: ItemFn, name: String) -> Resu
     let constructor =
         blueprint.constructor((&function.attrs, &function.vis, ident), &bounds.generics, false);
     function.attrs.retain(|attribute| !is_for_users(attribute));
-    function.attrs.insert(0, dictated_signature());
+    prepare_callback(&mut function.attrs, true);
     function.vis = Visibility::Inherited;
     // The user's function comes first, so that editors resolve its tokens there. Within this block
     // its name means itself, so it can recurse.

@@ -158,17 +158,17 @@ impl Target<'_> {
         let call = self.invoke(callback, &ports.sides, Params::Lend);
         let body = match (callback.returned(), callback.fallible) {
             (Returned::One(_), false) => quote! {
-                #private::bulk::map(__chunk, __out, |__record| #call);
+                #private::bulk::map(__chunk, __out, #[inline(always)] |__record| #call);
                 ::core::result::Result::Ok(())
             },
             (Returned::Verdict, false) => quote! {
-                #private::bulk::filter(__chunk, __out, |__record| #call);
+                #private::bulk::filter(__chunk, __out, #[inline(always)] |__record| #call);
                 ::core::result::Result::Ok(())
             },
             _ => {
                 let emit = self.emit(callback, ports);
                 quote! {
-                    #private::bulk::flat_map(__chunk, __out, |__record, __out| {
+                    #private::bulk::flat_map(__chunk, __out, #[inline(always)] |__record, __out| {
                         #emit
                         ::core::result::Result::Ok(())
                     })
