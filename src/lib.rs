@@ -97,3 +97,11 @@ pub mod __private {
     };
     pub use chainfuse_macros::operator;
 }
+
+/// Compiles the code of the manual along with the doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/chaining.md")]
+#[doc = include_str!("../docs/operators.md")]
+#[doc = include_str!("../docs/running.md")]
+struct Manual;

@@ -1,7 +1,8 @@
 //! What records, keys and parameters must be.
 
+use std::any::Any;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -50,12 +51,6 @@ impl<T: Clone> Copied for T {}
     note = "add `#[derive(Clone)]`, share the value through an `Arc`, or create it in an `#[open]` method"
 )]
 pub trait Parameter: Clone + Send + 'static {
-    fn share(self) -> Template<Self> {
-        let original = Mutex::new(self);
-        // The lock only makes the value `Sync`; a panic in `clone` leaves it as it was.
-        Template::new(move || original.lock().unwrap_or_else(PoisonError::into_inner).clone())
-    }
-
     #[inline(always)]
     #[must_use]
     fn duplicate(&self) -> Self {
@@ -68,20 +63,47 @@ impl<P: Clone + Send + 'static> Parameter for P {}
 
 /// A value that any thread can take a copy of.
 #[doc(hidden)]
-pub struct Template<T>(Arc<dyn Fn() -> T + Send + Sync>);
+pub struct Template<T> {
+    original: Original,
+    copy: fn(&T) -> T,
+}
 
-impl<T> Template<T> {
-    pub fn new(copy: impl Fn() -> T + Send + Sync + 'static) -> Self {
-        Self(Arc::new(copy))
+impl<T: Parameter> Template<T> {
+    pub fn new(value: T) -> Self {
+        Self { original: Original::new(Box::new(value)), copy: T::clone }
     }
+}
 
+impl<T: 'static> Template<T> {
     pub fn copy(&self) -> T {
-        (self.0)()
+        self.original.copy(self.copy)
     }
 }
 
 impl<T> Clone for Template<T> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self { original: self.original.clone(), copy: self.copy }
+    }
+}
+
+/// A [`Template`] without its type. The lock only makes the value `Sync`.
+#[derive(Clone)]
+pub(crate) struct Original(Arc<Mutex<Box<dyn Any + Send>>>);
+
+impl Original {
+    pub(crate) fn new(value: Box<dyn Any + Send>) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
+    pub(crate) fn copy<T: 'static>(&self, copy: fn(&T) -> T) -> T {
+        match self.lock().downcast_ref() {
+            Some(value) => copy(value),
+            None => unreachable!("a value is copied as the type that it has"),
+        }
+    }
+
+    /// A panic in `clone` leaves the value as it was.
+    fn lock(&self) -> MutexGuard<'_, Box<dyn Any + Send>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

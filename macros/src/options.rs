@@ -95,9 +95,10 @@ impl Options {
 
     /// The path of the hidden module that expansions use.
     pub fn private(&self) -> TokenStream {
-        match &self.crate_path {
-            Some(path) => quote!(#path::__private),
-            None => quote!(::chainfuse::__private),
+        if let Some(path) = &self.crate_path {
+            quote!(#path::__private)
+        } else {
+            quote!(::chainfuse::__private)
         }
     }
 

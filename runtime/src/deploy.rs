@@ -104,7 +104,9 @@ fn add_chains(program: &Program, vertex: &JobVertex, specs: &mut [TaskSpec]) -> 
     for operator in vertex.chained_sources.iter().chain(head) {
         match program.entry(operator.node)? {
             Entry::Operator(entry) => {
-                specs.iter_mut().for_each(|spec| spec.head = Some(Arc::clone(entry)))
+                for spec in &mut *specs {
+                    spec.head = Some(entry.clone());
+                }
             }
             Entry::Source(entry) => {
                 let handoff =

@@ -87,7 +87,7 @@ impl TaskSpec {
                 .insert(edge, Wire { partitioner, key_groups, batch_size, channels });
         }
         let task = Task::new(host.clone(), focus);
-        let head = self.head.map(|build| Rc::new(RefCell::new(build(&task))));
+        let head = self.head.map(|entry| Rc::new(RefCell::new(entry.build(&task))));
         let sources = (self.sources.into_iter())
             .map(|source| {
                 if let (Some(output), Some(head)) = (source.handoff, &head) {

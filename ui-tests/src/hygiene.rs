@@ -93,7 +93,7 @@ impl Total {
     fn absent(&mut self, n: Missing) {}
 
     #[input]
-    #[cfg(all())]
+    #[cfg(not(any()))]
     fn add(&mut self, n: u64) {
         self.0 += n;
     }

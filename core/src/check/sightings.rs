@@ -31,6 +31,7 @@ pub(super) struct Sightings {
 }
 
 impl Sightings {
+    #[allow(clippy::large_stack_arrays, reason = "only the compiler runs this")]
     pub const fn new() -> Self {
         Self { slots: [None; SLOTS], len: 0 }
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Chunk, Factory, Flow, Signal, Stage, Task};
+use super::{Chunk, Factory, Flow, Recipe, Signal, Stage, Task};
 
 /// Appends clones of the first chunk's records to the second.
 pub(super) type Copier<T> = fn(&Chunk<T>, &mut Chunk<T>);
@@ -15,11 +15,14 @@ pub(super) fn copier<T: Clone>() -> Copier<T> {
 
 type BoxStage<T> = Box<dyn Stage<In = T>>;
 
+/// A recipe, the position of the edge, and how to build from them.
+type Reader<T> = (Recipe, usize, fn(&Recipe, usize, &Task) -> BoxStage<T>);
+
 /// The readers of one output, collected while the job is described. Their types are erased.
 pub struct Fork<T>(Arc<Mutex<Readers<T>>>);
 
 struct Readers<T> {
-    factories: Vec<Factory<BoxStage<T>>>,
+    recipes: Vec<Reader<T>>,
     /// Set by whatever made a second reader possible, since only that needs `T: Clone`.
     copier: Option<Copier<T>>,
     claimed: bool,
@@ -27,14 +30,18 @@ struct Readers<T> {
 
 impl<T: 'static> Fork<T> {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Mutex::new(Readers { factories: Vec::new(), copier: None, claimed: false })))
+        Self(Arc::new(Mutex::new(Readers { recipes: Vec::new(), copier: None, claimed: false })))
     }
 
     /// Adds a reader, for which this output is the edge at `position`.
-    pub(crate) fn add_reader<N: Stage<In = T>>(&self, reader: Factory<N>, position: usize) {
-        let erased =
-            Factory::new(move |_, task| Box::new(reader.build(position, task)) as BoxStage<T>);
-        self.readers().factories.push(erased);
+    pub(crate) fn add_reader<N: Stage<In = T>>(&self, reader: &Factory<N>, position: usize) {
+        self.add((reader.0.clone(), position, |recipe, position, task| {
+            Box::new(N::build(recipe, position, task))
+        }));
+    }
+
+    fn add(&self, reader: Reader<T>) {
+        self.readers().recipes.push(reader);
     }
 
     /// Whether this is the first stream made from the fork. A second could not copy its records.
@@ -51,15 +58,18 @@ impl<T: 'static> Fork<T> {
 
     /// Builds the fork at each position.
     pub(crate) fn factory(forks: Vec<Self>) -> Factory<Fanout<T>> {
-        Factory::new(move |position, task| forks[position].build(task))
+        Factory::of(Recipe::new(forks))
     }
 
     pub(super) fn build(&self, task: &Task) -> Fanout<T> {
-        let (factories, copier) = {
+        let (recipes, copier) = {
             let readers = self.readers();
-            (readers.factories.clone(), readers.copier)
+            (readers.recipes.clone(), readers.copier)
         };
-        let readers = factories.iter().map(|reader| reader.build(0, task)).collect();
+        let readers = recipes
+            .iter()
+            .map(|(recipe, position, build)| build(recipe, *position, task))
+            .collect();
         Fanout { readers, copier, copy: Chunk::new() }
     }
 
@@ -83,6 +93,10 @@ pub struct Fanout<T> {
 
 impl<T: 'static> Stage for Fanout<T> {
     type In = T;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        recipe.get::<Vec<Fork<T>>>()[position].build(task)
+    }
 
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
         let Some((last, others)) = self.readers.split_last_mut() else {
@@ -112,16 +126,21 @@ pub struct Tee<T, Side, Main> {
 
 impl<T: 'static, Side: 'static, Main: 'static> Tee<T, Side, Main> {
     pub(crate) fn factory(side: Factory<Side>, main: Factory<Main>) -> Factory<Self> {
-        Factory::new(move |position, task| Self {
-            side: side.build(position, task),
-            main: main.build(position, task),
-            copy: Chunk::new(),
-        })
+        Factory::of(Recipe::new([side.0, main.0]))
     }
 }
 
 impl<T: Clone + 'static, Side: Stage<In = T>, Main: Stage<In = T>> Stage for Tee<T, Side, Main> {
     type In = T;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        let [side, main]: &[Recipe; 2] = recipe.get();
+        Self {
+            side: Side::build(side, position, task),
+            main: Main::build(main, position, task),
+            copy: Chunk::new(),
+        }
+    }
 
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
         self.copy.extend_from_slice(chunk);
@@ -143,8 +162,24 @@ pub enum Side<T, Known> {
     Erased(Fanout<T>),
 }
 
+impl<T: 'static, Known: Stage> Side<T, Known> {
+    pub(crate) fn factory(
+        known: Option<Factory<Known>>,
+        erased: Factory<Fanout<T>>,
+    ) -> Factory<Self> {
+        Factory::of(Recipe::new((known.map(|known| known.0), erased.0)))
+    }
+}
+
 impl<T: 'static, Known: Stage> Stage for Side<T, Known> {
     type In = T;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        match recipe.get::<(Option<Recipe>, Recipe)>() {
+            (Some(known), _) => Self::Known(Known::build(known, position, task)),
+            (None, erased) => Self::Erased(Fanout::build(erased, position, task)),
+        }
+    }
 
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
         match self {
@@ -170,12 +205,16 @@ pub struct Discard<T>(PhantomData<fn(T)>);
 
 impl<T: 'static> Discard<T> {
     pub(crate) fn factory() -> Factory<Self> {
-        Factory::new(|_, _| Self(PhantomData))
+        Factory::of(Recipe::new(()))
     }
 }
 
 impl<T: 'static> Stage for Discard<T> {
     type In = T;
+
+    fn build(_: &Recipe, _: usize, _: &Task) -> Self {
+        Self(PhantomData)
+    }
 
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
         chunk.clear();

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Chunk, Factory, Flow, Halted, Running, Signal, Stage, Task};
+use super::{Chunk, Flow, Halted, Recipe, Running, Signal, Stage, Task};
 use crate::Result;
 use crate::connector::Progress;
 use crate::operator::{Logic, Process};
@@ -40,8 +40,19 @@ pub enum Entry {
     Operator(OperatorEntry),
 }
 
-/// Builds the chain of one subtask.
-pub type OperatorEntry = Arc<dyn Fn(&Task) -> Box<dyn OperatorHead> + Send + Sync>;
+/// An operator with its chain, before any subtask exists.
+#[derive(Clone)]
+pub struct OperatorEntry {
+    recipe: Recipe,
+    build: fn(&Recipe, &Task) -> Box<dyn OperatorHead>,
+}
+
+impl OperatorEntry {
+    /// Builds the chain of one subtask.
+    pub fn build(&self, task: &Task) -> Box<dyn OperatorHead> {
+        (self.build)(&self.recipe, task)
+    }
+}
 
 /// A source with its chain, before any subtask exists.
 pub trait SourceEntry: Send + Sync {
@@ -107,21 +118,21 @@ inputs! {
 }
 
 impl Entry {
-    pub(crate) fn operator<I, L, N>(operator: Factory<Running<L, N>>) -> Self
-    where
-        I: Inputs<L>,
-        L: Logic,
-        N: Stage<In = L::Out>,
-    {
-        Self::Operator(Arc::new(move |task| {
-            Box::new(Receiving { inputs: PhantomData::<I>, operator: operator.build(0, task) })
-        }))
+    /// For the `recipe` of a [`Running<L, N>`].
+    pub(crate) fn operator<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>>(recipe: Recipe) -> Self {
+        Self::Operator(OperatorEntry { recipe, build: Receiving::<I, L, N>::build })
     }
 }
 
 struct Receiving<I, L: Logic, N> {
     inputs: PhantomData<I>,
-    operator: Running<L, N>,
+    operator: Box<Running<L, N>>,
+}
+
+impl<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>> Receiving<I, L, N> {
+    fn build(recipe: &Recipe, task: &Task) -> Box<dyn OperatorHead> {
+        Box::new(Self { inputs: PhantomData, operator: Running::build(recipe, task) })
+    }
 }
 
 impl<I, L: Logic, N: Stage<In = L::Out>> Head for Receiving<I, L, N> {

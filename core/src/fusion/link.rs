@@ -1,102 +1,99 @@
 //! An operator in a chain, and the edge in front of it.
-
-use std::sync::Arc;
+//!
+//! All of this is compiled for each operator of a job, so it is kept small: it uses `match` rather
+//! than closures, and leaves what it can to the types that operators share.
 
 use super::sides::{SideOutputs, Sides};
-use super::{Chunk, Factory, Flow, Meter, Output, Route, Signal, Stage, Task, Writer};
-use crate::operator::{Logic, Process, Setup};
+use super::{Chunk, Flow, Output, Recipe, Route, Signal, Site, Stage, Task, Writer};
+use crate::Result;
+use crate::operator::{Logic, Process};
 use crate::plan::{EdgeId, NodeId};
-use crate::{Parameter, Result, Template};
+use crate::record::Original;
 
 /// An operator as a job describes it, before any subtask exists.
-pub struct Blueprint<L: Logic> {
-    logic: Template<L>,
-    pub(crate) side_forks: <L::Sides as Sides>::Forks,
+pub(crate) struct Blueprint {
+    pub node: NodeId,
+    pub logic: Original,
+    /// The [`Sides::Forks`] of its side outputs.
+    pub sides: Recipe,
 }
 
-impl<L: Logic> Blueprint<L> {
-    pub(crate) fn new(logic: L) -> Self {
-        Self { logic: logic.share(), side_forks: L::Sides::forks() }
-    }
-
-    /// Builds this operator in front of whatever `next` builds.
-    pub(crate) fn followed_by<N>(self, node: NodeId, next: Factory<N>) -> Factory<Running<L, N>>
-    where
-        N: Stage<In = L::Out>,
-    {
-        Factory::new(move |_, task| {
-            let meter = task.meter(node);
-            Running {
-                node,
-                logic: self.logic.clone(),
-                instance: None,
-                out: Output::new(next.build(0, task), &meter, task),
-                sides: L::Sides::outputs(&self.side_forks, &meter, task),
-                meter,
-                task: task.clone(),
-            }
-        })
+impl Blueprint {
+    /// The recipe of a [`Running`] operator in front of `next`.
+    pub fn followed_by(self, next: Recipe) -> Recipe {
+        Recipe::new((self, next))
     }
 }
 
 /// One subtask of an operator, and the rest of its chain.
 pub struct Running<L: Logic, N> {
-    node: NodeId,
-    logic: Template<L>,
+    site: Site,
+    logic: Original,
     /// Present from a successful open until close.
     instance: Option<L::Instance>,
     out: Output<L::Out, N>,
     sides: SideOutputs<L>,
-    meter: Arc<Meter>,
-    task: Task,
 }
 
 impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
+    #[inline(never)]
+    #[allow(clippy::unnecessary_box_returns, reason = "both callers would box it")]
+    pub(super) fn build(recipe: &Recipe, task: &Task) -> Box<Self> {
+        let (blueprint, next): &(Blueprint, Recipe) = recipe.get();
+        let site = Site::new(blueprint.node, task);
+        Box::new(Self {
+            out: Output::new(N::build(next, 0, task), &site),
+            sides: L::Sides::outputs(blueprint.sides.get(), &site),
+            logic: blueprint.logic.clone(),
+            instance: None,
+            site,
+        })
+    }
+
     /// Not inlined: any operator may head a chain, and would otherwise hold a copy of all after it.
     #[inline(never)]
     pub(super) fn push<In, const INPUT: usize>(&mut self, chunk: &mut Chunk<In>) -> Flow
     where
         L: Process<In, INPUT>,
     {
-        let outer = self.task.enter(self.node);
-        self.meter.count_in(chunk.len());
+        let outer = self.site.enter(chunk.len());
         let outcome = match &mut self.instance {
             Some(instance) => L::process(instance, chunk, &mut self.out, &mut self.sides),
             None => Ok(()),
         };
-        let flow = self.pass_on(outcome);
-        self.task.leave(outer);
-        flow
+        let passed = self.pass_on();
+        self.site.leave(outer, outcome, passed)
     }
 
     #[inline(never)]
     pub(super) fn signal(&mut self, signal: Signal) -> Flow {
-        let outer = self.task.enter(self.node);
-        let flow = match signal {
-            Signal::Open | Signal::Close => self.forward(signal).and_then(|()| self.act(signal)),
-            _ => self.act(signal).and_then(|()| self.forward(signal)),
-        };
-        self.task.leave(outer);
-        flow
+        let tail_first = matches!(signal, Signal::Open | Signal::Close);
+        if tail_first {
+            self.forward(signal)?;
+        }
+        let outer = self.site.enter(0);
+        let outcome = self.act(signal);
+        let mut flow = if tail_first { Ok(()) } else { self.pass_on() };
+        if !tail_first && flow.is_ok() && outcome.is_ok() {
+            flow = self.forward(signal);
+        }
+        self.site.leave(outer, outcome, flow)
     }
 
-    fn act(&mut self, signal: Signal) -> Flow {
-        let outcome = match (signal, &mut self.instance) {
+    fn act(&mut self, signal: Signal) -> Result<()> {
+        match (signal, &mut self.instance) {
             (Signal::Open, instance) => {
-                let opened = self.logic.copy().open(&Setup::new(&self.task));
-                opened.map(|opened| *instance = Some(opened))
+                *instance = Some(self.logic.copy(L::clone).open(&self.site.setup)?);
+                Ok(())
             }
             // Taken first, so that a `close` that fails is not called again.
-            (Signal::Close, instance) => {
-                return instance
-                    .take()
-                    .map_or(Ok(()), L::close)
-                    .map_err(|error| self.task.fail(error));
-            }
+            (Signal::Close, instance) => match instance.take() {
+                Some(instance) => L::close(instance),
+                None => Ok(()),
+            },
             (_, Some(instance)) => L::signal(instance, signal, &mut self.out, &mut self.sides),
             (_, None) => Ok(()),
-        };
-        self.pass_on(outcome)
+        }
     }
 
     fn forward(&mut self, signal: Signal) -> Flow {
@@ -104,11 +101,11 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         L::Sides::signal(&mut self.sides, signal)
     }
 
-    /// What was emitted before an error still goes on.
+    /// Also after an error, since what was emitted before it still goes on.
     #[inline]
-    fn pass_on(&mut self, outcome: Result<()>) -> Flow {
-        let passed = self.out.pass_on().and_then(|()| L::Sides::pass_on(&mut self.sides));
-        outcome.map_err(|error| self.task.fail(error)).and(passed)
+    fn pass_on(&mut self) -> Flow {
+        self.out.pass_on()?;
+        L::Sides::pass_on(&mut self.sides)
     }
 }
 
@@ -117,24 +114,34 @@ pub enum Link<In, L: Logic, N> {
     /// Boxed so that a long chain is not one deeply nested layout. The call is still direct.
     Fused(Box<Running<L, N>>),
     /// The operator runs elsewhere.
-    Cut(Writer<In>),
+    Cut(Box<Writer<In>>),
 }
 
-impl<In: Send + 'static, L: Process<In>, N: Stage<In = L::Out>> Link<In, L, N> {
-    pub(crate) fn factory(
-        to: NodeId,
-        routes: Vec<Route<In>>,
-        operator: Factory<Running<L, N>>,
-    ) -> Factory<Self> {
-        Factory::new(move |position, task| match task.wire(EdgeId { to, position }) {
-            Some(wire) => Self::Cut(Writer::new(wire, &routes[position], task)),
-            None => Self::Fused(Box::new(operator.build(0, task))),
-        })
+/// The recipe of a [`Link`].
+pub(crate) struct Edges<T> {
+    pub to: NodeId,
+    pub routes: Vec<Route<T>>,
+    pub operator: Recipe,
+}
+
+impl<T: Send + 'static> Edges<T> {
+    #[inline(never)]
+    fn cut(&self, position: usize, task: &Task) -> Option<Box<Writer<T>>> {
+        let wire = task.wire(EdgeId { to: self.to, position })?;
+        Some(Box::new(Writer::new(wire, &self.routes[position], task)))
     }
 }
 
 impl<In: Send + 'static, L: Process<In>, N: Stage<In = L::Out>> Stage for Link<In, L, N> {
     type In = In;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        let edges: &Edges<In> = recipe.get();
+        match edges.cut(position, task) {
+            Some(writer) => Self::Cut(writer),
+            None => Self::Fused(Running::build(&edges.operator, task)),
+        }
+    }
 
     #[inline(always)]
     fn push(&mut self, chunk: &mut Chunk<In>) -> Flow {

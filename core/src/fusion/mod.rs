@@ -14,23 +14,26 @@ mod head;
 mod host;
 mod link;
 mod output;
+mod recipe;
 mod route;
 mod sides;
+mod site;
 mod source;
 mod stash;
 mod writer;
-
-use std::sync::Arc;
 
 pub use fork::{Discard, Fanout, Fork, Side, Tee};
 pub use head::{
     Batch, Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split,
 };
 pub use host::{Channel, Focus, Host, Meter, Pace, Task, Wire};
-pub use link::{Blueprint, Link, Running};
+pub(crate) use link::{Blueprint, Edges};
+pub use link::{Link, Running};
 pub use output::Output;
+pub use recipe::{Factory, Recipe};
 pub use route::Route;
 pub use sides::{SideOutputs, Sides};
+pub use site::Site;
 pub use stash::Stash;
 pub use writer::Writer;
 
@@ -68,44 +71,16 @@ pub trait Stage: 'static {
     /// The records that it takes.
     type In: 'static;
 
+    /// Builds it for one subtask, from the recipe of its [`Factory`].
+    ///
+    /// A united stream has several edges, so it is told the position of the one that asks.
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self
+    where
+        Self: Sized;
+
     /// Takes every record out of `chunk`, and leaves some allocation there to be filled again.
     fn push(&mut self, chunk: &mut Chunk<Self::In>) -> Flow;
 
     /// Acts on `signal` and passes it on.
     fn signal(&mut self, signal: Signal) -> Flow;
-}
-
-impl<T: 'static> Stage for Box<dyn Stage<In = T>> {
-    type In = T;
-
-    fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
-        (**self).push(chunk)
-    }
-
-    fn signal(&mut self, signal: Signal) -> Flow {
-        (**self).signal(signal)
-    }
-}
-
-/// Builds an `N` for each subtask, on that subtask's thread.
-///
-/// A united stream has several edges, so a factory is told the position of the one that asks.
-pub struct Factory<N>(Arc<Build<N>>);
-
-type Build<N> = dyn Fn(usize, &Task) -> N + Send + Sync;
-
-impl<N: 'static> Factory<N> {
-    pub(crate) fn new(build: impl Fn(usize, &Task) -> N + Send + Sync + 'static) -> Self {
-        Self(Arc::new(build))
-    }
-
-    pub(crate) fn build(&self, position: usize, task: &Task) -> N {
-        (self.0)(position, task)
-    }
-}
-
-impl<N> Clone for Factory<N> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
 }

@@ -1,8 +1,6 @@
 //! Where an operator puts what it emits.
 
-use std::sync::Arc;
-
-use super::{Chunk, Flow, Halted, Meter, Signal, Stage, Task};
+use super::{Chunk, Flow, Halted, Signal, Site, Stage};
 use crate::operator::Emit;
 
 /// The chunk that an operator is filling, and the stage that gets it.
@@ -11,31 +9,28 @@ pub struct Output<T, N> {
     /// The length at which `emit` passes the chunk on.
     limit: usize,
     closed: bool,
+    site: Site,
     next: N,
-    meter: Arc<Meter>,
-    task: Task,
 }
 
 impl<T, N: Stage<In = T>> Output<T, N> {
-    pub(super) fn new(next: N, meter: &Arc<Meter>, task: &Task) -> Self {
-        let (meter, task) = (Arc::clone(meter), task.clone());
-        Self { chunk: Chunk::new(), limit: 1, closed: false, next, meter, task }
+    pub(super) fn new(next: N, site: &Site) -> Self {
+        Self { site: site.clone(), chunk: Chunk::new(), limit: 1, closed: false, next }
     }
 
     /// Pushes what has been emitted into the next stage.
     #[inline]
     pub(super) fn pass_on(&mut self) -> Flow {
         if !self.closed && !self.chunk.is_empty() {
-            self.meter.count_out(self.chunk.len());
+            self.site.meter.count_out(self.chunk.len());
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
     }
 
+    /// Passes `signal` on. What was emitted before it has to have been passed on.
+    #[inline]
     pub(super) fn signal(&mut self, signal: Signal) -> Flow {
-        if signal != Signal::Close {
-            self.pass_on()?;
-        }
         self.next.signal(signal)
     }
 
@@ -50,14 +45,16 @@ impl<T, N: Stage<In = T>> Output<T, N> {
     #[cold]
     #[inline(never)]
     fn overflow(&mut self) {
-        let records = self.chunk.len();
-        let flow = self.pass_on().and_then(|()| {
-            let pace = self.task.pace(records)?;
-            self.limit = pace.chunk_limit;
-            if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
-        });
-        self.closed = flow.is_err();
+        self.closed = self.try_overflow().is_err();
         self.chunk.clear();
+    }
+
+    fn try_overflow(&mut self) -> Flow {
+        let records = self.chunk.len();
+        self.pass_on()?;
+        let pace = self.site.task().pace(records)?;
+        self.limit = pace.chunk_limit;
+        if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
     }
 }
 

@@ -14,8 +14,10 @@ pub struct Route<T>(Typed<T>);
 enum Typed<T> {
     Nothing,
     Copies(Copier<T>),
-    Picks(Arc<dyn Fn(&Wire) -> Picker<T> + Send + Sync>),
+    Picks(Arc<NewPicker<T>>),
 }
+
+type NewPicker<T> = dyn Fn(&Wire) -> Picker<T> + Send + Sync;
 
 /// Appends the channel of each record, and stops at the first that has none.
 pub(super) type Picker<T> = Box<dyn FnMut(&Chunk<T>, &mut Vec<usize>) -> Result<()>>;
@@ -39,7 +41,7 @@ impl<T: 'static> Route<T> {
     }
 
     pub(crate) fn by_key(selector: impl Selector<T>) -> Self {
-        Self::picking(selector.share(), |selector, wire| {
+        Self::picking(Template::new(selector), |selector, wire| {
             let (groups, channels) = (wire.key_groups, wire.channels.len());
             let owners: Vec<_> =
                 (0..groups.count()).map(|group| groups.owner_of(group, channels)).collect();
@@ -53,7 +55,7 @@ impl<T: 'static> Route<T> {
     }
 
     pub(crate) fn custom(pick: impl FnMut(&T, usize) -> usize + Parameter) -> Self {
-        Self::picking(pick.share(), |mut pick, wire| {
+        Self::picking(Template::new(pick), |mut pick, wire| {
             let channels = wire.channels.len();
             Box::new(move |records, picks| {
                 for record in records {

@@ -1,8 +1,6 @@
 //! An operator's side outputs, as a tuple of their record types.
 
-use std::sync::Arc;
-
-use super::{Fanout, Flow, Fork, Meter, Output, Signal, Task};
+use super::{Fanout, Flow, Fork, Output, Signal, Site};
 use crate::Record;
 use crate::operator::Logic;
 
@@ -19,7 +17,7 @@ pub trait Sides: 'static {
     /// Forks with no readers yet.
     fn forks() -> Self::Forks;
     /// Builds the readers for one subtask.
-    fn outputs(forks: &Self::Forks, meter: &Arc<Meter>, task: &Task) -> Self::Outputs;
+    fn outputs(forks: &Self::Forks, site: &Site) -> Self::Outputs;
     /// Pushes what has been emitted to the readers.
     fn pass_on(outputs: &mut Self::Outputs) -> Flow;
     /// Passes `signal` to the readers.
@@ -37,8 +35,8 @@ macro_rules! sides {
                 ($(Fork::<$side>::new(),)*)
             }
 
-            fn outputs(forks: &Self::Forks, meter: &Arc<Meter>, task: &Task) -> Self::Outputs {
-                ($(Output::new(forks.$index.build(task), meter, task),)*)
+            fn outputs(forks: &Self::Forks, site: &Site) -> Self::Outputs {
+                ($(Output::new(forks.$index.build(site.task()), site),)*)
             }
 
             #[inline]

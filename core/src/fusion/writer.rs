@@ -4,7 +4,7 @@ use std::any::Any;
 use std::mem;
 
 use super::route::{Route, Routing};
-use super::{Channel, Chunk, Factory, Flow, Signal, Stage, Task, Wire};
+use super::{Channel, Chunk, Factory, Flow, Recipe, Signal, Stage, Task, Wire};
 use crate::plan::{EdgeId, NodeId};
 
 /// Gathers records into one batch for each reader.
@@ -34,15 +34,18 @@ impl<T: Send + 'static> Writer<T> {
 
     /// For the edges from `first` on into an operator with several inputs, which are never links.
     pub(crate) fn factory(to: NodeId, first: usize, routes: Vec<Route<T>>) -> Factory<Self> {
-        Factory::new(move |position, task| {
-            let wire = task.wire(EdgeId { to, position: first + position });
-            Self::new(wire.expect("a plan links only sole inputs"), &routes[position], task)
-        })
+        Factory::of(Recipe::new((EdgeId { to, position: first }, routes)))
     }
 }
 
 impl<T: Send + 'static> Stage for Writer<T> {
     type In = T;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        let (first, routes): &(EdgeId, Vec<Route<T>>) = recipe.get();
+        let wire = task.wire(EdgeId { position: first.position + position, ..*first });
+        Self::new(wire.expect("a plan links only sole inputs"), &routes[position], task)
+    }
 
     #[inline(never)]
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {

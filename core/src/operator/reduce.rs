@@ -97,7 +97,7 @@ impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, 
             #[inline(always)]
             |record, out| {
                 accumulate::<T, R, K>(reduce, selector, totals, record, |total| {
-                    out.emit(total.clone())
+                    out.emit(total.clone());
                 })
             },
         )

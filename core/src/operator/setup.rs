@@ -27,6 +27,7 @@ use crate::fusion::Task;
 ///     }
 /// }
 /// ```
+#[derive(Clone)]
 pub struct Setup {
     pub(crate) task: Task,
 }

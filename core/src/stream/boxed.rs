@@ -99,7 +99,7 @@ impl<T: Record> Fuse for BoxStream<T> {
 
     fn fold<N: Stage<In = T>>(this: Self, next: Factory<N>) {
         for (position, (_, fork)) in this.taps.iter().enumerate() {
-            fork.add_reader(next.clone(), position);
+            fork.add_reader(&next, position);
         }
     }
 

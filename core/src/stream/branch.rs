@@ -45,16 +45,13 @@ impl<Up: Fuse, Known: Stage> Forked<Up, Side<Up::Record, Known>> {
             up: PhantomData,
         });
 
-        let aside = match folded.take().and_then(|folded| folded.downcast::<Factory<Known>>().ok())
-        {
-            Some(known) => {
-                env.edit_inputs_from(first_node, |input| {
-                    input.indirections.retain(|erased| erased.location != here);
-                });
-                Factory::new(move |position, task| Side::Known(known.build(position, task)))
-            }
-            None => Factory::new(move |position, task| Side::Erased(fanout.build(position, task))),
-        };
+        let known = folded.take().and_then(|folded| folded.downcast::<Factory<Known>>().ok());
+        if known.is_some() {
+            env.edit_inputs_from(first_node, |input| {
+                input.indirections.retain(|erased| erased.location != here);
+            });
+        }
+        let aside = Side::factory(known.map(|known| *known), fanout);
         Self { upstream, aside }
     }
 }
@@ -116,7 +113,7 @@ impl<Up: Fuse> Fuse for Branch<Up> {
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
-        this.folded.set(Some(Box::new(next.clone())));
+        this.folded.set(Some(Box::new(Factory::<N>::of(next.0.clone()))));
         Fuse::fold(this.erased, next);
     }
 }

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use super::Stream;
 use super::env::Env;
 use super::fuse::{self, Fuse, OpenEdge};
-use super::node::{Handle, Node};
+use super::node::{Node, Runs};
 use crate::check::{Described, Overrides, Step};
-use crate::fusion::{Blueprint, Entry, Factory, Inputs, Stage, Writer};
+use crate::fusion::{Entry, Factory, Inputs, Stage, Writer};
 use crate::key::Unkeyed;
 use crate::operator::{BindMany, KindOf, Logic, LogicOf, Operator};
 use crate::plan::{Input, NodeId, NodeKind};
@@ -46,10 +46,7 @@ impl<Streams: Several> Connected<Streams> {
     pub fn apply<Op>(
         self,
         operator: Op,
-    ) -> Node<
-        Joined<Streams, BoundInputs<Op, Streams::Records>>,
-        Blueprint<Bound<Op, Streams::Records>>,
-    >
+    ) -> Node<Joined<Streams, BoundInputs<Op, Streams::Records>>, Runs<Bound<Op, Streams::Records>>>
     where
         Op: Operator<Streams::Records>,
         Op::Kind: BindMany<Op::Logic, Streams::Records>,
@@ -58,10 +55,11 @@ impl<Streams: Several> Connected<Streams> {
     }
 
     #[track_caller]
-    fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Blueprint<L>> {
+    fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Runs<L>> {
         let handle = self.0.env().add(NodeKind::Operator, &L::HINTS, L::STATEFUL, self.0.inputs());
         self.0.fold_into(handle.node);
-        Node::new(handle, Joined(PhantomData), Blueprint::new(logic))
+        let body = Runs::new(handle.node, logic);
+        Node::new(handle, Joined(PhantomData), body)
     }
 }
 
@@ -129,7 +127,7 @@ impl<Streams: Several, I> Described for Joined<Streams, I> {
     const STEP: &'static Step = Streams::STEP;
 }
 
-impl<Streams, I, L, Set> Fuse for Node<Joined<Streams, I>, Blueprint<L>, Set>
+impl<Streams, I, L, Set> Fuse for Node<Joined<Streams, I>, Runs<L>, Set>
 where
     Streams: Several,
     I: Inputs<L>,
@@ -153,7 +151,6 @@ where
     }
 
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
-        let Handle { env, node, .. } = this.handle;
-        env.set_entry(node, Entry::operator::<I, L, N>(this.body.followed_by(node, next)));
+        this.handle.enter(this.body.0, next.0, Entry::operator::<I, L, N>);
     }
 }

@@ -81,9 +81,9 @@ impl Env {
         let outer = self.0.borrow().uid_prefix.clone();
         let inner = format!("{outer}{prefix}/");
         self.0.borrow_mut().uid_prefix = inner;
-        let built = build();
+        let result = build();
         self.0.borrow_mut().uid_prefix = outer;
-        built
+        result
     }
 
     /// Declares a file that operators find under `name`, through

@@ -8,10 +8,12 @@ use super::fuse::{self, Fuse, OpenEdge};
 use crate::Record;
 use crate::check::{Described, Overrides, Step};
 use crate::connector::{Sink, Source};
-use crate::fusion::{Blueprint, Discard, Entry, Factory, Link, Route, Sides, Stage};
+use crate::fusion::{Blueprint, Discard, Edges, Entry, Factory, Link, Recipe, Route, Sides, Stage};
 use crate::key::Unkeyed;
 use crate::operator::{Logic, Process, Sinking};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
+use crate::record::Original;
+use crate::rules::Hints;
 
 /// A node of the job that is being described.
 pub struct Handle {
@@ -22,6 +24,32 @@ pub struct Handle {
 }
 
 impl Handle {
+    /// Adds a node with one input.
+    #[track_caller]
+    #[inline(never)]
+    fn reading<T>(
+        env: &Env,
+        edges: Vec<OpenEdge<T>>,
+        kind: NodeKind,
+        hints: &Hints<'_>,
+        stateful: bool,
+    ) -> Self {
+        env.add(kind, hints, stateful, vec![fuse::split(edges).0])
+    }
+
+    /// Puts the operator in front of `next`, and notes how to start a chain with it.
+    #[inline(never)]
+    pub(super) fn enter(
+        self,
+        operator: Blueprint,
+        next: Recipe,
+        entry: fn(Recipe) -> Entry,
+    ) -> (NodeId, Recipe) {
+        let recipe = operator.followed_by(next);
+        self.env.set_entry(self.node, entry(recipe.clone()));
+        (self.node, recipe)
+    }
+
     pub(super) fn edit(&self, edit: impl FnOnce(&mut Transformation)) {
         self.env.edit(self.node, edit);
     }
@@ -53,7 +81,23 @@ pub struct Node<Up, Body, Set = ()> {
 pub struct Start;
 
 /// The stream out of the operator `L`.
-pub type Applied<Up, L> = Node<Up, Blueprint<L>>;
+pub type Applied<Up, L> = Node<Up, Runs<L>>;
+
+/// The operator `L`, of which only the type is here.
+pub struct Runs<L>(pub(super) Blueprint, PhantomData<fn(L)>);
+
+impl<L: Logic> Runs<L> {
+    pub(super) fn new(node: NodeId, logic: L) -> Self {
+        Self(
+            Blueprint {
+                node,
+                logic: Original::new(Box::new(logic)),
+                sides: Recipe::new(L::Sides::forks()),
+            },
+            PhantomData,
+        )
+    }
+}
 
 impl<Up, Body, Set> Node<Up, Body, Set> {
     pub(super) fn new(handle: Handle, upstream: Up, body: Body) -> Self {
@@ -68,10 +112,12 @@ impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
     }
 
     #[track_caller]
+    #[inline(never)]
     fn of_kind(kind: NodeKind, upstream: Up, logic: L) -> Self {
-        let (inputs, _) = fuse::split(Up::edges(&upstream));
-        let handle = Up::env(&upstream).add(kind, &L::HINTS, L::STATEFUL, vec![inputs]);
-        Self::new(handle, upstream, Blueprint::new(logic))
+        let handle =
+            Handle::reading(Up::env(&upstream), Up::edges(&upstream), kind, &L::HINTS, L::STATEFUL);
+        let body = Runs::new(handle.node, logic);
+        Self::new(handle, upstream, body)
     }
 }
 
@@ -103,11 +149,11 @@ impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
     }
 }
 
-impl<Up: Described, L: Logic, Set: Overrides> Described for Node<Up, Blueprint<L>, Set> {
+impl<Up: Described, L: Logic, Set: Overrides> Described for Node<Up, Runs<L>, Set> {
     const STEP: &'static Step = &Step::Node(Set::SET.applied_to(L::HINTS), &[Up::STEP]);
 }
 
-impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Blueprint<L>, Set> {
+impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Runs<L>, Set> {
     type Record = L::Out;
     type Keying = Unkeyed;
     type Folded<N: Stage<In = L::Out>> = Up::Folded<Link<Up::Record, L, N>>;
@@ -124,16 +170,22 @@ impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Bluepri
         this.handle.edges()
     }
 
+    #[inline(never)]
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
-        let Handle { env, node, .. } = this.handle;
-        let operator = this.body.followed_by(node, next);
-        env.set_entry(node, Entry::operator::<(Up::Record,), L, N>(operator.clone()));
-        let (_, routes) = fuse::split(Up::edges(&this.upstream));
-        Up::fold(this.upstream, Link::factory(node, routes, operator));
+        let Self { upstream, body, handle, .. } = this;
+        let operator = handle.enter(body.0, next.0, Entry::operator::<(Up::Record,), L, N>);
+        let link = link(Up::edges(&upstream), operator);
+        Up::fold::<Link<Up::Record, L, N>>(upstream, Factory::of(link));
     }
 }
 
-impl<Up, L: Logic, Set> Node<Up, Blueprint<L>, Set> {
+/// The recipe of the links from `edges` to an operator.
+#[inline(never)]
+fn link<T: 'static>(edges: Vec<OpenEdge<T>>, (to, operator): (NodeId, Recipe)) -> Recipe {
+    Recipe::new(Edges { to, routes: fuse::split(edges).1, operator })
+}
+
+impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
     /// Returns this stream, then one for each `#[side]` argument of its operator, in their order.
     ///
     /// ```
@@ -156,8 +208,8 @@ impl<Up, L: Logic, Set> Node<Up, Blueprint<L>, Set> {
         L::Sides: SplitSides<L>,
     {
         let (env, node) = (self.handle.env.share(), self.handle.node);
-        let forks = L::Sides::forks_of(&self.body);
-        L::Sides::split(self, &env, node, forks)
+        let forks = self.body.0.sides.clone();
+        L::Sides::split(self, &env, node, forks.get())
     }
 }
 
@@ -170,12 +222,9 @@ pub trait SplitSides<L: Logic>: Sides {
     /// `Main`, followed by a stream for each side output.
     type With<Main>;
 
-    /// The forks of `blueprint` again.
-    fn forks_of(blueprint: &Blueprint<L>) -> Self::Forks;
-
     /// Makes a stream of each fork.
     #[track_caller]
-    fn split<Main>(main: Main, env: &Env, node: NodeId, forks: Self::Forks) -> Self::With<Main>;
+    fn split<Main>(main: Main, env: &Env, node: NodeId, forks: &Self::Forks) -> Self::With<Main>;
 }
 
 macro_rules! split_sides {
@@ -184,12 +233,8 @@ macro_rules! split_sides {
         impl<L: Logic<Sides = Self>, $($side: Record),*> SplitSides<L> for ($($side,)*) {
             type With<Main> = (Main, $(BoxStream<$side>),*);
 
-            fn forks_of(blueprint: &Blueprint<L>) -> Self::Forks {
-                blueprint.side_forks.clone()
-            }
-
-            fn split<Main>(main: Main, env: &Env, node: NodeId, forks: Self::Forks) -> Self::With<Main> {
-                (main, $(BoxStream::side(env, node, L::SIDE_NAMES[$index], forks.$index)),*)
+            fn split<Main>(main: Main, env: &Env, node: NodeId, forks: &Self::Forks) -> Self::With<Main> {
+                (main, $(BoxStream::side(env, node, L::SIDE_NAMES[$index], forks.$index.clone())),*)
             }
         }
     )*};

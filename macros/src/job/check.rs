@@ -20,10 +20,10 @@ pub fn instrument(
     let env_escapes = escapes(env, body.to_token_stream());
     let script = Script::read(&mut body, private);
     let check = quote!(#private::check);
-    let probed = (0..script.runs.len()).filter(|&run| script.runs[run].probe == run);
+    let owners = (0..script.runs.len()).filter(|&run| script.runs[run].probe == run);
     let type_name = |run| format_ident!("__Stream{run}");
     let (probes, types): (Vec<_>, Vec<_>) =
-        probed.map(|run| (probe_name(run), type_name(run))).unzip();
+        owners.map(|run| (probe_name(run), type_name(run))).unzip();
     let steps = script.runs.iter().map(|run| type_name(run.probe));
     let runs = script.runs.iter().map(|run| describe(run, &script, &check));
     let reports = script.sites.iter().enumerate().map(|(site, &place)| {

@@ -193,11 +193,11 @@ impl Reader<'_> {
                         closure.inputs.iter_mut().for_each(|input| this.visit_pat_mut(input));
                         match &mut *closure.body {
                             Expr::Block(body) if is_branch => {
-                                this.statements(&mut body.block, End::Closed)
+                                this.statements(&mut body.block, End::Closed);
                             }
                             body => {
                                 _ = this
-                                    .value(body, if is_branch { End::Closed } else { End::Open })
+                                    .value(body, if is_branch { End::Closed } else { End::Open });
                             }
                         }
                     });
@@ -282,7 +282,7 @@ impl Reader<'_> {
                 }
                 Stmt::Local(local) => self.local(local),
                 Stmt::Expr(expr @ Expr::MethodCall(_), Some(_)) => {
-                    _ = self.value(expr, End::Closed)
+                    _ = self.value(expr, End::Closed);
                 }
                 Stmt::Expr(expr @ Expr::MethodCall(_), None) => _ = self.value(expr, tail),
                 Stmt::Expr(expr, _) => self.visit_expr_mut(expr),

@@ -239,7 +239,7 @@ impl VisitMut for SpellOutSelf<'_> {
     fn visit_type_mut(&mut self, ty: &mut Type) {
         match ty {
             Type::Path(path) if path.qself.is_none() && path.path.is_ident("Self") => {
-                *ty = self.0.clone()
+                *ty = self.0.clone();
             }
             _ => visit_mut::visit_type_mut(self, ty),
         }

@@ -84,8 +84,7 @@ impl Blueprint {
             impl #generics #ty #where_clause {
                 #[allow(clippy::too_many_arguments)]
                 fn new(#(#names: #owned),*) -> Self {
-                    #(let #names = <#checked as #private::Parameter>::share(#names);)*
-                    let __params = #private::Template::new(move || (#(#names.copy(),)*));
+                    let __params = #private::Template::<(#(#checked,)*)>::new((#(#names,)*));
                     Self { params: __params, types: ::core::marker::PhantomData }
                 }
             }
@@ -143,18 +142,23 @@ fn for_constructor(attribute: &Attribute) -> Option<Attribute> {
 /// Adds what a function needs in order to be called by the framework.
 pub fn prepare_callback(attributes: &mut Vec<Attribute>, per_record: bool) {
     // Only code that is inlined into a loop is compiled for that loop's vector set.
-    let has_own_say = |each: &Attribute| ["inline", "cold", "target_feature"].iter().any(|name| each.path().is_ident(name));
+    let has_own_say = |each: &Attribute| {
+        ["inline", "cold", "target_feature"].iter().any(|name| each.path().is_ident(name))
+    };
     if per_record && !attributes.iter().any(has_own_say) {
         attributes.insert(0, parse_quote!(#[inline(always)]));
     }
     // These would object to a signature that the kind of operator dictates.
-    attributes.insert(0, parse_quote! {
-        #[allow(
-            clippy::inline_always,
-            clippy::needless_pass_by_value,
-            clippy::ptr_arg,
-            clippy::ref_option,
-            clippy::trivially_copy_pass_by_ref
-        )]
-    });
+    attributes.insert(
+        0,
+        parse_quote! {
+            #[allow(
+                clippy::inline_always,
+                clippy::needless_pass_by_value,
+                clippy::ptr_arg,
+                clippy::ref_option,
+                clippy::trivially_copy_pass_by_ref
+            )]
+        },
+    );
 }

@@ -56,8 +56,8 @@ fn failing(env: &Env, args: Failure) {
 }
 
 #[operator]
-fn subtask_counts(subtask: Subtask) -> Option<usize> {
-    Some(subtask.count())
+fn subtask_counts(subtask: Subtask) -> [usize; 1] {
+    [subtask.count()]
 }
 
 #[derive(clap::Args)]

@@ -128,7 +128,7 @@ fn the_failing_subtask_is_named() {
 fn records_before_an_error_go_on_and_later_ones_do_not() {
     let passed = collect();
     let job = job(|env| {
-        _ = env.source(numbers(5000)).apply(refuse(3001)).map(|n| n).sink(passed.clone())
+        _ = env.source(numbers(5000)).apply(refuse(3001)).map(|n| n).sink(passed.clone());
     });
     run(job, at(1)).unwrap_err();
     assert_eq!(passed.take(), (0..3001).collect::<Vec<_>>());

@@ -108,7 +108,8 @@ fn a_missing_or_ambiguous_user_file() {
         "cannot find the user file \"rules\" at no/such/file",
     );
     let twice = Job::build("twice", |env| {
-        ["a", "b"].into_iter().for_each(|path| env.user_file("rules", path))
+        env.user_file("rules", "a");
+        env.user_file("rules", "b");
     });
     assert_contains(twice.unwrap_err(), "the user file \"rules\" is both a and b");
 }

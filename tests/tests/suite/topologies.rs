@@ -17,7 +17,9 @@ fn dealt(from: usize, to: usize, partition: fn(BoxStream<u64>) -> BoxStream<u64>
             .boxed()
     });
     let mut shares = vec![Vec::new(); to];
-    sorted(tagged.unwrap()).into_iter().for_each(|(n, subtask)| shares[subtask].push(n));
+    for (n, subtask) in sorted(tagged.unwrap()) {
+        shares[subtask].push(n);
+    }
     shares
 }
 

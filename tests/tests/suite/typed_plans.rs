@@ -297,7 +297,7 @@ fn word_count() {
         check_with(id, at(parallelism), |env| {
             env.source(iter(["a b".to_owned()]))
                 .name("Socket Stream")
-                .flat_map(|line| line.into_bytes())
+                .flat_map(std::string::String::into_bytes)
                 .name("Flat Map")
                 .key_by(|byte| byte)
                 .window(Sliding::processing_time(Duration::from_secs(2), Duration::from_secs(1)))

@@ -124,7 +124,7 @@ impl Generator {
             }
             9 => {
                 self.hides_facts |= stream.has_overrides;
-                stream.code = "copy".to_owned();
+                stream.code.push_str("copy");
                 Stream {
                     code: format!("{code}.branch(|copy| {})", self.end(&stream).code),
                     forked: true,
@@ -184,7 +184,7 @@ impl Generator {
             let (uid, group) =
                 (self.pick(&["a", "b", "c", "d", "parse", ""]), self.pick(&["gpu", "default"]));
             let options = &mut self.topology[node].options;
-            code += &match self.random.usize(..12) {
+            let call = match self.random.usize(..12) {
                 0 | 1 => format!(".parallelism({})", options.parallelism.insert(number)),
                 2 => format!(".max_parallelism({})", options.max_parallelism.insert(2 * number)),
                 3 | 4 => format!(".chain({})", options.chain.insert(strategy).name()),
@@ -203,6 +203,7 @@ impl Generator {
                     ".must_chain()".to_owned()
                 }
             };
+            code += &call;
             has_overrides = true;
         }
         Stream { code, edges: vec![Input::new(node)], has_overrides, forked: false }

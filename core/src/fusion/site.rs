@@ -1,0 +1,41 @@
+//! What one subtask of any operator has, whatever its types.
+
+use std::sync::Arc;
+
+use super::{Flow, Meter, Task};
+use crate::Result;
+use crate::operator::Setup;
+use crate::plan::NodeId;
+
+/// An operator's place in its task.
+#[derive(Clone)]
+pub struct Site {
+    node: NodeId,
+    pub(super) meter: Arc<Meter>,
+    pub(super) setup: Setup,
+}
+
+impl Site {
+    pub(super) fn new(node: NodeId, task: &Task) -> Self {
+        Self { node, meter: task.meter(node), setup: Setup::new(task) }
+    }
+
+    pub(super) fn task(&self) -> &Task {
+        &self.setup.task
+    }
+
+    /// Takes the focus to work on `records`, and returns where it was.
+    #[inline]
+    pub(super) fn enter(&self, records: usize) -> NodeId {
+        self.meter.count_in(records);
+        self.task().enter(self.node)
+    }
+
+    /// Fails the job if the operator's own `outcome` is an error, and gives the focus back.
+    #[inline]
+    pub(super) fn leave(&self, outer: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
+        let own = outcome.map_err(|error| self.task().fail(error));
+        self.task().leave(outer);
+        own.and(downstream)
+    }
+}
