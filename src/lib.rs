@@ -39,10 +39,11 @@
 mod cli;
 pub mod plan;
 
-pub use chainfuse_core::operator::{Emit, Setup, Subtask};
+pub use chainfuse_core::operator::{Emit, Failed, Setup, Subtask};
 pub use chainfuse_core::rules::ChainingStrategy;
 pub use chainfuse_core::stream::{
-    BoxStream, Configure, Connected, Env, KeyedStream, Node, Stream, WindowedStream,
+    BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
+    WindowedStream,
 };
 pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result};
 pub use chainfuse_macros::{job, operator};
@@ -52,17 +53,41 @@ pub use cli::main;
 /// Sources and sinks, and the traits for writing more.
 pub mod connectors {
     pub use chainfuse_connectors::{
-        Collect, FileLines, Files, Iter, Print, SocketText, StdinText, StdoutClosed, collect,
-        files, iter, print, socket_text, stdin_text,
+        Collect, FileCsv, FileLines, Files, Iter, Print, SocketText, StdinText, StdoutClosed,
+        collect, files, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
         Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader,
     };
+    pub use chainfuse_core::operator::{SourceExt, Timed};
 }
 
 /// Windows, which cut each key's records into finite groups. See [`Stream::window`].
 pub mod window {
-    pub use chainfuse_core::window::{EndOfInput, Sliding, Tumbling};
+    pub use chainfuse_core::window::{
+        Assigner, Count, EndOfInput, Every, Firing, Global, Session, Sliding, TimeWindows, Trigger,
+        TriggerContext, Tumbling, Window, Windowed,
+    };
+}
+
+/// Event time: when a record happened, and how far a stream has come.
+pub mod time {
+    pub use chainfuse_core::time::{
+        Bounded, DAY, HOUR, MINUTE, SECOND, Timestamp, WatermarkGenerator, Watermarks,
+    };
+}
+
+/// State and timers, which operators take as arguments. See [`operator`](macro@operator).
+pub mod state {
+    pub use chainfuse_core::state::{
+        Broadcast, Context, Entry, EventTimers, List, Map, ProcessingTimers, SubtaskList, Timers,
+        Value,
+    };
+}
+
+/// Tests of operators, with no threads and a clock that the test moves.
+pub mod test {
+    pub use chainfuse_runtime::{Emitted, Harness};
 }
 
 /// What most jobs need: `use chainfuse::prelude::*;`.
@@ -74,8 +99,15 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
-    pub use crate::connectors::{collect, files, iter, print, socket_text, stdin_text};
-    pub use crate::window::{EndOfInput, Sliding, Tumbling};
+    pub use crate::connectors::{SourceExt, collect, files, iter, print, socket_text, stdin_text};
+    pub use crate::state::{
+        Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SubtaskList, Value,
+    };
+    pub use crate::test::Harness;
+    pub use crate::time::{DAY, HOUR, MINUTE, SECOND, Timestamp, Watermarks};
+    pub use crate::window::{
+        Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window, Windowed,
+    };
     pub use crate::{
         BoxStream, Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, Stream, Subtask,
         job, operator,
@@ -92,6 +124,8 @@ pub mod __private {
     pub use chainfuse_core::registry::{JobArguments, JobOutcome, Parser, Registration, submit};
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
     pub use chainfuse_core::stream::Env;
+    pub use chainfuse_core::window::{WholeWindowFn, Window};
+    pub use chainfuse_core::{BoxError, Timestamp, state};
     pub use chainfuse_core::{
         JobOptions, Parameter, Record, Result, Template, box_error, check, key,
     };

@@ -6,6 +6,7 @@
 pub mod chain;
 mod checksum;
 pub mod keyed;
+pub mod sliding;
 pub mod words;
 
 use chainfuse::Subtask;

@@ -7,6 +7,7 @@ fn every_workload_has_its_checksum_at_any_parallelism() {
     for (workload, records, checksum) in [
         ("chain", "1234567", "c7eadde330969c42"),
         ("keyed", "1234567", "004ec3ff73c69bef"),
+        ("sliding", "1234567", "d023f48a2d1ca5d3"),
         ("words", "50000", "a01c2ef794bbdfd1"),
     ] {
         for parallelism in ["1", "3"] {

@@ -47,7 +47,7 @@ impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     const PARALLEL: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
-        Ok(Vec::new())
+        Ok(vec![()])
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {

@@ -12,7 +12,7 @@ mod socket;
 mod stdin;
 
 pub use collect::{Collect, collect};
-pub use files::{FileLines, Files, files};
+pub use files::{FileCsv, FileLines, Files, files};
 pub use iter::{Iter, IterReader, iter};
 pub use print::{Print, StdoutClosed, print};
 pub use socket::{SocketText, socket_text};

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read};
 use std::{fmt, iter};
 
 use chainfuse_core::Result;
+use serde::de::DeserializeOwned;
 
 /// The default for the longest line, in bytes and without its ending.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
@@ -25,6 +26,7 @@ pub enum LineError {
     Io(io::Error),
     NotUtf8 { byte: usize },
     TooLong { limit: usize },
+    Malformed { column: usize, problem: String },
 }
 
 impl<R: BufRead> LineReader<R> {
@@ -59,32 +61,59 @@ impl<R: BufRead> LineReader<R> {
         Ok(Some(line))
     }
 
-    /// All the lines of an input that is read from its start. Errors name `origin` and the line.
-    pub fn into_lines(mut self, origin: String) -> impl Iterator<Item = Result<String>> {
-        let mut number = 0_u64;
-        iter::from_fn(move || {
-            number += 1;
-            let line = self
-                .next_line()
-                .map_err(|error| format!("{origin}, line {number}: {error}").into());
-            line.map(|line| line.map(str::to_owned)).transpose()
+    /// All the records of an input that is read from its start. Errors name `origin` and the line.
+    pub fn into_records<T>(
+        mut self,
+        origin: String,
+        decode: Decode<T>,
+    ) -> impl Iterator<Item = Result<T>> {
+        let decoded =
+            iter::from_fn(move || self.next_line().transpose().map(|line| line.and_then(decode)));
+        (1..).zip(decoded).filter_map(move |(line, record)| {
+            record.map_err(|error| error.at(&origin, line).into()).transpose()
         })
     }
 }
 
-impl fmt::Display for LineError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl LineError {
+    /// The message for this error on that line of `origin`.
+    pub fn at(&self, origin: impl fmt::Display, line: u64) -> String {
+        let place = format!("{origin}, line {line}");
         match self {
-            Self::Io(error) => error.fmt(f),
+            Self::Io(error) => format!("{place}: {error}"),
             Self::NotUtf8 { byte } => {
-                write!(f, "byte {byte} is not valid UTF-8; convert the text to UTF-8")
+                format!("{place}: byte {byte} is not valid UTF-8; convert the text to UTF-8")
             }
             Self::TooLong { limit } => {
-                write!(
-                    f,
-                    "the line is longer than {limit} bytes; raise `max_line_bytes` if that is intended"
+                format!(
+                    "{place}: the line is longer than {limit} bytes; raise `max_line_bytes` if that is intended"
                 )
             }
+            Self::Malformed { column, problem } => format!("{place}, column {column}: {problem}"),
         }
     }
+}
+
+/// Makes a record of a line, or none.
+pub type Decode<T> = fn(&str) -> Result<Option<T>, LineError>;
+
+#[allow(clippy::unnecessary_wraps, reason = "it is a `Decode`")]
+pub fn text(line: &str) -> Result<Option<String>, LineError> {
+    Ok(Some(line.to_owned()))
+}
+
+/// Skips blank lines.
+pub fn json<T: DeserializeOwned>(line: &str) -> Result<Option<T>, LineError> {
+    if line.trim().is_empty() {
+        return Ok(None);
+    }
+    serde_json::from_str(line).map(Some).map_err(|error| {
+        // The parser saw one line, so its own place would mislead.
+        let (message, place) =
+            (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+        LineError::Malformed {
+            column: error.column(),
+            problem: message.trim_end_matches(&place).to_owned(),
+        }
+    })
 }

@@ -67,7 +67,7 @@ impl Source for SocketText {
     const PARALLEL: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
-        Ok(Vec::new())
+        Ok(vec![()])
     }
 
     fn open(self, setup: &Setup) -> Result<SocketReader> {
@@ -207,7 +207,7 @@ impl Client {
     }
 
     fn locate(&self, error: &LineError) -> String {
-        format!("{}:{}, line {}: {error}", self.source.host, self.source.port, self.line)
+        error.at(format_args!("{}:{}", self.source.host, self.source.port), self.line)
     }
 }
 

@@ -7,7 +7,7 @@ use chainfuse_core::connector::Source;
 use chainfuse_core::operator::Setup;
 
 use crate::IterReader;
-use crate::lines::{LineReader, MAX_LINE_BYTES};
+use crate::lines::{LineReader, MAX_LINE_BYTES, text};
 
 /// A source of the UTF-8 lines of standard input, read by one subtask.
 ///
@@ -44,13 +44,13 @@ impl Source for StdinText {
     const PARALLEL: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
-        Ok(Vec::new())
+        Ok(vec![()])
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
         let lines = move || {
             LineReader::new(io::stdin().lock(), 0, self.max_line_bytes)
-                .into_lines("standard input".to_owned())
+                .into_records("standard input".to_owned(), text)
         };
         IterReader::on_own_thread(lines, setup)
     }

@@ -1,8 +1,9 @@
 //! The traits through which records enter and leave a job.
 
-use crate::fusion::bulk;
+use crate::fusion::{Chunk, bulk};
 use crate::operator::Setup;
 use crate::rules::Hints;
+use crate::time::Timekeeper;
 use crate::{Record, Result};
 
 /// Where a stream's records come from.
@@ -88,6 +89,11 @@ pub trait Source: Clone + Send + 'static {
 
     /// Creates the reader of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Reader>;
+
+    #[doc(hidden)]
+    fn timekeeper(&self, _splits: usize) -> Option<Box<dyn Timekeeper<Self::Item>>> {
+        None
+    }
 }
 
 /// Reads the splits of one subtask of a [`Source`].
@@ -127,28 +133,49 @@ pub enum Progress {
 /// Takes the records of one poll.
 #[derive(Debug)]
 pub struct SourceOutput<T> {
-    pub(crate) records: Vec<T>,
+    pub(crate) chunk: Chunk<T>,
     pub(crate) limit: usize,
+    /// Each with the number of records that come before it.
+    pub(crate) notes: Vec<(usize, SplitNote)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum SplitNote {
+    Next(usize),
+    Finished(usize),
 }
 
 impl<T> SourceOutput<T> {
     /// How many more records this poll should hand over at most.
     #[inline]
     pub fn room(&self) -> usize {
-        self.limit.saturating_sub(self.records.len())
+        self.limit.saturating_sub(self.chunk.len())
+    }
+
+    /// Says which split the records from now on come from, so that each has its own watermark.
+    ///
+    /// A reader's splits are numbered from 0, in the order in which it was given them. Records come
+    /// from the first until this is called.
+    pub fn select_split(&mut self, split: usize) {
+        self.notes.push((self.chunk.len(), SplitNote::Next(split)));
+    }
+
+    /// Says that a split has no more records, so that it no longer holds time back.
+    pub fn finish_split(&mut self, split: usize) {
+        self.notes.push((self.chunk.len(), SplitNote::Finished(split)));
     }
 
     /// Hands over one record.
     #[inline]
     pub fn emit(&mut self, record: T) {
-        self.records.push(record);
+        self.chunk.records.push(record);
     }
 }
 
 impl<T> Extend<T> for SourceOutput<T> {
     #[inline]
     fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
-        bulk::extend(&mut self.records, records.into_iter());
+        bulk::extend(&mut self.chunk.records, records.into_iter());
     }
 }
 

@@ -7,6 +7,7 @@ pub mod check;
 pub mod connector;
 mod error;
 pub mod fusion;
+pub mod join;
 pub mod key;
 pub mod operator;
 pub mod plan;
@@ -14,8 +15,9 @@ mod program;
 mod record;
 pub mod registry;
 pub mod rules;
+pub mod state;
 pub mod stream;
-mod time;
+pub mod time;
 pub mod window;
 
 pub use error::{BoxError, Culprit, Error, ErrorKind, Result, box_error};

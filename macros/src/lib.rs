@@ -25,6 +25,7 @@ use proc_macro::TokenStream;
 /// | `fn(T) -> Option<U>` | filter-map | `apply` |
 /// | `fn(T, &mut impl Emit<U>)`, `fn(T) -> impl Iterator<Item = U>` | flat-map | `apply` |
 /// | `fn(&mut T, T)` | reduce | `apply`, after `key_by` or `window` |
+/// | `fn(Window, &[T], &mut impl Emit<U>)` | whole-window function | `apply`, after `window` |
 /// | `fn(T)` | sink | `sink` |
 ///
 /// A record may be taken as `&T`. A return type named `Result` keeps the kind, and its `Err` fails
@@ -51,6 +52,12 @@ use proc_macro::TokenStream;
 /// - `#[param] p: P` is an argument of the constructor, and `Clone + Send`. It is cloned for each
 ///   call. Take `&P` to borrow the subtask's copy instead, or `&mut P` to change it.
 /// - `#[side] name: &mut impl Emit<S>` is a side output, which `split_sides` returns as a stream.
+/// - `#[state] name: &mut Value<V>`, `List<V>` or `Map<K, V>` is state for the current key, and
+///   `#[state(ttl = DAY)]` lets it expire. `SubtaskList<V>` and `Broadcast<K, V>` have no key.
+///   Methods share state by its name, which is the argument's or that of `#[state(name = "..")]`.
+/// - `#[key] key: &K` is the current key, and `&Context` has the current times.
+/// - `&mut EventTimers` and `&mut ProcessingTimers` set timers, which call the `impl` block's
+///   `#[timer(event_time)]` and `#[timer(processing_time)]` methods with a `Timestamp`.
 ///
 /// # `impl` blocks
 ///

@@ -28,7 +28,10 @@ pub enum Event {
         batch: Box<dyn Batch>,
     },
     /// A channel's last event, [`Signal::Finish`] or [`Signal::Stop`].
-    End(Signal),
+    End {
+        channel: usize,
+        signal: Signal,
+    },
     Wake,
 }
 
@@ -169,7 +172,9 @@ impl Channel for Sending {
 
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
-            Signal::Finish | Signal::Stop => self.post(Event::End(signal)),
+            Signal::Finish | Signal::Stop => {
+                self.post(Event::End { channel: self.outgoing.channel, signal })
+            }
             _ => Ok(()),
         }
     }

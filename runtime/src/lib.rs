@@ -6,6 +6,8 @@ mod config;
 mod control;
 mod deploy;
 mod exchange;
+mod gate;
+mod harness;
 mod host;
 mod job;
 mod pace;
@@ -14,6 +16,7 @@ mod summary;
 mod task;
 
 pub use config::Config;
+pub use harness::{Emitted, Harness};
 pub use job::Job;
 pub use running::{RunningJob, Stopper};
 pub use summary::Summary;

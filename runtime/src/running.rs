@@ -60,7 +60,7 @@ impl RunningJob {
             match operator.config.kind {
                 NodeKind::Source => summary.records_in += operator.meter.records_out(),
                 NodeKind::Sink => summary.records_out += operator.meter.records_in(),
-                NodeKind::Operator => {}
+                NodeKind::Operator => summary.late_records += operator.meter.late_records(),
             }
         }
         summary

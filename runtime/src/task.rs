@@ -1,6 +1,5 @@
 //! One subtask of one chain, on its own thread.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -9,8 +8,7 @@ use std::sync::Arc;
 
 use chainfuse_core::connector::Progress;
 use chainfuse_core::fusion::{
-    Batch, Channel, Flow, Halted, Host, OperatorEntry, OperatorHead, Signal, SourceEntry,
-    SourceHead, Split, Task, Wire,
+    Batch, Flow, Halted, Host, OperatorEntry, Signal, SourceEntry, SourceHead, Split, Task, Wire,
 };
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, OperatorOutput, Partitioner};
@@ -18,6 +16,7 @@ use chainfuse_core::plan::{EdgeId, OperatorOutput, Partitioner};
 use crate::Config;
 use crate::control::{Control, panic_error};
 use crate::exchange::{Event, Inbox, Outgoing};
+use crate::gate::Gate;
 use crate::host::{TaskHost, TaskView};
 use crate::pace::Pacer;
 
@@ -86,17 +85,19 @@ impl TaskSpec {
                 .borrow_mut()
                 .insert(edge, Wire { partitioner, key_groups, batch_size, channels });
         }
-        let task = Task::new(host.clone(), focus);
-        let head = self.head.map(|entry| Rc::new(RefCell::new(entry.build(&task))));
-        let sources = (self.sources.into_iter())
-            .map(|source| {
+        let (task, open_channels) = (Task::new(host.clone(), focus), self.inbox.channel_count());
+        let head = self
+            .head
+            .map(|entry| Gate::new(entry.build(&task), open_channels + self.sources.len()));
+        let sources = (open_channels..)
+            .zip(self.sources)
+            .map(|(lane, source)| {
                 if let (Some(output), Some(head)) = (source.handoff, &head) {
-                    host.wires.borrow_mut().insert(output.edge, Handoff::wire(head, output.input));
+                    host.wires.borrow_mut().insert(output.edge, head.handoff(lane, output.input));
                 }
                 Source { chain: source.entry.build(source.splits, &task), reading: true }
             })
             .collect();
-        let open_channels = self.inbox.channel_count();
         (Chain { host, head, sources, open_channels, ending: Signal::Finish }, self.inbox)
     }
 }
@@ -106,38 +107,6 @@ fn shared_batch_size(batch_size: usize, channels: usize) -> usize {
     (batch_size.saturating_mul(8) / channels).clamp(batch_size.div_ceil(16), batch_size)
 }
 
-type SharedHead = Rc<RefCell<Box<dyn OperatorHead>>>;
-
-/// Takes the place of a channel behind a chained source, and calls the head at once.
-struct Handoff {
-    head: SharedHead,
-    input: usize,
-}
-
-impl Handoff {
-    fn wire(head: &SharedHead, input: usize) -> Wire {
-        let channels = vec![Box::new(Self { head: Rc::clone(head), input }) as _];
-        Wire {
-            partitioner: Partitioner::Forward,
-            key_groups: KeyGroups::new(1),
-            batch_size: 1,
-            channels,
-        }
-    }
-}
-
-impl Channel for Handoff {
-    fn send(&mut self, mut batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted> {
-        self.head.borrow_mut().push(self.input, &mut *batch)?;
-        Ok(Some(batch))
-    }
-
-    /// The task signals the head itself, once for all its inputs.
-    fn signal(&mut self, _: Signal) -> Flow {
-        Ok(())
-    }
-}
-
 struct Source {
     chain: Box<dyn SourceHead>,
     reading: bool,
@@ -145,7 +114,7 @@ struct Source {
 
 struct Chain {
     host: Rc<TaskHost>,
-    head: Option<SharedHead>,
+    head: Option<Gate>,
     sources: Vec<Source>,
     open_channels: usize,
     /// [`Signal::Stop`] once any input has stopped short of its end.
@@ -161,7 +130,7 @@ impl Chain {
             self.host.control.flow()?;
             let busy = self.poll_sources()?;
             if self.open_channels == 0 && !self.sources.iter().any(|source| source.reading) {
-                return self.head.iter().try_for_each(|head| head.borrow_mut().signal(self.ending));
+                return self.head.iter().try_for_each(|head| head.signal(self.ending));
             }
             let mut event = inbox.try_next();
             if !busy && event.is_none() {
@@ -172,10 +141,11 @@ impl Chain {
             self.tick()?;
             match event {
                 Some(Event::Batch { channel, mut batch }) => {
-                    self.take_batch(inbox.input_of(channel), &mut *batch)?;
+                    self.take_batch(channel, inbox.input_of(channel), &mut *batch)?;
                     inbox.give_back(channel, batch);
                 }
-                Some(Event::End(signal)) => {
+                Some(Event::End { channel, signal }) => {
+                    self.head.iter().try_for_each(|head| head.mark(channel, signal))?;
                     self.open_channels -= 1;
                     self.note_ending(signal);
                 }
@@ -211,19 +181,16 @@ impl Chain {
         Ok(busy)
     }
 
-    fn take_batch(&mut self, input: usize, batch: &mut dyn Batch) -> Flow {
+    fn take_batch(&mut self, channel: usize, input: usize, batch: &mut dyn Batch) -> Flow {
         let Some(head) = self.head.clone() else { return Ok(()) };
-        while batch.size() > 0 {
-            let records = batch.size().min(self.host.pacer.limit());
-            if records == batch.size() {
-                head.borrow_mut().push(input, batch)?;
-            } else {
-                head.borrow_mut().push(input, &mut *batch.take_front(records))?;
-            }
+        loop {
+            let records = head.feed(channel, input, batch, self.host.pacer.limit())?;
             self.after_chunk(records)?;
             self.tick()?;
+            if batch.ready() == 0 {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn after_chunk(&mut self, records: usize) -> Flow {
@@ -246,7 +213,7 @@ impl Chain {
 
     /// Signals the head, then each source that is still to be heard from.
     fn signal(&mut self, signal: Signal) -> Flow {
-        self.head.iter().try_for_each(|head| head.borrow_mut().signal(signal))?;
+        self.head.iter().try_for_each(|head| head.signal(signal))?;
         (self.sources.iter_mut())
             .filter(|source| source.reading || signal == Signal::Close)
             .try_for_each(|source| source.chain.signal(signal))

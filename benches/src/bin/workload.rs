@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use chainfuse::prelude::*;
-use chainfuse_benches::{Checksum, chain, keyed, words};
+use chainfuse_benches::{Checksum, chain, keyed, sliding, words};
 use clap::{Parser, ValueEnum};
 
 #[global_allocator]
@@ -23,6 +23,7 @@ enum Workload {
     Chain,
     Keyed,
     Words,
+    Sliding,
 }
 
 fn main() -> Result<()> {
@@ -35,6 +36,7 @@ fn main() -> Result<()> {
     let job = Job::build(&name, |env| match workload {
         Workload::Chain => chain::describe(env, records, &checksum),
         Workload::Keyed => keyed::describe(env, records, &checksum),
+        Workload::Sliding => sliding::describe(env, records, &checksum),
         Workload::Words => words::describe(env, pool.clone(), records, &checksum),
     })?;
     job.run(Config::new().parallelism(parallelism))?;

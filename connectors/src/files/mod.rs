@@ -1,11 +1,16 @@
 //! Files as sources.
 
+mod csv;
 mod discover;
 mod text;
 
 use std::path::PathBuf;
 
+pub use self::csv::FileCsv;
+use chainfuse_core::Record;
 pub use text::FileLines;
+
+use crate::lines;
 
 /// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
 ///
@@ -33,6 +38,17 @@ pub struct Files {
 impl Files {
     /// Reads them as UTF-8 text, a line to a record. A large file is read by several subtasks.
     pub fn lines(self) -> FileLines {
-        FileLines::new(self)
+        FileLines::new(self, lines::text)
+    }
+
+    /// Reads them as JSON Lines: each line that is not blank holds one `T`.
+    pub fn json_lines<T: Record>(self) -> FileLines<T> {
+        FileLines::new(self, lines::json)
+    }
+
+    /// Reads them as CSV with a header, whose names are the fields of `T`. Each file is read by one
+    /// subtask.
+    pub fn csv<T: Record>(self) -> FileCsv<T> {
+        FileCsv::new(self)
     }
 }

@@ -6,14 +6,14 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::task::Waker;
 
-use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
 use chainfuse_core::operator::Setup;
+use chainfuse_core::{Record, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Files;
 use super::discover::{Found, cannot_read};
-use crate::lines::{LineReader, MAX_LINE_BYTES};
+use crate::lines::{Decode, LineReader, MAX_LINE_BYTES};
 use crate::pump::Pump;
 
 /// A file is cut into no more splits than it has of these.
@@ -22,17 +22,24 @@ const SMALLEST_SPLIT: u64 = 1 << 20;
 /// The size of a read, and about the most text in one chunk.
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// The source that [`Files::lines`] returns.
-#[derive(Debug, Clone)]
+/// The source that [`Files::lines`] and [`Files::json_lines`] return.
+#[derive(Debug)]
 #[must_use]
-pub struct FileLines {
+pub struct FileLines<T = String> {
     files: Files,
+    decode: Decode<T>,
     max_line_bytes: usize,
 }
 
-impl FileLines {
-    pub(super) fn new(files: Files) -> Self {
-        Self { files, max_line_bytes: MAX_LINE_BYTES }
+impl<T> Clone for FileLines<T> {
+    fn clone(&self) -> Self {
+        Self { files: self.files.clone(), ..*self }
+    }
+}
+
+impl<T> FileLines<T> {
+    pub(super) fn new(files: Files, decode: Decode<T>) -> Self {
+        Self { files, decode, max_line_bytes: MAX_LINE_BYTES }
     }
 
     /// Sets the length beyond which a line fails the job, 16 MiB by default.
@@ -50,10 +57,10 @@ pub enum FileSplit {
     Stream { path: PathBuf },
 }
 
-impl Source for FileLines {
-    type Item = String;
+impl<T: Record> Source for FileLines<T> {
+    type Item = T;
     type Split = FileSplit;
-    type Reader = FileLinesReader;
+    type Reader = FileLinesReader<T>;
     const NAME: &'static str = "files";
 
     fn splits(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
@@ -76,27 +83,36 @@ impl Source for FileLines {
         Ok(splits)
     }
 
-    fn open(self, setup: &Setup) -> Result<FileLinesReader> {
+    fn open(self, setup: &Setup) -> Result<FileLinesReader<T>> {
         let (max_line_bytes, waker) = (self.max_line_bytes, setup.waker());
-        Ok(FileLinesReader { waiting: VecDeque::new(), current: None, max_line_bytes, waker })
+        Ok(FileLinesReader {
+            decode: self.decode,
+            waiting: VecDeque::new(),
+            current: None,
+            splits_read: 0,
+            max_line_bytes,
+            waker,
+        })
     }
 }
 
-pub struct FileLinesReader {
+pub struct FileLinesReader<T> {
+    decode: Decode<T>,
     waiting: VecDeque<FileSplit>,
-    current: Option<Reading>,
+    current: Option<Reading<T>>,
+    splits_read: usize,
     max_line_bytes: usize,
     waker: Waker,
 }
 
-enum Reading {
+enum Reading<T> {
     Range(Range),
-    Stream(Pump<String>),
+    Stream(Pump<T>),
 }
 
-impl FileLinesReader {
-    fn begin(&self, split: FileSplit) -> Result<Reading> {
-        let max_line_bytes = self.max_line_bytes;
+impl<T: Record> FileLinesReader<T> {
+    fn begin(&self, split: FileSplit) -> Result<Reading<T>> {
+        let Self { max_line_bytes, decode, .. } = *self;
         match split {
             FileSplit::Range { path, start, end } => {
                 let (input, offset) =
@@ -108,11 +124,11 @@ impl FileLinesReader {
                 }))
             }
             FileSplit::Stream { path } => {
-                let lines = move || -> Box<dyn Iterator<Item = Result<String>>> {
+                let lines = move || -> Box<dyn Iterator<Item = Result<T>>> {
                     match File::open(&path).map(BufReader::new) {
                         Ok(input) => Box::new(
                             LineReader::new(input, 0, max_line_bytes)
-                                .into_lines(path.display().to_string()),
+                                .into_records(path.display().to_string(), decode),
                         ),
                         Err(error) => Box::new(std::iter::once(Err(cannot_read(&path, error)))),
                     }
@@ -123,8 +139,8 @@ impl FileLinesReader {
     }
 }
 
-impl SourceReader for FileLinesReader {
-    type Item = String;
+impl<T: Record> SourceReader for FileLinesReader<T> {
+    type Item = T;
     type Split = FileSplit;
 
     fn add_split(&mut self, split: FileSplit) -> Result<()> {
@@ -132,14 +148,19 @@ impl SourceReader for FileLinesReader {
         Ok(())
     }
 
-    fn poll(&mut self, out: &mut SourceOutput<String>) -> Result<Progress> {
+    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         let progress = match &mut self.current {
-            Some(Reading::Range(range)) => range.poll(out)?,
+            Some(Reading::Range(range)) => range.poll(self.decode, out)?,
             Some(Reading::Stream(pump)) => pump.poll(out)?,
             None => Progress::End,
         };
         if progress != Progress::End {
             return Ok(progress);
+        }
+        if self.current.is_some() {
+            out.finish_split(self.splits_read);
+            self.splits_read += 1;
+            out.select_split(self.splits_read);
         }
         self.current = self.waiting.pop_front().map(|split| self.begin(split)).transpose()?;
         Ok(if self.current.is_some() { Progress::More } else { Progress::End })
@@ -153,19 +174,21 @@ struct Range {
 }
 
 impl Range {
-    fn poll(&mut self, out: &mut SourceOutput<String>) -> Result<Progress> {
+    fn poll<T>(&mut self, decode: Decode<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
         let enough = self.lines.offset() + BUFFER_BYTES as u64;
         while self.lines.offset() < self.end {
-            if out.room() == 0 || self.lines.offset() >= enough {
+            let start = self.lines.offset();
+            if out.room() == 0 || start >= enough {
                 return Ok(Progress::More);
             }
-            match self.lines.next_line() {
-                Ok(Some(line)) => out.emit(line.to_owned()),
+            match self.lines.next_line().and_then(|line| line.map(decode).transpose()) {
+                Ok(Some(Some(record))) => out.emit(record),
+                Ok(Some(None)) => {}
                 Ok(None) => break,
                 Err(error) => {
-                    let line = line_at(&self.path, self.lines.offset())
+                    let line = line_at(&self.path, start)
                         .map_err(|error| cannot_read(&self.path, error))?;
-                    return Err(format!("{}, line {line}: {error}", self.path.display()).into());
+                    return Err(error.at(self.path.display(), line).into());
                 }
             }
         }

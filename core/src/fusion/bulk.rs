@@ -3,9 +3,9 @@
 //! Each is compiled with the user's function inside it, once for the target's baseline and once for
 //! each wider vector set. The widest that the processor has is chosen by a direct call.
 
-use super::{Chunk, Output, Stage, Stash};
-use crate::Result;
+use super::{Chunk, Output, Stage, Stamped, Stash};
 use crate::operator::Emit;
+use crate::{Result, Timestamp};
 
 macro_rules! for_each_vector_set {
     ($($function:item)*) => {$(
@@ -23,13 +23,31 @@ macro_rules! for_each_vector_set {
 /// Emits `function(record)` for each record.
 #[inline]
 pub fn map<T, U, N>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, function: impl FnMut(T) -> U) {
-    map_into(chunk, &mut out.chunk, function);
+    out.at(Timestamp::MIN);
+    map_into(&mut chunk.records, &mut out.chunk.records, function);
+    std::mem::swap(&mut chunk.times, &mut out.chunk.times);
 }
 
 /// Emits the records that `keep` accepts.
 #[inline]
-pub fn filter<T, N>(chunk: &mut Chunk<T>, out: &mut Output<T, N>, keep: impl FnMut(&T) -> bool) {
-    retain(chunk, keep);
+pub fn filter<T, N>(
+    chunk: &mut Chunk<T>,
+    out: &mut Output<T, N>,
+    mut keep: impl FnMut(&T) -> bool,
+) {
+    out.at(Timestamp::MIN);
+    if chunk.times.is_empty() {
+        retain(&mut chunk.records, keep);
+    } else {
+        let (mut seen, mut kept) = (0, 0);
+        chunk.records.retain(|record| {
+            let keeps = keep(record);
+            chunk.times[kept] = chunk.times[seen];
+            (seen, kept) = (seen + 1, kept + usize::from(keeps));
+            keeps
+        });
+        chunk.times.truncate(kept);
+    }
     // An output is empty between chunks.
     std::mem::swap(chunk, &mut out.chunk);
 }
@@ -38,17 +56,17 @@ for_each_vector_set! {
     // The closure belongs to this version of the function, so the loop inside `extend` is
     // instantiated anew for it and inlined here, where the wider instructions are allowed.
     #[allow(clippy::redundant_closure)]
-    fn map_into<T, U, F: FnMut(T) -> U>(chunk: &mut Chunk<T>, out: &mut Chunk<U>, mut function: F) {
+    fn map_into<T, U, F: FnMut(T) -> U>(chunk: &mut Vec<T>, out: &mut Vec<U>, mut function: F) {
         out.extend(chunk.drain(..).map(|record| function(record)));
     }
 
     /// Appends what a source yields.
     #[allow(clippy::map_identity, reason = "as in `map_into`")]
-    pub fn extend<T, I: Iterator<Item = T>>(out: &mut Chunk<T>, records: I) {
+    pub fn extend<T, I: Iterator<Item = T>>(out: &mut Vec<T>, records: I) {
         out.extend(records.map(|record| record));
     }
 
-    fn retain<T, F: FnMut(&T) -> bool>(chunk: &mut Chunk<T>, mut keep: F) {
+    fn retain<T, F: FnMut(&T) -> bool>(chunk: &mut Vec<T>, mut keep: F) {
         // Moving a small record costs less than a mispredicted branch.
         if size_of::<T>() > 32 {
             return chunk.retain(|record| keep(record));
@@ -63,13 +81,22 @@ for_each_vector_set! {
     }
 
     /// Lets `function` emit any number of records for each, until it fails or the output closes.
-    pub fn flat_map<T, U, N, F>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, mut function: F) -> Result<()>
+    /// They get the timestamp of the record that they come from.
+    pub fn flat_map<T, U, N, S, F>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, sides: &mut S, mut function: F) -> Result<()>
     where
         N: Stage<In = U>,
-        F: FnMut(T, &mut Stash<'_, U, N>) -> Result<()>,
+        S: Stamped,
+        F: FnMut(T, &mut Stash<'_, U, N>, &mut S) -> Result<()>,
     {
-        for record in chunk.drain(..) {
-            Stash::scope(out, #[inline(always)] |out| function(record, out))?;
+        out.at(Timestamp::MIN);
+        sides.at(Timestamp::MIN);
+        let mut times = chunk.times.drain(..);
+        for record in chunk.records.drain(..) {
+            if let Some(time) = times.next() {
+                out.at(time);
+                sides.at(time);
+            }
+            Stash::scope(out, #[inline(always)] |out| function(record, out, sides))?;
             if out.is_closed() {
                 break;
             }
@@ -82,8 +109,9 @@ for_each_vector_set! {
     where
         F: FnMut(&mut S, T) -> Result<()>,
     {
+        chunk.times.clear();
         // `state` is an argument rather than a capture so that it is known to alias no record.
-        for record in chunk.drain(..) {
+        for record in chunk.records.drain(..) {
             function(state, record)?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::{Chunk, Factory, Flow, Recipe, Signal, Stage, Task};
 pub(super) type Copier<T> = fn(&Chunk<T>, &mut Chunk<T>);
 
 pub(super) fn copier<T: Clone>() -> Copier<T> {
-    |records, copy| copy.extend_from_slice(records)
+    |records, copy| copy.append_copy(records)
 }
 
 type BoxStage<T> = Box<dyn Stage<In = T>>;
@@ -143,7 +143,7 @@ impl<T: Clone + 'static, Side: Stage<In = T>, Main: Stage<In = T>> Stage for Tee
     }
 
     fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
-        self.copy.extend_from_slice(chunk);
+        self.copy.append_copy(chunk);
         self.side.push(&mut self.copy)?;
         self.main.push(chunk)
     }

@@ -4,29 +4,10 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Chunk, Flow, Halted, Recipe, Running, Signal, Stage, Task};
+use super::{Batch, Flow, Halted, Parcel, Recipe, Running, Signal, Stage, Task};
 use crate::Result;
 use crate::connector::Progress;
 use crate::operator::{Logic, Process};
-
-/// A chunk on its way between tasks.
-pub trait Batch: Any + Send {
-    /// The number of its records.
-    fn size(&self) -> usize;
-
-    /// Removes the first `count` records, for a reader too slow to take them all at once.
-    fn take_front(&mut self, count: usize) -> Box<dyn Batch>;
-}
-
-impl<T: Send + 'static> Batch for Chunk<T> {
-    fn size(&self) -> usize {
-        self.len()
-    }
-
-    fn take_front(&mut self, count: usize) -> Box<dyn Batch> {
-        Box::new(self.drain(..count).collect::<Self>())
-    }
-}
 
 /// A source's split on its way to a subtask.
 pub type Split = Box<dyn Any + Send>;
@@ -77,14 +58,19 @@ pub trait SourceHead: Head {
 
 /// A chain that starts with inputs.
 pub trait OperatorHead: Head {
-    /// Empties `batch`, which came in at position `input`, into the chain.
-    fn push(&mut self, input: usize, batch: &mut dyn Batch) -> Flow;
+    /// Moves `count` records of `batch`, which came in at position `input`, into the chain.
+    fn push(&mut self, input: usize, batch: &mut dyn Batch, count: usize) -> Flow;
 }
 
 /// The record types of all the inputs of `L`, as a tuple.
 pub trait Inputs<L: Logic>: 'static {
     /// Gives `batch` its type back and hands it to the input at that position.
-    fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch) -> Flow
+    fn push<N>(
+        operator: &mut Running<L, N>,
+        input: usize,
+        batch: &mut dyn Batch,
+        count: usize,
+    ) -> Flow
     where
         N: Stage<In = L::Out>;
 }
@@ -92,13 +78,13 @@ pub trait Inputs<L: Logic>: 'static {
 macro_rules! inputs {
     ($(($($record:ident $index:tt),*))*) => {$(
         impl<L: Logic $(+ Process<$record, $index>)*, $($record: 'static),*> Inputs<L> for ($($record,)*) {
-            fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch) -> Flow
+            fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch, count: usize) -> Flow
             where
                 N: Stage<In = L::Out>,
             {
                 let batch: &mut dyn Any = batch;
-                $(if input == $index && let Some(chunk) = batch.downcast_mut() {
-                    return operator.push::<$record, $index>(chunk);
+                $(if input == $index && let Some(parcel) = batch.downcast_mut::<Parcel<$record>>() {
+                    return operator.push::<$record, $index>(parcel.take(count));
                 })*
                 unreachable!("an edge is typed like the input that it feeds")
             }
@@ -142,7 +128,7 @@ impl<I, L: Logic, N: Stage<In = L::Out>> Head for Receiving<I, L, N> {
 }
 
 impl<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>> OperatorHead for Receiving<I, L, N> {
-    fn push(&mut self, input: usize, batch: &mut dyn Batch) -> Flow {
-        I::push(&mut self.operator, input, batch)
+    fn push(&mut self, input: usize, batch: &mut dyn Batch, count: usize) -> Flow {
+        I::push(&mut self.operator, input, batch, count)
     }
 }

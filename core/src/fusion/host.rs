@@ -88,6 +88,11 @@ impl Task {
         Self { host, focus }
     }
 
+    /// The meter of the operator in focus.
+    pub(crate) fn own_meter(&self) -> Arc<Meter> {
+        self.meter(self.focus.get())
+    }
+
     /// Moves the focus to `node`, and returns where it was.
     #[inline]
     pub(super) fn enter(&self, node: NodeId) -> NodeId {
@@ -135,6 +140,9 @@ impl Focus {
 pub struct Meter {
     records_in: AtomicU64,
     records_out: AtomicU64,
+    late_records: AtomicU64,
+    state_entries: AtomicU64,
+    timers: AtomicU64,
 }
 
 impl Meter {
@@ -146,6 +154,30 @@ impl Meter {
     /// The records that it has emitted, to side outputs too.
     pub fn records_out(&self) -> u64 {
         self.records_out.load(Relaxed)
+    }
+
+    /// The records that came too late for any of their windows.
+    pub fn late_records(&self) -> u64 {
+        self.late_records.load(Relaxed)
+    }
+
+    /// The entries of its state at the last [`Signal::Census`].
+    pub fn state_entries(&self) -> u64 {
+        self.state_entries.load(Relaxed)
+    }
+
+    /// The timers that it had set then.
+    pub fn timers(&self) -> u64 {
+        self.timers.load(Relaxed)
+    }
+
+    pub(super) fn note_census(&self, (state_entries, timers): (usize, usize)) {
+        self.state_entries.store(state_entries as u64, Relaxed);
+        self.timers.store(timers as u64, Relaxed);
+    }
+
+    pub(crate) fn count_late(&self) {
+        self.late_records.store(self.late_records() + 1, Relaxed);
     }
 
     #[inline]

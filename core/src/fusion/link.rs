@@ -67,6 +67,9 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
 
     #[inline(never)]
     pub(super) fn signal(&mut self, signal: Signal) -> Flow {
+        if L::HINTS.sets_time && signal.is_about_event_time() {
+            return Ok(());
+        }
         let tail_first = matches!(signal, Signal::Open | Signal::Close);
         if tail_first {
             self.forward(signal)?;
@@ -91,6 +94,10 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
                 Some(instance) => L::close(instance),
                 None => Ok(()),
             },
+            (Signal::Census, Some(instance)) => {
+                self.site.meter.note_census(L::census(instance));
+                Ok(())
+            }
             (_, Some(instance)) => L::signal(instance, signal, &mut self.out, &mut self.sides),
             (_, None) => Ok(()),
         }

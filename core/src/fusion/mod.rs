@@ -9,6 +9,7 @@
 //! from its [`Entry`]. Either way its code is instantiated once.
 
 pub mod bulk;
+mod chunk;
 mod fork;
 mod head;
 mod host;
@@ -22,25 +23,21 @@ mod source;
 mod stash;
 mod writer;
 
+pub use chunk::{Batch, Chunk, Marks, Parcel};
 pub use fork::{Discard, Fanout, Fork, Side, Tee};
-pub use head::{
-    Batch, Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split,
-};
+pub use head::{Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split};
 pub use host::{Channel, Focus, Host, Meter, Pace, Task, Wire};
 pub(crate) use link::{Blueprint, Edges};
 pub use link::{Link, Running};
 pub use output::Output;
 pub use recipe::{Factory, Recipe};
 pub use route::Route;
-pub use sides::{SideOutputs, Sides};
+pub use sides::{SideOutputs, Sides, Stamped};
 pub use site::Site;
 pub use stash::Stash;
 pub use writer::Writer;
 
 use crate::Timestamp;
-
-/// Records that were at hand together, in order. A chunk never waits to be filled.
-pub type Chunk<T> = Vec<T>;
 
 /// The task cannot go on. The cause, if it is this task's, has been told to its [`Host`].
 #[derive(Debug, Clone, Copy)]
@@ -58,12 +55,27 @@ pub enum Signal {
     Flush,
     /// The processing time has reached this point.
     Tick(Timestamp),
-    /// The input has ended.
+    /// No more records are expected at or before this event time.
+    Watermark(Timestamp),
+    /// The stream is silent, and should not hold back the time of those that it is joined with.
+    Idle,
+    /// It has records again.
+    Active,
+    /// The input has ended, which is also the last watermark.
     Finish,
+    /// Put the size of your state into your meter.
+    Census,
     /// The job stops although its input has not ended, so windows stay open.
     Stop,
     /// Comes last, however the task ends. It is repeated until it passes without a failure.
     Close,
+}
+
+impl Signal {
+    /// Whether it tells of event time.
+    pub fn is_about_event_time(self) -> bool {
+        matches!(self, Self::Watermark(_) | Self::Idle | Self::Active)
+    }
 }
 
 /// A part of a chain that owns all the rest.

@@ -1,7 +1,9 @@
 //! Where an operator puts what it emits.
 
-use super::{Chunk, Flow, Halted, Signal, Site, Stage};
+use super::{Batch, Chunk, Flow, Halted, Marks, Parcel, Signal, Site, Stage, Task};
+use crate::Timestamp;
 use crate::operator::Emit;
+use crate::time::Timekeeper;
 
 /// The chunk that an operator is filling, and the stage that gets it.
 pub struct Output<T, N> {
@@ -9,23 +11,81 @@ pub struct Output<T, N> {
     /// The length at which `emit` passes the chunk on.
     limit: usize,
     closed: bool,
+    /// The timestamp of the records at the end of the chunk that have not been given one yet.
+    time: Timestamp,
     site: Site,
     next: N,
 }
 
+impl<T, N> Output<T, N> {
+    /// Gives the records that are emitted from now on the timestamp `time`.
+    #[inline(always)]
+    pub(crate) fn at(&mut self, time: Timestamp) {
+        if time != self.time {
+            self.stamp();
+            self.time = time;
+        }
+    }
+
+    #[inline]
+    fn stamp(&mut self) {
+        self.chunk.times.resize(self.chunk.len(), self.time);
+    }
+}
+
 impl<T, N: Stage<In = T>> Output<T, N> {
     pub(super) fn new(next: N, site: &Site) -> Self {
-        Self { site: site.clone(), chunk: Chunk::new(), limit: 1, closed: false, next }
+        Self {
+            site: site.clone(),
+            chunk: Chunk::new(),
+            limit: 1,
+            closed: false,
+            time: Timestamp::MIN,
+            next,
+        }
     }
 
     /// Pushes what has been emitted into the next stage.
     #[inline]
     pub(super) fn pass_on(&mut self) -> Flow {
-        if !self.closed && !self.chunk.is_empty() {
+        if !self.closed && self.chunk.len() > 0 {
+            if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
+                self.stamp();
+            }
             self.site.meter.count_out(self.chunk.len());
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
+    }
+
+    /// Pushes `chunk` downstream with the `marks` that `timekeeper` found in it, and has that look
+    /// for idle splits.
+    pub(crate) fn deliver_timed(
+        &mut self,
+        timekeeper: &mut dyn Timekeeper<T>,
+        chunk: &mut Chunk<T>,
+        marks: &mut Marks,
+        parcel: &mut Parcel<T>,
+        task: &Task,
+    ) -> Flow
+    where
+        T: Send + 'static,
+    {
+        let now = task.now();
+        task.tick_at(timekeeper.find_idle(now, chunk.len(), marks));
+        parcel.load(chunk, marks);
+        while !self.closed {
+            if let Some(signal) = parcel.take_mark() {
+                self.closed = self.next.signal(signal).is_err();
+            } else if let count @ 1.. = parcel.ready() {
+                self.site.meter.count_out(count);
+                self.closed = self.next.push(parcel.take(count)).is_err();
+            } else {
+                timekeeper.excuse(now, task.now());
+                return Ok(());
+            }
+        }
+        Err(Halted)
     }
 
     /// Passes `signal` on. What was emitted before it has to have been passed on.
@@ -61,7 +121,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
 impl<T, N: Stage<In = T>> Emit<T> for Output<T, N> {
     #[inline(always)]
     fn emit(&mut self, record: T) {
-        self.chunk.push(record);
+        self.chunk.records.push(record);
         self.make_room();
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::Wire;
 use super::fork::{Copier, copier};
-use super::{Chunk, Wire};
 use crate::key::{Selector, key_hash};
 use crate::plan::Partitioner;
 use crate::{Parameter, Result, Template};
@@ -20,7 +20,7 @@ enum Typed<T> {
 type NewPicker<T> = dyn Fn(&Wire) -> Picker<T> + Send + Sync;
 
 /// Appends the channel of each record, and stops at the first that has none.
-pub(super) type Picker<T> = Box<dyn FnMut(&Chunk<T>, &mut Vec<usize>) -> Result<()>>;
+pub(super) type Picker<T> = Box<dyn FnMut(&[T], &mut Vec<usize>) -> Result<()>>;
 
 /// How one writer deals out its records.
 pub(super) enum Routing<T> {

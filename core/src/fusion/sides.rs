@@ -1,8 +1,8 @@
 //! An operator's side outputs, as a tuple of their record types.
 
 use super::{Fanout, Flow, Fork, Output, Signal, Site};
-use crate::Record;
 use crate::operator::Logic;
+use crate::{Record, Timestamp};
 
 /// The side outputs of one subtask of `L`.
 pub type SideOutputs<L> = <<L as Logic>::Sides as Sides>::Outputs;
@@ -12,7 +12,7 @@ pub trait Sides: 'static {
     /// Where the readers of each are collected.
     type Forks: Send + Sync + 'static;
     /// Where one subtask emits to each.
-    type Outputs: 'static;
+    type Outputs: Stamped + 'static;
 
     /// Forks with no readers yet.
     fn forks() -> Self::Forks;
@@ -24,8 +24,22 @@ pub trait Sides: 'static {
     fn signal(outputs: &mut Self::Outputs, signal: Signal) -> Flow;
 }
 
+/// Side outputs that can be told the time.
+pub trait Stamped {
+    /// Gives the records that are emitted from now on the timestamp `time`.
+    fn at(&mut self, time: Timestamp);
+}
+
 macro_rules! sides {
     ($(($($side:ident $index:tt),*))*) => {$(
+        #[allow(unused_variables, reason = "the tuple may be empty")]
+        impl<$($side),*> Stamped for ($(Output<$side, Fanout<$side>>,)*) {
+            #[inline(always)]
+            fn at(&mut self, time: Timestamp) {
+                $(self.$index.at(time);)*
+            }
+        }
+
         #[allow(unused_variables, clippy::unused_unit, reason = "the tuple may be empty")]
         impl<$($side: Record),*> Sides for ($($side,)*) {
             type Forks = ($(Fork<$side>,)*);

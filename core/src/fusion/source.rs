@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Chunk, Entry, Factory, Flow, Halted, Head, Signal, Site, SourceEntry, SourceHead, Split, Stage,
-    Task,
+    Chunk, Entry, Factory, Flow, Halted, Head, Marks, Output, Parcel, Signal, Site, SourceEntry,
+    SourceHead, Split, Stage, Task,
 };
-use crate::connector::{Progress, Source, SourceOutput, SourceReader};
+use crate::connector::{Progress, Source, SourceOutput, SourceReader, SplitNote};
 use crate::plan::NodeId;
+use crate::time::Timekeeper;
 use crate::{Result, Template};
 
 impl Entry {
@@ -33,13 +34,15 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     }
 
     fn build(&self, splits: Vec<Split>, task: &Task) -> Box<dyn SourceHead> {
+        let site = Site::new(self.node, task);
         Box::new(Reading {
-            site: Site::new(self.node, task),
             source: self.source.clone(),
             splits,
             reader: None,
-            out: SourceOutput { records: Chunk::new(), limit: 0 },
-            next: N::build(&self.next.0, 0, task),
+            polled: SourceOutput { chunk: Chunk::new(), limit: 0, notes: Vec::new() },
+            time: None,
+            out: Output::new(N::build(&self.next.0, 0, task), &site),
+            site,
         })
     }
 }
@@ -50,23 +53,61 @@ struct Reading<S: Source, N> {
     splits: Vec<Split>,
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
-    out: SourceOutput<S::Item>,
-    next: N,
+    polled: SourceOutput<S::Item>,
+    time: Option<EventTime<S::Item>>,
+    out: Output<S::Item, N>,
 }
 
-impl<S: Source, N> Reading<S, N> {
+struct EventTime<T> {
+    timekeeper: Box<dyn Timekeeper<T>>,
+    /// The split that records come from.
+    split: usize,
+    marks: Marks,
+    parcel: Parcel<T>,
+}
+
+impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     fn open(&mut self) -> Result<()> {
-        let reader = self.reader.insert(self.source.copy().open(&self.site.setup)?);
+        let source = self.source.copy();
+        self.time = source.timekeeper(self.splits.len()).map(|timekeeper| {
+            // A subtask with nothing to read holds no time back.
+            let marks = self.splits.is_empty().then_some((0, Signal::Idle)).into_iter().collect();
+            EventTime { timekeeper, split: 0, marks, parcel: Parcel::default() }
+        });
+        let reader = self.reader.insert(source.open(&self.site.setup)?);
         self.splits.drain(..).try_for_each(|split| {
             reader.add_split(*split.downcast().expect("a source gets the splits that it listed"))
         })
+    }
+
+    fn push_polled(&mut self) -> Flow {
+        let SourceOutput { chunk, notes, .. } = &mut self.polled;
+        let Some(EventTime { timekeeper, split, marks, parcel }) = &mut self.time else {
+            notes.clear();
+            std::mem::swap(chunk, &mut self.out.chunk);
+            return self.out.pass_on();
+        };
+        for (position, note) in notes.drain(..) {
+            timekeeper.stamp(*split, chunk, chunk.times.len()..position, marks);
+            match note {
+                SplitNote::Next(next) => *split = next,
+                SplitNote::Finished(finished) => timekeeper.finish(finished, position, marks),
+            }
+        }
+        timekeeper.stamp(*split, chunk, chunk.times.len()..chunk.len(), marks);
+        self.out.deliver_timed(&mut **timekeeper, chunk, marks, parcel, self.site.task())
     }
 }
 
 impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
     fn signal(&mut self, signal: Signal) -> Flow {
         let outer = self.site.enter(0);
-        let flow = self.next.signal(signal);
+        // A flush may wait for a reader that is behind, which is no silence of the source's.
+        let since = self.time.as_ref().map(|_| self.site.task().now());
+        let flow = self.out.signal(signal);
+        if let Some((time, since)) = self.time.as_mut().zip(since) {
+            time.timekeeper.excuse(since, self.site.task().now());
+        }
         let outcome = match signal {
             Signal::Open if flow.is_ok() => self.open(),
             Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
@@ -80,11 +121,10 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
     fn poll(&mut self, limit: usize) -> Result<(usize, Progress), Halted> {
         let Some(reader) = &mut self.reader else { return Ok((0, Progress::End)) };
         let (outer, mut progress) = (self.site.enter(0), Progress::End);
-        self.out.limit = limit;
-        let outcome = reader.poll(&mut self.out).map(|polled| progress = polled);
-        let records = self.out.records.len();
-        self.site.meter.count_out(records);
-        let pushed = if records == 0 { Ok(()) } else { self.next.push(&mut self.out.records) };
+        self.polled.limit = limit;
+        let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
+        let records = self.polled.chunk.len();
+        let pushed = self.push_polled();
         self.site.leave(outer, outcome, pushed).map(|()| (records, progress))
     }
 }

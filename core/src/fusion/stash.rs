@@ -38,7 +38,7 @@ impl<'a, T, N: Stage<In = T>> Stash<'a, T, N> {
     #[inline(always)]
     #[allow(unsafe_code, reason = "docs/performance.md has the gain")]
     fn release(&mut self) {
-        let (chunk, count) = (&mut self.out.chunk, self.emitted);
+        let (chunk, count) = (&mut self.out.chunk.records, self.emitted);
         chunk.reserve(2);
         let held = std::mem::replace(&mut self.held, [const { MaybeUninit::uninit() }; 2]);
         for (place, record) in chunk.spare_capacity_mut()[..2].iter_mut().zip(held) {

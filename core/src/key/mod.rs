@@ -6,4 +6,4 @@ mod selector;
 
 pub use group::KeyGroups;
 pub use hash::key_hash;
-pub use selector::{Borrowed, Computed, HasKey, IsKey, Selector, Unkeyed};
+pub use selector::{Borrowed, Computed, HasKey, IsKey, Pick, Selector, Unkeyed};

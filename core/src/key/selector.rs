@@ -10,6 +10,9 @@ pub trait Selector<T>: Clone + Send + 'static {
     /// The key.
     type Key: Key;
 
+    /// False if all records have one key, and so one subtask.
+    const PARALLEL: bool = true;
+
     /// The key of `record`, borrowed from it if it holds one.
     fn key<'r>(&self, record: &'r T) -> Cow<'r, Self::Key>;
 }
@@ -35,6 +38,7 @@ pub struct Unkeyed;
 
 impl<T> Selector<T> for Unkeyed {
     type Key = ();
+    const PARALLEL: bool = false;
 
     #[inline(always)]
     fn key<'r>(&self, _: &'r T) -> Cow<'r, ()> {
@@ -115,4 +119,38 @@ impl<K: Decoy, S, T> IsKey<S, T, Unkeyed> for K {
     fn admit(_: S) -> Unkeyed {
         Unkeyed
     }
+}
+
+/// A tuple with an element at `INDEX`: the selector or the record type of that input.
+pub trait Pick<const INDEX: usize> {
+    /// Its type.
+    type Picked;
+
+    /// The element.
+    fn pick(&self) -> &Self::Picked;
+}
+
+macro_rules! picks {
+    ($($all:tt: $($element:ident $index:tt),*;)*) => {$($(picks!(@one $all $element $index);)*)*};
+    (@one ($($all:ident),*) $element:ident $index:tt) => {
+        impl<$($all),*> Pick<$index> for ($($all,)*) {
+            type Picked = $element;
+
+            #[inline(always)]
+            fn pick(&self) -> &$element {
+                &self.$index
+            }
+        }
+    };
+}
+
+picks! {
+    (A): A 0;
+    (A, B): A 0, B 1;
+    (A, B, C): A 0, B 1, C 2;
+    (A, B, C, D): A 0, B 1, C 2, D 3;
+    (A, B, C, D, E): A 0, B 1, C 2, D 3, E 4;
+    (A, B, C, D, E, F): A 0, B 1, C 2, D 3, E 4, F 5;
+    (A, B, C, D, E, F, G): A 0, B 1, C 2, D 3, E 4, F 5, G 6;
+    (A, B, C, D, E, F, G, H): A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7;
 }

@@ -91,8 +91,9 @@ impl<T, U: Record, F: FnMut(T) -> Option<U> + Parameter> Process<T> for FilterMa
         bulk::flat_map(
             chunk,
             out,
+            &mut (),
             #[inline(always)]
-            |record, out| {
+            |record, out, ()| {
                 if let Some(result) = function(record) {
                     out.emit(result);
                 }
@@ -120,8 +121,9 @@ where
         bulk::flat_map(
             chunk,
             out,
+            &mut (),
             #[inline(always)]
-            |record, out| {
+            |record, out, ()| {
                 for result in function(record) {
                     out.emit(result);
                     if out.is_closed() {

@@ -1,15 +1,21 @@
 //! What an operator is. `#[operator]` implements these traits, and nothing else should.
 
 mod closure;
+mod event_time;
+mod failed;
 mod kind;
 mod reduce;
 mod setup;
 mod sink;
 
 pub use closure::{Filter, FilterMap, FlatMap, ForEach, Map, ReduceWith};
-pub use kind::{Bind, BindMany, BindWindow, ManyInputs, PerRecord, Reducing};
+pub use event_time::{Restamp, SourceExt, Timed};
+pub use failed::{Catching, Failed, Fallible};
+pub use kind::{
+    Bind, BindMany, BindWindow, HasState, ManyInputs, PerRecord, Reducing, WholeWindow,
+};
+pub(crate) use reduce::Table;
 pub use reduce::{Reduce, Rolling};
-pub(crate) use reduce::{Table, accumulate};
 pub use setup::{Setup, Subtask};
 pub use sink::{Consume, Consuming, Sinking};
 
@@ -82,6 +88,8 @@ pub trait Logic: Clone + Send + 'static {
     const HINTS: Hints<'static>;
     /// The name of each side output.
     const SIDE_NAMES: &'static [&'static str] = &[];
+    /// The positions of the inputs that have to be broadcast.
+    const BROADCAST_INPUTS: &'static [usize] = &[];
     /// Whether it keeps state under its operator id.
     const STATEFUL: bool = false;
 
@@ -96,6 +104,11 @@ pub trait Logic: Clone + Send + 'static {
         _sides: &mut SideOutputs<Self>,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// The number of entries in its state, and of its timers.
+    fn census(_instance: &mut Self::Instance) -> (usize, usize) {
+        (0, 0)
     }
 
     /// Closes one subtask, however the job ends.

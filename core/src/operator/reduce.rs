@@ -14,28 +14,6 @@ pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
 
 pub(crate) type Table<K, V> = hashbrown::HashMap<K, V>;
 
-/// Folds `record` into the total of its key, which a key's first record becomes.
-#[inline(always)]
-pub(crate) fn accumulate<T, R: Reduce<T>, K: Selector<T>>(
-    instance: &mut R::Instance,
-    selector: &K,
-    totals: &mut Table<K::Key, T>,
-    record: T,
-    then: impl FnOnce(&T),
-) -> Result<()> {
-    let key = selector.key(&record);
-    if let Some(total) = totals.get_mut(&*key) {
-        drop(key);
-        R::reduce(instance, total, record)?;
-        then(total);
-    } else {
-        let key = key.into_owned();
-        then(&record);
-        totals.insert(key, record);
-    }
-    Ok(())
-}
-
 /// A reduce that emits the key's total after every record.
 #[derive(Clone)]
 pub struct Rolling<R, K> {
@@ -74,6 +52,10 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
         R::signal(&mut this.reduce, signal, out, &mut ())
     }
 
+    fn census(this: &mut Self::Instance) -> (usize, usize) {
+        (this.totals.len(), 0)
+    }
+
     fn close(this: Self::Instance) -> Result<()> {
         R::close(this.reduce)
     }
@@ -94,11 +76,19 @@ impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, 
         bulk::flat_map(
             chunk,
             out,
+            &mut (),
             #[inline(always)]
-            |record, out| {
-                accumulate::<T, R, K>(reduce, selector, totals, record, |total| {
+            |record, out, ()| {
+                let key = selector.key(&record);
+                if let Some(total) = totals.get_mut(&*key) {
+                    drop(key);
+                    R::reduce(reduce, total, record)?;
                     out.emit(total.clone());
-                })
+                } else {
+                    totals.insert(key.into_owned(), record.clone());
+                    out.emit(record);
+                }
+                Ok(())
             },
         )
     }

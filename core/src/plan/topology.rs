@@ -84,10 +84,12 @@ pub struct Transformation {
     pub options: Options,
     /// The edges into each input position. Several in one position are a union.
     pub inputs: Vec<Vec<Input>>,
-    /// False for a source that only one subtask can read.
+    /// False for a node that only one subtask can run.
     pub parallel: bool,
     /// Whether it keeps state under its operator id.
     pub stateful: bool,
+    /// Whether all the records that it emits have timestamps.
+    pub timed: bool,
     /// The call that created it.
     pub location: Option<Location>,
 }
@@ -102,6 +104,7 @@ impl Transformation {
             inputs: Vec::new(),
             parallel: true,
             stateful: false,
+            timed: false,
             location: None,
         }
     }
@@ -121,6 +124,7 @@ impl Transformation {
             name: &self.name,
             source: Fact::Is(self.kind == NodeKind::Source),
             parallel: self.parallel,
+            sets_time: false,
             uid: options.uid.as_deref().into(),
             uid_hash: options.uid_hash.as_deref().into(),
             chain: options.chain.into(),
@@ -216,6 +220,8 @@ pub struct Input {
     pub partitioned_at: Option<Location>,
     /// Whether a pipelined exchange was asked for by name. Every exchange is one anyway.
     pub pipelined: bool,
+    /// Whether it takes no part in event time.
+    pub ignores_time: bool,
     /// The indirect calls that it takes if it is fused.
     pub indirections: Vec<Indirection>,
 }
@@ -229,6 +235,7 @@ impl Input {
             partitioner: None,
             partitioned_at: None,
             pipelined: false,
+            ignores_time: false,
             indirections: Vec::new(),
         }
     }

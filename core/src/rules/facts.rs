@@ -125,8 +125,10 @@ impl<T> From<Option<T>> for Fact<T> {
 pub struct Hints<'a> {
     pub name: &'a str,
     pub source: Fact<bool>,
-    /// False for a source that only one subtask can read.
+    /// False for a node that only one subtask can run.
     pub parallel: bool,
+    /// Whether it gives records their timestamps, and so replaces any watermarks before it.
+    pub sets_time: bool,
     pub uid: Fact<&'a str>,
     pub uid_hash: Fact<&'a str>,
     pub chain: Fact<ChainingStrategy>,
@@ -153,6 +155,7 @@ impl<'a> Hints<'a> {
             name,
             source: Fact::Is(false),
             parallel: true,
+            sets_time: false,
             uid: Fact::Unset,
             uid_hash: Fact::Unset,
             chain: Fact::Unset,
@@ -166,8 +169,13 @@ impl<'a> Hints<'a> {
     /// These options on a source, which has one subtask unless it is `parallel`.
     #[must_use]
     pub const fn of_source(self, parallel: bool) -> Self {
+        Self { source: Fact::Is(true), ..self.in_parallel(parallel) }
+    }
+
+    /// These options on a node that has one subtask unless it is `parallel`.
+    pub(crate) const fn in_parallel(self, parallel: bool) -> Self {
         let parallelism = self.parallelism.or(if parallel { Fact::Unset } else { Fact::Is(1) });
-        Self { source: Fact::Is(true), parallel, parallelism, ..self }
+        Self { parallel, parallelism, ..self }
     }
 
     pub(crate) const fn is_source(&self) -> bool {

@@ -91,6 +91,12 @@ impl Fault {
     pub(crate) const fn in_hints(node: &Hints<'_>) -> Option<Self> {
         let name = Str(node.name);
         Some(match (node.parallelism, node.max_parallelism) {
+            (Fact::Is(parallelism @ 2..), _) if !node.parallel && !node.is_source() => Self::new(
+                Rule::ParallelismAboveMax,
+                "`{}` has parallelism {}, but `window_all` brings all records to one subtask\n\
+                 help: remove its `parallelism`, or use `key_by` and `window`",
+                &[name, Number(parallelism)],
+            ),
             (Fact::Is(parallelism @ 2..), _) if !node.parallel => Self::new(
                 Rule::ParallelismAboveMax,
                 "`{}` has parallelism {}, but only one subtask can read this source\n\

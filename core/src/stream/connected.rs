@@ -10,7 +10,7 @@ use crate::check::{Described, Overrides, Step};
 use crate::fusion::{Entry, Factory, Inputs, Stage, Writer};
 use crate::key::Unkeyed;
 use crate::operator::{BindMany, KindOf, Logic, LogicOf, Operator};
-use crate::plan::{Input, NodeId, NodeKind};
+use crate::plan::{Input, NodeId, NodeKind, Partitioner};
 
 /// Two to eight streams, in the order of an operator's `#[input]` methods.
 /// See [`Stream::connect`].
@@ -21,12 +21,16 @@ pub struct Connected<Streams>(pub(super) Streams);
 pub trait Several {
     /// The tuple of their records.
     type Records;
+    /// The tuple of their selectors.
+    type Keyings;
     /// Their descriptions, connected from left to right.
     const STEP: &'static Step;
 
     /// The job that they all belong to.
     #[track_caller]
     fn env(&self) -> &Env;
+    /// A copy of the selector of each.
+    fn keyings(&self) -> Self::Keyings;
     /// The edges of each.
     fn inputs(&self) -> Vec<Vec<Input>>;
     /// Ends the chain of each in a writer to `node`.
@@ -36,8 +40,18 @@ pub trait Several {
 /// What comes before an operator with the inputs `I`, once the `Streams` have been folded.
 pub struct Joined<Streams, I>(PhantomData<fn(Streams, I)>);
 
-type Bound<Op, T> = <KindOf<Op, T> as BindMany<LogicOf<Op, T>, T>>::Logic;
-type BoundInputs<Op, T> = <KindOf<Op, T> as BindMany<LogicOf<Op, T>, T>>::Inputs;
+type Binding<Op, S> = KindOf<Op, <S as Several>::Records>;
+type Inner<Op, S> = LogicOf<Op, <S as Several>::Records>;
+type Bound<Op, S> = <Binding<Op, S> as BindMany<
+    Inner<Op, S>,
+    <S as Several>::Records,
+    <S as Several>::Keyings,
+>>::Logic;
+type BoundInputs<Op, S> = <Binding<Op, S> as BindMany<
+    Inner<Op, S>,
+    <S as Several>::Records,
+    <S as Several>::Keyings,
+>>::Inputs;
 
 impl<Streams: Several> Connected<Streams> {
     /// Feeds each stream to the `#[input]` method at its position.
@@ -46,16 +60,32 @@ impl<Streams: Several> Connected<Streams> {
     pub fn apply<Op>(
         self,
         operator: Op,
-    ) -> Node<Joined<Streams, BoundInputs<Op, Streams::Records>>, Runs<Bound<Op, Streams::Records>>>
+    ) -> Node<Joined<Streams, BoundInputs<Op, Streams>>, Runs<Bound<Op, Streams>>>
     where
         Op: Operator<Streams::Records>,
-        Op::Kind: BindMany<Op::Logic, Streams::Records>,
+        Op::Kind: BindMany<Op::Logic, Streams::Records, Streams::Keyings>,
     {
-        self.join(Op::Kind::bind(operator.logic()))
+        let logic = Op::Kind::bind(operator.logic(), self.0.keyings());
+        self.join(logic)
     }
 
     #[track_caller]
-    fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Runs<L>> {
+    pub(super) fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Runs<L>> {
+        for (input, edges) in self
+            .0
+            .inputs()
+            .iter()
+            .enumerate()
+            .filter(|(input, _)| L::BROADCAST_INPUTS.contains(input))
+        {
+            if edges.iter().any(|edge| edge.partitioner != Some(Partitioner::Broadcast)) {
+                self.0.env().refuse(&format!(
+                    "input {input} of `{}` is `#[input(broadcast)]`, but its stream is not broadcast\n\
+                     help: call `.broadcast()` on that stream",
+                    L::HINTS.name
+                ));
+            }
+        }
         let handle = self.0.env().add(NodeKind::Operator, &L::HINTS, L::STATEFUL, self.0.inputs());
         self.0.fold_into(handle.node);
         let body = Runs::new(handle.node, logic);
@@ -74,12 +104,17 @@ macro_rules! several {
     ($(($($stream:ident $index:tt),*) $(+ $next:ident)?;)*) => {$(
         impl<$($stream: Stream),*> Several for ($($stream,)*) {
             type Records = ($($stream::Item,)*);
+            type Keyings = ($($stream::Keying,)*);
             const STEP: &'static Step = several!(@step $($stream::STEP),*);
 
             fn env(&self) -> &Env {
                 let env = Fuse::env(&self.0);
                 $(env.require_same(Fuse::env(&self.$index));)*
                 env
+            }
+
+            fn keyings(&self) -> Self::Keyings {
+                ($(Fuse::keying(&self.$index),)*)
             }
 
             fn inputs(&self) -> Vec<Vec<Input>> {

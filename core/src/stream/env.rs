@@ -130,6 +130,7 @@ impl Env {
     ) -> Handle {
         let transformation = Transformation {
             options: (&Hints { uid: Fact::Unset, ..*hints }).into(),
+            timed: hints.sets_time || self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
             stateful,
@@ -157,6 +158,21 @@ impl Env {
         for node in (first..self.node_count()).map(NodeId) {
             self.edit(node, |node| node.inputs.iter_mut().flatten().for_each(&mut edit));
         }
+    }
+
+    /// Whether there are `inputs`, and all their records have timestamps.
+    pub(super) fn are_timed<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> bool {
+        let draft = self.0.borrow();
+        // An input from another job has been refused, and may lie beyond this one's nodes.
+        let is_timed = |input: &Input| {
+            input.from.index() < self.node_count() && draft.program.topology[input.from].timed
+        };
+        inputs
+            .into_iter()
+            .filter(|input| !input.ignores_time)
+            .map(is_timed)
+            .reduce(|all, each| all && each)
+            .unwrap_or(false)
     }
 
     pub(super) fn node_count(&self) -> usize {

@@ -10,8 +10,10 @@ mod configure;
 mod connected;
 mod env;
 mod fuse;
+mod joins;
 mod node;
 mod partition;
+mod timeless;
 mod windowed;
 
 use std::marker::PhantomData;
@@ -22,18 +24,22 @@ pub use configure::Configure;
 pub use connected::Connected;
 pub use env::Env;
 use fuse::Fuse;
+pub use joins::ConnectedWindows;
 pub use node::Node;
 use node::{Applied, Ended};
 use partition::{Exchanged, Forwarded, by};
+use timeless::Timeless;
 pub use windowed::WindowedStream;
 
 use crate::connector::Sink;
 use crate::fusion::{Discard, Fanout, Route, Side};
 use crate::key::{Borrowed, Computed, HasKey, IsKey, Selector, Unkeyed};
 use crate::operator::{
-    Bind, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator, ReduceWith, Rolling,
+    Bind, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator, ReduceWith, Restamp,
+    Rolling,
 };
 use crate::plan::Location;
+use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
 use crate::window::Assigner;
 use crate::{Copied, Key, Parameter, Record};
 
@@ -166,12 +172,62 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Applied::after(self, logic)
     }
 
-    /// Cuts each key's records into [windows](crate::window).
+    /// Cuts each key's records into windows.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let clicks = iter([('a', 1), ('a', 59), ('a', 61)])
+    ///     .event_time(|(_, second)| Timestamp::from_millis(1000 * second), Watermarks::bounded(SECOND));
+    /// let counts = collect();
+    /// Job::build("clicks", |env| {
+    ///     env.source(clicks)
+    ///         .key_by(|(page, _)| page)
+    ///         .window(Tumbling::event_time(MINUTE))
+    ///         .count()
+    ///         .map(|count| count.value)
+    ///         .sink(counts.clone());
+    /// })?
+    /// .run(Config::new())?;
+    /// assert_eq!(counts.take(), [2, 1]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
     fn window<W: Assigner<Self::Item>>(self, windows: W) -> WindowedStream<Self, W>
     where
         Self::Keying: HasKey,
     {
-        WindowedStream { upstream: self, windows }
+        WindowedStream::new(self, windows)
+    }
+
+    /// Cuts all the records into windows, in one subtask.
+    #[track_caller]
+    fn window_all<W: Assigner<Self::Item>>(
+        self,
+        windows: W,
+    ) -> WindowedStream<Exchanged<Self, by::Hash>, W> {
+        WindowedStream::new(Exchanged::partition(self, &Route::by_key(Unkeyed), Unkeyed), windows)
+    }
+
+    /// Reads each record's timestamp with `time_of`, and derives `watermarks` in place of any so far.
+    ///
+    /// Each subtask sees its records as one sequence. If the source's records have their times
+    /// already, call [`event_time`](crate::operator::SourceExt::event_time) on the source instead.
+    #[track_caller]
+    fn event_time<F, G>(
+        self,
+        time_of: F,
+        watermarks: Watermarks<G>,
+    ) -> Applied<Self, Restamp<Self::Item, F, G>>
+    where
+        F: FnMut(&Self::Item) -> Timestamp + Parameter,
+        G: WatermarkGenerator<Self::Item>,
+    {
+        Applied::after(self, Restamp(time_of, watermarks, PhantomData))
+    }
+
+    /// Keeps this stream from holding back the event time of those that it is connected or united
+    /// with. That suits rules and other data that seldom change.
+    fn ignore_time(self) -> Timeless<Self> {
+        Timeless(self)
     }
 
     /// Keeps each record in the subtask of the same index, and refuses unequal parallelisms.

@@ -10,7 +10,7 @@ use crate::check::{Described, Overrides, Step};
 use crate::connector::{Sink, Source};
 use crate::fusion::{Blueprint, Discard, Edges, Entry, Factory, Link, Recipe, Route, Sides, Stage};
 use crate::key::Unkeyed;
-use crate::operator::{Logic, Process, Sinking};
+use crate::operator::{Catching, Failed, Fallible, Logic, Process, Sinking};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
@@ -210,6 +210,38 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
         let (env, node) = (self.handle.env.share(), self.handle.node);
         let forks = self.body.0.sides.clone();
         L::Sides::split(self, &env, node, forks.get())
+    }
+}
+
+impl<Up: Fuse, L: Logic<Sides = ()>, Set> Node<Up, Runs<L>, Set> {
+    /// Returns this stream, and the records for which its operator returns an error. Those then no
+    /// longer fail the job. The operator has to take its record as `&T`.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[operator]
+    /// fn parse(text: &str) -> Result<u64, std::num::ParseIntError> {
+    ///     text.parse()
+    /// }
+    ///
+    /// #[job]
+    /// fn numbers(env: &Env) {
+    ///     let (numbers, garbled) = env.source(stdin_text()).apply(parse()).split_failed();
+    ///     numbers.sink(print());
+    ///     garbled.for_each(|failed| eprintln!("{:?}: {}", failed.input, failed.error));
+    /// }
+    /// ```
+    #[track_caller]
+    #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
+    pub fn split_failed(
+        self,
+    ) -> (Node<Up, Runs<Catching<L, Up::Record>>, Set>, BoxStream<Failed<Up::Record>>)
+    where
+        L: Fallible<Up::Record>,
+    {
+        let body =
+            Runs::new(self.handle.node, Catching(self.body.0.logic.copy(L::clone), PhantomData));
+        Node::new(self.handle, self.upstream, body).split_sides()
     }
 }
 

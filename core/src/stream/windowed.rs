@@ -1,64 +1,197 @@
 //! A keyed stream that is cut into windows.
 
-use super::Stream;
-use super::node::Applied;
-use crate::Parameter;
+use std::time::Duration;
+
+use super::boxed::BoxStream;
+use super::node::{Applied, Node, Runs};
+use super::{Stream, fuse};
 use crate::check::{Described, Step};
-use crate::operator::{BindWindow, KindOf, LogicOf, Operator, Process, ReduceWith};
-use crate::window::{Assigner, WindowReduce};
+use crate::key::Selector;
+use crate::operator::{BindWindow, KindOf, Logic, LogicOf, Operator, ReduceWith};
+use crate::time::millis;
+use crate::window::{
+    Aggregate, Assigner, Domain, Keeping, MaxSet, NotMerging, Reduced, TimeWindows, Trigger,
+    Triggered, Whole, Window, WindowFunction, WindowOperator, WindowWith, Windowed,
+};
+use crate::{Copied, Parameter, Record};
 
 /// A keyed stream in windows. It becomes one operator together with its function.
 /// See [`Stream::window`].
 #[must_use = "a window does nothing until it is given a function"]
-pub struct WindowedStream<Up, W> {
-    pub(super) upstream: Up,
-    pub(super) windows: W,
+pub struct WindowedStream<Up: Stream, W> {
+    upstream: Up,
+    windows: W,
+    keeping: Keeping<Up::Item>,
 }
 
-type Bound<Op, T, K, W> = <KindOf<Op, T> as BindWindow<LogicOf<Op, T>, T, K, W>>::Logic;
+pub(super) type KeyOf<Up> = <<Up as fuse::Fuse>::Keying as Selector<<Up as Stream>::Item>>::Key;
 
+/// The stream out of the function `F` in the windows `W`.
+pub(super) type InWindows<Up, W, F> =
+    Applied<Up, WindowOperator<<Up as Stream>::Item, F, <Up as fuse::Fuse>::Keying, W>>;
+
+type Bound<Op, Up> = <KindOf<Op, <Up as Stream>::Item> as BindWindow<
+    LogicOf<Op, <Up as Stream>::Item>,
+    <Up as Stream>::Item,
+    KeyOf<Up>,
+>>::Function;
+
+type Aggregated<Up, V, Add, Merge, const METHOD: u8> =
+    Aggregate<(V, Add, Merge), Windowed<KeyOf<Up>, V>, METHOD>;
+
+#[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
 impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
-    /// Applies an annotated reduce to each key's records in each window.
+    pub(super) fn new(upstream: Up, windows: W) -> Self {
+        Self { upstream, windows, keeping: Keeping::of::<W>() }
+    }
+
+    /// Keeps event-time windows for `lateness` after they fire. Each record that comes in that time
+    /// fires its window again, with all its records.
+    pub fn allowed_lateness(self, lateness: Duration) -> Self
+    where
+        Up::Item: Copied,
+    {
+        Self { keeping: Keeping { lateness: millis(lateness), copy: Up::Item::clone }, ..self }
+    }
+
+    /// Also fires each window whenever `trigger` says so.
+    pub fn trigger<Tr: Trigger<Up::Item>>(self, trigger: Tr) -> WindowedStream<Up, Triggered<W, Tr>>
+    where
+        W: TimeWindows,
+        Up::Item: Copied,
+    {
+        let keeping = Keeping { copy: Up::Item::clone, ..self.keeping };
+        WindowedStream {
+            upstream: self.upstream,
+            windows: Triggered(self.windows, trigger),
+            keeping,
+        }
+    }
+
+    /// Applies an annotated reduce or whole-window function to each key's records in each window.
     #[track_caller]
-    pub fn apply<Op>(self, operator: Op) -> Applied<Up, Bound<Op, Up::Item, Up::Keying, W>>
+    pub fn apply<Op>(self, operator: Op) -> InWindows<Up, W, Bound<Op, Up>>
     where
         Op: Operator<Up::Item>,
-        Op::Kind: BindWindow<Op::Logic, Up::Item, Up::Keying, W>,
+        Op::Kind: BindWindow<Op::Logic, Up::Item, KeyOf<Up>>,
     {
-        self.finish(|selector, windows| Op::Kind::bind(operator.logic(), selector, windows))
+        self.finish(Op::Kind::bind(operator.logic()))
     }
 
     /// Folds each key's records in each window into the first of them.
     #[track_caller]
-    #[allow(clippy::type_complexity)]
-    pub fn reduce<F>(
-        self,
-        function: F,
-    ) -> Applied<Up, WindowReduce<ReduceWith<F, Up::Item>, Up::Keying, W>>
+    pub fn reduce<F>(self, function: F) -> InWindows<Up, W, Reduced<ReduceWith<F, Up::Item>>>
     where
         F: FnMut(&mut Up::Item, Up::Item) + Parameter,
     {
-        self.finish(|selector, windows| WindowReduce {
-            reduce: ReduceWith::new(function),
-            selector,
-            windows,
-        })
+        self.finish(Reduced(ReduceWith::new(function)))
+    }
+
+    /// Adds each record to a value that starts as `initial`, and emits a [`Windowed`].
+    #[track_caller]
+    pub fn fold<V, Add>(
+        self,
+        initial: V,
+        add: Add,
+    ) -> InWindows<Up, W, Aggregated<Up, V, Add, fn(&mut V, V), 0>>
+    where
+        V: Record + Clone,
+        Add: FnMut(&mut V, Up::Item) + Parameter,
+        W: NotMerging,
+    {
+        let merge: fn(&mut V, V) = |_, _| unreachable!("these windows never merge");
+        self.finish(Aggregate::new((initial, add, merge)))
+    }
+
+    /// Like [`fold`](Self::fold), with a way to `merge` two values.
+    ///
+    /// That suits sessions, and lets sliding windows add each record once rather than to each of its
+    /// windows. Merging must give what adding all the records of both would.
+    #[track_caller]
+    pub fn aggregate<V, Add, Merge>(
+        self,
+        initial: V,
+        add: Add,
+        merge: Merge,
+    ) -> InWindows<Up, W, Aggregated<Up, V, Add, Merge, 1>>
+    where
+        V: Record + Clone,
+        Add: FnMut(&mut V, Up::Item) + Parameter,
+        Merge: FnMut(&mut V, V) + Parameter,
+    {
+        self.finish(Aggregate::new((initial, add, merge)))
+    }
+
+    /// Emits the number of records, as a [`Windowed`].
+    #[track_caller]
+    pub fn count(
+        self,
+    ) -> InWindows<Up, W, Aggregated<Up, u64, fn(&mut u64, Up::Item), fn(&mut u64, u64), 2>> {
+        let (add, merge): (fn(&mut u64, Up::Item), fn(&mut u64, u64)) =
+            (|count, _| *count += 1, |count, more| *count += more);
+        self.finish(Aggregate::new((0, add, merge)))
+    }
+
+    /// Emits every record for which `rank` is highest.
+    #[track_caller]
+    pub fn max_set_by_key<Rank: Ord, F>(self, rank: F) -> InWindows<Up, W, MaxSet<F, Up::Item>>
+    where
+        F: FnMut(&Up::Item) -> Rank + Parameter,
+    {
+        self.finish(MaxSet::new(rank))
+    }
+
+    /// Keeps all the records, and emits what `function` makes of a key, a window and those.
+    #[track_caller]
+    pub fn process<U: Record, I, F>(self, function: F) -> InWindows<Up, W, Whole<WindowWith<F, U>>>
+    where
+        I: IntoIterator<Item = U>,
+        F: FnMut(&KeyOf<Up>, Window, Vec<Up::Item>) -> I + Parameter,
+    {
+        self.finish(Whole(WindowWith::new(function)))
     }
 
     #[track_caller]
-    fn finish<L: Process<Up::Item>>(
-        self,
-        logic: impl FnOnce(Up::Keying, W) -> L,
-    ) -> Applied<Up, L> {
-        if let Err(problem) = self.windows.check() {
-            Up::env(&self.upstream)
-                .refuse(&format!("the window of `{}` is invalid: {problem}", L::HINTS.name));
+    fn finish<F: WindowFunction<Up::Item, KeyOf<Up>>>(self, function: F) -> InWindows<Up, W, F> {
+        let Self { upstream, windows, keeping } = self;
+        let timed = Up::env(&upstream).are_timed(&fuse::split(Up::edges(&upstream)).0);
+        if let Err(problem) =
+            windows.check().and_then(|()| check_time(windows.domain(), keeping.lateness, timed))
+        {
+            Up::env(&upstream)
+                .refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
         }
-        let logic = logic(Up::keying(&self.upstream), self.windows);
-        Applied::after(self.upstream, logic)
+        let selector = Up::keying(&upstream);
+        Applied::after(upstream, WindowOperator { function, selector, windows, keeping })
     }
 }
 
-impl<Up: Described, W> Described for WindowedStream<Up, W> {
+pub(super) fn check_time(domain: Domain, lateness: i64, timed: bool) -> Result<(), String> {
+    match domain {
+        Domain::Event if !timed => {
+            Err("it goes by event time, but its records have no timestamps\n\
+             help: call `.event_time(..)` on the source"
+                .to_owned())
+        }
+        Domain::Processing | Domain::Neither if lateness > 0 => {
+            Err("only records in event time can be late\nhelp: remove `allowed_lateness`"
+                .to_owned())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<Up: Stream, W> Described for WindowedStream<Up, W> {
     const STEP: &'static Step = Up::STEP;
+}
+
+impl<Up, T: Record, F, S, W, Set> Node<Up, Runs<WindowOperator<T, F, S, W>>, Set>
+where
+    WindowOperator<T, F, S, W>: Logic<Sides = (T,)>,
+{
+    /// Returns this stream, and the records that came too late for any of their windows.
+    #[track_caller]
+    pub fn split_late(self) -> (Self, BoxStream<T>) {
+        self.split_sides()
+    }
 }

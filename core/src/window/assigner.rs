@@ -1,100 +1,154 @@
-//! Which windows a record belongs to.
+//! Which windows there are.
 
 use std::time::Duration;
 
-use crate::{Copied, Result, Timestamp};
+use super::aligned::{Aligned, Grid};
+use super::count::Counting;
+use super::keyed::{Layout, PerKey};
+use super::trigger::OnTime;
+use super::whole::UntilEnd;
+use super::{Store, Trigger, WindowFunction};
+use crate::time::millis;
+use crate::{Copied, Key, Record};
 
-/// A record is copied into each of its windows, so their number has a limit.
+/// Without a merge a record is copied into each of its windows, so their number has a limit.
 const MOST_WINDOWS_PER_RECORD: u128 = 100_000;
 
-/// A way to cut a stream of `T` into windows.
+/// The clock that windows go by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Domain {
+    Event,
+    Processing,
+    Neither,
+}
+
+/// A way to cut a stream of `T` into windows. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not describe windows",
-    note = "use `Tumbling`, `Sliding` or `EndOfInput`"
+    note = "use `Tumbling`, `Sliding`, `Session`, `Count`, `Global` or `EndOfInput`"
 )]
 pub trait Assigner<T>: Clone + Send + 'static {
     #[doc(hidden)]
-    fn check(&self) -> Result<(), String>;
-
-    /// Hands `record` to `add` with the end of each window that holds the time `now`.
+    type Store<K: Key, F: WindowFunction<T, K>>: Store<T, K, F>;
+    /// How to copy a record, for windows that overlap.
     #[doc(hidden)]
-    fn assign(
-        &self,
-        now: Timestamp,
-        record: T,
-        add: impl FnMut(Timestamp, T) -> Result<()>,
-    ) -> Result<()>;
+    const COPY: Option<fn(&T) -> T> = None;
+
+    #[doc(hidden)]
+    fn domain(&self) -> Domain;
+    #[doc(hidden)]
+    fn check(&self) -> Result<(), String>;
+    #[doc(hidden)]
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F>;
 }
 
-/// One window for each key, which fires when the input ends.
-#[derive(Debug, Clone, Copy)]
-pub struct EndOfInput;
-
-impl<T> Assigner<T> for EndOfInput {
-    fn check(&self) -> Result<(), String> {
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn assign(
-        &self,
-        _: Timestamp,
-        record: T,
-        mut add: impl FnMut(Timestamp, T) -> Result<()>,
-    ) -> Result<()> {
-        add(Timestamp::MAX, record)
-    }
+/// Windows that a trigger can fire early.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be given a trigger",
+    note = "one trigger goes on `Tumbling`, `Sliding`, `Session` or `Global` windows"
+)]
+pub trait TimeWindows {
+    #[doc(hidden)]
+    fn layout(&self) -> Layout;
 }
+
+/// Windows that are never merged.
+#[diagnostic::on_unimplemented(
+    message = "`fold` cannot merge two sessions",
+    note = "use `aggregate`, which takes a function that merges two values"
+)]
+pub trait NotMerging {}
+
+impl NotMerging for Tumbling {}
+impl NotMerging for Sliding {}
+impl NotMerging for Count {}
+impl NotMerging for Global {}
+impl NotMerging for EndOfInput {}
+impl<W: NotMerging, Tr> NotMerging for Triggered<W, Tr> {}
 
 /// Windows of one size that follow each other, counted from the Unix epoch.
 #[derive(Debug, Clone, Copy)]
-pub struct Tumbling {
-    size: Duration,
-}
+#[must_use]
+pub struct Tumbling(Sliding);
 
 impl Tumbling {
+    /// Windows by the records' timestamps.
+    pub fn event_time(size: Duration) -> Self {
+        Self(Sliding::event_time(size, size))
+    }
+
     /// Windows by the clock of the machine. Those still open when the input ends fire then.
     pub fn processing_time(size: Duration) -> Self {
-        Self { size }
+        Self(Sliding::processing_time(size, size))
+    }
+
+    /// Starts each window `offset` later, which has to be less than the size. Days in a zone that is
+    /// 8 hours ahead of UTC have an offset of 16 hours.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self(self.0.offset(offset))
     }
 }
 
-impl<T> Assigner<T> for Tumbling {
-    fn check(&self) -> Result<(), String> {
-        check_length("size", self.size)
+impl<T: Record> Assigner<T> for Tumbling {
+    type Store<K: Key, F: WindowFunction<T, K>> = Aligned<K, F::Value>;
+
+    fn domain(&self) -> Domain {
+        self.0.domain
     }
 
-    #[inline]
-    fn assign(
-        &self,
-        now: Timestamp,
-        record: T,
-        mut add: impl FnMut(Timestamp, T) -> Result<()>,
-    ) -> Result<()> {
-        let (now, size) = (now.as_millis(), millis(self.size));
-        add(Timestamp::from_millis((now - now.rem_euclid(size)).saturating_add(size)), record)
+    fn check(&self) -> Result<(), String> {
+        self.0.check_lengths()
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        Aligned::new(self.0.grid(), false)
+    }
+}
+
+impl TimeWindows for Tumbling {
+    fn layout(&self) -> Layout {
+        self.0.layout()
     }
 }
 
 /// Windows of one size, a new one of which starts at every multiple of the slide.
 #[derive(Debug, Clone, Copy)]
+#[must_use]
 pub struct Sliding {
+    domain: Domain,
     size: Duration,
     slide: Duration,
+    offset: Duration,
 }
 
 impl Sliding {
+    /// Windows by the records' timestamps.
+    pub fn event_time(size: Duration, slide: Duration) -> Self {
+        Self { domain: Domain::Event, size, slide, offset: Duration::ZERO }
+    }
+
     /// Windows by the clock of the machine. Those still open when the input ends fire then.
     pub fn processing_time(size: Duration, slide: Duration) -> Self {
-        Self { size, slide }
+        Self { domain: Domain::Processing, ..Self::event_time(size, slide) }
     }
-}
 
-impl<T: Copied> Assigner<T> for Sliding {
-    fn check(&self) -> Result<(), String> {
-        check_length("size", self.size)?;
-        check_length("slide", self.slide)?;
-        let windows = self.size.as_millis().div_ceil(self.slide.as_millis());
+    /// Starts each window `offset` later, which has to be less than the slide.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+
+    fn grid(&self) -> Grid {
+        Grid { size: millis(self.size), slide: millis(self.slide), offset: millis(self.offset) }
+    }
+
+    fn check_lengths(&self) -> Result<(), String> {
+        let Self { size, slide, offset, .. } = *self;
+        check_length("size", size)?;
+        check_length("slide", slide)?;
+        if offset >= slide {
+            return Err(format!("its offset is {offset:?}\nhelp: use one below {slide:?}"));
+        }
+        let windows = size.as_millis().div_ceil(slide.as_millis());
         if windows > MOST_WINDOWS_PER_RECORD {
             return Err(format!(
                 "each record would be in {windows} windows, and the limit is \
@@ -103,21 +157,177 @@ impl<T: Copied> Assigner<T> for Sliding {
         }
         Ok(())
     }
+}
 
-    #[inline]
-    fn assign(
-        &self,
-        now: Timestamp,
-        record: T,
-        mut add: impl FnMut(Timestamp, T) -> Result<()>,
-    ) -> Result<()> {
-        let (now, size, slide) = (now.as_millis(), millis(self.size), millis(self.slide));
-        let mut end = (now - now.rem_euclid(slide)).saturating_add(size);
-        while end > now {
-            add(Timestamp::from_millis(end), record.clone())?;
-            end -= slide;
+impl<T: Record + Copied> Assigner<T> for Sliding {
+    type Store<K: Key, F: WindowFunction<T, K>> = Aligned<K, F::Value>;
+    const COPY: Option<fn(&T) -> T> = Some(T::clone);
+
+    fn domain(&self) -> Domain {
+        self.domain
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.check_lengths()
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        Aligned::new(self.grid(), F::IN_PANES && self.slide < self.size)
+    }
+}
+
+impl TimeWindows for Sliding {
+    fn layout(&self) -> Layout {
+        Layout::Grid(self.grid())
+    }
+}
+
+/// Windows that last until a key has had no record for a gap.
+#[derive(Debug, Clone, Copy)]
+pub struct Session {
+    domain: Domain,
+    gap: Duration,
+}
+
+impl Session {
+    /// Sessions by the records' timestamps. A record that falls between two merges them.
+    pub fn event_time(gap: Duration) -> Self {
+        Self { domain: Domain::Event, gap }
+    }
+
+    /// Sessions by the clock of the machine. Those still open when the input ends fire then.
+    pub fn processing_time(gap: Duration) -> Self {
+        Self { domain: Domain::Processing, gap }
+    }
+}
+
+impl<T: Record> Assigner<T> for Session {
+    type Store<K: Key, F: WindowFunction<T, K>> = PerKey<T, K, F::Value, OnTime>;
+
+    fn domain(&self) -> Domain {
+        self.domain
+    }
+
+    fn check(&self) -> Result<(), String> {
+        check_length("gap", self.gap)
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        PerKey::new(self.layout(), OnTime)
+    }
+}
+
+impl TimeWindows for Session {
+    fn layout(&self) -> Layout {
+        Layout::Sessions { gap: millis(self.gap) }
+    }
+}
+
+/// One endless window for each key, which only a [`Trigger`] fires.
+#[derive(Debug, Clone, Copy)]
+pub struct Global;
+
+impl<T: Record> Assigner<T> for Global {
+    type Store<K: Key, F: WindowFunction<T, K>> = PerKey<T, K, F::Value, OnTime>;
+
+    fn domain(&self) -> Domain {
+        Domain::Neither
+    }
+
+    fn check(&self) -> Result<(), String> {
+        Err("`Global` windows never fire by themselves\nhelp: add `.trigger(..)`, or use `EndOfInput`".to_owned())
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        PerKey::new(Layout::Global, OnTime)
+    }
+}
+
+impl TimeWindows for Global {
+    fn layout(&self) -> Layout {
+        Layout::Global
+    }
+}
+
+/// The windows `W` with a trigger.
+#[derive(Debug, Clone)]
+pub struct Triggered<W, Tr>(pub(crate) W, pub(crate) Tr);
+
+impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T>
+    for Triggered<W, Tr>
+{
+    type Store<K: Key, F: WindowFunction<T, K>> = PerKey<T, K, F::Value, Tr>;
+    const COPY: Option<fn(&T) -> T> = Some(T::clone);
+
+    fn domain(&self) -> Domain {
+        self.0.domain()
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if let Layout::Global = self.0.layout() { Ok(()) } else { self.0.check() }
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        PerKey::new(self.0.layout(), self.1)
+    }
+}
+
+/// Windows by the order in which a key's records arrive. What is left at the end is not emitted.
+#[derive(Debug, Clone, Copy)]
+pub struct Count {
+    pub(super) size: usize,
+    pub(super) slide: usize,
+}
+
+impl Count {
+    /// Fires for each `size` records.
+    pub fn tumbling(size: usize) -> Self {
+        Self::sliding(size, size)
+    }
+
+    /// Fires at every `slide`-th record, with the last `size` or as many as there are.
+    pub fn sliding(size: usize, slide: usize) -> Self {
+        Self { size, slide }
+    }
+}
+
+impl<T: Record + Copied> Assigner<T> for Count {
+    type Store<K: Key, F: WindowFunction<T, K>> = Counting<T, K, F::Value>;
+    const COPY: Option<fn(&T) -> T> = Some(T::clone);
+
+    fn domain(&self) -> Domain {
+        Domain::Neither
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.size == 0 || self.slide == 0 {
+            return Err("it counts to 0\nhelp: use a size and a slide of 1 or more".to_owned());
         }
         Ok(())
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        Counting::new(self)
+    }
+}
+
+/// One window for each key, which fires when the input ends.
+#[derive(Debug, Clone, Copy)]
+pub struct EndOfInput;
+
+impl<T: Record> Assigner<T> for EndOfInput {
+    type Store<K: Key, F: WindowFunction<T, K>> = UntilEnd<K, F::Value>;
+
+    fn domain(&self) -> Domain {
+        Domain::Neither
+    }
+
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
+        UntilEnd::default()
     }
 }
 
@@ -128,9 +338,4 @@ fn check_length(what: &str, length: Duration) -> Result<(), String> {
         ));
     }
     Ok(())
-}
-
-#[inline]
-fn millis(length: Duration) -> i64 {
-    i64::try_from(length.as_millis()).unwrap_or(i64::MAX)
 }

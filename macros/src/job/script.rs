@@ -14,8 +14,26 @@ use syn::{Arm, Attribute, Block, Expr, ExprLit, ExprMethodCall, Lit, Local, Pat,
 use crate::options::STRATEGIES;
 use crate::syntax::{bare_expr, call_at, ends, mentions};
 
-const NODES: &[&str] =
-    &["source", "apply", "map", "filter", "filter_map", "flat_map", "reduce", "sink", "for_each"];
+const NODES: &[&str] = &[
+    "source",
+    "apply",
+    "map",
+    "filter",
+    "filter_map",
+    "flat_map",
+    "reduce",
+    "sink",
+    "for_each",
+    "event_time",
+    "fold",
+    "aggregate",
+    "count",
+    "max_set_by_key",
+    "process",
+    "join",
+    "co_group",
+    "interval_join",
+];
 const PARTITIONERS: &[&str] = &[
     "forward",
     "rebalance",
@@ -26,8 +44,10 @@ const PARTITIONERS: &[&str] = &[
     "partition_custom",
     "key_by",
     "key_with",
+    "window_all",
 ];
-const NEUTRAL: &[&str] = &["window", "cpu_millis", "memory_mib"];
+const NEUTRAL: &[&str] =
+    &["window", "allowed_lateness", "trigger", "ignore_time", "cpu_millis", "memory_mib"];
 /// Each option's method, and its constant in the core crate.
 const OPTIONS: &[(&str, &str)] = &[
     ("name", "NAME"),

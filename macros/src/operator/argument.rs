@@ -5,11 +5,12 @@ use quote::format_ident;
 use syn::ext::IdentExt;
 use syn::{FnArg, Pat, PatType, ReceiverKind, Result, Type, parse_quote_spanned, spanned::Spanned};
 
+use super::state::State;
 use crate::diagnostic::{error, nearest};
 use crate::syntax::{bare, bound, first_argument, named, take_attribute};
 
 /// The attributes that mark an argument.
-pub const MARKERS: &[&str] = &["param", "side"];
+pub const MARKERS: &[&str] = &["param", "side", "state", "key"];
 
 /// One argument, and its syntax for errors to point at.
 pub struct Argument {
@@ -25,6 +26,10 @@ pub enum Role {
     Emit(Type),
     /// A side output, by name.
     Side(String, Type),
+    State(State),
+    Key(Type),
+    Context,
+    Window,
     Subtask,
     Setup,
 }
@@ -63,8 +68,13 @@ impl Argument {
 fn role(argument: &mut PatType, position: usize) -> Result<Role> {
     let param = take_attribute(&mut argument.attrs, "param");
     let side = take_attribute(&mut argument.attrs, "side");
+    let state = take_attribute(&mut argument.attrs, "state");
+    let key = take_attribute(&mut argument.attrs, "key");
     check_other_attributes(argument)?;
-    for marker in param.iter().chain(&side) {
+    if let Some(second) = [&param, &side, &state, &key].into_iter().flatten().nth(1) {
+        return Err(error(second, "an argument has one meaning", "keep one of these attributes"));
+    }
+    for marker in [&param, &side, &key].into_iter().flatten() {
         marker.meta.require_path_only()?;
     }
     let name = match &*argument.pat {
@@ -80,29 +90,34 @@ fn role(argument: &mut PatType, position: usize) -> Result<Role> {
     if emitted.is_some() && !matches!(bare(ty), Type::Reference(to) if to.mutability.is_some()) {
         return Err(error(ty, "an output is borrowed mutably", "write `&mut impl Emit<T>`"));
     }
-    Ok(match (param, side, emitted) {
-        (Some(_), Some(side), _) => {
-            return Err(error(
-                side,
-                "a parameter cannot be a side output too",
-                "keep one of the two",
-            ));
-        }
-        (Some(_), None, _) => Role::Param(value(name, ty)),
-        (None, Some(_), Some(records)) => {
-            Role::Side(name.unraw().to_string().trim_start_matches('_').to_owned(), records)
-        }
-        (None, Some(_), None) => {
+    let shared_name = name.unraw().to_string().trim_start_matches('_').to_owned();
+    let refers_to = |name| referent.filter(|to| named(to, name).is_some());
+    if let Some(marker) = state {
+        return State::parse(&marker, shared_name, ty).map(Role::State);
+    }
+    Ok(match emitted {
+        _ if param.is_some() => Role::Param(value(name, ty)),
+        _ if key.is_some() => match value(name, ty) {
+            Value { owned, taken: Taken::Borrowed, .. } => Role::Key(owned),
+            _ => return Err(error(ty, "the key is borrowed", "write it like `&K`")),
+        },
+        Some(records) if side.is_some() => Role::Side(shared_name, records),
+        Some(records) => Role::Emit(records),
+        None if side.is_some() => {
             return Err(error(
                 ty,
                 "a side output is something to emit to",
                 "write `&mut impl Emit<T>`",
             ));
         }
-        (None, None, Some(records)) => Role::Emit(records),
-        _ if named(ty, "Subtask").is_some() => Role::Subtask,
-        _ if referent.is_some_and(|to| named(to, "Setup").is_some()) => Role::Setup,
-        _ => Role::Record(value(name, ty)),
+        None if named(ty, "Subtask").is_some() => Role::Subtask,
+        None if refers_to("Setup").is_some() => Role::Setup,
+        None if refers_to("Context").is_some() => Role::Context,
+        None => match (refers_to("EventTimers"), refers_to("ProcessingTimers")) {
+            (Some(handle), _) => Role::State(State::timers(0, handle.clone())),
+            (_, Some(handle)) => Role::State(State::timers(1, handle.clone())),
+            _ => Role::Record(value(name, ty)),
+        },
     })
 }
 

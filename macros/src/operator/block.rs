@@ -13,12 +13,13 @@ use super::constructor::{Blueprint, is_for_users, prepare_callback};
 use super::fallback;
 use super::implement::{Instance, Params, Target};
 use super::model::{Kind, Operator};
+use super::state::State;
 use crate::diagnostic::error;
 use crate::options::{Attribute, Options};
 use crate::syntax::{bare, take_attribute};
 
 /// The attributes that mark a method.
-pub const HOOKS: &[&str] = &["input", "open", "finish", "close"];
+pub const HOOKS: &[&str] = &["input", "timer", "open", "finish", "close"];
 
 pub fn expand(tokens: &TokenStream, block: ItemImpl) -> TokenStream {
     if let Some(both) = expand_each_cfg(tokens, &block) {
@@ -95,7 +96,7 @@ fn try_expand(options: &Options, mut block: ItemImpl, owner: &Ident) -> Result<T
         let definition = blueprint.definition(&parse_quote!(pub), &bounds.generics, &private);
         return Ok(quote!(#block const _: () = { #definition #impls };));
     };
-    let opened = target.invoke(&callback, &[], Params::Move);
+    let opened = target.invoke(&callback, None, Params::Move);
     let open = quote!(let mut __instance = self.params.copy(); #opened);
     let impls = target.operator(&operator, &ports, &Instance { ty: quote!(#self_ty), open });
     let definition = blueprint.definition(&original.vis, &bounds.generics, &private);
@@ -111,7 +112,7 @@ struct Open {
 }
 
 fn take_hooks(block: &mut ItemImpl, verbatim: bool) -> Result<(Operator, Option<Open>)> {
-    let mut operator = Operator { inputs: Vec::new(), finish: None, close: None };
+    let mut operator = Operator::default();
     let mut open = None;
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
@@ -122,7 +123,9 @@ fn take_hooks(block: &mut ItemImpl, verbatim: bool) -> Result<(Operator, Option<
             method.attrs.retain(|attribute| !is_for_users(attribute));
             method.vis = Visibility::Inherited;
         }
-        let callback = take_callback(method, &block.self_ty, verbatim && hook == "input")?;
+        let mut callback = take_callback(method, &block.self_ty, verbatim && hook == "input")?;
+        let variant = variant(hook, &marker)?;
+        callback.broadcast = hook == "input" && variant.is_some();
         check_hook(hook, &callback)?;
         prepare_callback(&mut method.attrs, hook == "input");
         let repeated = match hook {
@@ -130,6 +133,7 @@ fn take_hooks(block: &mut ItemImpl, verbatim: bool) -> Result<(Operator, Option<
                 operator.inputs.push(callback);
                 false
             }
+            "timer" => operator.timers[variant.unwrap_or(0)].replace(callback).is_some(),
             "open" => open.replace(Open { callback, original }).is_some(),
             "finish" => operator.finish.replace(callback).is_some(),
             _ => operator.close.replace(callback).is_some(),
@@ -150,12 +154,28 @@ fn take_hook(method: &mut ImplItemFn) -> Result<Option<(&'static str, syn::Attri
             format!("this method is `#[{hook}]` already"),
             "write a method for each",
         )),
-        (Some((hook, marker)), None) => {
-            marker.meta.require_path_only()?;
-            Ok(Some((hook, marker)))
-        }
-        _ => Ok(None),
+        (only, _) => Ok(only),
     }
+}
+
+/// The place of the word in the parentheses of `marker` among those that its hook takes.
+fn variant(hook: &str, marker: &syn::Attribute) -> Result<Option<usize>> {
+    let (words, help): (&[&str], _) = match hook {
+        "timer" => (
+            &["event_time", "processing_time"],
+            "write `#[timer(event_time)]` or `#[timer(processing_time)]`",
+        ),
+        "input" => (&["broadcast"], "write `#[input]` or `#[input(broadcast)]`"),
+        _ => (&[], "remove the parentheses"),
+    };
+    if hook != "timer" && matches!(marker.meta, Meta::Path(_)) {
+        return Ok(None);
+    }
+    let place = marker
+        .parse_args::<Ident>()
+        .ok()
+        .and_then(|given| words.iter().position(|word| given == word));
+    place.map(Some).ok_or_else(|| error(marker, format!("this is no form of `#[{hook}]`"), help))
 }
 
 fn take_callback(method: &mut ImplItemFn, self_ty: &Type, verbatim: bool) -> Result<Callback> {
@@ -220,13 +240,27 @@ fn check_hook(hook: &str, callback: &Callback) -> Result<()> {
             )?;
             if hook == "finish" {
                 let outputs = |role: &Role| {
-                    matches!(role, Role::Receiver(_) | Role::Emit(_) | Role::Side(..))
+                    matches!(
+                        role,
+                        Role::Receiver(_)
+                            | Role::Emit(_)
+                            | Role::Side(..)
+                            | Role::Context
+                            | Role::State(State { keyed: false, .. })
+                    )
                 };
                 callback.only(
                     outputs,
-                    "`#[finish]` takes only `self` and outputs",
+                    "`#[finish]` takes only `self`, outputs and state without a key",
                     "remove this argument",
                 )?;
+            }
+            if let ("timer", [_, extra, ..]) = (hook, &callback.records()[..]) {
+                return Err(error(
+                    &extra.owned,
+                    "a timer is given its `Timestamp` and no record",
+                    "keep the record in state",
+                ));
             }
             callback.check_output()
         }

@@ -13,13 +13,14 @@ use crate::syntax::{bare, bound, first_argument, is_unit, named};
 
 const SHAPES: &str =
     "an operator has one of these signatures, and marks other arguments `#[param]`:
-  fn() -> impl Iterator<Item = U>   source
-  fn(T) -> U                        map
-  fn(&T) -> bool                    filter
-  fn(T) -> Option<U>                filter-map
-  fn(T, &mut impl Emit<U>)          flat-map
-  fn(&mut T, T)                     reduce
-  fn(T)                             sink";
+  fn() -> impl Iterator<Item = U>      source
+  fn(T) -> U                           map
+  fn(&T) -> bool                       filter
+  fn(T) -> Option<U>                   filter-map
+  fn(T, &mut impl Emit<U>)             flat-map
+  fn(&mut T, T)                        reduce
+  fn(Window, &[T], &mut impl Emit<U>)  window function
+  fn(T)                                sink";
 
 pub struct Callback {
     pub name: Ident,
@@ -34,6 +35,8 @@ pub struct Callback {
     verbatim: bool,
     /// The whole return type, or the name if there is none.
     pub output_syntax: TokenStream,
+    /// Whether it is marked `#[input(broadcast)]`.
+    pub broadcast: bool,
     inputs_syntax: TokenStream,
 }
 
@@ -51,6 +54,8 @@ pub enum Returned {
 pub enum Shape<'a> {
     PerRecord(&'a Value),
     Reduce(&'a Value),
+    /// Over records of this type.
+    WholeWindow(&'a Type),
 }
 
 impl Callback {
@@ -66,9 +71,18 @@ impl Callback {
                 "use an `unsafe` block inside it",
             ));
         }
-        let arguments = (signature.inputs.iter_mut().enumerate())
+        let mut arguments: Vec<_> = (signature.inputs.iter_mut().enumerate())
             .map(|(position, argument)| Argument::take(argument, position))
             .collect::<Result<_>>()?;
+        // A record may be called `Window` too, so it is ours only in front of a slice of records.
+        let mut records = arguments.iter_mut().filter(|each| matches!(each.role, Role::Record(_)));
+        if let (Some(first), Some(Argument { role: Role::Record(all), .. })) =
+            (records.next(), records.next())
+            && matches!(&first.role, Role::Record(window) if named(&window.owned, "Window").is_some())
+            && all.converted
+        {
+            first.role = Role::Window;
+        }
         let name = signature.ident.clone();
         let (declared, output_syntax) = match &signature.output {
             ReturnType::Type(_, ty) => (Some(&**ty), ty.to_token_stream()),
@@ -95,6 +109,7 @@ impl Callback {
             returns: returns.cloned(),
             verbatim,
             output_syntax,
+            broadcast: false,
             inputs_syntax,
         })
     }
@@ -138,8 +153,8 @@ impl Callback {
 
     pub fn returned(&self) -> Returned {
         let Some(ty) = &self.returns else { return Returned::Nothing };
-        let borrows_record =
-            matches!(self.records()[..], [record] if record.taken == Taken::Borrowed);
+        let borrows_record = matches!(self.records()[..], [record] if record.taken == Taken::Borrowed)
+            && !self.roles().any(|role| matches!(role, Role::Window));
         if self.verbatim {
             Returned::One(ty.clone())
         } else if borrows_record && named(ty, "bool").is_some() {
@@ -194,13 +209,28 @@ impl Callback {
         self.check_output()?;
         let quiet =
             self.returns.is_none() && self.emits().is_empty() && self.sides().next().is_none();
+        let has_window = self.roles().any(|role| matches!(role, Role::Window));
         match self.records()[..] {
+            [all] if has_window => {
+                self.only(
+                    |role| !matches!(role, Role::State(_) | Role::Context | Role::Side(..)),
+                    "a window function has no state, context or side output",
+                    "do that in the next operator",
+                )?;
+                let records = named(&all.owned, "Vec").and_then(first_argument);
+                records.map(Shape::WholeWindow).ok_or_else(|| self.no_shape())
+            }
             [record] if record.taken != Taken::BorrowedMut => Ok(Shape::PerRecord(record)),
             [total, next]
                 if quiet
                     && total.taken == Taken::BorrowedMut
                     && next.taken != Taken::BorrowedMut =>
             {
+                self.only(
+                    |role| !matches!(role, Role::State(_) | Role::Key(_) | Role::Context),
+                    "a reduce has its total and nothing else",
+                    "use `fn(T, #[state] total: &mut Value<T>) -> U` instead",
+                )?;
                 Ok(Shape::Reduce(total))
             }
             _ => Err(self.no_shape()),

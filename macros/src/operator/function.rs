@@ -49,7 +49,7 @@ fn try_expand(options: &mut Options, mut function: ItemFn, name: String) -> Resu
             Target { blueprint: &blueprint, bounds: &bounds, name, options, written: None };
         impls = target.source(&callback, &item, fallible_items);
     } else {
-        let operator = Operator { inputs: vec![callback], finish: None, close: None };
+        let operator = Operator { inputs: vec![callback], ..Operator::default() };
         let ports = operator.ports()?;
         bounds.demand(Need::Record, ports.records());
         let sides: Vec<_> = ports.sides.iter().map(|(_, records)| records).collect();

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Index, Type};
+use syn::{Generics, Index, Type, parse_quote};
 
 use super::argument::{Role, Taken};
 use super::bounds::{Bounds, Need};
@@ -36,15 +36,20 @@ impl Target<'_> {
         let process = operator.inputs.iter().zip(inputs).enumerate();
         let process = process
             .map(|(position, (callback, input))| self.process(callback, input, position, ports));
-        let (accepted, kind, methods) = match ports.kind {
+        let accepted = if inputs.len() > 1 { quote!((#(#inputs),*)) } else { quote!(#input) };
+        let (kind, methods) = match ports.kind {
             Kind::Sink => {
                 return [self.logic(operator, ports, instance), self.sink(operator, input)]
                     .into_iter()
                     .collect();
             }
-            Kind::Reduce => (quote!(#input), quote!(Reducing), self.reduce(first, input)),
-            Kind::PerRecord => (quote!(#input), quote!(PerRecord), process.collect()),
-            Kind::ManyInputs => (quote!((#(#inputs),*)), quote!(ManyInputs), process.collect()),
+            Kind::Reduce => (quote!(Reducing), self.reduce(first, input)),
+            Kind::PerRecord => {
+                (quote!(PerRecord), process.chain(self.fallible(first, input, ports)).collect())
+            }
+            Kind::ManyInputs => (quote!(ManyInputs), process.collect()),
+            Kind::WholeWindow => (quote!(WholeWindow), self.whole_window(first, input, ports)),
+            Kind::Stateful => self.stateful(operator, ports),
         };
         let logic = self.logic(operator, ports, instance);
         let ty = &self.blueprint.ty;
@@ -65,7 +70,7 @@ impl Target<'_> {
         let private = self.options.private();
         let (name, hints) = (self.shown_name(), self.hints());
         let parallel = callback.roles().any(|role| matches!(role, Role::Subtask));
-        let (item, records) = (self.record(item), self.invoke(callback, &[], Params::Move));
+        let (item, records) = (self.record(item), self.invoke(callback, None, Params::Move));
         let constructor = if fallible_items { quote!(fallible) } else { quote!(new) };
         let reader = call_at(
             ends(&callback.output_syntax),
@@ -80,8 +85,8 @@ impl Target<'_> {
             const PARALLEL: ::core::primitive::bool = #parallel;
             const HINTS: #private::Hints<'static> = #hints;
 
-            fn splits(&self, _: ::core::primitive::usize) -> #private::Result<::std::vec::Vec<()>> {
-                ::core::result::Result::Ok(::std::vec::Vec::new())
+            fn splits(&self, __subtasks: ::core::primitive::usize) -> #private::Result<::std::vec::Vec<()>> {
+                ::core::result::Result::Ok(::std::vec![(); __subtasks])
             }
 
             fn open(self, __setup: &#private::Setup) -> #private::Result<Self::Reader> {
@@ -102,21 +107,25 @@ impl Target<'_> {
         let (side_names, side_records): (Vec<_>, Vec<_>) =
             ports.sides.iter().map(|(name, ty)| (name, self.record(ty))).unzip();
         let ports_arguments = self.ports_arguments();
-        let finish = operator.finish.as_ref().filter(|_| ports.kind != Kind::Sink).map(|finish| {
-            let emit = self.emit(finish, ports);
-            quote! {
-                fn signal<__Next: #private::Stage<In = Self::Out>>(
-                    __instance: &mut Self::Instance,
-                    __signal: #private::Signal,
-                    #ports_arguments
-                ) -> #private::Result<()> {
-                    if let #private::Signal::Finish = __signal { #emit }
-                    ::core::result::Result::Ok(())
+        let finish = operator
+            .finish
+            .as_ref()
+            .filter(|_| !matches!(ports.kind, Kind::Sink | Kind::Stateful))
+            .map(|finish| {
+                let emit = self.emit(finish, ports);
+                quote! {
+                    fn signal<__Next: #private::Stage<In = Self::Out>>(
+                        __instance: &mut Self::Instance,
+                        __signal: #private::Signal,
+                        #ports_arguments
+                    ) -> #private::Result<()> {
+                        if let #private::Signal::Finish = __signal { #emit }
+                        ::core::result::Result::Ok(())
+                    }
                 }
-            }
-        });
+            });
         let close = operator.close.as_ref().map(|close| {
-            let close = self.invoke(close, &[], Params::Lend);
+            let close = self.invoke(close, None, Params::Lend);
             quote! {
                 fn close(__instance: Self::Instance) -> #private::Result<()> {
                     // Behind a box, the instance can be borrowed as elsewhere, or moved out.
@@ -126,10 +135,13 @@ impl Target<'_> {
                 }
             }
         });
+        let broadcast =
+            (0..operator.inputs.len()).filter(|&input| operator.inputs[input].broadcast);
         let items = quote! {
             type Out = #out;
             type Sides = (#(#side_records,)*);
             type Instance = #instance;
+            const BROADCAST_INPUTS: &'static [::core::primitive::usize] = &[#(#broadcast),*];
             const HINTS: #private::Hints<'static> = #hints;
             const SIDE_NAMES: &'static [&'static ::core::primitive::str] = &[#(#side_names),*];
 
@@ -155,8 +167,12 @@ impl Target<'_> {
         ports: &Ports,
     ) -> TokenStream {
         let private = self.options.private();
-        let call = self.invoke(callback, &ports.sides, Params::Lend);
-        let body = match (callback.returned(), callback.fallible) {
+        let call = self.invoke(callback, Some(ports), Params::Lend);
+        // Only the general loop handles errors, and tells side outputs the time.
+        let body = match (
+            callback.returned(),
+            callback.fallible || callback.sides().next().is_some(),
+        ) {
             (Returned::One(_), false) => quote! {
                 #private::bulk::map(__chunk, __out, #[inline(always)] |__record| #call);
                 ::core::result::Result::Ok(())
@@ -168,7 +184,7 @@ impl Target<'_> {
             _ => {
                 let emit = self.emit(callback, ports);
                 quote! {
-                    #private::bulk::flat_map(__chunk, __out, #[inline(always)] |__record, __out| {
+                    #private::bulk::flat_map(__chunk, __out, __sides, #[inline(always)] |__record, __out, __sides| {
                         #emit
                         ::core::result::Result::Ok(())
                     })
@@ -192,7 +208,7 @@ impl Target<'_> {
 
     fn reduce(&self, callback: &Callback, record: &Type) -> TokenStream {
         let private = self.options.private();
-        let call = self.invoke(callback, &[], Params::Lend);
+        let call = self.invoke(callback, None, Params::Lend);
         let items = quote! {
             #[inline]
             fn reduce(__instance: &mut Self::Instance, __total: &mut #record, __record: #record) -> #private::Result<()> {
@@ -203,10 +219,60 @@ impl Target<'_> {
         self.implement(&quote!(Reduce<#record>), &items)
     }
 
+    fn whole_window(&self, callback: &Callback, record: &Type, ports: &Ports) -> TokenStream {
+        let (private, emit) = (self.options.private(), self.emit(callback, ports));
+        let (generics, key) = self.with_key(ports);
+        let (ty, (generics, _, where_clause)) = (&self.blueprint.ty, generics.split_for_impl());
+        quote! {
+            #[doc(hidden)]
+            impl #generics #private::WholeWindowFn<#record, #key> for #ty #where_clause {
+                fn call(
+                    __instance: &mut Self::Instance,
+                    __key: &#key,
+                    __window: #private::Window,
+                    __record: ::std::vec::Vec<#record>,
+                    __out: &mut impl #private::Emit<Self::Out>,
+                ) -> #private::Result<()> {
+                    let __key = ::core::option::Option::Some(__key);
+                    #emit
+                    ::core::result::Result::Ok(())
+                }
+            }
+        }
+    }
+
+    /// What `split_failed` needs, if the operator's input outlives its error.
+    fn fallible(&self, callback: &Callback, record: &Type, ports: &Ports) -> Option<TokenStream> {
+        let borrows = callback.records().iter().all(|record| record.taken == Taken::Borrowed);
+        if !(callback.fallible && borrows && ports.sides.is_empty()) {
+            return None;
+        }
+        let (private, call) = (self.options.private(), self.invoke(callback, None, Params::Lend));
+        let (work, emit) = match callback.returned() {
+            Returned::Verdict => {
+                (call, quote!(if __keep { #private::Emit::emit(__out, __record); }))
+            }
+            _ => (self.emit(callback, ports), quote!()),
+        };
+        let items = quote! {
+            fn attempt<__Next: #private::Stage<In = Self::Out>>(
+                __instance: &mut Self::Instance,
+                __record: #record,
+                __out: &mut #private::Output<Self::Out, __Next>,
+            ) -> #private::Result<(), (#record, #private::BoxError)> {
+                match (|| -> #private::Result<_> { ::core::result::Result::Ok({ #work }) })() {
+                    ::core::result::Result::Ok(__keep) => ::core::result::Result::Ok({ #emit }),
+                    ::core::result::Result::Err(__error) => ::core::result::Result::Err((__record, __error)),
+                }
+            }
+        };
+        Some(self.implement(&quote!(Fallible<#record>), &items))
+    }
+
     fn sink(&self, operator: &Operator, record: &Type) -> TokenStream {
         let (private, name) = (self.options.private(), self.shown_name());
-        let consume = self.invoke(&operator.inputs[0], &[], Params::Lend);
-        let finish = operator.finish.iter().map(|finish| self.invoke(finish, &[], Params::Lend));
+        let consume = self.invoke(&operator.inputs[0], None, Params::Lend);
+        let finish = operator.finish.iter().map(|finish| self.invoke(finish, None, Params::Lend));
         let consume = quote! {
             #[inline]
             fn consume(__instance: &mut Self::Instance, __record: #record) -> #private::Result<()> {
@@ -240,9 +306,9 @@ impl Target<'_> {
     }
 
     /// Calls `callback` and emits what it returns.
-    fn emit(&self, callback: &Callback, ports: &Ports) -> TokenStream {
+    pub fn emit(&self, callback: &Callback, ports: &Ports) -> TokenStream {
         let private = self.options.private();
-        let call = self.invoke(callback, &ports.sides, Params::Lend);
+        let call = self.invoke(callback, Some(ports), Params::Lend);
         let emit = |record| {
             call_at(
                 ends(&callback.output_syntax),
@@ -271,7 +337,7 @@ impl Target<'_> {
     pub fn invoke(
         &self,
         callback: &Callback,
-        sides: &[(String, Type)],
+        ports: Option<&Ports>,
         params: Params,
     ) -> TokenStream {
         let private = self.options.private();
@@ -298,9 +364,15 @@ impl Target<'_> {
             }
             Role::Emit(_) => quote!(__out),
             Role::Side(name, _) => {
-                let index = sides.iter().position(|(known, _)| known == name).map(Index::from);
+                let index = ports
+                    .and_then(|ports| ports.sides.iter().position(|(known, _)| known == name))
+                    .map(Index::from);
                 quote!(&mut __sides.#index)
             }
+            Role::State(state) => state.borrow(ports.map_or(&[], |ports| &ports.states)),
+            Role::Key(_) => quote!(&*::core::option::Option::unwrap(__key)),
+            Role::Context => quote!(__context),
+            Role::Window => quote!(__window),
             Role::Subtask => quote!(__setup.subtask()),
             Role::Setup => quote!(__setup),
         });
@@ -315,11 +387,21 @@ impl Target<'_> {
         quote!(match #call { #returned => #boxed? })
     }
 
+    /// The generics of an impl over keys, and the key: that of `#[key]`, or else any.
+    pub fn with_key(&self, ports: &Ports) -> (Generics, Type) {
+        let mut generics = self.bounds.generics.clone();
+        let key = ports.key.clone().unwrap_or_else(|| {
+            generics.params.push(parse_quote!(__Key));
+            parse_quote!(__Key)
+        });
+        (generics, key)
+    }
+
     fn record(&self, ty: &Type) -> TokenStream {
         self.bounds.checked(Need::Record, ty)
     }
 
-    fn ports_arguments(&self) -> TokenStream {
+    pub fn ports_arguments(&self) -> TokenStream {
         let private = self.options.private();
         quote!(__out: &mut #private::Output<Self::Out, __Next>, __sides: &mut #private::SideOutputs<Self>,)
     }

@@ -9,6 +9,7 @@ mod fallback;
 mod function;
 mod implement;
 mod model;
+mod state;
 
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -2,14 +2,20 @@
 
 use syn::{Result, Type, parse_quote};
 
+use super::argument::Role;
 use super::callback::{Callback, Shape};
+use super::state::{State, TIMERS};
 use crate::diagnostic::error;
+use crate::syntax::named;
 
 /// The most inputs, and the most side outputs, that one operator may have.
 const MOST_PORTS: usize = 8;
 
+#[derive(Default)]
 pub struct Operator {
     pub inputs: Vec<Callback>,
+    /// For event time, and for processing time.
+    pub timers: [Option<Callback>; 2],
     pub finish: Option<Callback>,
     pub close: Option<Callback>,
 }
@@ -20,6 +26,9 @@ pub struct Ports {
     /// Nothing if no callback emits to the main output.
     pub output: Option<Type>,
     pub sides: Vec<(String, Type)>,
+    pub states: Vec<State>,
+    /// The type of the `#[key]` arguments, if there are any.
+    pub key: Option<Type>,
     pub kind: Kind,
 }
 
@@ -29,22 +38,27 @@ pub enum Kind {
     Reduce,
     Sink,
     ManyInputs,
+    WholeWindow,
+    Stateful,
 }
 
 impl Operator {
     /// Validates the callbacks, and reads the types from them.
     pub fn ports(&self) -> Result<Ports> {
-        let (mut inputs, mut reduces) = (Vec::new(), false);
+        let (mut inputs, mut sole) = (Vec::new(), None);
         for input in &self.inputs {
-            let (Shape::PerRecord(record) | Shape::Reduce(record)) = input.shape()?;
-            if let Shape::Reduce(_) = input.shape()? {
-                reduces = true;
-                if self.inputs.len() > 1 {
-                    let message = "a reduce is the only input of its operator";
-                    return Err(error(&input.name, message, "`union` the streams first"));
-                }
+            let (record, kind) = match input.shape()? {
+                Shape::PerRecord(record) => (&record.owned, None),
+                Shape::Reduce(record) => (&record.owned, Some(Kind::Reduce)),
+                Shape::WholeWindow(record) => (record, Some(Kind::WholeWindow)),
+            };
+            if kind.is_some() && (self.inputs.len() > 1 || self.timers.iter().any(Option::is_some))
+            {
+                let message = "a reduce or a window function has no other input and no timer";
+                return Err(error(&input.name, message, "`union` the streams first"));
             }
-            inputs.push(record.owned.clone());
+            inputs.push(record.clone());
+            sole = kind;
         }
         if let Some(extra) = self.inputs.get(MOST_PORTS) {
             let message = format!("an operator has at most {MOST_PORTS} inputs");
@@ -55,27 +69,78 @@ impl Operator {
             ));
         }
 
-        let emitting = || self.inputs.iter().chain(&self.finish);
+        let emitting = || self.emitting();
         let mut sides: Vec<(String, Type)> = Vec::new();
         for (name, records) in emitting().flat_map(Callback::sides) {
             if sides.iter().all(|(known, _)| known != name) {
                 sides.push((name.clone(), records.clone()));
             }
         }
-        if let Some((_, extra)) = sides.get(if reduces { 0 } else { MOST_PORTS }) {
+        if let Some((_, extra)) = sides.get(if sole.is_some() { 0 } else { MOST_PORTS }) {
             let message =
                 format!("an operator has at most {MOST_PORTS} side outputs, and a reduce has none");
             return Err(error(extra, message, "emit an enum, and sort it out in a later operator"));
         }
 
         let output = emitting().find_map(Callback::output);
+        let needs_scope =
+            |role: &Role| matches!(role, Role::State(_) | Role::Key(_) | Role::Context);
+        let key = emitting()
+            .flat_map(Callback::roles)
+            .find_map(|role| if let Role::Key(key) = role { Some(key.clone()) } else { None });
         let kind = match (inputs.len(), &output) {
-            _ if reduces => Kind::Reduce,
+            _ if emitting().flat_map(Callback::roles).any(needs_scope) => Kind::Stateful,
             (1, None) if sides.is_empty() => Kind::Sink,
             (1, _) => Kind::PerRecord,
             _ => Kind::ManyInputs,
         };
-        Ok(Ports { inputs, output, sides, kind })
+        Ok(Ports { inputs, output, sides, states: self.states()?, key, kind: sole.unwrap_or(kind) })
+    }
+
+    fn emitting(&self) -> impl Iterator<Item = &Callback> {
+        self.inputs.iter().chain(self.timers.iter().flatten()).chain(&self.finish)
+    }
+
+    fn states(&self) -> Result<Vec<State>> {
+        let mut all = Vec::new();
+        for callback in self.emitting() {
+            for argument in &callback.arguments {
+                let Role::State(state) = &argument.role else { continue };
+                let clock = TIMERS.iter().position(|name| *name == state.name);
+                if let Some(clock) = clock.filter(|&clock| self.timers[clock].is_none()) {
+                    let clock = TIMERS[clock].trim_end_matches(" timers");
+                    let help = format!("add a `#[timer({clock})]` method, in an `impl` block");
+                    return Err(error(&argument.syntax, "these timers have nothing to call", help));
+                }
+                if state.mutable
+                    && !callback.broadcast
+                    && named(&state.handle, "Broadcast").is_some()
+                {
+                    let help =
+                        "take `&Broadcast<K, V>` here, or mark the method `#[input(broadcast)]`";
+                    return Err(error(
+                        &argument.syntax,
+                        "only a broadcast input may change broadcast state",
+                        help,
+                    ));
+                }
+                state.add_to(&mut all)?;
+            }
+            if callback.broadcast && callback.needs_key() {
+                let help = "use keyed state and timers in the keyed input";
+                return Err(error(&callback.name, "a broadcast input has no key", help));
+            }
+        }
+        for (timer, name) in self.timers.iter().zip(TIMERS) {
+            if let Some(timer) =
+                timer.as_ref().filter(|_| all.iter().all(|state| state.name != name))
+            {
+                let help =
+                    "take `&mut EventTimers` or `&mut ProcessingTimers` in an input, and set one";
+                return Err(error(&timer.name, "nothing sets this timer", help));
+            }
+        }
+        Ok(all)
     }
 }
 

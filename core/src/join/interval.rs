@@ -1,0 +1,165 @@
+//! Pairs records whose timestamps lie within an interval of each other.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::fusion::{Chunk, Meter, Output, Signal, Stage};
+use crate::key::Selector;
+use crate::operator::{Emit, Logic, Process, Setup, Table};
+use crate::rules::Hints;
+use crate::time::Agenda;
+use crate::{Key, Parameter, Record, Result, Timestamp};
+
+/// Joins records `A` and `B`, keyed by `SA` and `SB`, into records `U` with the closure `F`.
+pub struct IntervalJoin<A, B, SA, SB, F, U> {
+    pub(crate) selectors: (SA, SB),
+    pub(crate) function: F,
+    /// The least and the most milliseconds from a left record to a right one.
+    pub(crate) gap: (i64, i64),
+    pub(crate) types: PhantomData<fn(A, B) -> U>,
+}
+
+impl<A, B, SA: Clone, SB: Clone, F: Clone, U> Clone for IntervalJoin<A, B, SA, SB, F, U> {
+    fn clone(&self) -> Self {
+        Self { selectors: self.selectors.clone(), function: self.function.clone(), ..*self }
+    }
+}
+
+/// One subtask of an [`IntervalJoin`].
+pub struct Joining<A, B, SA: Selector<A>, SB, F> {
+    selectors: (SA, SB),
+    function: F,
+    left: Waiting<SA::Key, A>,
+    right: Waiting<SA::Key, B>,
+    watermark: Timestamp,
+    meter: Arc<Meter>,
+}
+
+/// The records of one side that a record of the other may yet match.
+struct Waiting<K, T> {
+    /// In the order of their times.
+    by_key: Table<K, VecDeque<(Timestamp, T)>>,
+    expiries: Agenda<K>,
+    /// The least and the most milliseconds from one of these to its partners.
+    gap: (i64, i64),
+}
+
+impl<K: Key, T> Waiting<K, T> {
+    fn new(gap: (i64, i64)) -> Self {
+        Self { by_key: Table::default(), expiries: Agenda::default(), gap }
+    }
+
+    /// Shows `record` to `pair` with each of its partners among `others`, and then keeps it.
+    fn join<O>(
+        &mut self,
+        key: K,
+        time: Timestamp,
+        record: T,
+        others: &Waiting<K, O>,
+        mut pair: impl FnMut(Timestamp, &T, &O),
+    ) {
+        let (earliest, latest) = (time.shifted(self.gap.0), time.shifted(self.gap.1));
+        if let Some(others) = others.by_key.get(&key) {
+            let partners = others.range(others.partition_point(|(at, _)| *at < earliest)..);
+            for (at, other) in partners.take_while(|(at, _)| *at <= latest) {
+                pair(time.max(*at), &record, other);
+            }
+        }
+        let own = self.by_key.entry_ref(&key).or_default();
+        own.insert(own.partition_point(|(at, _)| *at <= time), (time, record));
+        self.expiries.add(latest, key);
+    }
+
+    fn expire(&mut self, watermark: Timestamp) {
+        while let Some((_, key)) = self.expiries.pop_due(watermark) {
+            // Each record has one entry, and they come due in the records' order.
+            if self
+                .by_key
+                .get_mut(&key)
+                .is_some_and(|own| own.pop_front().is_some() && own.is_empty())
+            {
+                self.by_key.remove(&key);
+            }
+        }
+    }
+}
+
+impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Record> Logic
+    for IntervalJoin<A, B, SA, SB, F, U>
+{
+    type Out = U;
+    type Sides = ();
+    type Instance = Joining<A, B, SA, SB, F>;
+    const HINTS: Hints<'static> = Hints::named("interval_join");
+    const STATEFUL: bool = true;
+
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let Self { selectors, function, gap: (least, most), .. } = self;
+        let (left, right) = (
+            Waiting::new((least, most)),
+            Waiting::new((most.saturating_neg(), least.saturating_neg())),
+        );
+        Ok(Joining {
+            selectors,
+            function,
+            left,
+            right,
+            watermark: Timestamp::MIN,
+            meter: setup.task.own_meter(),
+        })
+    }
+
+    fn signal<N>(
+        this: &mut Self::Instance,
+        signal: Signal,
+        _: &mut Output<U, N>,
+        (): &mut (),
+    ) -> Result<()> {
+        if let Signal::Watermark(time) = signal {
+            this.watermark = time;
+            this.left.expire(time);
+            this.right.expire(time);
+        }
+        Ok(())
+    }
+
+    fn census(this: &mut Self::Instance) -> (usize, usize) {
+        (this.left.by_key.len() + this.right.by_key.len(), 0)
+    }
+}
+
+macro_rules! inputs {
+    ($($record:ident $position:tt: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
+        impl<A: Record, B: Record, SA, SB, F, U: Record> Process<$record, $position> for IntervalJoin<A, B, SA, SB, F, U>
+        where
+            SA: Selector<A>,
+            SB: Selector<B, Key = SA::Key>,
+            F: FnMut(&A, &B) -> U + Parameter,
+        {
+            fn process<N>(this: &mut Self::Instance, chunk: &mut Chunk<$record>, out: &mut Output<U, N>, (): &mut ()) -> Result<()>
+            where
+                N: Stage<In = U>,
+            {
+                for (time, record) in chunk.drain() {
+                    // As in Flink, a record at the watermark itself is still joined.
+                    if time < this.watermark {
+                        this.meter.count_late();
+                        continue;
+                    }
+                    let key = this.selectors.$position.key(&record).into_owned();
+                    this.$own.join(key, time, record, &this.$others, |time, $new, $old| {
+                        out.at(time);
+                        out.emit((this.function) $pair);
+                    });
+                }
+                Ok(())
+            }
+        }
+    )*};
+}
+
+inputs! {
+    A 0: left, right, |new, old| (new, old);
+    B 1: right, left, |new, old| (old, new);
+}

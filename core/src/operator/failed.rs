@@ -1,0 +1,100 @@
+//! Errors as a stream of dead letters.
+
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Emit, Logic, Process, Setup};
+use crate::fusion::{Chunk, Fanout, Output, Signal, Stage, Stamped};
+use crate::rules::Hints;
+use crate::{Error, ErrorKind, Record, Result};
+
+/// A record that an operator returned an error for. See `split_failed`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failed<T> {
+    /// The record.
+    pub input: T,
+    /// The error and its causes, as text.
+    pub error: String,
+}
+
+impl<T> Failed<T> {
+    pub(crate) fn new(input: T, error: crate::BoxError) -> Self {
+        Self { input, error: Error::new(ErrorKind::Failed, error).to_string() }
+    }
+}
+
+/// An operator whose input outlives its error.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot hand on the records that it fails for",
+    note = "`split_failed` needs an operator with one input, taken as `&T`, that returns a `Result` and has no state or side output"
+)]
+pub trait Fallible<T>: Logic<Sides = ()> {
+    /// Processes one record, and gives it back with any error.
+    fn attempt<N: Stage<In = Self::Out>>(
+        instance: &mut Self::Instance,
+        record: T,
+        out: &mut Output<Self::Out, N>,
+    ) -> Result<(), (T, crate::BoxError)>;
+}
+
+/// The operator `L`, with its failures as a side output.
+pub struct Catching<L, T>(pub(crate) L, pub(crate) PhantomData<fn(T)>);
+
+impl<L: Clone, T> Clone for Catching<L, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+type Failures<T> = (Output<Failed<T>, Fanout<Failed<T>>>,);
+
+impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
+    type Out = L::Out;
+    type Sides = (Failed<T>,);
+    type Instance = L::Instance;
+    const HINTS: Hints<'static> = L::HINTS;
+    const SIDE_NAMES: &'static [&'static str] = &["failed"];
+
+    fn open(self, setup: &Setup) -> Result<L::Instance> {
+        self.0.open(setup)
+    }
+
+    fn signal<N>(
+        this: &mut L::Instance,
+        signal: Signal,
+        out: &mut Output<L::Out, N>,
+        _: &mut Failures<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = L::Out>,
+    {
+        L::signal(this, signal, out, &mut ())
+    }
+
+    fn close(this: L::Instance) -> Result<()> {
+        L::close(this)
+    }
+}
+
+impl<L: Fallible<T>, T: Record> Process<T> for Catching<L, T> {
+    fn process<N>(
+        this: &mut L::Instance,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<L::Out, N>,
+        failures: &mut Failures<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = L::Out>,
+    {
+        for (time, record) in chunk.drain() {
+            out.at(time);
+            if let Err((input, error)) = L::attempt(this, record, out) {
+                failures.at(time);
+                failures.0.emit(Failed::new(input, error));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! The state of one key.
+//!
+//! Reads take `&mut self` and no iterator lends, so that a store on disk would fit behind these.
+//! With a `ttl`, an entry expires that long after it was last written, in processing time.
+
+use std::collections::VecDeque;
+
+use crate::operator::Table;
+use crate::{Key, Record, Timestamp};
+
+/// One handle in the tuple of a key.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not state",
+    note = "state is a `Value`, `List` or `Map` of records, a `SubtaskList` or a `Broadcast`"
+)]
+pub trait KeyedPart: Default + 'static {
+    /// Drops what has expired by `now`. What is written next expires at `deadline`.
+    fn renew(&mut self, _now: Timestamp, _deadline: Timestamp) {}
+
+    /// Whether it holds nothing.
+    fn is_vacant(&self) -> bool;
+}
+
+/// At most one value for the current key: `#[state] last: &mut Value<V>`.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// /// Passes on the first record of each key, and forgets the key after a day.
+/// #[operator(uid = "first")]
+/// fn first_only(_: &u64, #[state(ttl = DAY)] seen: &mut Value<()>) -> bool {
+///     seen.set_if_empty(())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Value<V> {
+    held: Option<V>,
+    expiry: Timestamp,
+    deadline: Timestamp,
+}
+
+impl<V> Value<V> {
+    /// The value, if there is one.
+    #[inline]
+    pub fn get(&mut self) -> Option<&V> {
+        self.held.as_ref()
+    }
+
+    /// The value, to be changed. That counts as a write.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut V> {
+        self.written().as_mut()
+    }
+
+    /// Replaces the value.
+    #[inline]
+    pub fn set(&mut self, value: V) {
+        *self.written() = Some(value);
+    }
+
+    /// Sets the value unless there is one, and returns whether it did.
+    pub fn set_if_empty(&mut self, value: V) -> bool {
+        self.held.is_none() && self.written().replace(value).is_none()
+    }
+
+    /// The value, to be changed, starting from its default.
+    #[inline]
+    pub fn or_default(&mut self) -> &mut V
+    where
+        V: Default,
+    {
+        self.written().get_or_insert_default()
+    }
+
+    /// Removes the value.
+    #[inline]
+    pub fn take(&mut self) -> Option<V> {
+        self.held.take()
+    }
+
+    /// Removes the value, and drops it.
+    pub fn clear(&mut self) {
+        self.held = None;
+    }
+
+    #[inline]
+    fn written(&mut self) -> &mut Option<V> {
+        self.expiry = self.deadline;
+        &mut self.held
+    }
+}
+
+impl<V> Default for Value<V> {
+    fn default() -> Self {
+        Self { held: None, expiry: Timestamp::MAX, deadline: Timestamp::MAX }
+    }
+}
+
+impl<V: Record> KeyedPart for Value<V> {
+    #[inline]
+    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+        self.held.take_if(|_| self.expiry <= now);
+        self.deadline = deadline;
+    }
+
+    #[inline]
+    fn is_vacant(&self) -> bool {
+        self.held.is_none()
+    }
+}
+
+/// A list for the current key: `#[state] items: &mut List<V>`. Each item expires by itself.
+#[derive(Debug)]
+pub struct List<V> {
+    /// With their expiries, which never fall.
+    items: VecDeque<(V, Timestamp)>,
+    deadline: Timestamp,
+}
+
+impl<V> List<V> {
+    /// Adds `item` at the end.
+    pub fn push(&mut self, item: V) {
+        self.items.push_back((item, self.deadline));
+    }
+
+    /// Removes the oldest item.
+    pub fn pop_front(&mut self) -> Option<V> {
+        self.items.pop_front().map(|(item, _)| item)
+    }
+
+    /// Copies of the items, oldest first.
+    pub fn iter(&mut self) -> impl Iterator<Item = V>
+    where
+        V: Clone,
+    {
+        self.items.iter().map(|(item, _)| item.clone())
+    }
+
+    /// Removes all the items, oldest first.
+    pub fn drain(&mut self) -> impl Iterator<Item = V> {
+        self.items.drain(..).map(|(item, _)| item)
+    }
+
+    /// Keeps the items that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
+        self.items.retain(|(item, _)| keep(item));
+    }
+
+    /// The number of items.
+    pub fn len(&mut self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether there is no item.
+    pub fn is_empty(&mut self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Removes all the items, and drops them.
+    pub fn clear(&mut self) {
+        self.items.clear();
+    }
+}
+
+impl<V> Default for List<V> {
+    fn default() -> Self {
+        Self { items: VecDeque::new(), deadline: Timestamp::MAX }
+    }
+}
+
+impl<V: Record> KeyedPart for List<V> {
+    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+        self.items.drain(..self.items.partition_point(|(_, expiry)| *expiry <= now));
+        self.deadline = deadline;
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.items.is_empty()
+    }
+}
+
+/// A map for the current key: `#[state] hits: &mut Map<K, V>`. Each entry expires by itself.
+#[derive(Debug)]
+pub struct Map<K, V> {
+    entries: Table<K, (V, Timestamp)>,
+    /// No entry expires before it.
+    first_expiry: Timestamp,
+    deadline: Timestamp,
+}
+
+impl<K: Key, V> Map<K, V> {
+    /// The value under `key`.
+    pub fn get(&mut self, key: &K) -> Option<&V> {
+        self.entries.get(key).map(|(value, _)| value)
+    }
+
+    /// Whether there is a value under `key`.
+    pub fn contains_key(&mut self, key: &K) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// Puts `value` under `key`, and returns the one that was there.
+    pub fn insert(&mut self, key: K, value: V) -> Option<V> {
+        self.first_expiry = self.first_expiry.min(self.deadline);
+        self.entries.insert(key, (value, self.deadline)).map(|(value, _)| value)
+    }
+
+    /// The place of `key`, to be filled or changed. That counts as a write.
+    pub fn entry(&mut self, key: K) -> Entry<'_, K, V> {
+        Entry { map: self, key }
+    }
+
+    /// Removes the value under `key`.
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.entries.remove(key).map(|(value, _)| value)
+    }
+
+    /// Copies of the entries, in no fixed order.
+    pub fn iter(&mut self) -> impl Iterator<Item = (K, V)>
+    where
+        V: Clone,
+    {
+        self.entries.iter().map(|(key, (value, _))| (key.clone(), value.clone()))
+    }
+
+    /// Keeps the entries that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
+        self.entries.retain(|key, (value, _)| keep(key, value));
+    }
+
+    /// The number of entries.
+    pub fn len(&mut self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there is no entry.
+    pub fn is_empty(&mut self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Removes all the entries.
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+}
+
+/// One place in a [`Map`].
+#[derive(Debug)]
+pub struct Entry<'a, K, V> {
+    map: &'a mut Map<K, V>,
+    key: K,
+}
+
+impl<'a, K: Key, V> Entry<'a, K, V> {
+    /// The value there, which `new` makes if there is none.
+    pub fn or_insert_with(self, new: impl FnOnce() -> V) -> &'a mut V {
+        let Map { entries, first_expiry, deadline } = self.map;
+        let (value, expiry) = entries.entry(self.key).or_insert_with(|| (new(), *deadline));
+        (*expiry, *first_expiry) = (*deadline, *deadline.min(first_expiry));
+        value
+    }
+
+    /// The value there, which starts as the default.
+    pub fn or_default(self) -> &'a mut V
+    where
+        V: Default,
+    {
+        self.or_insert_with(V::default)
+    }
+}
+
+impl<K, V> Default for Map<K, V> {
+    fn default() -> Self {
+        Self { entries: Table::default(), first_expiry: Timestamp::MAX, deadline: Timestamp::MAX }
+    }
+}
+
+impl<K: Key, V: Record> KeyedPart for Map<K, V> {
+    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+        if self.first_expiry <= now {
+            self.entries.retain(|_, (_, expiry)| *expiry > now);
+            self.first_expiry =
+                self.entries.values().map(|(_, expiry)| *expiry).min().unwrap_or(Timestamp::MAX);
+        }
+        self.deadline = deadline;
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.entries.is_empty()
+    }
+}

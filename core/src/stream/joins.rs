@@ -1,0 +1,150 @@
+//! The joins of two connected, keyed streams.
+
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+use super::Stream;
+use super::connected::{Connected, Joined, Several};
+use super::node::{Node, Runs};
+use super::windowed::{KeyOf, check_time};
+use crate::check::{Described, Step};
+use crate::join::{CoGroup, Either, EitherKey, IntervalJoin, Tagging};
+use crate::key::{HasKey, Selector};
+use crate::operator::Logic;
+use crate::window::{Assigner, Domain, Keeping, Whole, Window, WindowOperator};
+use crate::{Parameter, Record};
+
+type Item<S> = <S as Stream>::Item;
+type Keying<S> = <S as super::Fuse>::Keying;
+type Both<A, B> = Either<Item<A>, Item<B>>;
+type Paired<A, B, L> = Node<Joined<(A, B), (Item<A>, Item<B>)>, Runs<L>>;
+type InWindows<A, B, W, F> = Tagging<
+    WindowOperator<Both<A, B>, Whole<F>, EitherKey<Keying<A>, Keying<B>>, W>,
+    Item<A>,
+    Item<B>,
+>;
+
+#[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
+impl<A: Stream, B: Stream> Connected<(A, B)> {
+    /// Puts the records of both streams into the same windows, by their common key.
+    pub fn window<W: Assigner<Both<A, B>>>(self, windows: W) -> ConnectedWindows<A, B, W>
+    where
+        A::Keying: HasKey,
+        B::Keying: Selector<B::Item, Key = KeyOf<A>>,
+    {
+        ConnectedWindows { streams: self, windows }
+    }
+
+    /// Pairs the records of one key whose timestamps are `gap` milliseconds apart, counted from the
+    /// first stream's record to the second's. A pair has the later timestamp.
+    ///
+    /// Records are kept until the watermark has passed their interval. Late ones are dropped and counted.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// type Event = (u64, Timestamp);
+    ///
+    /// /// The ads that were clicked within ten seconds of being shown.
+    /// fn clicked(shown: impl Stream<Item = Event>, clicks: impl Stream<Item = Event>) -> impl Stream<Item = u64> {
+    ///     shown.key_by(|e| &e.0).connect(clicks.key_by(|e| &e.0)).interval_join(0..=10_000, |ad, _| ad.0)
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn interval_join<U: Record, F>(
+        self,
+        gap: impl RangeBounds<i64>,
+        pair: F,
+    ) -> Paired<A, B, IntervalJoin<A::Item, B::Item, A::Keying, B::Keying, F, U>>
+    where
+        F: FnMut(&A::Item, &B::Item) -> U + Parameter,
+        A::Keying: HasKey,
+        B::Keying: Selector<B::Item, Key = KeyOf<A>>,
+    {
+        let inclusive = |bound: Bound<&i64>, inwards| match bound {
+            Bound::Included(&millis) => Some(millis),
+            Bound::Excluded(&millis) => Some(millis.saturating_add(inwards)),
+            Bound::Unbounded => None,
+        };
+        let gap = inclusive(gap.start_bound(), 1).zip(inclusive(gap.end_bound(), -1));
+        let bounded = gap
+            .map(drop)
+            .ok_or("it would keep every record for ever\nhelp: give the gap two ends".to_owned());
+        self.check("the interval of `interval_join`", bounded, Domain::Event);
+        let logic = IntervalJoin {
+            selectors: self.0.keyings(),
+            function: pair,
+            gap: gap.unwrap_or_default(),
+            types: PhantomData,
+        };
+        self.join(logic)
+    }
+
+    #[track_caller]
+    fn check(&self, what: &str, own: Result<(), String>, domain: Domain) {
+        let timed = self.0.env().are_timed(self.0.inputs().iter().flatten());
+        if let Err(problem) = own.and_then(|()| check_time(domain, 0, timed)) {
+            self.0.env().refuse(&format!("{what} is invalid: {problem}"));
+        }
+    }
+}
+
+/// Two keyed streams in the same windows. See [`Connected::window`].
+#[must_use = "a window does nothing until it is given a function"]
+pub struct ConnectedWindows<A, B, W> {
+    streams: Connected<(A, B)>,
+    windows: W,
+}
+
+impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
+    /// Emits what `pair` makes of every two records that share a key and a window.
+    #[track_caller]
+    pub fn join<U: Record, F>(
+        self,
+        pair: F,
+    ) -> Paired<A, B, InWindows<A, B, W, CoGroup<F, U, true>>>
+    where
+        F: FnMut(&A::Item, &B::Item) -> U + Parameter,
+        InWindows<A, B, W, CoGroup<F, U, true>>: Logic,
+    {
+        self.finish(CoGroup(pair, PhantomData))
+    }
+
+    /// Emits what `group` makes of each key's records in a window. Either side may have none.
+    #[track_caller]
+    pub fn co_group<U: Record, I, F>(
+        self,
+        group: F,
+    ) -> Paired<A, B, InWindows<A, B, W, CoGroup<F, U, false>>>
+    where
+        I: IntoIterator<Item = U>,
+        F: FnMut(Window, &[A::Item], &[B::Item]) -> I + Parameter,
+        InWindows<A, B, W, CoGroup<F, U, false>>: Logic,
+    {
+        self.finish(CoGroup(group, PhantomData))
+    }
+
+    #[track_caller]
+    fn finish<F: Logic>(self, function: F) -> Paired<A, B, InWindows<A, B, W, F>>
+    where
+        InWindows<A, B, W, F>: Logic,
+    {
+        let Self { streams, windows } = self;
+        streams.check(
+            &format!("the window of `{}`", F::HINTS.name),
+            windows.check(),
+            windows.domain(),
+        );
+        let (left, right) = streams.0.keyings();
+        let inner = WindowOperator {
+            function: Whole(function),
+            selector: EitherKey(left, right),
+            windows,
+            keeping: Keeping::of::<W>(),
+        };
+        streams.join(Tagging(inner, PhantomData))
+    }
+}
+
+impl<A: Stream, B: Stream, W> Described for ConnectedWindows<A, B, W> {
+    const STEP: &'static Step = Connected::<(A, B)>::STEP;
+}

@@ -1,0 +1,63 @@
+//! A stream that takes no part in event time.
+
+use super::env::Env;
+use super::fuse::{Fuse, OpenEdge};
+use crate::check::{Described, Step};
+use crate::fusion::{Chunk, Factory, Flow, Recipe, Signal, Stage, Task};
+
+/// The stream `Up` without its watermarks. See [`Stream::ignore_time`](super::Stream::ignore_time).
+#[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+pub struct Timeless<Up>(pub(super) Up);
+
+impl<Up: Described> Described for Timeless<Up> {
+    const STEP: &'static Step = Up::STEP;
+}
+
+impl<Up: Fuse> Fuse for Timeless<Up> {
+    type Record = Up::Record;
+    type Keying = Up::Keying;
+    type Folded<N: Stage<In = Up::Record>> = Up::Folded<ForeverIdle<N>>;
+
+    fn env(this: &Self) -> &Env {
+        Up::env(&this.0)
+    }
+
+    fn keying(this: &Self) -> Up::Keying {
+        Up::keying(&this.0)
+    }
+
+    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
+        let mut edges = Up::edges(&this.0);
+        for edge in &mut edges {
+            edge.input.ignores_time = true;
+        }
+        edges
+    }
+
+    fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
+        Up::fold::<ForeverIdle<N>>(this.0, Factory::of(next.0));
+    }
+}
+
+/// Tells the stage `N` once that its stream is idle, and nothing more of time.
+pub struct ForeverIdle<N>(N);
+
+impl<N: Stage> Stage for ForeverIdle<N> {
+    type In = N::In;
+
+    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
+        Self(N::build(recipe, position, task))
+    }
+
+    fn push(&mut self, chunk: &mut Chunk<N::In>) -> Flow {
+        self.0.push(chunk)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Flow {
+        match signal {
+            Signal::Open => self.0.signal(signal).and_then(|()| self.0.signal(Signal::Idle)),
+            _ if signal.is_about_event_time() => Ok(()),
+            _ => self.0.signal(signal),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Things that are due at certain times.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Timestamp;
+
+/// Gives its entries back in the order of their times, and of their arrival within one time.
+///
+/// Nothing is ever removed early. Its users check, when an entry comes up, whether it still counts.
+pub(crate) struct Agenda<T>(BTreeMap<Timestamp, VecDeque<T>>);
+
+impl<T> Agenda<T> {
+    pub fn add(&mut self, time: Timestamp, entry: T) {
+        self.0.entry(time).or_default().push_back(entry);
+    }
+
+    /// [`Timestamp::MAX`] if it is empty.
+    pub fn next_time(&self) -> Timestamp {
+        self.0.first_key_value().map_or(Timestamp::MAX, |(&time, _)| time)
+    }
+
+    pub fn pop_due(&mut self, now: Timestamp) -> Option<(Timestamp, T)> {
+        let mut first = self.0.first_entry().filter(|first| *first.key() <= now)?;
+        let due = (*first.key(), first.get_mut().pop_front()?);
+        if first.get().is_empty() {
+            first.remove();
+        }
+        Some(due)
+    }
+}
+
+impl<T> Default for Agenda<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}

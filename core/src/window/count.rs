@@ -1,0 +1,76 @@
+//! The store of [`Count`] windows.
+
+use std::collections::VecDeque;
+
+use super::{Count, Store, Window, WindowFunction, Work};
+use crate::fusion::Stage;
+use crate::key::Selector;
+use crate::operator::Table;
+use crate::{Key, Record, Result, Timestamp};
+
+pub struct Counting<T, K, V> {
+    windows: Count,
+    keys: Table<K, Tally<T, V>>,
+}
+
+struct Tally<T, V> {
+    since_firing: usize,
+    /// Of tumbling windows, which need no record twice.
+    value: Option<V>,
+    /// Of sliding ones.
+    latest: VecDeque<T>,
+}
+
+impl<T, K, V> Counting<T, K, V> {
+    pub(super) fn new(windows: Count) -> Self {
+        Self { windows, keys: Table::default() }
+    }
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, K, F::Value> {
+    fn add<N: Stage<In = F::Out>>(
+        &mut self,
+        records: impl Iterator<Item = (Timestamp, T)>,
+        selector: &impl Selector<T, Key = K>,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let Count { size, slide } = self.windows;
+        for (_, record) in records {
+            let key = selector.key(&record).into_owned();
+            let tally = self.keys.entry_ref(&key).or_insert_with(|| Tally {
+                since_firing: 0,
+                value: None,
+                latest: VecDeque::new(),
+            });
+            if size == slide {
+                work.add_or_start(&mut tally.value, record)?;
+            } else {
+                if tally.latest.len() == size {
+                    tally.latest.pop_front();
+                }
+                tally.latest.push_back(record);
+            }
+            tally.since_firing = (tally.since_firing + 1) % slide;
+            if tally.since_firing > 0 {
+                continue;
+            }
+            let mut value = tally.value.take();
+            for record in &tally.latest {
+                work.add_or_start(&mut value, (work.keeping.copy)(record))?;
+            }
+            if size <= slide {
+                self.keys.remove(&key);
+            }
+            value.map_or(Ok(()), |value| work.fire(key, Window::ALL_TIME, value))?;
+        }
+        Ok(())
+    }
+
+    fn advance<N>(&mut self, _: Timestamp, _: &mut Work<'_, T, K, F, N>) -> Result<()> {
+        Ok(())
+    }
+
+    fn size(&self) -> usize {
+        self.keys.len()
+    }
+}

@@ -1,0 +1,311 @@
+//! The store of windows that differ from key to key: sessions, and any with a trigger.
+//!
+//! Each key is queued once on each clock, for the first moment at which one of its windows may need
+//! attention. A session that grows is not queued again until that moment comes.
+
+use std::marker::PhantomData;
+
+use super::aligned::Grid;
+use super::trigger::Alarms;
+use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work};
+use crate::fusion::Stage;
+use crate::key::Selector;
+use crate::operator::Table;
+use crate::time::Agenda;
+use crate::{Key, Record, Result, Timestamp};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Layout {
+    Grid(Grid),
+    Sessions { gap: i64 },
+    Global,
+}
+
+pub struct PerKey<T, K, V, Tr: Trigger<T>> {
+    layout: Layout,
+    trigger: Tr,
+    keys: Table<K, KeyWindows<V, Tr::State>>,
+    by_watermark: Agenda<K>,
+    by_clock: Agenda<K>,
+    records: PhantomData<fn(T)>,
+}
+
+struct KeyWindows<V, S> {
+    /// In the order of their starts.
+    open: Vec<Open<V, S>>,
+    queued: Alarms,
+}
+
+struct Open<V, S> {
+    window: Window,
+    /// Nothing after a purge.
+    value: Option<V>,
+    state: S,
+    alarms: Alarms,
+    /// Whether the watermark has passed its end.
+    ended: bool,
+}
+
+impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
+    pub(super) fn new(layout: Layout, trigger: Tr) -> Self {
+        let (by_watermark, by_clock) = (Agenda::default(), Agenda::default());
+        Self {
+            layout,
+            trigger,
+            keys: Table::default(),
+            by_watermark,
+            by_clock,
+            records: PhantomData,
+        }
+    }
+
+    /// Adds `record` to `window`, which is not expired, merging any sessions that it touches.
+    fn add_to<F, N>(
+        &mut self,
+        key: &K,
+        window: Window,
+        record: T,
+        now: Timestamp,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()>
+    where
+        F: WindowFunction<T, K, Value = V>,
+        N: Stage<In = F::Out>,
+    {
+        let all = &mut self
+            .keys
+            .entry_ref(key)
+            .or_insert_with(|| KeyWindows { open: Vec::new(), queued: Alarms::NONE })
+            .open;
+        let touched = touched(self.layout, all, window);
+        if touched.is_empty() {
+            let new = Open {
+                window,
+                value: None,
+                state: Tr::State::default(),
+                alarms: Alarms::NONE,
+                ended: false,
+            };
+            all.insert(touched.start, new);
+        }
+        let absorbed: Vec<_> =
+            all.drain(touched.start + 1..touched.end.max(touched.start + 1)).collect();
+        let open = &mut all[touched.start];
+        open.window = Window {
+            start: open.window.start.min(window.start),
+            end: open.window.end.max(window.end),
+        };
+        for later in absorbed {
+            (open.window.end, open.alarms) =
+                (open.window.end.max(later.window.end), open.alarms.earliest(later.alarms));
+            later.value.map_or(Ok(()), |value| work.merge_or_take(&mut open.value, value))?;
+        }
+
+        let firing = open.consult(work.watermark, now, |state, context| {
+            self.trigger.on_record(state, &record, context)
+        });
+        work.add_or_start(&mut open.value, record)?;
+        open.ended = open.window.last() <= work.watermark;
+        open.obey(
+            if open.ended && firing == Firing::Wait { Firing::Fire } else { firing },
+            key,
+            work,
+        )
+    }
+
+    /// Does what is due for `key` at these two times.
+    fn attend<F, N>(
+        &mut self,
+        key: &K,
+        due: Alarms,
+        now: Timestamp,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()>
+    where
+        F: WindowFunction<T, K, Value = V>,
+        N: Stage<In = F::Out>,
+    {
+        let Some(windows) = self.keys.get_mut(key) else { return Ok(()) };
+        let is_due = |alarm, time| alarm <= time && alarm < Timestamp::MAX;
+        for open in &mut windows.open {
+            let (by_watermark, by_clock) = (
+                is_due(open.alarms.watermark, due.watermark),
+                is_due(open.alarms.clock, due.clock),
+            );
+            if by_watermark || by_clock {
+                *(if by_watermark { &mut open.alarms.watermark } else { &mut open.alarms.clock }) =
+                    Timestamp::MAX;
+                let firing = open.consult(work.watermark, now, |state, context| {
+                    self.trigger.on_alarm(state, context)
+                });
+                // An alarm that is set for its own moment would never end.
+                open.alarms.watermark = open.alarms.watermark.max(due.watermark.shifted(1));
+                open.obey(firing, key, work)?;
+            }
+            if !open.ended
+                && open.window.last() <= due.watermark
+                && !matches!(self.layout, Layout::Global)
+            {
+                open.ended = true;
+                let is_spent = work.expiry(open.window) <= due.watermark;
+                open.obey(if is_spent { Firing::FireAndPurge } else { Firing::Fire }, key, work)?;
+            }
+        }
+        windows.open.retain(|open| work.expiry(open.window) > due.watermark);
+        Ok(())
+    }
+
+    /// Queues `key` for whatever its windows wait for, or forgets it if it has none.
+    fn requeue(&mut self, key: K, lateness: i64) {
+        let Some(KeyWindows { open, queued }) = self.keys.get_mut(&key) else { return };
+        let next = |open: &Open<V, Tr::State>| {
+            let watermark = open.window.last().shifted(if open.ended { lateness } else { 0 });
+            open.alarms.earliest(Alarms { watermark, clock: Timestamp::MAX })
+        };
+        let Some(next) = open.iter().map(next).reduce(Alarms::earliest) else {
+            self.keys.remove(&key);
+            return;
+        };
+        if next.clock < queued.clock {
+            self.by_clock.add(next.clock, key.clone());
+        }
+        if next.watermark < queued.watermark {
+            self.by_watermark.add(next.watermark, key);
+        }
+        *queued = queued.earliest(next);
+    }
+}
+
+/// The places of the open windows that `window` is or merges with, or else where it belongs.
+fn touched<V, S>(layout: Layout, all: &[Open<V, S>], window: Window) -> std::ops::Range<usize> {
+    if let Layout::Sessions { .. } = layout {
+        all.partition_point(|open| open.window.end < window.start)
+            ..all.partition_point(|open| open.window.start <= window.end)
+    } else {
+        all.partition_point(|open| open.window < window)
+            ..all.partition_point(|open| open.window <= window)
+    }
+}
+
+impl<V, S> Open<V, S> {
+    fn consult(
+        &mut self,
+        watermark: Timestamp,
+        now: Timestamp,
+        decide: impl FnOnce(&mut S, &mut TriggerContext) -> Firing,
+    ) -> Firing {
+        let mut context =
+            TriggerContext { window: self.window, watermark, now, alarms: self.alarms };
+        let firing = decide(&mut self.state, &mut context);
+        self.alarms = context.alarms;
+        firing
+    }
+
+    fn obey<T: Record, K: Key, F, N>(
+        &mut self,
+        firing: Firing,
+        key: &K,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()>
+    where
+        F: WindowFunction<T, K, Value = V>,
+        N: Stage<In = F::Out>,
+    {
+        let result = match firing {
+            Firing::Wait => None,
+            Firing::Fire => self.value.as_ref().map(|value| work.copy(value)),
+            Firing::FireAndPurge => self.value.take(),
+            Firing::Purge => self.value.take().and(None),
+        };
+        result.map_or(Ok(()), |value| work.fire(key.clone(), self.window, value))
+    }
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
+    for PerKey<T, K, F::Value, Tr>
+{
+    fn add<N: Stage<In = F::Out>>(
+        &mut self,
+        records: impl Iterator<Item = (Timestamp, T)>,
+        selector: &impl Selector<T, Key = K>,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let (now, mut windows) = (work.task.now(), Vec::new());
+        for (time, record) in records {
+            let key = selector.key(&record).into_owned();
+            match self.layout {
+                Layout::Grid(grid) => windows.extend(grid.windows_of(time)),
+                Layout::Sessions { gap } => windows.push(Window::starting(time, gap)),
+                Layout::Global => windows.push(Window::ALL_TIME),
+            }
+            // However old a record is, it joins a session that is still open.
+            let is_open = |window| {
+                self.keys
+                    .get(&key)
+                    .is_some_and(|own| !touched(self.layout, &own.open, window).is_empty())
+            };
+            windows.retain(|&window| work.expiry(window) > work.watermark || is_open(window));
+            let Some(oldest) = windows.pop() else {
+                work.reject(time, record);
+                continue;
+            };
+            for window in windows.drain(..) {
+                self.add_to(&key, window, (work.keeping.copy)(&record), now, work)?;
+            }
+            self.add_to(&key, oldest, record, now, work)?;
+            self.requeue(key, work.keeping.lateness);
+        }
+        work.task.tick_at(self.by_clock.next_time());
+        Ok(())
+    }
+
+    fn advance<N: Stage<In = F::Out>>(
+        &mut self,
+        _: Timestamp,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let now = work.task.now();
+        loop {
+            let (key, due) =
+                if let Some((watermark, key)) = self.by_watermark.pop_due(work.watermark) {
+                    (key, Alarms { watermark, clock: Timestamp::MIN })
+                } else if let Some((clock, key)) = self.by_clock.pop_due(now) {
+                    (key, Alarms { watermark: Timestamp::MIN, clock })
+                } else {
+                    break;
+                };
+            // An entry that an earlier one has overtaken is stale.
+            match self.keys.get_mut(&key).map(|windows| &mut windows.queued) {
+                Some(queued) if queued.watermark == due.watermark => {
+                    queued.watermark = Timestamp::MAX
+                }
+                Some(queued) if queued.clock == due.clock => queued.clock = Timestamp::MAX,
+                _ => continue,
+            }
+            self.attend(&key, due, now, work)?;
+            self.requeue(key, work.keeping.lateness);
+        }
+        // Windows that end with time itself are in no queue.
+        if work.watermark == Timestamp::MAX {
+            for key in self.keys.keys().cloned().collect::<Vec<_>>() {
+                self.attend(
+                    &key,
+                    Alarms { watermark: Timestamp::MAX, clock: Timestamp::MIN },
+                    now,
+                    work,
+                )?;
+            }
+            self.keys.clear();
+        }
+        work.task.tick_at(self.by_clock.next_time());
+        Ok(())
+    }
+
+    fn next_due(&self, _: Timestamp) -> Timestamp {
+        self.by_watermark.next_time()
+    }
+
+    fn size(&self) -> usize {
+        self.keys.values().map(|windows| windows.open.len()).sum()
+    }
+}

@@ -1,0 +1,289 @@
+//! Windows as an operator: the clocks, and what every store asks of the function.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Assigner, Domain, Window, WindowFunction};
+use crate::fusion::{Chunk, Fanout, Meter, Output, Signal, Stage, Task};
+use crate::key::Selector;
+use crate::operator::{Emit, Logic, Process, Setup, Table};
+use crate::rules::Hints;
+use crate::{Key, Record, Result, Timestamp};
+
+/// The open windows of one subtask.
+pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
+    /// Adds each record to its windows, and fires those that are due at once.
+    fn add<N: Stage<In = F::Out>>(
+        &mut self,
+        records: impl Iterator<Item = (Timestamp, T)>,
+        selector: &impl Selector<T, Key = K>,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()>;
+
+    /// Fires and drops what has come due since `work.watermark` was `previous`.
+    fn advance<N: Stage<In = F::Out>>(
+        &mut self,
+        previous: Timestamp,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()>;
+
+    /// The watermark at which it next has something to do.
+    fn next_due(&self, _watermark: Timestamp) -> Timestamp {
+        Timestamp::MAX
+    }
+
+    /// The number of values that it holds.
+    fn size(&self) -> usize;
+}
+
+/// How long windows stay after they have fired, and how their records are copied.
+pub struct Keeping<T> {
+    pub(crate) lateness: i64,
+    /// Set by whatever makes a copy necessary, since only that needs `T: Clone`.
+    pub(crate) copy: fn(&T) -> T,
+}
+
+impl<T> Keeping<T> {
+    pub(crate) fn of<W: Assigner<T>>() -> Self {
+        Self {
+            lateness: 0,
+            copy: W::COPY.unwrap_or(|_| unreachable!("these windows copy no record")),
+        }
+    }
+}
+
+impl<T> Clone for Keeping<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Keeping<T> {}
+
+/// What a store works with during one call.
+pub struct Work<'a, T, K, F: WindowFunction<T, K>, N> {
+    pub(super) function: &'a mut F::Instance,
+    pub(super) keeping: Keeping<T>,
+    /// In processing time, the millisecond before now.
+    pub(super) watermark: Timestamp,
+    pub(super) task: &'a Task,
+    out: &'a mut Output<F::Out, N>,
+    late: &'a mut Output<T, Fanout<T>>,
+    meter: &'a Meter,
+    key: PhantomData<K>,
+}
+
+impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>> Work<'_, T, K, F, N> {
+    /// Adds `record` to the value of its key.
+    #[inline(always)]
+    pub(super) fn add_to(
+        &mut self,
+        values: &mut Table<K, F::Value>,
+        selector: &impl Selector<T, Key = K>,
+        record: T,
+    ) -> Result<()> {
+        let key: Cow<'_, K> = selector.key(&record);
+        if let Some(value) = values.get_mut(&*key) {
+            drop(key);
+            return F::add(self.function, value, record);
+        }
+        values.insert(key.into_owned(), F::start(self.function, record));
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn add_or_start(&mut self, value: &mut Option<F::Value>, record: T) -> Result<()> {
+        if let Some(value) = value {
+            return F::add(self.function, value, record);
+        }
+        *value = Some(F::start(self.function, record));
+        Ok(())
+    }
+
+    pub(super) fn merge_or_take(
+        &mut self,
+        value: &mut Option<F::Value>,
+        later: F::Value,
+    ) -> Result<()> {
+        if let Some(value) = value {
+            return F::merge(self.function, value, later);
+        }
+        *value = Some(later);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn copy(&self, value: &F::Value) -> F::Value {
+        F::copy(value, self.keeping.copy)
+    }
+
+    #[inline]
+    pub(super) fn fire(&mut self, key: K, window: Window, value: F::Value) -> Result<()> {
+        self.out.at(window.last());
+        F::emit(self.function, key, window, value, self.out)
+    }
+
+    /// The watermark at which `window` is dropped.
+    #[inline]
+    pub(super) fn expiry(&self, window: Window) -> Timestamp {
+        window.last().shifted(self.keeping.lateness)
+    }
+
+    /// For a record that no window took. One that merely falls between windows is not late.
+    pub(super) fn reject(&mut self, time: Timestamp, record: T) {
+        if time.shifted(self.keeping.lateness) <= self.watermark {
+            self.meter.count_late();
+            self.late.at(time);
+            self.late.emit(record);
+        }
+    }
+}
+
+/// The function `F` in the windows `W`, over records `T` that are keyed by `S`.
+pub struct WindowOperator<T, F, S, W> {
+    pub(crate) function: F,
+    pub(crate) selector: S,
+    pub(crate) windows: W,
+    pub(crate) keeping: Keeping<T>,
+}
+
+impl<T, F: Clone, S: Clone, W: Clone> Clone for WindowOperator<T, F, S, W> {
+    fn clone(&self) -> Self {
+        Self {
+            function: self.function.clone(),
+            selector: self.selector.clone(),
+            windows: self.windows.clone(),
+            keeping: self.keeping,
+        }
+    }
+}
+
+/// One subtask of a [`WindowOperator`].
+pub struct OpenWindows<T, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> {
+    store: W::Store<S::Key, F>,
+    selector: S,
+    domain: Domain,
+    function: F::Instance,
+    keeping: Keeping<T>,
+    watermark: Timestamp,
+    task: Task,
+    meter: Arc<Meter>,
+}
+
+type Late<T> = (Output<T, Fanout<T>>,);
+
+impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
+    OpenWindows<T, F, S, W>
+{
+    /// Raises the watermark to `time`, and then adds `records`.
+    fn work<N: Stage<In = F::Out>>(
+        &mut self,
+        time: Timestamp,
+        records: Option<&mut Chunk<T>>,
+        out: &mut Output<F::Out, N>,
+        (late,): &mut Late<T>,
+    ) -> Result<()> {
+        let previous = self.watermark;
+        self.watermark = previous.max(time);
+        let Self { store, selector, function, task, meter, keeping, watermark, .. } = self;
+        let mut work = Work {
+            function,
+            keeping: *keeping,
+            watermark: *watermark,
+            task,
+            out,
+            late,
+            meter,
+            key: PhantomData,
+        };
+        if records.is_none() || *watermark > previous {
+            store.advance(previous, &mut work)?;
+        }
+        if let Some(chunk) = records {
+            if self.domain != Domain::Event {
+                chunk.times.clear();
+                chunk.times.resize(chunk.len(), watermark.shifted(1));
+            }
+            store.add(chunk.drain(), selector, &mut work)?;
+        }
+        if self.domain == Domain::Processing {
+            task.tick_at(store.next_due(*watermark).shifted(1));
+        }
+        Ok(())
+    }
+
+    /// The watermark of processing-time windows, and one that changes nothing for the others.
+    fn by_the_clock(&self) -> Timestamp {
+        if self.domain == Domain::Processing { self.task.now().shifted(-1) } else { Timestamp::MIN }
+    }
+}
+
+impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Logic
+    for WindowOperator<T, F, S, W>
+{
+    type Out = F::Out;
+    type Sides = (T,);
+    type Instance = OpenWindows<T, F, S, W>;
+    const HINTS: Hints<'static> = F::HINTS.in_parallel(S::PARALLEL);
+    const SIDE_NAMES: &'static [&'static str] = &["late"];
+    const STATEFUL: bool = true;
+
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let Self { function, selector, windows, keeping } = self;
+        Ok(OpenWindows {
+            domain: windows.domain(),
+            store: windows.store(),
+            selector,
+            function: function.open(setup)?,
+            keeping,
+            watermark: Timestamp::MIN,
+            task: setup.task.clone(),
+            meter: setup.task.own_meter(),
+        })
+    }
+
+    fn signal<N>(
+        this: &mut Self::Instance,
+        signal: Signal,
+        out: &mut Output<F::Out, N>,
+        late: &mut Late<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = F::Out>,
+    {
+        match signal {
+            Signal::Watermark(time) if this.domain != Domain::Processing => {
+                this.work(time, None, out, late)?
+            }
+            Signal::Tick(_) => this.work(this.by_the_clock(), None, out, late)?,
+            Signal::Finish => this.work(Timestamp::MAX, None, out, late)?,
+            _ => {}
+        }
+        F::signal(&mut this.function, signal, out, &mut ())
+    }
+
+    fn close(this: Self::Instance) -> Result<()> {
+        F::close(this.function)
+    }
+
+    fn census(this: &mut Self::Instance) -> (usize, usize) {
+        (this.store.size(), 0)
+    }
+}
+
+impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Process<T>
+    for WindowOperator<T, F, S, W>
+{
+    fn process<N>(
+        this: &mut Self::Instance,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<F::Out, N>,
+        late: &mut Late<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = F::Out>,
+    {
+        this.work(this.by_the_clock(), Some(chunk), out, late)
+    }
+}
