@@ -31,9 +31,10 @@
 //! | --- | --- |
 //! | write an operator | [`operator`](macro@operator) |
 //! | describe a job | [`job`](macro@job), [`Env`], [`Stream`], [`Configure`], [`window`] |
+//! | use event time, state and timers | [`time`], [`state`] |
 //! | read and write | [`connectors`] |
 //! | run it from the command line | [`main`] |
-//! | run it from code or a test | [`Job`], [`Config`] |
+//! | run it from code or a test | [`Job`], [`Config`], [`test`](mod@test) |
 //! | see how it is chained | [`plan`] |
 
 mod cli;
@@ -47,11 +48,15 @@ pub use chainfuse_core::stream::{
 };
 pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result};
 pub use chainfuse_macros::{job, operator};
+#[cfg(feature = "async")]
+pub use chainfuse_runtime::asynchronous::AsyncOptions;
 pub use chainfuse_runtime::{Config, Job, RunningJob, Stopper, Summary};
 pub use cli::main;
 
 /// Sources and sinks, and the traits for writing more.
 pub mod connectors {
+    #[cfg(feature = "async")]
+    pub use chainfuse_connectors::{ChannelSink, ChannelSource, from_channel, to_channel};
     pub use chainfuse_connectors::{
         Collect, FileCsv, FileLines, Files, Iter, Print, SocketText, StdinText, StdoutClosed,
         collect, files, iter, print, socket_text, stdin_text,
@@ -108,6 +113,8 @@ pub mod prelude {
     pub use crate::window::{
         Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window, Windowed,
     };
+    #[cfg(feature = "async")]
+    pub use crate::{AsyncOptions, connectors::from_channel, connectors::to_channel};
     pub use crate::{
         BoxStream, Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, Stream, Subtask,
         job, operator,
@@ -130,6 +137,8 @@ pub mod __private {
         JobOptions, Parameter, Record, Result, Template, box_error, check, key,
     };
     pub use chainfuse_macros::operator;
+    #[cfg(feature = "async")]
+    pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
 }
 
 /// Compiles the code of the manual along with the doctests.
@@ -138,4 +147,6 @@ pub mod __private {
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/running.md")]
+#[doc = include_str!("../docs/state.md")]
+#[doc = include_str!("../docs/time.md")]
 struct Manual;

@@ -2,6 +2,8 @@
 //!
 //! Depend on the `chainfuse` crate, which re-exports them.
 
+#[cfg(feature = "async")]
+mod channel;
 mod collect;
 mod files;
 mod iter;
@@ -11,6 +13,8 @@ mod pump;
 mod socket;
 mod stdin;
 
+#[cfg(feature = "async")]
+pub use channel::{ChannelSink, ChannelSource, from_channel, to_channel};
 pub use collect::{Collect, collect};
 pub use files::{FileCsv, FileLines, Files, files};
 pub use iter::{Iter, IterReader, iter};

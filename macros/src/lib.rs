@@ -26,6 +26,7 @@ use proc_macro::TokenStream;
 /// | `fn(T, &mut impl Emit<U>)`, `fn(T) -> impl Iterator<Item = U>` | flat-map | `apply` |
 /// | `fn(&mut T, T)` | reduce | `apply`, after `key_by` or `window` |
 /// | `fn(Window, &[T], &mut impl Emit<U>)` | whole-window function | `apply`, after `window` |
+/// | `async fn(&T) -> U` | async map, with the feature `async` | `apply` |
 /// | `fn(T)` | sink | `sink` |
 ///
 /// A record may be taken as `&T`. A return type named `Result` keeps the kind, and its `Err` fails

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 use std::{fs, thread};
 
 use chainfuse_core::fusion::{Entry, Focus, SourceEntry, Split};
@@ -47,15 +48,15 @@ pub fn start(program: Program, graph: &JobGraph, config: &Config) -> Result<Runn
     add_channels(graph, &execution, &mut specs);
 
     let control = Arc::new(Control::new(specs.iter().map(|spec| spec.inbox.waker()).collect()));
-    let mut job = RunningJob::new(
-        program,
-        &control,
-        specs.iter().map(|spec| Arc::clone(&spec.view)).collect(),
-    );
-    for (spec, subtask) in specs.into_iter().zip(&execution.subtasks) {
-        job.add_thread(spawn(spec, &graph.vertices[subtask.vertex], &control));
-    }
-    Ok(job)
+    let (views, started) =
+        (specs.iter().map(|spec| Arc::clone(&spec.view)).collect(), Instant::now());
+    let vertices = execution.subtasks.iter().map(|subtask| &graph.vertices[subtask.vertex]);
+    let threads = specs
+        .into_iter()
+        .zip(vertices)
+        .map(|(spec, vertex)| spawn(spec, vertex, &control))
+        .collect();
+    Ok(RunningJob::new(program, control, views, threads, started))
 }
 
 fn check(program: &Program, graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {

@@ -2,6 +2,8 @@
 //!
 //! Depend on the `chainfuse` crate, which re-exports what is stable.
 
+#[cfg(feature = "async")]
+pub mod asynchronous;
 mod config;
 mod control;
 mod deploy;

@@ -1,8 +1,10 @@
 //! A job whose tasks have started.
 
 use std::fmt;
-use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Poll, Waker};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use chainfuse_core::plan::NodeKind;
@@ -31,21 +33,28 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct RunningJob {
     control: Arc<Control>,
     tasks: Vec<Arc<TaskView>>,
-    /// By task.
-    threads: Vec<Option<JoinHandle<()>>>,
+    /// Until they have been joined, or handed to the `watcher` that joins them for async code.
+    threads: Option<Threads>,
+    watcher: Option<JoinHandle<()>>,
+    /// Whether the watcher is done, and whom it then wakes.
+    ended: Arc<Mutex<(bool, Waker)>>,
     started: Instant,
     /// Outlives the tasks, so that it is dropped in its own order rather than by recursion.
     _program: Program,
 }
 
 impl RunningJob {
-    pub(crate) fn new(program: Program, control: &Arc<Control>, tasks: Vec<Arc<TaskView>>) -> Self {
-        let control = Arc::clone(control);
-        Self { control, tasks, threads: Vec::new(), started: Instant::now(), _program: program }
-    }
-
-    pub(crate) fn add_thread(&mut self, thread: Option<JoinHandle<()>>) {
-        self.threads.push(thread);
+    pub(crate) fn new(
+        program: Program,
+        control: Arc<Control>,
+        tasks: Vec<Arc<TaskView>>,
+        handles: Vec<Option<JoinHandle<()>>>,
+        started: Instant,
+    ) -> Self {
+        let threads =
+            Some(Threads { handles, control: Arc::clone(&control), tasks: tasks.clone() });
+        let ended = Arc::new(Mutex::new((false, Waker::noop().clone())));
+        Self { control, tasks, threads, watcher: None, ended, started, _program: program }
     }
 
     /// A handle with which any thread can stop the job.
@@ -76,14 +85,59 @@ impl RunningJob {
     /// Every operator that was opened has been closed by then, and every thread has ended. The
     /// exception is a thread that is blocked inside a source, which closes when it wakes.
     pub fn wait(mut self) -> Result<Summary, Error> {
+        self.outcome()
+    }
+
+    /// [`wait`](Self::wait) for async code, on any executor. The future may be dropped and asked for
+    /// again, as in a `select!`.
+    pub async fn finished(&mut self) -> Result<Summary, Error> {
+        if let Some(threads) = self.threads.take() {
+            let ended = Arc::clone(&self.ended);
+            let waiting = thread::Builder::new().name("job watcher".to_owned()).spawn(move || {
+                threads.join();
+                let mut ended = ended.lock().unwrap_or_else(PoisonError::into_inner);
+                ended.0 = true;
+                ended.1.wake_by_ref();
+            });
+            self.watcher = Some(waiting.map_err(Error::setup)?);
+        }
+        poll_fn(|context| {
+            let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
+            ended.1.clone_from(context.waker());
+            if ended.0 || self.watcher.is_none() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+        self.outcome()
+    }
+
+    fn outcome(&mut self) -> Result<Summary, Error> {
         self.join();
-        self.control.take_error().map_or_else(|| Ok(self.progress()), Err)
+        match self.control.take_error() {
+            Some(error) => Err(error),
+            None if self.control.flow().is_err() => {
+                Err(Error::setup("the job has failed, as was reported before"))
+            }
+            None => Ok(self.progress()),
+        }
     }
 
     fn join(&mut self) {
-        if self.threads.is_empty() {
-            return;
+        if let Some(threads) = self.threads.take() {
+            threads.join();
         }
+        _ = self.watcher.take().map(JoinHandle::join);
+    }
+}
+
+/// The threads of a job, by task.
+struct Threads {
+    handles: Vec<Option<JoinHandle<()>>>,
+    control: Arc<Control>,
+    tasks: Vec<Arc<TaskView>>,
+}
+
+impl Threads {
+    fn join(mut self) {
         let blocked = loop {
             let cancelled = self.control.flow().is_err();
             let left = self.control.tasks_left_after(PATIENCE);
@@ -92,9 +146,9 @@ impl RunningJob {
             }
         };
         for task in blocked {
-            self.threads[task] = None;
+            self.handles[task] = None;
         }
-        for thread in self.threads.drain(..).flatten() {
+        for thread in self.handles.into_iter().flatten() {
             // A task catches the panics of its operators.
             _ = thread.join();
         }

@@ -23,6 +23,11 @@ fn peak_of(config: Config, body: impl FnOnce(&Env) -> BoxStream<[u64; 8]>) -> us
 }
 
 #[test]
+fn memory_does_not_grow_with_the_input() {
+    a_slow_sink_and_a_huge_expansion_stay_bounded();
+    windows_and_joins_release_their_state();
+}
+
 fn a_slow_sink_and_a_huge_expansion_stay_bounded() {
     for chaining in [true, false] {
         let config = Config::new().parallelism(2).chaining(chaining);
@@ -33,4 +38,24 @@ fn a_slow_sink_and_a_huge_expansion_stay_bounded() {
         });
         assert!(long_input < BOUND && expansion < BOUND, "{long_input} and {expansion} bytes");
     }
+}
+
+/// Every key is new, so whatever is kept for one adds up.
+fn windows_and_joins_release_their_state() {
+    let peak = |records: i64| {
+        ALLOCATOR.reset_peak_usage();
+        let job = Job::build("memory", |env| {
+            let source = iter(0..records)
+                .event_time(|&n| Timestamp::from_millis(n), Watermarks::bounded(SECOND));
+            let times = env.source(source).boxed();
+            let keyed = || times.clone().key_with(|n| n / 4);
+            keyed().window(Sliding::event_time(2 * SECOND, SECOND)).count().discard();
+            keyed().window(Session::event_time(SECOND)).allowed_lateness(SECOND).count().discard();
+            keyed().connect(keyed()).interval_join(-500..=500, |_, _| ()).discard();
+        });
+        job.unwrap().run(Config::new().parallelism(1)).unwrap();
+        ALLOCATOR.peak_usage()
+    };
+    let (short, long) = (peak(30_000), peak(300_000));
+    assert!(long < 2 * short && long < BOUND, "{short} and {long} bytes");
 }

@@ -107,7 +107,7 @@ impl Table {
             .trim(csv::Trim::Headers)
             .from_reader(Rationed { file, left: MAX_LINE_BYTES });
         let mut this = Self { path, rows, header: StringRecord::new(), row: StringRecord::new() };
-        this.header = this.rows.headers().cloned().map_err(|error| this.explain(&error))?;
+        this.header = this.rows.headers().cloned().map_err(|error| this.explain(&error, None))?;
         Ok(this)
     }
 
@@ -117,30 +117,44 @@ impl Table {
             Ok(found) => found.then(|| self.row.deserialize(Some(&self.header))).transpose(),
             Err(error) => Err(error),
         };
-        record.map_err(|error| self.explain(&error))
+        record.map_err(|error| self.explain(&error, self.first_failing_column::<T>(&error)))
     }
 
-    fn explain(&self, error: &csv::Error) -> BoxError {
+    /// The error of a field's own type names no column, so this reads ever more of the row until it
+    /// comes again.
+    fn first_failing_column<T: Record>(&self, error: &csv::Error) -> Option<usize> {
+        let problem = |error: &csv::Error| match error.kind() {
+            ErrorKind::Deserialize { err, .. } => Some(err.kind().to_string()),
+            _ => None,
+        };
+        let wanted = problem(error).filter(|problem| !problem.starts_with("missing field"))?;
+        (0..self.row.len()).find(|&last| {
+            let [header, row] = [&self.header, &self.row]
+                .map(|all| all.iter().take(last + 1).collect::<StringRecord>());
+            row.deserialize::<T>(Some(&header))
+                .is_err_and(|error| problem(&error).as_ref() == Some(&wanted))
+        })
+    }
+
+    fn explain(&self, error: &csv::Error, failing: Option<usize>) -> BoxError {
         let column = |index: usize| {
             format!(", column {} ({:?})", index + 1, self.header.get(index).unwrap_or_default())
         };
         let (column, problem) = match error.kind() {
-            ErrorKind::Deserialize { err, .. } => {
-                match err.field().and_then(|index| usize::try_from(index).ok()) {
-                    Some(index) => (
-                        column(index),
-                        format!("{}: {:?}", err.kind(), self.row.get(index).unwrap_or_default()),
+            ErrorKind::Deserialize { err, .. } => match failing {
+                Some(index) => (
+                    column(index),
+                    format!("{}: {:?}", err.kind(), self.row.get(index).unwrap_or_default()),
+                ),
+                None => (
+                    String::new(),
+                    format!(
+                        "{}; the columns are {:?}",
+                        err.kind(),
+                        self.header.iter().collect::<Vec<_>>()
                     ),
-                    None => (
-                        String::new(),
-                        format!(
-                            "{}; the columns are {:?}",
-                            err.kind(),
-                            self.header.iter().collect::<Vec<_>>()
-                        ),
-                    ),
-                }
-            }
+                ),
+            },
             ErrorKind::Utf8 { err, .. } => (
                 column(err.field()),
                 "this is not valid UTF-8; convert the text to UTF-8".to_owned(),

@@ -50,8 +50,6 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         })
     }
 
-    /// Not inlined: any operator may head a chain, and would otherwise hold a copy of all after it.
-    #[inline(never)]
     pub(super) fn push<In, const INPUT: usize>(&mut self, chunk: &mut Chunk<In>) -> Flow
     where
         L: Process<In, INPUT>,
@@ -77,7 +75,8 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         let outer = self.site.enter(0);
         let outcome = self.act(signal);
         let mut flow = if tail_first { Ok(()) } else { self.pass_on() };
-        if !tail_first && flow.is_ok() && outcome.is_ok() {
+        let delayed = L::DELAYS_TIME && signal.is_about_event_time();
+        if !tail_first && !delayed && flow.is_ok() && outcome.is_ok() {
             flow = self.forward(signal);
         }
         self.site.leave(outer, outcome, flow)

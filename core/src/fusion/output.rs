@@ -20,7 +20,7 @@ pub struct Output<T, N> {
 impl<T, N> Output<T, N> {
     /// Gives the records that are emitted from now on the timestamp `time`.
     #[inline(always)]
-    pub(crate) fn at(&mut self, time: Timestamp) {
+    pub fn at(&mut self, time: Timestamp) {
         if time != self.time {
             self.stamp();
             self.time = time;
@@ -86,6 +86,11 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             }
         }
         Err(Halted)
+    }
+
+    /// Passes `signal` on in the middle of a callback, behind what has been emitted.
+    pub fn send_signal(&mut self, signal: Signal) {
+        self.closed = self.pass_on().is_err() || self.next.signal(signal).is_err();
     }
 
     /// Passes `signal` on. What was emitted before it has to have been passed on.

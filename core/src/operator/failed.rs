@@ -20,7 +20,8 @@ pub struct Failed<T> {
 }
 
 impl<T> Failed<T> {
-    pub(crate) fn new(input: T, error: crate::BoxError) -> Self {
+    #[doc(hidden)]
+    pub fn new(input: T, error: crate::BoxError) -> Self {
         Self { input, error: Error::new(ErrorKind::Failed, error).to_string() }
     }
 }
@@ -30,7 +31,16 @@ impl<T> Failed<T> {
     message = "`{Self}` cannot hand on the records that it fails for",
     note = "`split_failed` needs an operator with one input, taken as `&T`, that returns a `Result` and has no state or side output"
 )]
-pub trait Fallible<T>: Logic<Sides = ()> {
+pub trait Fallible<T: Record>: Logic {
+    /// The operator with its failures as a side output.
+    type Catching: Logic<Sides = (Failed<T>,)>;
+
+    /// Makes it that.
+    fn catching(self) -> Self::Catching;
+}
+
+/// How [`Catching`] calls an operator.
+pub trait Attempt<T>: Logic<Sides = ()> {
     /// Processes one record, and gives it back with any error.
     fn attempt<N: Stage<In = Self::Out>>(
         instance: &mut Self::Instance,
@@ -40,7 +50,14 @@ pub trait Fallible<T>: Logic<Sides = ()> {
 }
 
 /// The operator `L`, with its failures as a side output.
-pub struct Catching<L, T>(pub(crate) L, pub(crate) PhantomData<fn(T)>);
+pub struct Catching<L, T>(L, PhantomData<fn(T)>);
+
+impl<L, T> Catching<L, T> {
+    /// Wraps `operator`.
+    pub fn new(operator: L) -> Self {
+        Self(operator, PhantomData)
+    }
+}
 
 impl<L: Clone, T> Clone for Catching<L, T> {
     fn clone(&self) -> Self {
@@ -78,7 +95,7 @@ impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
     }
 }
 
-impl<L: Fallible<T>, T: Record> Process<T> for Catching<L, T> {
+impl<L: Attempt<T>, T: Record> Process<T> for Catching<L, T> {
     fn process<N>(
         this: &mut L::Instance,
         chunk: &mut Chunk<T>,

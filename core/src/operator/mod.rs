@@ -10,7 +10,7 @@ mod sink;
 
 pub use closure::{Filter, FilterMap, FlatMap, ForEach, Map, ReduceWith};
 pub use event_time::{Restamp, SourceExt, Timed};
-pub use failed::{Catching, Failed, Fallible};
+pub use failed::{Attempt, Catching, Failed, Fallible};
 pub use kind::{
     Bind, BindMany, BindWindow, HasState, ManyInputs, PerRecord, Reducing, WholeWindow,
 };
@@ -90,6 +90,8 @@ pub trait Logic: Clone + Send + 'static {
     const SIDE_NAMES: &'static [&'static str] = &[];
     /// The positions of the inputs that have to be broadcast.
     const BROADCAST_INPUTS: &'static [usize] = &[];
+    /// Whether it passes signals about event time on by itself, later.
+    const DELAYS_TIME: bool = false;
     /// Whether it keeps state under its operator id.
     const STATEFUL: bool = false;
 

@@ -37,6 +37,11 @@ impl Setup {
         Self { task: task.clone() }
     }
 
+    #[doc(hidden)]
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
     /// Which subtask is opening.
     pub fn subtask(&self) -> Subtask {
         self.task.subtask()

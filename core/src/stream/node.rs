@@ -10,7 +10,7 @@ use crate::check::{Described, Overrides, Step};
 use crate::connector::{Sink, Source};
 use crate::fusion::{Blueprint, Discard, Edges, Entry, Factory, Link, Recipe, Route, Sides, Stage};
 use crate::key::Unkeyed;
-use crate::operator::{Catching, Failed, Fallible, Logic, Process, Sinking};
+use crate::operator::{Failed, Fallible, Logic, Process, Sinking};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
@@ -211,9 +211,7 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
         let forks = self.body.0.sides.clone();
         L::Sides::split(self, &env, node, forks.get())
     }
-}
 
-impl<Up: Fuse, L: Logic<Sides = ()>, Set> Node<Up, Runs<L>, Set> {
     /// Returns this stream, and the records for which its operator returns an error. Those then no
     /// longer fail the job. The operator has to take its record as `&T`.
     ///
@@ -233,15 +231,21 @@ impl<Up: Fuse, L: Logic<Sides = ()>, Set> Node<Up, Runs<L>, Set> {
     /// ```
     #[track_caller]
     #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
-    pub fn split_failed(
-        self,
-    ) -> (Node<Up, Runs<Catching<L, Up::Record>>, Set>, BoxStream<Failed<Up::Record>>)
+    pub fn split_failed(self) -> (Node<Up, Runs<L::Catching>, Set>, BoxStream<Failed<Up::Record>>)
     where
+        Up: Fuse,
         L: Fallible<Up::Record>,
     {
-        let body =
-            Runs::new(self.handle.node, Catching(self.body.0.logic.copy(L::clone), PhantomData));
-        Node::new(self.handle, self.upstream, body).split_sides()
+        self.__with_logic(L::catching).split_sides()
+    }
+
+    #[doc(hidden)]
+    pub fn __with_logic<New: Logic>(
+        self,
+        change: impl FnOnce(L) -> New,
+    ) -> Node<Up, Runs<New>, Set> {
+        let body = Runs::new(self.handle.node, change(self.body.0.logic.copy(L::clone)));
+        Node::new(self.handle, self.upstream, body)
     }
 }
 

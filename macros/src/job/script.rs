@@ -46,8 +46,18 @@ const PARTITIONERS: &[&str] = &[
     "key_with",
     "window_all",
 ];
-const NEUTRAL: &[&str] =
-    &["window", "allowed_lateness", "trigger", "ignore_time", "cpu_millis", "memory_mib"];
+const NEUTRAL: &[&str] = &[
+    "window",
+    "allowed_lateness",
+    "trigger",
+    "ignore_time",
+    "in_flight",
+    "unordered",
+    "timeout",
+    "retries",
+    "cpu_millis",
+    "memory_mib",
+];
 /// Each option's method, and its constant in the core crate.
 const OPTIONS: &[(&str, &str)] = &[
     ("name", "NAME"),

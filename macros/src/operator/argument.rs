@@ -57,6 +57,7 @@ impl Argument {
         let role = match syntax {
             FnArg::Receiver(receiver) => Role::Receiver(match receiver.kind {
                 ReceiverKind::Value => Taken::Moved,
+                ReceiverKind::Reference(_, _, None) => Taken::Borrowed,
                 _ => Taken::BorrowedMut,
             }),
             FnArg::Typed(typed) => role(typed, position)?,

@@ -68,6 +68,16 @@ fn try_expand(options: &Options, mut block: ItemImpl, owner: &Ident) -> Result<T
         return Err(error(&block.self_ty, format!("`{owner}` has no input"), help));
     }
     let ports = operator.ports()?;
+    let mut hooks = open.iter().map(|open| &open.callback).chain(&operator.close);
+    if let Some(token) =
+        hooks.find_map(|hook| hook.asynchronous).filter(|_| ports.kind != Kind::Async)
+    {
+        return Err(error(
+            token,
+            "only an operator with an `async` input has `async` hooks",
+            "remove `async`",
+        ));
+    }
     let (self_ty, name) = (block.self_ty.clone(), owner.to_string());
     let mut bounds = Bounds::new(block.generics.clone(), &private);
     bounds.demand(Need::Record, ports.records());

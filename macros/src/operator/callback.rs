@@ -37,6 +37,7 @@ pub struct Callback {
     pub output_syntax: TokenStream,
     /// Whether it is marked `#[input(broadcast)]`.
     pub broadcast: bool,
+    pub asynchronous: Option<syn::Token![async]>,
     inputs_syntax: TokenStream,
 }
 
@@ -61,8 +62,9 @@ pub enum Shape<'a> {
 impl Callback {
     /// Reads `signature`, and removes the markers from its arguments.
     pub fn take(signature: &mut Signature, verbatim: bool) -> Result<Self> {
-        if let Some(token) = &signature.asyncness {
-            return Err(error(token, "an operator cannot be `async`", "remove `async`"));
+        if let Some(token) = signature.asyncness.filter(|_| !cfg!(feature = "async")) {
+            let help = "add `features = [\"async\"]` to the dependency on `chainfuse`";
+            return Err(error(token, "an `async` operator needs the feature `async`", help));
         }
         if let Safety::Unsafe(token) = &signature.safety {
             return Err(error(
@@ -110,6 +112,7 @@ impl Callback {
             verbatim,
             output_syntax,
             broadcast: false,
+            asynchronous: signature.asyncness,
             inputs_syntax,
         })
     }
@@ -239,6 +242,13 @@ impl Callback {
 
     /// The records of a source, and whether each comes in a `Result`.
     pub fn source_items(&self) -> Result<(Type, bool)> {
+        if let Some(token) = self.asynchronous {
+            return Err(error(
+                token,
+                "a source function cannot be `async`",
+                "send the records to `from_channel`",
+            ));
+        }
         let iterable = match &self.returns {
             Some(ty)
                 if self

@@ -157,7 +157,8 @@ pub fn prepare_callback(attributes: &mut Vec<Attribute>, per_record: bool) {
                 clippy::needless_pass_by_value,
                 clippy::ptr_arg,
                 clippy::ref_option,
-                clippy::trivially_copy_pass_by_ref
+                clippy::trivially_copy_pass_by_ref,
+            clippy::unused_async
             )]
         },
     );

@@ -49,6 +49,7 @@ impl Target<'_> {
             }
             Kind::ManyInputs => (quote!(ManyInputs), process.collect()),
             Kind::WholeWindow => (quote!(WholeWindow), self.whole_window(first, input, ports)),
+            Kind::Async => (quote!(Asynchronous), self.asynchronous(first, input)),
             Kind::Stateful => self.stateful(operator, ports),
         };
         let logic = self.logic(operator, ports, instance);
@@ -241,6 +242,21 @@ impl Target<'_> {
         }
     }
 
+    fn asynchronous(&self, callback: &Callback, record: &Type) -> TokenStream {
+        let (private, call) = (self.options.private(), self.invoke(callback, None, Params::Lend));
+        let result = match callback.returned() {
+            Returned::Nothing => quote!({ #call; ::core::option::Option::None }),
+            Returned::Optional(_) => call,
+            _ => quote!(::core::option::Option::Some(#call)),
+        };
+        let items = quote! {
+            async fn call(__instance: &Self::Instance, __record: &#record) -> #private::Result<::core::option::Option<Self::Out>> {
+                ::core::result::Result::Ok(#result)
+            }
+        };
+        self.implement(&quote!(AsyncCall<#record>), &items)
+    }
+
     /// What `split_failed` needs, if the operator's input outlives its error.
     fn fallible(&self, callback: &Callback, record: &Type, ports: &Ports) -> Option<TokenStream> {
         let borrows = callback.records().iter().all(|record| record.taken == Taken::Borrowed);
@@ -266,7 +282,22 @@ impl Target<'_> {
                 }
             }
         };
-        Some(self.implement(&quote!(Fallible<#record>), &items))
+        let record = self.record(record);
+        let catching = quote! {
+            type Catching = #private::Catching<Self, #record>;
+
+            fn catching(self) -> Self::Catching {
+                #private::Catching::new(self)
+            }
+        };
+        Some(
+            [
+                self.implement(&quote!(Attempt<#record>), &items),
+                self.implement(&quote!(Fallible<#record>), &catching),
+            ]
+            .into_iter()
+            .collect(),
+        )
     }
 
     fn sink(&self, operator: &Operator, record: &Type) -> TokenStream {
@@ -344,7 +375,8 @@ impl Target<'_> {
         let mut next_param = (0..).map(Index::from);
         let arguments = callback.arguments.iter().map(|argument| match &argument.role {
             Role::Receiver(Taken::Moved) => quote!(*__instance),
-            Role::Receiver(_) => quote!(&mut *__instance),
+            Role::Receiver(Taken::Borrowed) => quote!(&*__instance),
+            Role::Receiver(Taken::BorrowedMut) => quote!(&mut *__instance),
             Role::Record(record) => match record.taken {
                 Taken::Moved => quote!(__record),
                 Taken::Borrowed => quote!(&__record),
@@ -378,6 +410,11 @@ impl Target<'_> {
         });
         let path = &callback.path;
         let call = quote!(#path(#(#arguments),*));
+        let call = match callback.asynchronous {
+            Some(_) if callback.records().is_empty() => quote!(#private::block_on(#call)),
+            Some(_) => quote!(#call.await),
+            None => call,
+        };
         if !callback.fallible {
             return call;
         }

@@ -2,8 +2,8 @@
 
 use syn::{Result, Type, parse_quote};
 
-use super::argument::Role;
-use super::callback::{Callback, Shape};
+use super::argument::{Role, Taken, Value};
+use super::callback::{Callback, Returned, Shape};
 use super::state::{State, TIMERS};
 use crate::diagnostic::error;
 use crate::syntax::named;
@@ -40,6 +40,7 @@ pub enum Kind {
     ManyInputs,
     WholeWindow,
     Stateful,
+    Async,
 }
 
 impl Operator {
@@ -59,6 +60,10 @@ impl Operator {
             }
             inputs.push(record.clone());
             sole = kind;
+        }
+        if let Some(token) = self.emitting().find_map(|callback| callback.asynchronous) {
+            self.check_async(token)?;
+            sole = Some(Kind::Async);
         }
         if let Some(extra) = self.inputs.get(MOST_PORTS) {
             let message = format!("an operator has at most {MOST_PORTS} inputs");
@@ -95,6 +100,35 @@ impl Operator {
             _ => Kind::ManyInputs,
         };
         Ok(Ports { inputs, output, sides, states: self.states()?, key, kind: sole.unwrap_or(kind) })
+    }
+
+    fn check_async(&self, token: syn::Token![async]) -> Result<()> {
+        let [input] = &self.emitting().collect::<Vec<_>>()[..] else {
+            return Err(error(
+                token,
+                "an `async` operator has one input, and no timer or `#[finish]`",
+                "split it in two",
+            ));
+        };
+        let is_shared = |role: &Role| match role {
+            Role::Receiver(taken) | Role::Record(Value { taken, .. }) => *taken == Taken::Borrowed,
+            Role::Param(param) => param.taken != Taken::BorrowedMut,
+            _ => false,
+        };
+        let help = "its calls overlap and may be retried, so write `async fn(&self, &T) -> U`";
+        input.only(
+            is_shared,
+            "an `async` operator only borrows, and has no state or further output",
+            help,
+        )?;
+        match input.returned() {
+            Returned::Verdict | Returned::Many(_) => Err(error(
+                &input.output_syntax,
+                "an `async` operator returns at most one record",
+                "return `U` or `Option<U>`",
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn emitting(&self) -> impl Iterator<Item = &Callback> {

@@ -99,3 +99,27 @@ fn socket_word_count_has_the_shape_of_flinks() {
         assert_eq!(ours(parallelism), flinks.collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn earthquakes_are_counted_by_the_hour_and_late_ones_are_reported() {
+    let input = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/data/earthquakes.csv");
+    let run = |flags: &[&str]| {
+        let ended = finish(
+            start(
+                env!("CARGO_BIN_EXE_example-earthquakes"),
+                &[&["run", "--input", input], flags].concat(),
+            ),
+            b"",
+        );
+        let counts = ended
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["count"].as_u64().unwrap());
+        (counts.sum::<u64>(), ended)
+    };
+    let (events, all) = run(&["--out-of-order", "168h"]);
+    assert_eq!((all.stdout.lines().count(), events), (850, 1707));
+    assert!(all.stdout.contains("{\"net\":\"ak\",\"hour\":\"2018-01-31T02:00:00Z\",\"count\":"));
+    let (events, some) = run(&["--out-of-order", "1h", "--parallelism", "1"]);
+    assert!(events == 1707 - 1010 && some.stderr.contains(" 1010 late, "), "{}", some.stderr);
+}

@@ -1,0 +1,359 @@
+//! `async fn` operators.
+//!
+//! The task polls its own requests, so they may borrow the operator and need not be `Send`. Each
+//! subtask has a tokio runtime of one thread, which drives sockets, timers and whatever is spawned.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::task::{self, Poll, Waker};
+use std::time::Duration;
+
+use chainfuse_core::fusion::{Chunk, Fanout, Output, Signal, Stage, Task};
+use chainfuse_core::operator::{Bind, Emit, Failed, Fallible, Logic, Process, Setup};
+use chainfuse_core::rules::Hints;
+use chainfuse_core::stream::{Node, Runs};
+use chainfuse_core::{Record, Result, Timestamp};
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::runtime::{self, Runtime};
+use tokio::time::{sleep, timeout};
+
+/// How often a task that waits for an answer looks for a cancellation.
+const CANCELLATION_CHECK: Duration = Duration::from_millis(50);
+
+/// The pause before the first retry. It doubles for each further one, up to 128 times this.
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+
+/// The `async fn` of an operator.
+pub trait AsyncCall<T>: Logic<Sides = ()> {
+    /// Makes one attempt.
+    fn call(
+        instance: &Self::Instance,
+        record: &T,
+    ) -> impl Future<Output = Result<Option<Self::Out>>>;
+}
+
+/// Runs an `async` hook, within the runtime that its operator has entered.
+pub fn block_on<F: Future>(hook: F) -> F::Output {
+    runtime::Handle::current().block_on(hook)
+}
+
+/// The kind of an `async fn` operator.
+#[derive(Debug)]
+pub struct Asynchronous;
+
+impl<Op: AsyncCall<T>, T: Record, K> Bind<Op, T, K> for Asynchronous {
+    type Logic = AsyncMap<Op, T>;
+
+    fn bind(operator: Op, _: K) -> AsyncMap<Op, T> {
+        let policy = Policy {
+            in_flight: 100,
+            ordered: true,
+            timeout: None,
+            retries: 0,
+            splits_failed: false,
+        };
+        AsyncMap { operator, policy, records: PhantomData }
+    }
+}
+
+/// What [`AsyncOptions`] sets.
+#[derive(Debug, Clone, Copy)]
+pub struct Policy {
+    in_flight: usize,
+    ordered: bool,
+    timeout: Option<Duration>,
+    retries: u32,
+    splits_failed: bool,
+}
+
+/// Sets how the `async fn` operator that was just added makes its requests. It is in the prelude.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[operator]
+/// async fn look_up(id: &u64) -> Result<String> {
+///     Ok(format!("customer {id}"))
+/// }
+///
+/// #[job]
+/// fn names(env: &Env) {
+///     env.source(iter(0..1000)).apply(look_up()).in_flight(64).unordered().timeout(SECOND).retries(3).sink(print());
+/// }
+/// ```
+pub trait AsyncOptions: Sized {
+    #[doc(hidden)]
+    #[must_use]
+    fn with_policy(self, edit: impl FnOnce(&mut Policy)) -> Self;
+
+    /// The most records that one subtask has taken and not yet emitted: 100 by default, and at least 1.
+    #[must_use]
+    fn in_flight(self, records: usize) -> Self {
+        self.with_policy(|policy| policy.in_flight = records.max(1))
+    }
+
+    /// Emits each result as it comes, rather than in the order of the input. None passes a watermark.
+    #[must_use]
+    fn unordered(self) -> Self {
+        self.with_policy(|policy| policy.ordered = false)
+    }
+
+    /// Fails an attempt that takes longer than `limit`. By default none does.
+    #[must_use]
+    fn timeout(self, limit: Duration) -> Self {
+        self.with_policy(|policy| policy.timeout = Some(limit))
+    }
+
+    /// Makes up to `retries` more attempts after a failure, with pauses that double from 10 ms to 1.28 s.
+    #[must_use]
+    fn retries(self, retries: u32) -> Self {
+        self.with_policy(|policy| policy.retries = retries)
+    }
+}
+
+impl<Up, Op: Logic<Sides = ()>, T: Record, Set> AsyncOptions
+    for Node<Up, Runs<AsyncMap<Op, T>>, Set>
+{
+    fn with_policy(self, edit: impl FnOnce(&mut Policy)) -> Self {
+        self.__with_logic(|mut logic| {
+            edit(&mut logic.policy);
+            logic
+        })
+    }
+}
+
+/// The operator `Op` with its policy.
+pub struct AsyncMap<Op, T> {
+    operator: Op,
+    policy: Policy,
+    records: PhantomData<fn(T)>,
+}
+
+impl<Op: Clone, T> Clone for AsyncMap<Op, T> {
+    fn clone(&self) -> Self {
+        Self { operator: self.operator.clone(), ..*self }
+    }
+}
+
+impl<Op: Logic<Sides = ()>, T: Record> Fallible<T> for AsyncMap<Op, T> {
+    type Catching = Self;
+
+    fn catching(self) -> Self {
+        Self { policy: Policy { splits_failed: true, ..self.policy }, ..self }
+    }
+}
+
+/// One subtask of an [`AsyncMap`]. The runtime comes last, so that it outlives what uses it.
+pub struct Requests<Op: Logic, T> {
+    pending: FuturesUnordered<LocalBoxFuture<'static, (usize, Answer<T, Op::Out>)>>,
+    instance: Rc<Op::Instance>,
+    /// In the order of the input, from the entry numbered `first`.
+    queue: VecDeque<Slot<T, Op::Out>>,
+    first: usize,
+    in_flight: usize,
+    policy: Policy,
+    task: Task,
+    waker: Waker,
+    runtime: Runtime,
+}
+
+type Answer<T, U> = (T, Result<Option<U>>);
+type Failures<T> = (Output<Failed<T>, Fanout<Failed<T>>>,);
+
+enum Slot<T, U> {
+    Request(Timestamp, Option<Answer<T, U>>),
+    Emitted,
+    Mark(Signal),
+}
+
+impl<Op: Logic, T: Record> Requests<Op, T> {
+    /// Emits what has been answered, and waits until no more than `most` records are in flight.
+    fn settle<N: Stage<In = Op::Out>>(
+        &mut self,
+        most: usize,
+        out: &mut Output<Op::Out, N>,
+        failures: &mut Failures<T>,
+    ) -> Result<()> {
+        loop {
+            {
+                let (_entered, mut context) =
+                    (self.runtime.enter(), task::Context::from_waker(&self.waker));
+                while let Poll::Ready(Some((number, answer))) =
+                    self.pending.poll_next_unpin(&mut context)
+                {
+                    Self::note(&mut self.queue[number - self.first], answer);
+                }
+            }
+            self.emit_answered(out, failures)?;
+            if self.in_flight <= most || out.is_closed() {
+                return Ok(());
+            }
+            // Nothing may be held back downstream during a wait of unknown length.
+            if self.task.pace(0).is_err() {
+                return Err("the job is cancelled".into());
+            }
+            out.send_signal(Signal::Flush);
+            failures.0.send_signal(Signal::Flush);
+            let next = self
+                .runtime
+                .block_on(async { timeout(CANCELLATION_CHECK, self.pending.next()).await });
+            if let Ok(Some((number, answer))) = next {
+                Self::note(&mut self.queue[number - self.first], answer);
+            }
+        }
+    }
+
+    fn note(slot: &mut Slot<T, Op::Out>, answer: Answer<T, Op::Out>) {
+        if let Slot::Request(_, place) = slot {
+            *place = Some(answer);
+        }
+    }
+
+    fn emit_answered<N: Stage<In = Op::Out>>(
+        &mut self,
+        out: &mut Output<Op::Out, N>,
+        (failed,): &mut Failures<T>,
+    ) -> Result<()> {
+        let mut place = 0;
+        while let Some(slot) = self.queue.get_mut(place) {
+            match slot {
+                Slot::Request(time, answer) => match answer.take() {
+                    Some((input, outcome)) => {
+                        out.at(*time);
+                        failed.at(*time);
+                        (*slot, self.in_flight) = (Slot::Emitted, self.in_flight - 1);
+                        match outcome {
+                            Ok(result) => result.into_iter().for_each(|result| out.emit(result)),
+                            Err(error) if self.policy.splits_failed => {
+                                failed.emit(Failed::new(input, error))
+                            }
+                            Err(error) => return Err(error),
+                        }
+                    }
+                    None if self.policy.ordered => break,
+                    None => place += 1,
+                },
+                Slot::Mark(_) if place > 0 => break,
+                Slot::Mark(signal) => {
+                    out.send_signal(*signal);
+                    failed.send_signal(*signal);
+                    *slot = Slot::Emitted;
+                }
+                Slot::Emitted if place > 0 => place += 1,
+                Slot::Emitted => {
+                    self.queue.pop_front();
+                    self.first += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn attempts<Op: AsyncCall<T>, T>(
+    instance: &Op::Instance,
+    record: &T,
+    policy: Policy,
+) -> Result<Option<Op::Out>> {
+    let mut retries = 0;
+    loop {
+        let attempt = Op::call(instance, record);
+        let outcome = match policy.timeout {
+            Some(limit) => timeout(limit, attempt)
+                .await
+                .unwrap_or_else(|_| Err(format!("no answer within {limit:?}").into())),
+            None => attempt.await,
+        };
+        if outcome.is_ok() || retries == policy.retries {
+            return outcome;
+        }
+        sleep(FIRST_BACKOFF * (1 << retries.min(7))).await;
+        retries += 1;
+    }
+}
+
+impl<Op: Logic<Sides = ()>, T: Record> Logic for AsyncMap<Op, T> {
+    type Out = Op::Out;
+    type Sides = (Failed<T>,);
+    type Instance = Requests<Op, T>;
+    const HINTS: Hints<'static> = Op::HINTS;
+    const SIDE_NAMES: &'static [&'static str] = &["failed"];
+    const STATEFUL: bool = true;
+    const DELAYS_TIME: bool = true;
+
+    fn open(self, setup: &Setup) -> Result<Requests<Op, T>> {
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let instance = {
+            let _entered = runtime.enter();
+            Rc::new(self.operator.open(setup)?)
+        };
+        let (pending, queue, task) =
+            (FuturesUnordered::new(), VecDeque::new(), setup.task().clone());
+        Ok(Requests {
+            pending,
+            instance,
+            queue,
+            first: 0,
+            in_flight: 0,
+            policy: self.policy,
+            waker: task.waker(),
+            task,
+            runtime,
+        })
+    }
+
+    fn signal<N>(
+        this: &mut Self::Instance,
+        signal: Signal,
+        out: &mut Output<Op::Out, N>,
+        failures: &mut Failures<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = Op::Out>,
+    {
+        if signal.is_about_event_time() {
+            this.queue.push_back(Slot::Mark(signal));
+        }
+        // An answer wakes the task, which flushes before it waits again, and so comes here.
+        this.settle(
+            if matches!(signal, Signal::Finish | Signal::Stop) { 0 } else { usize::MAX },
+            out,
+            failures,
+        )
+    }
+
+    fn close(Requests { pending, instance, runtime, .. }: Self::Instance) -> Result<()> {
+        let _entered = runtime.enter();
+        drop(pending);
+        Rc::into_inner(instance).map_or(Ok(()), Op::close)
+    }
+}
+
+impl<Op: AsyncCall<T>, T: Record> Process<T> for AsyncMap<Op, T> {
+    fn process<N>(
+        this: &mut Self::Instance,
+        chunk: &mut Chunk<T>,
+        out: &mut Output<Op::Out, N>,
+        failures: &mut Failures<T>,
+    ) -> Result<()>
+    where
+        N: Stage<In = Op::Out>,
+    {
+        for (time, record) in chunk.drain() {
+            if this.in_flight >= this.policy.in_flight {
+                this.settle(this.policy.in_flight - 1, out, failures)?;
+            }
+            let (number, instance, policy) =
+                (this.first + this.queue.len(), Rc::clone(&this.instance), this.policy);
+            this.queue.push_back(Slot::Request(time, None));
+            this.in_flight += 1;
+            this.pending.push(Box::pin(async move {
+                let outcome = attempts::<Op, T>(&instance, &record, policy).await;
+                (number, (record, outcome))
+            }));
+        }
+        this.settle(usize::MAX, out, failures)
+    }
+}

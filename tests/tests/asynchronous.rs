@@ -1,0 +1,170 @@
+//! `async fn` operators, and jobs inside a tokio program.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use chainfuse::prelude::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Barrier, Notify, mpsc};
+
+fn run(body: impl FnOnce(&Env)) -> Result<chainfuse::Summary, chainfuse::Error> {
+    Job::build("test", body)?.run(Config::new().parallelism(1))
+}
+
+/// The calls that are running, and the most that ever were.
+type Gauge = Arc<[AtomicUsize; 2]>;
+
+#[test]
+fn requests_overlap_up_to_the_bound_and_keep_their_order() {
+    #[operator]
+    async fn in_eights(n: &u64, #[param] eight: &Arc<Barrier>, #[param] gauge: &Gauge) -> u64 {
+        gauge[1].fetch_max(gauge[0].fetch_add(1, SeqCst) + 1, SeqCst);
+        eight.wait().await;
+        tokio::time::sleep(Duration::from_millis(8 - n % 8)).await;
+        gauge[0].fetch_sub(1, SeqCst);
+        *n
+    }
+    let (results, gauge) = (collect(), Gauge::default());
+    run(|env| {
+        let calls =
+            env.source(iter(0..64)).apply(in_eights(Arc::new(Barrier::new(8)), gauge.clone()));
+        calls.in_flight(8).sink(results.clone());
+    })
+    .unwrap();
+    assert_eq!((results.take(), gauge[1].load(SeqCst)), ((0..64).collect(), 8));
+}
+
+#[test]
+fn unordered_results_overtake_each_other() {
+    #[operator]
+    async fn zero_waits(n: &u64, #[param] seen: &Arc<Notify>) -> u64 {
+        if *n == 0 {
+            seen.notified().await;
+        }
+        *n
+    }
+    let (results, seen) = (collect(), Arc::new(Notify::new()));
+    run(|env| {
+        let calls = env.source(iter(0..2)).apply(zero_waits(seen.clone())).unordered();
+        calls.rebalance().map(move |n| (n, seen.notify_one()).0).sink(results.clone());
+    })
+    .unwrap();
+    assert_eq!(results.take(), [1, 0]);
+}
+
+#[test]
+fn no_watermark_overtakes_a_request() {
+    #[operator]
+    async fn slowly(n: &i64) -> i64 {
+        tokio::time::sleep(Duration::from_millis(n.unsigned_abs() * 7 % 5)).await;
+        *n
+    }
+    let counts = collect();
+    let summary = run(|env| {
+        let watermarks = Watermarks::bounded(Duration::ZERO).after_every_record();
+        let numbers =
+            env.source(iter(0..500).event_time(|&n| Timestamp::from_millis(n), watermarks));
+        let windows = numbers
+            .apply(slowly())
+            .unordered()
+            .window_all(Tumbling::event_time(Duration::from_millis(10)));
+        windows.count().map(|count| count.value).sink(counts.clone());
+    });
+    assert_eq!((summary.unwrap().late_records, counts.take()), (0, vec![10; 50]));
+}
+
+#[test]
+fn timeouts_and_errors_are_retried_and_then_fail_or_are_split_off() {
+    #[operator(uid = "flaky")]
+    async fn flaky(name: &str, #[param] failures_left: &Arc<AtomicUsize>) -> Result<Option<usize>> {
+        match name {
+            "hangs" => std::future::pending().await,
+            "flaky" if failures_left.fetch_sub(1, SeqCst) > 0 => Err("busy".into()),
+            _ => Ok(Some(name.len()).filter(|length| *length > 0)),
+        }
+    }
+    let calls = |env: &Env| {
+        let names = env.source(iter(["flaky", "", "hangs", "ok"].map(String::from)));
+        names.apply(flaky(Arc::new(AtomicUsize::new(2)))).timeout(Duration::from_millis(20))
+    };
+    let error = run(|env| calls(env).retries(1).discard()).unwrap_err();
+    assert_eq!(error.to_string(), "operator `flaky` (uid \"flaky\", subtask 0) failed: busy");
+
+    let (lengths, failures) = (collect(), collect());
+    run(|env| {
+        let (answered, failed) = calls(env).retries(2).split_failed();
+        answered.sink(lengths.clone());
+        failed.map(|failed| (failed.input, failed.error)).sink(failures.clone());
+    })
+    .unwrap();
+    assert_eq!(lengths.take(), [5, 2]);
+    assert_eq!(failures.take(), [("hangs".to_owned(), "no answer within 20ms".to_owned())]);
+}
+
+#[test]
+fn a_request_that_never_ends_does_not_keep_a_failed_job_alive() {
+    #[operator]
+    async fn hang(_: &u64) {
+        std::future::pending::<()>().await;
+    }
+    let error = run(|env| {
+        env.source(iter(0..1000)).apply(hang()).discard();
+        env.source(iter([0])).for_each(|_| panic!("elsewhere"));
+    });
+    assert_eq!(error.unwrap_err().operator(), Some("for_each"));
+}
+
+struct Doubler(tokio::sync::Mutex<TcpStream>);
+
+#[operator]
+impl Doubler {
+    #[open]
+    async fn connect(#[param] port: u16) -> Result<Self> {
+        Ok(Self(TcpStream::connect(("127.0.0.1", port)).await?.into()))
+    }
+
+    #[input]
+    async fn ask(&self, n: &u64) -> Result<u64> {
+        let mut stream = self.0.lock().await;
+        stream.write_u64(*n).await?;
+        Ok(stream.read_u64().await?)
+    }
+
+    #[close]
+    async fn hang_up(self) -> std::io::Result<()> {
+        self.0.into_inner().shutdown().await
+    }
+}
+
+#[tokio::test]
+async fn a_job_runs_inside_a_tokio_program_until_it_is_stopped() -> Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let port = listener.local_addr()?.port();
+    let server = tokio::spawn(async move {
+        let (mut stream, _) = listener.accept().await?;
+        while let Ok(n) = stream.read_u64().await {
+            stream.write_u64(2 * n).await?;
+        }
+        std::io::Result::Ok(())
+    });
+    let ((input, inbox), (outbox, mut output)) = (mpsc::channel(1), mpsc::channel(1));
+    let job = Job::build("double", |env| {
+        env.source(from_channel(inbox))
+            .apply(Doubler::connect(port))
+            .parallelism(1)
+            .sink(to_channel(outbox));
+    });
+    let mut job = job?.start(Config::new().parallelism(2))?;
+    for n in 1..=3 {
+        input.send(n).await?;
+        tokio::select! {
+            end = job.finished() => panic!("the job ended early: {end:?}"),
+            doubled = output.recv() => assert_eq!(doubled, Some(2 * n)),
+        }
+    }
+    job.stopper().stop();
+    assert_eq!(output.recv().await, None);
+    assert!(job.finished().await?.stopped);
+    Ok(server.await??)
+}

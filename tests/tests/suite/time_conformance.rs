@@ -1,0 +1,35 @@
+//! Windows, timers and joins against what Flink answered.
+
+use chainfuse_tests::time_cases::{Holding, answer};
+use serde_json::{Value, json};
+
+use crate::support::recorded;
+
+/// Sorts the neighbours whose order is an accident in Flink too.
+fn canonical(kind: &str, answer: &Value) -> Value {
+    let tied = |a: &Value, b: &Value| match kind {
+        "interval_join" => true,
+        "window_join" => a["ts"] == b["ts"],
+        _ => {
+            let by_timer = a.get("forwarded").is_some_and(|forwarded| *forwarded != a["watermark"]);
+            by_timer && ["ts", "watermark", "forwarded"].iter().all(|field| a[field] == b[field])
+        }
+    };
+    let mut output = answer["output"].as_array().unwrap().clone();
+    output.chunk_by_mut(tied).for_each(|run| run.sort_by_key(Value::to_string));
+    json!([output, answer["late"]])
+}
+
+#[test]
+fn every_recorded_scenario_matches_however_windows_hold_their_records() {
+    let cases = [recorded("time/named.jsonl"), recorded("time/random.jsonl")].concat();
+    assert_eq!(cases.len(), 337);
+    for case in cases {
+        let (scenario, kind) =
+            (&case["scenario"], case["scenario"]["operator"]["type"].as_str().unwrap());
+        for holding in [Holding::Merged, Holding::Listed, Holding::Triggered] {
+            let ours = canonical(kind, &answer(scenario, holding).unwrap());
+            assert_eq!(ours, canonical(kind, &case["expected"]), "{} {holding:?}", scenario["id"]);
+        }
+    }
+}
