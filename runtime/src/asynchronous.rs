@@ -146,7 +146,7 @@ impl<Op: Logic<Sides = ()>, T: Record> Fallible<T> for AsyncMap<Op, T> {
 
 /// One subtask of an [`AsyncMap`]. The runtime comes last, so that it outlives what uses it.
 pub struct Requests<Op: Logic, T> {
-    pending: FuturesUnordered<LocalBoxFuture<'static, (usize, Answer<T, Op::Out>)>>,
+    pending: FuturesUnordered<Request<T, Op::Out>>,
     instance: Rc<Op::Instance>,
     /// In the order of the input, from the entry numbered `first`.
     queue: VecDeque<Slot<T, Op::Out>>,
@@ -158,6 +158,8 @@ pub struct Requests<Op: Logic, T> {
     runtime: Runtime,
 }
 
+/// It yields its number in the queue.
+type Request<T, U> = LocalBoxFuture<'static, (usize, Answer<T, U>)>;
 type Answer<T, U> = (T, Result<Option<U>>);
 type Failures<T> = (Output<Failed<T>, Fanout<Failed<T>>>,);
 
@@ -226,7 +228,7 @@ impl<Op: Logic, T: Record> Requests<Op, T> {
                         match outcome {
                             Ok(result) => result.into_iter().for_each(|result| out.emit(result)),
                             Err(error) if self.policy.splits_failed => {
-                                failed.emit(Failed::new(input, error))
+                                failed.emit(Failed::new(input, error));
                             }
                             Err(error) => return Err(error),
                         }

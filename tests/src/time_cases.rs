@@ -201,7 +201,7 @@ impl Script {
         for step in self.steps.iter().map(Some).chain([None]) {
             match step {
                 Some(Step::Event(event)) => {
-                    harness.push(Timestamp::from_millis(event.ts), event.clone())?
+                    harness.push(Timestamp::from_millis(event.ts), event.clone())?;
                 }
                 Some(&Step::Watermark { watermark: millis }) => {
                     watermark = watermark.max(Timestamp::from_millis(millis));

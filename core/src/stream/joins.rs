@@ -95,6 +95,7 @@ pub struct ConnectedWindows<A, B, W> {
     windows: W,
 }
 
+#[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
 impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
     /// Emits what `pair` makes of every two records that share a key and a window.
     #[track_caller]

@@ -231,10 +231,13 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
     /// ```
     #[track_caller]
     #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
-    pub fn split_failed(self) -> (Node<Up, Runs<L::Catching>, Set>, BoxStream<Failed<Up::Record>>)
+    pub fn split_failed<Catching>(
+        self,
+    ) -> (Node<Up, Runs<Catching>, Set>, BoxStream<Failed<Up::Record>>)
     where
         Up: Fuse,
-        L: Fallible<Up::Record>,
+        L: Fallible<Up::Record, Catching = Catching>,
+        Catching: Logic<Sides = (Failed<Up::Record>,)>,
     {
         self.__with_logic(L::catching).split_sides()
     }

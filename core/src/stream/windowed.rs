@@ -10,8 +10,9 @@ use crate::key::Selector;
 use crate::operator::{BindWindow, KindOf, Logic, LogicOf, Operator, ReduceWith};
 use crate::time::millis;
 use crate::window::{
-    Aggregate, Assigner, Domain, Keeping, MaxSet, NotMerging, Reduced, TimeWindows, Trigger,
-    Triggered, Whole, Window, WindowFunction, WindowOperator, WindowWith, Windowed,
+    AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, Keeping, MaxSet, NotMerging, Reduced,
+    TimeWindows, Trigger, Triggered, Whole, Window, WindowFunction, WindowOperator, WindowWith,
+    Windowed,
 };
 use crate::{Copied, Parameter, Record};
 
@@ -93,7 +94,7 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         self,
         initial: V,
         add: Add,
-    ) -> InWindows<Up, W, Aggregated<Up, V, Add, fn(&mut V, V), 0>>
+    ) -> InWindows<Up, W, Aggregated<Up, V, Add, fn(&mut V, V), FOLD>>
     where
         V: Record + Clone,
         Add: FnMut(&mut V, Up::Item) + Parameter,
@@ -113,7 +114,7 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         initial: V,
         add: Add,
         merge: Merge,
-    ) -> InWindows<Up, W, Aggregated<Up, V, Add, Merge, 1>>
+    ) -> InWindows<Up, W, Aggregated<Up, V, Add, Merge, AGGREGATE>>
     where
         V: Record + Clone,
         Add: FnMut(&mut V, Up::Item) + Parameter,
@@ -126,10 +127,22 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     #[track_caller]
     pub fn count(
         self,
-    ) -> InWindows<Up, W, Aggregated<Up, u64, fn(&mut u64, Up::Item), fn(&mut u64, u64), 2>> {
-        let (add, merge): (fn(&mut u64, Up::Item), fn(&mut u64, u64)) =
-            (|count, _| *count += 1, |count, more| *count += more);
-        self.finish(Aggregate::new((0, add, merge)))
+    ) -> InWindows<
+        Up,
+        W,
+        Aggregated<
+            Up,
+            u64,
+            impl FnMut(&mut u64, Up::Item) + Parameter,
+            impl FnMut(&mut u64, u64) + Parameter,
+            COUNT,
+        >,
+    > {
+        self.finish(Aggregate::new((
+            0,
+            |count: &mut u64, _| *count += 1,
+            |count: &mut u64, more| *count += more,
+        )))
     }
 
     /// Emits every record for which `rank` is highest.

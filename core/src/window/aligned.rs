@@ -183,7 +183,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
             next = loop {
                 match records.next() {
                     Some((time, record)) if bucket.contains(time) => {
-                        work.add_to(values, selector, record)?
+                        work.add_to(values, selector, record)?;
                     }
                     other => break other,
                 }

@@ -175,9 +175,18 @@ macro_rules! closures {
     )*};
 }
 
+/// The methods that make an [`Aggregate`].
+pub(crate) const FOLD: u8 = 0;
+pub(crate) const AGGREGATE: u8 = 1;
+pub(crate) const COUNT: u8 = 2;
+
 closures! {
-    /// A start value with closures to add and to merge. `METHOD` is its place in the list of names.
-    Aggregate<const METHOD> = ["fold", "aggregate", "count"][METHOD as usize];
+    /// A start value with closures to add and to merge, as given to `METHOD`.
+    Aggregate<const METHOD> = match METHOD {
+        FOLD => "fold",
+        AGGREGATE => "aggregate",
+        _ => "count",
+    };
     /// The closure of `process`.
     WindowWith = "process";
     /// The closure of `max_set_by_key`.
@@ -193,7 +202,7 @@ where
     Merge: FnMut(&mut V, V) + Parameter,
 {
     type Value = V;
-    const IN_PANES: bool = METHOD != 0;
+    const IN_PANES: bool = METHOD != FOLD;
 
     #[inline]
     fn start((initial, add, _): &mut (V, Add, Merge), record: T) -> V {
@@ -279,7 +288,9 @@ impl<T: Record, K, Rank: Ord, F: FnMut(&T) -> Rank + Parameter> WindowFunction<T
     }
 
     fn emit(_: &mut F, _: K, _: Window, best: Vec<T>, out: &mut impl Emit<T>) -> Result<()> {
-        best.into_iter().for_each(|record| out.emit(record));
+        for record in best {
+            out.emit(record);
+        }
         Ok(())
     }
 }

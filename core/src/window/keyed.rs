@@ -277,7 +277,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
             // An entry that an earlier one has overtaken is stale.
             match self.keys.get_mut(&key).map(|windows| &mut windows.queued) {
                 Some(queued) if queued.watermark == due.watermark => {
-                    queued.watermark = Timestamp::MAX
+                    queued.watermark = Timestamp::MAX;
                 }
                 Some(queued) if queued.clock == due.clock => queued.clock = Timestamp::MAX,
                 _ => continue,

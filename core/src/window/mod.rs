@@ -20,6 +20,7 @@ pub use assigner::{
     Assigner, Count, EndOfInput, Global, NotMerging, Session, Sliding, TimeWindows, Triggered,
     Tumbling,
 };
+pub(crate) use function::{AGGREGATE, COUNT, FOLD};
 pub use function::{Aggregate, MaxSet, Reduced, Whole, WholeWindowFn, WindowFunction, WindowWith};
 pub use operator::{Keeping, Store, WindowOperator, Work};
 pub use trigger::{Every, Firing, Trigger, TriggerContext};

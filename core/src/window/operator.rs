@@ -254,7 +254,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
     {
         match signal {
             Signal::Watermark(time) if this.domain != Domain::Processing => {
-                this.work(time, None, out, late)?
+                this.work(time, None, out, late)?;
             }
             Signal::Tick(_) => this.work(this.by_the_clock(), None, out, late)?,
             Signal::Finish => this.work(Timestamp::MAX, None, out, late)?,

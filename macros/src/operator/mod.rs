@@ -8,6 +8,7 @@ mod constructor;
 mod fallback;
 mod function;
 mod implement;
+mod invoke;
 mod model;
 mod state;
 

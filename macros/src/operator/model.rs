@@ -111,7 +111,7 @@ impl Operator {
             ));
         };
         let is_shared = |role: &Role| match role {
-            Role::Receiver(taken) | Role::Record(Value { taken, .. }) => *taken == Taken::Borrowed,
+            Role::Receiver(how) | Role::Record(Value { taken: how, .. }) => *how == Taken::Borrowed,
             Role::Param(param) => param.taken != Taken::BorrowedMut,
             _ => false,
         };

@@ -11,6 +11,7 @@ use crate::support::{DEADLINE, assert_contains, at, configs, job, output, run, s
 
 const MS: Duration = Duration::from_millis(1);
 
+#[allow(clippy::trivially_copy_pass_by_ref, reason = "`event_time` lends its records")]
 fn ms(millis: &i64) -> Timestamp {
     Timestamp::from_millis(*millis)
 }
@@ -145,7 +146,7 @@ fn assert_first_window_fires(stream: impl Fn(&Env) -> BoxStream<i64>) {
             _ = stream(env)
                 .window_all(Tumbling::event_time(SECOND))
                 .count()
-                .for_each(move |c| _ = results.send(c.value))
+                .for_each(move |c| _ = results.send(c.value));
         });
         let _running = job.start(config).unwrap();
         assert_eq!(fired.recv_timeout(DEADLINE), Ok(1));
@@ -238,7 +239,7 @@ fn triggers_fire_early_and_windows_are_released() -> Result<()> {
     }
     let mut harness = sums(Every::processing_time(MINUTE))?;
     harness.push(ms(&0), 1)?;
-    harness.advance(MINUTE - MS)?;
+    harness.advance(MINUTE.checked_sub(MS).unwrap())?;
     assert_eq!(harness.take_output(), [0; 0]);
     harness.advance(HOUR)?;
     assert_eq!(harness.take_output(), [1]);

@@ -234,7 +234,7 @@ fn rules_reach_every_subtask() {
             .key_by(|p| &p.0)
             .connect(env.source(iter([(1, None)])))
             .apply(Screen)
-            .discard()
+            .discard();
     });
     assert_contains(
         unshared.unwrap_err(),
