@@ -2,7 +2,7 @@
 //!
 //! A stream is a nested type, like an iterator. Each call registers its transformation at once,
 //! because operator ids depend on the order of creation. The code is put together later, when the
-//! stream reaches a sink or an exchange and [folds](fuse::Fuse::fold) into a chain.
+//! stream reaches a sink or an exchange and folds into a chain.
 
 mod boxed;
 mod branch;
