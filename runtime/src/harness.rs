@@ -34,7 +34,7 @@ use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Program, Record, Resul
 /// let noon: Timestamp = "2018-01-31T12:00:00Z".parse()?;
 /// counts.push(noon, 'a')?;
 /// counts.push(noon + SECOND, 'a')?;
-/// assert_eq!(counts.take_output(), []);
+/// assert!(counts.take_output().is_empty());
 /// counts.watermark(noon + MINUTE)?;
 /// assert_eq!((counts.take_output(), counts.state_count()), (vec![2], 0));
 /// # Ok::<(), chainfuse::Error>(())
