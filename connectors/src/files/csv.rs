@@ -140,20 +140,16 @@ impl Table {
         let column = |index: usize| {
             format!(", column {} ({:?})", index + 1, self.header.get(index).unwrap_or_default())
         };
+        // Shown for every mismatch with the header: it gives away a title row or another separator.
+        let names: Vec<_> = self.header.iter().collect();
+        let columns = format!("split at commas, the columns are {names:?}");
         let (column, problem) = match error.kind() {
             ErrorKind::Deserialize { err, .. } => match failing {
                 Some(index) => (
                     column(index),
                     format!("{}: {:?}", err.kind(), self.row.get(index).unwrap_or_default()),
                 ),
-                None => (
-                    String::new(),
-                    format!(
-                        "{}; the columns are {:?}",
-                        err.kind(),
-                        self.header.iter().collect::<Vec<_>>()
-                    ),
-                ),
+                None => (String::new(), format!("{}; {columns}", err.kind())),
             },
             ErrorKind::Utf8 { err, .. } => (
                 column(err.field()),
@@ -161,7 +157,7 @@ impl Table {
             ),
             ErrorKind::UnequalLengths { expected_len, len, .. } => (
                 String::new(),
-                format!("the row has {len} fields, and the header has {expected_len}"),
+                format!("the row has {len} fields, and the header has {expected_len}; {columns}"),
             ),
             _ => (String::new(), error.to_string()),
         };

@@ -64,7 +64,11 @@ fn errors_name_the_file_the_line_and_the_column() {
     );
     assert_contains(
         read("a.csv", "at;place;level\n0;x;1\n").unwrap_err(),
-        "missing field `at`; the columns are [\"at;place;level\"]",
+        "missing field `at`; split at commas, the columns are [\"at;place;level\"]",
+    );
+    assert_contains(
+        read("a.csv", "at;place;level\n0;x, y;1\n").unwrap_err(),
+        "the header has 1; split at commas, the columns are [\"at;place;level\"]",
     );
     assert_contains(
         read("a.jsonl", "\n{\"at\":0,\"place\":5}\n").unwrap_err(),
