@@ -35,6 +35,7 @@
 //! | read and write | [`connectors`] |
 //! | run it from the command line | [`main`] |
 //! | run it from code or a test | [`Job`], [`Config`], [`test`](mod@test) |
+//! | survive a crash or an upgrade | [`Config::checkpoint_dir`], [`checkpoint`] |
 //! | see how it is chained | [`plan`] |
 
 mod cli;
@@ -58,13 +59,20 @@ pub mod connectors {
     #[cfg(feature = "async")]
     pub use chainfuse_connectors::{ChannelSink, ChannelSource, from_channel, to_channel};
     pub use chainfuse_connectors::{
-        Collect, FileCsv, FileLines, Files, Iter, Print, SocketText, StdinText, StdoutClosed,
-        collect, files, iter, print, socket_text, stdin_text,
+        Collect, FileCsv, FileLines, FileSink, Files, Iter, OutputFolder, Print, SocketText,
+        StdinText, StdoutClosed, collect, file_sink, files, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader,
+        Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader, TwoPhase, TwoPhaseWriter,
     };
     pub use chainfuse_core::operator::{SourceExt, Timed};
+    pub use chainfuse_core::snapshot::Barrier;
+}
+
+/// Stored state: where it is kept, and what a new build makes of it. [`Config`] turns checkpoints on.
+pub mod checkpoint {
+    pub use chainfuse_runtime::CheckpointCost;
+    pub use chainfuse_runtime::checkpoint::{Checkpoint, Fate, Folder, StateFate, Storage};
 }
 
 /// Windows, which cut each key's records into finite groups. See [`Stream::window`].
@@ -104,7 +112,9 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
-    pub use crate::connectors::{SourceExt, collect, files, iter, print, socket_text, stdin_text};
+    pub use crate::connectors::{
+        SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text,
+    };
     pub use crate::state::{
         Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SubtaskList, Value,
     };
@@ -130,11 +140,12 @@ pub mod __private {
     pub use chainfuse_core::operator::*;
     pub use chainfuse_core::registry::{JobArguments, JobOutcome, Parser, Registration, submit};
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
+    pub use chainfuse_core::snapshot::Label;
     pub use chainfuse_core::stream::Env;
     pub use chainfuse_core::window::{WholeWindowFn, Window};
     pub use chainfuse_core::{BoxError, Timestamp, state};
     pub use chainfuse_core::{
-        JobOptions, Parameter, Record, Result, Template, box_error, check, key,
+        JobOptions, Key, Parameter, Record, Result, Template, box_error, check, key,
     };
     pub use chainfuse_macros::operator;
     #[cfg(feature = "async")]
@@ -145,6 +156,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/chaining.md")]
+#[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/state.md")]

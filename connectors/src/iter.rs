@@ -1,12 +1,12 @@
 //! Iterators as sources.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
 use chainfuse_core::operator::Setup;
 use chainfuse_core::{BoxError, Record, Result};
 
+use crate::lent::Shelf;
 use crate::pump::Pump;
 
 /// A source of the items of `records`, read once by one subtask.
@@ -33,11 +33,11 @@ pub fn iter<I>(records: I) -> Iter<I::IntoIter>
 where
     I: IntoIterator<Item: Record, IntoIter: Send + 'static>,
 {
-    Iter(Arc::new(Mutex::new(Some(records.into_iter()))))
+    Iter(Shelf::new(records.into_iter()))
 }
 
 /// The source that [`iter`] returns.
-pub struct Iter<I>(Arc<Mutex<Option<I>>>);
+pub struct Iter<I>(Shelf<I>);
 
 impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     type Item = I::Item;
@@ -45,20 +45,20 @@ impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     type Reader = IterReader<I::Item>;
     const NAME: &'static str = "iter";
     const PARALLEL: bool = false;
+    const REPLAYS: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
         Ok(vec![()])
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
-        let records = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-        IterReader::new(records.ok_or("this iterator has been read already")?, setup)
+        IterReader::new(self.0.lend().ok_or("this iterator is being read already")?, setup)
     }
 }
 
 impl<I> Clone for Iter<I> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self(self.0.clone())
     }
 }
 
@@ -130,6 +130,10 @@ impl<T: 'static> SourceReader for IterReader<T> {
 
     fn add_split(&mut self, (): ()) -> Result<()> {
         Ok(())
+    }
+
+    fn remaining(&mut self) -> Result<Vec<()>> {
+        Ok(vec![()])
     }
 
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {

@@ -5,8 +5,10 @@
 #[cfg(feature = "async")]
 mod channel;
 mod collect;
+mod file_sink;
 mod files;
 mod iter;
+mod lent;
 mod lines;
 mod print;
 mod pump;
@@ -16,6 +18,7 @@ mod stdin;
 #[cfg(feature = "async")]
 pub use channel::{ChannelSink, ChannelSource, from_channel, to_channel};
 pub use collect::{Collect, collect};
+pub use file_sink::{FileSink, OutputFolder, file_sink};
 pub use files::{FileCsv, FileLines, Files, files};
 pub use iter::{Iter, IterReader, iter};
 pub use print::{Print, StdoutClosed, print};

@@ -39,6 +39,10 @@ impl<R: BufRead> LineReader<R> {
         self.offset
     }
 
+    pub fn input(&self) -> &R {
+        &self.input
+    }
+
     pub fn next_line(&mut self) -> Result<Option<&str>, LineError> {
         self.bytes.clear();
         let most = self.max_line_bytes.saturating_add(BYTE_ORDER_MARK.len() + "\r\n".len());

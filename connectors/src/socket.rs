@@ -65,6 +65,7 @@ impl Source for SocketText {
     type Reader = SocketReader;
     const NAME: &'static str = "socket_text";
     const PARALLEL: bool = false;
+    const REPLAYS: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
         Ok(vec![()])
@@ -94,6 +95,10 @@ impl SourceReader for SocketReader {
 
     fn add_split(&mut self, (): ()) -> Result<()> {
         Ok(())
+    }
+
+    fn remaining(&mut self) -> Result<Vec<()>> {
+        Ok(vec![()])
     }
 
     fn poll(&mut self, out: &mut SourceOutput<String>) -> Result<Progress> {

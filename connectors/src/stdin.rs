@@ -42,6 +42,7 @@ impl Source for StdinText {
     type Reader = IterReader<String>;
     const NAME: &'static str = "stdin_text";
     const PARALLEL: bool = false;
+    const REPLAYS: bool = false;
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
         Ok(vec![()])

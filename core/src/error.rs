@@ -50,6 +50,8 @@ pub enum ErrorKind {
     Failed,
     /// An operator or a connector panicked.
     Panicked,
+    /// A checkpoint could not be written or read, or does not fit the job.
+    Checkpoint,
 }
 
 /// The operator that an error is blamed on.

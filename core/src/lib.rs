@@ -4,6 +4,7 @@
 //! threads, files or sockets; whatever runs a task provides them as a [`fusion::Host`].
 
 pub mod check;
+pub mod codec;
 pub mod connector;
 mod error;
 pub mod fusion;
@@ -15,6 +16,7 @@ mod program;
 mod record;
 pub mod registry;
 pub mod rules;
+pub mod snapshot;
 pub mod state;
 pub mod stream;
 pub mod time;

@@ -1,8 +1,9 @@
 //! A described job: its topology, and the code of each chain that a plan may ask for.
 
-use crate::Error;
 use crate::fusion::Entry;
 use crate::plan::{NodeId, Topology};
+use crate::snapshot::{StoredOperator, Verifier};
+use crate::{Error, Result};
 
 /// The options of `#[job]`, which a run may override.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,9 +25,16 @@ pub struct Program {
     pub options: JobOptions,
     /// By node. Each entry also holds the next, so dropping them in this order never recurses.
     pub(crate) entries: Vec<Option<Entry>>,
+    /// By node, and then like its states.
+    pub(crate) verifiers: Vec<Vec<Verifier>>,
 }
 
 impl Program {
+    /// Decodes all that `stored` holds for the state at that place among those of `node`.
+    pub fn verify(&self, node: NodeId, state: usize, stored: &StoredOperator) -> Result<()> {
+        self.verifiers[node.index()][state](stored)
+    }
+
     /// How to build the chain that starts at `node`.
     ///
     /// A stream is compiled when it reaches a sink or an exchange, so there is nothing to build for

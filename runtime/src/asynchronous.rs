@@ -12,6 +12,7 @@ use std::time::Duration;
 use chainfuse_core::fusion::{Chunk, Fanout, Output, Signal, Stage, Task};
 use chainfuse_core::operator::{Bind, Emit, Failed, Fallible, Logic, Process, Setup};
 use chainfuse_core::rules::Hints;
+use chainfuse_core::snapshot::{self, Declared, Snapshot, Spread};
 use chainfuse_core::stream::{Node, Runs};
 use chainfuse_core::{Record, Result, Timestamp};
 use futures_util::future::LocalBoxFuture;
@@ -112,9 +113,7 @@ pub trait AsyncOptions: Sized {
     }
 }
 
-impl<Up, Op: Logic<Sides = ()>, T: Record, Set> AsyncOptions
-    for Node<Up, Runs<AsyncMap<Op, T>>, Set>
-{
+impl<Up, Op: AsyncCall<T>, T: Record, Set> AsyncOptions for Node<Up, Runs<AsyncMap<Op, T>>, Set> {
     fn with_policy(self, edit: impl FnOnce(&mut Policy)) -> Self {
         self.__with_logic(|mut logic| {
             edit(&mut logic.policy);
@@ -136,7 +135,7 @@ impl<Op: Clone, T> Clone for AsyncMap<Op, T> {
     }
 }
 
-impl<Op: Logic<Sides = ()>, T: Record> Fallible<T> for AsyncMap<Op, T> {
+impl<Op: AsyncCall<T>, T: Record> Fallible<T> for AsyncMap<Op, T> {
     type Catching = Self;
 
     fn catching(self) -> Self {
@@ -146,7 +145,7 @@ impl<Op: Logic<Sides = ()>, T: Record> Fallible<T> for AsyncMap<Op, T> {
 
 /// One subtask of an [`AsyncMap`]. The runtime comes last, so that it outlives what uses it.
 pub struct Requests<Op: Logic, T> {
-    pending: FuturesUnordered<Request<T, Op::Out>>,
+    pending: FuturesUnordered<Request<Op::Out>>,
     instance: Rc<Op::Instance>,
     /// In the order of the input, from the entry numbered `first`.
     queue: VecDeque<Slot<T, Op::Out>>,
@@ -159,17 +158,64 @@ pub struct Requests<Op: Logic, T> {
 }
 
 /// It yields its number in the queue.
-type Request<T, U> = LocalBoxFuture<'static, (usize, Answer<T, U>)>;
-type Answer<T, U> = (T, Result<Option<U>>);
+type Request<U> = LocalBoxFuture<'static, (usize, Answer<U>)>;
+type Answer<U> = Result<Option<U>>;
 type Failures<T> = (Output<Failed<T>, Fanout<Failed<T>>>,);
 
 enum Slot<T, U> {
-    Request(Timestamp, Option<Answer<T, U>>),
+    /// It shares its record with the request, so that a checkpoint can store it.
+    Request(Timestamp, Rc<T>, Option<Answer<U>>),
     Emitted,
     Mark(Signal),
 }
 
-impl<Op: Logic, T: Record> Requests<Op, T> {
+/// The records that have been taken and not emitted, indexed by their timestamps.
+fn unanswered<T: Record>() -> snapshot::Slot<(), i64, T> {
+    snapshot::Slot::new("requests", "requests in flight", Spread::Subtask)
+}
+
+impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
+    /// Makes a request for each record, as soon as there is room for it.
+    fn request<N: Stage<In = Op::Out>>(
+        &mut self,
+        records: impl IntoIterator<Item = (Timestamp, T)>,
+        out: &mut Output<Op::Out, N>,
+        failures: &mut Failures<T>,
+    ) -> Result<()> {
+        for (time, record) in records {
+            if self.in_flight >= self.policy.in_flight {
+                self.settle(self.policy.in_flight - 1, out, failures)?;
+            }
+            let (number, record) = (self.first + self.queue.len(), Rc::new(record));
+            let (instance, policy) = (Rc::clone(&self.instance), self.policy);
+            self.queue.push_back(Slot::Request(time, Rc::clone(&record), None));
+            self.in_flight += 1;
+            self.pending.push(Box::pin(async move {
+                (number, attempts::<Op, T>(&instance, &record, policy).await)
+            }));
+        }
+        self.settle(usize::MAX, out, failures)
+    }
+
+    fn save(&self, snapshot: &mut Snapshot) -> Result<()> {
+        unanswered::<T>().write(snapshot, |entries| {
+            self.queue.iter().try_for_each(|slot| match slot {
+                Slot::Request(time, record, _) => entries.put(&(), &time.as_millis(), &**record),
+                Slot::Emitted | Slot::Mark(_) => Ok(()),
+            })
+        })
+    }
+
+    fn restored(&self) -> Result<Vec<(Timestamp, T)>> {
+        let mut records = Vec::new();
+        if let Some(stored) = self.task.restored() {
+            unanswered().read(&stored, |(), time, record| {
+                records.push((Timestamp::from_millis(time), record))
+            })?;
+        }
+        Ok(records)
+    }
+
     /// Emits what has been answered, and waits until no more than `most` records are in flight.
     fn settle<N: Stage<In = Op::Out>>(
         &mut self,
@@ -206,8 +252,8 @@ impl<Op: Logic, T: Record> Requests<Op, T> {
         }
     }
 
-    fn note(slot: &mut Slot<T, Op::Out>, answer: Answer<T, Op::Out>) {
-        if let Slot::Request(_, place) = slot {
+    fn note(slot: &mut Slot<T, Op::Out>, answer: Answer<Op::Out>) {
+        if let Slot::Request(.., place) = slot {
             *place = Some(answer);
         }
     }
@@ -220,17 +266,22 @@ impl<Op: Logic, T: Record> Requests<Op, T> {
         let mut place = 0;
         while let Some(slot) = self.queue.get_mut(place) {
             match slot {
-                Slot::Request(time, answer) => match answer.take() {
-                    Some((input, outcome)) => {
+                Slot::Request(time, _, answer) => match answer.take() {
+                    Some(outcome) => {
                         out.at(*time);
                         failed.at(*time);
-                        (*slot, self.in_flight) = (Slot::Emitted, self.in_flight - 1);
-                        match outcome {
-                            Ok(result) => result.into_iter().for_each(|result| out.emit(result)),
-                            Err(error) if self.policy.splits_failed => {
+                        self.in_flight -= 1;
+                        match (outcome, std::mem::replace(slot, Slot::Emitted)) {
+                            (Ok(result), _) => {
+                                result.into_iter().for_each(|result| out.emit(result))
+                            }
+                            (Err(error), Slot::Request(_, input, _))
+                                if self.policy.splits_failed =>
+                            {
+                                let input = Rc::into_inner(input).expect("its request has ended");
                                 failed.emit(Failed::new(input, error));
                             }
-                            Err(error) => return Err(error),
+                            (Err(error), _) => return Err(error),
                         }
                     }
                     None if self.policy.ordered => break,
@@ -275,14 +326,17 @@ async fn attempts<Op: AsyncCall<T>, T>(
     }
 }
 
-impl<Op: Logic<Sides = ()>, T: Record> Logic for AsyncMap<Op, T> {
+impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
     type Out = Op::Out;
     type Sides = (Failed<T>,);
     type Instance = Requests<Op, T>;
     const HINTS: Hints<'static> = Op::HINTS;
     const SIDE_NAMES: &'static [&'static str] = &["failed"];
-    const STATEFUL: bool = true;
     const DELAYS_TIME: bool = true;
+
+    fn states(&self) -> Vec<Declared> {
+        vec![unanswered::<T>().declare()]
+    }
 
     fn open(self, setup: &Setup) -> Result<Requests<Op, T>> {
         let runtime =
@@ -318,12 +372,15 @@ impl<Op: Logic<Sides = ()>, T: Record> Logic for AsyncMap<Op, T> {
         if signal.is_about_event_time() {
             this.queue.push_back(Slot::Mark(signal));
         }
-        // An answer wakes the task, which flushes before it waits again, and so comes here.
-        this.settle(
-            if matches!(signal, Signal::Finish | Signal::Stop) { 0 } else { usize::MAX },
-            out,
-            failures,
-        )
+        match signal {
+            Signal::Restore => this.request(this.restored()?, out, failures),
+            Signal::Barrier(barrier) => this.task.snapshot(barrier, |snapshot| this.save(snapshot)),
+            Signal::Finish | Signal::Watermark(Timestamp::MAX) | Signal::Stop => {
+                this.settle(0, out, failures)
+            }
+            // An answer wakes the task, which flushes before it waits again, and so comes here.
+            _ => this.settle(usize::MAX, out, failures),
+        }
     }
 
     fn close(Requests { pending, instance, runtime, .. }: Self::Instance) -> Result<()> {
@@ -343,19 +400,6 @@ impl<Op: AsyncCall<T>, T: Record> Process<T> for AsyncMap<Op, T> {
     where
         N: Stage<In = Op::Out>,
     {
-        for (time, record) in chunk.drain() {
-            if this.in_flight >= this.policy.in_flight {
-                this.settle(this.policy.in_flight - 1, out, failures)?;
-            }
-            let (number, instance, policy) =
-                (this.first + this.queue.len(), Rc::clone(&this.instance), this.policy);
-            this.queue.push_back(Slot::Request(time, None));
-            this.in_flight += 1;
-            this.pending.push(Box::pin(async move {
-                let outcome = attempts::<Op, T>(&instance, &record, policy).await;
-                (number, (record, outcome))
-            }));
-        }
-        this.settle(usize::MAX, out, failures)
+        this.request(chunk.drain(), out, failures)
     }
 }

@@ -1,11 +1,15 @@
 //! The settings of one run.
 
 use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use chainfuse_core::plan::Settings;
+use chainfuse_core::plan::{Plan, Settings};
 use chainfuse_core::{Error, Program};
+
+use crate::checkpoint::{Folder, Storage};
 
 /// How to plan and run a [`Job`](crate::Job). What is set here overrides the options of `#[job]`,
 /// but never those of an operator.
@@ -23,6 +27,14 @@ pub struct Config {
     chain_different_max_parallelism: bool,
     pub(crate) batch_size: usize,
     pub(crate) flush_interval: Duration,
+    pub(crate) storage: Option<Arc<dyn Storage>>,
+    pub(crate) checkpoint_interval: Duration,
+    pub(crate) keep_checkpoints: usize,
+    pub(crate) restarts: u32,
+    pub(crate) restore_from: Option<PathBuf>,
+    pub(crate) savepoint: Option<PathBuf>,
+    pub(crate) allow_generated_ids: bool,
+    pub(crate) drop_unclaimed_state: bool,
 }
 
 impl Config {
@@ -35,6 +47,14 @@ impl Config {
             chain_different_max_parallelism: true,
             batch_size: 1024,
             flush_interval: Duration::from_millis(2),
+            storage: None,
+            checkpoint_interval: Duration::from_secs(10),
+            keep_checkpoints: 3,
+            restarts: 0,
+            restore_from: None,
+            savepoint: None,
+            allow_generated_ids: false,
+            drop_unclaimed_state: false,
         }
     }
 
@@ -72,22 +92,83 @@ impl Config {
         Self { flush_interval: interval, ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.batch_size == 0 {
-            return Err(Error::setup("`batch_size` is 0\nhelp: use 1 or more"));
-        }
-        Ok(())
+    /// Takes checkpoints into `folder`, and resumes from the newest that is there.
+    pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
+        self.checkpoint_storage(Folder::new(folder))
     }
 
-    pub(crate) fn settings(&self, program: &Program) -> Settings {
+    /// The same with another [`Storage`].
+    pub fn checkpoint_storage(self, storage: impl Storage) -> Self {
+        Self { storage: Some(Arc::new(storage)), ..self }
+    }
+
+    /// The time from the end of one checkpoint to the start of the next, 10 s by default.
+    pub fn checkpoint_interval(self, interval: Duration) -> Self {
+        Self { checkpoint_interval: interval, ..self }
+    }
+
+    /// How many checkpoints are kept, 3 by default.
+    pub fn keep_checkpoints(self, count: usize) -> Self {
+        Self { keep_checkpoints: count, ..self }
+    }
+
+    /// Restarts from the last checkpoint after a failure, up to `count` times, with pauses that double
+    /// from 100 ms to 10 s. After ten minutes without a failure the count starts again.
+    pub fn restarts(self, count: u32) -> Self {
+        Self { restarts: count, ..self }
+    }
+
+    /// Starts from a savepoint's folder, or from one checkpoint file.
+    ///
+    /// If the job's own checkpoints descend from that very savepoint, it resumes from them instead.
+    pub fn restore_from(self, savepoint: impl Into<PathBuf>) -> Self {
+        Self { restore_from: Some(savepoint.into()), ..self }
+    }
+
+    /// Writes a savepoint into `folder` when the job stops or ends. Those already there are kept.
+    pub fn savepoint(self, folder: impl Into<PathBuf>) -> Self {
+        Self { savepoint: Some(folder.into()), ..self }
+    }
+
+    /// Whether an operator with no uid may store state, under an id that changes with the job around it.
+    pub fn allow_generated_ids(self, allow: bool) -> Self {
+        Self { allow_generated_ids: allow, ..self }
+    }
+
+    /// Whether stored state that no operator claims is dropped, rather than an error.
+    pub fn drop_unclaimed_state(self, drop: bool) -> Self {
+        Self { drop_unclaimed_state: drop, ..self }
+    }
+
+    pub(crate) fn is_checkpointed(&self) -> bool {
+        self.storage.is_some() || self.savepoint.is_some()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let problem = if self.batch_size == 0 {
+            "`batch_size` is 0\nhelp: use 1 or more"
+        } else if self.keep_checkpoints == 0 {
+            "`keep_checkpoints` is 0\nhelp: use 1 or more"
+        } else if self.checkpoint_interval.is_zero() {
+            "`checkpoint_interval` is 0\nhelp: use 1ms or more"
+        } else if self.restarts > 0 && self.storage.is_none() {
+            "`restarts` needs checkpoints to restart from\nhelp: set `checkpoint_dir`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::setup(problem))
+    }
+
+    /// A parallelism that nobody has set stays within `limit`.
+    pub(crate) fn plan(&self, program: &Program, limit: Option<usize>) -> Result<Plan, Error> {
         let declared = program.options;
         let mut settings = Settings::default();
         settings.max_parallelism = self.max_parallelism.or(declared.max_parallelism);
         settings.parallelism = (self.parallelism.or(declared.parallelism))
-            .unwrap_or_else(|| default_parallelism(program, settings.max_parallelism));
+            .unwrap_or_else(|| default_parallelism(program, settings.max_parallelism, limit));
         settings.chaining = self.chaining.or(declared.chaining).unwrap_or(true);
         settings.chain_different_max_parallelism = self.chain_different_max_parallelism;
-        settings
+        Plan::new(program.topology.clone(), settings)
     }
 }
 
@@ -98,11 +179,16 @@ impl Default for Config {
 }
 
 /// A job that runs on a small machine must not be refused on a large one.
-fn default_parallelism(program: &Program, job_maximum: Option<usize>) -> usize {
+fn default_parallelism(
+    program: &Program,
+    job_maximum: Option<usize>,
+    limit: Option<usize>,
+) -> usize {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     (program.topology.iter())
         .filter(|(_, node)| node.options.parallelism.is_none())
         .filter_map(|(_, node)| node.options.max_parallelism.or(job_maximum))
+        .chain(limit)
         .fold(cores, usize::min)
         .max(1)
 }

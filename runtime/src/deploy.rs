@@ -1,22 +1,24 @@
 //! From a [`JobGraph`] to running threads. What runs is exactly what its execution graph says.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 use std::{fs, thread};
 
-use chainfuse_core::fusion::{Entry, Focus, SourceEntry, Split};
+use chainfuse_core::fusion::{Entry, Focus};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::operator::Subtask;
-use chainfuse_core::plan::{ExecutionGraph, JobGraph, JobVertex, OperatorConfig};
-use chainfuse_core::{Error, ErrorKind, Program};
+use chainfuse_core::plan::{ExecutionGraph, JobGraph, JobVertex, NodeKind, OperatorConfig};
+use chainfuse_core::{Error, Program};
 
-use crate::control::{Control, panic_error};
+use crate::Config;
+use crate::attempt::Attempt;
+use crate::control::Control;
 use crate::exchange::Inbox;
-use crate::host::{OperatorView, TaskView, culprit};
+use crate::host::{Inheritance, OperatorView, TaskView};
+use crate::recovery::Start;
+use crate::splits::deal_splits;
 use crate::task::{OutputSpec, SourceSpec, TaskSpec};
-use crate::{Config, RunningJob};
 
 /// Each subtask is a thread.
 const MOST_SUBTASKS: usize = 10_000;
@@ -27,14 +29,32 @@ const BASE_STACK: usize = 2 << 20;
 /// A chunk passes down a chain by nested calls. This is ample for one, even in a debug build.
 const STACK_PER_OPERATOR: usize = 16 << 10;
 
-pub fn start(program: Program, graph: &JobGraph, config: &Config) -> Result<RunningJob, Error> {
+pub fn start(
+    program: &Program,
+    start: Start,
+    config: &Config,
+    lineage: u32,
+) -> Result<Attempt, Error> {
+    let graph = &start.graph;
     let execution = graph.expand()?;
-    check(&program, graph, &execution)?;
+    check(program, graph, &execution)?;
     let user_files = Arc::new(graph.user_files.clone());
     let mut specs = Vec::new();
     for vertex in &graph.vertices {
         let first = specs.len();
+        let stored: Vec<_> = (vertex.members().filter(|each| each.kind != NodeKind::Source))
+            .filter_map(|each| start.claims.by_node.get_key_value(&each.node))
+            .collect();
         specs.extend(views(vertex, first).map(|view| TaskSpec {
+            inheritance: Inheritance {
+                stored: RefCell::new(
+                    stored.iter().map(|(node, all)| (**node, all.share(view.subtask))).collect(),
+                ),
+                had_finished: true,
+                key_groups: KeyGroups::new(vertex.key_groups()),
+                lineage,
+                is_checkpointed: config.is_checkpointed(),
+            },
             view: Arc::new(view),
             head: None,
             sources: Vec::new(),
@@ -43,20 +63,19 @@ pub fn start(program: Program, graph: &JobGraph, config: &Config) -> Result<Runn
             user_files: Arc::clone(&user_files),
             config: config.clone(),
         }));
-        add_chains(&program, vertex, &mut specs[first..])?;
+        add_chains(program, &start, vertex, &mut specs[first..])?;
     }
     add_channels(graph, &execution, &mut specs);
 
     let control = Arc::new(Control::new(specs.iter().map(|spec| spec.inbox.waker()).collect()));
-    let (views, started) =
-        (specs.iter().map(|spec| Arc::clone(&spec.view)).collect(), Instant::now());
+    let tasks = specs.iter().map(|spec| Arc::clone(&spec.view)).collect();
     let vertices = execution.subtasks.iter().map(|subtask| &graph.vertices[subtask.vertex]);
     let threads = specs
         .into_iter()
         .zip(vertices)
         .map(|(spec, vertex)| spawn(spec, vertex, &control))
         .collect();
-    Ok(RunningJob::new(program, control, views, threads, started))
+    Ok(Attempt { graph: start.graph, control, tasks, threads })
 }
 
 fn check(program: &Program, graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {
@@ -98,7 +117,12 @@ fn views(vertex: &JobVertex, first: usize) -> impl Iterator<Item = TaskView> {
 }
 
 /// Gives each subtask of `vertex` the code of its chain, and the splits of its sources.
-fn add_chains(program: &Program, vertex: &JobVertex, specs: &mut [TaskSpec]) -> Result<(), Error> {
+fn add_chains(
+    program: &Program,
+    start: &Start,
+    vertex: &JobVertex,
+    specs: &mut [TaskSpec],
+) -> Result<(), Error> {
     // A sole chained source is linked to the head like any operator, and so builds it.
     let head_is_linked = vertex.chained_sources.len() == 1 && vertex.inputs.is_empty();
     let head = vertex.operators.last().filter(|_| !head_is_linked);
@@ -112,8 +136,9 @@ fn add_chains(program: &Program, vertex: &JobVertex, specs: &mut [TaskSpec]) -> 
             Entry::Source(entry) => {
                 let handoff =
                     operator.chained_outputs.first().filter(|_| operator.chain_index == 0);
-                let shares = deal_splits(&**entry, operator, specs.len())?;
+                let shares = deal_splits(&**entry, operator, start, specs.len())?;
                 for (spec, splits) in specs.iter_mut().zip(shares) {
+                    spec.inheritance.had_finished &= splits.is_none();
                     spec.sources.push(SourceSpec {
                         entry: Arc::clone(entry),
                         splits,
@@ -126,24 +151,10 @@ fn add_chains(program: &Program, vertex: &JobVertex, specs: &mut [TaskSpec]) -> 
     Ok(())
 }
 
-fn deal_splits(
-    source: &dyn SourceEntry,
-    config: &OperatorConfig,
-    subtasks: usize,
-) -> Result<Vec<Vec<Split>>, Error> {
-    let splits = catch_unwind(AssertUnwindSafe(|| source.splits(subtasks)))
-        .map_err(|payload| panic_error(&*payload))
-        .and_then(|listed| listed.map_err(|error| Error::new(ErrorKind::Failed, error)))
-        .map_err(|error| error.blame(culprit(config, None)))?;
-    let mut shares: Vec<_> = std::iter::repeat_with(Vec::new).take(subtasks).collect();
-    for (index, split) in splits.into_iter().enumerate() {
-        shares[index % subtasks].push(split);
-    }
-    Ok(shares)
-}
-
+/// Producers come first, so one pass also finds the tasks whose input had all ended.
 fn add_channels(graph: &JobGraph, execution: &ExecutionGraph, specs: &mut [TaskSpec]) {
     for channel in &execution.channels {
+        specs[channel.to].inheritance.had_finished &= specs[channel.from].inheritance.had_finished;
         let outgoing = specs[channel.to].inbox.connect(channel.edge.input);
         let reader = &graph.vertices[execution.subtasks[channel.to].vertex];
         let output =

@@ -5,6 +5,7 @@
 //! backpressure there is: it bounds memory, reuses allocations, and holds up no other channel.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,10 +28,14 @@ pub enum Event {
         channel: usize,
         batch: Box<dyn Batch>,
     },
-    /// A channel's last event, [`Signal::Finish`] or [`Signal::Stop`].
+    /// [`Signal::Finish`] or [`Signal::Stop`], after which only barriers come.
     End {
         channel: usize,
         signal: Signal,
+    },
+    /// Only one is under way at a time, so it needs no number.
+    Barrier {
+        channel: usize,
     },
     Wake,
 }
@@ -40,10 +45,17 @@ pub struct Inbox {
     events: Receiver<Event>,
     bell: Arc<Bell>,
     channels: Vec<Incoming>,
+    /// The channels that have delivered the barrier.
+    barred: usize,
+    /// What has come behind it. Its batches are not given back, which bounds them.
+    held: VecDeque<Event>,
+    /// What was held, and comes before anything new.
+    released: VecDeque<Event>,
 }
 
 struct Incoming {
     input: usize,
+    is_barred: bool,
     returns: SyncSender<Box<dyn Batch>>,
 }
 
@@ -70,7 +82,14 @@ impl Inbox {
     pub fn new() -> Self {
         let (sender, events) = mpsc::channel();
         let bell = Arc::new(Bell { events: sender, ringing: AtomicBool::new(false) });
-        Self { events, bell, channels: Vec::new() }
+        Self {
+            events,
+            bell,
+            channels: Vec::new(),
+            barred: 0,
+            held: VecDeque::new(),
+            released: VecDeque::new(),
+        }
     }
 
     pub fn waker(&self) -> Waker {
@@ -80,7 +99,7 @@ impl Inbox {
     /// Adds a channel into the input at that position, and returns its writing end.
     pub fn connect(&mut self, input: usize) -> Outgoing {
         let (returns, returned) = mpsc::sync_channel(BATCHES_PER_CHANNEL);
-        self.channels.push(Incoming { input, returns });
+        self.channels.push(Incoming { input, is_barred: false, returns });
         Outgoing { channel: self.channels.len() - 1, events: self.bell.events.clone(), returned }
     }
 
@@ -92,12 +111,27 @@ impl Inbox {
         self.channels[channel].input
     }
 
-    pub fn try_next(&self) -> Option<Event> {
-        self.heard(self.events.try_recv().ok())
+    pub fn try_next(&mut self) -> Option<Event> {
+        let event = self.released.pop_front().or_else(|| self.events.try_recv().ok())?;
+        Some(self.admit(event))
     }
 
-    pub fn next_within(&self, timeout: Duration) -> Option<Event> {
-        self.heard(self.events.recv_timeout(timeout).ok())
+    pub fn next_within(&mut self, timeout: Duration) -> Option<Event> {
+        self.events.recv_timeout(timeout).ok().map(|event| self.admit(event))
+    }
+
+    /// Whether every channel has delivered the barrier.
+    pub fn is_aligned(&self) -> bool {
+        self.barred == self.channels.len()
+    }
+
+    /// Lets what has come behind the barrier through.
+    pub fn release(&mut self) {
+        self.released.append(&mut self.held);
+        self.barred = 0;
+        for channel in &mut self.channels {
+            channel.is_barred = false;
+        }
     }
 
     /// Sends an emptied batch back, which lets the writer send another.
@@ -106,10 +140,21 @@ impl Inbox {
         _ = self.channels[channel].returns.try_send(batch);
     }
 
-    fn heard(&self, event: Option<Event>) -> Option<Event> {
-        if let Some(Event::Wake) = event {
+    /// An event that is held back merely wakes the task.
+    fn admit(&mut self, event: Event) -> Event {
+        match event {
             // A swap, so that this sees what a waker did before it found the bell ringing.
-            self.bell.ringing.swap(false, Ordering::AcqRel);
+            Event::Wake => _ = self.bell.ringing.swap(false, Ordering::AcqRel),
+            Event::Barrier { channel } => {
+                self.channels[channel].is_barred = true;
+                self.barred += 1;
+            }
+            Event::Batch { channel, .. } | Event::End { channel, .. } => {
+                if self.channels[channel].is_barred {
+                    self.held.push_back(event);
+                    return Event::Wake;
+                }
+            }
         }
         event
     }
@@ -175,6 +220,7 @@ impl Channel for Sending {
             Signal::Finish | Signal::Stop => {
                 self.post(Event::End { channel: self.outgoing.channel, signal })
             }
+            Signal::Barrier(_) => self.post(Event::Barrier { channel: self.outgoing.channel }),
             _ => Ok(()),
         }
     }

@@ -1,6 +1,7 @@
 //! Operators under test, with no thread and a clock that stands still.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
@@ -15,11 +16,17 @@ use chainfuse_core::fusion::{
     Chunk, Entry, Flow, Focus, Halted, Host, Meter, OperatorHead, Output, Pace, Parcel, Signal,
     Task, Wire,
 };
+use chainfuse_core::key::KeyGroups;
 use chainfuse_core::operator::{Logic, Operator, PerRecord, Process, Setup, Subtask};
 use chainfuse_core::plan::{EdgeId, NodeId, Topology};
 use chainfuse_core::rules::Hints;
+use chainfuse_core::snapshot::{Barrier, Saved, StoredOperator};
 use chainfuse_core::stream::{BoxStream, Stream};
 use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Program, Record, Result, Timestamp};
+
+use crate::Config;
+use crate::checkpoint::Checkpoint;
+use crate::recovery::Start;
 
 /// Drives a row of operators by hand: records, watermarks and the clock come when a test says so.
 ///
@@ -45,6 +52,7 @@ pub struct Harness<In, Out> {
     output: Receiver<Emitted<Out>>,
     watermark: Timestamp,
     input: PhantomData<fn(In)>,
+    program: Program,
 }
 
 /// A record that left a [`Harness`].
@@ -70,31 +78,67 @@ impl<In: Record, Out: Record> Harness<In, Out> {
                 .apply(Capture(sender))
                 .discard();
         })?;
-        let mut nodes = program.topology.iter();
-        if let Some((_, joining)) = nodes.find(|(_, node)| node.inputs.iter().flatten().count() > 1)
-        {
+        let joining =
+            program.topology.iter().find(|(_, node)| node.inputs.iter().flatten().count() > 1);
+        if let Some((_, joining)) = joining {
             let problem =
                 format!("`{}` reads several streams, and a harness has one", joining.name);
             return Err(Error::setup(problem));
         }
         let nodes: Vec<_> = program.topology.iter().map(|(node, _)| node).collect();
         nodes.iter().rev().try_for_each(|&node| program.entry(node).map(drop))?;
-        let Entry::Operator(entry) = program.entry(nodes[1])? else {
-            unreachable!("the second node is a map")
-        };
-
-        let focus = Arc::new(Focus::new(nodes[1]));
         let bench = Rc::new(Bench {
             meters: nodes.iter().map(|_| Arc::default()).collect(),
             topology: program.topology.clone(),
-            focus: Arc::clone(&focus),
+            focus: Arc::new(Focus::new(nodes[1])),
+            first: nodes[1],
             now: Cell::new(Timestamp::from_millis(0)),
             next_tick: Cell::new(Timestamp::MAX),
             error: RefCell::new(None),
+            saved: RefCell::default(),
+            stored: RefCell::default(),
         });
-        let head = entry.build(&Task::new(bench.clone(), focus));
-        let mut this = Self { head, bench, output, watermark: Timestamp::MIN, input: PhantomData };
-        this.signal(Signal::Open).map(|()| this)
+        let head = bench.build(&program)?;
+        let mut this =
+            Self { head, bench, output, watermark: Timestamp::MIN, input: PhantomData, program };
+        this.open().map(|()| this)
+    }
+
+    /// Takes a checkpoint, closes the operators, and restores new ones from its bytes, as after a
+    /// crash. What is not in their state is gone.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut sums = Harness::new(|numbers: BoxStream<u64>| numbers.key_with(|_| ()).reduce(|sum, n| *sum += n))?;
+    /// sums.push(Timestamp::MIN, 1)?;
+    /// sums.restart()?;
+    /// sums.push(Timestamp::MIN, 2)?;
+    /// assert_eq!(sums.take_output(), [1, 3]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    pub fn restart(&mut self) -> Result<(), Error> {
+        self.signal(Signal::Barrier(Barrier { number: 1, stores: true, last: false }))?;
+        let (config, mut saved) = (Config::new().parallelism(1), self.bench.saved.take());
+        let graph = config.plan(&self.program, None)?.job_graph;
+        let operators = graph.operators().filter_map(|(vertex, operator)| {
+            let subtasks = vec![saved.remove(&operator.node)?];
+            Some(StoredOperator { subtasks, ..StoredOperator::planned(vertex, operator) })
+        });
+        let file = Checkpoint::new(&graph.name, operators.collect()).encode().concat();
+        let checkpoint = Checkpoint::decode(file.into()).map_err(Error::setup)?;
+        let claims = Start::plan(&self.program, &config, &checkpoint.operators)?.claims;
+        claims.admit(false, "the harness")?;
+
+        let closed = self.head.signal(Signal::Close);
+        self.settle(closed)?;
+        self.bench.stored.replace(claims.by_node);
+        self.head = self.bench.build(&self.program)?;
+        self.open()
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        let flow = self.head.signal(Signal::Open).and_then(|()| self.head.signal(Signal::Restore));
+        self.settle(flow)
     }
 
     /// Feeds in one record with the timestamp `time`.
@@ -186,6 +230,19 @@ struct Bench {
     now: Cell<Timestamp>,
     next_tick: Cell<Timestamp>,
     error: RefCell<Option<Error>>,
+    /// The operator that the test feeds.
+    first: NodeId,
+    saved: RefCell<HashMap<NodeId, Saved>>,
+    stored: RefCell<HashMap<NodeId, StoredOperator>>,
+}
+
+impl Bench {
+    fn build(self: &Rc<Self>, program: &Program) -> Result<Box<dyn OperatorHead>, Error> {
+        let Entry::Operator(entry) = program.entry(self.first)? else {
+            unreachable!("the second node is a map")
+        };
+        Ok(entry.build(&Task::new(self.clone(), Arc::clone(&self.focus))))
+    }
 }
 
 impl Host for Bench {
@@ -228,6 +285,30 @@ impl Host for Bench {
     fn user_file(&self, _: &str) -> Option<&Path> {
         None
     }
+
+    fn key_groups(&self) -> KeyGroups {
+        KeyGroups::new(self.topology[self.focus.get()].options.max_parallelism.unwrap_or(128))
+    }
+
+    fn restored(&self) -> Option<StoredOperator> {
+        self.stored.borrow_mut().remove(&self.focus.get())
+    }
+
+    fn save(&self, saved: Saved) {
+        self.saved.borrow_mut().insert(self.focus.get(), saved);
+    }
+
+    fn had_finished(&self) -> bool {
+        false
+    }
+
+    fn identity(&self) -> u64 {
+        self.focus.get().index() as u64
+    }
+
+    fn is_checkpointed(&self) -> bool {
+        true
+    }
 }
 
 /// Stands for the test in the topology. It is never opened.
@@ -244,6 +325,7 @@ impl<T: Record> Source for ByHand<T> {
     type Split = ();
     type Reader = Self;
     const NAME: &'static str = "test";
+    const REPLAYS: bool = false;
     const HINTS: Hints<'static> = Hints { sets_time: true, ..Hints::named(Self::NAME) };
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
@@ -265,6 +347,10 @@ impl<T: 'static> SourceReader for ByHand<T> {
 
     fn poll(&mut self, _: &mut SourceOutput<T>) -> Result<Progress> {
         Ok(Progress::End)
+    }
+
+    fn remaining(&mut self) -> Result<Vec<()>> {
+        Ok(Vec::new())
     }
 }
 

@@ -8,8 +8,10 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Wire};
+use chainfuse_core::key::KeyGroups;
 use chainfuse_core::operator::Subtask;
 use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, OperatorConfig};
+use chainfuse_core::snapshot::{Saved, StoredOperator};
 use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Timestamp};
 
 use crate::control::Control;
@@ -48,12 +50,25 @@ pub fn culprit(operator: &OperatorConfig, subtask: Option<usize>) -> Culprit {
     Culprit { name: operator.name.clone(), uid: operator.uid.clone(), subtask }
 }
 
+/// What a task takes over from earlier runs.
+pub struct Inheritance {
+    /// This subtask's share for each operator, until that takes it.
+    pub stored: RefCell<HashMap<NodeId, StoredOperator>>,
+    pub had_finished: bool,
+    pub key_groups: KeyGroups,
+    pub lineage: u32,
+    pub is_checkpointed: bool,
+}
+
 pub struct TaskHost {
     pub view: Arc<TaskView>,
     pub control: Arc<Control>,
     pub pacer: Pacer,
     /// The cut edges that the chain has not asked for yet.
     pub wires: RefCell<HashMap<EdgeId, Wire>>,
+    /// What the operators have saved at the current barrier.
+    pub saved: RefCell<Vec<(NodeId, Saved)>>,
+    inheritance: Inheritance,
     user_files: Arc<BTreeMap<String, PathBuf>>,
     latest_time: Cell<Timestamp>,
     next_tick: Cell<Timestamp>,
@@ -64,11 +79,22 @@ impl TaskHost {
         view: Arc<TaskView>,
         control: Arc<Control>,
         pacer: Pacer,
+        inheritance: Inheritance,
         user_files: Arc<BTreeMap<String, PathBuf>>,
     ) -> Self {
         let (latest_time, next_tick) =
             (Cell::new(Timestamp::from_millis(0)), Cell::new(Timestamp::MAX));
-        Self { view, control, pacer, wires: RefCell::default(), user_files, latest_time, next_tick }
+        Self {
+            view,
+            control,
+            pacer,
+            wires: RefCell::default(),
+            saved: RefCell::default(),
+            inheritance,
+            user_files,
+            latest_time,
+            next_tick,
+        }
     }
 
     /// The time, if a tick has come due.
@@ -126,5 +152,30 @@ impl Host for TaskHost {
 
     fn user_file(&self, name: &str) -> Option<&Path> {
         self.user_files.get(name).map(PathBuf::as_path)
+    }
+
+    fn key_groups(&self) -> KeyGroups {
+        self.inheritance.key_groups
+    }
+
+    fn restored(&self) -> Option<StoredOperator> {
+        self.inheritance.stored.borrow_mut().remove(&self.view.focus.get())
+    }
+
+    fn save(&self, saved: Saved) {
+        self.saved.borrow_mut().push((self.view.focus.get(), saved));
+    }
+
+    fn had_finished(&self) -> bool {
+        self.inheritance.had_finished
+    }
+
+    fn identity(&self) -> u64 {
+        let operator = crc32fast::hash(self.view.in_focus().id.to_string().as_bytes());
+        u64::from(self.inheritance.lineage) << 32 | u64::from(operator)
+    }
+
+    fn is_checkpointed(&self) -> bool {
+        self.inheritance.is_checkpointed
     }
 }

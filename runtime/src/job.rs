@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use chainfuse_core::plan::Plan;
+use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::registry::JobOutcome;
+use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::stream::Env;
 use chainfuse_core::{Error, Program};
 
-use crate::{Config, RunningJob, Summary, deploy};
+use crate::checkpoint::{Checkpoint, StateFate};
+use crate::recovery::Start;
+use crate::{Config, RunningJob, Summary};
 
 /// A described job. It installs no signal handler and nothing else that is global.
 ///
@@ -32,15 +35,44 @@ impl Job {
 
     /// Plans the job, and refuses it if it breaks a rule of Flink's or one of its own hints.
     pub fn plan(&self, config: &Config) -> Result<Plan, Error> {
-        Plan::new(self.0.topology.clone(), config.settings(&self.0))
+        config.plan(&self.0, None)
     }
 
-    /// Plans the job and starts all its subtasks.
-    #[allow(clippy::needless_pass_by_value, reason = "a config is built for one run")]
+    /// What would become of each state if the job started from `savepoint`. It decodes all that the
+    /// job claims, and opens no operator.
+    pub fn check_from(
+        &self,
+        savepoint: &Checkpoint,
+        config: &Config,
+    ) -> Result<Vec<StateFate>, Error> {
+        Ok(Start::plan(&self.0, config, &savepoint.operators)?.claims.fates)
+    }
+
+    /// The same for whatever a job with the plan `old` may store, judged by the types alone.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let with_uid = |uid| {
+    ///     Job::build("sums", |env| {
+    ///         env.source(iter(0..10)).key_by(|n| n).reduce(|sum, n| *sum += n).uid(uid).sink(print());
+    ///     })
+    /// };
+    /// let old = with_uid("sum")?.plan(&Config::new())?.job_graph;
+    /// let fates = with_uid("total")?.check_against(&old, &Config::new())?;
+    /// assert_eq!(fates[1].to_string(), r#"lost      `total` of operator `reduce` (uid "sum"): it is unclaimed"#);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    pub fn check_against(&self, old: &JobGraph, config: &Config) -> Result<Vec<StateFate>, Error> {
+        let stored: Vec<_> = old
+            .operators()
+            .map(|(vertex, operator)| StoredOperator::planned(vertex, operator))
+            .collect();
+        Ok(Start::plan(&self.0, config, &stored)?.claims.fates)
+    }
+
+    /// Plans the job, restores its state if `config` names any, and starts all its subtasks.
     pub fn start(self, config: Config) -> Result<RunningJob, Error> {
-        config.check()?;
-        let plan = self.plan(&config)?;
-        deploy::start(self.0, &plan.job_graph, &config)
+        RunningJob::start(self.0, config)
     }
 
     /// Runs the job until its input ends or an operator fails.

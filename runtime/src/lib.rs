@@ -4,6 +4,8 @@
 
 #[cfg(feature = "async")]
 pub mod asynchronous;
+mod attempt;
+pub mod checkpoint;
 mod config;
 mod control;
 mod deploy;
@@ -13,12 +15,16 @@ mod harness;
 mod host;
 mod job;
 mod pace;
+mod recovery;
 mod running;
+mod splits;
+mod status;
 mod summary;
+mod supervisor;
 mod task;
 
 pub use config::Config;
 pub use harness::{Emitted, Harness};
 pub use job::Job;
 pub use running::{RunningJob, Stopper};
-pub use summary::Summary;
+pub use summary::{CheckpointCost, Summary};

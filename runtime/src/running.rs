@@ -2,20 +2,19 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Poll, Waker};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use chainfuse_core::plan::NodeKind;
+use chainfuse_core::fusion::Signal;
 use chainfuse_core::{Error, Program};
 
-use crate::Summary;
-use crate::control::Control;
-use crate::host::TaskView;
-
-/// How long a failed job waits for a task that is blocked inside its source.
-const PATIENCE: Duration = Duration::from_secs(1);
+use crate::checkpoint::{Archive, Folder};
+use crate::recovery::{Recovery, check_recoverable};
+use crate::status::Status;
+use crate::supervisor::Supervisor;
+use crate::{Config, Summary};
 
 /// A job that has been started. Dropping it cancels the job and waits for its operators to close.
 ///
@@ -31,53 +30,43 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// ```
 #[must_use = "dropping a running job cancels it"]
 pub struct RunningJob {
-    control: Arc<Control>,
-    tasks: Vec<Arc<TaskView>>,
-    /// Until they have been joined, or handed to the `watcher` that joins them for async code.
-    threads: Option<Threads>,
-    watcher: Option<JoinHandle<()>>,
-    /// Whether the watcher is done, and whom it then wakes.
-    ended: Arc<Mutex<(bool, Waker)>>,
-    started: Instant,
-    /// Outlives the tasks, so that it is dropped in its own order rather than by recursion.
-    _program: Program,
+    status: Arc<Status>,
+    /// Until it has been joined.
+    supervisor: Option<JoinHandle<()>>,
 }
 
 impl RunningJob {
-    pub(crate) fn new(
-        program: Program,
-        control: Arc<Control>,
-        tasks: Vec<Arc<TaskView>>,
-        handles: Vec<Option<JoinHandle<()>>>,
-        started: Instant,
-    ) -> Self {
-        let threads =
-            Some(Threads { handles, control: Arc::clone(&control), tasks: tasks.clone() });
-        let ended = Arc::new(Mutex::new((false, Waker::noop().clone())));
-        Self { control, tasks, threads, watcher: None, ended, started, _program: program }
+    pub(crate) fn start(program: Program, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        if config.is_checkpointed() {
+            check_recoverable(&program, &config.plan(&program, None)?.job_graph, &config)?;
+        }
+        let mut recovery = Recovery::open(&config)?;
+        let start = recovery.first_start(&program, &config)?;
+        let status = Arc::new(Status::new(config.savepoint.clone().map(savepoint_in).transpose()?));
+        let supervisor = Supervisor { program, config, recovery, status: Arc::clone(&status) };
+        let attempt = supervisor.deploy(start)?;
+        let thread = thread::Builder::new().name("job supervisor".to_owned());
+        let supervisor = thread.spawn(move || supervisor.run(attempt)).map_err(|error| {
+            status.cancel();
+            Error::setup(format!("cannot start a thread: {error}"))
+        })?;
+        Ok(Self { status, supervisor: Some(supervisor) })
     }
 
     /// A handle with which any thread can stop the job.
     pub fn stopper(&self) -> Stopper {
-        Stopper(Arc::clone(&self.control))
+        Stopper(Arc::clone(&self.status))
     }
 
     /// The counts so far.
     pub fn progress(&self) -> Summary {
-        let mut summary = Summary::new(self.started.elapsed(), self.control.is_stopping());
-        for operator in self.tasks.iter().flat_map(|task| task.operators.values()) {
-            match operator.config.kind {
-                NodeKind::Source => summary.records_in += operator.meter.records_out(),
-                NodeKind::Sink => summary.records_out += operator.meter.records_in(),
-                NodeKind::Operator => summary.late_records += operator.meter.late_records(),
-            }
-        }
-        summary
+        self.status.summary()
     }
 
     /// Waits at most `timeout`, and returns whether the job has ended or failed by then.
     pub fn ends_within(&self, timeout: Duration) -> bool {
-        self.control.tasks_left_after(timeout).is_empty() || self.control.flow().is_err()
+        self.status.ends_within(timeout)
     }
 
     /// Waits until the job has ended, been stopped or failed, and returns its first error.
@@ -91,73 +80,37 @@ impl RunningJob {
     /// [`wait`](Self::wait) for async code, on any executor. The future may be dropped and asked for
     /// again, as in a `select!`.
     pub async fn finished(&mut self) -> Result<Summary, Error> {
-        if let Some(threads) = self.threads.take() {
-            let ended = Arc::clone(&self.ended);
-            let waiting = thread::Builder::new().name("job watcher".to_owned()).spawn(move || {
-                threads.join();
-                let mut ended = ended.lock().unwrap_or_else(PoisonError::into_inner);
-                ended.0 = true;
-                ended.1.wake_by_ref();
-            });
-            self.watcher = Some(waiting.map_err(Error::setup)?);
-        }
-        poll_fn(|context| {
-            let mut ended = self.ended.lock().unwrap_or_else(PoisonError::into_inner);
-            ended.1.clone_from(context.waker());
-            if ended.0 || self.watcher.is_none() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
+        poll_fn(|context| self.status.poll_end(context.waker())).await;
         self.outcome()
+    }
+
+    /// [`Stopper::stop_with_savepoint`], and then [`finished`](Self::finished).
+    pub async fn stop_with_savepoint(
+        &mut self,
+        folder: impl Into<PathBuf>,
+    ) -> Result<Summary, Error> {
+        self.stopper().stop_with_savepoint(folder)?;
+        self.finished().await
     }
 
     fn outcome(&mut self) -> Result<Summary, Error> {
         self.join();
-        match self.control.take_error() {
-            Some(error) => Err(error),
-            None if self.control.flow().is_err() => {
-                Err(Error::setup("the job has failed, as was reported before"))
-            }
-            None => Ok(self.progress()),
-        }
+        self.status.take_error().map_or_else(|| Ok(self.progress()), Err)
     }
 
     fn join(&mut self) {
-        if let Some(threads) = self.threads.take() {
-            threads.join();
-        }
-        _ = self.watcher.take().map(JoinHandle::join);
+        // It catches its own panics.
+        _ = self.supervisor.take().map(JoinHandle::join);
     }
 }
 
-/// The threads of a job, by task.
-struct Threads {
-    handles: Vec<Option<JoinHandle<()>>>,
-    control: Arc<Control>,
-    tasks: Vec<Arc<TaskView>>,
-}
-
-impl Threads {
-    fn join(mut self) {
-        let blocked = loop {
-            let cancelled = self.control.flow().is_err();
-            let left = self.control.tasks_left_after(PATIENCE);
-            if left.iter().all(|&task| cancelled && self.tasks[task].is_in_source()) {
-                break left;
-            }
-        };
-        for task in blocked {
-            self.handles[task] = None;
-        }
-        for thread in self.handles.into_iter().flatten() {
-            // A task catches the panics of its operators.
-            _ = thread.join();
-        }
-    }
+fn savepoint_in(folder: PathBuf) -> Result<Archive, Error> {
+    Archive::open(Arc::new(Folder::new(folder)))
 }
 
 impl Drop for RunningJob {
     fn drop(&mut self) {
-        self.control.cancel();
+        self.status.cancel();
         self.join();
     }
 }
@@ -170,15 +123,33 @@ impl fmt::Debug for RunningJob {
 
 /// Stops a [`RunningJob`] from any thread.
 #[derive(Clone)]
-pub struct Stopper(Arc<Control>);
+pub struct Stopper(Arc<Status>);
 
 impl Stopper {
     /// Has the sources stop reading, and returns at once.
     ///
-    /// What they have read still reaches the sinks. Stopping is not ending: open windows do not
-    /// fire, and `#[finish]` is not called.
+    /// What they have read still reaches the sinks, and a last checkpoint follows. Stopping is not
+    /// ending: open windows do not fire, and `#[finish]` is not called.
     pub fn stop(&self) {
-        self.0.stop();
+        self.0.stop(Signal::Stop);
+    }
+
+    /// Stops as if the input had ended here, so that every window and event-time timer fires.
+    ///
+    /// A run that continues from there starts those windows anew.
+    pub fn drain(&self) {
+        self.0.stop(Signal::Finish);
+    }
+
+    /// [Stops](Self::stop), and has the last checkpoint copied into `folder`.
+    ///
+    /// If that folder cannot be used, the job goes on. It is also an error if the job has ended.
+    pub fn stop_with_savepoint(&self, folder: impl Into<PathBuf>) -> Result<(), Error> {
+        if !self.0.ask_for_savepoint(savepoint_in(folder.into())?) {
+            return Err(Error::setup("the job has ended, so it can write no savepoint"));
+        }
+        self.stop();
+        Ok(())
     }
 }
 

@@ -3,8 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-/// The records and the time of a run, so far or in all.
-#[derive(Debug, Clone, PartialEq, Eq)]
+use chainfuse_core::plan::NodeKind;
+
+use crate::host::TaskView;
+
+/// The records and the time of a run, so far or in all. What a restart replays counts again.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The records that the sources have read.
@@ -17,11 +21,35 @@ pub struct Summary {
     pub elapsed: Duration,
     /// Whether the job was asked to stop.
     pub stopped: bool,
+    /// The checkpoints that have been completed.
+    pub checkpoints: u64,
+    /// What the last of them took.
+    pub last_checkpoint: Option<CheckpointCost>,
+    /// The restarts after a failure.
+    pub restarts: u64,
+}
+
+/// What one checkpoint took.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointCost {
+    /// The size of its file.
+    pub bytes: u64,
+    /// The longest that a subtask took no records in order to save its state.
+    pub pause: Duration,
+    /// The time from its start until its file was published.
+    pub duration: Duration,
 }
 
 impl Summary {
-    pub(crate) fn new(elapsed: Duration, stopped: bool) -> Self {
-        Self { records_in: 0, records_out: 0, late_records: 0, elapsed, stopped }
+    pub(crate) fn count(&mut self, task: &TaskView) {
+        for operator in task.operators.values() {
+            match operator.config.kind {
+                NodeKind::Source => self.records_in += operator.meter.records_out(),
+                NodeKind::Sink => self.records_out += operator.meter.records_in(),
+                NodeKind::Operator => self.late_records += operator.meter.late_records(),
+            }
+        }
     }
 }
 
@@ -33,6 +61,11 @@ impl fmt::Display for Summary {
         write!(f, "{records_in} {records} in, {records_out} out, ")?;
         if *late_records > 0 {
             write!(f, "{late_records} late, ")?;
+        }
+        for (count, noun) in [(self.checkpoints, "checkpoint"), (self.restarts, "restart")] {
+            if count > 0 {
+                write!(f, "{count} {noun}{}, ", if count == 1 { "" } else { "s" })?;
+            }
         }
         write!(f, "{elapsed:.2?}")
     }

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::connector::Progress;
 use chainfuse_core::fusion::{
@@ -12,12 +13,13 @@ use chainfuse_core::fusion::{
 };
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, OperatorOutput, Partitioner};
+use chainfuse_core::snapshot::Barrier;
 
 use crate::Config;
-use crate::control::{Control, panic_error};
+use crate::control::{Ack, Control, panic_error};
 use crate::exchange::{Event, Inbox, Outgoing};
 use crate::gate::Gate;
-use crate::host::{TaskHost, TaskView};
+use crate::host::{Inheritance, TaskHost, TaskView};
 use crate::pace::Pacer;
 
 /// The most records that a source reads at once. The chunks of a whole chain then stay in the
@@ -32,13 +34,14 @@ pub struct TaskSpec {
     pub sources: Vec<SourceSpec>,
     pub inbox: Inbox,
     pub outputs: BTreeMap<EdgeId, OutputSpec>,
+    pub inheritance: Inheritance,
     pub user_files: Arc<BTreeMap<String, PathBuf>>,
     pub config: Config,
 }
 
 pub struct SourceSpec {
     pub entry: Arc<dyn SourceEntry>,
-    pub splits: Vec<Split>,
+    pub splits: Option<Vec<Split>>,
     /// Its edge into `head`, if the task has one.
     pub handoff: Option<OperatorOutput>,
 }
@@ -59,10 +62,10 @@ impl TaskSpec {
         };
         let (mut spec, mut built) = (Some(self), None);
         _ = guarded(&mut || {
-            let Some((chain, inbox)) = spec.take().map(|spec| spec.build(control)) else {
+            let Some((chain, mut inbox)) = spec.take().map(|spec| spec.build(control)) else {
                 return Ok(());
             };
-            built.insert(chain).run(&inbox)
+            built.insert(chain).run(&mut inbox)
         });
         // Each failure takes one operator off the list, so this ends.
         while guarded(&mut || built.as_mut().map_or(Ok(()), |chain| chain.signal(Signal::Close)))
@@ -76,7 +79,13 @@ impl TaskSpec {
 
     fn build(self, control: &Arc<Control>) -> (Chain, Inbox) {
         let (focus, pacer) = (Arc::clone(&self.view.focus), Pacer::new(&self.config));
-        let host = Rc::new(TaskHost::new(self.view, Arc::clone(control), pacer, self.user_files));
+        let host = Rc::new(TaskHost::new(
+            self.view,
+            Arc::clone(control),
+            pacer,
+            self.inheritance,
+            self.user_files,
+        ));
         for (edge, OutputSpec { partitioner, key_groups, channels }) in self.outputs {
             let batch_size = shared_batch_size(self.config.batch_size, channels.len());
             let channels =
@@ -98,7 +107,10 @@ impl TaskSpec {
                 Source { chain: source.entry.build(source.splits, &task), reading: true }
             })
             .collect();
-        (Chain { host, head, sources, open_channels, ending: Signal::Finish }, self.inbox)
+        (
+            Chain { host, head, sources, open_channels, ending: Signal::Finish, has_ended: false },
+            self.inbox,
+        )
     }
 }
 
@@ -119,39 +131,90 @@ struct Chain {
     open_channels: usize,
     /// [`Signal::Stop`] once any input has stopped short of its end.
     ending: Signal,
+    /// Whether all its input has ended or stopped. It then stays for the job's barriers.
+    has_ended: bool,
 }
 
 impl Chain {
     /// Gives each source and the inbox one turn per round, so that none starves another.
-    fn run(&mut self, inbox: &Inbox) -> Flow {
+    fn run(&mut self, inbox: &mut Inbox) -> Flow {
         self.signal(Signal::Open)?;
+        self.signal(Signal::Restore)?;
         self.host.pacer.restart();
+        let (control, mut passed, mut uncommitted) = (Arc::clone(&self.host.control), 0, None);
         loop {
-            self.host.control.flow()?;
+            control.flow()?;
+            // In this order, a checkpoint is committed before the next barrier passes.
+            let barrier = control.barrier_after(passed);
+            if let Some(complete) = uncommitted.take_if(|last| control.is_complete(*last)) {
+                self.signal(Signal::Commit(complete.number))?;
+                if complete.last {
+                    return Ok(());
+                }
+            }
+            if let Some(barrier) = barrier.filter(|_| inbox.is_aligned()) {
+                self.pass(barrier)?;
+                inbox.release();
+                (passed, uncommitted) = (barrier.number, Some(barrier));
+                continue;
+            }
             let busy = self.poll_sources()?;
-            if self.open_channels == 0 && !self.sources.iter().any(|source| source.reading) {
-                return self.head.iter().try_for_each(|head| head.signal(self.ending));
-            }
-            let mut event = inbox.try_next();
-            if !busy && event.is_none() {
-                self.signal(Signal::Flush)?;
-                event = inbox.next_within(self.host.until_tick());
-                self.host.pacer.restart();
-            }
-            self.tick()?;
-            match event {
-                Some(Event::Batch { channel, mut batch }) => {
-                    self.take_batch(channel, inbox.input_of(channel), &mut *batch)?;
-                    inbox.give_back(channel, batch);
-                }
-                Some(Event::End { channel, signal }) => {
-                    self.head.iter().try_for_each(|head| head.mark(channel, signal))?;
-                    self.open_channels -= 1;
-                    self.note_ending(signal);
-                }
-                Some(Event::Wake) | None => {}
-            }
+            self.end_if_exhausted()?;
+            self.take_event(inbox, busy)?;
         }
+    }
+
+    fn pass(&mut self, barrier: Barrier) -> Flow {
+        let began = Instant::now();
+        self.host.pacer.restart();
+        // A chained source holds nothing back, so it may follow the head.
+        self.signal(Signal::Barrier(barrier))?;
+        let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
+        self.host
+            .control
+            .acknowledge(self.host.view.number, Ack { saved: self.host.saved.take(), pause });
+        self.host.pacer.restart();
+        Ok(())
+    }
+
+    fn end_if_exhausted(&mut self) -> Flow {
+        if !self.has_ended
+            && self.open_channels == 0
+            && !self.sources.iter().any(|source| source.reading)
+        {
+            self.head.iter().try_for_each(|head| head.signal(self.ending))?;
+            self.has_ended = true;
+            self.host.control.input_ended();
+        }
+        Ok(())
+    }
+
+    /// Waits for one, unless the task is `busy` with a source.
+    fn take_event(&mut self, inbox: &mut Inbox, busy: bool) -> Flow {
+        let mut event = inbox.try_next();
+        if self.has_ended {
+            _ = event.or_else(|| inbox.next_within(Duration::MAX));
+            return Ok(());
+        }
+        if !busy && event.is_none() {
+            self.signal(Signal::Flush)?;
+            event = inbox.next_within(self.host.until_tick());
+            self.host.pacer.restart();
+        }
+        self.tick()?;
+        match event {
+            Some(Event::Batch { channel, mut batch }) => {
+                self.take_batch(channel, inbox.input_of(channel), &mut *batch)?;
+                inbox.give_back(channel, batch);
+            }
+            Some(Event::End { channel, signal }) => {
+                self.head.iter().try_for_each(|head| head.mark(channel, signal))?;
+                self.open_channels -= 1;
+                self.note_ending(signal);
+            }
+            Some(Event::Barrier { .. } | Event::Wake) | None => {}
+        }
+        Ok(())
     }
 
     /// Returns whether any source may have more at once.
@@ -162,8 +225,8 @@ impl Chain {
             if !source.reading {
                 continue;
             }
-            let ending = if self.host.control.is_stopping() {
-                Signal::Stop
+            let ending = if let Some(stop) = self.host.control.stopping() {
+                stop
             } else {
                 let (records, progress) =
                     source.chain.poll(self.host.pacer.limit().min(SOURCE_CHUNK))?;
@@ -211,11 +274,12 @@ impl Chain {
         }
     }
 
-    /// Signals the head, then each source that is still to be heard from.
+    /// Signals the head, then each source that the signal still concerns.
     fn signal(&mut self, signal: Signal) -> Flow {
+        let only_while_reading = matches!(signal, Signal::Flush | Signal::Tick(_));
         self.head.iter().try_for_each(|head| head.signal(signal))?;
         (self.sources.iter_mut())
-            .filter(|source| source.reading || signal == Signal::Close)
+            .filter(|source| source.reading || !only_while_reading)
             .try_for_each(|source| source.chain.signal(signal))
     }
 }

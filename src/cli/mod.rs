@@ -1,8 +1,10 @@
 //! The command line that every Chainfuse program has.
 
+mod check;
 mod flags;
 mod parse;
 mod run;
+mod state;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -17,12 +19,15 @@ use parse::{Action, Invocation};
 /// ```text
 /// list
 /// run     [JOB] [--parallelism N] [--max-parallelism N] [--no-chaining] [the job's own flags]
+///               [--checkpoint-dir DIR] [--checkpoint-interval 10s] [--from SAVEPOINT] [--savepoint DIR]
 /// plan    [JOB] [--graph transformations|stream|job|execution] [--format text|json|flink|dot|mermaid]
 /// explain [JOB]
+/// check   [JOB] --from SAVEPOINT | --against PLAN.json
+/// state   list|dump SAVEPOINT
 /// ```
 ///
 /// Results go to standard output and all else to standard error. The status is 0 when a job ends
-/// or is stopped, 1 when it is refused or fails, and 2 for a mistake on the command line.
+/// or is stopped, 1 when it is refused, fails or would lose state, and 2 for a mistake on the command line.
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
@@ -41,15 +46,16 @@ pub fn main() -> ExitCode {
 
 fn execute() -> Result<()> {
     let jobs = registry::jobs()?;
-    let Some(Invocation { action, job, matches }) =
-        parse::parse(&jobs, std::env::args_os().collect())?
-    else {
-        return show(&list(&jobs));
+    let (action, job, matches) = match parse::parse(&jobs, std::env::args_os().collect())? {
+        Invocation::List => return show(&list(&jobs)),
+        Invocation::State(matches) => return state::show(&matches),
+        Invocation::OnJob(action, job, matches) => (action, job, matches),
     };
     let config = flags::config(&matches);
     let job = Job::build(job.name, |env| (job.describe)(env, &matches))?;
     match action {
-        Action::Run => run::run(job, config),
+        Action::Run => run::run(job, config, flags::is_on(&matches, "drain")),
+        Action::Check => check::check(&job, &config, &flags::baseline(&matches)),
         Action::Plan => {
             let (graph, format) = flags::view(&matches);
             show(&plan::render(&job.plan(&config)?, graph, format)?)
@@ -71,7 +77,12 @@ fn list(jobs: &[&Registration]) -> String {
 
 fn show(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    unless_closed(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has had enough, as `head` has, is no error.
+fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write to standard output: {error}").into())
         }

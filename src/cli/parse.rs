@@ -18,25 +18,26 @@ pub enum Action {
     Run,
     Plan,
     Explain,
+    Check,
 }
 
-const ACTIONS: [(Action, &str, &str); 3] = [
+const ACTIONS: [(Action, &str, &str); 4] = [
     (Action::Run, "run", "Run a job in this process"),
     (Action::Plan, "plan", "Print a job's plan"),
     (Action::Explain, "explain", "Say why each edge of a job is fused or cut"),
+    (Action::Check, "check", "Say whether this build keeps the state of another"),
 ];
 
-pub struct Invocation {
-    pub action: Action,
-    pub job: &'static Registration,
-    pub matches: ArgMatches,
+pub enum Invocation {
+    List,
+    State(ArgMatches),
+    OnJob(Action, &'static Registration, ArgMatches),
 }
 
-/// Returns nothing for `list`.
 pub fn parse(
     jobs: &[&'static Registration],
     mut arguments: Vec<OsString>,
-) -> Result<Option<Invocation>, clap::Error> {
+) -> Result<Invocation, clap::Error> {
     let asked =
         ACTIONS.iter().find(|(_, name, _)| arguments.get(1).is_some_and(|given| given == name));
     let job = asked.map(|&(action, ..)| take_job(jobs, action, &mut arguments));
@@ -47,12 +48,11 @@ pub fn parse(
         Err(help) if !help.use_stderr() => None,
         _ => job.transpose()?,
     };
-    let matches = parsed?.remove_subcommand().map(|(_, matches)| matches);
-    Ok(asked.zip(job).zip(matches).map(|((&(action, ..), job), matches)| Invocation {
-        action,
-        job,
-        matches,
-    }))
+    Ok(match (asked.zip(job), parsed?.remove_subcommand()) {
+        (Some((&(action, ..), job)), Some((_, matches))) => Invocation::OnJob(action, job, matches),
+        (None, Some((name, matches))) if name == "state" => Invocation::State(matches),
+        _ => Invocation::List,
+    })
 }
 
 fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
@@ -74,6 +74,7 @@ fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
         .after_help(listing.clone())
         .subcommand(Command::new("list").about("List the jobs"))
         .subcommands(actions)
+        .subcommand(super::state::command())
 }
 
 fn usage(command: &str, job: Option<&Registration>) -> String {

@@ -1,4 +1,4 @@
-//! `run`: signals, progress and the summary.
+//! `run`: signals, the log, progress and the summary.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -14,14 +14,19 @@ use crate::{Config, Job, Result};
 /// How often progress is drawn and signals are looked for.
 const TICK: Duration = Duration::from_millis(100);
 
-pub fn run(job: Job, config: Config) -> Result<()> {
+pub fn run(job: Job, config: Config, drain: bool) -> Result<()> {
+    // A program that has installed a subscriber keeps its own.
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
+    _ = tracing::subscriber::set_global_default(log.log_internal_errors(false).finish());
     let interrupted = catch_interrupts()?;
     let running = job.start(config)?;
     let on_terminal = io::stderr().is_terminal();
     while !running.ends_within(TICK) {
         let stopping = interrupted.load(Ordering::Relaxed);
-        if stopping {
-            running.stopper().stop();
+        match (stopping, drain) {
+            (true, true) => running.stopper().drain(),
+            (true, false) => running.stopper().stop(),
+            (false, _) => {}
         }
         if on_terminal {
             let state = if stopping { "stopping (again to quit at once)" } else { "running" };

@@ -18,7 +18,7 @@ pub fn explain(plan: &Plan) -> String {
         explain_edge(plan, edge, &mut lines);
     }
     for (_, operator) in
-        plan.job_graph.operators().filter(|(_, each)| each.stateful && each.uid.is_none())
+        plan.job_graph.operators().filter(|(_, each)| !each.states.is_empty() && each.uid.is_none())
     {
         lines.push(String::new());
         lines.push(format!(

@@ -1,19 +1,19 @@
 //! CSV files, a row to a record.
 
-use std::collections::VecDeque;
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Source, SourceOutput};
 use chainfuse_core::operator::Setup;
 use chainfuse_core::{BoxError, Record, Result};
 use csv::{ErrorKind, StringRecord};
 
 use super::Files;
-use super::discover::cannot_read;
+use super::discover::{Found, cannot_read};
+use super::reader::{Cursor, FileReader};
+use super::split::{FileSplit, WatchedFile};
 use crate::lines::MAX_LINE_BYTES;
 
 /// The source that [`Files::csv`] returns.
@@ -41,54 +41,34 @@ impl<T> fmt::Debug for FileCsv<T> {
 impl<T: Record> Source for FileCsv<T> {
     type Item = T;
     /// A whole file, since a quoted field may hide where rows start.
-    type Split = PathBuf;
-    type Reader = CsvReader<T>;
+    type Split = FileSplit;
+    type Reader = FileReader<T>;
     const NAME: &'static str = "files";
 
-    fn splits(&self, _: usize) -> Result<Vec<PathBuf>> {
-        Ok(self.0.discover()?.into_iter().map(|found| found.path).collect())
+    fn splits(&self, _: usize) -> Result<Vec<FileSplit>> {
+        let whole = |Found { path, length }| FileSplit::whole(path, length.is_some());
+        Ok(self.0.discover()?.into_iter().map(whole).collect())
     }
 
-    fn open(self, _: &Setup) -> Result<CsvReader<T>> {
-        Ok(CsvReader {
-            waiting: VecDeque::new(),
-            current: None,
-            files_read: 0,
-            records: PhantomData,
-        })
+    fn open(self, setup: &Setup) -> Result<FileReader<T>> {
+        Ok(FileReader::new(self.0, setup, |path, split| Ok(Box::new(Table::open(path, split)?))))
     }
 }
 
-pub struct CsvReader<T> {
-    waiting: VecDeque<PathBuf>,
-    current: Option<Table>,
-    files_read: usize,
-    records: PhantomData<fn() -> T>,
-}
-
-impl<T: Record> SourceReader for CsvReader<T> {
-    type Item = T;
-    type Split = PathBuf;
-
-    fn add_split(&mut self, path: PathBuf) -> Result<()> {
-        self.waiting.push_back(path);
-        Ok(())
-    }
-
+impl<T: Record> Cursor<T> for Table {
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        if let Some(table) = &mut self.current {
-            while let Some(record) = table.next_record()? {
-                out.emit(record);
-                if out.room() == 0 {
-                    return Ok(Progress::More);
-                }
+        while let Some(record) = self.next_record()? {
+            out.emit(record);
+            if out.room() == 0 {
+                return Ok(Progress::More);
             }
-            out.finish_split(self.files_read);
-            self.files_read += 1;
-            out.select_split(self.files_read);
         }
-        self.current = self.waiting.pop_front().map(Table::open).transpose()?;
-        Ok(if self.current.is_some() { Progress::More } else { Progress::End })
+        Ok(Progress::End)
+    }
+
+    fn advance(&self, split: &mut FileSplit) {
+        (split.start, split.line) = (self.rows.position().byte(), self.rows.position().line());
+        split.seen = Some(self.rows.get_ref().file.seen);
     }
 }
 
@@ -101,13 +81,19 @@ struct Table {
 }
 
 impl Table {
-    fn open(path: PathBuf) -> Result<Self> {
-        let file = File::open(&path).map_err(|error| cannot_read(&path, error))?;
+    fn open(path: PathBuf, split: &FileSplit) -> Result<Self> {
+        let file = WatchedFile::open(&path, split.seen.unwrap_or_default())
+            .map_err(|error| cannot_read(&path, error))?;
         let rows = csv::ReaderBuilder::new()
             .trim(csv::Trim::Headers)
             .from_reader(Rationed { file, left: MAX_LINE_BYTES });
         let mut this = Self { path, rows, header: StringRecord::new(), row: StringRecord::new() };
         this.header = this.rows.headers().cloned().map_err(|error| this.explain(&error, None))?;
+        if split.start > 0 {
+            let mut position = csv::Position::new();
+            position.set_byte(split.start).set_line(split.line);
+            this.rows.seek(position).map_err(|error| cannot_read(&this.path, error))?;
+        }
         Ok(this)
     }
 
@@ -168,7 +154,7 @@ impl Table {
 
 /// Keeps a quote that is never closed from pulling a whole file into memory.
 struct Rationed {
-    file: File,
+    file: WatchedFile,
     left: usize,
 }
 
@@ -182,5 +168,11 @@ impl Read for Rationed {
         };
         self.left = self.left.checked_sub(read).ok_or_else(too_long)?;
         Ok(read)
+    }
+}
+
+impl Seek for Rationed {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
     }
 }

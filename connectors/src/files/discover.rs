@@ -1,7 +1,7 @@
 //! Which files a path stands for.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use chainfuse_core::{BoxError, Result};
 use glob::MatchOptions;
@@ -11,13 +11,14 @@ use super::Files;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
 pub struct Found {
+    /// To be [resolved](Files::resolve).
     pub path: PathBuf,
     pub length: Option<u64>,
 }
 
 impl Files {
     pub(super) fn discover(&self) -> Result<Vec<Found>> {
-        let mut found = Vec::new();
+        let (mut found, depth) = (Vec::new(), levels(&self.base()).count());
         for root in self.roots()? {
             let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
             for entry in
@@ -28,7 +29,7 @@ impl Files {
                     .map_err(|error| walk_error(&error, &root))?;
                 if !metadata.is_dir() {
                     let length = metadata.is_file().then_some(metadata.len());
-                    found.push(Found { path: entry.into_path(), length });
+                    found.push(Found { path: levels(entry.path()).skip(depth).collect(), length });
                 }
             }
         }
@@ -38,10 +39,28 @@ impl Files {
         Ok(found)
     }
 
+    /// Where a file that was found is.
+    pub(super) fn resolve(&self, found: &Path) -> PathBuf {
+        let mut path = self.base();
+        path.extend(found);
+        path
+    }
+
+    /// The path up to its first wildcard.
+    fn base(&self) -> PathBuf {
+        let is_pattern = self.pattern().is_some();
+        let is_fixed =
+            |level: &Component| !is_pattern || !has_wildcard(&level.as_os_str().to_string_lossy());
+        self.path.components().take_while(is_fixed).collect()
+    }
+
     /// A path that exists is never taken as a pattern, whatever characters its name has.
+    fn pattern(&self) -> Option<&str> {
+        self.path.to_str().filter(|path| has_wildcard(path) && !self.path.exists())
+    }
+
     fn roots(&self) -> Result<Vec<PathBuf>> {
-        let pattern = self.path.to_str().filter(|path| path.contains(['*', '?', '[']));
-        let Some(pattern) = pattern.filter(|_| !self.path.exists()) else {
+        let Some(pattern) = self.pattern() else {
             return Ok(vec![self.path.clone()]);
         };
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
@@ -55,6 +74,15 @@ impl Files {
         }
         Ok(roots)
     }
+}
+
+fn has_wildcard(path: &str) -> bool {
+    path.contains(['*', '?', '['])
+}
+
+/// Without a leading `.`, which a glob's matches may have lost.
+fn levels(path: &Path) -> impl Iterator<Item = Component<'_>> {
+    path.components().filter(|level| *level != Component::CurDir)
 }
 
 fn is_hidden(entry: &DirEntry) -> bool {

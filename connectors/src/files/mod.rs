@@ -2,6 +2,8 @@
 
 mod csv;
 mod discover;
+mod reader;
+mod split;
 mod text;
 
 use std::path::PathBuf;
@@ -15,7 +17,8 @@ use crate::lines;
 /// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
 ///
 /// A folder is read with its subfolders, in the order of the names. As in Flink, names in it that
-/// start with `.` or `_` are skipped. The files are listed when the job starts.
+/// start with `.` or `_` are skipped. The files are listed when the job first starts, and a restore
+/// fails if what had been read of one has changed.
 ///
 /// ```
 /// # use chainfuse::prelude::*;

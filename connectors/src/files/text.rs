@@ -1,18 +1,18 @@
 //! Text files, a line to a record.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::task::Waker;
 
-use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Source, SourceOutput};
 use chainfuse_core::operator::Setup;
 use chainfuse_core::{Record, Result};
-use serde::{Deserialize, Serialize};
 
 use super::Files;
 use super::discover::{Found, cannot_read};
+use super::reader::{Cursor, FileReader};
+use super::split::{FileSplit, Seen, WatchedFile};
 use crate::lines::{Decode, LineReader, MAX_LINE_BYTES};
 use crate::pump::Pump;
 
@@ -48,140 +48,85 @@ impl<T> FileLines<T> {
     }
 }
 
-/// A part of a file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum FileSplit {
-    /// The lines that start at or after `start` and before `end`.
-    Range { path: PathBuf, start: u64, end: u64 },
-    /// All of a pipe or a device, which may block.
-    Stream { path: PathBuf },
-}
-
 impl<T: Record> Source for FileLines<T> {
     type Item = T;
     type Split = FileSplit;
-    type Reader = FileLinesReader<T>;
+    type Reader = FileReader<T>;
     const NAME: &'static str = "files";
 
     fn splits(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
         let mut splits = Vec::new();
         for Found { path, length } in self.files.discover()? {
-            let Some(length) = length else {
-                splits.push(FileSplit::Stream { path });
-                continue;
-            };
+            let (file, whole) =
+                (self.files.resolve(&path), FileSplit::whole(path, length.is_some()));
+            let length = length.unwrap_or(0);
             let parts = (length / SMALLEST_SPLIT).clamp(1, parallelism as u64);
             // The last part is open-ended, since some files are longer than they say.
             let boundary = |part| if part == parts { u64::MAX } else { length / parts * part };
-            let range = |part| FileSplit::Range {
-                path: path.clone(),
-                start: boundary(part),
-                end: boundary(part + 1),
-            };
-            splits.extend((0..parts).map(range));
+            for (start, end) in (0..parts).map(|part| (boundary(part), boundary(part + 1))) {
+                let seen = whole.seen.map(|_| Seen::leading_up_to(&file, start)).transpose();
+                let seen = seen.map_err(|error| cannot_read(&file, error))?;
+                splits.push(FileSplit { start, end, seen, ..whole.clone() });
+            }
         }
         Ok(splits)
     }
 
-    fn open(self, setup: &Setup) -> Result<FileLinesReader<T>> {
-        let (max_line_bytes, waker) = (self.max_line_bytes, setup.waker());
-        Ok(FileLinesReader {
-            decode: self.decode,
-            waiting: VecDeque::new(),
-            current: None,
-            splits_read: 0,
-            max_line_bytes,
-            waker,
-        })
+    fn open(self, setup: &Setup) -> Result<FileReader<T>> {
+        let waker = setup.waker();
+        Ok(FileReader::new(self.files.clone(), setup, move |path, split| {
+            self.begin(path, split, &waker)
+        }))
     }
 }
 
-pub struct FileLinesReader<T> {
-    decode: Decode<T>,
-    waiting: VecDeque<FileSplit>,
-    current: Option<Reading<T>>,
-    splits_read: usize,
-    max_line_bytes: usize,
-    waker: Waker,
-}
-
-enum Reading<T> {
-    Range(Range),
-    Stream(Pump<T>),
-}
-
-impl<T: Record> FileLinesReader<T> {
-    fn begin(&self, split: FileSplit) -> Result<Reading<T>> {
+impl<T: Record> FileLines<T> {
+    fn begin(&self, path: PathBuf, split: &FileSplit, waker: &Waker) -> Result<Box<dyn Cursor<T>>> {
         let Self { max_line_bytes, decode, .. } = *self;
-        match split {
-            FileSplit::Range { path, start, end } => {
-                let (input, offset) =
-                    seek_line(&path, start, end).map_err(|error| cannot_read(&path, error))?;
-                Ok(Reading::Range(Range {
-                    lines: LineReader::new(input, offset, max_line_bytes),
-                    path,
-                    end,
-                }))
-            }
-            FileSplit::Stream { path } => {
-                let lines = move || -> Box<dyn Iterator<Item = Result<T>>> {
-                    match File::open(&path).map(BufReader::new) {
-                        Ok(input) => Box::new(
-                            LineReader::new(input, 0, max_line_bytes)
-                                .into_records(path.display().to_string(), decode),
-                        ),
-                        Err(error) => Box::new(std::iter::once(Err(cannot_read(&path, error)))),
-                    }
-                };
-                Pump::start(self.waker.clone(), lines).map(Reading::Stream)
-            }
+        if let Some(seen) = split.seen {
+            let (input, offset) = WatchedFile::open(&path, seen)
+                .and_then(|file| seek_line(file, split.start, split.end))
+                .map_err(|error| cannot_read(&path, error))?;
+            let lines = LineReader::new(input, offset, max_line_bytes);
+            return Ok(Box::new(Range { lines, decode, path, end: split.end }));
         }
-    }
-}
-
-impl<T: Record> SourceReader for FileLinesReader<T> {
-    type Item = T;
-    type Split = FileSplit;
-
-    fn add_split(&mut self, split: FileSplit) -> Result<()> {
-        self.waiting.push_back(split);
-        Ok(())
-    }
-
-    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        let progress = match &mut self.current {
-            Some(Reading::Range(range)) => range.poll(self.decode, out)?,
-            Some(Reading::Stream(pump)) => pump.poll(out)?,
-            None => Progress::End,
+        let lines = move || -> Box<dyn Iterator<Item = Result<T>>> {
+            match File::open(&path).map(BufReader::new) {
+                Ok(input) => Box::new(
+                    LineReader::new(input, 0, max_line_bytes)
+                        .into_records(path.display().to_string(), decode),
+                ),
+                Err(error) => Box::new(std::iter::once(Err(cannot_read(&path, error)))),
+            }
         };
-        if progress != Progress::End {
-            return Ok(progress);
-        }
-        if self.current.is_some() {
-            out.finish_split(self.splits_read);
-            self.splits_read += 1;
-            out.select_split(self.splits_read);
-        }
-        self.current = self.waiting.pop_front().map(|split| self.begin(split)).transpose()?;
-        Ok(if self.current.is_some() { Progress::More } else { Progress::End })
+        Ok(Box::new(Pump::start(waker.clone(), lines)?))
     }
 }
 
-struct Range {
-    lines: LineReader<BufReader<File>>,
+impl<T: Send + 'static> Cursor<T> for Pump<T> {
+    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        self.poll(out)
+    }
+
+    fn advance(&self, _: &mut FileSplit) {}
+}
+
+struct Range<T> {
+    lines: LineReader<BufReader<WatchedFile>>,
+    decode: Decode<T>,
     path: PathBuf,
     end: u64,
 }
 
-impl Range {
-    fn poll<T>(&mut self, decode: Decode<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
+impl<T> Cursor<T> for Range<T> {
+    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         let enough = self.lines.offset() + BUFFER_BYTES as u64;
         while self.lines.offset() < self.end {
             let start = self.lines.offset();
             if out.room() == 0 || start >= enough {
                 return Ok(Progress::More);
             }
-            match self.lines.next_line().and_then(|line| line.map(decode).transpose()) {
+            match self.lines.next_line().and_then(|line| line.map(self.decode).transpose()) {
                 Ok(Some(Some(record))) => out.emit(record),
                 Ok(Some(None)) => {}
                 Ok(None) => break,
@@ -194,14 +139,18 @@ impl Range {
         }
         Ok(Progress::End)
     }
+
+    fn advance(&self, split: &mut FileSplit) {
+        (split.start, split.seen) = (self.lines.offset(), Some(self.lines.input().get_ref().seen));
+    }
 }
 
-/// Opens `path` at the first line that starts at or after `start`, looking no further than `end`.
-fn seek_line(path: &Path, start: u64, end: u64) -> io::Result<(BufReader<File>, u64)> {
-    let mut input = BufReader::with_capacity(BUFFER_BYTES, File::open(path)?);
+/// Goes to the first line that starts at or after `start`, looking no further than `end`.
+fn seek_line(file: WatchedFile, start: u64, end: u64) -> io::Result<(BufReader<WatchedFile>, u64)> {
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, file);
     let Some(before) = start.checked_sub(1) else { return Ok((input, 0)) };
     input.seek(SeekFrom::Start(before))?;
-    let skipped = input.by_ref().take(end - before).skip_until(b'\n')?;
+    let skipped = input.by_ref().take(end.saturating_sub(before)).skip_until(b'\n')?;
     Ok((input, before + skipped as u64))
 }
 

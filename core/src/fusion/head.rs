@@ -8,6 +8,7 @@ use super::{Batch, Flow, Halted, Parcel, Recipe, Running, Signal, Stage, Task};
 use crate::Result;
 use crate::connector::Progress;
 use crate::operator::{Logic, Process};
+use crate::snapshot::StoredOperator;
 
 /// A source's split on its way to a subtask.
 pub type Split = Box<dyn Any + Send>;
@@ -40,8 +41,12 @@ pub trait SourceEntry: Send + Sync {
     /// Lists the splits for `parallelism` subtasks.
     fn splits(&self, parallelism: usize) -> Result<Vec<Split>>;
 
-    /// Builds the chain of one subtask, which will read `splits`.
-    fn build(&self, splits: Vec<Split>, task: &Task) -> Box<dyn SourceHead>;
+    /// The splits that remained to each subtask of `stored`.
+    fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>>;
+
+    /// Builds the chain of one subtask, which will read `splits`. With none at all it has finished
+    /// before, and opens no reader.
+    fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead>;
 }
 
 /// The first operator of a chain.

@@ -12,6 +12,7 @@ use super::{Batch, Flow, Halted, Signal};
 use crate::key::KeyGroups;
 use crate::operator::Subtask;
 use crate::plan::{EdgeId, NodeId, Partitioner};
+use crate::snapshot::{Saved, StoredOperator};
 use crate::{BoxError, Timestamp};
 
 /// The surroundings of one task. No method is called per record.
@@ -43,6 +44,24 @@ pub trait Host {
 
     /// The file that the job declared under `name`.
     fn user_file(&self, name: &str) -> Option<&Path>;
+
+    /// The groups that the keys of this task's vertex fall into.
+    fn key_groups(&self) -> KeyGroups;
+
+    /// Takes this subtask's share of the stored state of the operator in [`Focus`].
+    fn restored(&self) -> Option<StoredOperator>;
+
+    /// Keeps the state of the operator in [`Focus`] for the checkpoint that is being taken.
+    fn save(&self, saved: Saved);
+
+    /// Whether all the input of this task had ended before the checkpoint that it restores.
+    fn had_finished(&self) -> bool;
+
+    /// A number for the operator in [`Focus`], shared by the runs that continue each other.
+    fn identity(&self) -> u64;
+
+    /// Whether a later run may continue from a barrier of this one.
+    fn is_checkpointed(&self) -> bool;
 }
 
 /// How to go on after a chunk.

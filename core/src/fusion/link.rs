@@ -68,13 +68,13 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         if L::HINTS.sets_time && signal.is_about_event_time() {
             return Ok(());
         }
-        let tail_first = matches!(signal, Signal::Open | Signal::Close);
+        let tail_first = matches!(signal, Signal::Open | Signal::Restore | Signal::Close);
         if tail_first {
             self.forward(signal)?;
         }
         let outer = self.site.enter(0);
-        let outcome = self.act(signal);
-        let mut flow = if tail_first { Ok(()) } else { self.pass_on() };
+        let outcome = self.act(self.site.own_signal(signal));
+        let mut flow = if signal == Signal::Close { Ok(()) } else { self.pass_on() };
         let delayed = L::DELAYS_TIME && signal.is_about_event_time();
         if !tail_first && !delayed && flow.is_ok() && outcome.is_ok() {
             flow = self.forward(signal);

@@ -34,10 +34,12 @@ pub use recipe::{Factory, Recipe};
 pub use route::Route;
 pub use sides::{SideOutputs, Sides, Stamped};
 pub use site::Site;
+pub(crate) use source::states_of_source;
 pub use stash::Stash;
 pub use writer::Writer;
 
 use crate::Timestamp;
+use crate::snapshot::Barrier;
 
 /// The task cannot go on. The cause, if it is this task's, has been told to its [`Host`].
 #[derive(Debug, Clone, Copy)]
@@ -51,6 +53,8 @@ pub type Flow = Result<(), Halted>;
 pub enum Signal {
     /// Comes first. Operators open from the tail to the head.
     Open,
+    /// Comes second, in the same order: take on your share of the stored state, if there is any.
+    Restore,
     /// Hold nothing back for the sake of larger batches.
     Flush,
     /// The processing time has reached this point.
@@ -61,8 +65,12 @@ pub enum Signal {
     Idle,
     /// It has records again.
     Active,
-    /// The input has ended, which is also the last watermark.
+    /// The input has ended, which is also the last watermark. Barriers still follow.
     Finish,
+    /// Save your state, which reflects every record before this and none after.
+    Barrier(Barrier),
+    /// The checkpoint of the barrier with this number is complete.
+    Commit(u64),
     /// Put the size of your state into your meter.
     Census,
     /// The job stops although its input has not ended, so windows stay open.

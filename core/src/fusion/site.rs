@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Flow, Meter, Task};
-use crate::Result;
+use super::{Flow, Meter, Signal, Task};
 use crate::operator::Setup;
 use crate::plan::NodeId;
+use crate::{Result, Timestamp};
 
 /// An operator's place in its task.
 #[derive(Clone)]
@@ -22,6 +22,14 @@ impl Site {
 
     pub(super) fn task(&self) -> &Task {
         &self.setup.task
+    }
+
+    /// What `signal` means for the operator itself, which hears of the end of its input only once.
+    pub(super) fn own_signal(&self, signal: Signal) -> Signal {
+        match signal {
+            Signal::Finish if self.task().had_finished() => Signal::Watermark(Timestamp::MAX),
+            _ => signal,
+        }
     }
 
     /// Takes the focus to work on `records`, and returns where it was.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::connector::{Progress, Source, SourceOutput, SourceReader, SplitNote};
 use crate::plan::NodeId;
+use crate::snapshot::{Barrier, Declared, Slot, Spread, StoredOperator};
 use crate::time::Timekeeper;
 use crate::{Result, Template};
 
@@ -19,6 +20,14 @@ impl Entry {
     {
         Self::Source(Arc::new(Described { node, source: Template::new(source), next }))
     }
+}
+
+pub(crate) fn states_of_source<S: Source>() -> Vec<Declared> {
+    S::REPLAYS.then(|| slot::<S>().declare()).into_iter().collect()
+}
+
+fn slot<S: Source>() -> Slot<(), (), S::Split> {
+    Slot::new("splits", "source positions", Spread::Subtask)
 }
 
 struct Described<S, N> {
@@ -33,12 +42,26 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
         Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
     }
 
-    fn build(&self, splits: Vec<Split>, task: &Task) -> Box<dyn SourceHead> {
+    fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>> {
+        let mut shares = Vec::new();
+        for saved in &stored.subtasks {
+            let mut splits = Vec::new();
+            slot::<S>().read_subtask(stored, saved, |(), (), split| {
+                splits.push(Box::new(split) as Split)
+            })?;
+            shares.push(splits);
+        }
+        Ok(shares)
+    }
+
+    fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead> {
         let site = Site::new(self.node, task);
         Box::new(Reading {
             source: self.source.clone(),
-            splits,
+            finished: splits.is_none(),
+            splits: splits.unwrap_or_default(),
             reader: None,
+            unconfirmed: None,
             polled: SourceOutput { chunk: Chunk::new(), limit: 0, notes: Vec::new() },
             time: None,
             out: Output::new(N::build(&self.next.0, 0, task), &site),
@@ -53,6 +76,9 @@ struct Reading<S: Source, N> {
     splits: Vec<Split>,
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
+    finished: bool,
+    /// The splits of the last barrier, with its number, until its checkpoint is complete.
+    unconfirmed: Option<(u64, Vec<S::Split>)>,
     polled: SourceOutput<S::Item>,
     time: Option<EventTime<S::Item>>,
     out: Output<S::Item, N>,
@@ -78,6 +104,24 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
         self.splits.drain(..).try_for_each(|split| {
             reader.add_split(*split.downcast().expect("a source gets the splits that it listed"))
         })
+    }
+
+    fn save(&mut self, barrier: Barrier) -> Result<()> {
+        self.site.task().snapshot(barrier, |snapshot| {
+            snapshot.set_finished(self.finished);
+            let Some(reader) = self.reader.as_mut().filter(|_| S::REPLAYS) else { return Ok(()) };
+            let (_, splits) = self.unconfirmed.insert((barrier.number, reader.remaining()?));
+            slot::<S>().write(snapshot, |entries| {
+                splits.iter().try_for_each(|split| entries.put(&(), &(), split))
+            })
+        })
+    }
+
+    fn confirm(&mut self, complete: u64) -> Result<()> {
+        match (self.unconfirmed.take_if(|(number, _)| *number <= complete), &mut self.reader) {
+            (Some((_, splits)), Some(reader)) => reader.checkpointed(splits),
+            _ => Ok(()),
+        }
     }
 
     fn push_polled(&mut self) -> Flow {
@@ -109,7 +153,9 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
             time.timekeeper.excuse(since, self.site.task().now());
         }
         let outcome = match signal {
-            Signal::Open if flow.is_ok() => self.open(),
+            Signal::Open if flow.is_ok() && !self.finished => self.open(),
+            Signal::Barrier(barrier) => self.save(barrier),
+            Signal::Commit(complete) => self.confirm(complete),
             Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
             _ => Ok(()),
         };
@@ -123,6 +169,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
         let (outer, mut progress) = (self.site.enter(0), Progress::End);
         self.polled.limit = limit;
         let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
+        self.finished = progress == Progress::End;
         let records = self.polled.chunk.len();
         let pushed = self.push_polled();
         self.site.leave(outer, outcome, pushed).map(|()| (records, progress))

@@ -85,7 +85,8 @@ impl<T: Send + 'static> Stage for Writer<T> {
                 lane.mark(signal);
                 return lane.send_at(self.batch_size);
             }
-            if matches!(signal, Signal::Flush | Signal::Finish | Signal::Stop) {
+            if matches!(signal, Signal::Flush | Signal::Barrier(_) | Signal::Finish | Signal::Stop)
+            {
                 lane.send_at(1)?;
             }
             lane.channel.signal(signal)

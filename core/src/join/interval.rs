@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::fusion::{Chunk, Meter, Output, Signal, Stage};
+use crate::fusion::{Chunk, Meter, Output, Signal, Stage, Task};
 use crate::key::Selector;
 use crate::operator::{Emit, Logic, Process, Setup, Table};
 use crate::rules::Hints;
+use crate::snapshot::{Declared, Slot, Snapshot, Spread, StoredOperator};
 use crate::time::Agenda;
 use crate::{Key, Parameter, Record, Result, Timestamp};
 
@@ -34,6 +35,15 @@ pub struct Joining<A, B, SA: Selector<A>, SB, F> {
     right: Waiting<SA::Key, B>,
     watermark: Timestamp,
     meter: Arc<Meter>,
+    task: Task,
+}
+
+const LEFT: &str = "left";
+const RIGHT: &str = "right";
+
+/// The index is a record's timestamp.
+fn slot<K: Record, T: Record>(side: &'static str) -> Slot<K, i64, T> {
+    Slot::new(side, "records of an interval join", Spread::Keyed)
 }
 
 /// The records of one side that a record of the other may yet match.
@@ -45,7 +55,7 @@ struct Waiting<K, T> {
     gap: (i64, i64),
 }
 
-impl<K: Key, T> Waiting<K, T> {
+impl<K: Key, T: Record> Waiting<K, T> {
     fn new(gap: (i64, i64)) -> Self {
         Self { by_key: Table::default(), expiries: Agenda::default(), gap }
     }
@@ -66,9 +76,27 @@ impl<K: Key, T> Waiting<K, T> {
                 pair(time.max(*at), &record, other);
             }
         }
+        self.keep(key, time, record);
+    }
+
+    fn keep(&mut self, key: K, time: Timestamp, record: T) {
         let own = self.by_key.entry_ref(&key).or_default();
         own.insert(own.partition_point(|(at, _)| *at <= time), (time, record));
-        self.expiries.add(latest, key);
+        self.expiries.add(time.shifted(self.gap.1), key);
+    }
+
+    fn save(&self, side: &'static str, snapshot: &mut Snapshot) -> Result<()> {
+        slot::<K, T>(side).write(snapshot, |entries| {
+            self.by_key.iter().try_for_each(|(key, own)| {
+                own.iter()
+                    .try_for_each(|(time, record)| entries.put(key, &time.as_millis(), record))
+            })
+        })
+    }
+
+    fn restore(&mut self, side: &'static str, stored: &StoredOperator) -> Result<()> {
+        slot(side)
+            .read(stored, |key, time, record| self.keep(key, Timestamp::from_millis(time), record))
     }
 
     fn expire(&mut self, watermark: Timestamp) {
@@ -92,7 +120,10 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
     type Sides = ();
     type Instance = Joining<A, B, SA, SB, F>;
     const HINTS: Hints<'static> = Hints::named("interval_join");
-    const STATEFUL: bool = true;
+
+    fn states(&self) -> Vec<Declared> {
+        vec![slot::<SA::Key, A>(LEFT).declare(), slot::<SA::Key, B>(RIGHT).declare()]
+    }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         let Self { selectors, function, gap: (least, most), .. } = self;
@@ -107,6 +138,7 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
             right,
             watermark: Timestamp::MIN,
             meter: setup.task.own_meter(),
+            task: setup.task.clone(),
         })
     }
 
@@ -116,10 +148,25 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
         _: &mut Output<U, N>,
         (): &mut (),
     ) -> Result<()> {
-        if let Signal::Watermark(time) = signal {
-            this.watermark = time;
-            this.left.expire(time);
-            this.right.expire(time);
+        match signal {
+            Signal::Watermark(time) => {
+                this.watermark = this.watermark.max(time);
+                this.left.expire(time);
+                this.right.expire(time);
+            }
+            Signal::Restore => {
+                if let Some(stored) = this.task.restored() {
+                    this.watermark = stored.watermark();
+                    this.left.restore(LEFT, &stored)?;
+                    this.right.restore(RIGHT, &stored)?;
+                }
+            }
+            Signal::Barrier(barrier) => this.task.snapshot(barrier, |snapshot| {
+                snapshot.set_watermark(this.watermark);
+                this.left.save(LEFT, snapshot)?;
+                this.right.save(RIGHT, snapshot)
+            })?,
+            _ => {}
         }
         Ok(())
     }

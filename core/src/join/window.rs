@@ -9,6 +9,7 @@ use crate::fusion::{Chunk, Output, SideOutputs, Signal, Stage};
 use crate::key::Selector;
 use crate::operator::{Emit, Logic, Process, Setup};
 use crate::rules::Hints;
+use crate::snapshot::Declared;
 use crate::window::{WholeWindowFn, Window};
 use crate::{Parameter, Record, Result};
 
@@ -54,7 +55,10 @@ impl<L: Logic, A: 'static, B: 'static> Logic for Tagging<L, A, B> {
     type Instance = (L::Instance, Chunk<Either<A, B>>);
     const HINTS: Hints<'static> = L::HINTS;
     const SIDE_NAMES: &'static [&'static str] = L::SIDE_NAMES;
-    const STATEFUL: bool = L::STATEFUL;
+
+    fn states(&self) -> Vec<Declared> {
+        self.0.states()
+    }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         Ok((self.0.open(setup)?, Chunk::new()))

@@ -51,6 +51,7 @@ where
     type Reader = S::Reader;
     const NAME: &'static str = S::NAME;
     const PARALLEL: bool = S::PARALLEL;
+    const REPLAYS: bool = S::REPLAYS;
     const HINTS: Hints<'static> = Hints { sets_time: true, ..S::HINTS };
 
     fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {

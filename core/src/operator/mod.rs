@@ -21,6 +21,7 @@ pub use sink::{Consume, Consuming, Sinking};
 
 use crate::fusion::{Chunk, Output, SideOutputs, Sides, Signal, Stage};
 use crate::rules::Hints;
+use crate::snapshot::Declared;
 use crate::{Record, Result};
 
 /// Takes the records that an operator emits.
@@ -92,8 +93,11 @@ pub trait Logic: Clone + Send + 'static {
     const BROADCAST_INPUTS: &'static [usize] = &[];
     /// Whether it passes signals about event time on by itself, later.
     const DELAYS_TIME: bool = false;
-    /// Whether it keeps state under its operator id.
-    const STATEFUL: bool = false;
+
+    /// What it stores under its operator id.
+    fn states(&self) -> Vec<Declared> {
+        Vec::new()
+    }
 
     /// Opens one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Instance>;

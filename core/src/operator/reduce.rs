@@ -1,9 +1,10 @@
 //! Totals per key.
 
 use super::{Emit, Logic, Process, Setup};
-use crate::fusion::{Chunk, Output, Signal, Stage, bulk};
+use crate::fusion::{Chunk, Output, Signal, Stage, Task, bulk};
 use crate::key::Selector;
 use crate::rules::Hints;
+use crate::snapshot::{Declared, Slot, Spread};
 use crate::{Record, Result};
 
 /// A function that folds one record into another.
@@ -26,6 +27,11 @@ pub struct RollingTotals<R: Logic, K: Selector<R::Out>> {
     reduce: R::Instance,
     selector: K,
     totals: Table<K::Key, R::Out>,
+    task: Task,
+}
+
+fn slot<K: Record, T: Record>() -> Slot<K, (), T> {
+    Slot::new("total", "rolling totals", Spread::Keyed)
 }
 
 impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
@@ -33,11 +39,19 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
     type Sides = ();
     type Instance = RollingTotals<R, K>;
     const HINTS: Hints<'static> = R::HINTS;
-    const STATEFUL: bool = true;
+
+    fn states(&self) -> Vec<Declared> {
+        vec![slot::<K::Key, R::Out>().declare()]
+    }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         let reduce = self.reduce.open(setup)?;
-        Ok(RollingTotals { reduce, selector: self.selector, totals: Table::new() })
+        Ok(RollingTotals {
+            reduce,
+            selector: self.selector,
+            totals: Table::new(),
+            task: setup.task.clone(),
+        })
     }
 
     fn signal<N>(
@@ -49,6 +63,21 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
     where
         N: Stage<In = R::Out>,
     {
+        let RollingTotals { totals, task, .. } = this;
+        match signal {
+            Signal::Restore => {
+                if let Some(stored) = task.restored() {
+                    totals.reserve(slot::<K::Key, R::Out>().count(&stored));
+                    slot().read(&stored, |key, (), total| _ = totals.insert(key, total))?;
+                }
+            }
+            Signal::Barrier(barrier) => task.snapshot(barrier, |snapshot| {
+                slot::<_, R::Out>().write(snapshot, |entries| {
+                    totals.iter().try_for_each(|(key, total)| entries.put(key, &(), total))
+                })
+            })?,
+            _ => {}
+        }
         R::signal(&mut this.reduce, signal, out, &mut ())
     }
 
@@ -72,7 +101,7 @@ impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, 
     where
         N: Stage<In = T>,
     {
-        let RollingTotals { reduce, selector, totals } = this;
+        let RollingTotals { reduce, selector, totals, .. } = this;
         bulk::flat_map(
             chunk,
             out,

@@ -54,6 +54,17 @@ impl Setup {
         })
     }
 
+    /// A number that is the same for all subtasks of this operator, in all runs with the same
+    /// checkpoint folder, and different for any other. A sink marks what it leaves behind with it.
+    pub fn identity(&self) -> u64 {
+        self.task.identity()
+    }
+
+    /// Whether the job takes checkpoints or a savepoint.
+    pub fn is_checkpointed(&self) -> bool {
+        self.task.is_checkpointed()
+    }
+
     /// Has the subtask poll its source again. Any thread may wake it.
     pub fn waker(&self) -> Waker {
         self.task.waker()

@@ -7,6 +7,7 @@ use crate::Result;
 use crate::connector::{Sink, SinkWriter};
 use crate::fusion::{Chunk, Output, Signal, bulk};
 use crate::rules::Hints;
+use crate::snapshot::Declared;
 
 /// An operator that writes its records to `S` and emits nothing.
 pub struct Sinking<S, T>(pub(crate) S, pub(crate) PhantomData<fn(T)>);
@@ -23,6 +24,10 @@ impl<S: Sink<T>, T: 'static> Logic for Sinking<S, T> {
     type Instance = S::Writer;
     const HINTS: Hints<'static> = S::HINTS;
 
+    fn states(&self) -> Vec<Declared> {
+        S::Writer::states()
+    }
+
     fn open(self, setup: &Setup) -> Result<S::Writer> {
         self.0.open(setup)
     }
@@ -33,11 +38,7 @@ impl<S: Sink<T>, T: 'static> Logic for Sinking<S, T> {
         _: &mut Output<(), N>,
         (): &mut (),
     ) -> Result<()> {
-        match signal {
-            Signal::Flush | Signal::Stop => writer.flush(),
-            Signal::Finish => writer.flush().and_then(|()| writer.finish()),
-            _ => Ok(()),
-        }
+        writer.signal(signal)
     }
 
     fn close(mut writer: S::Writer) -> Result<()> {

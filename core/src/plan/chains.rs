@@ -158,7 +158,7 @@ impl Chains<'_> {
             id: self.ids[node],
             uid: transformation.options.uid.clone(),
             user_id: transformation.options.uid_hash.as_ref().and_then(|hash| hash.parse().ok()),
-            stateful: transformation.stateful,
+            states: transformation.states.clone(),
             chain_index,
             chained_outputs: outputs(true),
             non_chained_outputs: outputs(false),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ids::OperatorId;
 use super::topology::{EdgeId, NodeId, NodeKind, Resources};
 use crate::rules::{MAX_KEY_GROUPS, Partitioner};
+use crate::snapshot::StateSpec;
 
 /// A job's chains and the data sets between them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,8 +142,8 @@ pub struct OperatorConfig {
     pub uid: Option<String>,
     /// Its `uid_hash`. Flink loses that of a chained source, and so does this.
     pub user_id: Option<OperatorId>,
-    /// Whether it keeps state.
-    pub stateful: bool,
+    /// What it stores.
+    pub states: Vec<StateSpec>,
     /// 0 for a chained source, 1 for the head, and one more for each link below it.
     pub chain_index: usize,
     /// Its out-edges within the chain.

@@ -30,6 +30,7 @@ pub use topology::{
 
 use crate::Error;
 pub use crate::rules::{Partitioner, Rule};
+pub use crate::snapshot::{Field, Shape, Spread, StateSpec};
 use validate::Rules;
 
 /// The stages of one job's plan.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::{ChainingStrategy, Fact, Hints, Partitioner};
+use crate::snapshot::StateSpec;
 
 /// A job's transformations, in the order of their creation.
 #[derive(Debug, Clone, Serialize)]
@@ -86,8 +87,8 @@ pub struct Transformation {
     pub inputs: Vec<Vec<Input>>,
     /// False for a node that only one subtask can run.
     pub parallel: bool,
-    /// Whether it keeps state under its operator id.
-    pub stateful: bool,
+    /// What it stores under its operator id.
+    pub states: Vec<StateSpec>,
     /// Whether all the records that it emits have timestamps.
     pub timed: bool,
     /// The call that created it.
@@ -103,7 +104,7 @@ impl Transformation {
             options: Options::default(),
             inputs: Vec::new(),
             parallel: true,
-            stateful: false,
+            states: Vec::new(),
             timed: false,
             location: None,
         }

@@ -6,7 +6,8 @@
 use std::collections::VecDeque;
 
 use crate::operator::Table;
-use crate::{Key, Record, Timestamp};
+use crate::snapshot::Entries;
+use crate::{Key, Record, Result, Timestamp};
 
 /// One handle in the tuple of a key.
 #[diagnostic::on_unimplemented(
@@ -14,11 +15,35 @@ use crate::{Key, Record, Timestamp};
     note = "state is a `Value`, `List` or `Map` of records, a `SubtaskList` or a `Broadcast`"
 )]
 pub trait KeyedPart: Default + 'static {
+    /// What places a stored entry within its key.
+    type Index: Record;
+    /// The value of an entry.
+    type Item: Record;
+    /// What it is stored as.
+    const KIND: &'static str;
+
+    /// Writes its entries.
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()>;
+
+    /// Takes one back, to expire no later than `deadline`.
+    fn load(&mut self, index: Self::Index, item: Self::Item, deadline: Timestamp);
+
     /// Drops what has expired by `now`. What is written next expires at `deadline`.
     fn renew(&mut self, _now: Timestamp, _deadline: Timestamp) {}
 
     /// Whether it holds nothing.
     fn is_vacant(&self) -> bool;
+}
+
+/// When a stored entry expires, in milliseconds, if it does.
+type Expiry = Option<i64>;
+
+fn stored(expiry: Timestamp) -> Expiry {
+    (expiry < Timestamp::MAX).then_some(expiry.as_millis())
+}
+
+fn restored(expiry: Expiry, deadline: Timestamp) -> Timestamp {
+    expiry.map_or(deadline, Timestamp::from_millis).min(deadline)
 }
 
 /// At most one value for the current key: `#[state] last: &mut Value<V>`.
@@ -96,6 +121,18 @@ impl<V> Default for Value<V> {
 }
 
 impl<V: Record> KeyedPart for Value<V> {
+    type Index = Expiry;
+    type Item = V;
+    const KIND: &'static str = "a value";
+
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+        self.held.iter().try_for_each(|value| entries.put(key, &stored(self.expiry), value))
+    }
+
+    fn load(&mut self, expiry: Expiry, value: V, deadline: Timestamp) {
+        (self.held, self.expiry) = (Some(value), restored(expiry, deadline));
+    }
+
     #[inline]
     fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
         self.held.take_if(|_| self.expiry <= now);
@@ -168,6 +205,18 @@ impl<V> Default for List<V> {
 }
 
 impl<V: Record> KeyedPart for List<V> {
+    type Index = Expiry;
+    type Item = V;
+    const KIND: &'static str = "a list";
+
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+        self.items.iter().try_for_each(|(item, expiry)| entries.put(key, &stored(*expiry), item))
+    }
+
+    fn load(&mut self, expiry: Expiry, item: V, deadline: Timestamp) {
+        self.items.push_back((item, restored(expiry, deadline)));
+    }
+
     fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
         self.items.drain(..self.items.partition_point(|(_, expiry)| *expiry <= now));
         self.deadline = deadline;
@@ -275,6 +324,22 @@ impl<K, V> Default for Map<K, V> {
 }
 
 impl<K: Key, V: Record> KeyedPart for Map<K, V> {
+    type Index = (K, Expiry);
+    type Item = V;
+    const KIND: &'static str = "a map";
+
+    fn save<Outer: Key>(&self, outer: &Outer, entries: &mut Entries<Outer>) -> Result<()> {
+        (self.entries.iter()).try_for_each(|(key, (value, expiry))| {
+            entries.put(outer, &(key, stored(*expiry)), value)
+        })
+    }
+
+    fn load(&mut self, (key, expiry): (K, Expiry), value: V, deadline: Timestamp) {
+        let expiry = restored(expiry, deadline);
+        self.first_expiry = self.first_expiry.min(expiry);
+        self.entries.insert(key, (value, expiry));
+    }
+
     fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
         if self.first_expiry <= now {
             self.entries.retain(|_, (_, expiry)| *expiry > now);

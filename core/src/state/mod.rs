@@ -6,11 +6,12 @@
 mod context;
 mod keyed;
 mod operator;
+pub mod persist;
 mod shared;
 mod timers;
 
 pub use context::Context;
 pub use keyed::{Entry, KeyedPart, List, Map, Value};
 pub use operator::{Access, ByKey, Clock, KeyedParts, NoKey, OnRecord, Scope, Stateful, WithState};
-pub use shared::{Broadcast, SubtaskList};
+pub use shared::{Broadcast, SharedPart, SubtaskList};
 pub use timers::{EventTimers, ProcessingTimers, Timers};

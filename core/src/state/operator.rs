@@ -5,13 +5,13 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
-
+use super::persist::{Handles, Persist, Persisted};
 use super::{Context, EventTimers, KeyedPart, ProcessingTimers};
 use crate::fusion::{Chunk, Output, SideOutputs, Signal, Stage, Stamped, Task};
 use crate::key::{Pick, Selector};
 use crate::operator::{Emit, Logic, Process, Setup};
 use crate::rules::Hints;
+use crate::snapshot::{Declared, Snapshot, StoredOperator};
 use crate::time::Agenda;
 use crate::{Key, Parameter, Result, Timestamp};
 
@@ -48,6 +48,11 @@ pub trait Stateful<K>: Logic {
 
     /// The time to live of each of the keyed parts.
     const TTLS: &'static [Option<Duration>];
+
+    /// Each part, with its name.
+    fn persisted() -> Vec<Persisted<K, Self::Keyed, Self::Shared>>
+    where
+        K: Key;
 
     /// The timers among the keyed parts.
     fn timers(keyed: &mut Self::Keyed)
@@ -151,9 +156,7 @@ impl<Op: Clone, K, Selectors: Clone> Clone for WithState<Op, K, Selectors> {
 pub struct StatefulSubtask<Op: Stateful<K>, K, Selectors> {
     instance: Op::Instance,
     selectors: Selectors,
-    keys: HashTable<(K, Op::Keyed)>,
-    hasher: DefaultHashBuilder,
-    shared: Op::Shared,
+    handles: Handles<K, Op::Keyed, Op::Shared>,
     /// Of event time, and of processing time.
     agendas: [Agenda<K>; 2],
     context: Context,
@@ -172,8 +175,8 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     #[inline(always)]
     fn find(&self, key: Option<Cow<'_, K>>) -> Target<K> {
         let Some(key) = key else { return Target::Unkeyed };
-        let hash = self.hasher.hash_one(&*key);
-        let place = self.keys.find_bucket_index(hash, |(known, _)| *known == *key);
+        let hash = self.handles.hasher.hash_one(&*key);
+        let place = self.handles.keys.find_bucket_index(hash, |(known, _)| *known == *key);
         place.map_or_else(|| Target::New(key.into_owned(), hash), Target::Known)
     }
 
@@ -184,19 +187,13 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
         target: Target<K>,
         call: impl FnOnce(&mut Op::Instance, Scope<'_, K, Op>) -> Result<()>,
     ) -> Result<()> {
-        let Self { instance, keys, hasher, shared, agendas, context, .. } = self;
+        let Self { instance, handles: Handles { keys, hasher, shared }, agendas, context, .. } =
+            self;
         let run = |key: Option<&K>, keyed: &mut Op::Keyed| {
             keyed.renew(context.now, Op::TTLS);
             let outcome = call(instance, Scope { key, keyed, shared, context });
-            let (event, processing) = Op::timers(keyed);
-            let times = [
-                event.and_then(EventTimers::enqueue),
-                processing.and_then(ProcessingTimers::enqueue),
-            ];
-            for (agenda, time) in agendas.iter_mut().zip(times) {
-                if let Some((time, key)) = time.zip(key) {
-                    agenda.add(time, key.clone());
-                }
+            if let Some(key) = key {
+                Self::enqueue(agendas, key, keyed);
             }
             outcome
         };
@@ -218,6 +215,36 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
             }
             Target::Unkeyed => run(None, &mut Op::Keyed::default())?,
         }
+        Ok(())
+    }
+
+    /// Puts `key` into the agendas for its earliest timers, unless it is there already.
+    #[inline(always)]
+    fn enqueue(agendas: &mut [Agenda<K>; 2], key: &K, keyed: &mut Op::Keyed) {
+        let (event, processing) = Op::timers(keyed);
+        let times =
+            [event.and_then(EventTimers::enqueue), processing.and_then(ProcessingTimers::enqueue)];
+        for (agenda, time) in agendas.iter_mut().zip(times) {
+            if let Some(time) = time {
+                agenda.add(time, key.clone());
+            }
+        }
+    }
+
+    fn save(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.set_watermark(self.context.watermark);
+        Op::persisted().iter().try_for_each(|state| state.save(&mut self.handles, snapshot))
+    }
+
+    fn restore(&mut self, stored: &StoredOperator) -> Result<()> {
+        self.context.watermark = stored.watermark();
+        for state in Op::persisted() {
+            state.restore(&mut self.handles, stored, self.context.now)?;
+        }
+        for (key, keyed) in &mut self.handles.keys {
+            Self::enqueue(&mut self.agendas, key, keyed);
+        }
+        self.await_tick();
         Ok(())
     }
 
@@ -269,7 +296,7 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
         let now = self.context.now;
         if self.next_sweep <= now {
             self.next_sweep = Timestamp::MAX;
-            self.keys.retain(|(_, keyed)| {
+            self.handles.keys.retain(|(_, keyed)| {
                 keyed.renew(now, Op::TTLS);
                 !keyed.are_vacant()
             });
@@ -277,7 +304,9 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     }
 
     fn await_tick(&mut self) {
-        if let Some(&ttl) = Op::TTLS.iter().flatten().min().filter(|_| !self.keys.is_empty()) {
+        if let Some(&ttl) =
+            Op::TTLS.iter().flatten().min().filter(|_| !self.handles.keys.is_empty())
+        {
             self.next_sweep = self.next_sweep.min(self.context.now + (ttl / 2).max(SHORTEST_SWEEP));
         }
         self.task
@@ -292,15 +321,16 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     const HINTS: Hints<'static> = Op::HINTS;
     const SIDE_NAMES: &'static [&'static str] = Op::SIDE_NAMES;
     const BROADCAST_INPUTS: &'static [usize] = Op::BROADCAST_INPUTS;
-    const STATEFUL: bool = size_of::<(Op::Keyed, Op::Shared)>() > 0;
+
+    fn states(&self) -> Vec<Declared> {
+        Op::persisted().into_iter().map(Persist::declare).collect()
+    }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         Ok(StatefulSubtask {
             instance: self.0.open(setup)?,
             selectors: self.1,
-            keys: HashTable::new(),
-            hasher: DefaultHashBuilder::default(),
-            shared: Op::Shared::default(),
+            handles: Handles::default(),
             agendas: Default::default(),
             context: Context {
                 timestamp: Timestamp::MIN,
@@ -322,9 +352,16 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
         N: Stage<In = Op::Out>,
     {
         let (clock, until) = match signal {
-            Signal::Watermark(time) => (Clock::Event, time),
+            // After a restore, the sources start again from below.
+            Signal::Watermark(time) => (Clock::Event, time.max(this.context.watermark)),
             Signal::Finish => (Clock::Event, Timestamp::MAX),
             Signal::Tick(now) => (Clock::Processing, now),
+            Signal::Restore => {
+                return this.task.restored().map_or(Ok(()), |stored| this.restore(&stored));
+            }
+            Signal::Barrier(barrier) => {
+                return this.task.clone().snapshot(barrier, |snapshot| this.save(snapshot));
+            }
             _ => return Ok(()),
         };
         this.context.now = this.task.now();
@@ -344,12 +381,12 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     }
 
     fn census(this: &mut Self::Instance) -> (usize, usize) {
-        let timers = this.keys.iter_mut().map(|(_, keyed)| {
+        let timers = this.handles.keys.iter_mut().map(|(_, keyed)| {
             let (event, processing) = Op::timers(keyed);
             event.map_or(0, |timers| timers.count()) + processing.map_or(0, |timers| timers.count())
         });
         let timers = timers.sum();
-        (this.keys.len(), timers)
+        (this.handles.keys.len(), timers)
     }
 
     fn close(this: Self::Instance) -> Result<()> {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::KeyedPart;
-use crate::Timestamp;
+use crate::snapshot::Entries;
+use crate::{Key, Result, Timestamp};
 
 /// The current key's timers that fire when the watermark reaches them. Take it as `&mut EventTimers`.
 ///
@@ -68,6 +69,19 @@ impl<const EVENT_TIME: bool> Default for Timers<EVENT_TIME> {
 }
 
 impl<const EVENT_TIME: bool> KeyedPart for Timers<EVENT_TIME> {
+    type Index = ();
+    /// Milliseconds.
+    type Item = i64;
+    const KIND: &'static str = "timers";
+
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+        self.times.iter().try_for_each(|time| entries.put(key, &(), &time.as_millis()))
+    }
+
+    fn load(&mut self, (): (), time: i64, _: Timestamp) {
+        self.set(Timestamp::from_millis(time));
+    }
+
     #[inline]
     fn is_vacant(&self) -> bool {
         self.times.is_empty()

@@ -86,7 +86,8 @@ impl<Streams: Several> Connected<Streams> {
                 ));
             }
         }
-        let handle = self.0.env().add(NodeKind::Operator, &L::HINTS, L::STATEFUL, self.0.inputs());
+        let handle =
+            self.0.env().add(NodeKind::Operator, &L::HINTS, logic.states(), self.0.inputs());
         self.0.fold_into(handle.node);
         let body = Runs::new(handle.node, logic);
         Node::new(handle, Joined(PhantomData), body)

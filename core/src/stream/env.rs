@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 use super::node::{Handle, Node, Start};
 use crate::connector::Source;
-use crate::fusion::Entry;
+use crate::fusion::{Entry, states_of_source};
 use crate::plan::{Input, Location, NodeId, NodeKind, Topology, Transformation};
 use crate::registry::JobOutcome;
 use crate::rules::{Fact, Hints};
+use crate::snapshot::Declared;
 use crate::{Error, JobOptions, Program};
 
 /// Collects a job's operators as its body runs. Streams start here.
@@ -43,6 +44,7 @@ impl Program {
             topology: Topology::new(name),
             options: JobOptions::default(),
             entries: Vec::new(),
+            verifiers: Vec::new(),
         };
         let draft = Draft { program, has_options: false, uid_prefix: String::new(), refusal: None };
         let env = Env(Rc::new(RefCell::new(draft)));
@@ -58,7 +60,11 @@ impl Env {
     #[track_caller]
     pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
         let hints = S::HINTS.of_source(S::PARALLEL);
-        Node::new(self.add(NodeKind::Source, &hints, false, Vec::new()), Start, source)
+        Node::new(
+            self.add(NodeKind::Source, &hints, states_of_source::<S>(), Vec::new()),
+            Start,
+            source,
+        )
     }
 
     /// Runs `build` and puts `prefix/` before the uid of every operator that it creates, so that a
@@ -125,21 +131,24 @@ impl Env {
         &self,
         kind: NodeKind,
         hints: &Hints<'_>,
-        stateful: bool,
+        states: Vec<Declared>,
         inputs: Vec<Vec<Input>>,
     ) -> Handle {
+        let (states, verifiers) =
+            states.into_iter().map(|state| (state.spec, state.verifier)).unzip();
         let transformation = Transformation {
             options: (&Hints { uid: Fact::Unset, ..*hints }).into(),
             timed: hints.sets_time || self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
-            stateful,
+            states,
             location: Some(Location::caller()),
             ..Transformation::new(kind, hints.name)
         };
         let handle = {
             let mut draft = self.0.borrow_mut();
             draft.program.entries.push(None);
+            draft.program.verifiers.push(verifiers);
             let node = draft.program.topology.add(transformation);
             Handle { env: self.share(), node, uid_prefix: draft.uid_prefix.clone() }
         };

@@ -14,6 +14,7 @@ use crate::operator::{Failed, Fallible, Logic, Process, Sinking};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
+use crate::snapshot::Declared;
 
 /// A node of the job that is being described.
 pub struct Handle {
@@ -32,9 +33,9 @@ impl Handle {
         edges: Vec<OpenEdge<T>>,
         kind: NodeKind,
         hints: &Hints<'_>,
-        stateful: bool,
+        states: Vec<Declared>,
     ) -> Self {
-        env.add(kind, hints, stateful, vec![fuse::split(edges).0])
+        env.add(kind, hints, states, vec![fuse::split(edges).0])
     }
 
     /// Puts the operator in front of `next`, and notes how to start a chain with it.
@@ -114,8 +115,13 @@ impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
     #[track_caller]
     #[inline(never)]
     fn of_kind(kind: NodeKind, upstream: Up, logic: L) -> Self {
-        let handle =
-            Handle::reading(Up::env(&upstream), Up::edges(&upstream), kind, &L::HINTS, L::STATEFUL);
+        let handle = Handle::reading(
+            Up::env(&upstream),
+            Up::edges(&upstream),
+            kind,
+            &L::HINTS,
+            logic.states(),
+        );
         let body = Runs::new(handle.node, logic);
         Self::new(handle, upstream, body)
     }

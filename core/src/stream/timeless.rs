@@ -55,7 +55,7 @@ impl<N: Stage> Stage for ForeverIdle<N> {
 
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
-            Signal::Open => self.0.signal(signal).and_then(|()| self.0.signal(Signal::Idle)),
+            Signal::Restore => self.0.signal(signal).and_then(|()| self.0.signal(Signal::Idle)),
             _ if signal.is_about_event_time() => Ok(()),
             _ => self.0.signal(signal),
         }

@@ -5,12 +5,13 @@
 //! that overlapping windows share, so that a record is added once however many windows it is in.
 
 use std::collections::BTreeMap;
-use std::iter;
+use std::{fmt, iter};
 
 use super::{Store, Window, WindowFunction, Work};
 use crate::fusion::Stage;
 use crate::key::Selector;
 use crate::operator::Table;
+use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
 /// Windows of `size` milliseconds that start at `offset` plus each multiple of `slide`.
@@ -43,6 +44,13 @@ impl Grid {
         };
         iter::successors(Some(self.newest_by(time)), earlier)
             .take_while(move |window| time <= window.last())
+    }
+}
+
+impl fmt::Display for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, slide, offset } = self;
+        write!(f, "windows of {size} ms every {slide} ms from {offset} ms")
     }
 }
 
@@ -162,6 +170,24 @@ impl<K: Key, V> Aligned<K, V> {
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F::Value> {
+    /// The start of a bucket.
+    type Index = i64;
+    type Held = F::Value;
+
+    fn describe(&self) -> String {
+        format!("{}{}", self.grid, if self.pane.is_some() { ", in panes" } else { "" })
+    }
+
+    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+        self.buckets.iter().try_for_each(|(start, values)| {
+            values.iter().try_for_each(|(key, value)| entries.put(key, &start.as_millis(), value))
+        })
+    }
+
+    fn load(&mut self, key: K, start: i64, value: F::Value, _: i64) {
+        self.buckets.entry(Timestamp::from_millis(start)).or_default().insert(key, value);
+    }
+
     #[inline]
     fn add<N: Stage<In = F::Out>>(
         &mut self,

@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Count, Store, Window, WindowFunction, Work};
 use crate::fusion::Stage;
 use crate::key::Selector;
 use crate::operator::Table;
+use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct Counting<T, K, V> {
@@ -13,7 +16,8 @@ pub struct Counting<T, K, V> {
     keys: Table<K, Tally<T, V>>,
 }
 
-struct Tally<T, V> {
+#[derive(Serialize, Deserialize)]
+pub struct Tally<T, V> {
     since_firing: usize,
     /// Of tumbling windows, which need no record twice.
     value: Option<V>,
@@ -28,6 +32,21 @@ impl<T, K, V> Counting<T, K, V> {
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, K, F::Value> {
+    type Index = ();
+    type Held = Tally<T, F::Value>;
+
+    fn describe(&self) -> String {
+        format!("windows of {} records every {}", self.windows.size, self.windows.slide)
+    }
+
+    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+        self.keys.iter().try_for_each(|(key, tally)| entries.put(key, &(), tally))
+    }
+
+    fn load(&mut self, key: K, (): (), tally: Self::Held, _: i64) {
+        self.keys.insert(key, tally);
+    }
+
     fn add<N: Stage<In = F::Out>>(
         &mut self,
         records: impl Iterator<Item = (Timestamp, T)>,

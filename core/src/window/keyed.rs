@@ -5,12 +5,15 @@
 
 use std::marker::PhantomData;
 
+use serde::{Deserialize, Serialize};
+
 use super::aligned::Grid;
 use super::trigger::Alarms;
 use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work};
 use crate::fusion::Stage;
 use crate::key::Selector;
 use crate::operator::Table;
+use crate::snapshot::Entries;
 use crate::time::Agenda;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -46,6 +49,23 @@ struct Open<V, S> {
     ended: bool,
 }
 
+/// An [`Open`] window without its value, with its times in milliseconds.
+#[derive(Serialize, Deserialize)]
+pub struct StoredWindow<S> {
+    start: i64,
+    end: i64,
+    ended: bool,
+    watermark_alarm: i64,
+    clock_alarm: i64,
+    trigger: S,
+}
+
+impl<V, S> Default for KeyWindows<V, S> {
+    fn default() -> Self {
+        Self { open: Vec::new(), queued: Alarms::NONE }
+    }
+}
+
 impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
     pub(super) fn new(layout: Layout, trigger: Tr) -> Self {
         let (by_watermark, by_clock) = (Agenda::default(), Agenda::default());
@@ -72,11 +92,7 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         F: WindowFunction<T, K, Value = V>,
         N: Stage<In = F::Out>,
     {
-        let all = &mut self
-            .keys
-            .entry_ref(key)
-            .or_insert_with(|| KeyWindows { open: Vec::new(), queued: Alarms::NONE })
-            .open;
+        let all = &mut self.keys.entry_ref(key).or_default().open;
         let touched = touched(self.layout, all, window);
         if touched.is_empty() {
             let new = Open {
@@ -224,6 +240,51 @@ impl<V, S> Open<V, S> {
 impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
     for PerKey<T, K, F::Value, Tr>
 {
+    type Index = StoredWindow<Tr::State>;
+    type Held = Option<F::Value>;
+
+    fn describe(&self) -> String {
+        match self.layout {
+            Layout::Grid(grid) => format!("{grid}, with a trigger"),
+            Layout::Sessions { gap } => format!("sessions with a gap of {gap} ms"),
+            Layout::Global => "global windows".to_owned(),
+        }
+    }
+
+    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+        for (key, windows) in &self.keys {
+            for Open { window, value, state, alarms, ended } in &windows.open {
+                let [start, end, watermark_alarm, clock_alarm] =
+                    [window.start, window.end, alarms.watermark, alarms.clock]
+                        .map(Timestamp::as_millis);
+                let stored = StoredWindow {
+                    start,
+                    end,
+                    ended: *ended,
+                    watermark_alarm,
+                    clock_alarm,
+                    trigger: state,
+                };
+                entries.put(key, &stored, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, key: K, stored: Self::Index, value: Self::Held, lateness: i64) {
+        let [start, end, watermark, clock] =
+            [stored.start, stored.end, stored.watermark_alarm, stored.clock_alarm]
+                .map(Timestamp::from_millis);
+        self.keys.entry_ref(&key).or_default().open.push(Open {
+            window: Window { start, end },
+            value,
+            state: stored.trigger,
+            alarms: Alarms { watermark, clock },
+            ended: stored.ended,
+        });
+        self.requeue(key, lateness);
+    }
+
     fn add<N: Stage<In = F::Out>>(
         &mut self,
         records: impl Iterator<Item = (Timestamp, T)>,

@@ -9,10 +9,25 @@ use crate::fusion::{Chunk, Fanout, Meter, Output, Signal, Stage, Task};
 use crate::key::Selector;
 use crate::operator::{Emit, Logic, Process, Setup, Table};
 use crate::rules::Hints;
+use crate::snapshot::{Declared, Entries, Slot, Snapshot, Spread, StoredOperator};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The open windows of one subtask.
 pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
+    /// What places a stored entry within its key.
+    type Index: Record;
+    /// What is stored there.
+    type Held: Record;
+
+    /// Which windows these are. Stored entries mean nothing in any others.
+    fn describe(&self) -> String;
+
+    /// Writes all its entries.
+    fn save(&self, entries: &mut Entries<K>) -> Result<()>;
+
+    /// Takes one back.
+    fn load(&mut self, key: K, index: Self::Index, held: Self::Held, lateness: i64);
+
     /// Adds each record to its windows, and fires those that are due at once.
     fn add<N: Stage<In = F::Out>>(
         &mut self,
@@ -171,6 +186,18 @@ pub struct OpenWindows<T, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assig
     meter: Arc<Meter>,
 }
 
+fn slot<T, K: Key, F: WindowFunction<T, K>, S: Store<T, K, F>>(
+    store: &S,
+    domain: Domain,
+) -> Slot<K, S::Index, S::Held> {
+    let clock = match domain {
+        Domain::Event => "event-time ",
+        Domain::Processing => "processing-time ",
+        Domain::Neither => "",
+    };
+    Slot::new("windows", format!("{clock}{}", store.describe()), Spread::Keyed)
+}
+
 type Late<T> = (Output<T, Fanout<T>>,);
 
 impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
@@ -213,6 +240,33 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
         Ok(())
     }
 
+    /// The stored subtasks may have come unequally far. Each is loaded once the windows of those
+    /// behind it have caught up, so that none fires twice or never.
+    fn restore<N: Stage<In = F::Out>>(
+        &mut self,
+        stored: &StoredOperator,
+        out: &mut Output<F::Out, N>,
+        late: &mut Late<T>,
+    ) -> Result<()> {
+        let (slot, lateness) = (slot(&self.store, self.domain), self.keeping.lateness);
+        let mut subtasks: Vec<_> = stored.subtasks.iter().collect();
+        subtasks.sort_by_key(|saved| saved.watermark);
+        for saved in subtasks {
+            self.work(saved.watermark, None, out, late)?;
+            slot.read_subtask(stored, saved, |key, index, held| {
+                self.store.load(key, index, held, lateness);
+            })?;
+        }
+        // What is due by the clock is found at the first tick.
+        self.task.tick_at(self.task.now());
+        Ok(())
+    }
+
+    fn save(&self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.set_watermark(self.watermark);
+        slot(&self.store, self.domain).write(snapshot, |entries| self.store.save(entries))
+    }
+
     /// The watermark of processing-time windows, and one that changes nothing for the others.
     fn by_the_clock(&self) -> Timestamp {
         if self.domain == Domain::Processing { self.task.now().shifted(-1) } else { Timestamp::MIN }
@@ -227,7 +281,11 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
     type Instance = OpenWindows<T, F, S, W>;
     const HINTS: Hints<'static> = F::HINTS.in_parallel(S::PARALLEL);
     const SIDE_NAMES: &'static [&'static str] = &["late"];
-    const STATEFUL: bool = true;
+
+    fn states(&self) -> Vec<Declared> {
+        let store = self.windows.clone().store::<S::Key, F>();
+        vec![slot(&store, self.windows.domain()).declare()]
+    }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         let Self { function, selector, windows, keeping } = self;
@@ -258,6 +316,12 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
             }
             Signal::Tick(_) => this.work(this.by_the_clock(), None, out, late)?,
             Signal::Finish => this.work(Timestamp::MAX, None, out, late)?,
+            Signal::Restore => {
+                this.task.restored().map_or(Ok(()), |stored| this.restore(&stored, out, late))?;
+            }
+            Signal::Barrier(barrier) => {
+                this.task.snapshot(barrier, |snapshot| this.save(snapshot))?
+            }
             _ => {}
         }
         F::signal(&mut this.function, signal, out, &mut ())

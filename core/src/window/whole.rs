@@ -4,6 +4,7 @@ use super::{Store, Window, WindowFunction, Work};
 use crate::fusion::Stage;
 use crate::key::Selector;
 use crate::operator::Table;
+use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct UntilEnd<K, V>(Table<K, V>);
@@ -15,6 +16,21 @@ impl<K, V> Default for UntilEnd<K, V> {
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for UntilEnd<K, F::Value> {
+    type Index = ();
+    type Held = F::Value;
+
+    fn describe(&self) -> String {
+        "windows until the end of the input".to_owned()
+    }
+
+    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+        self.0.iter().try_for_each(|(key, value)| entries.put(key, &(), value))
+    }
+
+    fn load(&mut self, key: K, (): (), value: F::Value, _: i64) {
+        self.0.insert(key, value);
+    }
+
     #[inline]
     fn add<N: Stage<In = F::Out>>(
         &mut self,

@@ -85,6 +85,7 @@ impl Target<'_> {
             type Reader = #private::IterReader<#item>;
             const NAME: &'static ::core::primitive::str = #name;
             const PARALLEL: ::core::primitive::bool = #parallel;
+            const REPLAYS: ::core::primitive::bool = false;
             const HINTS: #private::Hints<'static> = #hints;
 
             fn splits(&self, __subtasks: ::core::primitive::usize) -> #private::Result<::std::vec::Vec<()>> {

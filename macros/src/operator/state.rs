@@ -1,8 +1,10 @@
 //! The impls of an operator that has state, timers, a key or a context.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::quote;
-use syn::{Attribute, Expr, LitStr, Meta, Result, Type};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::ParseStream;
+use syn::spanned::Spanned;
+use syn::{Attribute, Expr, LitInt, LitStr, Meta, Result, Token, Type, parenthesized};
 
 use super::argument::Role;
 use super::callback::Callback;
@@ -19,6 +21,9 @@ pub struct State {
     pub mutable: bool,
     pub keyed: bool,
     ttl: Option<Expr>,
+    version: Option<LitInt>,
+    /// Earlier versions, and their types.
+    migrations: Vec<(LitInt, Type)>,
 }
 
 /// The names under which timers are among the state. No argument can have them.
@@ -31,27 +36,56 @@ impl State {
         };
         let handle = (*reference.elem).clone();
         let keyed = named(&handle, "Broadcast").or(named(&handle, "SubtaskList")).is_none();
-        let mut state =
-            Self { name, handle, mutable: reference.mutability.is_some(), keyed, ttl: None };
+        let mut state = Self {
+            name,
+            mutable: reference.mutability.is_some(),
+            keyed,
+            ..Self::timers(0, handle)
+        };
         if !matches!(marker.meta, Meta::Path(_)) {
             marker.parse_nested_meta(|option| {
                 if option.path.is_ident("name") {
                     state.name = option.value()?.parse::<LitStr>()?.value();
                 } else if option.path.is_ident("ttl") && keyed {
                     state.ttl = Some(option.value()?.parse()?);
+                } else if option.path.is_ident("version") {
+                    state.version = Some(option.value()?.parse()?);
+                } else if option.path.is_ident("from") {
+                    let list;
+                    parenthesized!(list in option.input);
+                    state.migrations.extend(list.parse_terminated(migration, Token![,])?);
                 } else {
-                    let help = "the options are `name = \"..\"` and, for keyed state, `ttl = DAY`";
+                    let help = "the options are `name = \"..\"`, `version = 2`, `from(1 = Old)` \
+                                and, for keyed state, `ttl = DAY`";
                     return Err(error(&option.path, "unknown option of `#[state]`", help));
                 }
                 Ok(())
             })?;
         }
-        Ok(state)
+        state.check_versions().map(|()| state)
+    }
+
+    fn check_versions(&self) -> Result<()> {
+        let current: u32 = self.version.as_ref().map_or(Ok(1), LitInt::base10_parse)?;
+        let mut seen = Vec::new();
+        for (literal, _) in &self.migrations {
+            let version: u32 = literal.base10_parse()?;
+            if version >= current {
+                let help = format!("give the new type `version = {}`", version.saturating_add(1));
+                return Err(error(literal, "`from` takes an earlier version", help));
+            }
+            if seen.contains(&version) {
+                return Err(error(literal, "this version has a type already", "give it once"));
+            }
+            seen.push(version);
+        }
+        Ok(())
     }
 
     /// `clock` is a place in [`TIMERS`].
     pub fn timers(clock: usize, handle: Type) -> Self {
-        Self { name: TIMERS[clock].to_owned(), handle, mutable: true, keyed: true, ttl: None }
+        let (name, migrations) = (TIMERS[clock].to_owned(), Vec::new());
+        Self { name, handle, mutable: true, keyed: true, ttl: None, version: None, migrations }
     }
 
     /// Adds this to `all`, where methods share state by its name.
@@ -60,20 +94,43 @@ impl State {
             all.push(self.clone());
             return Ok(());
         };
-        match (&known.ttl, &self.ttl) {
-            (Some(first), Some(second))
-                if quote!(#first).to_string() != quote!(#second).to_string() =>
-            {
-                Err(error(
-                    second,
-                    format!("the state `{}` has another `ttl` already", self.name),
-                    "give it once",
-                ))
-            }
-            _ => {
-                known.ttl = known.ttl.take().or_else(|| self.ttl.clone());
-                Ok(())
-            }
+        self.agree("ttl", &mut known.ttl, self.ttl.as_ref())?;
+        self.agree("version", &mut known.version, self.version.as_ref())?;
+        known.migrations.extend(self.migrations.iter().cloned());
+        known.check_versions()
+    }
+
+    /// An option may stand on any of the arguments that share a state.
+    fn agree<T: ToTokens + Clone>(
+        &self,
+        option: &str,
+        known: &mut Option<T>,
+        own: Option<&T>,
+    ) -> Result<()> {
+        let Some(own) = own else { return Ok(()) };
+        let known = known.get_or_insert_with(|| own.clone());
+        if quote!(#known).to_string() == quote!(#own).to_string() {
+            return Ok(());
+        }
+        Err(error(
+            own,
+            format!("the state `{}` has another `{option}` already", self.name),
+            "give it once",
+        ))
+    }
+
+    /// The expression for its `Persist`.
+    fn persisted(&self, all: &[Self], private: &TokenStream) -> TokenStream {
+        let (name, part) = (&self.name, self.borrow(all));
+        let version = self.version.as_ref().map_or(quote!(1), ToTokens::to_token_stream);
+        let migrations = (self.migrations.iter())
+            .map(|(version, old)| quote_spanned!(old.span()=> .migrating::<#old>(#version)));
+        let label = quote!(#private::Label::new(#name, #version) #(#migrations)*);
+        let ttl = some_or_none(self.ttl.as_ref().map(ToTokens::to_token_stream));
+        if self.keyed {
+            quote!(#private::state::persist::keyed(|__keyed: &mut Self::Keyed| #part, #label, #ttl))
+        } else {
+            quote!(#private::state::persist::shared(|__shared: &mut Self::Shared| #part, #label))
         }
     }
 
@@ -89,6 +146,13 @@ impl State {
         );
         quote!(&mut #list #(#rests)* .0)
     }
+}
+
+/// Reads `1 = Old`.
+fn migration(input: ParseStream) -> Result<(LitInt, Type)> {
+    let version = input.parse()?;
+    input.parse::<Token![=]>()?;
+    Ok((version, input.parse()?))
 }
 
 impl Callback {
@@ -141,7 +205,7 @@ impl Target<'_> {
             Some(quote!(::core::option::Option::Some((#state::Clock::#clock, __record)) => { #emit }))
         });
         let finish = operator.finish.iter().map(|finish| self.emit(finish, ports));
-        let storage = storage(&ports.states, &state);
+        let storage = storage(&ports.states, &private, &key);
         let impls = quote! {
             #(#inputs)*
 
@@ -170,13 +234,9 @@ impl Target<'_> {
 }
 
 /// The items of `Stateful` that say what the state is.
-fn storage(all: &[State], state: &TokenStream) -> TokenStream {
-    let some_or_none = |value: Option<TokenStream>| {
-        value.map_or(
-            quote!(::core::option::Option::None),
-            |value| quote!(::core::option::Option::Some(#value)),
-        )
-    };
+fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
+    let state = quote!(#private::state);
+    let persisted = all.iter().map(|each| each.persisted(all, private));
     let [keyed, shared] = [true, false].map(|keyed| {
         let handles = all.iter().filter(|each| each.keyed == keyed).map(|each| &each.handle);
         handles.rfold(quote!(()), |rest, handle| quote!((#handle, #rest)))
@@ -193,6 +253,13 @@ fn storage(all: &[State], state: &TokenStream) -> TokenStream {
         type Shared = #shared;
         const TTLS: &'static [::core::option::Option<::core::time::Duration>] = &[#(#ttls),*];
 
+        fn persisted() -> ::std::vec::Vec<#state::persist::Persisted<#key, Self::Keyed, Self::Shared>>
+        where
+            #key: #private::Key,
+        {
+            ::std::vec![#(#persisted),*]
+        }
+
         #[inline(always)]
         fn timers(__keyed: &mut Self::Keyed) -> (
             ::core::option::Option<&mut #state::EventTimers>,
@@ -201,4 +268,11 @@ fn storage(all: &[State], state: &TokenStream) -> TokenStream {
             (#(#timers),*)
         }
     }
+}
+
+fn some_or_none(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(
+        quote!(::core::option::Option::None),
+        |value| quote!(::core::option::Option::Some(#value)),
+    )
 }

@@ -128,6 +128,10 @@ impl SourceReader for Endless {
     type Item = i64;
     type Split = usize;
 
+    fn remaining(&mut self) -> Result<Vec<usize>> {
+        unreachable!("these tests take no checkpoints")
+    }
+
     fn add_split(&mut self, split: usize) -> Result<()> {
         self.unread.extend([0, 2000].into_iter().filter(|_| split == 0));
         Ok(())

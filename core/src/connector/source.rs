@@ -1,4 +1,4 @@
-//! The traits through which records enter and leave a job.
+//! Where records enter a job.
 
 use crate::fusion::{Chunk, bulk};
 use crate::operator::Setup;
@@ -10,7 +10,8 @@ use crate::{Record, Result};
 ///
 /// A source is cut into splits once, before the job starts. Each subtask opens one reader and is
 /// handed some of the splits, perhaps none. The two sides share nothing but the splits, which are
-/// records so that they can cross processes.
+/// records so that they can cross processes. A checkpoint stores what
+/// [remains](SourceReader::remaining) of them, and a restored job deals that out in place of a new list.
 ///
 /// ```
 /// use std::ops::Range;
@@ -54,6 +55,10 @@ use crate::{Record, Result};
 ///         self.0.pop_if(|split| split.is_empty());
 ///         Ok(Progress::More)
 ///     }
+///
+///     fn remaining(&mut self) -> Result<Vec<Range<u64>>> {
+///         Ok(self.0.clone())
+///     }
 /// }
 ///
 /// let numbers = collect();
@@ -81,6 +86,9 @@ pub trait Source: Clone + Send + 'static {
     const NAME: &'static str;
     /// False if only one subtask can read it. It then has parallelism 1 whatever the job's is.
     const PARALLEL: bool = true;
+    /// False if it cannot go back to a position, as a socket cannot. It then has no state, starts
+    /// anew after a restore, and is named at start-up as one that can lose or repeat records.
+    const REPLAYS: bool = true;
     #[doc(hidden)]
     const HINTS: Hints<'static> = Hints::named(Self::NAME);
 
@@ -111,6 +119,17 @@ pub trait SourceReader: 'static {
     /// It must not wait for more. With none at hand it returns [`Progress::Pending`] and later
     /// wakes [`Setup::waker`]. Records handed over before an error still go on.
     fn poll(&mut self, out: &mut SourceOutput<Self::Item>) -> Result<Progress>;
+
+    /// Its unfinished splits, each starting just after the last record that was handed over.
+    ///
+    /// It is called between polls, for each checkpoint, if the source [replays](Source::REPLAYS).
+    fn remaining(&mut self) -> Result<Vec<Self::Split>>;
+
+    /// Hears that the checkpoint with these `splits` is complete, so that what came before them will
+    /// not be read again and may be acknowledged.
+    fn checkpointed(&mut self, _splits: Vec<Self::Split>) -> Result<()> {
+        Ok(())
+    }
 
     /// Releases what the reader holds, however the job ends.
     fn close(&mut self) -> Result<()> {
@@ -176,79 +195,5 @@ impl<T> Extend<T> for SourceOutput<T> {
     #[inline]
     fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
         bulk::extend(&mut self.chunk.records, records.into_iter());
-    }
-}
-
-/// Where records of type `T` leave a job.
-///
-/// ```
-/// use std::sync::mpsc::{Sender, channel};
-///
-/// use chainfuse::connectors::{Sink, SinkWriter};
-/// use chainfuse::prelude::*;
-///
-/// #[derive(Clone)]
-/// struct Mail(Sender<u64>);
-///
-/// impl Sink<u64> for Mail {
-///     type Writer = Self;
-///     const NAME: &str = "mail";
-///
-///     fn open(self, _: &Setup) -> Result<Self> {
-///         Ok(self)
-///     }
-/// }
-///
-/// impl SinkWriter<u64> for Mail {
-///     fn write(&mut self, record: u64) -> Result<()> {
-///         Ok(self.0.send(record)?)
-///     }
-/// }
-///
-/// let (sender, receiver) = channel();
-/// Job::build("mail", |env| {
-///     env.source(iter(1..=3)).sink(Mail(sender));
-/// })?
-/// .run(Config::new())?;
-/// assert_eq!(receiver.try_iter().sum::<u64>(), 6);
-/// # Ok::<(), chainfuse::Error>(())
-/// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a sink for records of type `{T}`",
-    label = "this stream holds `{T}`",
-    note = "a sink is a connector such as `print()`, or an `#[operator]` that takes a record and returns nothing"
-)]
-pub trait Sink<T>: Clone + Send + 'static {
-    /// What writes the records of one subtask.
-    type Writer: SinkWriter<T>;
-
-    /// Its name in plans and errors, unless the job gives another.
-    const NAME: &'static str;
-    #[doc(hidden)]
-    const HINTS: Hints<'static> = Hints::named(Self::NAME);
-
-    /// Creates the writer of one subtask, on that subtask's thread.
-    fn open(self, setup: &Setup) -> Result<Self::Writer>;
-}
-
-/// Writes the records of one subtask of a [`Sink`].
-pub trait SinkWriter<T>: 'static {
-    /// Writes or buffers one record.
-    fn write(&mut self, record: T) -> Result<()>;
-
-    /// Writes what is buffered. It is called when the task runs out of work, at the job's flush
-    /// interval, and when the job stops or ends.
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Hears that the input has ended. A job that is stopped or fails does not call it.
-    fn finish(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Releases what the writer holds, however the job ends.
-    fn close(&mut self) -> Result<()> {
-        Ok(())
     }
 }

@@ -1,0 +1,101 @@
+//! A part of a file with the position in it, and the proof that the file is still the same.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// How much of what comes before a part is looked at, to notice if its start has shifted.
+const LEAD_IN: u64 = 4096;
+
+/// The records of a file that start at or after `start` and before `end`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FileSplit {
+    /// From where the source's own path leads, so that the input can be moved.
+    pub(super) path: PathBuf,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    /// The number of the line at `start`, for formats that cannot count it afterwards.
+    pub(super) line: u64,
+    /// Nothing for a pipe or a device, which has no positions and may block.
+    pub(super) seen: Option<Seen>,
+}
+
+/// Bytes of a file that have been read, and their CRC-32.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seen {
+    from: u64,
+    to: u64,
+    checksum: u32,
+}
+
+impl FileSplit {
+    pub(super) fn whole(path: PathBuf, is_regular: bool) -> Self {
+        Self { path, start: 0, end: u64::MAX, line: 1, seen: is_regular.then(Seen::default) }
+    }
+}
+
+impl Seen {
+    /// For a part of the file at `path` that starts at `start`.
+    pub fn leading_up_to(path: &Path, start: u64) -> io::Result<Self> {
+        Self::read(path, start.saturating_sub(LEAD_IN), start)
+    }
+
+    /// Reads the same bytes again, and fails if they differ.
+    pub fn verify(self, path: &Path) -> io::Result<()> {
+        if Self::read(path, self.from, self.to)? == self {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it has changed between bytes {} and {}, which were read before the checkpoint\n\
+             help: put the file back as it was, or start anew with another checkpoint folder",
+            self.from, self.to
+        )))
+    }
+
+    fn read(path: &Path, from: u64, to: u64) -> io::Result<Self> {
+        let nothing = Self { from, to: from, checksum: 0 };
+        if to <= from {
+            return Ok(nothing);
+        }
+        let mut file = WatchedFile::open(path, nothing)?;
+        file.seek(SeekFrom::Start(from))?;
+        io::copy(&mut file.by_ref().take(to - from), &mut io::sink())?;
+        Ok(file.seen)
+    }
+}
+
+/// A file that extends what has been [`Seen`] of it whenever it reads on from there.
+pub struct WatchedFile {
+    file: File,
+    position: u64,
+    pub seen: Seen,
+}
+
+impl WatchedFile {
+    pub fn open(path: &Path, seen: Seen) -> io::Result<Self> {
+        Ok(Self { file: File::open(path)?, position: 0, seen })
+    }
+}
+
+impl Read for WatchedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        let known = self.seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
+        self.position += count as u64;
+        if let Some(new) = known.and_then(|known| buffer[..count].get(known..)) {
+            let mut checksum = crc32fast::Hasher::new_with_initial(self.seen.checksum);
+            checksum.update(new);
+            self.seen = Seen { to: self.position, checksum: checksum.finalize(), ..self.seen };
+        }
+        Ok(count)
+    }
+}
+
+impl Seek for WatchedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = self.file.seek(to)?;
+        Ok(self.position)
+    }
+}

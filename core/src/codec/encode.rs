@@ -1,0 +1,236 @@
+//! From values to bytes.
+
+use serde::ser::{self, Serialize};
+
+use super::{Error, MOST_LEVELS, tag, too_deep};
+
+/// Writes values one after another. They share their names, so they are read back in that order.
+#[derive(Debug, Default)]
+pub struct Encoder {
+    bytes: Vec<u8>,
+    names: Vec<&'static str>,
+    /// The name after the last one used, since fields come in the same order each time.
+    likely_name: usize,
+    levels: u16,
+}
+
+impl Encoder {
+    /// Appends `value`.
+    #[inline]
+    pub fn write<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Error> {
+        value.serialize(self)
+    }
+
+    /// What has been written.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    #[inline]
+    fn tagged(&mut self, tag: u8, content: &[u8]) {
+        self.bytes.push(tag);
+        self.bytes.extend_from_slice(content);
+    }
+
+    #[inline]
+    fn unsigned(&mut self, number: u64) {
+        match u8::try_from(number) {
+            Ok(small) if small < tag::UNSIGNED => self.bytes.push(small),
+            _ => self.wide(tag::UNSIGNED, number),
+        }
+    }
+
+    #[inline]
+    fn signed(&mut self, number: i64) {
+        match u64::try_from(number) {
+            Ok(number) => self.unsigned(number),
+            Err(_) => self.wide(tag::NEGATIVE, !number.cast_unsigned()),
+        }
+    }
+
+    /// Copies all eight bytes and takes the spare ones back, which needs no loop.
+    #[inline]
+    fn wide(&mut self, first_tag: u8, number: u64) {
+        let spare = ((number | 1).leading_zeros() / 8).to_le_bytes()[0];
+        self.tagged(first_tag + 7 - spare, &number.to_le_bytes());
+        self.bytes.truncate(self.bytes.len() - usize::from(spare));
+    }
+
+    #[inline]
+    fn counted(&mut self, tag: u8, content: &[u8]) {
+        self.bytes.push(tag);
+        self.unsigned(content.len() as u64);
+        self.bytes.extend_from_slice(content);
+    }
+
+    /// A name is text the first time, and from then on its place among those texts.
+    #[inline]
+    fn name(&mut self, name: &'static str) {
+        let is_it = |known: &&str| std::ptr::eq(*known, name);
+        let place = match self.names.get(self.likely_name) {
+            Some(likely) if is_it(likely) => Some(self.likely_name),
+            _ => self.names.iter().position(is_it),
+        };
+        if let Some(place) = place {
+            self.likely_name = place + 1;
+            self.unsigned(place as u64);
+        } else {
+            self.names.push(name);
+            self.counted(tag::TEXT, name.as_bytes());
+        }
+    }
+
+    #[inline]
+    fn open(&mut self, tag: u8) -> Result<&mut Self, Error> {
+        self.bytes.push(tag);
+        self.levels += 1;
+        if self.levels > MOST_LEVELS { Err(too_deep()) } else { Ok(self) }
+    }
+
+    #[inline]
+    fn open_variant(&mut self, variant: &'static str) -> Result<&mut Self, Error> {
+        self.open(tag::VARIANT)?.name(variant);
+        Ok(self)
+    }
+
+    /// Writes the one value inside what was just opened.
+    #[inline]
+    fn wrap<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Error> {
+        self.write(value)?;
+        self.levels -= 1;
+        Ok(())
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($($value:ident: $type:ty)?) => $write:ident($($argument:expr),*);)*) => {$(
+        #[inline]
+        fn $method(self $(, $value: $type)?) -> Result<(), Error> {
+            self.$write($($argument),*);
+            Ok(())
+        }
+    )*};
+}
+
+macro_rules! openings {
+    ($($method:ident($($type:ty),*) $(($variant:ident))? => $tag:ident;)*) => {$(
+        #[inline]
+        fn $method(self, $(_: $type),* $(, $variant: &'static str, _: usize)?) -> Result<Self, Error> {
+            self$(.open_variant($variant)?)?.open(tag::$tag)
+        }
+    )*};
+}
+
+/// It counts as human-readable, because serde reads the inside of a `flatten` or an `untagged` as
+/// if it were, whatever the format says.
+impl ser::Serializer for &mut Encoder {
+    type Ok = ();
+    type Error = Error;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeTupleVariant = Self;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeStructVariant = Self;
+
+    scalars! {
+        serialize_bool(value: bool) => tagged(if value { tag::TRUE } else { tag::FALSE }, &[]);
+        serialize_u8(value: u8) => unsigned(value.into());
+        serialize_u16(value: u16) => unsigned(value.into());
+        serialize_u32(value: u32) => unsigned(value.into());
+        serialize_u64(value: u64) => unsigned(value);
+        serialize_u128(value: u128) => tagged(tag::U128, &value.to_le_bytes());
+        serialize_i8(value: i8) => signed(value.into());
+        serialize_i16(value: i16) => signed(value.into());
+        serialize_i32(value: i32) => signed(value.into());
+        serialize_i64(value: i64) => signed(value);
+        serialize_i128(value: i128) => tagged(tag::I128, &value.to_le_bytes());
+        serialize_f32(value: f32) => tagged(tag::F32, &value.to_le_bytes());
+        serialize_f64(value: f64) => tagged(tag::F64, &value.to_le_bytes());
+        serialize_char(value: char) => counted(tag::TEXT, value.encode_utf8(&mut [0; 4]).as_bytes());
+        serialize_str(value: &str) => counted(tag::TEXT, value.as_bytes());
+        serialize_bytes(value: &[u8]) => counted(tag::BYTES, value);
+        serialize_unit() => tagged(tag::UNIT, &[]);
+        serialize_unit_struct(_name: &'static str) => tagged(tag::UNIT, &[]);
+        serialize_none() => tagged(tag::NONE, &[]);
+    }
+
+    openings! {
+        serialize_seq(Option<usize>) => LIST;
+        serialize_tuple(usize) => LIST;
+        serialize_tuple_struct(&'static str, usize) => LIST;
+        serialize_tuple_variant(&'static str, u32) (variant) => LIST;
+        serialize_map(Option<usize>) => MAP;
+        serialize_struct(&'static str, usize) => STRUCT;
+        serialize_struct_variant(&'static str, u32) (variant) => STRUCT;
+    }
+
+    #[inline]
+    fn serialize_some<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Error> {
+        self.open(tag::SOME)?.wrap(value)
+    }
+
+    fn serialize_unit_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+    ) -> Result<(), Error> {
+        self.bytes.push(tag::UNIT_VARIANT);
+        self.name(variant);
+        Ok(())
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: ?Sized + Serialize>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.write(value)
+    }
+
+    fn serialize_newtype_variant<T: ?Sized + Serialize>(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        value: &T,
+    ) -> Result<(), Error> {
+        self.open_variant(variant)?.wrap(value)
+    }
+}
+
+/// Each with the number of levels that it opened.
+macro_rules! compounds {
+    ($($trait:ident $levels:literal { $($method:ident($($name:ident)?)),* })*) => {$(
+        impl ser::$trait for &mut Encoder {
+            type Ok = ();
+            type Error = Error;
+
+            $(#[inline]
+            fn $method<T: ?Sized + Serialize>(&mut self, $($name: &'static str,)? part: &T) -> Result<(), Error> {
+                $(self.name($name);)?
+                self.write(part)
+            })*
+
+            #[inline]
+            fn end(self) -> Result<(), Error> {
+                self.bytes.push(tag::END);
+                self.levels -= $levels;
+                Ok(())
+            }
+        }
+    )*};
+}
+
+compounds! {
+    SerializeSeq 1 { serialize_element() }
+    SerializeTuple 1 { serialize_element() }
+    SerializeTupleStruct 1 { serialize_field() }
+    SerializeTupleVariant 2 { serialize_field() }
+    SerializeMap 1 { serialize_key(), serialize_value() }
+    SerializeStruct 1 { serialize_field(name) }
+    SerializeStructVariant 2 { serialize_field(name) }
+}

@@ -1,0 +1,171 @@
+//! Sinks whose output appears exactly once.
+
+use std::fmt;
+
+use super::SinkWriter;
+use crate::fusion::{Signal, Task};
+use crate::operator::Setup;
+use crate::snapshot::{Barrier, Declared, Slot, Spread};
+use crate::{Record, Result};
+
+/// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.
+///
+/// What it writes stays hidden. At a checkpoint it *prepares*: it makes that durable, and returns
+/// values that say how to publish it. Those go into the checkpoint, and once that is complete they
+/// are *committed*. A job without checkpoints does both once, when it ends or stops.
+///
+/// A [`Sink`](super::Sink) returns it inside a [`TwoPhase`]:
+///
+/// ```
+/// use std::collections::BTreeMap;
+/// use std::sync::{Arc, Mutex};
+///
+/// use chainfuse::connectors::{Barrier, Sink, TwoPhase, TwoPhaseWriter};
+/// use chainfuse::prelude::*;
+///
+/// /// Stands for a database: batches by their id, so that a second commit changes nothing.
+/// #[derive(Clone, Default)]
+/// struct Ledger(Arc<Mutex<BTreeMap<u64, Vec<u64>>>>);
+///
+/// impl Sink<u64> for Ledger {
+///     type Writer = TwoPhase<Clerk, u64>;
+///     const NAME: &str = "ledger";
+///
+///     fn open(self, setup: &Setup) -> Result<Self::Writer> {
+///         Ok(TwoPhase::new(Clerk { ledger: self, batch: Vec::new() }, setup))
+///     }
+/// }
+///
+/// struct Clerk {
+///     ledger: Ledger,
+///     batch: Vec<u64>,
+/// }
+///
+/// impl TwoPhaseWriter<u64> for Clerk {
+///     /// The batch itself goes into the checkpoint, under the id of its first record.
+///     type Prepared = Vec<u64>;
+///
+///     fn write(&mut self, id: u64) -> Result<()> {
+///         self.batch.push(id);
+///         Ok(())
+///     }
+///
+///     fn prepare(&mut self, _: Barrier) -> Result<Vec<Vec<u64>>> {
+///         Ok(if self.batch.is_empty() { vec![] } else { vec![std::mem::take(&mut self.batch)] })
+///     }
+///
+///     fn commit(&mut self, batches: Vec<Vec<u64>>) -> Result<()> {
+///         self.ledger.0.lock().unwrap().extend(batches.into_iter().map(|batch| (batch[0], batch)));
+///         Ok(())
+///     }
+/// }
+///
+/// let ledger = Ledger::default();
+/// Job::build("book", |env| {
+///     env.source(iter(1..=3)).sink(ledger.clone());
+/// })?
+/// .run(Config::new().parallelism(1))?;
+/// assert_eq!(ledger.0.lock().unwrap()[&1], [1, 2, 3]);
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+pub trait TwoPhaseWriter<T>: 'static {
+    /// All that any subtask, in any later process, needs in order to publish some output.
+    type Prepared: Record;
+
+    /// Writes one record where nobody sees it yet.
+    fn write(&mut self, record: T) -> Result<()>;
+
+    /// Makes what has been written since the last call durable, so that committing it cannot fail
+    /// for good.
+    fn prepare(&mut self, barrier: Barrier) -> Result<Vec<Self::Prepared>>;
+
+    /// Publishes what was prepared, oldest first. An error fails the job, and a restore tries again.
+    fn commit(&mut self, prepared: Vec<Self::Prepared>) -> Result<()>;
+
+    /// Comes first in every run. It commits what the restored checkpoint holds, which may have been
+    /// committed already, in whole or in part. Then it should discard what else earlier runs left.
+    ///
+    /// Subtask `i` of `n` answers for each earlier subtask whose index is `i` modulo `n`.
+    /// [`Setup::identity`] tells this sink's leftovers from those of others.
+    fn recover(&mut self, prepared: Vec<Self::Prepared>) -> Result<()> {
+        self.commit(prepared)
+    }
+
+    /// Releases what the writer holds, however the job ends. What was prepared has to stay.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The [`SinkWriter`] that drives a [`TwoPhaseWriter`]. It has to be the sink's `Writer` itself,
+/// and not a part of it.
+pub struct TwoPhase<W: TwoPhaseWriter<T>, T> {
+    writer: W,
+    /// Each with the number of its barrier, which never falls.
+    prepared: Vec<(u64, W::Prepared)>,
+    task: Task,
+}
+
+impl<W: TwoPhaseWriter<T>, T> TwoPhase<W, T> {
+    /// Wraps the `writer` of the subtask that is opening.
+    pub fn new(writer: W, setup: &Setup) -> Self {
+        Self { writer, prepared: Vec::new(), task: setup.task.clone() }
+    }
+
+    fn slot() -> Slot<(), (), W::Prepared> {
+        Slot::new("commits", "prepared output", Spread::Subtask)
+    }
+
+    fn recover(&mut self) -> Result<()> {
+        let mut prepared = Vec::new();
+        if let Some(stored) = self.task.restored() {
+            Self::slot().read(&stored, |(), (), each| prepared.push(each))?;
+        }
+        self.writer.recover(prepared)
+    }
+
+    fn prepare(&mut self, barrier: Barrier) -> Result<()> {
+        let new = self.writer.prepare(barrier)?;
+        self.prepared.extend(new.into_iter().map(|each| (barrier.number, each)));
+        self.task.snapshot(barrier, |snapshot| {
+            Self::slot().write(snapshot, |entries| {
+                self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
+            })
+        })
+    }
+
+    fn commit(&mut self, complete: u64) -> Result<()> {
+        let covered = self.prepared.partition_point(|(number, _)| *number <= complete);
+        self.writer.commit(self.prepared.drain(..covered).map(|(_, each)| each).collect())
+    }
+}
+
+impl<W: TwoPhaseWriter<T>, T: 'static> SinkWriter<T> for TwoPhase<W, T> {
+    #[inline]
+    fn write(&mut self, record: T) -> Result<()> {
+        self.writer.write(record)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.writer.close()
+    }
+
+    fn states() -> Vec<Declared> {
+        vec![Self::slot().declare()]
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        match signal {
+            Signal::Restore => self.recover(),
+            Signal::Barrier(barrier) => self.prepare(barrier),
+            Signal::Commit(complete) => self.commit(complete),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<W: TwoPhaseWriter<T>, T> fmt::Debug for TwoPhase<W, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TwoPhase").field("prepared", &self.prepared.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,35 @@
+//! State as it is stored, apart from any file.
+//!
+//! An operator declares each of its states as a [`Slot`]. That gives the plan a [`StateSpec`], by
+//! which a later build decides whether it can take the state on, and it writes and reads the
+//! state's entries. A subtask's entries are [`Saved`] as bytes, a [`Part`] for each key group.
+
+mod shape;
+mod slot;
+mod spec;
+mod stored;
+mod trace;
+
+pub use shape::{Field, Shape};
+pub use slot::{Declared, Entries, Label, Slot, Snapshot, Verifier};
+pub use spec::{Spread, StateSpec};
+pub use stored::{Part, Saved, StoredOperator};
+
+/// The cut between the records that a checkpoint covers and those that it does not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Barrier {
+    #[doc(hidden)]
+    pub number: u64,
+    /// False at the end of a run that stores nothing, where only sinks have work to do.
+    #[doc(hidden)]
+    pub stores: bool,
+    #[doc(hidden)]
+    pub last: bool,
+}
+
+impl Barrier {
+    /// Whether the job ends or stops here, so that no record follows.
+    pub fn is_last(self) -> bool {
+        self.last
+    }
+}

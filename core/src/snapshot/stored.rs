@@ -1,0 +1,114 @@
+//! The state of one operator, as bytes.
+
+use bytes::Bytes;
+
+use super::{Spread, StateSpec};
+use crate::Timestamp;
+use crate::key::KeyGroups;
+use crate::operator::Subtask;
+use crate::plan::{JobVertex, OperatorConfig, OperatorId};
+
+/// What a checkpoint holds for one operator.
+#[derive(Debug, Clone)]
+pub struct StoredOperator {
+    /// What it is found by.
+    pub id: OperatorId,
+    /// The uid that `id` came from.
+    pub uid: Option<String>,
+    /// Its name then, for messages.
+    pub name: String,
+    /// The groups that its keys fall into.
+    pub key_groups: KeyGroups,
+    /// Its states.
+    pub states: Vec<StateSpec>,
+    /// One for each subtask that it had.
+    pub subtasks: Vec<Saved>,
+}
+
+/// What one subtask of an operator saves at a barrier.
+#[derive(Debug, Clone)]
+pub struct Saved {
+    /// How far its time had come, so that no window fires twice.
+    pub watermark: Timestamp,
+    /// Whether it is a source that has read all its input.
+    pub finished: bool,
+    /// Its entries.
+    pub parts: Vec<Part>,
+}
+
+impl Default for Saved {
+    fn default() -> Self {
+        Self { watermark: Timestamp::MIN, finished: false, parts: Vec::new() }
+    }
+}
+
+/// Entries of one state that stay together.
+#[derive(Debug, Clone)]
+pub struct Part {
+    /// The name of the state.
+    pub state: String,
+    /// Their key group, which is 0 without keys.
+    pub group: usize,
+    /// How many they are.
+    pub entries: usize,
+    /// The key, the index and the value of each.
+    pub bytes: Bytes,
+}
+
+impl StoredOperator {
+    /// The operator as a plan describes it, with nothing saved yet.
+    pub fn planned(vertex: &JobVertex, operator: &OperatorConfig) -> Self {
+        Self {
+            id: operator.id,
+            uid: operator.uid.clone(),
+            name: operator.name.clone(),
+            key_groups: KeyGroups::new(vertex.key_groups()),
+            states: operator.states.clone(),
+            subtasks: Vec::new(),
+        }
+    }
+
+    /// The state called `name`.
+    pub fn state(&self, name: &str) -> Option<&StateSpec> {
+        self.states.iter().find(|state| state.name == name)
+    }
+
+    /// All the parts of that state.
+    pub fn parts(&self, name: &str) -> impl Iterator<Item = &Part> {
+        self.subtasks.iter().flat_map(|saved| &saved.parts).filter(move |part| part.state == name)
+    }
+
+    /// The number of entries in that state.
+    pub fn entries(&self, name: &str) -> usize {
+        self.parts(name).map(|part| part.entries).sum()
+    }
+
+    /// The highest watermark among its subtasks.
+    pub fn watermark(&self) -> Timestamp {
+        self.subtasks.iter().map(|saved| saved.watermark).max().unwrap_or(Timestamp::MIN)
+    }
+
+    /// The same with only the parts that fall to `heir`.
+    #[must_use]
+    pub fn share(&self, heir: Subtask) -> Self {
+        let inherits = |old: usize, part: &Part| match self.state(&part.state).map(|s| s.spread) {
+            Some(Spread::Keyed) => {
+                self.key_groups.owner_of(part.group, heir.count()) == heir.index()
+            }
+            Some(Spread::Subtask) => old % heir.count() == heir.index(),
+            Some(Spread::Broadcast) => old == heir.index() % self.subtasks.len(),
+            None => false,
+        };
+        let share = |(old, saved): (usize, &Saved)| Saved {
+            parts: saved.parts.iter().filter(|part| inherits(old, part)).cloned().collect(),
+            ..*saved
+        };
+        Self {
+            uid: self.uid.clone(),
+            name: self.name.clone(),
+            states: self.states.clone(),
+            subtasks: self.subtasks.iter().enumerate().map(share).collect(),
+            ..*self
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! One deployment of a job, from its first record to its last checkpoint or its failure.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use chainfuse_core::Error;
+use chainfuse_core::plan::{JobGraph, NodeKind};
+use chainfuse_core::snapshot::{Saved, StoredOperator};
+
+use crate::checkpoint::Checkpoint;
+use crate::control::{Ack, Control};
+use crate::host::TaskView;
+
+/// How long a failed job waits for a task that is blocked inside its source.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Attempt {
+    pub graph: JobGraph,
+    pub control: Arc<Control>,
+    pub tasks: Vec<Arc<TaskView>>,
+    /// By task.
+    pub threads: Vec<Option<JoinHandle<()>>>,
+}
+
+impl Attempt {
+    /// Puts together what the tasks saved. `acks` is by task, so subtasks come in their order.
+    pub fn checkpoint(&self, acks: Vec<Ack>) -> Checkpoint {
+        let mut saved: HashMap<_, Vec<Saved>> = HashMap::new();
+        for (node, subtask) in acks.into_iter().flat_map(|ack| ack.saved) {
+            saved.entry(node).or_default().push(subtask);
+        }
+        let (mut operators, mut finished) = (Vec::new(), true);
+        for (vertex, operator) in self.graph.operators() {
+            let subtasks = saved.remove(&operator.node).unwrap_or_default();
+            let is_source = operator.kind == NodeKind::Source;
+            finished &= !is_source || subtasks.iter().all(|subtask| subtask.finished);
+            if is_source || !operator.states.is_empty() {
+                operators
+                    .push(StoredOperator { subtasks, ..StoredOperator::planned(vertex, operator) });
+            }
+        }
+        Checkpoint { finished, ..Checkpoint::new(&self.graph.name, operators) }
+    }
+
+    /// Waits for the tasks, and returns the first error.
+    pub fn join(mut self) -> Result<(), Error> {
+        let blocked = loop {
+            let cancelled = self.control.flow().is_err();
+            let left = self.control.tasks_left_after(PATIENCE);
+            if left.iter().all(|&task| cancelled && self.tasks[task].is_in_source()) {
+                break left;
+            }
+        };
+        for task in blocked {
+            self.threads[task] = None;
+        }
+        for thread in self.threads.into_iter().flatten() {
+            // A task catches the panics of its operators.
+            _ = thread.join();
+        }
+        self.control.take_error().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,104 @@
+//! Numbered checkpoints in a [`Storage`].
+
+use std::any::Any;
+use std::io;
+use std::sync::Arc;
+
+use chainfuse_core::Error;
+
+use super::{Checkpoint, Storage, failure};
+
+const PREFIX: &str = "checkpoint-";
+
+/// The file from which [`Archive::lineage`] comes.
+const LINEAGE: &str = "id";
+
+/// A storage that this job has to itself.
+pub struct Archive {
+    storage: Arc<dyn Storage>,
+    _lock: Box<dyn Any + Send + Sync>,
+}
+
+impl Archive {
+    pub fn open(storage: Arc<dyn Storage>) -> Result<Self, Error> {
+        let lock = storage.lock().map_err(|error| cannot("use", &*storage, "", &error))?;
+        Ok(Self { storage, _lock: lock })
+    }
+
+    /// A number that all the runs with this storage share, also before its first checkpoint.
+    pub fn lineage(&self) -> Result<u32, Error> {
+        let storage = &*self.storage;
+        let content = match storage.read(LINEAGE) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let new = format!("{:016x}\n", fastrand::u64(..)).into_bytes();
+                storage
+                    .publish(LINEAGE, &[&new])
+                    .map_err(|error| cannot("write", storage, LINEAGE, &error))?;
+                new
+            }
+            read => read.map_err(|error| cannot("read", storage, LINEAGE, &error))?,
+        };
+        Ok(crc32fast::hash(&content))
+    }
+
+    /// The newest checkpoint, and where it is.
+    pub fn newest(&self) -> Result<Option<(String, Checkpoint)>, Error> {
+        newest(&*self.storage)
+    }
+
+    /// Publishes `checkpoint` as the newest, and returns where it is and its size.
+    pub fn add(&self, checkpoint: &Checkpoint) -> Result<(String, u64), Error> {
+        let storage = &*self.storage;
+        let name = name(numbers(storage)?.last().map_or(1, |last| last.saturating_add(1)));
+        let pieces = checkpoint.encode();
+        let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
+        storage.publish(&name, &pieces).map_err(|error| cannot("write", storage, &name, &error))?;
+        Ok((storage.locate(&name), pieces.iter().map(|piece| piece.len() as u64).sum()))
+    }
+
+    /// Deletes all but the newest `count`.
+    pub fn prune(&self, count: usize) -> Result<(), Error> {
+        let storage = &*self.storage;
+        numbers(storage)?.into_iter().rev().skip(count).map(name).try_for_each(|name| {
+            storage.remove(&name).map_err(|error| cannot("remove", storage, &name, &error))
+        })
+    }
+}
+
+/// An older checkpoint never stands in for a damaged one: what came after it has been published.
+pub(super) fn newest(storage: &dyn Storage) -> Result<Option<(String, Checkpoint)>, Error> {
+    let mut names = numbers(storage)?.into_iter().rev().map(name);
+    let Some(newest) = names.next() else { return Ok(None) };
+    let place = storage.locate(&newest);
+    let bytes = storage.read(&newest).map_err(|error| cannot("read", storage, &newest, &error))?;
+    match Checkpoint::decode(bytes.into()) {
+        Ok(checkpoint) => Ok(Some((place, checkpoint))),
+        Err(problem) => {
+            let help = names.next().map(|older| {
+                let older = storage.locate(&older);
+                format!(
+                    "\nhelp: `--from {older}` goes back to the one before, which can repeat output"
+                )
+            });
+            Err(failure(format!("{place} {problem}{}", help.unwrap_or_default())))
+        }
+    }
+}
+
+/// In ascending order.
+fn numbers(storage: &dyn Storage) -> Result<Vec<u64>, Error> {
+    let names = storage.list().map_err(|error| cannot("list", storage, "", &error))?;
+    let number =
+        |file: &String| file.strip_prefix(PREFIX)?.parse().ok().filter(|&n| name(n) == *file);
+    let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn name(number: u64) -> String {
+    format!("{PREFIX}{number:08}")
+}
+
+fn cannot(verb: &str, storage: &dyn Storage, name: &str, error: &io::Error) -> Error {
+    failure(format!("cannot {verb} {}: {error}", storage.locate(name)))
+}

@@ -1,0 +1,198 @@
+//! Which operator of a plan gets which stored state, and whether it fits.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
+use chainfuse_core::snapshot::{Spread, StateSpec, StoredOperator};
+use chainfuse_core::{Error, ErrorKind, Program};
+
+use crate::control::guarded;
+
+/// What becomes of one state when a build takes over from another.
+///
+/// It is displayed as a line that starts with `kept`, `migrated`, `new` or `lost`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StateFate {
+    /// The name of its operator.
+    pub operator: String,
+    /// The uid of that operator.
+    pub uid: Option<String>,
+    /// The id of that operator.
+    pub id: OperatorId,
+    /// Its own name.
+    pub state: String,
+    /// What becomes of it.
+    pub fate: Fate,
+}
+
+/// See [`StateFate`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// It is restored as it is.
+    Kept,
+    /// It is restored with these changes.
+    Migrated(String),
+    /// It starts empty.
+    New,
+    /// No operator has its id and its name.
+    Unclaimed,
+    /// An operator claims it, but cannot read it for this reason.
+    Incompatible(String),
+}
+
+impl Fate {
+    /// Whether stored state does not reach the new build.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Unclaimed | Self::Incompatible(_))
+    }
+}
+
+impl fmt::Display for StateFate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (word, detail) = match &self.fate {
+            Fate::Kept => ("kept", ""),
+            Fate::Migrated(changes) => ("migrated", &**changes),
+            Fate::New => ("new", ""),
+            Fate::Unclaimed => ("lost", "it is unclaimed"),
+            Fate::Incompatible(reason) => ("lost", &**reason),
+        };
+        let [state, operator] = [&self.state, &self.operator].map(|name| name.escape_debug());
+        write!(f, "{word:8}  `{state}` of operator `{operator}` ")?;
+        match &self.uid {
+            Some(uid) => write!(f, "(uid {uid:?})")?,
+            None => write!(f, "(id {})", self.id)?,
+        }
+        if detail.is_empty() { Ok(()) } else { write!(f, ": {detail}") }
+    }
+}
+
+/// The stored operators, each under the node that claims it.
+#[derive(Default)]
+pub struct Claims {
+    pub by_node: HashMap<NodeId, StoredOperator>,
+    /// The states of the plan, and then those that are unclaimed.
+    pub fates: Vec<StateFate>,
+}
+
+impl Claims {
+    /// Matches `stored` to `graph`, and decodes all that is claimed.
+    ///
+    /// A vertex whose maximum parallelism is unset gets that of its keyed state.
+    pub fn new(program: &Program, graph: &mut JobGraph, stored: &[StoredOperator]) -> Self {
+        let mut unclaimed: HashMap<_, _> = stored.iter().map(|old| (old.id, old)).collect();
+        let mut this = Self::default();
+        for vertex in &mut graph.vertices {
+            let mut key_groups = None;
+            for operator in vertex.members() {
+                let old = claim(operator, &mut unclaimed);
+                for (place, state) in operator.states.iter().enumerate() {
+                    let fate = match old.and_then(|old| Some((old, old.state(&state.name)?))) {
+                        Some((old, old_state)) => {
+                            if state.spread == Spread::Keyed {
+                                key_groups = Some(old.key_groups.count());
+                            }
+                            let decode = || guarded(|| program.verify(operator.node, place, old));
+                            fate(vertex, state, old, old_state, decode)
+                                .unwrap_or_else(Fate::Incompatible)
+                        }
+                        None => Fate::New,
+                    };
+                    this.note((&operator.name, operator.uid.as_ref(), operator.id), state, fate);
+                }
+                if let Some(old) = old {
+                    this.note_unclaimed(old, &operator.states);
+                    this.by_node.insert(operator.node, old.clone());
+                }
+            }
+            vertex.max_parallelism = vertex.max_parallelism.or(key_groups);
+        }
+        for old in stored.iter().filter(|old| unclaimed.contains_key(&old.id)) {
+            this.note_unclaimed(old, &[]);
+        }
+        this
+    }
+
+    /// Refuses a restore that would lose state, other than unclaimed state if that `may_be_dropped`.
+    pub fn admit(&self, may_be_dropped: bool, place: &str) -> Result<(), Error> {
+        let (dropped, lost): (Vec<_>, Vec<_>) = (self.fates.iter())
+            .filter(|each| each.fate.is_loss())
+            .partition(|each| may_be_dropped && each.fate == Fate::Unclaimed);
+        if lost.is_empty() {
+            for each in dropped {
+                tracing::warn!("{each}, and is dropped");
+            }
+            return Ok(());
+        }
+        let mut lines = vec![format!("this build cannot take on all the state of {place}")];
+        lines.extend(lost.iter().map(|each| format!("  {each}")));
+        if lost.iter().any(|each| each.fate == Fate::Unclaimed) {
+            lines.push(
+                "help: claim state with its old `uid`, `uid_hash` or `#[state(name = ..)]`, \
+                 or drop what is unclaimed with `--drop-unclaimed-state`"
+                    .to_owned(),
+            );
+        }
+        if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
+            lines.push(
+                "help: undo the change, or convert a value with `#[state(version = 2, from(1 = Old))]`"
+                    .to_owned(),
+            );
+        }
+        Err(Error::new(ErrorKind::Checkpoint, lines.join("\n")))
+    }
+
+    fn note_unclaimed(&mut self, old: &StoredOperator, claimed: &[StateSpec]) {
+        for state in &old.states {
+            if claimed.iter().all(|own| own.name != state.name) {
+                self.note((&old.name, old.uid.as_ref(), old.id), state, Fate::Unclaimed);
+            }
+        }
+    }
+
+    fn note(
+        &mut self,
+        (name, uid, id): (&str, Option<&String>, OperatorId),
+        state: &StateSpec,
+        fate: Fate,
+    ) {
+        let (operator, state) = (name.to_owned(), state.name.clone());
+        self.fates.push(StateFate { operator, uid: uid.cloned(), id, state, fate });
+    }
+}
+
+/// A uid goes before a `uid_hash`, which may stay in the code once it has done its work. A
+/// generated id comes last, and counts only for an operator with state, since it may match by chance.
+fn claim<'a>(
+    operator: &OperatorConfig,
+    unclaimed: &mut HashMap<OperatorId, &'a StoredOperator>,
+) -> Option<&'a StoredOperator> {
+    let by_uid = operator.uid.is_some().then_some(operator.id);
+    let generated = (!operator.states.is_empty()).then_some(operator.id);
+    [by_uid, operator.user_id, generated].into_iter().flatten().find_map(|id| unclaimed.remove(&id))
+}
+
+fn fate(
+    vertex: &JobVertex,
+    state: &StateSpec,
+    old: &StoredOperator,
+    old_state: &StateSpec,
+    decode: impl FnOnce() -> Result<(), Error>,
+) -> Result<Fate, String> {
+    let changes = state.changes_from(old_state)?;
+    if state.spread == Spread::Keyed {
+        let (groups, parallelism) = (old.key_groups.count(), vertex.parallelism);
+        if let Some(maximum) = vertex.max_parallelism.filter(|&maximum| maximum != groups) {
+            return Err(format!("its maximum parallelism was {groups} and is now {maximum}"));
+        }
+        if parallelism > groups {
+            return Err(format!(
+                "its maximum parallelism is {groups}, and its parallelism is now {parallelism}"
+            ));
+        }
+    }
+    decode().map_err(|error| format!("an entry cannot be read: {error}"))?;
+    Ok(if changes.is_empty() { Fate::Kept } else { Fate::Migrated(changes.join(", ")) })
+}

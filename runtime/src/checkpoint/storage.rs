@@ -1,0 +1,148 @@
+//! Where checkpoints are kept.
+
+use std::any::Any;
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+/// A flat collection of named files. [`Folder`] is the usual one.
+///
+/// ```
+/// use std::any::Any;
+/// use std::collections::BTreeMap;
+/// use std::io;
+/// use std::sync::Mutex;
+///
+/// use chainfuse::checkpoint::Storage;
+/// use chainfuse::prelude::*;
+///
+/// #[derive(Debug, Default)]
+/// struct Memory(Mutex<BTreeMap<String, Vec<u8>>>);
+///
+/// impl Storage for Memory {
+///     fn locate(&self, name: &str) -> String {
+///         format!("memory:{name}")
+///     }
+///
+///     fn lock(&self) -> io::Result<Box<dyn Any + Send + Sync>> {
+///         Ok(Box::new(()))
+///     }
+///
+///     fn list(&self) -> io::Result<Vec<String>> {
+///         Ok(self.0.lock().unwrap().keys().cloned().collect())
+///     }
+///
+///     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+///         self.0.lock().unwrap().get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+///     }
+///
+///     fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
+///         self.0.lock().unwrap().insert(name.to_owned(), pieces.concat());
+///         Ok(())
+///     }
+///
+///     fn remove(&self, name: &str) -> io::Result<()> {
+///         self.0.lock().unwrap().remove(name);
+///         Ok(())
+///     }
+/// }
+///
+/// let job = Job::build("count", |env| {
+///     env.source(iter(0..10)).for_each(drop);
+/// })?;
+/// assert_eq!(job.run(Config::new().checkpoint_storage(Memory::default()))?.checkpoints, 1);
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+pub trait Storage: fmt::Debug + Send + Sync + 'static {
+    /// How messages name that file, or the whole storage if `name` is empty.
+    fn locate(&self, name: &str) -> String;
+
+    /// Keeps every other job out until the result is dropped or the process ends. It does not wait.
+    fn lock(&self) -> io::Result<Box<dyn Any + Send + Sync>>;
+
+    /// The names of its files, in any order.
+    fn list(&self) -> io::Result<Vec<String>>;
+
+    /// All of one file.
+    fn read(&self, name: &str) -> io::Result<Vec<u8>>;
+
+    /// Stores `pieces`, one after another, as a file. Whenever the process or the machine fails, the
+    /// file is whole or absent, and once this returns it stays.
+    fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()>;
+
+    /// Deletes a file.
+    fn remove(&self, name: &str) -> io::Result<()>;
+}
+
+/// [`Storage`] in a folder, which is created when a job first uses it.
+#[derive(Debug, Clone)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// The folder at `path`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+}
+
+impl Storage for Folder {
+    fn locate(&self, name: &str) -> String {
+        if name.is_empty() { self.0.clone() } else { self.0.join(name) }.display().to_string()
+    }
+
+    fn lock(&self) -> io::Result<Box<dyn Any + Send + Sync>> {
+        let path = std::path::absolute(&self.0)?;
+        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+        fs::create_dir_all(&path)?;
+        path.ancestors().skip(1).take(missing).try_for_each(sync_folder)?;
+
+        let file = File::create(path.join(".lock"))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Box::new(Lock(file))),
+            Err(TryLockError::WouldBlock) => Err(io::Error::other("another job is using it")),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let names = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+        names.filter_map(Result::transpose).collect()
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.0.join(name))
+    }
+
+    fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
+        // Always the same name, so what a crash leaves is overwritten.
+        let draft = self.0.join(".unpublished");
+        let written = File::create(&draft).and_then(|file| {
+            let mut file = BufWriter::new(file);
+            pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+            file.into_inner()?.sync_all()
+        });
+        // A full disk gets its space back.
+        written.inspect_err(|_| _ = fs::remove_file(&draft))?;
+        fs::rename(draft, self.0.join(name))?;
+        sync_folder(&self.0)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.0.join(name))
+    }
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough while a child process that is being started shares the file.
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
+}
+
+/// Makes the names in a folder durable. Only Unix needs that, or allows it.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}

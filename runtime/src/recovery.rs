@@ -1,0 +1,160 @@
+//! Where a run starts from, and where its checkpoints go.
+
+use std::sync::Arc;
+
+use chainfuse_core::plan::{JobGraph, NodeKind};
+use chainfuse_core::snapshot::{Spread, StoredOperator};
+use chainfuse_core::{Error, Program};
+
+use crate::Config;
+use crate::checkpoint::{Archive, Checkpoint, Claims};
+
+/// A plan, and the state that its operators start with.
+pub struct Start {
+    pub graph: JobGraph,
+    pub claims: Claims,
+    /// Whether the job had read all its input before.
+    pub finished: bool,
+}
+
+impl Start {
+    /// Plans `program` to take on `stored`.
+    pub fn plan(
+        program: &Program,
+        config: &Config,
+        stored: &[StoredOperator],
+    ) -> Result<Self, Error> {
+        // A job that was stored on a small machine must not be refused on a large one.
+        let keyed =
+            stored.iter().filter(|old| old.states.iter().any(|s| s.spread == Spread::Keyed));
+        let inherits = |old: &&StoredOperator| {
+            let mut nodes = program.topology.iter().map(|(_, node)| &node.options);
+            !nodes
+                .any(|node| old.uid.is_some() && node.uid == old.uid && node.parallelism.is_some())
+        };
+        let limit = keyed.filter(inherits).map(|old| old.key_groups.count()).min();
+        let mut graph = config.plan(program, limit)?.job_graph;
+        let claims = Claims::new(program, &mut graph, stored);
+        Ok(Self { graph, claims, finished: false })
+    }
+}
+
+/// The checkpoint storage of one run, across its restarts.
+pub struct Recovery {
+    archive: Option<Archive>,
+    /// Tells what this job's sinks leave behind from what other jobs' do.
+    pub lineage: u32,
+    /// What [`Checkpoint::origin`] is for the checkpoints of this run.
+    origin: Option<u32>,
+    keep: usize,
+}
+
+impl Recovery {
+    pub fn open(config: &Config) -> Result<Self, Error> {
+        let archive = config
+            .storage
+            .as_ref()
+            .map(|storage| Archive::open(Arc::clone(storage)))
+            .transpose()?;
+        let lineage = archive.as_ref().map_or(Ok(fastrand::u32(..)), Archive::lineage)?;
+        Ok(Self { archive, lineage, origin: None, keep: config.keep_checkpoints })
+    }
+
+    pub fn is_periodic(&self) -> bool {
+        self.archive.is_some()
+    }
+
+    /// Starts from the savepoint that `config` names, unless the checkpoints have come from that one.
+    /// So the command that started a job is also the one that resumes it.
+    pub fn first_start(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
+        let Some(path) = &config.restore_from else { return self.resume(program, config) };
+        let mut savepoint = Checkpoint::open(path)?;
+        let newest = match self.newest() {
+            // Naming one file is the explicit choice that it takes to pass over a damaged one.
+            Err(_) if path.is_file() => None,
+            newest => newest?,
+        };
+        if let Some((place, newest)) = newest.filter(|(_, new)| new.origin == Some(savepoint.id)) {
+            return self.restore(program, config, &place, &newest);
+        }
+        savepoint.origin = Some(savepoint.id);
+        let start = self.restore(program, config, &path.display().to_string(), &savepoint)?;
+        // From here on, sinks discard what only the checkpoints that were there before refer to.
+        self.archive.iter().try_for_each(|archive| archive.add(&savepoint).map(drop))?;
+        Ok(start)
+    }
+
+    /// Starts from the newest checkpoint, or from nothing if there is none.
+    pub fn resume(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
+        match self.newest()? {
+            Some((place, newest)) => self.restore(program, config, &place, &newest),
+            None => Start::plan(program, config, &[]),
+        }
+    }
+
+    /// Publishes `checkpoint`, if the run has a storage, and returns its size.
+    pub fn store(&self, checkpoint: &mut Checkpoint) -> Result<Option<u64>, Error> {
+        checkpoint.origin = self.origin;
+        let Some(archive) = &self.archive else { return Ok(None) };
+        let (_, bytes) = archive.add(checkpoint)?;
+        if let Err(error) = archive.prune(self.keep) {
+            tracing::warn!("{error}");
+        }
+        Ok(Some(bytes))
+    }
+
+    fn newest(&self) -> Result<Option<(String, Checkpoint)>, Error> {
+        self.archive.as_ref().map_or(Ok(None), Archive::newest)
+    }
+
+    fn restore(
+        &mut self,
+        program: &Program,
+        config: &Config,
+        place: &str,
+        checkpoint: &Checkpoint,
+    ) -> Result<Start, Error> {
+        let start = Start::plan(program, config, &checkpoint.operators)?;
+        start.claims.admit(config.drop_unclaimed_state, place)?;
+        self.origin = checkpoint.origin;
+        let note = if checkpoint.finished { ", at which the input had ended" } else { "" };
+        tracing::info!("restoring {place}{note}");
+        Ok(Start { finished: checkpoint.finished, ..start })
+    }
+}
+
+/// Refuses state that the next change to the job would orphan, and names the sources that cannot
+/// go back to a checkpoint.
+pub fn check_recoverable(
+    program: &Program,
+    graph: &JobGraph,
+    config: &Config,
+) -> Result<(), Error> {
+    let operators = || graph.operators().map(|(_, operator)| operator);
+    let anonymous = operators()
+        .filter(|each| !each.states.is_empty() && each.uid.is_none() && !config.allow_generated_ids)
+        .map(|each| {
+            let place = program.topology[each.node].location.map(|at| format!("\n --> {at}"));
+            format!(
+                "`{}` keeps state, but has no uid to store it under{}\n",
+                each.name,
+                place.unwrap_or_default()
+            )
+        })
+        .collect::<Vec<_>>();
+    if !anonymous.is_empty() {
+        return Err(Error::setup(format!(
+            "{}help: add `.uid(\"..\")`, or accept with `--allow-generated-ids` that a change to the \
+             job can orphan the state",
+            anonymous.concat()
+        )));
+    }
+    for source in operators().filter(|each| each.kind == NodeKind::Source && each.states.is_empty())
+    {
+        tracing::warn!(
+            "the source `{}` cannot replay, so a restore can lose or repeat its records",
+            source.name
+        );
+    }
+    Ok(())
+}
