@@ -36,5 +36,6 @@ pub fn describe(env: &Env, records: u64, checksum: &Checksum) {
         .key_by(|event| &event.key)
         .window(Sliding::event_time(10 * SECOND, SECOND))
         .aggregate(0, |sum, event| *sum += event.value, |sum, more| *sum += more)
+        .uid("sums")
         .sink(checksum.of(term));
 }

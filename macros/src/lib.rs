@@ -56,6 +56,7 @@ use proc_macro::TokenStream;
 /// - `#[state] name: &mut Value<V>`, `List<V>` or `Map<K, V>` is state for the current key, and
 ///   `#[state(ttl = DAY)]` lets it expire. `SubtaskList<V>` and `Broadcast<K, V>` have no key.
 ///   Methods share state by its name, which is the argument's or that of `#[state(name = "..")]`.
+///   `#[state(version = 2, from(1 = Old))]` converts what an earlier build stored, with `From<Old>`.
 /// - `#[key] key: &K` is the current key, and `&Context` has the current times.
 /// - `&mut EventTimers` and `&mut ProcessingTimers` set timers, which call the `impl` block's
 ///   `#[timer(event_time)]` and `#[timer(processing_time)]` methods with a `Timestamp`.

@@ -46,7 +46,9 @@ pub enum Holding {
 }
 
 /// The answer to `scenario`, in the form in which Flink's was recorded.
-pub fn answer(scenario: &Json, holding: Holding) -> Result<Json> {
+///
+/// With `restarts`, an operator with one input is stored and restored before every step.
+pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json> {
     let input = scenario["input"].as_array().ok_or("a scenario has a list of inputs")?;
     let steps = |side: Option<&str>| -> Result<Vec<Step>> {
         Ok(input
@@ -55,7 +57,7 @@ pub fn answer(scenario: &Json, holding: Holding) -> Result<Json> {
             .map(Step::deserialize)
             .collect::<Result<_, _>>()?)
     };
-    let (ms, script) = (Duration::from_millis, Script { steps: steps(None)?, holding });
+    let (ms, script) = (Duration::from_millis, Script { steps: steps(None)?, holding, restarts });
     let forwards =
         |offset: i64, period: u64| ms(offset.rem_euclid(period.cast_signed()).cast_unsigned());
     let sides = [steps(Some("left"))?, steps(Some("right"))?];
@@ -143,6 +145,7 @@ fn shown(time: Timestamp) -> Json {
 struct Script {
     steps: Vec<Step>,
     holding: Holding,
+    restarts: bool,
 }
 
 impl Script {
@@ -199,6 +202,9 @@ impl Script {
         let mut harness = Harness::new(|events| build(events, late_events.clone()))?;
         let (mut output, mut late, mut watermark) = (Vec::new(), Vec::new(), Timestamp::MIN);
         for step in self.steps.iter().map(Some).chain([None]) {
+            if self.restarts {
+                harness.restart()?;
+            }
             match step {
                 Some(Step::Event(event)) => {
                     harness.push(Timestamp::from_millis(event.ts), event.clone())?;

@@ -168,3 +168,84 @@ async fn a_job_runs_inside_a_tokio_program_until_it_is_stopped() -> Result<()> {
     assert!(job.finished().await?.stopped);
     Ok(server.await??)
 }
+
+#[test]
+fn requests_in_flight_are_made_again_after_a_restore() -> Result<()> {
+    #[operator(uid = "ask")]
+    async fn ask(n: &u64, #[param] asked: &Gauge, #[param] answers: &bool) -> u64 {
+        asked[0].fetch_add(1, SeqCst);
+        if !answers {
+            std::future::pending::<()>().await;
+        }
+        *n
+    }
+    let (folder, results, asked) = (tempfile::tempdir()?, collect(), Gauge::default());
+    let config = Config::new().checkpoint_dir(folder.path()).checkpoint_interval(SECOND / 500);
+    let job = |inbox, answers| {
+        Job::build("ask", |env| {
+            env.source(from_channel(inbox))
+                .apply(ask(asked.clone(), answers))
+                .sink(results.clone());
+        })
+    };
+    let (input, inbox) = mpsc::channel(5);
+    (0..5).try_for_each(|n| input.try_send(n))?;
+    let hanging = job(inbox, false)?.start(config.clone().parallelism(2))?;
+    let mut enough = u64::MAX;
+    while hanging.progress().checkpoints < enough && !hanging.ends_within(SECOND / 500) {
+        if asked[0].load(SeqCst) == 5 {
+            enough = enough.min(hanging.progress().checkpoints + 2);
+        }
+    }
+    drop(hanging);
+
+    job(mpsc::channel(1).1, true)?.run(config.parallelism(3))?;
+    let mut results = results.take();
+    results.sort_unstable();
+    assert_eq!(results, [0, 1, 2, 3, 4]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_service_is_upgraded_through_a_savepoint() -> Result<()> {
+    #[derive(Default, Serialize, Deserialize)]
+    struct OldAccount {
+        cents: u64,
+    }
+    #[derive(Default, Serialize, Deserialize)]
+    struct Account {
+        cents: u64,
+        #[serde(default)]
+        payments: u64,
+    }
+    #[operator(uid = "accounts")]
+    fn old_book((_, cents): (u8, u64), #[state] account: &mut Value<OldAccount>) -> u64 {
+        account.or_default().cents += cents;
+        account.or_default().cents
+    }
+    #[operator(uid = "accounts")]
+    fn book(payment: (u8, u64), #[state(name = "account")] own: &mut Value<Account>) -> (u64, u64) {
+        let account = own.or_default();
+        (account.cents, account.payments) = (account.cents + payment.1, account.payments + 1);
+        (account.cents, account.payments)
+    }
+
+    let saves = tempfile::tempdir()?;
+    let ((input, inbox), (outbox, mut output)) = (mpsc::channel(1), mpsc::channel(1));
+    let old = Job::build("accounts", |env| {
+        let payments = env.source(from_channel(inbox)).key_by(|p: &(u8, u64)| &p.0);
+        payments.apply(old_book()).sink(to_channel(outbox));
+    });
+    let mut old = old?.start(Config::new().parallelism(2))?;
+    input.send((1, 30)).await?;
+    assert_eq!(output.recv().await, Some(30));
+    old.stop_with_savepoint(saves.path()).await?;
+
+    let balances = collect();
+    let new = Job::build("accounts", |env| {
+        env.source(iter([(1, 12)])).key_by(|p| &p.0).apply(book()).sink(balances.clone());
+    });
+    new?.start(Config::new().restore_from(saves.path()).parallelism(8))?.finished().await?;
+    assert_eq!(balances.take(), [(42, 1)]);
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! Runs one workload, and prints its time and checksum as a line of JSON.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use chainfuse::prelude::*;
@@ -16,6 +17,9 @@ struct Args {
     /// The number of input records.
     #[arg(value_name = "N")]
     records: u64,
+    /// Takes a checkpoint into this folder every second.
+    #[arg(long)]
+    checkpoint_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -27,7 +31,7 @@ enum Workload {
 }
 
 fn main() -> Result<()> {
-    let Args { workload, parallelism, records } = Args::parse();
+    let Args { workload, parallelism, records, checkpoint_dir } = Args::parse();
     let name = format!("{workload:?}").to_lowercase();
     let pool = words::Pool::new(if workload == Workload::Words { records } else { 0 });
     let checksum = Checksum::default();
@@ -39,7 +43,8 @@ fn main() -> Result<()> {
         Workload::Sliding => sliding::describe(env, records, &checksum),
         Workload::Words => words::describe(env, pool.clone(), records, &checksum),
     })?;
-    job.run(Config::new().parallelism(parallelism))?;
+    let config = Config::new().parallelism(parallelism).checkpoint_interval(SECOND);
+    job.run(checkpoint_dir.into_iter().fold(config, Config::checkpoint_dir))?;
     let (seconds, checksum) = (start.elapsed().as_secs_f64(), checksum.get());
 
     println!(

@@ -46,8 +46,8 @@ pub trait Stateful<K>: Logic {
     /// The state without a key.
     type Shared: Default + 'static;
 
-    /// The time to live of each of the keyed parts.
-    const TTLS: &'static [Option<Duration>];
+    /// The time to live of each of the keyed parts. It is no constant, since `2 * HOUR` is none.
+    fn ttls() -> impl AsRef<[Option<Duration>]>;
 
     /// Each part, with its name.
     fn persisted() -> Vec<Persisted<K, Self::Keyed, Self::Shared>>
@@ -190,7 +190,7 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
         let Self { instance, handles: Handles { keys, hasher, shared }, agendas, context, .. } =
             self;
         let run = |key: Option<&K>, keyed: &mut Op::Keyed| {
-            keyed.renew(context.now, Op::TTLS);
+            keyed.renew(context.now, Op::ttls().as_ref());
             let outcome = call(instance, Scope { key, keyed, shared, context });
             if let Some(key) = key {
                 Self::enqueue(agendas, key, keyed);
@@ -297,7 +297,7 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
         if self.next_sweep <= now {
             self.next_sweep = Timestamp::MAX;
             self.handles.keys.retain(|(_, keyed)| {
-                keyed.renew(now, Op::TTLS);
+                keyed.renew(now, Op::ttls().as_ref());
                 !keyed.are_vacant()
             });
         }
@@ -305,7 +305,7 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
 
     fn await_tick(&mut self) {
         if let Some(&ttl) =
-            Op::TTLS.iter().flatten().min().filter(|_| !self.handles.keys.is_empty())
+            Op::ttls().as_ref().iter().flatten().min().filter(|_| !self.handles.keys.is_empty())
         {
             self.next_sweep = self.next_sweep.min(self.context.now + (ttl / 2).max(SHORTEST_SWEEP));
         }

@@ -251,7 +251,11 @@ fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
     quote! {
         type Keyed = #keyed;
         type Shared = #shared;
-        const TTLS: &'static [::core::option::Option<::core::time::Duration>] = &[#(#ttls),*];
+
+        #[inline(always)]
+        fn ttls() -> impl ::core::convert::AsRef<[::core::option::Option<::core::time::Duration>]> {
+            [#(#ttls),*]
+        }
 
         fn persisted() -> ::std::vec::Vec<#state::persist::Persisted<#key, Self::Keyed, Self::Shared>>
         where

@@ -7,7 +7,7 @@ use chainfuse_tests::time_cases::{Holding, answer};
 fn main() -> chainfuse::Result<()> {
     let mut stdout = io::stdout().lock();
     for line in io::stdin().lines() {
-        writeln!(stdout, "{}", answer(&serde_json::from_str(&line?)?, Holding::Merged)?)?;
+        writeln!(stdout, "{}", answer(&serde_json::from_str(&line?)?, Holding::Merged, false)?)?;
     }
     Ok(())
 }

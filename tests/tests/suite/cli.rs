@@ -158,19 +158,13 @@ fn a_closed_stdout_ends_the_job_quietly() {
 }
 
 #[cfg(unix)]
-fn signal(child: &std::process::Child, name: &str) {
-    let kill = format!("kill -{name} {}", child.id());
-    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-}
-
-#[cfg(unix)]
 #[test]
 fn a_signal_stops_the_job_with_nothing_lost() {
     for name in ["INT", "TERM"] {
         let mut child = start(JOBS, &["run", "endless"]);
         let lines = stdout_lines(&mut child);
         lines.recv_timeout(DEADLINE).unwrap();
-        signal(&child, name);
+        crate::support::signal(&child, name);
         let ended = finish(child, b"");
         let records = 1 + lines.iter().count();
         assert_eq!(ended.status, Some(0));
@@ -191,6 +185,6 @@ fn a_signal_stops_a_job_that_waits_for_standard_input() {
     let (mut stdin, lines) = (child.stdin.take().unwrap(), stdout_lines(&mut child));
     stdin.write_all(b"lone\n").unwrap();
     assert_eq!(lines.recv_timeout(DEADLINE).unwrap(), "\"lone\"");
-    signal(&child, "INT");
+    crate::support::signal(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(0));
 }

@@ -1,10 +1,12 @@
 //! Chainfuse through its public API, with real threads, files, sockets and processes.
 
+mod checkpoints;
 mod cli;
 mod event_time;
 mod examples;
 mod explain;
 mod failure;
+mod file_sink;
 mod files;
 mod formats;
 mod keys;

@@ -166,6 +166,7 @@ fn only_long_rides_alert() -> Result<()> {
     ] {
         h.push(at, Ride { id, is_start, at })?;
     }
+    h.restart()?;
     assert_eq!((h.take_output(), h.timer_count()), (vec![9], 1));
     h.watermark(NOON + 2 * HOUR)?;
     assert_eq!((h.take_output(), h.timer_count(), h.state_count()), (vec![7], 0, 0));

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::{fs, thread};
@@ -130,4 +131,47 @@ pub fn stdout_lines(child: &mut Child) -> Receiver<String> {
         BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap()))
     });
     lines
+}
+
+#[cfg(unix)]
+pub fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+/// Waits until something that another thread or process brings about has happened.
+#[track_caller]
+pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < DEADLINE, "it does not happen");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The files in `folder` and its subfolders, in the order of their paths.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    sorted(
+        entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect(),
+    )
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().unwrap().as_encoded_bytes().starts_with(b".")
+}
+
+/// The lines that a file sink has published in `folder`.
+pub fn published(folder: &Path) -> Vec<String> {
+    let visible = files_in(folder).into_iter().filter(|path| !is_hidden(path));
+    let text: String = visible.map(|path| fs::read_to_string(path).unwrap()).collect();
+    text.lines().map(String::from).collect()
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_in(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
 }

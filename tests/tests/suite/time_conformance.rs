@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::recorded;
 
 /// Sorts the neighbours whose order is an accident in Flink too.
-fn canonical(kind: &str, answer: &Value) -> Value {
+fn canonical(kind: &str, answer: &Value, restarts: bool) -> Value {
     let tied = |a: &Value, b: &Value| match kind {
         "interval_join" => true,
         "window_join" => a["ts"] == b["ts"],
@@ -16,20 +16,36 @@ fn canonical(kind: &str, answer: &Value) -> Value {
         }
     };
     let mut output = answer["output"].as_array().unwrap().clone();
+    // As in Flink, the operators downstream of a restore start without a watermark.
+    for forwarded in output.iter_mut().filter_map(|record| record.get_mut("forwarded")) {
+        if restarts {
+            *forwarded = Value::Null;
+        }
+    }
     output.chunk_by_mut(tied).for_each(|run| run.sort_by_key(Value::to_string));
     json!([output, answer["late"]])
 }
 
 #[test]
 fn every_recorded_scenario_matches_however_windows_hold_their_records() {
+    assert_all_match(false);
+}
+
+#[test]
+fn a_restore_before_every_step_changes_no_answer() {
+    assert_all_match(true);
+}
+
+fn assert_all_match(restarts: bool) {
     let cases = [recorded("time/named.jsonl"), recorded("time/random.jsonl")].concat();
     assert_eq!(cases.len(), 337);
     for case in cases {
         let (scenario, kind) =
             (&case["scenario"], case["scenario"]["operator"]["type"].as_str().unwrap());
         for holding in [Holding::Merged, Holding::Listed, Holding::Triggered] {
-            let ours = canonical(kind, &answer(scenario, holding).unwrap());
-            assert_eq!(ours, canonical(kind, &case["expected"]), "{} {holding:?}", scenario["id"]);
+            let ours = canonical(kind, &answer(scenario, holding, restarts).unwrap(), restarts);
+            let flinks = canonical(kind, &case["expected"], restarts);
+            assert_eq!(ours, flinks, "{} {holding:?}", scenario["id"]);
         }
     }
 }
