@@ -210,7 +210,7 @@ impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
         let mut records = Vec::new();
         if let Some(stored) = self.task.restored() {
             unanswered().read(&stored, |(), time, record| {
-                records.push((Timestamp::from_millis(time), record))
+                records.push((Timestamp::from_millis(time), record));
             })?;
         }
         Ok(records)
@@ -273,7 +273,9 @@ impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
                         self.in_flight -= 1;
                         match (outcome, std::mem::replace(slot, Slot::Emitted)) {
                             (Ok(result), _) => {
-                                result.into_iter().for_each(|result| out.emit(result))
+                                if let Some(record) = result {
+                                    out.emit(record);
+                                }
                             }
                             (Err(error), Slot::Request(_, input, _))
                                 if self.policy.splits_failed =>

@@ -47,7 +47,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
         for saved in &stored.subtasks {
             let mut splits = Vec::new();
             slot::<S>().read_subtask(stored, saved, |(), (), split| {
-                splits.push(Box::new(split) as Split)
+                splits.push(Box::new(split) as Split);
             })?;
             shares.push(splits);
         }

@@ -44,10 +44,7 @@ impl<V> Label<V> {
 
     /// Also reads `version`, whose values are `Old`.
     #[must_use]
-    pub fn migrating<Old: Record>(mut self, version: u32) -> Self
-    where
-        V: From<Old>,
-    {
+    pub fn migrating<Old: Record + Into<V>>(mut self, version: u32) -> Self {
         self.migrations.push(Migration {
             version,
             shape: Shape::of::<Old>,

@@ -320,7 +320,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
                 this.task.restored().map_or(Ok(()), |stored| this.restore(&stored, out, late))?;
             }
             Signal::Barrier(barrier) => {
-                this.task.snapshot(barrier, |snapshot| this.save(snapshot))?
+                this.task.snapshot(barrier, |snapshot| this.save(snapshot))?;
             }
             _ => {}
         }

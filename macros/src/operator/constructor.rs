@@ -115,7 +115,8 @@ impl Blueprint {
         let fn_token = syn::Token![fn](name.span());
         quote! {
             #(#attributes)*
-            #[allow(clippy::must_use_candidate, clippy::new_ret_no_self, clippy::used_underscore_binding)]
+            #[allow(clippy::multiple_bound_locations, clippy::must_use_candidate)]
+            #[allow(clippy::new_ret_no_self, clippy::used_underscore_binding)]
             #visibility #fn_token #name #declared(#(#arguments),*) -> #ty #where_clause { #body }
         }
     }

@@ -206,7 +206,7 @@ fn shop(env: &Env, Args { input, output, pause, roll_at_bytes }: Args) {
 
     let sink = roll_at_bytes
         .into_iter()
-        .fold(file_sink(output).lines(), |sink, bytes| sink.roll_at_bytes(bytes));
+        .fold(file_sink(output).lines(), chainfuse::connectors::FileSink::roll_at_bytes);
     all.rebalance().apply(Bundle).sink(sink).uid("output");
 }
 

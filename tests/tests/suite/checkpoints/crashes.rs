@@ -66,7 +66,9 @@ fn running_totals_has_every_record_exactly_once() {
         }
         sandbox.write(&format!("in/{file}.jsonl"), text);
     }
-    expected.values_mut().for_each(|values| values.sort_unstable());
+    for values in expected.values_mut() {
+        values.sort_unstable();
+    }
 
     survive_kills(&sandbox, &[""], |lines| {
         let mut totals = BTreeMap::<String, Vec<i64>>::new();

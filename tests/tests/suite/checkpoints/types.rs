@@ -33,7 +33,7 @@ fn restored<Old: Record, New: Record>(old: Old, filler: New) -> Result<New, Erro
 
 #[track_caller]
 fn assert_survives<V: Record + Clone + PartialEq + Debug>(value: V) {
-    assert_eq!(restored(value.clone(), value.clone()).unwrap(), value);
+    assert_eq!(value.clone(), restored(value.clone(), value).unwrap());
 }
 
 #[track_caller]

@@ -65,7 +65,7 @@ fn state_without_a_uid_takes_a_flag_and_is_later_claimed_by_uid_hash() {
     let fates = nothing.check_from(&Checkpoint::open(old.path()).unwrap(), &at(1)).unwrap();
     let counts = output(at(3).restore_from(old.path()), |env| {
         let counts = keys(env, "new").map(|key| key).key_by(|key| key).apply(count());
-        counts.uid("counts").uid_hash(&fates[0].id.to_string()).boxed()
+        counts.uid("counts").uid_hash(fates[0].id.to_string()).boxed()
     });
     assert_eq!(counts.unwrap(), [2; 20]);
 }
@@ -190,7 +190,7 @@ fn subtask_lists_are_shared_out_and_broadcast_state_is_copied() {
 
     let hoard = |env: &Env, build: &str, count| {
         let [own, shared] = ["own", "shared"]
-            .map(|input| env.source(iter(0..count)).uid(&format!("{build} {input}")));
+            .map(|input| env.source(iter(0..count)).uid(format!("{build} {input}")));
         own.rebalance().connect(shared.broadcast()).apply(Hoard).boxed()
     };
     let old = saved(at(3), |env| hoard(env, "old", 20));
