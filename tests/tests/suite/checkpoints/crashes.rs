@@ -1,4 +1,4 @@
-//! Real `kill -9`s. `KILLS=200 cargo test --release crashes` makes that many for each job.
+//! Real `kill -9`s. `KILLS=200 cargo test --workspace crashes` makes that many for each job.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
