@@ -199,7 +199,8 @@ fn requests_in_flight_are_made_again_after_a_restore() -> Result<()> {
     }
     drop(hanging);
 
-    job(mpsc::channel(1).1, true)?.run(config.parallelism(3))?;
+    let (_, closed) = mpsc::channel(1);
+    job(closed, true)?.run(config.parallelism(3))?;
     let mut results = results.take();
     results.sort_unstable();
     assert_eq!(results, [0, 1, 2, 3, 4]);
