@@ -10,14 +10,14 @@ use chainfuse::prelude::*;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct WordCount {
-    word: String,
+    word: SmallString,
     count: u64,
 }
 
 #[operator(uid = "split")]
 fn split(line: &str, out: &mut impl Emit<WordCount>) {
     for word in line.split_whitespace() {
-        out.emit(WordCount { word: word.to_owned(), count: 1 });
+        out.emit(WordCount { word: word.into(), count: 1 });
     }
 }
 

@@ -47,7 +47,7 @@ pub use chainfuse_core::stream::{
     BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
     WindowedStream,
 };
-pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result};
+pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result, SmallString};
 pub use chainfuse_macros::{job, operator};
 #[cfg(feature = "async")]
 pub use chainfuse_runtime::asynchronous::AsyncOptions;
@@ -112,6 +112,7 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
+    pub use crate::SmallString;
     pub use crate::connectors::{
         SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text,
     };

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use chainfuse::prelude::*;
-use compact_str::CompactString;
 
 use crate::{Checksum, share, splitmix};
 
@@ -43,12 +42,6 @@ fn nth<T>(items: &[T], index: u64) -> &T {
     &items[index as usize]
 }
 
-#[derive(Serialize, Deserialize)]
-struct WordCount {
-    word: CompactString,
-    count: u64,
-}
-
 #[operator]
 fn lines(
     subtask: Subtask,
@@ -59,28 +52,24 @@ fn lines(
 }
 
 #[operator]
-fn split(line: &str, out: &mut impl Emit<WordCount>) {
+fn split(line: &str, out: &mut impl Emit<SmallString>) {
     for word in line.split_ascii_whitespace() {
-        out.emit(WordCount { word: word.into(), count: 1 });
+        out.emit(word.into());
     }
-}
-
-#[operator(uid = "sum")]
-fn sum(total: &mut WordCount, next: WordCount) {
-    total.count += next.count;
 }
 
 /// Describes the workload.
 pub fn describe(env: &Env, pool: Pool, records: u64, checksum: &Checksum) {
-    let term = |WordCount { word, count }| {
+    let term = |Windowed { key: word, value: count, .. }: Windowed<SmallString, u64>| {
         let hash =
             word.bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
         splitmix(splitmix(hash).wrapping_add(count))
     };
     env.source(lines(pool, records))
         .apply(split())
-        .key_by(|w| &w.word)
+        .key_by(|word| word)
         .window(EndOfInput)
-        .apply(sum())
+        .count()
+        .uid("counts")
         .sink(checksum.of(term));
 }

@@ -20,8 +20,20 @@ pub struct Attempt {
     pub graph: JobGraph,
     pub control: Arc<Control>,
     pub tasks: Vec<Arc<TaskView>>,
-    /// By task.
-    pub threads: Vec<Option<JoinHandle<()>>>,
+    pub threads: Vec<Thread>,
+}
+
+pub struct Thread {
+    /// Producers come first.
+    pub tasks: Vec<Arc<TaskView>>,
+    /// Nothing if it could not be started.
+    pub handle: Option<JoinHandle<()>>,
+}
+
+impl Thread {
+    fn is_in_source(&self) -> bool {
+        self.tasks.iter().rfind(|task| task.is_running()).is_some_and(|task| task.is_in_source())
+    }
 }
 
 impl Attempt {
@@ -48,15 +60,15 @@ impl Attempt {
     pub fn join(mut self) -> Result<(), Error> {
         let blocked = loop {
             let cancelled = self.control.flow().is_err();
-            let left = self.control.tasks_left_after(PATIENCE);
-            if left.iter().all(|&task| cancelled && self.tasks[task].is_in_source()) {
+            let left = self.control.threads_left_after(PATIENCE);
+            if left.iter().all(|&thread| cancelled && self.threads[thread].is_in_source()) {
                 break left;
             }
         };
-        for task in blocked {
-            self.threads[task] = None;
+        for thread in blocked {
+            self.threads[thread].handle = None;
         }
-        for thread in self.threads.into_iter().flatten() {
+        for thread in self.threads.into_iter().filter_map(|thread| thread.handle) {
             // A task catches the panics of its operators.
             _ = thread.join();
         }

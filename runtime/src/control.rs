@@ -33,7 +33,7 @@ struct State {
     barrier: Option<Barrier>,
     /// By task, once it has passed that barrier.
     acks: Vec<Option<Ack>>,
-    /// By task.
+    /// By thread.
     ended: Vec<bool>,
 }
 
@@ -45,14 +45,13 @@ pub struct Ack {
 }
 
 impl Control {
-    pub fn new(wakers: Vec<Waker>) -> Self {
-        let tasks = wakers.len();
+    pub fn new(wakers: Vec<Waker>, threads: usize) -> Self {
         let state = State {
             error: None,
-            reading: tasks,
+            reading: wakers.len(),
             barrier: None,
             acks: Vec::new(),
-            ended: vec![false; tasks],
+            ended: vec![false; threads],
         };
         Self {
             stop: OnceLock::new(),
@@ -116,8 +115,8 @@ impl Control {
         self.update(|state| state.reading -= 1);
     }
 
-    pub fn task_ended(&self, task: usize) {
-        self.update(|state| state.ended[task] = true);
+    pub fn thread_ended(&self, thread: usize) {
+        self.update(|state| state.ended[thread] = true);
     }
 
     /// Waits at most `timeout`, and returns whether every task has come to the end of its input.
@@ -144,10 +143,10 @@ impl Control {
         self.wake_tasks();
     }
 
-    /// The tasks that have not ended, once there are none or `timeout` has passed.
-    pub fn tasks_left_after(&self, timeout: Duration) -> Vec<usize> {
+    /// The threads that have not ended, once there are none or `timeout` has passed.
+    pub fn threads_left_after(&self, timeout: Duration) -> Vec<usize> {
         let state = self.wait(timeout, |state| !state.ended.contains(&false));
-        (0..state.ended.len()).filter(|&task| !state.ended[task]).collect()
+        (0..state.ended.len()).filter(|&thread| !state.ended[thread]).collect()
     }
 
     pub fn take_error(&self) -> Option<Error> {

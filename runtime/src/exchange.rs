@@ -9,19 +9,14 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use chainfuse_core::fusion::{Batch, Channel, Flow, Halted, Signal};
+use parking::Unparker;
 
-use crate::control::Control;
-
-/// The batches that one channel may have in flight.
-const BATCHES_PER_CHANNEL: usize = 4;
-
-/// How often a waiting writer looks for a cancellation that its reader is too stuck to pass on.
-const CANCELLATION_CHECK: Duration = Duration::from_millis(100);
+use crate::worker::Place;
 
 pub enum Event {
     Batch {
@@ -57,10 +52,12 @@ struct Incoming {
     input: usize,
     is_barred: bool,
     returns: SyncSender<Box<dyn Batch>>,
+    writer: Unparker,
 }
 
 struct Bell {
     events: Sender<Event>,
+    thread: Unparker,
     /// Keeps at most one [`Event::Wake`] in the inbox.
     ringing: AtomicBool,
 }
@@ -75,13 +72,14 @@ impl Wake for Bell {
             // A task that has ended needs no waking.
             _ = self.events.send(Event::Wake);
         }
+        self.thread.unpark();
     }
 }
 
 impl Inbox {
-    pub fn new() -> Self {
+    pub fn new(thread: Unparker) -> Self {
         let (sender, events) = mpsc::channel();
-        let bell = Arc::new(Bell { events: sender, ringing: AtomicBool::new(false) });
+        let bell = Arc::new(Bell { events: sender, thread, ringing: AtomicBool::new(false) });
         Self {
             events,
             bell,
@@ -96,11 +94,28 @@ impl Inbox {
         Arc::clone(&self.bell).into()
     }
 
-    /// Adds a channel into the input at that position, and returns its writing end.
-    pub fn connect(&mut self, input: usize) -> Outgoing {
-        let (returns, returned) = mpsc::sync_channel(BATCHES_PER_CHANNEL);
-        self.channels.push(Incoming { input, is_barred: false, returns });
-        Outgoing { channel: self.channels.len() - 1, events: self.bell.events.clone(), returned }
+    pub fn thread(&self) -> Unparker {
+        self.bell.thread.clone()
+    }
+
+    /// Adds a channel from the thread `writer` into the input at that position of the task `reader`,
+    /// with room for `batches`, and returns its writing end.
+    pub fn connect(
+        &mut self,
+        writer: Unparker,
+        reader: usize,
+        input: usize,
+        batches: usize,
+    ) -> Outgoing {
+        let (returns, returned) = mpsc::sync_channel(batches);
+        self.channels.push(Incoming { input, is_barred: false, returns, writer });
+        Outgoing {
+            reader,
+            batches,
+            channel: self.channels.len() - 1,
+            bell: Arc::clone(&self.bell),
+            returned,
+        }
     }
 
     pub fn channel_count(&self) -> usize {
@@ -111,13 +126,9 @@ impl Inbox {
         self.channels[channel].input
     }
 
-    pub fn try_next(&mut self) -> Option<Event> {
+    pub fn next(&mut self) -> Option<Event> {
         let event = self.released.pop_front().or_else(|| self.events.try_recv().ok())?;
         Some(self.admit(event))
-    }
-
-    pub fn next_within(&mut self, timeout: Duration) -> Option<Event> {
-        self.events.recv_timeout(timeout).ok().map(|event| self.admit(event))
     }
 
     /// Whether every channel has delivered the barrier.
@@ -136,8 +147,10 @@ impl Inbox {
 
     /// Sends an emptied batch back, which lets the writer send another.
     pub fn give_back(&self, channel: usize, batch: Box<dyn Batch>) {
+        let Incoming { returns, writer, .. } = &self.channels[channel];
         // A writer that has ended needs none.
-        _ = self.channels[channel].returns.try_send(batch);
+        _ = returns.try_send(batch);
+        writer.unpark();
     }
 
     /// An event that is held back merely wakes the task.
@@ -162,65 +175,88 @@ impl Inbox {
 
 /// The writing end of one channel, on its way to its task.
 pub struct Outgoing {
+    reader: usize,
+    batches: usize,
     channel: usize,
-    events: Sender<Event>,
+    bell: Arc<Bell>,
     returned: Receiver<Box<dyn Batch>>,
 }
 
 impl Outgoing {
-    /// Adds the time that it spends waiting to `blocked`.
-    pub fn open(self, control: &Arc<Control>, blocked: &Rc<Cell<Duration>>) -> Box<dyn Channel> {
-        let (control, blocked) = (Arc::clone(control), Rc::clone(blocked));
-        Box::new(Sending { outgoing: self, unused: BATCHES_PER_CHANNEL - 1, control, blocked })
+    /// For the task at `place`. It adds the time that it spends on its reader to `blocked`.
+    pub fn open(self, place: &Place, blocked: &Rc<Cell<Duration>>) -> Box<dyn Channel> {
+        Box::new(Sending {
+            neighbour: place.neighbour(self.reader),
+            outgoing: self,
+            in_flight: 0,
+            spare: Vec::new(),
+            place: place.clone(),
+            blocked: Rc::clone(blocked),
+        })
     }
 }
 
 struct Sending {
     outgoing: Outgoing,
-    /// The batches that have not been allocated yet.
-    unused: usize,
-    control: Arc<Control>,
+    in_flight: usize,
+    /// The last to come back is used first, since it is likeliest to be in the cache.
+    spare: Vec<Box<dyn Batch>>,
+    place: Place,
+    /// The reader, if it shares the thread.
+    neighbour: Option<Place>,
     blocked: Rc<Cell<Duration>>,
 }
 
 impl Sending {
     fn post(&self, event: Event) -> Flow {
-        self.outgoing.events.send(event).map_err(|_| Halted)
+        let Bell { events, thread, .. } = &*self.outgoing.bell;
+        events.send(event).map_err(|_| Halted)?;
+        thread.unpark();
+        Ok(())
     }
 
-    fn await_return(&self) -> Result<Box<dyn Batch>, Halted> {
+    /// Takes back what the reader has emptied, and returns how many batches it still has.
+    fn recount(&mut self) -> usize {
+        while self.in_flight > 0
+            && let Ok(batch) = self.outgoing.returned.try_recv()
+        {
+            self.spare.push(batch);
+            self.in_flight -= 1;
+        }
+        self.in_flight
+    }
+
+    fn blocking<R>(&mut self, wait: impl FnOnce(&mut Self) -> R) -> R {
         let start = Instant::now();
-        let batch = loop {
-            match self.outgoing.returned.recv_timeout(CANCELLATION_CHECK) {
-                Ok(batch) => break batch,
-                Err(RecvTimeoutError::Timeout) => self.control.flow()?,
-                Err(RecvTimeoutError::Disconnected) => return Err(Halted),
-            }
-        };
-        self.blocked.set(self.blocked.get() + start.elapsed());
-        Ok(batch)
+        let result = wait(self);
+        self.blocked.update(|blocked| blocked + start.elapsed());
+        result
     }
 }
 
 impl Channel for Sending {
     fn send(&mut self, batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted> {
         self.post(Event::Batch { channel: self.outgoing.channel, batch })?;
-        if let Ok(batch) = self.outgoing.returned.try_recv() {
-            return Ok(Some(batch));
+        self.in_flight += 1;
+        let has_room = |this: &mut Self| (this.recount() < this.outgoing.batches).then_some(());
+        if has_room(self).is_none() {
+            self.blocking(|this| this.place.clone().wait_for(|| has_room(this)))?;
         }
-        if let Some(unused) = self.unused.checked_sub(1) {
-            self.unused = unused;
-            return Ok(None);
-        }
-        self.await_return().map(Some)
+        Ok(self.spare.pop())
     }
 
     fn signal(&mut self, signal: Signal) -> Flow {
-        match signal {
-            Signal::Finish | Signal::Stop => {
+        match (signal, &self.neighbour) {
+            (Signal::Finish | Signal::Stop, _) => {
                 self.post(Event::End { channel: self.outgoing.channel, signal })
             }
-            Signal::Barrier(_) => self.post(Event::Barrier { channel: self.outgoing.channel }),
+            (Signal::Barrier(_), _) => self.post(Event::Barrier { channel: self.outgoing.channel }),
+            // The writer may be about to block, or never to end its turn.
+            (Signal::Flush, Some(reader)) => {
+                let reader = reader.clone();
+                self.blocking(|this| reader.catch_up(|| this.recount() > 0));
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

@@ -58,6 +58,7 @@ impl Gate {
             partitioner: Partitioner::Forward,
             key_groups: KeyGroups::new(1),
             batch_size: 1,
+            combine_after: None,
             channels,
         }
     }

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
@@ -18,12 +20,16 @@ use crate::control::Control;
 use crate::pace::Pacer;
 
 /// What other threads may know of a task.
+#[repr(align(128))] // Written per turn.
 pub struct TaskView {
     /// Its place among all the tasks of the job.
     pub number: usize,
     pub subtask: Subtask,
     pub focus: Arc<Focus>,
     pub operators: HashMap<NodeId, OperatorView>,
+    /// The heads of the chains that it writes to, which may combine records here.
+    pub readers: HashMap<NodeId, Arc<OperatorConfig>>,
+    pub running: AtomicBool,
 }
 
 pub struct OperatorView {
@@ -32,6 +38,14 @@ pub struct OperatorView {
 }
 
 impl TaskView {
+    pub fn is_running(&self) -> bool {
+        self.running.load(Relaxed)
+    }
+
+    pub fn set_running(&self, running: bool) {
+        self.running.store(running, Relaxed);
+    }
+
     pub fn is_in_source(&self) -> bool {
         self.in_focus().kind == NodeKind::Source
     }
@@ -42,7 +56,8 @@ impl TaskView {
     }
 
     fn in_focus(&self) -> &OperatorConfig {
-        &self.operators[&self.focus.get()].config
+        let node = self.focus.get();
+        self.operators.get(&node).map_or_else(|| &self.readers[&node], |own| &own.config)
     }
 }
 

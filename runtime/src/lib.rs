@@ -1,4 +1,4 @@
-//! Runs a planned job in this process, with one thread for each subtask.
+//! Runs a planned job in this process.
 //!
 //! Depend on the `chainfuse` crate, which re-exports what is stable.
 
@@ -22,6 +22,7 @@ mod status;
 mod summary;
 mod supervisor;
 mod task;
+mod worker;
 
 pub use config::Config;
 pub use harness::{Emitted, Harness};

@@ -45,6 +45,21 @@ impl Pacer {
         self.limit.get()
     }
 
+    /// At full pace a batch is not split, even if it is a little too long.
+    pub fn batch_limit(&self) -> usize {
+        if self.limit() == self.highest_limit { usize::MAX } else { self.limit() }
+    }
+
+    pub fn is_flush_due(&self) -> bool {
+        self.flushed.get().elapsed() >= self.flush_interval
+    }
+
+    /// Leaves out the time since the last chunk, in which the thread may have done anything.
+    pub fn start_chunk(&self) {
+        self.chunk_started.set(Instant::now());
+        self.blocked.take();
+    }
+
     /// Notes that a chunk of `records` has been through the chain.
     pub fn after_chunk(&self, records: usize) -> Pace {
         let now = Instant::now();
@@ -66,9 +81,7 @@ impl Pacer {
 
     /// Notes that nothing is held back now, and starts timing the next chunk.
     pub fn restart(&self) {
-        let now = Instant::now();
-        self.flushed.set(now);
-        self.chunk_started.set(now);
-        self.blocked.take();
+        self.start_chunk();
+        self.flushed.set(self.chunk_started.get());
     }
 }

@@ -1,8 +1,9 @@
 //! Where a run starts from, and where its checkpoints go.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use chainfuse_core::plan::{JobGraph, NodeKind};
+use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
 use chainfuse_core::snapshot::{Spread, StoredOperator};
 use chainfuse_core::{Error, Program};
 
@@ -12,6 +13,8 @@ use crate::checkpoint::{Archive, Checkpoint, Claims};
 /// A plan, and the state that its operators start with.
 pub struct Start {
     pub graph: JobGraph,
+    /// The edges whose readers run on the threads of their writers.
+    pub shared_edges: HashSet<EdgeId>,
     pub claims: Claims,
     /// Whether the job had read all its input before.
     pub finished: bool,
@@ -33,9 +36,11 @@ impl Start {
                 .any(|node| old.uid.is_some() && node.uid == old.uid && node.parallelism.is_some())
         };
         let limit = keyed.filter(inherits).map(|old| old.key_groups.count()).min();
-        let mut graph = config.plan(program, limit)?.job_graph;
+        let Plan { stream_graph, job_graph: mut graph, .. } = config.plan(program, limit)?;
+        let sharing = stream_graph.edges().filter(|edge| stream_graph.shares_threads(edge));
+        let shared_edges = sharing.map(|edge| edge.id).collect();
         let claims = Claims::new(program, &mut graph, stored);
-        Ok(Self { graph, claims, finished: false })
+        Ok(Self { graph, shared_edges, claims, finished: false })
     }
 }
 

@@ -1,12 +1,12 @@
-//! One subtask of one chain, on its own thread.
+//! One subtask of one chain, which works in short turns.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chainfuse_core::Timestamp;
 use chainfuse_core::connector::Progress;
 use chainfuse_core::fusion::{
     Batch, Flow, Halted, Host, OperatorEntry, Signal, SourceEntry, SourceHead, Split, Task, Wire,
@@ -16,15 +16,12 @@ use chainfuse_core::plan::{EdgeId, OperatorOutput, Partitioner};
 use chainfuse_core::snapshot::Barrier;
 
 use crate::Config;
-use crate::control::{Ack, Control, panic_error};
+use crate::control::{Ack, Control};
 use crate::exchange::{Event, Inbox, Outgoing};
 use crate::gate::Gate;
 use crate::host::{Inheritance, TaskHost, TaskView};
 use crate::pace::Pacer;
-
-/// The most records that a source reads at once. The chunks of a whole chain then stay in the
-/// first-level cache.
-const SOURCE_CHUNK: usize = 256;
+use crate::worker::Place;
 
 /// Everything that a thread needs to become a task.
 pub struct TaskSpec {
@@ -49,35 +46,12 @@ pub struct SourceSpec {
 pub struct OutputSpec {
     pub partitioner: Partitioner,
     pub key_groups: KeyGroups,
+    pub combine_after: Option<Timestamp>,
     pub channels: Vec<Outgoing>,
 }
 
 impl TaskSpec {
-    /// Runs the task to its end, whatever that is, and closes its operators.
-    pub fn run(self, control: &Arc<Control>) {
-        let view = Arc::clone(&self.view);
-        let guarded = |work: &mut dyn FnMut() -> Flow| {
-            catch_unwind(AssertUnwindSafe(work))
-                .unwrap_or_else(|payload| Err(control.fail(view.blame(panic_error(&*payload)))))
-        };
-        let (mut spec, mut built) = (Some(self), None);
-        _ = guarded(&mut || {
-            let Some((chain, mut inbox)) = spec.take().map(|spec| spec.build(control)) else {
-                return Ok(());
-            };
-            built.insert(chain).run(&mut inbox)
-        });
-        // Each failure takes one operator off the list, so this ends.
-        while guarded(&mut || built.as_mut().map_or(Ok(()), |chain| chain.signal(Signal::Close)))
-            .is_err()
-        {}
-        _ = guarded(&mut || {
-            built = None;
-            Ok(())
-        });
-    }
-
-    fn build(self, control: &Arc<Control>) -> (Chain, Inbox) {
+    pub fn build(self, control: &Arc<Control>, place: &Place) -> Chain {
         let (focus, pacer) = (Arc::clone(&self.view.focus), Pacer::new(&self.config));
         let host = Rc::new(TaskHost::new(
             self.view,
@@ -86,13 +60,13 @@ impl TaskSpec {
             self.inheritance,
             self.user_files,
         ));
-        for (edge, OutputSpec { partitioner, key_groups, channels }) in self.outputs {
+        for (edge, OutputSpec { partitioner, key_groups, combine_after, channels }) in self.outputs
+        {
             let batch_size = shared_batch_size(self.config.batch_size, channels.len());
             let channels =
-                channels.into_iter().map(|end| end.open(control, &host.pacer.blocked)).collect();
-            host.wires
-                .borrow_mut()
-                .insert(edge, Wire { partitioner, key_groups, batch_size, channels });
+                channels.into_iter().map(|end| end.open(place, &host.pacer.blocked)).collect();
+            let wire = Wire { partitioner, key_groups, batch_size, combine_after, channels };
+            host.wires.borrow_mut().insert(edge, wire);
         }
         let (task, open_channels) = (Task::new(host.clone(), focus), self.inbox.channel_count());
         let head = self
@@ -107,10 +81,19 @@ impl TaskSpec {
                 Source { chain: source.entry.build(source.splits, &task), reading: true }
             })
             .collect();
-        (
-            Chain { host, head, sources, open_channels, ending: Signal::Finish, has_ended: false },
-            self.inbox,
-        )
+        Chain {
+            host,
+            place: place.clone(),
+            head,
+            sources,
+            inbox: self.inbox,
+            open_channels,
+            ending: Signal::Finish,
+            has_ended: false,
+            is_flushed: false,
+            passed: 0,
+            uncommitted: None,
+        }
     }
 }
 
@@ -124,44 +107,83 @@ struct Source {
     reading: bool,
 }
 
-struct Chain {
+pub struct Chain {
     host: Rc<TaskHost>,
+    place: Place,
     head: Option<Gate>,
     sources: Vec<Source>,
+    inbox: Inbox,
     open_channels: usize,
     /// [`Signal::Stop`] once any input has stopped short of its end.
     ending: Signal,
     /// Whether all its input has ended or stopped. It then stays for the job's barriers.
     has_ended: bool,
+    is_flushed: bool,
+    /// The number of the last barrier that it has passed.
+    passed: u64,
+    uncommitted: Option<Barrier>,
+}
+
+/// What is left after a turn.
+pub enum Turn {
+    /// There may be more to do at once.
+    Busy,
+    /// There is nothing until its thread is woken, or a tick is due.
+    Idle,
+    Done,
 }
 
 impl Chain {
-    /// Gives each source and the inbox one turn per round, so that none starves another.
-    fn run(&mut self, inbox: &mut Inbox) -> Flow {
+    pub fn start(&mut self) -> Flow {
         self.signal(Signal::Open)?;
         self.signal(Signal::Restore)?;
         self.host.pacer.restart();
-        let (control, mut passed, mut uncommitted) = (Arc::clone(&self.host.control), 0, None);
-        loop {
-            control.flow()?;
-            // In this order, a checkpoint is committed before the next barrier passes.
-            let barrier = control.barrier_after(passed);
-            if let Some(complete) = uncommitted.take_if(|last| control.is_complete(*last)) {
-                self.signal(Signal::Commit(complete.number))?;
-                if complete.last {
-                    return Ok(());
-                }
-            }
-            if let Some(barrier) = barrier.filter(|_| inbox.is_aligned()) {
-                self.pass(barrier)?;
-                inbox.release();
-                (passed, uncommitted) = (barrier.number, Some(barrier));
-                continue;
-            }
-            let busy = self.poll_sources()?;
-            self.end_if_exhausted()?;
-            self.take_event(inbox, busy)?;
+        Ok(())
+    }
+
+    /// Gives each source one poll and the inbox one event, so that none starves another.
+    pub fn turn(&mut self) -> Result<Turn, Halted> {
+        let control = &*self.host.control;
+        control.flow()?;
+        // In this order, a checkpoint is committed before the next barrier passes.
+        let barrier = control.barrier_after(self.passed);
+        if let Some(complete) = self.uncommitted.take_if(|last| control.is_complete(*last)) {
+            self.signal(Signal::Commit(complete.number))?;
+            return Ok(if complete.last { Turn::Done } else { Turn::Busy });
         }
+        if let Some(barrier) = barrier.filter(|_| self.inbox.is_aligned()) {
+            return self.pass(barrier).map(|()| Turn::Busy);
+        }
+        if !self.place.have_all_passed(self.passed) {
+            return Ok(Turn::Idle);
+        }
+        let has_more = self.poll_sources()?;
+        self.end_if_exhausted()?;
+        if self.take_event()? || has_more {
+            return Ok(Turn::Busy);
+        }
+        // Its neighbours may keep the thread from resting.
+        if !self.is_flushed && self.host.pacer.is_flush_due() {
+            self.flush()?;
+        }
+        Ok(Turn::Idle)
+    }
+
+    pub fn flush(&mut self) -> Flow {
+        if !std::mem::replace(&mut self.is_flushed, true) && self.is_active() {
+            self.signal(Signal::Flush)?;
+            self.host.pacer.restart();
+        }
+        Ok(())
+    }
+
+    pub fn until_tick(&self) -> Duration {
+        if self.is_active() { self.host.until_tick() } else { Duration::MAX }
+    }
+
+    /// Whether it may emit.
+    fn is_active(&self) -> bool {
+        !self.has_ended && self.place.have_all_passed(self.passed)
     }
 
     fn pass(&mut self, barrier: Barrier) -> Flow {
@@ -173,7 +195,9 @@ impl Chain {
         self.host
             .control
             .acknowledge(self.host.view.number, Ack { saved: self.host.saved.take(), pause });
-        self.host.pacer.restart();
+        self.inbox.release();
+        self.place.note_barrier();
+        (self.passed, self.uncommitted) = (barrier.number, Some(barrier));
         Ok(())
     }
 
@@ -189,32 +213,28 @@ impl Chain {
         Ok(())
     }
 
-    /// Waits for one, unless the task is `busy` with a source.
-    fn take_event(&mut self, inbox: &mut Inbox, busy: bool) -> Flow {
-        let mut event = inbox.try_next();
+    /// Returns whether there was one.
+    fn take_event(&mut self) -> Result<bool, Halted> {
+        let event = self.inbox.next();
         if self.has_ended {
-            _ = event.or_else(|| inbox.next_within(Duration::MAX));
-            return Ok(());
-        }
-        if !busy && event.is_none() {
-            self.signal(Signal::Flush)?;
-            event = inbox.next_within(self.host.until_tick());
-            self.host.pacer.restart();
+            return Ok(event.is_some());
         }
         self.tick()?;
+        let Some(event) = event else { return Ok(false) };
+        self.is_flushed = false;
         match event {
-            Some(Event::Batch { channel, mut batch }) => {
-                self.take_batch(channel, inbox.input_of(channel), &mut *batch)?;
-                inbox.give_back(channel, batch);
+            Event::Batch { channel, mut batch } => {
+                self.take_batch(channel, &mut *batch)?;
+                self.inbox.give_back(channel, batch);
             }
-            Some(Event::End { channel, signal }) => {
+            Event::End { channel, signal } => {
                 self.head.iter().try_for_each(|head| head.mark(channel, signal))?;
                 self.open_channels -= 1;
                 self.note_ending(signal);
             }
-            Some(Event::Barrier { .. } | Event::Wake) | None => {}
+            Event::Barrier { .. } | Event::Wake => {}
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Returns whether any source may have more at once.
@@ -225,11 +245,12 @@ impl Chain {
             if !source.reading {
                 continue;
             }
+            self.is_flushed = false;
             let ending = if let Some(stop) = self.host.control.stopping() {
                 stop
             } else {
-                let (records, progress) =
-                    source.chain.poll(self.host.pacer.limit().min(SOURCE_CHUNK))?;
+                self.host.pacer.start_chunk();
+                let (records, progress) = source.chain.poll(self.host.pacer.limit())?;
                 if progress != Progress::End {
                     busy |= progress == Progress::More;
                     self.after_chunk(records)?;
@@ -244,10 +265,12 @@ impl Chain {
         Ok(busy)
     }
 
-    fn take_batch(&mut self, channel: usize, input: usize, batch: &mut dyn Batch) -> Flow {
+    fn take_batch(&mut self, channel: usize, batch: &mut dyn Batch) -> Flow {
         let Some(head) = self.head.clone() else { return Ok(()) };
+        let input = self.inbox.input_of(channel);
+        self.host.pacer.start_chunk();
         loop {
-            let records = head.feed(channel, input, batch, self.host.pacer.limit())?;
+            let records = head.feed(channel, input, batch, self.host.pacer.batch_limit())?;
             self.after_chunk(records)?;
             self.tick()?;
             if batch.ready() == 0 {
@@ -257,15 +280,15 @@ impl Chain {
     }
 
     fn after_chunk(&mut self, records: usize) -> Flow {
-        if self.host.pace(records)?.flush {
-            self.signal(Signal::Flush)?;
-            self.host.pacer.restart();
-        }
-        Ok(())
+        self.is_flushed = false;
+        if self.host.pace(records)?.flush { self.flush() } else { Ok(()) }
     }
 
     fn tick(&mut self) -> Flow {
-        self.host.take_tick().map_or(Ok(()), |now| self.signal(Signal::Tick(now)))
+        let Some(now) = self.host.take_tick() else { return Ok(()) };
+        self.is_flushed = false;
+        self.host.pacer.start_chunk();
+        self.signal(Signal::Tick(now))
     }
 
     fn note_ending(&mut self, signal: Signal) {
@@ -275,7 +298,7 @@ impl Chain {
     }
 
     /// Signals the head, then each source that the signal still concerns.
-    fn signal(&mut self, signal: Signal) -> Flow {
+    pub fn signal(&mut self, signal: Signal) -> Flow {
         let only_while_reading = matches!(signal, Signal::Flush | Signal::Tick(_));
         self.head.iter().try_for_each(|head| head.signal(signal))?;
         (self.sources.iter_mut())

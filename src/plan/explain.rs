@@ -44,6 +44,10 @@ fn explain_edge(plan: &Plan, edge: &StreamEdge, lines: &mut Vec<String>) {
     for cut in graph.cuts(edge) {
         lines.extend([format!("  because {}", cut.reason), format!("    to fuse: {}", cut.remedy)]);
     }
+    if graph.shares_threads(edge) {
+        lines
+            .push("  in one process they share threads; `chain = HEAD` would part them".to_owned());
+    }
     if !edge.chained {
         return;
     }

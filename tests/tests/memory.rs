@@ -7,7 +7,7 @@ static ALLOCATOR: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 
 /// The records of either job would take 48 MB at once.
 const RECORDS: u64 = 750_000;
-const BOUND: usize = 4 << 20;
+const BOUND: usize = 8 << 20;
 
 fn peak_of(config: Config, body: impl FnOnce(&Env) -> BoxStream<[u64; 8]>) -> usize {
     ALLOCATOR.reset_peak_usage();

@@ -3,6 +3,9 @@
 //! Each is compiled with the user's function inside it, once for the target's baseline and once for
 //! each wider vector set. The widest that the processor has is chosen by a direct call.
 
+use std::ops::Range;
+use std::vec::Drain;
+
 use super::{Chunk, Output, Stage, Stamped, Stash};
 use crate::operator::Emit;
 use crate::{Result, Timestamp};
@@ -20,12 +23,31 @@ macro_rules! for_each_vector_set {
     )*};
 }
 
+pub(crate) use for_each_vector_set;
+
 /// Emits `function(record)` for each record.
 #[inline]
 pub fn map<T, U, N>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, function: impl FnMut(T) -> U) {
     out.at(Timestamp::MIN);
     map_into(&mut chunk.records, &mut out.chunk.records, function);
     std::mem::swap(&mut chunk.times, &mut out.chunk.times);
+}
+
+/// Lets `work` push one result for each record, until it fails.
+#[inline(always)]
+pub(crate) fn one_for_one<T, U, N>(
+    chunk: &mut Chunk<T>,
+    out: &mut Output<U, N>,
+    work: impl FnOnce(Drain<'_, T>, &mut Vec<U>) -> Result<()>,
+) -> Result<()> {
+    out.at(Timestamp::MIN);
+    // As a local variable, its length can stay in a register.
+    let mut results = std::mem::take(&mut out.chunk.records);
+    let outcome = work(chunk.records.drain(..), &mut results);
+    chunk.times.truncate(results.len());
+    out.chunk.records = results;
+    std::mem::swap(&mut chunk.times, &mut out.chunk.times);
+    outcome
 }
 
 /// Emits the records that `keep` accepts.
@@ -52,18 +74,36 @@ pub fn filter<T, N>(
     std::mem::swap(chunk, &mut out.chunk);
 }
 
+/// Each version of its caller passes a `Version` type of its own. So the loop inside `extend` is
+/// instantiated anew for it, and is inlined into that one caller, where wider instructions are allowed.
+#[inline(always)]
+#[allow(clippy::redundant_closure, clippy::extra_unused_type_parameters)]
+fn extend_as<Version, T, U>(
+    out: &mut Vec<U>,
+    records: impl Iterator<Item = T>,
+    mut function: impl FnMut(T) -> U,
+) {
+    out.extend(records.map(|record| function(record)));
+}
+
 for_each_vector_set! {
-    // The closure belongs to this version of the function, so the loop inside `extend` is
-    // instantiated anew for it and inlined here, where the wider instructions are allowed.
-    #[allow(clippy::redundant_closure)]
-    fn map_into<T, U, F: FnMut(T) -> U>(chunk: &mut Vec<T>, out: &mut Vec<U>, mut function: F) {
-        out.extend(chunk.drain(..).map(|record| function(record)));
+    fn map_into<T, U, F: FnMut(T) -> U>(chunk: &mut Vec<T>, out: &mut Vec<U>, function: F) {
+        struct Version;
+        extend_as::<Version, _, _>(out, chunk.drain(..), function);
     }
 
     /// Appends what a source yields.
-    #[allow(clippy::map_identity, reason = "as in `map_into`")]
     pub fn extend<T, I: Iterator<Item = T>>(out: &mut Vec<T>, records: I) {
-        out.extend(records.map(|record| record));
+        struct Version;
+        extend_as::<Version, _, _>(out, records, std::convert::identity);
+    }
+
+    /// How many of the first `times` lie within `span`.
+    pub(crate) fn leading(times: &[Timestamp], span: Range<Timestamp>) -> usize {
+        let is_inside = |time: &Timestamp| (span.start <= *time) & (*time < span.end);
+        let blocks = times.as_chunks::<32>().0.iter();
+        let whole = 32 * blocks.take_while(|block| block.iter().fold(true, |all, time| all & is_inside(time))).count();
+        whole + times[whole..].iter().take_while(|time| is_inside(time)).count()
     }
 
     fn retain<T, F: FnMut(&T) -> bool>(chunk: &mut Vec<T>, mut keep: F) {

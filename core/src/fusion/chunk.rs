@@ -97,16 +97,22 @@ impl<T> Parcel<T> {
 
     /// The next `count` records, as a chunk to be emptied.
     pub(crate) fn take(&mut self, count: usize) -> &mut Chunk<T> {
-        if self.taken == 0 && count == self.records.len() {
-            exchange(&mut self.records, &mut self.front.records);
-            exchange(&mut self.times, &mut self.front.times);
-        } else {
-            self.front.records.extend(self.records.drain(..count));
-            self.front.times.extend(self.times.drain(..count.min(self.times.len())));
-        }
+        move_front(&mut self.records, count, &mut self.front.records);
+        let timed = count.min(self.times.len());
+        move_front(&mut self.times, timed, &mut self.front.times);
         self.taken += count;
         &mut self.front
     }
+}
+
+/// Moves the first `count` of `queue` to the empty `list`. If they are many, it moves the others instead.
+fn move_front<T>(queue: &mut VecDeque<T>, count: usize, list: &mut Vec<T>) {
+    if 8 * count < queue.len() {
+        return list.extend(queue.drain(..count));
+    }
+    let mut all = Vec::from(take(queue));
+    list.extend(all.drain(count..));
+    *queue = replace(list, all).into();
 }
 
 /// Swaps their contents. Neither conversion copies, as long as nothing has left the queue's front.

@@ -87,10 +87,12 @@ macro_rules! inputs {
             where
                 N: Stage<In = L::Out>,
             {
-                let batch: &mut dyn Any = batch;
-                $(if input == $index && let Some(parcel) = batch.downcast_mut::<Parcel<$record>>() {
+                $(if input == $index && let Some(parcel) = (batch as &mut dyn Any).downcast_mut::<Parcel<$record>>() {
                     return operator.push::<$record, $index>(parcel.take(count));
                 })*
+                if L::COMBINES {
+                    return operator.absorb(batch, count);
+                }
                 unreachable!("an edge is typed like the input that it feeds")
             }
         }

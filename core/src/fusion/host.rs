@@ -1,5 +1,6 @@
 //! What a chain asks of whatever runs it.
 
+use std::cell::RefCell;
 use std::ops::Deref;
 use std::path::Path;
 use std::rc::Rc;
@@ -81,8 +82,19 @@ pub struct Wire {
     pub key_groups: KeyGroups,
     /// A batch is sent when it has this many records, or at a flush.
     pub batch_size: usize,
+    /// If the writer may combine records for its reader, the watermark at which that starts.
+    pub combine_after: Option<Timestamp>,
     /// One for each reader, in order.
     pub channels: Vec<Box<dyn Channel>>,
+}
+
+impl Wire {
+    /// Two ends of the same channels.
+    pub(crate) fn share(self) -> [Self; 2] {
+        let shared: Vec<_> = self.channels.into_iter().map(RefCell::new).map(Rc::new).collect();
+        let channels = || shared.iter().map(|channel| Box::new(Rc::clone(channel)) as _).collect();
+        [(); 2].map(|()| Self { channels: channels(), ..self })
+    }
 }
 
 /// An ordered way to one reader.
@@ -92,6 +104,16 @@ pub trait Channel {
 
     /// Passes `signal` on behind the batches, if it concerns the reader.
     fn signal(&mut self, signal: Signal) -> Flow;
+}
+
+impl Channel for Rc<RefCell<Box<dyn Channel>>> {
+    fn send(&mut self, batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted> {
+        self.borrow_mut().send(batch)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Flow {
+        self.borrow_mut().signal(signal)
+    }
 }
 
 /// A [`Host`], as the stages of its task share it.
@@ -114,7 +136,7 @@ impl Task {
 
     /// Moves the focus to `node`, and returns where it was.
     #[inline]
-    pub(super) fn enter(&self, node: NodeId) -> NodeId {
+    pub(crate) fn enter(&self, node: NodeId) -> NodeId {
         let outer = self.focus.get();
         self.focus.0.store(node.0, Relaxed);
         outer
@@ -122,7 +144,7 @@ impl Task {
 
     /// Moves the focus back. A panic skips this, and so leaves the focus on the culprit.
     #[inline]
-    pub(super) fn leave(&self, outer: NodeId) {
+    pub(crate) fn leave(&self, outer: NodeId) {
         self.focus.0.store(outer.0, Relaxed);
     }
 }

@@ -4,7 +4,7 @@
 //! than closures, and leaves what it can to the types that operators share.
 
 use super::sides::{SideOutputs, Sides};
-use super::{Chunk, Flow, Output, Recipe, Route, Signal, Site, Stage, Task, Writer};
+use super::{Batch, Chunk, Exit, Flow, Outlet, Output, Recipe, Route, Signal, Site, Stage, Task};
 use crate::Result;
 use crate::operator::{Logic, Process};
 use crate::plan::{EdgeId, NodeId};
@@ -61,6 +61,13 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         };
         let passed = self.pass_on();
         self.site.leave(outer, outcome, passed)
+    }
+
+    /// Takes `count` values that were combined before the edge.
+    pub(super) fn absorb(&mut self, batch: &mut dyn Batch, count: usize) -> Flow {
+        let outer = self.site.enter(0);
+        let outcome = self.instance.as_mut().map_or(Ok(0), |it| L::absorb(it, batch, count));
+        self.site.leave(outer, outcome.map(|records| self.site.meter.count_in(records)), Ok(()))
     }
 
     #[inline(never)]
@@ -120,7 +127,7 @@ pub enum Link<In, L: Logic, N> {
     /// Boxed so that a long chain is not one deeply nested layout. The call is still direct.
     Fused(Box<Running<L, N>>),
     /// The operator runs elsewhere.
-    Cut(Box<Writer<In>>),
+    Cut(Box<dyn Exit<In>>),
 }
 
 /// The recipe of a [`Link`].
@@ -132,9 +139,9 @@ pub(crate) struct Edges<T> {
 
 impl<T: Send + 'static> Edges<T> {
     #[inline(never)]
-    fn cut(&self, position: usize, task: &Task) -> Option<Box<Writer<T>>> {
+    fn outlet<'a>(&'a self, position: usize, task: &'a Task) -> Option<Outlet<'a, T>> {
         let wire = task.wire(EdgeId { to: self.to, position })?;
-        Some(Box::new(Writer::new(wire, &self.routes[position], task)))
+        Some(Outlet { wire, route: &self.routes[position], reader: self.to, task })
     }
 }
 
@@ -143,8 +150,12 @@ impl<In: Send + 'static, L: Process<In>, N: Stage<In = L::Out>> Stage for Link<I
 
     fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
         let edges: &Edges<In> = recipe.get();
-        match edges.cut(position, task) {
-            Some(writer) => Self::Cut(writer),
+        match edges.outlet(position, task) {
+            Some(outlet) if L::COMBINES => {
+                let (blueprint, _): &(Blueprint, Recipe) = edges.operator.get();
+                Self::Cut(blueprint.logic.copy(L::clone).combiner(outlet))
+            }
+            Some(outlet) => Self::Cut(outlet.into_writer()),
             None => Self::Fused(Running::build(&edges.operator, task)),
         }
     }

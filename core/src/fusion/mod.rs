@@ -36,7 +36,7 @@ pub use sides::{SideOutputs, Sides, Stamped};
 pub use site::Site;
 pub(crate) use source::states_of_source;
 pub use stash::Stash;
-pub use writer::Writer;
+pub use writer::{Exit, Outlet, Writer};
 
 use crate::Timestamp;
 use crate::snapshot::Barrier;

@@ -43,13 +43,23 @@ impl<T: 'static> Route<T> {
     pub(crate) fn by_key(selector: impl Selector<T>) -> Self {
         Self::picking(Template::new(selector), |selector, wire| {
             let (groups, channels) = (wire.key_groups, wire.channels.len());
-            let owners: Vec<_> =
-                (0..groups.count()).map(|group| groups.owner_of(group, channels)).collect();
+            let mut hashes = Vec::new();
             Box::new(move |records, picks| {
-                for record in records {
-                    picks.push(owners[groups.group_of(key_hash(&selector.key(record))?)]);
+                let mut outcome = Ok(());
+                hashes.clear();
+                hashes.resize(records.len(), 0);
+                for (index, (hash, record)) in hashes.iter_mut().zip(records).enumerate() {
+                    match key_hash(&selector.key(record)) {
+                        Ok(found) => *hash = found,
+                        Err(error) => {
+                            outcome = Err(error);
+                            hashes.truncate(index);
+                            break;
+                        }
+                    }
                 }
-                Ok(())
+                groups.find_owners(&hashes, channels, picks);
+                outcome
             })
         })
     }

@@ -7,6 +7,39 @@ use super::{Channel, Chunk, Factory, Flow, Marks, Parcel, Recipe, Signal, Stage,
 use crate::Timestamp;
 use crate::plan::{EdgeId, NodeId};
 
+/// What the end of a chain is built from.
+pub struct Outlet<'a, T> {
+    pub(crate) wire: Wire,
+    pub(crate) route: &'a Route<T>,
+    pub(crate) reader: NodeId,
+    pub(crate) task: &'a Task,
+}
+
+impl<T: Send + 'static> Outlet<'_, T> {
+    pub(crate) fn into_writer(self) -> Box<dyn Exit<T>> {
+        Box::new(Writer::new(self.wire, self.route, self.task))
+    }
+}
+
+/// The end of a chain.
+pub trait Exit<T> {
+    /// As [`Stage::push`].
+    fn push(&mut self, chunk: &mut Chunk<T>) -> Flow;
+
+    /// As [`Stage::signal`].
+    fn signal(&mut self, signal: Signal) -> Flow;
+}
+
+impl<T: Send + 'static> Exit<T> for Writer<T> {
+    fn push(&mut self, chunk: &mut Chunk<T>) -> Flow {
+        Stage::push(self, chunk)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Flow {
+        Stage::signal(self, signal)
+    }
+}
+
 /// Gathers records into one batch for each reader.
 pub struct Writer<T> {
     routing: Routing<T>,
@@ -18,6 +51,9 @@ pub struct Writer<T> {
 
 struct Lane<T> {
     batch: Chunk<T>,
+    /// Records that are dealt one by one gather in a `batch` that never leaves this core's cache. One
+    /// copy then takes them into the memory that the reader has had.
+    outgoing: Option<Chunk<T>>,
     marks: Marks,
     /// The last parcel that came back, kept to carry the next batch.
     parcel: Option<Box<Parcel<T>>>,
@@ -25,12 +61,26 @@ struct Lane<T> {
 }
 
 impl<T: Send + 'static> Writer<T> {
-    pub(super) fn new(wire: Wire, route: &Route<T>, task: &Task) -> Self {
+    pub(crate) fn new(wire: Wire, route: &Route<T>, task: &Task) -> Self {
         let routing = route.routing(&wire, task.subtask().index());
-        let lane =
-            |channel| Lane { batch: Chunk::new(), marks: Marks::new(), parcel: None, channel };
+        let is_dealt = matches!(routing, Routing::Each(_));
+        let lane = |channel| Lane {
+            batch: Chunk::new(),
+            outgoing: is_dealt.then(Chunk::new),
+            marks: Marks::new(),
+            parcel: None,
+            channel,
+        };
         let lanes = wire.channels.into_iter().map(lane).collect();
         Self { routing, picks: Vec::new(), lanes, batch_size: wire.batch_size, task: task.clone() }
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
+    pub(crate) fn send_all(&mut self) -> Flow {
+        self.lanes.iter_mut().try_for_each(|lane| lane.send_at(1))
     }
 
     /// For the edges from `first` on into an operator with several inputs, which are never links.
@@ -61,18 +111,12 @@ impl<T: Send + 'static> Stage for Writer<T> {
             }
             Routing::Each(pick) => {
                 let picked = pick(&chunk.records, &mut self.picks);
-                for (index, (record, lane)) in
-                    chunk.records.drain(..).zip(self.picks.drain(..)).enumerate()
-                {
-                    let lane = &mut self.lanes[lane];
-                    if let Some(&time) = chunk.times.get(index) {
-                        lane.pad_times();
-                        lane.batch.times.push(time);
-                    }
-                    lane.batch.records.push(record);
-                    lane.send_at(self.batch_size)?;
-                }
-                chunk.times.clear();
+                // A lane that one more such chunk could overfill goes now.
+                let nearly_full =
+                    self.batch_size - (chunk.len() / self.lanes.len()).min(self.batch_size / 4);
+                deal(chunk, &self.picks, &mut self.lanes);
+                self.picks.clear();
+                self.lanes.iter_mut().try_for_each(|lane| lane.send_at(nearly_full))?;
                 picked.map_err(|error| self.task.fail(error))
             }
         }
@@ -94,10 +138,28 @@ impl<T: Send + 'static> Stage for Writer<T> {
     }
 }
 
+/// Moves each record that has a pick to that lane.
+#[inline(never)]
+fn deal<T: Send + 'static>(chunk: &mut Chunk<T>, picks: &[usize], lanes: &mut [Lane<T>]) {
+    if !chunk.times.is_empty() {
+        lanes.iter_mut().for_each(Lane::pad_times);
+        for (time, &pick) in chunk.times.drain(..).zip(picks) {
+            lanes[pick].batch.times.push(time);
+        }
+    }
+    for (record, &pick) in chunk.records.drain(..).zip(picks) {
+        lanes[pick].batch.records.push(record);
+    }
+}
+
 impl<T: Send + 'static> Lane<T> {
     fn append(&mut self, chunk: &mut Chunk<T>, batch_size: usize) -> Flow {
         if self.batch.len() + chunk.len() > batch_size {
             self.send_at(1)?;
+        }
+        if self.batch.len() == 0 && 2 * chunk.len() > batch_size {
+            std::mem::swap(&mut self.batch, chunk);
+            return self.send();
         }
         self.batch.append(chunk);
         self.send_at(batch_size)
@@ -131,7 +193,10 @@ impl<T: Send + 'static> Lane<T> {
             self.pad_times();
         }
         let mut parcel = self.parcel.take().unwrap_or_default();
-        parcel.load(&mut self.batch, &mut self.marks);
+        if let Some(outgoing) = &mut self.outgoing {
+            outgoing.append(&mut self.batch);
+        }
+        parcel.load(self.outgoing.as_mut().unwrap_or(&mut self.batch), &mut self.marks);
         let returned = self.channel.send(parcel)?;
         self.parcel = returned.and_then(|batch| (batch as Box<dyn Any>).downcast().ok());
         Ok(())

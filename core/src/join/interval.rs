@@ -1,12 +1,13 @@
 //! Pairs records whose timestamps lie within an interval of each other.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::fusion::{Chunk, Meter, Output, Signal, Stage, Task};
-use crate::key::Selector;
-use crate::operator::{Emit, Logic, Process, Setup, Table};
+use crate::key::{Selector, Table};
+use crate::operator::{Emit, Logic, Process, Setup};
 use crate::rules::Hints;
 use crate::snapshot::{Declared, Slot, Snapshot, Spread, StoredOperator};
 use crate::time::Agenda;
@@ -80,7 +81,7 @@ impl<K: Key, T: Record> Waiting<K, T> {
     }
 
     fn keep(&mut self, key: K, time: Timestamp, record: T) {
-        let own = self.by_key.entry_ref(&key).or_default();
+        let own = self.by_key.place(Cow::Borrowed(&key)).or_insert_with(VecDeque::new);
         own.insert(own.partition_point(|(at, _)| *at <= time), (time, record));
         self.expiries.add(time.shifted(self.gap.1), key);
     }

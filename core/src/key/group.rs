@@ -1,5 +1,7 @@
 //! Flink's key groups, the units in which keyed state moves between subtasks.
 
+use crate::fusion::bulk::for_each_vector_set;
+
 /// A fixed number of key groups.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KeyGroups(u32);
@@ -18,8 +20,7 @@ impl KeyGroups {
     /// The group of a key with this [hash](super::key_hash).
     #[inline]
     pub fn group_of(self, hash: u32) -> usize {
-        let scrambled =
-            murmur3_of_word(hash).cast_signed().checked_abs().unwrap_or(0).cast_unsigned();
+        let scrambled = scramble(hash);
         // The default count is a power of two, which needs no division.
         let group =
             if self.0.is_power_of_two() { scrambled & (self.0 - 1) } else { scrambled % self.0 };
@@ -30,6 +31,29 @@ impl KeyGroups {
     pub fn owner_of(self, group: usize, parallelism: usize) -> usize {
         group * parallelism / self.count()
     }
+
+    /// Appends the subtask that owns each of `hashes`.
+    pub(crate) fn find_owners(self, hashes: &[u32], parallelism: usize, owners: &mut Vec<usize>) {
+        match u32::try_from(parallelism) {
+            Ok(parallelism) if self.0.is_power_of_two() && parallelism <= self.0 => {
+                find_owners_by_shifts(self.0.ilog2(), hashes, parallelism, owners);
+            }
+            _ => owners
+                .extend(hashes.iter().map(|&hash| self.owner_of(self.group_of(hash), parallelism))),
+        }
+    }
+}
+
+for_each_vector_set! {
+    fn find_owners_by_shifts(bits: u32, hashes: &[u32], parallelism: u32, owners: &mut Vec<usize>) {
+        let owner = |&hash| ((scramble(hash) & ((1 << bits) - 1)) * parallelism) >> bits;
+        owners.extend(hashes.iter().map(|hash| owner(hash) as usize));
+    }
+}
+
+#[inline(always)]
+fn scramble(hash: u32) -> u32 {
+    murmur3_of_word(hash).cast_signed().checked_abs().unwrap_or(0).cast_unsigned()
 }
 
 /// 32-bit MurmurHash3 with seed 0, written out for exactly four bytes since it runs per record.

@@ -13,6 +13,9 @@ pub trait Selector<T>: Clone + Send + 'static {
     /// False if all records have one key, and so one subtask.
     const PARALLEL: bool = true;
 
+    /// Whether asking twice costs less than a cache miss.
+    const IS_CHEAP: bool = true;
+
     /// The key of `record`, borrowed from it if it holds one.
     fn key<'r>(&self, record: &'r T) -> Cow<'r, Self::Key>;
 }
@@ -69,6 +72,7 @@ pub struct Computed<F, K>(pub(crate) F, pub(crate) PhantomData<fn() -> K>);
 
 impl<T, K: Key, F: Fn(&T) -> K + Clone + Send + 'static> Selector<T> for Computed<F, K> {
     type Key = K;
+    const IS_CHEAP: bool = !std::mem::needs_drop::<K>();
 
     #[inline(always)]
     fn key<'r>(&self, record: &'r T) -> Cow<'r, K> {

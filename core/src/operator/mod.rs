@@ -14,12 +14,11 @@ pub use failed::{Attempt, Catching, Failed, Fallible};
 pub use kind::{
     Bind, BindMany, BindWindow, HasState, ManyInputs, PerRecord, Reducing, WholeWindow,
 };
-pub(crate) use reduce::Table;
 pub use reduce::{Reduce, Rolling};
 pub use setup::{Setup, Subtask};
 pub use sink::{Consume, Consuming, Sinking};
 
-use crate::fusion::{Chunk, Output, SideOutputs, Sides, Signal, Stage};
+use crate::fusion::{Batch, Chunk, Exit, Outlet, Output, SideOutputs, Sides, Signal, Stage};
 use crate::rules::Hints;
 use crate::snapshot::Declared;
 use crate::{Record, Result};
@@ -93,6 +92,8 @@ pub trait Logic: Clone + Send + 'static {
     const BROADCAST_INPUTS: &'static [usize] = &[];
     /// Whether it passes signals about event time on by itself, later.
     const DELAYS_TIME: bool = false;
+    /// Whether it has a [combiner](Process::combiner).
+    const COMBINES: bool = false;
 
     /// What it stores under its operator id.
     fn states(&self) -> Vec<Declared> {
@@ -110,6 +111,15 @@ pub trait Logic: Clone + Send + 'static {
         _sides: &mut SideOutputs<Self>,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// Takes `count` of the values that its combiner sent, and returns their number of records.
+    fn absorb(
+        _instance: &mut Self::Instance,
+        _batch: &mut dyn Batch,
+        _count: usize,
+    ) -> Result<usize> {
+        Ok(0)
     }
 
     /// The number of entries in its state, and of its timers.
@@ -132,4 +142,12 @@ pub trait Process<In, const INPUT: usize = 0>: Logic {
         out: &mut Output<Self::Out, N>,
         sides: &mut SideOutputs<Self>,
     ) -> Result<()>;
+
+    /// What does a part of its work in the subtasks that write to it.
+    fn combiner(self, outlet: Outlet<'_, In>) -> Box<dyn Exit<In>>
+    where
+        In: Send + 'static,
+    {
+        outlet.into_writer()
+    }
 }

@@ -1,8 +1,10 @@
 //! Totals per key.
 
-use super::{Emit, Logic, Process, Setup};
+use std::mem::needs_drop;
+
+use super::{Logic, Process, Setup};
 use crate::fusion::{Chunk, Output, Signal, Stage, Task, bulk};
-use crate::key::Selector;
+use crate::key::{Place, Selector, Table};
 use crate::rules::Hints;
 use crate::snapshot::{Declared, Slot, Spread};
 use crate::{Record, Result};
@@ -12,8 +14,6 @@ pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
     /// Folds `next` into `total`.
     fn reduce(instance: &mut Self::Instance, total: &mut T, next: T) -> Result<()>;
 }
-
-pub(crate) type Table<K, V> = hashbrown::HashMap<K, V>;
 
 /// A reduce that emits the key's total after every record.
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
         Ok(RollingTotals {
             reduce,
             selector: self.selector,
-            totals: Table::new(),
+            totals: Table::default(),
             task: setup.task.clone(),
         })
     }
@@ -68,7 +68,7 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
             Signal::Restore => {
                 if let Some(stored) = task.restored() {
                     totals.reserve(slot::<K::Key, R::Out>().count(&stored));
-                    slot().read(&stored, |key, (), total| _ = totals.insert(key, total))?;
+                    slot().read(&stored, |key, (), total| totals.insert_new(key, total))?;
                 }
             }
             Signal::Barrier(barrier) => task.snapshot(barrier, |snapshot| {
@@ -102,23 +102,34 @@ impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, 
         N: Stage<In = T>,
     {
         let RollingTotals { reduce, selector, totals, .. } = this;
-        bulk::flat_map(
-            chunk,
-            out,
-            &mut (),
-            #[inline(always)]
-            |record, out, ()| {
-                let key = selector.key(&record);
-                if let Some(total) = totals.get_mut(&*key) {
-                    drop(key);
-                    R::reduce(reduce, total, record)?;
-                    out.emit(total.clone());
-                } else {
-                    totals.insert(key.into_owned(), record.clone());
-                    out.emit(record);
-                }
-                Ok(())
-            },
-        )
+        bulk::one_for_one(chunk, out, |records, results| {
+            let count = records.len();
+            totals.visit(
+                records,
+                count,
+                selector,
+                #[inline(always)]
+                |place, record| {
+                    match place {
+                        // Copying a value that has just been written in parts stalls the processor.
+                        Place::Known(entry) if size_of::<T>() <= 64 && !needs_drop::<T>() => {
+                            let (_, total) = entry.into_mut();
+                            let mut new = total.clone();
+                            R::reduce(reduce, &mut new, record)?;
+                            total.clone_from(&new);
+                            results.push(new);
+                        }
+                        Place::Known(entry) => {
+                            let (_, total) = entry.into_mut();
+                            R::reduce(reduce, total, record)?;
+                            results.push(total.clone());
+                        }
+                        Place::New(vacancy) => results.push(vacancy.fill(record).clone()),
+                    }
+                    Ok(())
+                },
+            )?;
+            Ok(())
+        })
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::ser::SerializeStruct;
 
 use super::topology::{EdgeId, Input, NodeId, NodeKind, Settings, Topology, Transformation};
-use crate::rules::{ChainingStrategy, EdgeFacts, Fact, Hints, Partitioner};
+use crate::rules::{ChainingStrategy, EdgeFacts, Fact, Hints, Obstacle, Partitioner};
 
 pub(crate) const DEFAULT_SLOT_SHARING_GROUP: &str = "default";
 
@@ -192,6 +192,15 @@ impl StreamGraph {
                 remedy: obstacle.remedy(&facts).to_string(),
             })
             .collect()
+    }
+
+    /// Whether `key_by` is all that cuts `edge`. In one process, each subtask of its target then runs
+    /// on the thread of the producer with the same index.
+    pub fn shares_threads(&self, edge: &StreamEdge) -> bool {
+        let mut obstacles = self.facts(edge).obstacles().into_iter().flatten();
+        matches!(obstacles.next(), Some(Obstacle::Partitioned(Partitioner::Hash)))
+            && obstacles.next().is_none()
+            && self.node(edge.to()).transformation.inputs.len() == 1
     }
 
     /// Whether `edge` is fused and its target's only in-edge. Generated ids count these.

@@ -4,8 +4,10 @@
 //! With a `ttl`, an entry expires that long after it was last written, in processing time.
 
 use std::collections::VecDeque;
+use std::num::NonZero;
 
-use crate::operator::Table;
+use hashbrown::HashMap;
+
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -30,6 +32,9 @@ pub trait KeyedPart: Default + 'static {
 
     /// Drops what has expired by `now`. What is written next expires at `deadline`.
     fn renew(&mut self, _now: Timestamp, _deadline: Timestamp) {}
+
+    /// Follows each call for which it was renewed, with the same `deadline`.
+    fn seal(&mut self, _deadline: Timestamp) {}
 
     /// Whether it holds nothing.
     fn is_vacant(&self) -> bool;
@@ -58,33 +63,40 @@ fn restored(expiry: Expiry, deadline: Timestamp) -> Timestamp {
 /// ```
 #[derive(Debug)]
 pub struct Value<V> {
-    held: Option<V>,
-    expiry: Timestamp,
-    deadline: Timestamp,
+    /// With its expiry in milliseconds, whose zero stands for `None` so that a value costs one word
+    /// more than `V`. A write sets it to [`NEVER`], and [`KeyedPart::seal`] lowers that.
+    held: Option<(V, NonZero<i64>)>,
+}
+
+const NEVER: NonZero<i64> = NonZero::<i64>::MAX;
+
+/// Clocks start at zero, so any earlier time is as good as that.
+fn packed(expiry: Timestamp) -> NonZero<i64> {
+    NonZero::new(expiry.as_millis()).unwrap_or(NonZero::<i64>::MIN)
 }
 
 impl<V> Value<V> {
     /// The value, if there is one.
     #[inline]
     pub fn get(&mut self) -> Option<&V> {
-        self.held.as_ref()
+        self.held.as_ref().map(|(value, _)| value)
     }
 
     /// The value, to be changed. That counts as a write.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut V> {
-        self.written().as_mut()
+        self.held.as_mut().map(written)
     }
 
     /// Replaces the value.
     #[inline]
     pub fn set(&mut self, value: V) {
-        *self.written() = Some(value);
+        self.held = Some((value, NEVER));
     }
 
     /// Sets the value unless there is one, and returns whether it did.
     pub fn set_if_empty(&mut self, value: V) -> bool {
-        self.held.is_none() && self.written().replace(value).is_none()
+        self.held.is_none() && self.held.replace((value, NEVER)).is_none()
     }
 
     /// The value, to be changed, starting from its default.
@@ -93,30 +105,30 @@ impl<V> Value<V> {
     where
         V: Default,
     {
-        self.written().get_or_insert_default()
+        written(self.held.get_or_insert_with(|| (V::default(), NEVER)))
     }
 
     /// Removes the value.
     #[inline]
     pub fn take(&mut self) -> Option<V> {
-        self.held.take()
+        self.held.take().map(|(value, _)| value)
     }
 
     /// Removes the value, and drops it.
     pub fn clear(&mut self) {
         self.held = None;
     }
+}
 
-    #[inline]
-    fn written(&mut self) -> &mut Option<V> {
-        self.expiry = self.deadline;
-        &mut self.held
-    }
+#[inline]
+fn written<V>((value, expiry): &mut (V, NonZero<i64>)) -> &mut V {
+    *expiry = NEVER;
+    value
 }
 
 impl<V> Default for Value<V> {
     fn default() -> Self {
-        Self { held: None, expiry: Timestamp::MAX, deadline: Timestamp::MAX }
+        Self { held: None }
     }
 }
 
@@ -126,17 +138,25 @@ impl<V: Record> KeyedPart for Value<V> {
     const KIND: &'static str = "a value";
 
     fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
-        self.held.iter().try_for_each(|value| entries.put(key, &stored(self.expiry), value))
+        self.held.iter().try_for_each(|(value, expiry)| {
+            entries.put(key, &stored(Timestamp::from_millis(expiry.get())), value)
+        })
     }
 
     fn load(&mut self, expiry: Expiry, value: V, deadline: Timestamp) {
-        (self.held, self.expiry) = (Some(value), restored(expiry, deadline));
+        self.held = Some((value, packed(restored(expiry, deadline))));
     }
 
     #[inline]
-    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
-        self.held.take_if(|_| self.expiry <= now);
-        self.deadline = deadline;
+    fn renew(&mut self, now: Timestamp, _: Timestamp) {
+        self.held.take_if(|(_, expiry)| expiry.get() <= now.as_millis());
+    }
+
+    #[inline]
+    fn seal(&mut self, deadline: Timestamp) {
+        if let Some((_, expiry @ NEVER)) = &mut self.held {
+            *expiry = packed(deadline);
+        }
     }
 
     #[inline]
@@ -230,7 +250,7 @@ impl<V: Record> KeyedPart for List<V> {
 /// A map for the current key: `#[state] hits: &mut Map<K, V>`. Each entry expires by itself.
 #[derive(Debug)]
 pub struct Map<K, V> {
-    entries: Table<K, (V, Timestamp)>,
+    entries: HashMap<K, (V, Timestamp)>,
     /// No entry expires before it.
     first_expiry: Timestamp,
     deadline: Timestamp,
@@ -319,7 +339,7 @@ impl<'a, K: Key, V> Entry<'a, K, V> {
 
 impl<K, V> Default for Map<K, V> {
     fn default() -> Self {
-        Self { entries: Table::default(), first_expiry: Timestamp::MAX, deadline: Timestamp::MAX }
+        Self { entries: HashMap::default(), first_expiry: Timestamp::MAX, deadline: Timestamp::MAX }
     }
 }
 

@@ -1,14 +1,14 @@
 //! Runs an operator that has state, timers, a key or a context.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::time::Duration;
+use std::vec::Drain;
 
 use super::persist::{Handles, Persist, Persisted};
 use super::{Context, EventTimers, KeyedPart, ProcessingTimers};
 use crate::fusion::{Chunk, Output, SideOutputs, Signal, Stage, Stamped, Task};
-use crate::key::{Pick, Selector};
+use crate::key::{Pick, Place, Selector, Table};
 use crate::operator::{Emit, Logic, Process, Setup};
 use crate::rules::Hints;
 use crate::snapshot::{Declared, Snapshot, StoredOperator};
@@ -83,10 +83,15 @@ pub trait OnRecord<K, In, const INPUT: usize>: Stateful<K> {
     ) -> Result<()>;
 }
 
-/// How an input with the selector `S` finds a key `K`.
-pub trait Access<S, T, K: Clone> {
-    /// The key of `record`, if the input needs one.
-    fn key<'r>(selector: &S, record: &'r T) -> Option<Cow<'r, K>>;
+/// How an input with the selector `S` finds the state of a key `K`.
+pub trait Access<S, T, K> {
+    /// Hands `each` every record, with the place of its key if the input needs one.
+    fn visit<V>(
+        keys: &mut Table<K, V>,
+        selector: &S,
+        records: Drain<'_, T>,
+        each: impl FnMut(Option<Place<'_, K, V>>, T) -> Result<()>,
+    ) -> Result<()>;
 }
 
 /// The input uses keyed state, timers or the key.
@@ -97,17 +102,35 @@ pub struct ByKey;
 #[derive(Debug)]
 pub struct NoKey;
 
-impl<S: Selector<T, Key = K>, T, K: Clone> Access<S, T, K> for ByKey {
+impl<S: Selector<T, Key = K>, T, K: Key> Access<S, T, K> for ByKey {
     #[inline(always)]
-    fn key<'r>(selector: &S, record: &'r T) -> Option<Cow<'r, K>> {
-        Some(selector.key(record))
+    fn visit<V>(
+        keys: &mut Table<K, V>,
+        selector: &S,
+        records: Drain<'_, T>,
+        mut each: impl FnMut(Option<Place<'_, K, V>>, T) -> Result<()>,
+    ) -> Result<()> {
+        let count = records.len();
+        keys.visit(
+            records,
+            count,
+            selector,
+            #[inline(always)]
+            |place, record| each(Some(place), record),
+        )?;
+        Ok(())
     }
 }
 
-impl<S, T, K: Clone> Access<S, T, K> for NoKey {
+impl<S, T, K> Access<S, T, K> for NoKey {
     #[inline(always)]
-    fn key<'r>(_: &S, _: &'r T) -> Option<Cow<'r, K>> {
-        None
+    fn visit<V>(
+        _: &mut Table<K, V>,
+        _: &S,
+        mut records: Drain<'_, T>,
+        mut each: impl FnMut(Option<Place<'_, K, V>>, T) -> Result<()>,
+    ) -> Result<()> {
+        records.try_for_each(|record| each(None, record))
     }
 }
 
@@ -115,6 +138,9 @@ impl<S, T, K: Clone> Access<S, T, K> for NoKey {
 pub trait KeyedParts: Default + 'static {
     /// Drops what has expired from the parts that have a time to live.
     fn renew(&mut self, _now: Timestamp, _ttls: &[Option<Duration>]) {}
+
+    /// Starts the time to live of what has been written since.
+    fn seal(&mut self, _now: Timestamp, _ttls: &[Option<Duration>]) {}
 
     /// Whether no part holds anything.
     fn are_vacant(&self) -> bool {
@@ -131,6 +157,14 @@ impl<First: KeyedPart, Rest: KeyedParts> KeyedParts for (First, Rest) {
             self.0.renew(now, now + ttl);
         }
         self.1.renew(now, &ttls[1..]);
+    }
+
+    #[inline(always)]
+    fn seal(&mut self, now: Timestamp, ttls: &[Option<Duration>]) {
+        if let Some(ttl) = ttls[0] {
+            self.0.seal(now + ttl);
+        }
+        self.1.seal(now, &ttls[1..]);
     }
 
     #[inline(always)]
@@ -154,95 +188,106 @@ impl<Op: Clone, K, Selectors: Clone> Clone for WithState<Op, K, Selectors> {
 
 /// One subtask of a [`WithState`].
 pub struct StatefulSubtask<Op: Stateful<K>, K, Selectors> {
-    instance: Op::Instance,
+    callee: Callee<Op, K>,
     selectors: Selectors,
     handles: Handles<K, Op::Keyed, Op::Shared>,
-    /// Of event time, and of processing time.
-    agendas: [Agenda<K>; 2],
-    context: Context,
     next_sweep: Timestamp,
     task: Task,
 }
 
-/// Which key a call is for: one that has state, by its place in the table, or one that has none.
-enum Target<K> {
-    Known(usize),
-    New(K, u64),
-    Unkeyed,
+/// The operator itself, and its times.
+struct Callee<Op: Logic, K> {
+    instance: Op::Instance,
+    /// Of event time, and of processing time.
+    agendas: [Agenda<K>; 2],
+    context: Context,
 }
 
-impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
-    #[inline(always)]
-    fn find(&self, key: Option<Cow<'_, K>>) -> Target<K> {
-        let Some(key) = key else { return Target::Unkeyed };
-        let hash = self.handles.hasher.hash_one(&*key);
-        let place = self.handles.keys.find_bucket_index(hash, |(known, _)| *known == *key);
-        place.map_or_else(|| Target::New(key.into_owned(), hash), Target::Known)
-    }
-
-    /// Lets `call` work on the state of `target`, and then keeps that state if anything is in it.
+impl<Op: Stateful<K>, K: Key> Callee<Op, K> {
+    /// Lets `call` work on the state at `place`, and then keeps that state if anything is in it.
     #[inline(always)]
     fn visit(
         &mut self,
-        target: Target<K>,
+        place: Option<Place<'_, K, Op::Keyed>>,
+        shared: &mut Op::Shared,
         call: impl FnOnce(&mut Op::Instance, Scope<'_, K, Op>) -> Result<()>,
     ) -> Result<()> {
-        let Self { instance, handles: Handles { keys, hasher, shared }, agendas, context, .. } =
-            self;
-        let run = |key: Option<&K>, keyed: &mut Op::Keyed| {
-            keyed.renew(context.now, Op::ttls().as_ref());
-            let outcome = call(instance, Scope { key, keyed, shared, context });
-            if let Some(key) = key {
-                Self::enqueue(agendas, key, keyed);
-            }
-            outcome
-        };
-        match target {
-            Target::Known(place) => {
-                let Ok(mut entry) = keys.get_bucket_entry(place) else { return Ok(()) };
+        let vacancy = match place {
+            Some(Place::Known(mut entry)) => {
                 let (key, keyed) = entry.get_mut();
-                run(Some(key), keyed)?;
+                self.call(Some(key), keyed, shared, call)?;
                 if keyed.are_vacant() {
                     entry.remove();
                 }
+                return Ok(());
             }
-            Target::New(key, hash) => {
-                let mut keyed = Op::Keyed::default();
-                run(Some(&key), &mut keyed)?;
-                if !keyed.are_vacant() {
-                    keys.insert_unique(hash, (key, keyed), |(key, _)| hasher.hash_one(key));
-                }
-            }
-            Target::Unkeyed => run(None, &mut Op::Keyed::default())?,
+            Some(Place::New(vacancy)) => Some(vacancy),
+            None => None,
+        };
+        let mut keyed = Op::Keyed::default();
+        self.call(vacancy.as_ref().map(|vacancy| &vacancy.key), &mut keyed, shared, call)?;
+        if let Some(vacancy) = vacancy.filter(|_| !keyed.are_vacant()) {
+            vacancy.fill(keyed);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn call(
+        &mut self,
+        key: Option<&K>,
+        keyed: &mut Op::Keyed,
+        shared: &mut Op::Shared,
+        call: impl FnOnce(&mut Op::Instance, Scope<'_, K, Op>) -> Result<()>,
+    ) -> Result<()> {
+        let Self { instance, agendas, context } = self;
+        keyed.renew(context.now, Op::ttls().as_ref());
+        call(instance, Scope { key, keyed, shared, context })?;
+        keyed.seal(context.now, Op::ttls().as_ref());
+        if let Some(key) = key {
+            Self::enqueue(agendas, key, keyed);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn stamp<N>(
+        &mut self,
+        time: Timestamp,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) {
+        self.context.timestamp = time;
+        out.at(time);
+        sides.at(time);
     }
 
     /// Puts `key` into the agendas for its earliest timers, unless it is there already.
     #[inline(always)]
     fn enqueue(agendas: &mut [Agenda<K>; 2], key: &K, keyed: &mut Op::Keyed) {
         let (event, processing) = Op::timers(keyed);
-        let times =
-            [event.and_then(EventTimers::enqueue), processing.and_then(ProcessingTimers::enqueue)];
-        for (agenda, time) in agendas.iter_mut().zip(times) {
-            if let Some(time) = time {
-                agenda.add(time, key.clone());
-            }
+        if let Some(time) = event.and_then(EventTimers::enqueue) {
+            agendas[Clock::Event as usize].add(time, key.clone());
+        }
+        if let Some(time) = processing.and_then(ProcessingTimers::enqueue) {
+            agendas[Clock::Processing as usize].add(time, key.clone());
         }
     }
+}
 
+impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     fn save(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.set_watermark(self.context.watermark);
+        snapshot.set_watermark(self.callee.context.watermark);
         Op::persisted().iter().try_for_each(|state| state.save(&mut self.handles, snapshot))
     }
 
     fn restore(&mut self, stored: &StoredOperator) -> Result<()> {
-        self.context.watermark = stored.watermark();
+        self.callee.context.watermark = stored.watermark();
         for state in Op::persisted() {
-            state.restore(&mut self.handles, stored, self.context.now)?;
+            state.restore(&mut self.handles, stored, self.callee.context.now)?;
         }
-        for (key, keyed) in &mut self.handles.keys {
-            Self::enqueue(&mut self.agendas, key, keyed);
+        for (key, keyed) in self.handles.keys.iter_mut() {
+            Callee::<Op, K>::enqueue(&mut self.callee.agendas, key, keyed);
         }
         self.await_tick();
         Ok(())
@@ -259,9 +304,14 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     where
         N: Stage<In = Op::Out>,
     {
-        while let Some((time, key)) = self.agendas[clock as usize].pop_due(until) {
-            self.stamp(if clock == Clock::Event { time } else { Timestamp::MIN }, out, sides);
-            self.visit(self.find(Some(Cow::Owned(key))), |instance, scope| {
+        while let Some((time, key)) = self.callee.agendas[clock as usize].pop_due(until) {
+            self.callee.stamp(
+                if clock == Clock::Event { time } else { Timestamp::MIN },
+                out,
+                sides,
+            );
+            let Handles { keys, shared } = &mut self.handles;
+            self.callee.visit(Some(keys.place(Cow::Owned(key))), shared, |instance, scope| {
                 let is_due = match (clock, Op::timers(scope.keyed)) {
                     (Clock::Event, (Some(timers), _)) => timers.take_due(time),
                     (Clock::Processing, (_, Some(timers))) => timers.take_due(time),
@@ -280,23 +330,11 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn stamp<N>(
-        &mut self,
-        time: Timestamp,
-        out: &mut Output<Op::Out, N>,
-        sides: &mut SideOutputs<Op>,
-    ) {
-        self.context.timestamp = time;
-        out.at(time);
-        sides.at(time);
-    }
-
     fn sweep(&mut self) {
-        let now = self.context.now;
+        let now = self.callee.context.now;
         if self.next_sweep <= now {
             self.next_sweep = Timestamp::MAX;
-            self.handles.keys.retain(|(_, keyed)| {
+            self.handles.keys.retain(|keyed| {
                 keyed.renew(now, Op::ttls().as_ref());
                 !keyed.are_vacant()
             });
@@ -305,12 +343,14 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
 
     fn await_tick(&mut self) {
         if let Some(&ttl) =
-            Op::ttls().as_ref().iter().flatten().min().filter(|_| !self.handles.keys.is_empty())
+            Op::ttls().as_ref().iter().flatten().min().filter(|_| self.handles.keys.len() > 0)
         {
-            self.next_sweep = self.next_sweep.min(self.context.now + (ttl / 2).max(SHORTEST_SWEEP));
+            self.next_sweep =
+                self.next_sweep.min(self.callee.context.now + (ttl / 2).max(SHORTEST_SWEEP));
         }
-        self.task
-            .tick_at(self.next_sweep.min(self.agendas[Clock::Processing as usize].next_time()));
+        self.task.tick_at(
+            self.next_sweep.min(self.callee.agendas[Clock::Processing as usize].next_time()),
+        );
     }
 }
 
@@ -327,16 +367,12 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let context =
+            Context { timestamp: Timestamp::MIN, watermark: Timestamp::MIN, now: setup.task.now() };
         Ok(StatefulSubtask {
-            instance: self.0.open(setup)?,
+            callee: Callee { instance: self.0.open(setup)?, agendas: Default::default(), context },
             selectors: self.1,
             handles: Handles::default(),
-            agendas: Default::default(),
-            context: Context {
-                timestamp: Timestamp::MIN,
-                watermark: Timestamp::MIN,
-                now: setup.task.now(),
-            },
             next_sweep: Timestamp::MAX,
             task: setup.task.clone(),
         })
@@ -353,7 +389,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     {
         let (clock, until) = match signal {
             // After a restore, the sources start again from below.
-            Signal::Watermark(time) => (Clock::Event, time.max(this.context.watermark)),
+            Signal::Watermark(time) => (Clock::Event, time.max(this.callee.context.watermark)),
             Signal::Finish => (Clock::Event, Timestamp::MAX),
             Signal::Tick(now) => (Clock::Processing, now),
             Signal::Restore => {
@@ -364,15 +400,15 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
             }
             _ => return Ok(()),
         };
-        this.context.now = this.task.now();
+        this.callee.context.now = this.task.now();
         match clock {
-            Clock::Event => this.context.watermark = until,
+            Clock::Event => this.callee.context.watermark = until,
             Clock::Processing => this.sweep(),
         }
         this.fire(clock, until, out, sides)?;
         if signal == Signal::Finish {
-            this.stamp(Timestamp::MAX, out, sides);
-            this.visit(Target::Unkeyed, |instance, scope| {
+            this.callee.stamp(Timestamp::MAX, out, sides);
+            this.callee.visit(None, &mut this.handles.shared, |instance, scope| {
                 Op::on_time(instance, None, scope, out, sides)
             })?;
         }
@@ -390,7 +426,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     }
 
     fn close(this: Self::Instance) -> Result<()> {
-        Op::close(this.instance)
+        Op::close(this.callee.instance)
     }
 }
 
@@ -409,17 +445,27 @@ where
     where
         N: Stage<In = Op::Out>,
     {
-        this.context.now = this.task.now();
-        for (time, record) in chunk.drain() {
-            this.stamp(time, out, sides);
-            let target = this.find(Op::Access::key(this.selectors.pick(), &record));
-            this.visit(target, |instance, scope| {
-                Op::on_record(instance, record, scope, out, sides)
-            })?;
-            if out.is_closed() {
-                break;
-            }
-        }
+        this.callee.context.now = this.task.now();
+        let (callee, Handles { keys, shared }) = (&mut this.callee, &mut this.handles);
+        let mut times = chunk.times.drain(..);
+        callee.stamp(Timestamp::MIN, out, sides);
+        Op::Access::visit(
+            keys,
+            this.selectors.pick(),
+            chunk.records.drain(..),
+            #[inline(always)]
+            |place, record| {
+                if let Some(time) = times.next() {
+                    callee.stamp(time, out, sides);
+                }
+                callee.visit(
+                    place,
+                    shared,
+                    #[inline(always)]
+                    |instance, scope| Op::on_record(instance, record, scope, out, sides),
+                )
+            },
+        )?;
         this.await_tick();
         Ok(())
     }

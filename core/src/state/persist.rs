@@ -1,25 +1,22 @@
 //! How the handles of an operator get into a checkpoint and out again.
 
-use std::hash::BuildHasher;
+use std::borrow::Cow;
 use std::time::Duration;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
-
 use super::{KeyedPart, SharedPart};
+use crate::key::Table;
 use crate::snapshot::{Declared, Label, Slot, Snapshot, Spread, StoredOperator};
 use crate::{Key, Result, Timestamp};
 
 /// All the state of one subtask.
 pub struct Handles<K, Keyed, Shared> {
-    pub(super) keys: HashTable<(K, Keyed)>,
-    pub(super) hasher: DefaultHashBuilder,
+    pub(super) keys: Table<K, Keyed>,
     pub(super) shared: Shared,
 }
 
 impl<K, Keyed, Shared: Default> Default for Handles<K, Keyed, Shared> {
     fn default() -> Self {
-        let (keys, hasher) = Default::default();
-        Self { keys, hasher, shared: Shared::default() }
+        Self { keys: Table::default(), shared: Shared::default() }
     }
 }
 
@@ -81,19 +78,14 @@ impl<K: Key, Keyed: Default, Shared, P: KeyedPart> Persist<K, Keyed, Shared>
 
     fn restore(
         &self,
-        Handles { keys, hasher, .. }: &mut Handles<K, Keyed, Shared>,
+        Handles { keys, .. }: &mut Handles<K, Keyed, Shared>,
         stored: &StoredOperator,
         now: Timestamp,
     ) -> Result<()> {
         // A time to live that is new or shorter applies to what is stored too.
         let deadline = self.ttl.map_or(Timestamp::MAX, |ttl| now + ttl);
         self.slot.read(stored, |key, index, item| {
-            let place = keys.entry(
-                hasher.hash_one(&key),
-                |(known, _)| *known == key,
-                |(known, _)| hasher.hash_one(known),
-            );
-            let (_, all) = place.or_insert_with(|| (key, Keyed::default())).into_mut();
+            let all = keys.place(Cow::Owned(key)).or_insert_with(Keyed::default);
             (self.pick)(all).load(index, item, deadline);
         })
     }

@@ -2,7 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::operator::Table;
+use hashbrown::HashMap;
+
 use crate::snapshot::{Entries, Spread};
 use crate::{Key, Record, Result};
 
@@ -69,7 +70,7 @@ impl<V> DerefMut for SubtaskList<V> {
 ///
 /// An `#[input(broadcast)]` method takes it as `&mut Broadcast<K, V>`, and the others as `&Broadcast<K, V>`.
 #[derive(Debug)]
-pub struct Broadcast<K, V>(Table<K, V>);
+pub struct Broadcast<K, V>(HashMap<K, V>);
 
 impl<K: Key, V> Broadcast<K, V> {
     /// The value under `key`.
@@ -95,7 +96,7 @@ impl<K: Key, V> Broadcast<K, V> {
 
 impl<K: Key, V: Record> Default for Broadcast<K, V> {
     fn default() -> Self {
-        Self(Table::default())
+        Self(HashMap::default())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Timestamp, Valve, WatermarkGenerator, Watermarks};
-use crate::fusion::{Chunk, Marks, Signal};
+use crate::fusion::{Chunk, Marks, Signal, bulk};
 
 /// The event time of one subtask's splits. Each method adds the signals that it causes to `marks`.
 pub trait Timekeeper<T> {
@@ -75,8 +75,10 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
                 self.valve.update(lane, Signal::Active).map(|signal| (range.start, signal)),
             );
         }
+        chunk.times.extend(chunk.records[range.clone()].iter().map(&mut self.time_of));
+        let quiet = Timestamp::MIN..split.generator.earliest_cause(split.threshold);
+        let range = range.start + bulk::leading(&chunk.times[range.clone()], quiet)..range.end;
         let records = &chunk.records[range.clone()];
-        chunk.times.extend(records.iter().map(&mut self.time_of));
         for (after, (record, &time)) in
             (range.start + 1..).zip(records.iter().zip(&chunk.times[range]))
         {

@@ -66,6 +66,12 @@ impl<G> Watermarks<G> {
 pub trait WatermarkGenerator<T>: Clone + Send + 'static {
     /// The watermark after `record`, whose timestamp is `time`. One that does not rise is ignored.
     fn after(&mut self, record: &T, time: Timestamp) -> Option<Timestamp>;
+
+    /// Records before this time cannot bring `watermark`, and need not be shown.
+    #[doc(hidden)]
+    fn earliest_cause(&self, _watermark: Timestamp) -> Timestamp {
+        Timestamp::MIN
+    }
 }
 
 impl<T, F: FnMut(&T, Timestamp) -> Option<Timestamp> + Clone + Send + 'static> WatermarkGenerator<T>
@@ -85,5 +91,9 @@ impl<T> WatermarkGenerator<T> for Bounded {
     #[inline]
     fn after(&mut self, _: &T, time: Timestamp) -> Option<Timestamp> {
         Some(time.shifted(-self.0 - 1))
+    }
+
+    fn earliest_cause(&self, watermark: Timestamp) -> Timestamp {
+        if watermark == Timestamp::MIN { watermark } else { watermark.shifted(self.0) }
     }
 }

@@ -1,58 +1,18 @@
 //! The store of windows that are the same for every key.
 //!
-//! Such windows need no timer for each key. They are kept as one table for each *bucket*, and fire a
-//! table at a time. A bucket is a window, or, where values can be merged, a *pane*: a slice of time
-//! that overlapping windows share, so that a record is added once however many windows it is in.
+//! Such windows need no timer for each key. They are kept as one table for each
+//! [bucket](super::slicing), and fire a table at a time.
 
 use std::collections::BTreeMap;
-use std::{fmt, iter};
 
+use super::blocks::Blocks;
+use super::slicing::{Grid, Slicing, bucket};
+use super::values::add_run;
 use super::{Store, Window, WindowFunction, Work};
-use crate::fusion::Stage;
-use crate::key::Selector;
-use crate::operator::Table;
+use crate::fusion::{Chunk, Stage};
+use crate::key::{Selector, Table};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
-
-/// Windows of `size` milliseconds that start at `offset` plus each multiple of `slide`.
-#[derive(Debug, Clone, Copy)]
-pub struct Grid {
-    pub(super) size: i64,
-    pub(super) slide: i64,
-    pub(super) offset: i64,
-}
-
-impl Grid {
-    /// The last window to start by `time`. If there are gaps between windows, it may have ended.
-    #[inline]
-    fn newest_by(self, time: Timestamp) -> Window {
-        Window::starting(time.floor(self.slide, self.offset), self.size)
-    }
-
-    fn first_ending_after(self, time: Timestamp) -> Window {
-        Window::starting(
-            self.newest_by(time.shifted(-self.size)).start.shifted(self.slide),
-            self.size,
-        )
-    }
-
-    /// The windows that hold `time`, newest first.
-    pub(super) fn windows_of(self, time: Timestamp) -> impl Iterator<Item = Window> {
-        let earlier = move |window: &Window| {
-            (window.start > Timestamp::MIN)
-                .then(|| Window::starting(window.start.shifted(-self.slide), self.size))
-        };
-        iter::successors(Some(self.newest_by(time)), earlier)
-            .take_while(move |window| time <= window.last())
-    }
-}
-
-impl fmt::Display for Grid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, slide, offset } = self;
-        write!(f, "windows of {size} ms every {slide} ms from {offset} ms")
-    }
-}
 
 pub struct Aligned<K, V> {
     grid: Grid,
@@ -60,30 +20,26 @@ pub struct Aligned<K, V> {
     pane: Option<i64>,
     /// By their start.
     buckets: BTreeMap<Timestamp, Table<K, V>>,
+    blocks: Blocks<K, V>,
 }
 
 impl<K, V> Aligned<K, V> {
     pub(super) fn new(grid: Grid, in_panes: bool) -> Self {
         Self {
             grid,
-            pane: in_panes.then(|| common_divisor(grid.size, grid.slide)),
+            pane: in_panes.then(|| grid.pane_length()),
             buckets: BTreeMap::new(),
+            blocks: Blocks::new(),
         }
     }
 
-    /// The only bucket that records at `time` go to, unless they go to several or to none.
-    #[inline]
-    fn sole_bucket(&self, time: Timestamp) -> Option<Window> {
-        match self.pane {
-            Some(pane) => Some(Window::starting(time.floor(pane, self.grid.offset), pane)),
-            None => Some(self.grid.newest_by(time))
-                .filter(|window| self.grid.slide >= self.grid.size && window.contains(time)),
-        }
+    fn slices(&self) -> Slicing {
+        Slicing::Grid(self.grid, self.pane)
     }
 
-    fn buckets_of(&self, window: Window) -> impl Iterator<Item = &Table<K, V>> {
-        let last = if self.pane.is_some() { window.last() } else { window.start };
-        self.buckets.range(window.start..=last).map(|(_, table)| table)
+    /// The start of the last bucket that `window` can have.
+    fn last_bucket(&self, window: Window) -> Timestamp {
+        if self.pane.is_some() { window.last() } else { window.start }
     }
 
     /// The first window that has records and fires at a watermark above `watermark`.
@@ -122,7 +78,8 @@ impl<K: Key, V> Aligned<K, V> {
         };
         let mut due = open().skip_while(|window| window.last() > watermark).peekable();
         let key = due.peek().map(|_| selector.key(&record).into_owned());
-        let first = self.sole_bucket(time).unwrap_or(newest);
+        let first = self.slices().sole_bucket(time).unwrap_or(newest);
+        self.blocks.forget(first.start);
         for window in open().skip(1).filter(|_| self.pane.is_none()) {
             work.add_to(
                 self.buckets.entry(window.start).or_default(),
@@ -135,7 +92,8 @@ impl<K: Key, V> Aligned<K, V> {
         let Some(key) = key else { return Ok(()) };
         for window in due {
             let mut whole = None;
-            for part in self.buckets_of(window).filter_map(|table| table.get(&key)) {
+            let buckets = self.buckets.range(window.start..=self.last_bucket(window));
+            for part in buckets.filter_map(|(_, table)| table.get(&key)) {
                 work.merge_or_take(&mut whole, work.copy(part))?;
             }
             whole.map_or(Ok(()), |value| work.fire(key.clone(), window, value))?;
@@ -154,17 +112,12 @@ impl<K: Key, V> Aligned<K, V> {
         N: Stage<In = F::Out>,
     {
         let is_spent = work.expiry(window) <= work.watermark;
-        let mut whole =
-            if is_spent { self.buckets.remove(&window.start) } else { None }.unwrap_or_default();
-        for (key, part) in self.buckets_of(window).flatten() {
-            match whole.get_mut(key) {
-                Some(value) => {
-                    let part = work.copy(part);
-                    F::merge(work.function, value, part)?;
-                }
-                None => _ = whole.insert(key.clone(), work.copy(part)),
-            }
-        }
+        let first = if is_spent { self.buckets.remove(&window.start) } else { None };
+        let rest = (window.start.shifted(first.is_some().into()), self.last_bucket(window));
+        let mut whole = first.unwrap_or_default();
+        self.blocks
+            .sum(&self.buckets, rest, &mut whole, &mut |sum, part| work.merge_copies(sum, part))?;
+        self.blocks.forget_until(window.start);
         Ok(whole)
     }
 }
@@ -185,35 +138,33 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
     }
 
     fn load(&mut self, key: K, start: i64, value: F::Value, _: i64) {
-        self.buckets.entry(Timestamp::from_millis(start)).or_default().insert(key, value);
+        let start = Timestamp::from_millis(start);
+        self.blocks.forget(start);
+        self.buckets.entry(start).or_default().insert_new(key, value);
     }
 
-    #[inline]
+    fn slicing(&self) -> Option<Slicing> {
+        Some(self.slices())
+    }
+
+    fn bucket(&mut self, start: Timestamp) -> Option<&mut Table<K, F::Value>> {
+        Some(bucket(&mut self.buckets, start))
+    }
+
     fn add<N: Stage<In = F::Out>>(
         &mut self,
-        mut records: impl Iterator<Item = (Timestamp, T)>,
+        chunk: &mut Chunk<T>,
         selector: &impl Selector<T, Key = K>,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
-        let mut next = records.next();
-        while let Some((time, record)) = next {
-            let on_time = |_: &Window| self.grid.first_ending_after(time).last() > work.watermark;
-            let Some(bucket) = self.sole_bucket(time).filter(on_time) else {
-                self.add_one(time, record, selector, work)?;
-                next = records.next();
-                continue;
-            };
-            // Neighbours tend to share a bucket, which is then looked up once.
-            let values = self.buckets.entry(bucket.start).or_default();
-            work.add_to(values, selector, record)?;
-            next = loop {
-                match records.next() {
-                    Some((time, record)) if bucket.contains(time) => {
-                        work.add_to(values, selector, record)?;
-                    }
-                    other => break other,
-                }
-            };
+        let mut records = chunk.records.drain(..);
+        while let times @ [first, ..] = &chunk.times[chunk.times.len() - records.len()..] {
+            if let Some((start, count)) = self.slices().run(times, work.watermark) {
+                let values = bucket(&mut self.buckets, start);
+                records = add_run::<T, K, F>(work.function, values, selector, records, count)?;
+            } else if let Some(record) = records.next() {
+                self.add_one(*first, record, selector, work)?;
+            }
         }
         Ok(())
     }
@@ -246,8 +197,4 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
     fn size(&self) -> usize {
         self.buckets.values().map(Table::len).sum()
     }
-}
-
-fn common_divisor(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { common_divisor(b, a % b) }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::aligned::{Aligned, Grid};
+use super::aligned::Aligned;
 use super::count::Counting;
 use super::keyed::{Layout, PerKey};
+use super::slicing::Grid;
 use super::trigger::OnTime;
 use super::whole::UntilEnd;
 use super::{Store, Trigger, WindowFunction};
@@ -172,7 +173,7 @@ impl<T: Record + Copied> Assigner<T> for Sliding {
     }
 
     fn store<K: Key, F: WindowFunction<T, K>>(self) -> Self::Store<K, F> {
-        Aligned::new(self.grid(), F::IN_PANES && self.slide < self.size)
+        Aligned::new(self.grid(), F::MERGES && self.slide < self.size)
     }
 }
 

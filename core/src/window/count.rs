@@ -1,13 +1,13 @@
 //! The store of [`Count`] windows.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Count, Store, Window, WindowFunction, Work};
-use crate::fusion::Stage;
-use crate::key::Selector;
-use crate::operator::Table;
+use crate::fusion::{Chunk, Stage};
+use crate::key::{Selector, Table};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -44,19 +44,19 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
     }
 
     fn load(&mut self, key: K, (): (), tally: Self::Held, _: i64) {
-        self.keys.insert(key, tally);
+        self.keys.insert_new(key, tally);
     }
 
     fn add<N: Stage<In = F::Out>>(
         &mut self,
-        records: impl Iterator<Item = (Timestamp, T)>,
+        chunk: &mut Chunk<T>,
         selector: &impl Selector<T, Key = K>,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
         let Count { size, slide } = self.windows;
-        for (_, record) in records {
+        for (_, record) in chunk.drain() {
             let key = selector.key(&record).into_owned();
-            let tally = self.keys.entry_ref(&key).or_insert_with(|| Tally {
+            let tally = self.keys.place(Cow::Borrowed(&key)).or_insert_with(|| Tally {
                 since_firing: 0,
                 value: None,
                 latest: VecDeque::new(),

@@ -14,7 +14,7 @@ pub trait WindowFunction<T, K>: Logic<Sides = ()> {
     /// What a window holds for one key.
     type Value: Record;
     /// Whether the user has vouched that merging parts gives what adding all their records would.
-    const IN_PANES: bool = false;
+    const MERGES: bool = false;
 
     /// The value of a first record.
     fn start(this: &mut Self::Instance, record: T) -> Self::Value;
@@ -202,7 +202,7 @@ where
     Merge: FnMut(&mut V, V) + Parameter,
 {
     type Value = V;
-    const IN_PANES: bool = METHOD != FOLD;
+    const MERGES: bool = METHOD != FOLD;
 
     #[inline]
     fn start((initial, add, _): &mut (V, Add, Merge), record: T) -> V {

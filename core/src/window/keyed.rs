@@ -3,16 +3,16 @@
 //! Each key is queued once on each clock, for the first moment at which one of its windows may need
 //! attention. A session that grows is not queued again until that moment comes.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::aligned::Grid;
+use super::slicing::Grid;
 use super::trigger::Alarms;
 use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work};
-use crate::fusion::Stage;
-use crate::key::Selector;
-use crate::operator::Table;
+use crate::fusion::{Chunk, Stage};
+use crate::key::{Selector, Table};
 use crate::snapshot::Entries;
 use crate::time::Agenda;
 use crate::{Key, Record, Result, Timestamp};
@@ -92,7 +92,7 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         F: WindowFunction<T, K, Value = V>,
         N: Stage<In = F::Out>,
     {
-        let all = &mut self.keys.entry_ref(key).or_default().open;
+        let all = &mut self.keys.place(Cow::Borrowed(key)).or_insert_with(KeyWindows::default).open;
         let touched = touched(self.layout, all, window);
         if touched.is_empty() {
             let new = Open {
@@ -252,7 +252,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
     }
 
     fn save(&self, entries: &mut Entries<K>) -> Result<()> {
-        for (key, windows) in &self.keys {
+        for (key, windows) in self.keys.iter() {
             for Open { window, value, state, alarms, ended } in &windows.open {
                 let [start, end, watermark_alarm, clock_alarm] =
                     [window.start, window.end, alarms.watermark, alarms.clock]
@@ -275,7 +275,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         let [start, end, watermark, clock] =
             [stored.start, stored.end, stored.watermark_alarm, stored.clock_alarm]
                 .map(Timestamp::from_millis);
-        self.keys.entry_ref(&key).or_default().open.push(Open {
+        self.keys.place(Cow::Borrowed(&key)).or_insert_with(KeyWindows::default).open.push(Open {
             window: Window { start, end },
             value,
             state: stored.trigger,
@@ -287,12 +287,12 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
 
     fn add<N: Stage<In = F::Out>>(
         &mut self,
-        records: impl Iterator<Item = (Timestamp, T)>,
+        chunk: &mut Chunk<T>,
         selector: &impl Selector<T, Key = K>,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
         let (now, mut windows) = (work.task.now(), Vec::new());
-        for (time, record) in records {
+        for (time, record) in chunk.drain() {
             let key = selector.key(&record).into_owned();
             match self.layout {
                 Layout::Grid(grid) => windows.extend(grid.windows_of(time)),
@@ -348,7 +348,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         }
         // Windows that end with time itself are in no queue.
         if work.watermark == Timestamp::MAX {
-            for key in self.keys.keys().cloned().collect::<Vec<_>>() {
+            for key in self.keys.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                 self.attend(
                     &key,
                     Alarms { watermark: Timestamp::MAX, clock: Timestamp::MIN },
@@ -356,7 +356,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
                     work,
                 )?;
             }
-            self.keys.clear();
+            self.keys = Table::default();
         }
         work.task.tick_at(self.by_clock.next_time());
         Ok(())
@@ -367,6 +367,6 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
     }
 
     fn size(&self) -> usize {
-        self.keys.values().map(|windows| windows.open.len()).sum()
+        self.keys.iter().map(|(_, windows)| windows.open.len()).sum()
     }
 }

@@ -6,11 +6,15 @@
 
 mod aligned;
 mod assigner;
+mod blocks;
+mod combine;
 mod count;
 mod function;
 mod keyed;
 mod operator;
+mod slicing;
 mod trigger;
+mod values;
 mod whole;
 
 use serde::{Deserialize, Serialize};

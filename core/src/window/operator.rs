@@ -1,13 +1,19 @@
 //! Windows as an operator: the clocks, and what every store asks of the function.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::combine::{ByKey, Combiner, Partial};
+use super::slicing::Slicing;
+use super::values::{add_at, merge_at};
 use super::{Assigner, Domain, Window, WindowFunction};
-use crate::fusion::{Chunk, Fanout, Meter, Output, Signal, Stage, Task};
-use crate::key::Selector;
-use crate::operator::{Emit, Logic, Process, Setup, Table};
+use crate::fusion::{
+    Batch, Chunk, Exit, Fanout, Meter, Outlet, Output, Parcel, Signal, Stage, Task,
+};
+use crate::key::{Selector, Table};
+use crate::operator::{Emit, Logic, Process, Setup};
 use crate::rules::Hints;
 use crate::snapshot::{Declared, Entries, Slot, Snapshot, Spread, StoredOperator};
 use crate::{Key, Record, Result, Timestamp};
@@ -28,10 +34,20 @@ pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
     /// Takes one back.
     fn load(&mut self, key: K, index: Self::Index, held: Self::Held, lateness: i64);
 
-    /// Adds each record to its windows, and fires those that are due at once.
+    /// Its buckets, if they are the same for every key.
+    fn slicing(&self) -> Option<Slicing> {
+        None
+    }
+
+    /// The one of those that starts at `start`.
+    fn bucket(&mut self, _start: Timestamp) -> Option<&mut Table<K, F::Value>> {
+        None
+    }
+
+    /// Adds each record to its windows, and fires those that are due at once. All have timestamps.
     fn add<N: Stage<In = F::Out>>(
         &mut self,
-        records: impl Iterator<Item = (Timestamp, T)>,
+        chunk: &mut Chunk<T>,
         selector: &impl Selector<T, Key = K>,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()>;
@@ -90,21 +106,26 @@ pub struct Work<'a, T, K, F: WindowFunction<T, K>, N> {
 }
 
 impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>> Work<'_, T, K, F, N> {
-    /// Adds `record` to the value of its key.
-    #[inline(always)]
     pub(super) fn add_to(
         &mut self,
         values: &mut Table<K, F::Value>,
         selector: &impl Selector<T, Key = K>,
         record: T,
     ) -> Result<()> {
-        let key: Cow<'_, K> = selector.key(&record);
-        if let Some(value) = values.get_mut(&*key) {
-            drop(key);
-            return F::add(self.function, value, record);
-        }
-        values.insert(key.into_owned(), F::start(self.function, record));
-        Ok(())
+        add_at::<T, K, F>(self.function, values.place(selector.key(&record)), record)
+    }
+
+    /// Merges a copy of each of the `later` values into that of its key.
+    pub(super) fn merge_copies(
+        &mut self,
+        values: &mut Table<K, F::Value>,
+        later: &Table<K, F::Value>,
+    ) -> Result<()> {
+        values.reserve(later.len().saturating_sub(values.len()));
+        later.iter().try_for_each(|(key, part)| {
+            let part = self.copy(part);
+            merge_at::<T, K, F>(self.function, values.place(Cow::Borrowed(key)), part)
+        })
     }
 
     #[inline]
@@ -230,9 +251,12 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
         if let Some(chunk) = records {
             if self.domain != Domain::Event {
                 chunk.times.clear();
-                chunk.times.resize(chunk.len(), watermark.shifted(1));
             }
-            store.add(chunk.drain(), selector, &mut work)?;
+            let now =
+                if self.domain == Domain::Event { Timestamp::MIN } else { watermark.shifted(1) };
+            chunk.times.resize(chunk.len(), now);
+            store.add(chunk, selector, &mut work)?;
+            chunk.clear();
         }
         if self.domain == Domain::Processing {
             task.tick_at(store.next_due(*watermark).shifted(1));
@@ -281,6 +305,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
     type Instance = OpenWindows<T, F, S, W>;
     const HINTS: Hints<'static> = F::HINTS.in_parallel(S::PARALLEL);
     const SIDE_NAMES: &'static [&'static str] = &["late"];
+    const COMBINES: bool = F::MERGES;
 
     fn states(&self) -> Vec<Declared> {
         let store = self.windows.clone().store::<S::Key, F>();
@@ -327,6 +352,21 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
         F::signal(&mut this.function, signal, out, &mut ())
     }
 
+    fn absorb(this: &mut Self::Instance, batch: &mut dyn Batch, count: usize) -> Result<usize> {
+        let parcel = (batch as &mut dyn Any).downcast_mut::<Parcel<Partial<S::Key, F::Value>>>();
+        let (partials, mut total) = (parcel.expect("its combiner sent this").take(count), 0);
+        let mut rest = partials.records.drain(..);
+        while let Some(&Partial { bucket, .. }) = rest.as_slice().first() {
+            let run = rest.as_slice().iter().take_while(|partial| partial.bucket == bucket).count();
+            let values = this.store.bucket(bucket).expect("only buckets are combined");
+            rest = values.visit(rest, run, &ByKey, |place, partial| {
+                total += partial.records;
+                merge_at::<T, _, F>(&mut this.function, place, partial.value)
+            })?;
+        }
+        Ok(total.try_into()?)
+    }
+
     fn close(this: Self::Instance) -> Result<()> {
         F::close(this.function)
     }
@@ -349,5 +389,18 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
         N: Stage<In = F::Out>,
     {
         this.work(this.by_the_clock(), Some(chunk), out, late)
+    }
+
+    fn combiner(self, outlet: Outlet<'_, T>) -> Box<dyn Exit<T>> {
+        // In processing time, a record's bucket is decided where it arrives.
+        let can_combine = self.windows.domain() != Domain::Processing;
+        if let Some(watermark) = outlet.wire.combine_after.filter(|_| can_combine)
+            && let Some(slicing) = self.windows.store::<S::Key, F>().slicing()
+            && let Ok(function) = self.function.open(&Setup::new(outlet.task))
+        {
+            let combiner = Combiner::<T, F, S>::new;
+            return Box::new(combiner(function, self.selector, slicing, watermark, outlet));
+        }
+        outlet.into_writer()
     }
 }

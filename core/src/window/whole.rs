@@ -1,9 +1,10 @@
 //! The store of [`EndOfInput`](super::EndOfInput).
 
+use super::slicing::Slicing;
+use super::values::add_run;
 use super::{Store, Window, WindowFunction, Work};
-use crate::fusion::Stage;
-use crate::key::Selector;
-use crate::operator::Table;
+use crate::fusion::{Chunk, Stage};
+use crate::key::{Selector, Table};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -28,17 +29,27 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for UntilEnd<K, 
     }
 
     fn load(&mut self, key: K, (): (), value: F::Value, _: i64) {
-        self.0.insert(key, value);
+        self.0.insert_new(key, value);
+    }
+
+    fn slicing(&self) -> Option<Slicing> {
+        Some(Slicing::Whole)
+    }
+
+    fn bucket(&mut self, _: Timestamp) -> Option<&mut Table<K, F::Value>> {
+        Some(&mut self.0)
     }
 
     #[inline]
     fn add<N: Stage<In = F::Out>>(
         &mut self,
-        mut records: impl Iterator<Item = (Timestamp, T)>,
+        chunk: &mut Chunk<T>,
         selector: &impl Selector<T, Key = K>,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
-        records.try_for_each(|(_, record)| work.add_to(&mut self.0, selector, record))
+        let count = chunk.len();
+        add_run::<T, K, F>(work.function, &mut self.0, selector, chunk.records.drain(..), count)
+            .map(drop)
     }
 
     fn advance<N: Stage<In = F::Out>>(
@@ -49,7 +60,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for UntilEnd<K, 
         if work.watermark < Timestamp::MAX {
             return Ok(());
         }
-        self.0.drain().try_for_each(|(key, value)| work.fire(key, Window::ALL_TIME, value))
+        let mut values = std::mem::take(&mut self.0).into_iter();
+        values.try_for_each(|(key, value)| work.fire(key, Window::ALL_TIME, value))
     }
 
     fn size(&self) -> usize {

@@ -79,3 +79,57 @@ fn a_key_goes_to_the_subtask_that_owns_its_group() {
         assert!(shares.iter().all(|&share| share > 750), "{shares:?}");
     }
 }
+
+#[test]
+fn a_small_string_is_its_text_in_every_way() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut text = || -> String {
+        (0..random.usize(..20)).filter_map(|_| random.choice(['a', 'a', 'b', '\0', 'é'])).collect()
+    };
+    for (a, b) in std::iter::repeat_with(|| (text(), text())).take(20_000) {
+        let (small, other) = (SmallString::from(&*a), SmallString::from(b.clone()));
+        assert_eq!((&*small, small == other, small.cmp(&other)), (&*a, a == b, a.cmp(&b)));
+        assert_eq!(hash(&small), hash(&a));
+        let json = serde_json::to_string(&a).unwrap();
+        assert_eq!(serde_json::from_str::<SmallString>(&json).unwrap(), small);
+    }
+}
+
+#[test]
+fn state_is_kept_when_a_key_becomes_a_small_string() {
+    fn counts<K: chainfuse::Key + From<String>>(config: Config) -> Vec<u64> {
+        let counts = output(config, |env| {
+            let words = env.source(numbers(30)).uid(std::any::type_name::<K>());
+            let ones =
+                words.map(|n| (K::from("x".repeat(n.try_into().unwrap())), 1)).key_by(|it| &it.0);
+            ones.reduce(|sum, one| sum.1 += one.1).uid("counts").map(|sum| sum.1).boxed()
+        });
+        counts.unwrap()
+    }
+    let folder = tempfile::tempdir().unwrap();
+    counts::<String>(at(2).savepoint(folder.path()));
+    assert_eq!(counts::<SmallString>(at(3).restore_from(folder.path())), [2; 30]);
+}
+
+#[test]
+fn a_table_that_outgrows_the_cache_finds_adds_and_removes_the_same() {
+    /// Forgets a key at its third record.
+    #[operator]
+    fn tally(_: u64, #[state] count: &mut Value<u64>) -> u64 {
+        *count.or_default() += 1;
+        if count.get() == Some(&3) { count.take() } else { count.get().copied() }.unwrap()
+    }
+    let mut random = fastrand::Rng::with_seed(8);
+    // Pairs of equal keys change the table between a record's look-ahead and its turn.
+    let keys: Vec<_> = (0..150_000).flat_map(|_| [random.u64(..200_000); 2]).collect();
+    let mut seen = vec![0; 200_000];
+    let expected = keys.iter().map(|&key| {
+        let count = &mut seen[usize::try_from(key).unwrap()];
+        *count = *count % 3 + 1;
+        *count
+    });
+    let counts = output(at(1), |env| {
+        env.source(iter(keys.clone())).key_by(|key| key).apply(tally()).boxed()
+    });
+    assert!(counts.unwrap().into_iter().eq(expected));
+}

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod cli;
+mod combining;
 mod event_time;
 mod examples;
 mod explain;
@@ -22,6 +23,7 @@ mod sketches;
 mod sockets;
 mod state;
 mod support;
+mod threads;
 mod time_conformance;
 mod topologies;
 mod typed_plans;

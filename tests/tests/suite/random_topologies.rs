@@ -12,7 +12,8 @@ use fastrand::Rng;
 
 use crate::support::{at, job, run, sorted};
 
-/// A number, and who touched it last. A record changes thread exactly when it takes a channel.
+/// A number, and who touched it last. A record changes thread when it takes a channel, unless that
+/// is of a `key_by` and stays in its slot.
 #[derive(Clone, Serialize, Deserialize)]
 struct Traced {
     value: u64,
@@ -248,12 +249,15 @@ fn check(seed: u64, parallelism: usize, chaining: bool, random_hints: bool) -> V
     let crossings = crossings.lock().unwrap();
     assert!(!crossings.is_empty());
     for (from, to, same_thread) in crossings.iter() {
-        let says = |verdict: &str| {
-            let is_edge = |line: &&str| {
-                line.starts_with(&format!("#{from} ")) && line.contains(&format!("-> #{to} "))
-            };
-            explanation.lines().filter(is_edge).any(|line| line.contains(verdict))
+        let is_edge = |line: &str| {
+            line.starts_with(&format!("#{from} ")) && line.contains(&format!("-> #{to} "))
         };
+        let says = |verdict| explanation.lines().any(|line| is_edge(line) && line.contains(verdict));
+        let mut edges = explanation.split("\n\n").filter(|edge| edge.lines().take(1).any(is_edge));
+        if edges.any(|edge| edge.contains("share threads")) {
+            assert!(*same_thread || parallelism > 1 || random_hints, "#{from} -> #{to}; {context}");
+            continue;
+        }
         let (verdict, opposite) =
             if *same_thread { (": fused", ": cut") } else { (": cut", ": fused") };
         assert!(says(verdict) && !says(opposite), "#{from} -> #{to} was{verdict}; {context}");

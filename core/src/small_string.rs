@@ -1,0 +1,196 @@
+//! Text that is cheap as a key.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The most bytes that need no allocation.
+const INLINE: usize = 15;
+
+/// Immutable text that needs no allocation up to 15 bytes, and is then hashed and compared as two
+/// integers. A key of this type is about twice as fast as a `String`.
+///
+/// It serializes as a `String` does, so a job may change between the two and keep its state.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[operator]
+/// fn split(line: &str, out: &mut impl Emit<SmallString>) {
+///     for word in line.split_whitespace() {
+///         out.emit(word.into());
+///     }
+/// }
+///
+/// assert!(SmallString::from("stream").starts_with('s'));
+/// ```
+#[derive(Clone, Eq)]
+pub struct SmallString {
+    /// Short text, padded with zeros, and then its length.
+    inline: [u8; INLINE + 1],
+    /// Not an enum with the above, which the compiler could not keep in registers.
+    #[allow(clippy::redundant_allocation, reason = "a thin pointer")]
+    long: Option<Box<Box<str>>>,
+}
+
+/// Up to 15 bytes as a little-endian number. From four bytes on the loads overlap, which spares the
+/// mispredicted branches that copying text of varied lengths has.
+#[inline(always)]
+fn padded(text: &[u8]) -> u128 {
+    let Some(last) = text.len().checked_sub(4) else {
+        return text.iter().rfold(0, |number, &byte| number << 8 | u128::from(byte));
+    };
+    let four_at = |from: usize| {
+        u64::from(u32::from_le_bytes([text[from], text[from + 1], text[from + 2], text[from + 3]]))
+    };
+    let quarter =
+        |start: usize| four_at(start.min(last)) >> (8 * start.saturating_sub(last).min(4));
+    u128::from(quarter(0) | quarter(4) << 32) | u128::from(quarter(8) | quarter(12) << 32) << 64
+}
+
+impl SmallString {
+    /// The text.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        if let Some(text) = &self.long {
+            return text;
+        }
+        let text = &self.inline[..usize::from(self.inline[INLINE])];
+        str::from_utf8(text).unwrap_or_else(|_| unreachable!("it was copied from a `str`"))
+    }
+
+    #[inline(always)]
+    fn inline_bits(&self) -> u128 {
+        u128::from_le_bytes(self.inline)
+    }
+}
+
+impl From<&str> for SmallString {
+    #[inline(always)]
+    fn from(text: &str) -> Self {
+        let (bits, long) = if text.len() <= INLINE {
+            (padded(text.as_bytes()) | (text.len() as u128) << (8 * INLINE), None)
+        } else {
+            (0, Some(Box::new(text.into())))
+        };
+        Self { inline: bits.to_le_bytes(), long }
+    }
+}
+
+impl PartialEq for SmallString {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        // Only empty and long text have no bits.
+        self.inline_bits() == other.inline_bits()
+            && (self.inline[INLINE] > 0 || self.long == other.long)
+    }
+}
+
+impl From<String> for SmallString {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<SmallString> for String {
+    fn from(text: SmallString) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl Default for SmallString {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl Deref for SmallString {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl AsRef<str> for SmallString {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Hash for SmallString {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match &self.long {
+            None => hasher.write_u128(self.inline_bits()),
+            Some(text) => text.hash(hasher),
+        }
+    }
+}
+
+impl PartialEq<str> for SmallString {
+    fn eq(&self, other: &str) -> bool {
+        self.as_str() == other
+    }
+}
+
+impl PartialEq<&str> for SmallString {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl PartialOrd for SmallString {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for SmallString {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_str().cmp(other)
+    }
+}
+
+impl fmt::Display for SmallString {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl fmt::Debug for SmallString {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl Serialize for SmallString {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for SmallString {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+
+        impl Visitor<'_> for Text {
+            type Value = SmallString;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<SmallString, E> {
+                Ok(text.into())
+            }
+        }
+
+        deserializer.deserialize_str(Text)
+    }
+}
