@@ -1,12 +1,14 @@
 //! Fixed workloads, written as ordinary jobs on the public API.
 //!
 //! Each makes its records from their index and ends in a checksum that depends on neither order
-//! nor parallelism. docs/performance.md defines them.
+//! nor parallelism. workloads.md defines them.
 
 pub mod chain;
 mod checksum;
 pub mod keyed;
+pub mod nexmark;
 pub mod sliding;
+pub mod wide;
 pub mod words;
 
 use chainfuse::Subtask;

@@ -27,6 +27,11 @@ fn events(subtask: Subtask, #[param] records: u64) -> impl Iterator<Item = Event
 
 /// Describes the workload.
 pub fn describe(env: &Env, records: u64, checksum: &Checksum) {
+    describe_with(env, records, Sliding::event_time(10 * SECOND, SECOND), checksum);
+}
+
+/// The same in other windows.
+pub fn describe_with(env: &Env, records: u64, windows: Sliding, checksum: &Checksum) {
     let term = |Windowed { key, window, value }: Windowed<u64, u64>| {
         splitmix(
             splitmix((key << 32) + window.end().as_millis().cast_unsigned()).wrapping_add(value),
@@ -34,7 +39,7 @@ pub fn describe(env: &Env, records: u64, checksum: &Checksum) {
     };
     env.source(events(records).event_time(|event| event.time, Watermarks::bounded(Duration::ZERO)))
         .key_by(|event| &event.key)
-        .window(Sliding::event_time(10 * SECOND, SECOND))
+        .window(windows)
         .aggregate(0, |sum, event| *sum += event.value, |sum, more| *sum += more)
         .uid("sums")
         .sink(checksum.of(term));

@@ -25,6 +25,11 @@ impl Pool {
         let line = |line: u64| (10 * line..10 * line + 10).map(word).collect::<Vec<_>>().join(" ");
         Self((0..records.min(POOL)).map(line).collect())
     }
+
+    /// All of them.
+    pub fn lines(&self) -> &[String] {
+        &self.0
+    }
 }
 
 fn vocabulary_word(index: u64) -> String {
@@ -51,8 +56,9 @@ fn lines(
     share(subtask, records).map(move |index| nth(&pool.0, index % POOL).clone())
 }
 
+/// Emits the words of a line.
 #[operator]
-fn split(line: &str, out: &mut impl Emit<SmallString>) {
+pub fn split(line: &str, out: &mut impl Emit<SmallString>) {
     for word in line.split_ascii_whitespace() {
         out.emit(word.into());
     }

@@ -100,7 +100,9 @@ for_each_vector_set! {
 
     /// How many of the first `times` lie within `span`.
     pub(crate) fn leading(times: &[Timestamp], span: Range<Timestamp>) -> usize {
-        let is_inside = |time: &Timestamp| (span.start <= *time) & (*time < span.end);
+        let (start, end) = (span.start.as_millis(), span.end.max(span.start).as_millis());
+        // What lies before the start wraps around, so one comparison does for both ends.
+        let is_inside = |time: &Timestamp| time.as_millis().wrapping_sub(start).cast_unsigned() < end.abs_diff(start);
         let blocks = times.as_chunks::<32>().0.iter();
         let whole = 32 * blocks.take_while(|block| block.iter().fold(true, |all, time| all & is_inside(time))).count();
         whole + times[whole..].iter().take_while(|time| is_inside(time)).count()

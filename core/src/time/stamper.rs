@@ -75,7 +75,7 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
                 self.valve.update(lane, Signal::Active).map(|signal| (range.start, signal)),
             );
         }
-        chunk.times.extend(chunk.records[range.clone()].iter().map(&mut self.time_of));
+        bulk::extend(&mut chunk.times, chunk.records[range.clone()].iter().map(&mut self.time_of));
         let quiet = Timestamp::MIN..split.generator.earliest_cause(split.threshold);
         let range = range.start + bulk::leading(&chunk.times[range.clone()], quiet)..range.end;
         let records = &chunk.records[range.clone()];

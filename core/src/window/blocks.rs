@@ -28,7 +28,7 @@ impl<K, V> Blocks<K, V> {
         panes: &BTreeMap<Timestamp, Table<K, V>>,
         span: Span,
         total: &mut Table<K, V>,
-        merge: &mut dyn FnMut(&mut Table<K, V>, &Table<K, V>) -> Result<()>,
+        merge: &mut impl FnMut(&mut Table<K, V>, &Table<K, V>) -> Result<()>,
     ) -> Result<()> {
         let mut rest = (span.0 <= span.1).then_some(span.0);
         while let Some(from) = rest

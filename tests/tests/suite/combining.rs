@@ -19,11 +19,15 @@ fn timed(env: &Env, events: Vec<Event>) -> BoxStream<Event> {
 }
 
 /// One source makes lateness and the order within a key certain. Appending shows that order.
-fn assert_like_process<W: Assigner<Event> + Debug>(windows: W, lateness: u64, events: &[Event]) {
+fn assert_like_process<W: Assigner<Event> + Copy + Debug>(
+    windows: W,
+    lateness: u64,
+    events: &[Event],
+) {
     let results = |parallelism, merges: bool| {
         let lines = output(at(parallelism), |env| {
             let windowed = (timed(env, events.to_vec()).key_by(|event| &event.0))
-                .window(windows.clone())
+                .window(windows)
                 .allowed_lateness(Duration::from_millis(lateness));
             let (lists, late) = if merges {
                 let add = |list: &mut Vec<u32>, event: Event| list.push(event.2);

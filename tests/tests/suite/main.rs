@@ -12,7 +12,6 @@ mod files;
 mod formats;
 mod keys;
 mod latency;
-mod nexmark;
 mod operators;
 mod plan_conformance;
 mod plan_formats;

@@ -252,7 +252,8 @@ fn check(seed: u64, parallelism: usize, chaining: bool, random_hints: bool) -> V
         let is_edge = |line: &str| {
             line.starts_with(&format!("#{from} ")) && line.contains(&format!("-> #{to} "))
         };
-        let says = |verdict| explanation.lines().any(|line| is_edge(line) && line.contains(verdict));
+        let says =
+            |verdict| explanation.lines().any(|line| is_edge(line) && line.contains(verdict));
         let mut edges = explanation.split("\n\n").filter(|edge| edge.lines().take(1).any(is_edge));
         if edges.any(|edge| edge.contains("share threads")) {
             assert!(*same_thread || parallelism > 1 || random_hints, "#{from} -> #{to}; {context}");
