@@ -31,8 +31,8 @@ const MOST_SUBTASKS: usize = 10_000;
 /// The batches that one channel may have in flight.
 const BATCHES: usize = 4;
 
-/// Slots that feed each other stall together, so they need more slack.
-const BATCHES_BETWEEN_SLOTS: usize = 16;
+/// Slots that feed each other stall together, so a writer has this many for all its channels.
+const BATCHES_BETWEEN_SLOTS: usize = 32;
 
 /// The standard library's default, for the operators' own use.
 const BASE_STACK: usize = 2 << 20;
@@ -197,8 +197,9 @@ fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [TaskSpec
     for &Channel { from, to, edge, .. } in &execution.channels {
         specs[to].inheritance.had_finished &= specs[from].inheritance.had_finished;
         let writer = specs[from].inbox.thread();
+        let slack = BATCHES_BETWEEN_SLOTS / vertex(to).parallelism.max(2);
         let batches =
-            if start.shared_edges.contains(&edge.edge) { BATCHES_BETWEEN_SLOTS } else { BATCHES };
+            if start.shared_edges.contains(&edge.edge) { slack.max(BATCHES) } else { BATCHES };
         let outgoing = specs[to].inbox.connect(writer, to, edge.input, batches);
         let output = specs[from].outputs.entry(edge.edge).or_insert_with(|| {
             let stored = start.claims.by_node.get(&edge.edge.to);

@@ -17,6 +17,9 @@ struct Args {
     /// The number of input records.
     #[arg(value_name = "N")]
     records: u64,
+    /// Fuses nothing.
+    #[arg(long)]
+    no_chaining: bool,
     /// Takes a checkpoint into this folder every second.
     #[arg(long)]
     checkpoint_dir: Option<PathBuf>,
@@ -31,7 +34,7 @@ enum Workload {
 }
 
 fn main() -> Result<()> {
-    let Args { workload, parallelism, records, checkpoint_dir } = Args::parse();
+    let Args { workload, parallelism, records, no_chaining, checkpoint_dir } = Args::parse();
     let name = format!("{workload:?}").to_lowercase();
     let pool = words::Pool::new(if workload == Workload::Words { records } else { 0 });
     let checksum = Checksum::default();
@@ -43,7 +46,8 @@ fn main() -> Result<()> {
         Workload::Sliding => sliding::describe(env, records, &checksum),
         Workload::Words => words::describe(env, pool.clone(), records, &checksum),
     })?;
-    let config = Config::new().parallelism(parallelism).checkpoint_interval(SECOND);
+    let config =
+        Config::new().parallelism(parallelism).chaining(!no_chaining).checkpoint_interval(SECOND);
     job.run(checkpoint_dir.into_iter().fold(config, Config::checkpoint_dir))?;
     let (seconds, checksum) = (start.elapsed().as_secs_f64(), checksum.get());
 

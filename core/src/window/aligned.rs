@@ -161,7 +161,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
         while let times @ [first, ..] = &chunk.times[chunk.times.len() - records.len()..] {
             if let Some((start, count)) = self.slices().run(times, work.watermark) {
                 let values = bucket(&mut self.buckets, start);
-                records = add_run::<T, K, F, _>(work.function, values, selector, records, count)?;
+                records = add_run::<T, K, F>(work.function, values, selector, records, count)?;
             } else if let Some(record) = records.next() {
                 self.add_one(*first, record, selector, work)?;
             }

@@ -126,7 +126,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             let values = slicing::bucket(&mut self.buckets, bucket);
             let before = values.len();
             records =
-                add_run::<T, K, F, _>(&mut self.function, values, &self.selector, records, count)?;
+                add_run::<T, K, F>(&mut self.function, values, &self.selector, records, count)?;
             self.values += values.len() - before;
             self.taken += count as u64;
         }

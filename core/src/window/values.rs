@@ -3,21 +3,25 @@
 use std::vec::Drain;
 
 use super::WindowFunction;
-use crate::fusion::bulk::for_each_vector_set;
 use crate::key::{Place, Selector, Table};
 use crate::{Key, Result};
 
-for_each_vector_set! {
-    /// Adds each of the next `count` of `records` to the value of its key, and returns the rest.
-    pub fn add_run<'r, T, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>>(
-        function: &mut F::Instance,
-        values: &mut Table<K, F::Value>,
-        selector: &S,
-        records: Drain<'r, T>,
-        count: usize,
-    ) -> Result<Drain<'r, T>> {
-        values.visit(records, count, selector, #[inline(always)] |place, record| add_at::<T, K, F>(function, place, record))
-    }
+/// Adds each of the next `count` of `records` to the value of its key, and returns the rest.
+#[inline(never)]
+pub fn add_run<'r, T, K: Key, F: WindowFunction<T, K>>(
+    function: &mut F::Instance,
+    values: &mut Table<K, F::Value>,
+    selector: &impl Selector<T, Key = K>,
+    records: Drain<'r, T>,
+    count: usize,
+) -> Result<Drain<'r, T>> {
+    values.visit(
+        records,
+        count,
+        selector,
+        #[inline(always)]
+        |place, record| add_at::<T, K, F>(function, place, record),
+    )
 }
 
 #[inline(always)]

@@ -48,7 +48,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for UntilEnd<K, 
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
         let count = chunk.len();
-        add_run::<T, K, F, _>(work.function, &mut self.0, selector, chunk.records.drain(..), count)
+        add_run::<T, K, F>(work.function, &mut self.0, selector, chunk.records.drain(..), count)
             .map(drop)
     }
 
