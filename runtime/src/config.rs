@@ -80,7 +80,7 @@ impl Config {
         Self { chain_different_max_parallelism: fuse, ..self }
     }
 
-    /// The most records in one batch between subtasks, 1024 by default. A channel holds a few
+    /// The records in one batch between subtasks, 1024 by default. A channel holds a few
     /// batches, so lower this if single records take megabytes.
     pub fn batch_size(self, records: usize) -> Self {
         Self { batch_size: records, ..self }
