@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const INLINE: usize = 15;
 
 /// Immutable text that needs no allocation up to 15 bytes, and is then hashed and compared as two
-/// integers. A key of this type is about twice as fast as a `String`.
+/// integers. That makes it a faster key than a `String`.
 ///
 /// It serializes as a `String` does, so a job may change between the two and keep its state.
 ///

@@ -107,7 +107,9 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     /// Like [`fold`](Self::fold), with a way to `merge` two values.
     ///
     /// That suits sessions, and lets sliding windows add each record once rather than to each of its
-    /// windows. Merging must give what adding all the records of both would.
+    /// windows. Records are also added up before they cross to another subtask.
+    ///
+    /// Merging must give what adding all the records of both would.
     #[track_caller]
     pub fn aggregate<V, Add, Merge>(
         self,
