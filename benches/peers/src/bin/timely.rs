@@ -161,7 +161,7 @@ fn sliding(worker: &mut Worker, Job { n, hand, .. }: Job) -> u64 {
     use sliding::*;
     // The timely timestamp is the last watermark. It lies in the same slide as the events sent
     // with it, so an event need not carry its own.
-    const { assert!(SLIDE % WATERMARK_EVERY == 0) };
+    const { assert!(SLIDE.is_multiple_of(WATERMARK_EVERY)) };
 
     /// Sums each slide next to the source, so that only partial sums are exchanged.
     fn combine(events: Stream<(u64, u64)>) -> Stream<(u64, u64)> {
