@@ -56,17 +56,20 @@ pub use cli::main;
 
 /// Sources and sinks, and the traits for writing more.
 pub mod connectors {
+    #[cfg(feature = "kafka")]
+    pub use chainfuse_connectors::kafka;
     #[cfg(feature = "async")]
     pub use chainfuse_connectors::{ChannelSink, ChannelSource, from_channel, to_channel};
     pub use chainfuse_connectors::{
-        Collect, FileCsv, FileLines, FileSink, Files, Iter, OutputFolder, Print, SocketText,
-        StdinText, StdoutClosed, collect, file_sink, files, iter, print, socket_text, stdin_text,
+        Collect, FileSink, FileSource, Files, Iter, OutputFolder, Print, SocketText, StdinText,
+        StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
         Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader, TwoPhase, TwoPhaseWriter,
     };
     pub use chainfuse_core::operator::{SourceExt, Timed};
     pub use chainfuse_core::snapshot::Barrier;
+    pub use chainfuse_core::time::TimeFormat;
 }
 
 /// Stored state: where it is kept, and what a new build makes of it. [`Config`] turns checkpoints on.
@@ -113,6 +116,8 @@ pub mod prelude {
 
     pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
     pub use crate::SmallString;
+    #[cfg(feature = "kafka")]
+    pub use crate::connectors::kafka::{Kafka, KafkaMessage, KafkaRecord};
     pub use crate::connectors::{
         SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text,
     };

@@ -7,6 +7,7 @@ pub mod chain;
 mod checksum;
 pub mod keyed;
 pub mod nexmark;
+pub mod race;
 pub mod sliding;
 pub mod wide;
 pub mod words;

@@ -2,7 +2,7 @@
 
 use std::panic::resume_unwind;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,18 @@ impl<T: Send + 'static> Pump<T> {
     where
         I: Iterator<Item = Result<T>>,
     {
-        let (sender, records) = mpsc::sync_channel(READ_AHEAD);
+        Self::reading_ahead(READ_AHEAD, waker, open)
+    }
+
+    pub fn reading_ahead<I>(
+        count: usize,
+        waker: Waker,
+        open: impl FnOnce() -> I + Send + 'static,
+    ) -> Result<Self>
+    where
+        I: Iterator<Item = Result<T>>,
+    {
+        let (sender, records) = mpsc::sync_channel(count);
         let thread = thread::Builder::new().name("source reader".to_owned()).spawn(move || {
             // In this order the channel is closed before the last wake-up, even by a panic.
             let waker = WakeOnDrop(waker);
@@ -43,18 +54,25 @@ impl<T: Send + 'static> Pump<T> {
         Ok(Self { records: Some(records), thread: Some(thread) })
     }
 
-    pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        let Some(records) = &self.records else { return Ok(Progress::End) };
-        while out.room() > 0 {
-            match records.try_recv() {
-                Ok(record) => out.emit(record?),
-                Err(TryRecvError::Empty) => return Ok(Progress::Pending),
-                Err(TryRecvError::Disconnected) => {
-                    if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join) {
-                        resume_unwind(panic);
-                    }
-                    return Ok(Progress::End);
+    pub fn take(&mut self) -> Result<Poll<Option<T>>> {
+        match self.records.as_ref().map_or(Err(TryRecvError::Disconnected), Receiver::try_recv) {
+            Ok(record) => Ok(Poll::Ready(Some(record?))),
+            Err(TryRecvError::Empty) => Ok(Poll::Pending),
+            Err(TryRecvError::Disconnected) => {
+                if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join) {
+                    resume_unwind(panic);
                 }
+                Ok(Poll::Ready(None))
+            }
+        }
+    }
+
+    pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        while out.room() > 0 {
+            match self.take()? {
+                Poll::Ready(Some(record)) => out.emit(record),
+                Poll::Ready(None) => return Ok(Progress::End),
+                Poll::Pending => return Ok(Progress::Pending),
             }
         }
         Ok(Progress::More)

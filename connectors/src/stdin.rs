@@ -7,7 +7,7 @@ use chainfuse_core::connector::Source;
 use chainfuse_core::operator::Setup;
 
 use crate::IterReader;
-use crate::lines::{LineReader, MAX_LINE_BYTES, text};
+use crate::lines::{LineReader, MAX_LINE_BYTES};
 
 /// A source of the UTF-8 lines of standard input, read by one subtask.
 ///
@@ -50,8 +50,7 @@ impl Source for StdinText {
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
         let lines = move || {
-            LineReader::new(io::stdin().lock(), 0, self.max_line_bytes)
-                .into_records("standard input".to_owned(), text)
+            LineReader::new(io::stdin().lock(), 0, self.max_line_bytes).into_lines("standard input")
         };
         IterReader::on_own_thread(lines, setup)
     }

@@ -29,16 +29,23 @@ pub fn deal_splits(
             let own = source.stored_splits(stored)?.into_iter().zip(&stored.subtasks);
             Ok(own.map(|(splits, saved)| (!saved.finished).then_some(splits)).collect())
         }
-        Some(stored) => Ok(in_turn(source.stored_splits(stored)?.into_iter().flatten(), subtasks)),
-        None => Ok(in_turn(source.splits(subtasks)?, subtasks)),
+        Some(stored) => {
+            Ok(deal(source, source.stored_splits(stored)?.into_iter().flatten(), subtasks))
+        }
+        None => Ok(deal(source, source.splits(subtasks)?, subtasks)),
     });
     shares.map_err(|error| error.blame(culprit(config, None)))
 }
 
-fn in_turn(splits: impl IntoIterator<Item = Split>, subtasks: usize) -> Vec<Option<Vec<Split>>> {
+/// Gives each split to its owner, or deals in turn.
+fn deal(
+    source: &dyn SourceEntry,
+    splits: impl IntoIterator<Item = Split>,
+    subtasks: usize,
+) -> Vec<Option<Vec<Split>>> {
     let mut shares: Vec<_> = std::iter::repeat_with(Vec::new).take(subtasks).collect();
     for (index, split) in splits.into_iter().enumerate() {
-        shares[index % subtasks].push(split);
+        shares[source.owner(&split, subtasks).unwrap_or(index) % subtasks].push(split);
     }
     shares.into_iter().map(Some).collect()
 }

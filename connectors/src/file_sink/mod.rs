@@ -1,11 +1,15 @@
 //! Files as an exactly-once sink.
 
-mod format;
+mod csv;
+mod encode;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod part;
 mod partition;
 mod writer;
 
 use std::fmt::{self, Display};
+use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +19,8 @@ use chainfuse_core::connector::{Sink, TwoPhase};
 use chainfuse_core::operator::Setup;
 use serde::Serialize;
 
-use format::Format;
+use crate::formats::{Csv, JsonLines, Lines, Text};
+use encode::{Format, Options};
 use writer::FileWriter;
 
 /// Files in `folder`, in which each record appears exactly once, whenever the job crashes.
@@ -48,38 +53,52 @@ pub struct OutputFolder(PathBuf);
 
 impl OutputFolder {
     /// Writes one JSON value a line, to `.jsonl` files.
-    pub fn json_lines<T: Serialize>(self) -> FileSink<T> {
-        self.with(Format::json_lines())
+    pub fn json_lines<T: Serialize>(self) -> FileSink<T, JsonLines> {
+        self.into_sink()
     }
 
     /// Writes `.csv` files, each with a header if `T` has named fields.
-    pub fn csv<T: Serialize>(self) -> FileSink<T> {
-        self.with(Format::csv())
+    pub fn csv<T: Serialize>(self) -> FileSink<T, Csv> {
+        self.into_sink()
     }
 
     /// Writes each record as it is displayed and then a line feed, to `.txt` files.
-    pub fn lines<T: Display>(self) -> FileSink<T> {
-        self.with(Format::lines())
+    pub fn lines<T: Display>(self) -> FileSink<T, Lines> {
+        self.into_sink()
     }
 
-    fn with<T>(self, format: Format<T>) -> FileSink<T> {
-        FileSink { folder: self.0, format, partition: None, roll_at_bytes: None, roll_after: None }
+    /// Writes `.parquet` files whose columns are the fields of `T`. Every checkpoint closes them.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: chainfuse_core::Record>(self) -> FileSink<T, crate::formats::Parquet> {
+        self.into_sink()
+    }
+
+    fn into_sink<T, F>(self) -> FileSink<T, F> {
+        FileSink {
+            folder: self.0,
+            options: Options::default(),
+            partition: None,
+            roll_at_bytes: None,
+            roll_after: None,
+            format: PhantomData,
+        }
     }
 }
 
-/// The sink that [`file_sink`] leads to.
+/// Writes records `T` to files in the [format](crate::formats) `F`. See [`file_sink`].
 #[must_use]
-pub struct FileSink<T> {
+pub struct FileSink<T, F> {
     folder: PathBuf,
-    format: Format<T>,
+    options: Options,
     partition: Option<Arc<Partition<T>>>,
     roll_at_bytes: Option<u64>,
     roll_after: Option<Duration>,
+    format: PhantomData<fn() -> F>,
 }
 
 type Partition<T> = dyn Fn(&T) -> String + Send + Sync;
 
-impl<T> FileSink<T> {
+impl<T, F> FileSink<T, F> {
     /// Puts each record into the subfolder that `name` gives, such as `year=2024/month=05`.
     ///
     /// No name leads out of the folder or hides a file. A leading `.` or `_`, control characters and
@@ -88,19 +107,32 @@ impl<T> FileSink<T> {
         Self { partition: Some(Arc::new(name)), ..self }
     }
 
-    /// Keeps a file open across checkpoints until it has `bytes`. It is published at the next one.
+    /// Closes a file when it has `bytes`, to be published at the next checkpoint. A file of text stays
+    /// open across checkpoints until then.
     pub fn roll_at_bytes(self, bytes: u64) -> Self {
         Self { roll_at_bytes: Some(bytes), ..self }
     }
+}
 
+impl<T, F: Text> FileSink<T, F> {
     /// Keeps a file open until the first checkpoint at which it is `age` old, or until it rolls by size.
     pub fn roll_after(self, age: Duration) -> Self {
         Self { roll_after: Some(age), ..self }
     }
 }
 
-impl<T: 'static> Sink<T> for FileSink<T> {
-    type Writer = TwoPhase<FileWriter<T>, T>;
+impl<T> FileSink<T, Csv> {
+    /// Puts `'` before text that a spreadsheet would run as a formula: what starts with `=`, `+`, `-`
+    /// or `@` and is no number, or with a tab or a line ending.
+    ///
+    /// It is off by default, since every other reader takes that mark for part of the text.
+    pub fn escape_formulas(self) -> Self {
+        Self { options: Options { escape_formulas: true }, ..self }
+    }
+}
+
+impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
+    type Writer = TwoPhase<FileWriter<T, F>, T>;
     const NAME: &'static str = "file_sink";
 
     fn open(self, setup: &Setup) -> Result<Self::Writer> {
@@ -108,14 +140,13 @@ impl<T: 'static> Sink<T> for FileSink<T> {
     }
 }
 
-impl<T> Clone for FileSink<T> {
+impl<T, F> Clone for FileSink<T, F> {
     fn clone(&self) -> Self {
-        let format = Format { ..self.format };
-        Self { folder: self.folder.clone(), format, partition: self.partition.clone(), ..*self }
+        Self { folder: self.folder.clone(), partition: self.partition.clone(), ..*self }
     }
 }
 
-impl<T> fmt::Debug for FileSink<T> {
+impl<T, F> fmt::Debug for FileSink<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileSink").field("folder", &self.folder).finish_non_exhaustive()
     }

@@ -5,44 +5,49 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use chainfuse_core::Result;
 use chainfuse_core::connector::TwoPhaseWriter;
 use chainfuse_core::operator::{Setup, Subtask};
 use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::{BoxError, Result};
 use walkdir::WalkDir;
 
 use super::FileSink;
-use super::format::Encode;
+use super::encode::{Encoder, Format};
 use super::part::{Part, cannot, owner_of, sync_names};
 use super::partition::subfolder;
 
 /// How much one subtask gathers, over all its partitions, before it writes.
 const BUFFER_BYTES: usize = 1 << 20;
 
-pub struct FileWriter<T> {
-    sink: FileSink<T>,
+/// How much it lets encoders hold back, over all its partitions. It sizes Parquet's row groups.
+const HELD_BYTES: usize = 64 << 20;
+
+pub struct FileWriter<T, F: Format<T>> {
+    sink: FileSink<T, F>,
     subtask: Subtask,
     identity: String,
     /// By partition value.
-    open: HashMap<String, Draft<T>>,
+    open: HashMap<String, Draft<F::Encoder>>,
     /// What has rolled since the last barrier.
-    rolled: Vec<Draft<T>>,
+    rolled: Vec<Draft<F::Encoder>>,
     buffered: usize,
+    /// What the encoders of the open files hold back.
+    held: usize,
     /// The time in the name of the last file, which rises so that names sort in order.
     last_millis: u128,
 }
 
 /// A file that is being written.
-struct Draft<T> {
+struct Draft<E> {
     part: Part,
-    encode: Encode<T>,
+    encoder: E,
     buffer: Vec<u8>,
     created: Instant,
     /// The length that a checkpoint may count on.
     durable: u64,
 }
 
-impl<T> Draft<T> {
+impl<E> Draft<E> {
     fn length(&self) -> u64 {
         self.part.length + self.buffer.len() as u64
     }
@@ -57,8 +62,10 @@ impl<T> Draft<T> {
     }
 }
 
-impl<T> FileWriter<T> {
-    pub(super) fn open(mut sink: FileSink<T>, setup: &Setup) -> Result<Self> {
+impl<T, F: Format<T>> FileWriter<T, F> {
+    pub(super) fn open(mut sink: FileSink<T, F>, setup: &Setup) -> Result<Self> {
+        // A type that the format cannot hold is refused before its first record.
+        F::start(sink.options)?;
         let missing = sink.folder.ancestors().take_while(|folder| !folder.exists()).count();
         sink.folder = fs::create_dir_all(&sink.folder)
             .and_then(|()| std::path::absolute(&sink.folder))
@@ -71,35 +78,44 @@ impl<T> FileWriter<T> {
             open: HashMap::new(),
             rolled: Vec::new(),
             buffered: 0,
+            held: 0,
             last_millis: 0,
         })
     }
 
-    fn start(&mut self, partition: &str) -> Draft<T> {
+    fn start(&mut self, partition: &str) -> Result<Draft<F::Encoder>> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         self.last_millis = now.max(self.last_millis + 1);
-        let (index, unique, format) = (self.subtask.index(), fastrand::u32(..), &self.sink.format);
+        let (index, unique) = (self.subtask.index(), fastrand::u32(..));
         let part = Part {
             root: self.sink.folder.clone(),
             subfolder: subfolder(partition),
-            name: format!(
-                "part-{:013}-{index}-{unique:08x}.{}",
-                self.last_millis, format.extension
-            ),
+            name: format!("part-{:013}-{index}-{unique:08x}.{}", self.last_millis, F::EXTENSION),
             owner: format!("{}{index}", self.identity),
             length: 0,
             is_open: true,
         };
-        Draft {
-            part,
-            encode: (format.start)(),
-            buffer: Vec::new(),
-            created: Instant::now(),
-            durable: 0,
-        }
+        let encoder = F::start(self.sink.options)?;
+        Ok(Draft { part, encoder, buffer: Vec::new(), created: Instant::now(), durable: 0 })
     }
 
-    fn drafts(&mut self) -> impl Iterator<Item = &mut Draft<T>> {
+    /// Completes the files whose partition and draft are `due`, to be published at the next barrier.
+    fn roll(&mut self, due: impl Fn(&str, &Draft<F::Encoder>) -> bool) -> Result<()> {
+        let first = self.rolled.len();
+        self.rolled.extend(self.open.extract_if(|name, draft| due(name, draft)).map(|(_, it)| it));
+        for draft in &mut self.rolled[first..] {
+            draft.encoder.finish(&mut draft.buffer).map_err(Self::unwritable)?;
+        }
+        self.held = self.open.values().map(|draft| draft.encoder.held()).sum();
+        Ok(())
+    }
+
+    #[allow(clippy::needless_pass_by_value, reason = "it maps an error")]
+    fn unwritable(error: BoxError) -> BoxError {
+        format!("cannot write a record to a .{} file: {error}", F::EXTENSION).into()
+    }
+
+    fn drafts(&mut self) -> impl Iterator<Item = &mut Draft<F::Encoder>> {
         self.rolled.iter_mut().chain(self.open.values_mut())
     }
 
@@ -122,7 +138,7 @@ impl<T> FileWriter<T> {
     }
 }
 
-impl<T: 'static> TwoPhaseWriter<T> for FileWriter<T> {
+impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     type Prepared = Part;
 
     fn write(&mut self, record: T) -> Result<()> {
@@ -130,16 +146,23 @@ impl<T: 'static> TwoPhaseWriter<T> for FileWriter<T> {
         let draft = if let Some(draft) = self.open.get_mut(&partition) {
             draft
         } else {
-            let draft = self.start(&partition);
+            let draft = self.start(&partition)?;
             self.open.entry(partition.clone()).or_insert(draft)
         };
-        let before = draft.buffer.len();
-        (draft.encode)(&record, &mut draft.buffer).map_err(|error| {
-            format!("cannot write a record to a .{} file: {error}", self.sink.format.extension)
-        })?;
-        self.buffered += draft.buffer.len() - before;
-        if self.sink.roll_at_bytes.is_some_and(|enough| draft.length() >= enough) {
-            self.rolled.extend(self.open.remove(&partition));
+        let (buffered, held) = (draft.buffer.len(), draft.encoder.held());
+        draft.encoder.encode(&record, &mut draft.buffer).map_err(Self::unwritable)?;
+        self.buffered += draft.buffer.len() - buffered;
+        self.held = self.held + draft.encoder.held() - held;
+        let length = draft.length() + draft.encoder.held() as u64;
+        if self.sink.roll_at_bytes.is_some_and(|enough| length >= enough) {
+            self.buffered += draft.encoder.held();
+            self.roll(|name, _| name == partition)?;
+        }
+        if self.held >= HELD_BYTES {
+            self.buffered += std::mem::take(&mut self.held);
+            for draft in self.open.values_mut() {
+                draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
+            }
         }
         if self.buffered >= BUFFER_BYTES {
             self.buffered = 0;
@@ -149,6 +172,13 @@ impl<T: 'static> TwoPhaseWriter<T> for FileWriter<T> {
     }
 
     fn prepare(&mut self, barrier: Barrier) -> Result<Vec<Part>> {
+        let FileSink { roll_at_bytes, roll_after, .. } = self.sink;
+        self.roll(|_, draft| match roll_after {
+            _ if barrier.is_last() || !F::CAN_STAY_OPEN => true,
+            Some(age) => draft.created.elapsed() >= age,
+            None => roll_at_bytes.is_none(),
+        })?;
+
         let mut new_names = BTreeSet::new();
         for draft in self.drafts() {
             draft.write_buffer(true)?;
@@ -160,13 +190,7 @@ impl<T: 'static> TwoPhaseWriter<T> for FileWriter<T> {
         new_names.iter().try_for_each(|folder| sync_names(folder))?;
         self.buffered = 0;
 
-        let FileSink { roll_at_bytes, roll_after, .. } = self.sink;
-        let is_due = |draft: &Draft<T>| match roll_after {
-            Some(age) => draft.created.elapsed() >= age,
-            None => roll_at_bytes.is_none(),
-        };
-        let due = self.open.extract_if(|_, draft| barrier.is_last() || is_due(draft));
-        let closed = self.rolled.drain(..).chain(due.map(|(_, draft)| draft));
+        let closed = self.rolled.drain(..);
         let mut parts: Vec<_> = closed.map(|draft| Part { is_open: false, ..draft.part }).collect();
         parts.extend(self.open.values().map(|draft| draft.part.clone()));
         Ok(parts)

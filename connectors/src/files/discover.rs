@@ -1,7 +1,9 @@
 //! Which files a path stands for.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use chainfuse_core::{BoxError, Result};
 use glob::MatchOptions;
@@ -10,26 +12,42 @@ use walkdir::{DirEntry, WalkDir};
 use super::Files;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Found {
     /// To be [resolved](Files::resolve).
     pub path: PathBuf,
     pub length: Option<u64>,
+    pub modified: Option<SystemTime>,
 }
 
 impl Files {
-    pub(super) fn discover(&self) -> Result<Vec<Found>> {
+    /// In the order of their paths. If they are `watched`, they may come and go meanwhile.
+    pub(super) fn discover(&self, watched: bool) -> Result<Vec<Found>> {
         let (mut found, depth) = (Vec::new(), levels(&self.base()).count());
-        for root in self.roots()? {
+        let roots = self.roots()?;
+        if roots.is_empty() && !watched {
+            return Err(format!("no file matches {}", self.path.display()).into());
+        }
+        for root in roots {
             let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
             for entry in
                 walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry))
             {
-                let (metadata, entry) = entry
-                    .and_then(|entry| Ok((entry.metadata()?, entry)))
-                    .map_err(|error| walk_error(&error, &root))?;
+                let (metadata, entry) = match entry.and_then(|it| Ok((it.metadata()?, it))) {
+                    Ok(both) => both,
+                    Err(error)
+                        if watched && is_gone(&error) && error.path() != Some(&self.path) =>
+                    {
+                        continue;
+                    }
+                    Err(error) => return Err(walk_error(&error, &root)),
+                };
                 if !metadata.is_dir() {
-                    let length = metadata.is_file().then_some(metadata.len());
-                    found.push(Found { path: levels(entry.path()).skip(depth).collect(), length });
+                    found.push(Found {
+                        path: levels(entry.path()).skip(depth).collect(),
+                        length: metadata.is_file().then_some(metadata.len()),
+                        modified: metadata.modified().ok(),
+                    });
                 }
             }
         }
@@ -66,13 +84,7 @@ impl Files {
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
         let matches =
             glob::glob_with(pattern, options).map_err(|error| cannot_read(&self.path, error))?;
-        let roots: Vec<_> = matches
-            .collect::<Result<_, _>>()
-            .map_err(|error| cannot_read(error.path(), error.error()))?;
-        if roots.is_empty() {
-            return Err(format!("no file matches {pattern}").into());
-        }
-        Ok(roots)
+        matches.collect::<Result<_, _>>().map_err(|error| cannot_read(error.path(), error.error()))
     }
 }
 
@@ -87,6 +99,10 @@ fn levels(path: &Path) -> impl Iterator<Item = Component<'_>> {
 
 fn is_hidden(entry: &DirEntry) -> bool {
     matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
+}
+
+fn is_gone(error: &walkdir::Error) -> bool {
+    error.io_error().is_some_and(|cause| cause.kind() == ErrorKind::NotFound)
 }
 
 fn walk_error(error: &walkdir::Error, root: &Path) -> BoxError {

@@ -1,24 +1,35 @@
 //! Files as sources.
+//!
+//! A [`FileSource`] lists splits, and a reader opens one after another. The format gives it a
+//! cursor for each, and the text formats get their bytes from an input that decompresses and decodes.
 
+mod columns;
 mod csv;
+mod cursor;
 mod discover;
+mod input;
+mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod reader;
+mod source;
 mod split;
 mod text;
+mod watch;
+mod zstd;
 
 use std::path::PathBuf;
 
-pub use self::csv::FileCsv;
 use chainfuse_core::Record;
-pub use text::FileLines;
+pub use source::FileSource;
 
-use crate::lines;
+use crate::formats::{Csv, JsonLines, Lines};
 
 /// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
 ///
 /// A folder is read with its subfolders, in the order of the names. As in Flink, names in it that
 /// start with `.` or `_` are skipped. The files are listed when the job first starts, and a restore
-/// fails if what had been read of one has changed.
+/// fails if what had been read of one has changed. Text in a `.gz` or `.zst` file is decompressed.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -39,19 +50,36 @@ pub struct Files {
 }
 
 impl Files {
-    /// Reads them as UTF-8 text, a line to a record. A large file is read by several subtasks.
-    pub fn lines(self) -> FileLines {
-        FileLines::new(self, lines::text)
+    /// Reads them as text, a line to a record.
+    pub fn lines(self) -> FileSource<String, Lines> {
+        FileSource::new(self)
     }
 
     /// Reads them as JSON Lines: each line that is not blank holds one `T`.
-    pub fn json_lines<T: Record>(self) -> FileLines<T> {
-        FileLines::new(self, lines::json)
+    pub fn json_lines<T: Record>(self) -> FileSource<T, JsonLines> {
+        FileSource::new(self)
     }
 
-    /// Reads them as CSV with a header, whose names are the fields of `T`. Each file is read by one
-    /// subtask.
-    pub fn csv<T: Record>(self) -> FileCsv<T> {
-        FileCsv::new(self)
+    /// Reads them as CSV. The header names the fields of `T`, whatever the case and the spaces.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[derive(Serialize, Deserialize)]
+    /// struct Reading {
+    ///     taken_at: Timestamp,
+    ///     level: Option<f64>,
+    /// }
+    ///
+    /// let exported = files("levels.csv").csv::<Reading>().separator(';').decimal_comma();
+    /// let readings = exported.encoding("windows-1252").skip_rows(2).time_zone("Europe/Paris");
+    /// ```
+    pub fn csv<T: Record>(self) -> FileSource<T, Csv> {
+        FileSource::new(self)
+    }
+
+    /// Reads them as Parquet. Only the columns that name a field of `T` are read.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: Record>(self) -> FileSource<T, crate::formats::Parquet> {
+        FileSource::new(self)
     }
 }

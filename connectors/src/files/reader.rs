@@ -1,61 +1,124 @@
 //! Reads the splits of one subtask one after another, whatever their format.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
-use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
 use chainfuse_core::operator::Setup;
+use chainfuse_core::{Record, Result};
 
 use super::Files;
+use super::cursor::{Cursor, Format, Options, Step};
 use super::discover::cannot_read;
-use super::split::FileSplit;
+use super::split::{FileSplit, Kind};
+use super::watch::Watch;
+use crate::pump::Pump;
 
-/// One open split.
-pub trait Cursor<T> {
-    /// As [`SourceReader::poll`].
-    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress>;
+/// About the most text that one poll reads.
+const POLL_BYTES: u64 = 64 << 10;
 
-    /// Moves `split` on to just after the last record that was handed over.
-    fn advance(&self, split: &mut FileSplit);
-}
-
-type Begin<T> = dyn Fn(PathBuf, &FileSplit) -> Result<Box<dyn Cursor<T>>>;
-
-pub struct FileReader<T> {
+pub struct FileReader<T, F: Format<T>> {
     files: Files,
-    begin: Box<Begin<T>>,
-    /// The first is the one that `cursor` is in.
-    splits: VecDeque<FileSplit>,
-    cursor: Option<Box<dyn Cursor<T>>>,
-    splits_read: usize,
+    options: Options,
+    watch: Option<Watch>,
+    /// Each with its number. The first is the one that is `open`.
+    splits: VecDeque<(usize, FileSplit)>,
+    open: Option<Open<T, F::Cursor>>,
+    /// The numbers of splits that have been read. They hold time back until the next one does.
+    spent: Vec<usize>,
+    waker: Waker,
     is_checkpointed: bool,
 }
 
-impl<T> FileReader<T> {
-    /// `begin` opens a split of the file at a path.
+enum Open<T, C> {
+    File(C),
+    /// It may block, so its cursor is on another thread.
+    Pipe(Pump<Step<T>>),
+}
+
+impl<T: Record, F: Format<T>> FileReader<T, F> {
     pub(super) fn new(
         files: Files,
+        options: Options,
+        watch: Option<Duration>,
         setup: &Setup,
-        begin: impl Fn(PathBuf, &FileSplit) -> Result<Box<dyn Cursor<T>>> + 'static,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
+            watch: watch
+                .map(|interval| Watch::start(files.clone(), interval, setup))
+                .transpose()?,
             files,
-            begin: Box::new(begin),
+            options,
             splits: VecDeque::new(),
-            cursor: None,
-            splits_read: 0,
+            open: None,
+            spent: Vec::new(),
+            waker: setup.waker(),
             is_checkpointed: setup.is_checkpointed(),
+        })
+    }
+
+    fn begin(&self, split: &FileSplit) -> Result<Open<T, F::Cursor>> {
+        let path = self.files.resolve(&split.path);
+        if split.seen.is_some() {
+            return F::open(&path, split, &self.options).map(Open::File);
         }
+        let (split, options) = (split.clone(), self.options.clone());
+        let steps = move || {
+            let mut cursor = F::open(&path, &split, &options);
+            std::iter::repeat_with(move || match &mut cursor {
+                Ok(cursor) => options.time.apply(|| cursor.step()),
+                Err(error) => Err(error.to_string().into()),
+            })
+        };
+        Pump::start(self.waker.clone(), steps).map(Open::Pipe)
+    }
+
+    fn take_news(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
+        let Some(watch) = &mut self.watch else { return Ok(()) };
+        let new = watch.news(&self.files, self.splits.iter().map(|(_, split)| split))?;
+        self.splits.extend(new.into_iter().map(|split| (out.start_split(), split)));
+        if self.splits.is_empty() && self.spent.is_empty() {
+            // Its first file may be older than those of the other subtasks.
+            self.spent.push(out.start_split());
+        }
+        Ok(())
+    }
+
+    fn note_position(&mut self) {
+        if let (Some(Open::File(cursor)), Some((_, split))) = (&self.open, self.splits.front_mut())
+        {
+            cursor.advance(split);
+        }
+    }
+
+    fn when_out_of_splits(&self) -> Progress {
+        if self.watch.is_some() { Progress::Pending } else { Progress::End }
     }
 }
 
-impl<T: 'static> SourceReader for FileReader<T> {
+impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     type Item = T;
     type Split = FileSplit;
 
     fn add_split(&mut self, split: FileSplit) -> Result<()> {
-        let path = self.files.resolve(&split.path);
+        let (path, number) =
+            (self.files.resolve(&split.path), self.splits.len() + self.spent.len());
+        match (split.kind, &mut self.watch) {
+            (Kind::Done, Some(watch)) => {
+                watch.remember(split);
+                self.spent.push(number);
+                return Ok(());
+            }
+            (Kind::Watched, Some(_)) | (Kind::Listed, None) => {}
+            _ => {
+                return Err(
+                    "`watch` has been added or removed since the checkpoint, so files could be \
+                     missed or read twice\nhelp: undo that, or give the source another uid"
+                        .into(),
+                );
+            }
+        }
         match split.seen {
             Some(seen) => seen.verify(&path).map_err(|error| cannot_read(&path, error))?,
             None if self.is_checkpointed => tracing::warn!(
@@ -64,34 +127,76 @@ impl<T: 'static> SourceReader for FileReader<T> {
             ),
             None => {}
         }
-        self.splits.push_back(split);
+        self.splits.push_back((number, split));
         Ok(())
     }
 
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        let Some(split) = self.splits.front() else { return Ok(Progress::End) };
-        let cursor = match &mut self.cursor {
-            Some(cursor) => cursor,
-            none => none.insert((self.begin)(self.files.resolve(&split.path), split)?),
+        self.take_news(out)?;
+        let Some((number, split)) = self.splits.front() else {
+            return Ok(self.when_out_of_splits());
         };
-        let progress = cursor.poll(out)?;
+        self.spent.drain(..).for_each(|spent| out.finish_split(spent));
+        out.select_split(*number);
+        let progress = match &mut self.open {
+            Some(Open::File(cursor)) => {
+                cursor.time_format(&self.options.time).apply(|| read_file(cursor, out))?
+            }
+            Some(Open::Pipe(pump)) => read_pipe(pump, out)?,
+            None => {
+                self.open = Some(self.begin(split)?);
+                Progress::More
+            }
+        };
         if progress != Progress::End {
             return Ok(progress);
         }
-        out.finish_split(self.splits_read);
-        self.splits_read += 1;
-        out.select_split(self.splits_read);
-        self.cursor = None;
-        self.splits.pop_front();
-        Ok(Progress::More)
+        self.note_position();
+        self.open = None;
+        if let Some((number, split)) = self.splits.pop_front() {
+            self.spent.push(number);
+            if let Some(watch) = &mut self.watch {
+                watch.remember(split);
+            }
+        }
+        Ok(if self.splits.is_empty() { self.when_out_of_splits() } else { Progress::More })
     }
 
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
-        if let Some((cursor, split)) = self.cursor.as_ref().zip(self.splits.front_mut())
-            && split.seen.is_some()
-        {
-            cursor.advance(split);
-        }
-        Ok(self.splits.iter().cloned().collect())
+        self.note_position();
+        let unread = self.splits.iter().map(|(_, split)| split);
+        Ok(unread.chain(self.watch.iter().flat_map(Watch::done)).cloned().collect())
     }
+}
+
+fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
+    let enough = cursor.offset() + POLL_BYTES;
+    while out.room() > 0 && cursor.offset() < enough {
+        if !hand_over(cursor.step()?, out)? {
+            return Ok(Progress::End);
+        }
+    }
+    Ok(Progress::More)
+}
+
+fn read_pipe<T: Record>(pump: &mut Pump<Step<T>>, out: &mut SourceOutput<T>) -> Result<Progress> {
+    for _ in 0..out.room() {
+        let Poll::Ready(step) = pump.take()? else { return Ok(Progress::Pending) };
+        if !hand_over(step.unwrap_or(Step::End), out)? {
+            return Ok(Progress::End);
+        }
+    }
+    Ok(Progress::More)
+}
+
+/// Returns whether the split goes on.
+#[inline(always)]
+fn hand_over<T>(step: Step<T>, out: &mut SourceOutput<T>) -> Result<bool> {
+    match step {
+        Step::Record(record) => out.emit(record),
+        Step::Bad(bad) => out.reject(bad.text, bad.error.into())?,
+        Step::Skipped => {}
+        Step::End => return Ok(false),
+    }
+    Ok(true)
 }

@@ -1,8 +1,10 @@
 //! A part of a file with the position in it, and the proof that the file is still the same.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +18,23 @@ pub struct FileSplit {
     pub(super) path: PathBuf,
     pub(super) start: u64,
     pub(super) end: u64,
-    /// The number of the line at `start`, for formats that cannot count it afterwards.
+    /// The number of the CSV line or the Parquet row that comes next. It is 1 until reading starts.
     pub(super) line: u64,
     /// Nothing for a pipe or a device, which has no positions and may block.
     pub(super) seen: Option<Seen>,
+    #[serde(default)]
+    pub(super) kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// It was there when the job first started.
+    #[default]
+    Listed,
+    /// It has appeared in a watched folder.
+    Watched,
+    /// The same, and it has been read. It stays so that it is not taken for new.
+    Done,
 }
 
 /// Bytes of a file that have been read, and their CRC-32.
@@ -32,7 +47,8 @@ pub struct Seen {
 
 impl FileSplit {
     pub(super) fn whole(path: PathBuf, is_regular: bool) -> Self {
-        Self { path, start: 0, end: u64::MAX, line: 1, seen: is_regular.then(Seen::default) }
+        let seen = is_regular.then(Seen::default);
+        Self { path, start: 0, end: u64::MAX, line: 1, seen, kind: Kind::Listed }
     }
 }
 
@@ -40,6 +56,10 @@ impl Seen {
     /// For a part of the file at `path` that starts at `start`.
     pub fn leading_up_to(path: &Path, start: u64) -> io::Result<Self> {
         Self::read(path, start.saturating_sub(LEAD_IN), start)
+    }
+
+    pub fn end(self) -> u64 {
+        self.to
     }
 
     /// Reads the same bytes again, and fails if they differ.
@@ -59,41 +79,41 @@ impl Seen {
         if to <= from {
             return Ok(nothing);
         }
-        let mut file = WatchedFile::open(path, nothing)?;
+        let mut file = SummedFile::open(path, Rc::new(Cell::new(nothing)))?;
         file.seek(SeekFrom::Start(from))?;
         io::copy(&mut file.by_ref().take(to - from), &mut io::sink())?;
-        Ok(file.seen)
+        Ok(file.seen.get())
     }
 }
 
 /// A file that extends what has been [`Seen`] of it whenever it reads on from there.
-pub struct WatchedFile {
+pub struct SummedFile {
     file: File,
     position: u64,
-    pub seen: Seen,
+    seen: Rc<Cell<Seen>>,
 }
 
-impl WatchedFile {
-    pub fn open(path: &Path, seen: Seen) -> io::Result<Self> {
+impl SummedFile {
+    pub fn open(path: &Path, seen: Rc<Cell<Seen>>) -> io::Result<Self> {
         Ok(Self { file: File::open(path)?, position: 0, seen })
     }
 }
 
-impl Read for WatchedFile {
+impl Read for SummedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        let known = self.seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
+        let (count, seen) = (self.file.read(buffer)?, self.seen.get());
+        let known = seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
         self.position += count as u64;
         if let Some(new) = known.and_then(|known| buffer[..count].get(known..)) {
-            let mut checksum = crc32fast::Hasher::new_with_initial(self.seen.checksum);
+            let mut checksum = crc32fast::Hasher::new_with_initial(seen.checksum);
             checksum.update(new);
-            self.seen = Seen { to: self.position, checksum: checksum.finalize(), ..self.seen };
+            self.seen.set(Seen { to: self.position, checksum: checksum.finalize(), ..seen });
         }
         Ok(count)
     }
 }
 
-impl Seek for WatchedFile {
+impl Seek for SummedFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.position = self.file.seek(to)?;
         Ok(self.position)

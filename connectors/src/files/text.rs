@@ -1,164 +1,130 @@
 //! Text files, a line to a record.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::task::Waker;
+use std::io::{BufRead, Read};
+use std::marker::PhantomData;
+use std::path::Path;
 
-use chainfuse_core::connector::{Progress, Source, SourceOutput};
-use chainfuse_core::operator::Setup;
-use chainfuse_core::{Record, Result};
+use chainfuse_core::Result;
 
-use super::Files;
-use super::discover::{Found, cannot_read};
-use super::reader::{Cursor, FileReader};
-use super::split::{FileSplit, Seen, WatchedFile};
-use crate::lines::{Decode, LineReader, MAX_LINE_BYTES};
-use crate::pump::Pump;
+use super::cursor::{Cursor, Format, Options, Step};
+use super::input::{Bytes, Decoding, ENCODING_HELP, TextFile};
+use super::split::FileSplit;
+use crate::formats::Lines;
+use crate::lines::{LineError, LineReader};
 
-/// A file is cut into no more splits than it has of these.
-const SMALLEST_SPLIT: u64 = 1 << 20;
+/// How much of a line that is too long goes into its dead letter.
+const EXCERPT_BYTES: usize = 1024;
 
-/// The size of a read, and about the most text in one chunk.
-const BUFFER_BYTES: usize = 64 << 10;
-
-/// The source that [`Files::lines`] and [`Files::json_lines`] return.
-#[derive(Debug)]
-#[must_use]
-pub struct FileLines<T = String> {
-    files: Files,
-    decode: Decode<T>,
-    max_line_bytes: usize,
+/// A format with at most one record on each line.
+pub trait LineFormat<T>: 'static {
+    /// An error is what follows the number of the line in a message.
+    fn parse(line: &str) -> Result<Option<T>, String>;
 }
 
-impl<T> Clone for FileLines<T> {
-    fn clone(&self) -> Self {
-        Self { files: self.files.clone(), ..*self }
+impl LineFormat<String> for Lines {
+    #[inline]
+    fn parse(line: &str) -> Result<Option<String>, String> {
+        Ok(Some(line.to_owned()))
     }
 }
 
-impl<T> FileLines<T> {
-    pub(super) fn new(files: Files, decode: Decode<T>) -> Self {
-        Self { files, decode, max_line_bytes: MAX_LINE_BYTES }
-    }
+impl Format<String> for Lines {
+    type Cursor = LineCursor<Self>;
 
-    /// Sets the length beyond which a line fails the job, 16 MiB by default.
-    pub fn max_line_bytes(self, bytes: usize) -> Self {
-        Self { max_line_bytes: bytes, ..self }
+    fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self::Cursor> {
+        LineCursor::open(path, split, options)
     }
 }
 
-impl<T: Record> Source for FileLines<T> {
-    type Item = T;
-    type Split = FileSplit;
-    type Reader = FileReader<T>;
-    const NAME: &'static str = "files";
-
-    fn splits(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
-        let mut splits = Vec::new();
-        for Found { path, length } in self.files.discover()? {
-            let (file, whole) =
-                (self.files.resolve(&path), FileSplit::whole(path, length.is_some()));
-            let length = length.unwrap_or(0);
-            let parts = (length / SMALLEST_SPLIT).clamp(1, parallelism as u64);
-            // The last part is open-ended, since some files are longer than they say.
-            let boundary = |part| if part == parts { u64::MAX } else { length / parts * part };
-            for (start, end) in (0..parts).map(|part| (boundary(part), boundary(part + 1))) {
-                let seen = whole.seen.map(|_| Seen::leading_up_to(&file, start)).transpose();
-                let seen = seen.map_err(|error| cannot_read(&file, error))?;
-                splits.push(FileSplit { start, end, seen, ..whole.clone() });
-            }
-        }
-        Ok(splits)
-    }
-
-    fn open(self, setup: &Setup) -> Result<FileReader<T>> {
-        let waker = setup.waker();
-        Ok(FileReader::new(self.files.clone(), setup, move |path, split| {
-            self.begin(path, split, &waker)
-        }))
-    }
-}
-
-impl<T: Record> FileLines<T> {
-    fn begin(&self, path: PathBuf, split: &FileSplit, waker: &Waker) -> Result<Box<dyn Cursor<T>>> {
-        let Self { max_line_bytes, decode, .. } = *self;
-        if let Some(seen) = split.seen {
-            let (input, offset) = WatchedFile::open(&path, seen)
-                .and_then(|file| seek_line(file, split.start, split.end))
-                .map_err(|error| cannot_read(&path, error))?;
-            let lines = LineReader::new(input, offset, max_line_bytes);
-            return Ok(Box::new(Range { lines, decode, path, end: split.end }));
-        }
-        let lines = move || -> Box<dyn Iterator<Item = Result<T>>> {
-            match File::open(&path).map(BufReader::new) {
-                Ok(input) => Box::new(
-                    LineReader::new(input, 0, max_line_bytes)
-                        .into_records(path.display().to_string(), decode),
-                ),
-                Err(error) => Box::new(std::iter::once(Err(cannot_read(&path, error)))),
-            }
-        };
-        Ok(Box::new(Pump::start(waker.clone(), lines)?))
-    }
-}
-
-impl<T: Send + 'static> Cursor<T> for Pump<T> {
-    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        self.poll(out)
-    }
-
-    fn advance(&self, _: &mut FileSplit) {}
-}
-
-struct Range<T> {
-    lines: LineReader<BufReader<WatchedFile>>,
-    decode: Decode<T>,
-    path: PathBuf,
+pub struct LineCursor<F> {
+    file: TextFile,
+    lines: LineReader<Bytes>,
+    decoding: Decoding,
     end: u64,
+    /// The lines that have been read, from the one at `first` on.
+    count: u64,
+    first: u64,
+    /// The lines before that one. They are counted for the first error.
+    before: Option<u64>,
+    format: PhantomData<F>,
 }
 
-impl<T> Cursor<T> for Range<T> {
-    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        let enough = self.lines.offset() + BUFFER_BYTES as u64;
-        while self.lines.offset() < self.end {
-            let start = self.lines.offset();
-            if out.room() == 0 || start >= enough {
-                return Ok(Progress::More);
+impl<F> LineCursor<F> {
+    /// Goes to the first line that starts in `split`.
+    pub fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self> {
+        let file = TextFile::new(path, options.text, split.seen.unwrap_or_default());
+        let (mut input, mut before) = (file.open_body()?, Some(options.text.skip_rows));
+        if split.start > input.offset {
+            (input, before) = (file.open(split.start - 1)?, None);
+            let mut within = input.bytes.by_ref().take(split.end.saturating_sub(input.offset));
+            let skipped = within.skip_until(b'\n').map_err(|error| file.cannot_read(&error))?;
+            input.offset += skipped as u64;
+        }
+        let (first, decoding, end) = (input.offset, input.decoding, split.end);
+        let lines = LineReader::new(input.bytes, first, options.text.max_line_bytes);
+        Ok(Self { file, lines, decoding, end, count: 0, first, before, format: PhantomData })
+    }
+
+    /// The number of the line that was read last.
+    fn line(&mut self) -> Result<u64> {
+        if self.before.is_none() {
+            let (mut above, mut lines) = (self.file.open(0)?.bytes.take(self.first), 0);
+            while above.skip_until(b'\n').map_err(|error| self.file.cannot_read(&error))? > 0 {
+                lines += 1;
             }
-            match self.lines.next_line().and_then(|line| line.map(self.decode).transpose()) {
-                Ok(Some(Some(record))) => out.emit(record),
-                Ok(Some(None)) => {}
-                Ok(None) => break,
-                Err(error) => {
-                    let line = line_at(&self.path, start)
-                        .map_err(|error| cannot_read(&self.path, error))?;
-                    return Err(error.at(self.path.display(), line).into());
-                }
+            self.before = Some(lines);
+        }
+        Ok(self.before.unwrap_or(0) + self.count)
+    }
+
+    #[cold]
+    fn unreadable<T>(&mut self, error: &LineError) -> Result<Step<T>> {
+        let line = self.line()?;
+        let (message, bytes) = (error.at(self.file.path.display(), line), self.lines.bytes());
+        match error {
+            LineError::Io(error) => Err(self.file.cannot_read(error)),
+            LineError::NotUtf8 { .. } => {
+                Ok(Step::bad(bytes, format!("{message}\n{ENCODING_HELP}")))
+            }
+            LineError::TooLong { .. } => {
+                Ok(Step::bad(&bytes[..bytes.len().min(EXCERPT_BYTES)], message))
             }
         }
-        Ok(Progress::End)
+    }
+
+    #[cold]
+    fn malformed<T>(&mut self, problem: &str) -> Result<Step<T>> {
+        let line = self.line()?;
+        let message = format!("{}, line {line}{problem}", self.file.path.display());
+        Ok(Step::bad(self.lines.bytes(), message))
+    }
+}
+
+impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
+    #[inline]
+    fn step(&mut self) -> Result<Step<T>> {
+        self.lines.recover().map_err(|error| self.file.cannot_read(&error))?;
+        if self.lines.offset() >= self.end {
+            return Ok(Step::End);
+        }
+        self.count += 1;
+        let line = match self.lines.next_line() {
+            Ok(Some(line)) => line,
+            Ok(None) => return Ok(Step::End),
+            Err(error) => return self.unreadable(&error),
+        };
+        let checked = self.decoding.check(line).map_err(|problem| format!(": {problem}"));
+        match checked.and_then(|()| F::parse(line)) {
+            Ok(record) => Ok(record.map_or(Step::Skipped, Step::Record)),
+            Err(problem) => self.malformed(&problem),
+        }
+    }
+
+    fn offset(&self) -> u64 {
+        self.lines.offset()
     }
 
     fn advance(&self, split: &mut FileSplit) {
-        (split.start, split.seen) = (self.lines.offset(), Some(self.lines.input().get_ref().seen));
+        (split.start, split.seen) = (self.lines.offset(), Some(self.file.seen.get()));
     }
-}
-
-/// Goes to the first line that starts at or after `start`, looking no further than `end`.
-fn seek_line(file: WatchedFile, start: u64, end: u64) -> io::Result<(BufReader<WatchedFile>, u64)> {
-    let mut input = BufReader::with_capacity(BUFFER_BYTES, file);
-    let Some(before) = start.checked_sub(1) else { return Ok((input, 0)) };
-    input.seek(SeekFrom::Start(before))?;
-    let skipped = input.by_ref().take(end.saturating_sub(before)).skip_until(b'\n')?;
-    Ok((input, before + skipped as u64))
-}
-
-/// The number of the line that starts at `offset`. A split does not know it, so an error counts.
-fn line_at(path: &Path, offset: u64) -> io::Result<u64> {
-    let (mut before, mut line) = (BufReader::new(File::open(path)?.take(offset)), 1);
-    while before.skip_until(b'\n')? > 0 {
-        line += 1;
-    }
-    Ok(line)
 }

@@ -72,6 +72,12 @@ pub trait SinkWriter<T>: 'static {
         Ok(())
     }
 
+    /// Waits until all that has been flushed is safe. It is called before each checkpoint, and when
+    /// the job stops or ends.
+    fn sync(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Hears that the input has ended. A job that is stopped or fails does not call it.
     fn finish(&mut self) -> Result<()> {
         Ok(())
@@ -90,10 +96,11 @@ pub trait SinkWriter<T>: 'static {
     #[doc(hidden)]
     fn signal(&mut self, signal: Signal) -> Result<()> {
         match signal {
-            Signal::Flush | Signal::Barrier(Barrier { stores: true, .. }) | Signal::Stop => {
-                self.flush()
+            Signal::Flush => self.flush(),
+            Signal::Barrier(Barrier { stores: true, .. }) | Signal::Stop => {
+                self.flush().and_then(|()| self.sync())
             }
-            Signal::Finish => self.flush().and_then(|()| self.finish()),
+            Signal::Finish => self.flush().and_then(|()| self.sync()).and_then(|()| self.finish()),
             _ => Ok(()),
         }
     }

@@ -1,10 +1,10 @@
 //! Where records enter a job.
 
 use crate::fusion::{Chunk, bulk};
-use crate::operator::Setup;
+use crate::operator::{Failed, Setup};
 use crate::rules::Hints;
 use crate::time::Timekeeper;
-use crate::{Record, Result};
+use crate::{BoxError, Record, Result};
 
 /// Where a stream's records come from.
 ///
@@ -12,6 +12,9 @@ use crate::{Record, Result};
 /// handed some of the splits, perhaps none. The two sides share nothing but the splits, which are
 /// records so that they can cross processes. A checkpoint stores what
 /// [remains](SourceReader::remaining) of them, and a restored job deals that out in place of a new list.
+///
+/// A source that grows, as a watched folder does, gives each split an [owner](Source::owner). Every
+/// reader then looks for new splits, and [starts](SourceOutput::start_split) those that it owns.
 ///
 /// ```
 /// use std::ops::Range;
@@ -95,11 +98,16 @@ pub trait Source: Clone + Send + 'static {
     /// Lists the splits, which are dealt out in turn to `parallelism` subtasks.
     fn splits(&self, parallelism: usize) -> Result<Vec<Self::Split>>;
 
+    /// The subtask that has to read `split`, taken modulo `parallelism`, if it is not just any.
+    fn owner(_split: &Self::Split, _parallelism: usize) -> Option<usize> {
+        None
+    }
+
     /// Creates the reader of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Reader>;
 
     #[doc(hidden)]
-    fn timekeeper(&self, _splits: usize) -> Option<Box<dyn Timekeeper<Self::Item>>> {
+    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<Self::Item>>> {
         None
     }
 }
@@ -156,15 +164,32 @@ pub struct SourceOutput<T> {
     pub(crate) limit: usize,
     /// Each with the number of records that come before it.
     pub(crate) notes: Vec<(usize, SplitNote)>,
+    /// Present if the job takes bad records as a stream.
+    pub(crate) rejected: Option<Vec<Failed<String>>>,
+    /// How many split numbers have been given out, and those that are free again.
+    numbered: usize,
+    finished: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum SplitNote {
+    Started(usize),
     Next(usize),
     Finished(usize),
 }
 
 impl<T> SourceOutput<T> {
+    pub(crate) fn new(takes_rejected: bool) -> Self {
+        Self {
+            chunk: Chunk::new(),
+            limit: 0,
+            notes: Vec::new(),
+            rejected: takes_rejected.then(Vec::new),
+            numbered: 0,
+            finished: Vec::new(),
+        }
+    }
+
     /// How many more records this poll should hand over at most.
     #[inline]
     pub fn room(&self) -> usize {
@@ -179,8 +204,18 @@ impl<T> SourceOutput<T> {
         self.notes.push((self.chunk.len(), SplitNote::Next(split)));
     }
 
-    /// Says that a split has no more records, so that it no longer holds time back.
+    /// Says that the reader has found a split on its own, and returns the number for it.
+    pub fn start_split(&mut self) -> usize {
+        let split = self.finished.pop().unwrap_or(self.numbered);
+        self.numbered = self.numbered.max(split + 1);
+        self.notes.push((self.chunk.len(), SplitNote::Started(split)));
+        split
+    }
+
+    /// Says, once, that a split has no more records. It no longer holds time back, and its number
+    /// may be given to another.
     pub fn finish_split(&mut self, split: usize) {
+        self.finished.extend((split < self.numbered).then_some(split));
         self.notes.push((self.chunk.len(), SplitNote::Finished(split)));
     }
 
@@ -188,6 +223,17 @@ impl<T> SourceOutput<T> {
     #[inline]
     pub fn emit(&mut self, record: T) {
         self.chunk.records.push(record);
+    }
+
+    /// Hands over `input` that is no valid record. That takes up room as a record does.
+    ///
+    /// Unless the job has split off what fails, it gives `error` back, for the poll to return.
+    #[cold]
+    pub fn reject(&mut self, input: String, error: BoxError) -> Result<()> {
+        let Some(rejected) = &mut self.rejected else { return Err(error) };
+        rejected.push(Failed::new(input, error));
+        self.limit = self.limit.saturating_sub(1);
+        Ok(())
     }
 }
 

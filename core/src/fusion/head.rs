@@ -41,6 +41,9 @@ pub trait SourceEntry: Send + Sync {
     /// Lists the splits for `parallelism` subtasks.
     fn splits(&self, parallelism: usize) -> Result<Vec<Split>>;
 
+    /// The subtask that has to read `split`, if it is not just any.
+    fn owner(&self, split: &Split, parallelism: usize) -> Option<usize>;
+
     /// The splits that remained to each subtask of `stored`.
     fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>>;
 

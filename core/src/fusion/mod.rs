@@ -34,7 +34,7 @@ pub use recipe::{Factory, Recipe};
 pub use route::Route;
 pub use sides::{SideOutputs, Sides, Stamped};
 pub use site::Site;
-pub(crate) use source::states_of_source;
+pub(crate) use source::{Rejected, states_of_source};
 pub use stash::Stash;
 pub use writer::{Exit, Outlet, Writer};
 

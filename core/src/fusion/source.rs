@@ -3,22 +3,31 @@
 use std::sync::Arc;
 
 use super::{
-    Chunk, Entry, Factory, Flow, Halted, Head, Marks, Output, Parcel, Signal, Site, SourceEntry,
-    SourceHead, Split, Stage, Task,
+    Entry, Factory, Fanout, Flow, Fork, Halted, Head, Marks, Output, Parcel, Signal, Site,
+    SourceEntry, SourceHead, Split, Stage, Task,
 };
 use crate::connector::{Progress, Source, SourceOutput, SourceReader, SplitNote};
+use crate::operator::Failed;
 use crate::plan::NodeId;
 use crate::snapshot::{Barrier, Declared, Slot, Spread, StoredOperator};
 use crate::time::Timekeeper;
 use crate::{Result, Template};
 
+/// What a source cannot make a record of.
+pub(crate) type Rejected = Failed<String>;
+
 impl Entry {
-    pub(crate) fn source<S, N>(node: NodeId, source: S, next: Factory<N>) -> Self
+    pub(crate) fn source<S, N>(
+        node: NodeId,
+        source: S,
+        rejected: Option<Fork<Rejected>>,
+        next: Factory<N>,
+    ) -> Self
     where
         S: Source,
         N: Stage<In = S::Item>,
     {
-        Self::Source(Arc::new(Described { node, source: Template::new(source), next }))
+        Self::Source(Arc::new(Described { node, source: Template::new(source), rejected, next }))
     }
 }
 
@@ -33,6 +42,7 @@ fn slot<S: Source>() -> Slot<(), (), S::Split> {
 struct Described<S, N> {
     node: NodeId,
     source: Template<S>,
+    rejected: Option<Fork<Rejected>>,
     next: Factory<N>,
 }
 
@@ -40,6 +50,10 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     fn splits(&self, parallelism: usize) -> Result<Vec<Split>> {
         let splits = self.source.copy().splits(parallelism)?;
         Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+    }
+
+    fn owner(&self, split: &Split, parallelism: usize) -> Option<usize> {
+        S::owner(split.downcast_ref()?, parallelism)
     }
 
     fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>> {
@@ -62,9 +76,10 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
             splits: splits.unwrap_or_default(),
             reader: None,
             unconfirmed: None,
-            polled: SourceOutput { chunk: Chunk::new(), limit: 0, notes: Vec::new() },
+            polled: SourceOutput::new(self.rejected.is_some()),
             time: None,
             out: Output::new(N::build(&self.next.0, 0, task), &site),
+            rejected: self.rejected.as_ref().map(|fork| Output::new(fork.build(task), &site)),
             site,
         })
     }
@@ -82,6 +97,7 @@ struct Reading<S: Source, N> {
     polled: SourceOutput<S::Item>,
     time: Option<EventTime<S::Item>>,
     out: Output<S::Item, N>,
+    rejected: Option<Output<Rejected, Fanout<Rejected>>>,
 }
 
 struct EventTime<T> {
@@ -95,13 +111,15 @@ struct EventTime<T> {
 impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     fn open(&mut self) -> Result<()> {
         let source = self.source.copy();
-        self.time = source.timekeeper(self.splits.len()).map(|timekeeper| {
-            // A subtask with nothing to read holds no time back.
-            let marks = self.splits.is_empty().then_some((0, Signal::Idle)).into_iter().collect();
-            EventTime { timekeeper, split: 0, marks, parcel: Parcel::default() }
+        self.time = source.timekeeper().map(|timekeeper| EventTime {
+            timekeeper,
+            split: 0,
+            marks: Marks::new(),
+            parcel: Parcel::default(),
         });
         let reader = self.reader.insert(source.open(&self.site.setup)?);
         self.splits.drain(..).try_for_each(|split| {
+            self.polled.start_split();
             reader.add_split(*split.downcast().expect("a source gets the splits that it listed"))
         })
     }
@@ -125,7 +143,11 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     }
 
     fn push_polled(&mut self) -> Flow {
-        let SourceOutput { chunk, notes, .. } = &mut self.polled;
+        let SourceOutput { chunk, notes, rejected, .. } = &mut self.polled;
+        if let Some((rejected, out)) = rejected.as_mut().zip(self.rejected.as_mut()) {
+            out.chunk.records.append(rejected);
+            out.pass_on()?;
+        }
         let Some(EventTime { timekeeper, split, marks, parcel }) = &mut self.time else {
             notes.clear();
             std::mem::swap(chunk, &mut self.out.chunk);
@@ -134,6 +156,7 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
         for (position, note) in notes.drain(..) {
             timekeeper.stamp(*split, chunk, chunk.times.len()..position, marks);
             match note {
+                SplitNote::Started(started) => timekeeper.start(started, position, marks),
                 SplitNote::Next(next) => *split = next,
                 SplitNote::Finished(finished) => timekeeper.finish(finished, position, marks),
             }
@@ -148,12 +171,18 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
         let outer = self.site.enter(0);
         // A flush may wait for a reader that is behind, which is no silence of the source's.
         let since = self.time.as_ref().map(|_| self.site.task().now());
-        let flow = self.out.signal(signal);
+        let flow = (self.out.signal(signal))
+            .and_then(|()| self.rejected.iter_mut().try_for_each(|out| out.signal(signal)));
         if let Some((time, since)) = self.time.as_mut().zip(since) {
             time.timekeeper.excuse(since, self.site.task().now());
         }
         let outcome = match signal {
             Signal::Open if flow.is_ok() && !self.finished => self.open(),
+            // Only a poll finds idle splits, and asks for the next tick.
+            Signal::Tick(_) if self.time.is_some() => {
+                self.site.task().waker().wake();
+                Ok(())
+            }
             Signal::Barrier(barrier) => self.save(barrier),
             Signal::Commit(complete) => self.confirm(complete),
             Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
@@ -170,7 +199,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
         self.polled.limit = limit;
         let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
         self.finished = progress == Progress::End;
-        let records = self.polled.chunk.len();
+        let records = self.polled.chunk.len() + self.polled.rejected.as_ref().map_or(0, Vec::len);
         let pushed = self.push_polled();
         self.site.leave(outer, outcome, pushed).map(|()| (records, progress))
     }

@@ -58,12 +58,16 @@ where
         self.source.splits(parallelism)
     }
 
+    fn owner(split: &S::Split, parallelism: usize) -> Option<usize> {
+        S::owner(split, parallelism)
+    }
+
     fn open(self, setup: &Setup) -> Result<S::Reader> {
         self.source.open(setup)
     }
 
-    fn timekeeper(&self, splits: usize) -> Option<Box<dyn Timekeeper<S::Item>>> {
-        Some(Box::new(Stamper::new(self.time_of.clone(), self.watermarks.clone(), splits)))
+    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {
+        Some(Box::new(Stamper::new(self.time_of.clone(), self.watermarks.clone())))
     }
 }
 
@@ -110,13 +114,9 @@ where
     fn open(self, setup: &Setup) -> Result<Restamping<T>> {
         // The first tick starts the wait for idleness.
         setup.task.tick_at(setup.task.now());
-        let timekeeper = Box::new(Stamper::new(self.0, self.1, 1));
-        Ok(Restamping {
-            timekeeper,
-            marks: Marks::new(),
-            parcel: Parcel::default(),
-            task: setup.task.clone(),
-        })
+        let (mut timekeeper, mut marks) = (Box::new(Stamper::new(self.0, self.1)), Marks::new());
+        timekeeper.start(0, 0, &mut marks);
+        Ok(Restamping { timekeeper, marks, parcel: Parcel::default(), task: setup.task.clone() })
     }
 
     fn signal<N: Stage<In = T>>(

@@ -62,7 +62,7 @@ impl Env {
         let hints = S::HINTS.of_source(S::PARALLEL);
         Node::new(
             self.add(NodeKind::Source, &hints, states_of_source::<S>(), Vec::new()),
-            Start,
+            Start::default(),
             source,
         )
     }

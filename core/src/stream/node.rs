@@ -5,10 +5,13 @@ use std::marker::PhantomData;
 use super::boxed::BoxStream;
 use super::env::Env;
 use super::fuse::{self, Fuse, OpenEdge};
+use super::timeless::Timeless;
 use crate::Record;
 use crate::check::{Described, Overrides, Step};
 use crate::connector::{Sink, Source};
-use crate::fusion::{Blueprint, Discard, Edges, Entry, Factory, Link, Recipe, Route, Sides, Stage};
+use crate::fusion::{
+    Blueprint, Discard, Edges, Entry, Factory, Fork, Link, Recipe, Rejected, Route, Sides, Stage,
+};
 use crate::key::Unkeyed;
 use crate::operator::{Failed, Fallible, Logic, Process, Sinking};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
@@ -78,8 +81,11 @@ pub struct Node<Up, Body, Set = ()> {
 }
 
 /// What comes before a source.
-#[derive(Debug)]
-pub struct Start;
+#[derive(Default)]
+pub struct Start {
+    /// The readers of what the source rejects, once that has been split off.
+    rejected: Option<Fork<Rejected>>,
+}
 
 /// The stream out of the operator `L`.
 pub type Applied<Up, L> = Node<Up, Runs<L>>;
@@ -151,7 +157,28 @@ impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
 
     fn fold<N: Stage<In = S::Item>>(this: Self, next: Factory<N>) {
         let Handle { env, node, .. } = this.handle;
-        env.set_entry(node, Entry::source(node, this.body, next));
+        env.set_entry(node, Entry::source(node, this.body, this.upstream.rejected, next));
+    }
+}
+
+impl<S: Source, Set> Node<Start, S, Set> {
+    /// Returns this stream, and the text that its source cannot make a record of. That then no
+    /// longer fails the job. It has no timestamp, and holds no time back.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn numbers(env: &Env) {
+    ///     let (numbers, garbled) = env.source(files("in").json_lines::<u64>()).split_failed();
+    ///     numbers.sink(print());
+    ///     garbled.sink(file_sink("garbled").json_lines());
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn split_failed(mut self) -> (Self, Timeless<BoxStream<Failed<String>>>) {
+        let fork = self.upstream.rejected.get_or_insert_with(Fork::new).clone();
+        let rejected = BoxStream::side(&self.handle.env, self.handle.node, "failed", fork);
+        (self, Timeless(rejected))
     }
 }
 

@@ -7,6 +7,9 @@ use crate::fusion::{Chunk, Marks, Signal, bulk};
 
 /// The event time of one subtask's splits. Each method adds the signals that it causes to `marks`.
 pub trait Timekeeper<T> {
+    /// Hears of a split, whose number is the next or that of a finished one.
+    fn start(&mut self, split: usize, position: usize, marks: &mut Marks);
+
     /// Stamps the records at `range`, which are the next of `split` and the next of `chunk`.
     fn stamp(&mut self, split: usize, chunk: &mut Chunk<T>, range: Range<usize>, marks: &mut Marks);
 
@@ -22,6 +25,8 @@ pub trait Timekeeper<T> {
 
 pub(crate) struct Stamper<F, G> {
     time_of: F,
+    /// The one that each split gets a clone of.
+    generator: G,
     step: i64,
     idle_after: Option<i64>,
     splits: Vec<SplitTime<G>>,
@@ -46,26 +51,25 @@ enum Silence {
     Idle,
 }
 
-impl<F, G: Clone> Stamper<F, G> {
-    pub fn new(time_of: F, watermarks: Watermarks<G>, splits: usize) -> Self {
+impl<F, G> Stamper<F, G> {
+    pub fn new(time_of: F, watermarks: Watermarks<G>) -> Self {
         let Watermarks { generator, step, idle_after } = watermarks;
-        let split = |_| SplitTime {
-            generator: generator.clone(),
-            threshold: Timestamp::MIN,
-            silence: Silence::Broken,
-        };
-        Self {
-            time_of,
-            step,
-            idle_after,
-            splits: (0..splits).map(split).collect(),
-            valve: Valve::new(splits),
-            excused: 0,
-        }
+        let (splits, valve) = (Vec::new(), Valve::new(0));
+        Self { time_of, generator, step, idle_after, splits, valve, excused: 0 }
     }
 }
 
 impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for Stamper<F, G> {
+    fn start(&mut self, lane: usize, position: usize, marks: &mut Marks) {
+        let generator = self.generator.clone();
+        let new = SplitTime { generator, threshold: Timestamp::MIN, silence: Silence::Broken };
+        match self.splits.get_mut(lane) {
+            Some(old) => *old = new,
+            None => self.splits.push(new),
+        }
+        marks.extend(self.valve.start(lane).map(|signal| (position, signal)));
+    }
+
     fn stamp(&mut self, lane: usize, chunk: &mut Chunk<T>, range: Range<usize>, marks: &mut Marks) {
         let Some(split) = self.splits.get_mut(lane).filter(|_| !range.is_empty()) else {
             return chunk.times.extend(chunk.records[range].iter().map(&mut self.time_of));
@@ -107,6 +111,7 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
     }
 
     fn find_idle(&mut self, now: Timestamp, position: usize, marks: &mut Marks) -> Timestamp {
+        marks.extend(self.valve.idle_if_empty().map(|signal| (position, signal)));
         let Some(idle_after) = self.idle_after else { return Timestamp::MAX };
         let (now, mut next) = (now.shifted(-self.excused), Timestamp::MAX);
         for (lane, split) in self.splits.iter_mut().enumerate() {

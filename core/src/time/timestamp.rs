@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::format::{FORMS, Request, TimeFormat};
 use crate::Error;
 
 /// One second, as in `5 * SECOND`.
@@ -20,8 +21,8 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 
 /// Milliseconds since the Unix epoch. Arithmetic on it saturates.
 ///
-/// In text formats it is written as in RFC 3339, and read from that or from a number of
-/// milliseconds.
+/// In text formats it is written as in RFC 3339, and read from that, from the other common
+/// spellings that have an offset, or from a number of milliseconds.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -101,18 +102,11 @@ impl fmt::Debug for Timestamp {
     }
 }
 
-const FORMS: &str =
-    "a time with an offset, such as 2018-01-31T02:00:00Z, or milliseconds since 1970";
-
 impl FromStr for Timestamp {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // Rounded down, so that a time stays in its window also before 1970.
-        let from_calendar =
-            |time: jiff::Timestamp| time.as_nanosecond().div_euclid(1_000_000).try_into().ok();
-        let millis = text.parse().ok().or_else(|| from_calendar(text.parse().ok()?));
-        millis.map(Self).ok_or_else(|| Error::setup(format!("{text:?} is not {FORMS}")))
+        TimeFormat::with_current(|format| format.text(text)).map_err(Error::setup)
     }
 }
 
@@ -127,10 +121,19 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            deserializer.deserialize_any(TextOrNumber)
-        } else {
-            deserializer.deserialize_i64(TextOrNumber)
+        #[derive(Deserialize)]
+        struct Marker {
+            #[serde(rename = "$timestamp")]
+            millis: i64,
+        }
+
+        if !deserializer.is_human_readable() {
+            return i64::deserialize(deserializer).map(Self);
+        }
+        match TimeFormat::with_current(|format| format.request) {
+            Request::Any => deserializer.deserialize_any(TextOrNumber),
+            Request::Text => deserializer.deserialize_str(TextOrNumber),
+            Request::Marker => Marker::deserialize(deserializer).map(|marker| Self(marker.millis)),
         }
     }
 }
@@ -144,18 +147,20 @@ impl de::Visitor<'_> for TextOrNumber {
         f.write_str(FORMS)
     }
 
-    fn visit_i64<E>(self, millis: i64) -> Result<Timestamp, E> {
-        Ok(Timestamp(millis))
+    fn visit_i64<E: de::Error>(self, count: i64) -> Result<Timestamp, E> {
+        TimeFormat::with_current(|format| format.whole(count)).map_err(E::custom)
     }
 
-    fn visit_u64<E: de::Error>(self, millis: u64) -> Result<Timestamp, E> {
-        millis
-            .try_into()
-            .map(Timestamp)
-            .map_err(|_| E::invalid_value(de::Unexpected::Unsigned(millis), &self))
+    fn visit_u64<E: de::Error>(self, count: u64) -> Result<Timestamp, E> {
+        let too_large = |_| E::invalid_value(de::Unexpected::Unsigned(count), &self);
+        Self.visit_i64(count.try_into().map_err(too_large)?)
+    }
+
+    fn visit_f64<E: de::Error>(self, count: f64) -> Result<Timestamp, E> {
+        TimeFormat::with_current(|format| format.fraction(count)).map_err(E::custom)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
-        text.parse().map_err(E::custom)
+        TimeFormat::with_current(|format| format.text(text)).map_err(E::custom)
     }
 }

@@ -17,6 +17,10 @@ struct Lane {
     state: State,
 }
 
+impl Lane {
+    const NEW: Self = Self { watermark: Timestamp::MIN, state: State::Active };
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Active,
@@ -27,8 +31,21 @@ enum State {
 impl Valve {
     /// A valve over active lanes that have no watermark yet.
     pub fn new(lanes: usize) -> Self {
-        let lanes = vec![Lane { watermark: Timestamp::MIN, state: State::Active }; lanes];
-        Self { lanes, watermark: Timestamp::MIN, idle: false }
+        Self { lanes: vec![Lane::NEW; lanes], watermark: Timestamp::MIN, idle: false }
+    }
+
+    /// Starts `lane` anew, or adds it as the last. It holds time where it is, and never turns it back.
+    pub(super) fn start(&mut self, lane: usize) -> impl Iterator<Item = Signal> + use<> {
+        match self.lanes.get_mut(lane) {
+            Some(old) => *old = Lane::NEW,
+            None => self.lanes.push(Lane::NEW),
+        }
+        std::mem::take(&mut self.idle).then_some(Signal::Active).into_iter()
+    }
+
+    /// With no lane at all, it holds no time back.
+    pub(super) fn idle_if_empty(&mut self) -> Option<Signal> {
+        (self.lanes.is_empty() && !std::mem::replace(&mut self.idle, true)).then_some(Signal::Idle)
     }
 
     /// Takes a signal from `lane`, and returns those that follow from it.
@@ -52,6 +69,11 @@ impl Valve {
     }
 
     fn settle(&mut self) -> [Option<Signal>; 2] {
+        // From the end, since of many splits the first ones are read first.
+        let holds = |lane: &Lane| lane.state == State::Active && lane.watermark <= self.watermark;
+        if !self.idle && self.lanes.iter().rev().any(holds) {
+            return [None; 2];
+        }
         let of = |state| {
             self.lanes.iter().filter(move |lane| lane.state == state).map(|lane| lane.watermark)
         };

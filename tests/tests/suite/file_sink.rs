@@ -109,3 +109,18 @@ fn a_failed_job_publishes_nothing_and_a_bad_record_is_named() {
     );
     assert!(files_in(folder.path()).is_empty());
 }
+
+#[test]
+fn formulas_are_made_text_on_request() {
+    let cells =
+        ["=1+1", " @cmd", "-2+3", "\tx", "x;=1", "-2.5", "a=b"].map(|text| (text.into(), -1));
+    let write = |escapes: bool| {
+        let folder = tempfile::tempdir().unwrap();
+        let sink = file_sink(folder.path()).csv::<(String, i8)>();
+        let sink = if escapes { sink.escape_formulas() } else { sink };
+        run(job(|env| _ = env.source(iter(cells.clone())).sink(sink)), at(1)).unwrap();
+        published(folder.path()).join("|").replace(",-1", "")
+    };
+    assert_eq!(write(false), "=1+1|\" @cmd\"|-2+3|\"\tx\"|\"x;=1\"|-2.5|a=b");
+    assert_eq!(write(true), "'=1+1|\"' @cmd\"|'-2+3|\"'\tx\"|\"x;=1\"|-2.5|a=b");
+}

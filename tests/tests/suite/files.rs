@@ -1,23 +1,11 @@
 //! Text files as people save them.
 
-use std::fs;
 use std::path::Path;
 
 use chainfuse::Error;
 use chainfuse::prelude::*;
-use tempfile::TempDir;
 
-use crate::support::{assert_contains, at, output, sorted};
-
-fn folder(contents: &[(&str, &[u8])]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, bytes) in contents {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, bytes).unwrap();
-    }
-    folder
-}
+use crate::support::{assert_contains, at, folder, output, sorted};
 
 fn lines(path: impl AsRef<Path>, parallelism: usize) -> Result<Vec<String>, Error> {
     output(at(parallelism), |env| env.source(files(path.as_ref()).lines()).boxed())

@@ -26,4 +26,5 @@ mod threads;
 mod time_conformance;
 mod topologies;
 mod typed_plans;
+mod watch;
 mod windows;

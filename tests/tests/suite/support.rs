@@ -1,5 +1,6 @@
 //! What several tests need.
 
+use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use chainfuse::connectors::Collect;
 use chainfuse::prelude::*;
 use chainfuse::{Error, Record};
 use serde_json::Value;
+use tempfile::TempDir;
 
 /// Far longer than anything takes. It turns a hang into a failure.
 pub const DEADLINE: Duration = Duration::from_secs(60);
@@ -174,4 +176,60 @@ pub fn copy_folder(from: &Path, to: &Path) {
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
         fs::copy(file, copy).unwrap();
     }
+}
+
+/// A program, and an empty folder that is its working directory.
+pub struct Sandbox {
+    pub program: &'static str,
+    pub folder: TempDir,
+}
+
+impl Sandbox {
+    pub fn new(program: &'static str) -> Self {
+        Self { program, folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
+        self.folder.path().join(name.as_ref())
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn start(&self, arguments: &str) -> Child {
+        piped(
+            Command::new(self.program).args(arguments.split_whitespace()).current_dir(&self.folder),
+        )
+    }
+
+    pub fn call(&self, arguments: &str) -> Ended {
+        finish(self.start(arguments), b"")
+    }
+
+    #[track_caller]
+    pub fn succeed(&self, arguments: &str) -> Ended {
+        let ended = self.call(arguments);
+        assert_eq!(ended.status, Some(0), "{}", ended.stderr);
+        ended
+    }
+
+    /// The message with which it fails.
+    #[track_caller]
+    pub fn fail(&self, arguments: &str) -> String {
+        let ended = self.call(arguments);
+        assert_eq!(ended.status, Some(1), "{}", ended.stderr);
+        ended.stderr
+    }
+}
+
+/// A folder with these files.
+pub fn folder(contents: &[(&str, &[u8])]) -> TempDir {
+    let sandbox = Sandbox::new("");
+    for (name, bytes) in contents {
+        sandbox.write(name, bytes);
+    }
+    sandbox.folder
 }

@@ -1,0 +1,34 @@
+//! Times several ways of doing one thing, in turns, so that a noisy machine slows them alike.
+
+use std::time::Instant;
+
+use chainfuse::Result;
+
+/// A name, and a run that returns a checksum.
+pub type Runner<'a> = (&'a str, &'a dyn Fn() -> Result<u64>);
+
+/// Prints the median rate of each runner, and the median of its times over those of the first.
+#[allow(clippy::cast_precision_loss)]
+pub fn race(records: u64, rounds: usize, runners: &[Runner<'_>]) -> Result<()> {
+    let (mut times, mut expected) = (vec![Vec::new(); runners.len()], None);
+    for _ in 0..rounds {
+        for ((name, run), times) in runners.iter().zip(&mut times) {
+            let (began, checksum) = (Instant::now(), run()?);
+            times.push(began.elapsed().as_secs_f64());
+            if checksum != *expected.get_or_insert(checksum) {
+                return Err(format!("{name} gives another checksum").into());
+            }
+        }
+    }
+    for ((name, _), own) in runners.iter().zip(&times) {
+        let rate = records as f64 / median(own.clone()) / 1e6;
+        let ratio = median(own.iter().zip(&times[0]).map(|(own, first)| own / first).collect());
+        println!("{name:<32} {rate:5.2} million records/s, {ratio:.2} times the time");
+    }
+    Ok(())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

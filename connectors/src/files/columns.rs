@@ -1,0 +1,117 @@
+//! Which column of a table fills which field of a record.
+
+use std::cell::Cell;
+
+use serde::de::value::Error;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+
+/// How a record type takes a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Fields(&'static [&'static str]),
+    /// By names that it does not list, as a map or a struct with `flatten` does.
+    Names,
+    Positions,
+}
+
+impl Layout {
+    pub fn of<T: DeserializeOwned>() -> Self {
+        let layout = Cell::new(Self::Positions);
+        // The probe fails once it has been asked.
+        _ = T::deserialize(Probe(&layout));
+        layout.get()
+    }
+
+    /// The name that the record knows each column by, or the column's own.
+    ///
+    /// A field that no column names exactly gets the one that differs only in case, spaces,
+    /// underscores and hyphens.
+    pub fn names<'a>(self, columns: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
+        let columns: Vec<_> = columns.collect();
+        let mut names: Vec<_> = columns.iter().map(|&column| column.to_owned()).collect();
+        let Self::Fields(fields) = self else { return Ok(names) };
+        for &field in fields {
+            let is_exact = columns.contains(&field);
+            let fits = |column: &str| {
+                column == field
+                    || !is_exact && !fields.contains(&column) && essence(column).eq(essence(field))
+            };
+            let mut fitting = (0..columns.len()).filter(|&index| fits(columns[index]));
+            match (fitting.next(), fitting.next()) {
+                (Some(first), Some(second)) => {
+                    let (first, second) = (first + 1, second + 1);
+                    return Err(format!(
+                        "columns {first} and {second} both name the field `{field}`"
+                    ));
+                }
+                (Some(only), None) => field.clone_into(&mut names[only]),
+                (None, _) => {}
+            }
+        }
+        Ok(names)
+    }
+
+    /// Whether the record has a use for the column with this name.
+    pub fn takes(self, name: &str) -> bool {
+        !matches!(self, Self::Fields(fields) if !fields.contains(&name))
+    }
+}
+
+fn essence(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| !c.is_whitespace() && !"_-".contains(*c)).flat_map(char::to_lowercase)
+}
+
+struct Probe<'a>(&'a Cell<Layout>);
+
+impl<'de> Deserializer<'de> for Probe<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_map(visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.0.set(Layout::Names);
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.0.set(Layout::Fields(fields));
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(de::Error::custom("probed"))
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct enum identifier ignored_any
+    }
+}

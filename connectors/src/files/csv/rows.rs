@@ -1,0 +1,185 @@
+//! From text to rows of fields.
+//!
+//! The parser accepts any text, and would join two rows at a stray quote. So it is asked for one
+//! field at a time, and each is compared with the bytes that it came from.
+
+use std::io::{self, BufRead};
+use std::ops::Range;
+
+use csv_core::ReadFieldResult;
+
+use crate::files::input::Input;
+use crate::lines::BYTE_ORDER_MARK;
+
+/// Far more than any table has. It bounds the memory of a row of nothing but separators.
+const MOST_FIELDS: usize = 100_000;
+
+pub struct Rows {
+    pub input: Input,
+    /// The number of the line that `input` stands in.
+    pub line: u64,
+    parser: csv_core::Reader,
+    max_bytes: usize,
+    pub row: Row,
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// The line that it starts in.
+    pub line: u64,
+    /// As it stands in the file, with its line ending.
+    pub raw: Vec<u8>,
+    /// Its fields one after another, and then room for a longer row.
+    text: Vec<u8>,
+    text_length: usize,
+    /// Where each field is in `text`, without the spaces around it.
+    pub fields: Vec<Range<usize>>,
+    /// Where each is in `raw`, without its separator.
+    sources: Vec<Range<usize>>,
+    /// The first field whose quotes are out of place.
+    pub misquoted: Option<usize>,
+}
+
+/// Why no further row can be found.
+pub enum Stuck {
+    Io(io::Error),
+    Problem(String),
+}
+
+impl From<io::Error> for Stuck {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl Rows {
+    pub fn new(input: Input, line: u64, separator: u8, max_bytes: usize) -> Self {
+        let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
+        Self { input, line, parser, max_bytes, row: Row::default() }
+    }
+
+    /// Goes to where the next row starts, and returns whether there is one.
+    #[inline]
+    pub fn find_row(&mut self) -> io::Result<bool> {
+        loop {
+            match self.input.bytes.fill_buf()? {
+                [] => return Ok(false),
+                [b'\r' | b'\n', ..] => {
+                    self.input.skip(b'\r')?;
+                    self.input.skip(b'\n')?;
+                    self.line += 1;
+                }
+                [b' ', ..] => self.input.consume(1),
+                next if next.starts_with(BYTE_ORDER_MARK) => {
+                    self.input.consume(BYTE_ORDER_MARK.len());
+                }
+                _ => return Ok(true),
+            }
+        }
+    }
+
+    /// Reads the row that has been found.
+    pub fn read_row(&mut self) -> Result<(), Stuck> {
+        let row = &mut self.row;
+        row.start(self.line);
+        // Where the current field starts in the text, and in the raw row once its spaces are passed.
+        let (mut field, mut source, mut is_whole) = (0, None, false);
+        while !is_whole {
+            let buffer = self.input.bytes.fill_buf()?;
+            let is_last = buffer.is_empty();
+            let (buffer, mut used) = (if is_last { b"\n" } else { buffer }, 0);
+            if row.text.len() < row.text_length + buffer.len() {
+                row.text.resize(row.text_length + buffer.len(), 0);
+            }
+            while !is_whole && used < buffer.len() {
+                if source.is_none() && buffer[used] == b' ' {
+                    used += 1;
+                    continue;
+                }
+                let start = *source.get_or_insert(row.raw.len() + used);
+                let (result, read, written) =
+                    self.parser.read_field(&buffer[used..], &mut row.text[row.text_length..]);
+                (used, row.text_length) = (used + read, row.text_length + written);
+                if let ReadFieldResult::Field { record_end } = result {
+                    row.fields.push(field..row.text_length);
+                    row.sources.push(start..row.raw.len() + used - 1);
+                    (field, source, is_whole) = (row.text_length, None, record_end);
+                }
+            }
+            row.raw.extend_from_slice(&buffer[..used]);
+            if !is_last {
+                self.input.consume(used);
+            }
+            row.check_size(self.max_bytes, is_last && !is_whole).map_err(Stuck::Problem)?;
+        }
+        if row.raw.ends_with(b"\r") {
+            self.input.skip(b'\n')?;
+        }
+        self.line += 1 + row.tidy();
+        Ok(())
+    }
+}
+
+impl Row {
+    pub fn text(&self) -> &[u8] {
+        &self.text[..self.text_length]
+    }
+
+    /// Whether it has no text. A lone `""` is how a table of one column writes an empty value.
+    pub fn is_blank(&self) -> bool {
+        self.fields.iter().all(Range::is_empty) && self.raw.trim_ascii() != b"\"\""
+    }
+
+    fn start(&mut self, line: u64) {
+        (self.line, self.text_length, self.misquoted) = (line, 0, None);
+        self.raw.clear();
+        self.fields.clear();
+        self.sources.clear();
+    }
+
+    fn check_size(&self, max_bytes: usize, is_unclosed: bool) -> Result<(), String> {
+        if is_unclosed {
+            Err(format!("the quote that opens column {} is never closed", self.fields.len() + 1))
+        } else if self.raw.len() - 1 > max_bytes {
+            Err(format!(
+                "the row is longer than {max_bytes} bytes; \
+                 is a quote left open? If not, raise `max_line_bytes`"
+            ))
+        } else if self.fields.len() > MOST_FIELDS {
+            Err(format!("the row has more than {MOST_FIELDS} fields"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Drops the spaces around fields, checks their quotes, and returns the line breaks in them.
+    fn tidy(&mut self) -> u64 {
+        let mut breaks = 0;
+        for (index, (field, source)) in self.fields.iter_mut().zip(&self.sources).enumerate() {
+            let source = &self.raw[source.clone()];
+            let trimmed = source.trim_ascii_end();
+            let Some(quoted) = trimmed.strip_prefix(b"\"") else {
+                field.end -= source.len() - trimmed.len();
+                field.start += trimmed.len() - trimmed.trim_ascii_start().len();
+                continue;
+            };
+            let inner = quoted.strip_suffix(b"\"");
+            // Nearly always, so it is one pass that the compiler can vectorize.
+            let is_simple =
+                |inner: &[u8]| !inner.iter().fold(false, |any, b| any | matches!(b, b'"' | b'\n'));
+            if !inner.is_some_and(is_simple) {
+                breaks += source.split(|&byte| byte == b'\n').count() as u64 - 1;
+                if !inner.is_some_and(has_paired_quotes) {
+                    self.misquoted.get_or_insert(index);
+                    continue;
+                }
+            }
+            field.end -= source.len() - trimmed.len();
+        }
+        breaks
+    }
+}
+
+fn has_paired_quotes(inner: &[u8]) -> bool {
+    inner.split(|&byte| byte != b'"').all(|quotes| quotes.len() % 2 == 0)
+}

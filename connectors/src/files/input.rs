@@ -1,0 +1,156 @@
+//! From the bytes of a file to its text.
+
+use std::cell::Cell;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use chainfuse_core::{BoxError, Result};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use super::discover::cannot_read;
+use super::split::{Seen, SummedFile};
+use super::zstd::Frames;
+use crate::lines::MAX_LINE_BYTES;
+
+/// The size of a read.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// For text that is not what it was read as.
+pub const ENCODING_HELP: &str = "help: set `encoding`, for example to windows-1252 or utf-16le; compressed files end in .gz or .zst";
+
+#[derive(Clone, Copy)]
+pub struct TextOptions {
+    pub encoding: &'static Encoding,
+    pub skip_rows: u64,
+    pub max_line_bytes: usize,
+}
+
+impl Default for TextOptions {
+    fn default() -> Self {
+        Self { encoding: UTF_8, skip_rows: 0, max_line_bytes: MAX_LINE_BYTES }
+    }
+}
+
+/// A file of text. Its offsets count the bytes of that text as UTF-8.
+pub struct TextFile {
+    pub path: PathBuf,
+    pub options: TextOptions,
+    pub seen: Rc<Cell<Seen>>,
+}
+
+/// The text of a [`TextFile`] from some offset on.
+pub struct Input {
+    pub bytes: Bytes,
+    pub offset: u64,
+    pub decoding: Decoding,
+    is_compressed: bool,
+}
+
+pub type Bytes = BufReader<Box<dyn Read>>;
+
+/// The encoding that a text had in its file.
+#[derive(Clone, Copy)]
+pub struct Decoding(&'static Encoding);
+
+fn buffered(bytes: impl Read + 'static) -> Bytes {
+    BufReader::with_capacity(BUFFER_BYTES, Box::new(bytes))
+}
+
+impl TextFile {
+    pub fn new(path: &Path, options: TextOptions, seen: Seen) -> Self {
+        Self { path: path.to_owned(), options, seen: Rc::new(Cell::new(seen)) }
+    }
+
+    pub fn open(&self, offset: u64) -> Result<Input> {
+        self.try_open(offset).map_err(|error| self.cannot_read(&error))
+    }
+
+    /// Opens it after the rows that are to be skipped.
+    pub fn open_body(&self) -> Result<Input> {
+        let mut input = self.open(0)?;
+        for _ in 0..self.options.skip_rows {
+            if !input.skip_line().map_err(|error| self.cannot_read(&error))? {
+                break;
+            }
+        }
+        Ok(input)
+    }
+
+    pub fn cannot_read(&self, error: &io::Error) -> BoxError {
+        cannot_read(&self.path, error)
+    }
+
+    fn try_open(&self, offset: u64) -> io::Result<Input> {
+        let open = || SummedFile::open(&self.path, Rc::clone(&self.seen));
+        let (file, extension) = (buffered(open()?), self.path.extension().unwrap_or_default());
+        let (mut bytes, is_compressed) = match extension.to_ascii_lowercase().to_str() {
+            Some("gz" | "gzip") => (buffered(MultiGzDecoder::new(file)), true),
+            Some("zst" | "zstd") => (buffered(Frames::new(file)), true),
+            _ => (file, false),
+        };
+        let marked = Encoding::for_bom(bytes.fill_buf()?).map(|(encoding, _)| encoding);
+        let encoding = marked.unwrap_or(self.options.encoding);
+        if encoding != UTF_8 {
+            bytes = buffered(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes));
+        }
+        let mut input = Input { bytes, offset, decoding: Decoding(encoding), is_compressed };
+        if offset > 0 && input.is_plain() {
+            let mut file = open()?;
+            file.seek(SeekFrom::Start(offset))?;
+            input.bytes = buffered(file);
+        } else {
+            io::copy(&mut input.bytes.by_ref().take(offset), &mut io::sink())?;
+        }
+        Ok(input)
+    }
+}
+
+impl Input {
+    /// Whether its offsets are those of the file.
+    pub fn is_plain(&self) -> bool {
+        !self.is_compressed && self.decoding.0 == UTF_8
+    }
+
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        self.bytes.consume(count);
+        self.offset += count as u64;
+    }
+
+    /// Passes `byte` if it comes next.
+    #[inline]
+    pub fn skip(&mut self, byte: u8) -> io::Result<bool> {
+        let is_next = self.bytes.fill_buf()?.first() == Some(&byte);
+        self.consume(is_next.into());
+        Ok(is_next)
+    }
+
+    /// Passes the next LF, CRLF or CR, and returns whether there was one.
+    fn skip_line(&mut self) -> io::Result<bool> {
+        loop {
+            let buffer = self.bytes.fill_buf()?;
+            let (length, ending) = (buffer.len(), buffer.iter().position(|b| b"\r\n".contains(b)));
+            self.consume(ending.unwrap_or(length));
+            if length == 0 || ending.is_some() {
+                return Ok(self.skip(b'\r')? | self.skip(b'\n')?);
+            }
+        }
+    }
+}
+
+impl Decoding {
+    /// The decoder puts U+FFFD for what is invalid, which must not pass for data.
+    #[inline]
+    pub fn check(self, text: &str) -> Result<(), String> {
+        if self.0 == UTF_8 || !text.contains(char::REPLACEMENT_CHARACTER) {
+            return Ok(());
+        }
+        Err(format!(
+            "a character is not valid {}, or was lost in an earlier conversion\n{ENCODING_HELP}",
+            self.0.name()
+        ))
+    }
+}

@@ -1,0 +1,201 @@
+//! The file source with its options, and how it is cut into splits.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use chainfuse_core::connector::Source;
+use chainfuse_core::operator::Setup;
+use chainfuse_core::time::TimeFormat;
+use chainfuse_core::{Record, Result};
+
+use super::Files;
+use super::csv::Dialect;
+use super::cursor::{Format, Options};
+use super::discover::{Found, cannot_read};
+use super::input::TextOptions;
+use super::reader::FileReader;
+use super::split::{FileSplit, Kind, Seen};
+use super::watch;
+use crate::formats::{Csv, Text};
+
+/// A file is cut into no more splits than it has of these.
+const SMALLEST_SPLIT: u64 = 1 << 20;
+
+/// The records `T` of files in the [format](crate::formats) `F`. See [`files`](super::files).
+///
+/// A bad record fails the job with its file, line and field, unless the job splits it off with
+/// `split_failed`.
+#[must_use]
+pub struct FileSource<T, F> {
+    files: Files,
+    watch: Option<Duration>,
+    options: Options,
+    /// What is wrong with an option. It is told when the job starts.
+    mistake: Option<String>,
+    types: PhantomData<fn() -> (T, F)>,
+}
+
+impl<T, F> FileSource<T, F> {
+    pub(super) fn new(files: Files) -> Self {
+        let options = Options {
+            text: TextOptions::default(),
+            dialect: Dialect::default(),
+            time: TimeFormat::new(),
+        };
+        Self { files, watch: None, options, mistake: None, types: PhantomData }
+    }
+
+    /// Goes on for ever, and looks for new files at this `interval`.
+    ///
+    /// A file is known by its path and read once, when it has stayed the same between two looks.
+    pub fn watch(self, interval: Duration) -> Self {
+        Self { watch: Some(interval), ..self }
+    }
+
+    /// Takes timestamps without an offset to be in this zone, such as `UTC` or `Asia/Tokyo`.
+    pub fn time_zone(mut self, name: &str) -> Self {
+        match self.options.time.clone().time_zone(name) {
+            Ok(time) => self.options.time = time,
+            Err(error) => self.mistake = Some(error.to_string()),
+        }
+        self
+    }
+
+    /// Reads timestamps by this `strftime` pattern, such as `%d/%m/%Y %H:%M`.
+    pub fn time_pattern(mut self, pattern: &str) -> Self {
+        self.options.time = self.options.time.time_pattern(pattern);
+        self
+    }
+
+    /// Takes a timestamp that is a number to count this unit since 1970, such as `SECOND`.
+    pub fn time_unit(mut self, unit: Duration) -> Self {
+        if unit.is_zero() {
+            self.mistake = Some("`time_unit` cannot be zero".to_owned());
+        }
+        self.options.time = self.options.time.time_unit(unit);
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        self.mistake.as_deref().map_or(Ok(()), |mistake| Err(mistake.into()))
+    }
+}
+
+impl<T, F: Text> FileSource<T, F> {
+    /// Sets the encoding by its label, such as `windows-1252`, `utf-16le` or `shift_jis`. The default
+    /// is UTF-8, and a byte-order mark overrides either.
+    pub fn encoding(mut self, label: &str) -> Self {
+        match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) => self.options.text.encoding = encoding,
+            None => {
+                self.mistake = Some(format!(
+                    "`encoding` is {label:?}, which is no known label such as windows-1252 or utf-16le"
+                ));
+            }
+        }
+        self
+    }
+
+    /// Skips this many lines at the top of each file, blank ones included.
+    pub fn skip_rows(mut self, count: u64) -> Self {
+        self.options.text.skip_rows = count;
+        self
+    }
+
+    /// Sets the length beyond which a line or a CSV row is refused, 16 MiB by default.
+    pub fn max_line_bytes(mut self, bytes: usize) -> Self {
+        self.options.text.max_line_bytes = bytes;
+        self
+    }
+}
+
+impl<T> FileSource<T, Csv> {
+    /// Sets what lies between fields, such as `';'` or `'\t'`. The default is a comma.
+    pub fn separator(mut self, separator: char) -> Self {
+        match u8::try_from(separator) {
+            Ok(byte) if byte.is_ascii() && !b"\"\r\n".contains(&byte) => {
+                self.options.dialect.separator = byte;
+            }
+            _ => {
+                self.mistake = Some(format!(
+                    "`separator` is {separator:?}, but has to be ASCII and no quote or line ending"
+                ));
+            }
+        }
+        self
+    }
+
+    /// Says whether the first row is a header. Without one, columns fill fields in their order.
+    ///
+    /// A record with named fields expects a header, and any other needs this option.
+    pub fn header(mut self, is_present: bool) -> Self {
+        self.options.dialect.header = Some(is_present);
+        self
+    }
+
+    /// Reads `12,5` as twelve and a half, and refuses a point in a number.
+    pub fn decimal_comma(mut self) -> Self {
+        self.options.dialect.decimal_comma = true;
+        self
+    }
+
+    /// Reads `text`, such as `NA`, as `None` where an empty field would be. It can be repeated.
+    pub fn null_text(mut self, text: impl Into<String>) -> Self {
+        self.options.dialect.null_texts.push(text.into());
+        self
+    }
+}
+
+impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
+    type Item = T;
+    type Split = FileSplit;
+    type Reader = FileReader<T, F>;
+    const NAME: &'static str = "files";
+
+    fn splits(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
+        self.check()?;
+        let mut splits = Vec::new();
+        // The readers of a watched folder find all its files themselves.
+        let listed = if self.watch.is_some() { Vec::new() } else { self.files.discover(false)? };
+        for Found { path, length, .. } in listed {
+            let (file, whole) =
+                (self.files.resolve(&path), FileSplit::whole(path, length.is_some()));
+            let length = length.unwrap_or(0);
+            let mut parts = (length / SMALLEST_SPLIT).clamp(1, parallelism as u64);
+            if parts > 1 && !F::can_be_cut(&file, &self.options)? {
+                parts = 1;
+            }
+            // The last part is open-ended, since some files are longer than they say.
+            let boundary = |part| if part == parts { u64::MAX } else { length / parts * part };
+            for (start, end) in (0..parts).map(|part| (boundary(part), boundary(part + 1))) {
+                let seen = whole.seen.map(|_| Seen::leading_up_to(&file, start)).transpose();
+                let seen = seen.map_err(|error| cannot_read(&file, error))?;
+                splits.push(FileSplit { start, end, seen, ..whole.clone() });
+            }
+        }
+        Ok(splits)
+    }
+
+    fn owner(split: &FileSplit, _: usize) -> Option<usize> {
+        (split.kind != Kind::Listed).then(|| watch::owner(&split.path))
+    }
+
+    fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {
+        self.check()?;
+        FileReader::new(self.files, self.options, self.watch, setup)
+    }
+}
+
+impl<T, F> Clone for FileSource<T, F> {
+    fn clone(&self) -> Self {
+        let Self { files, options, mistake, .. } = self;
+        Self { files: files.clone(), options: options.clone(), mistake: mistake.clone(), ..*self }
+    }
+}
+
+impl<T, F> fmt::Debug for FileSource<T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileSource").field("path", &self.files.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,158 @@
+//! How clients are configured, and what they report on the side.
+
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::time::Duration;
+
+use chainfuse_core::{BoxError, Result};
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
+
+use super::Kafka;
+
+/// librdkafka takes its timeouts as 32 bits of milliseconds.
+const LONGEST_CALL: Duration = Duration::from_secs(86_400);
+
+/// What the guarantees rest on, each with what to do instead.
+const RESERVED: [(&str, &str); 7] = [
+    ("auto.offset.reset", "use `start` and `skip_lost_records`"),
+    ("bootstrap.servers", "give the brokers to `Kafka::new`"),
+    ("delivery.report.only.error", "leave it out"),
+    ("enable.auto.commit", "offsets are committed after each checkpoint if `group` is set"),
+    ("enable.partition.eof", "use `until_latest` or `until`"),
+    ("group.id", "use `group`"),
+    ("transactional.id", "use `exactly_once`"),
+];
+
+/// Properties, in the order in which they override each other.
+pub type Properties<'a> = &'a [(&'a str, &'a str)];
+
+impl Kafka {
+    /// The user's properties override `defaults`, and `fixed` overrides those.
+    pub(super) fn config(&self, defaults: Properties, fixed: Properties) -> Result<ClientConfig> {
+        if let Some((name, help)) =
+            RESERVED.iter().find(|(name, _)| self.properties.contains_key(*name))
+        {
+            return Err(format!("the Kafka property `{name}` cannot be set\nhelp: {help}").into());
+        }
+        if self.brokers.trim().is_empty() {
+            return Err("no Kafka broker is given".into());
+        }
+        let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let common = [
+            ("bootstrap.servers", self.brokers.as_str()),
+            ("client.id", "chainfuse"),
+            ("allow.auto.create.topics", "false"),
+            ("reconnect.backoff.max.ms", "1000"),
+        ];
+        let mut config = ClientConfig::new();
+        for (name, value) in
+            common.iter().chain(defaults).copied().chain(own).chain(fixed.iter().copied())
+        {
+            config.set(name, value);
+        }
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        Ok(config)
+    }
+
+    pub(super) fn call_timeout(&self) -> Duration {
+        self.timeout.min(LONGEST_CALL)
+    }
+
+    /// The error for what could not be done, with what the client has reported about its connections.
+    pub(super) fn failure(
+        &self,
+        task: impl Display,
+        cause: impl Display,
+        listener: &Listener,
+    ) -> BoxError {
+        let report = listener.reports().trouble.take().map(|(_, reason)| format!("; {reason}"));
+        let (brokers, report) = (&self.brokers, report.unwrap_or_default());
+        format!("cannot {task} on Kafka at {brokers}: {cause}{report}").into()
+    }
+}
+
+pub fn create<C>(config: &ClientConfig, waker: Option<Waker>) -> Result<C>
+where
+    C: FromClientConfigAndContext<Listener>,
+{
+    let listener = Listener { waker, reports: Mutex::default() };
+    config.create_with_context(listener).map_err(|error| match error {
+        // Its own message has the value, which may be a secret under a mistyped name.
+        KafkaError::ClientConfig(_, problem, name, value) => {
+            let problem = if value.is_empty() { problem } else { problem.replace(&value, "…") };
+            format!("the Kafka property `{name}` is refused: {problem}").into()
+        }
+        other => format!("cannot create a Kafka client: {other}").into(),
+    })
+}
+
+/// Hears a client's events while that is polled.
+pub struct Listener {
+    /// A consumer's poll that meets an event returns nothing, although messages may be queued.
+    waker: Option<Waker>,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+pub struct Reports {
+    /// The latest error that has a cause of its own.
+    pub trouble: Option<(RDKafkaErrorCode, String)>,
+    /// Why the first message that failed did.
+    pub undelivered: Option<String>,
+}
+
+impl Listener {
+    pub fn reports(&self) -> MutexGuard<'_, Reports> {
+        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wake(&self) {
+        self.waker.iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "librdkafka", "{facility}: {message}");
+        self.wake();
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.wake();
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
+        if let Some(code) =
+            error.rdkafka_error_code().filter(|code| !matches!(code, AllBrokersDown | PartitionEOF))
+        {
+            self.reports().trouble = Some((code, reason.to_owned()));
+        }
+    }
+}
+
+impl ConsumerContext for Listener {
+    /// The group's offsets are only for others to look at, so the job goes on without them.
+    fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
+        if let Err(error) = outcome {
+            tracing::warn!("cannot commit offsets to the Kafka group: {error}");
+        }
+        self.wake();
+    }
+}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, message)) = outcome {
+            let describe = || format!("{error}, for the topic {:?}", message.topic());
+            self.reports().undelivered.get_or_insert_with(describe);
+        }
+    }
+}

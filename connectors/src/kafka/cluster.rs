@@ -1,0 +1,172 @@
+//! Questions to the brokers. Each waits for its answer, and is asked again until the timeout.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::Result;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::Kafka;
+use super::client::{Listener, create};
+
+/// How long a topic may be unknown, since news of one takes a moment to reach every broker.
+const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
+
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A topic and a partition of it.
+pub type Place = (String, i32);
+
+pub struct Cluster {
+    kafka: Kafka,
+    client: BaseConsumer<Listener>,
+    /// Until then, a refused handshake is a wrong setting rather than a broker on its way down.
+    has_answered: Cell<bool>,
+}
+
+impl Cluster {
+    /// With a `group` it can tell that group's offsets.
+    pub fn connect(kafka: &Kafka, group: Option<&str>) -> Result<Self> {
+        let of_group =
+            group.map(|group| [("group.id", group), ("isolation.level", "read_committed")]);
+        let mut config = kafka.config(&[], of_group.as_ref().map_or(&[], |both| both))?;
+        let client = create(config.set("enable.auto.commit", "false"), None)?;
+        Ok(Self { kafka: kafka.clone(), client, has_answered: Cell::new(false) })
+    }
+
+    pub fn partitions(&self, topic: &str) -> Result<Vec<Place>> {
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if !(1..250).contains(&topic.len()) || !topic.bytes().all(is_legal) {
+            return Err(format!(
+                "{topic:?} cannot be a Kafka topic, which has up to 249 letters, digits, `.`, `_` and `-`"
+            )
+            .into());
+        }
+        self.ask(format_args!("find the topic {topic:?}"), |wait| {
+            let metadata = self.client.fetch_metadata(Some(topic), wait)?;
+            match metadata.topics().first().map(|found| (found.error(), found.partitions())) {
+                Some((None, all)) => {
+                    Ok(all.iter().map(|each| (topic.to_owned(), each.id())).collect())
+                }
+                Some((Some(error), _)) => Err(KafkaError::MetadataFetch(error.into())),
+                None => Err(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition)),
+            }
+        })
+    }
+
+    pub fn earliest(&self, places: &[Place]) -> Result<Vec<i64>> {
+        self.bound(places, Offset::Beginning)
+    }
+
+    /// For a reader of committed records, an open transaction is the end.
+    pub fn latest(&self, places: &[Place]) -> Result<Vec<i64>> {
+        self.bound(places, Offset::End)
+    }
+
+    /// The offset of the first record at or after this time, or else the end.
+    pub fn at_time(&self, places: &[Place], millis: i64) -> Result<Vec<i64>> {
+        // First, so that a record which arrives in between lies after it.
+        let ends = self.latest(places)?;
+        let found = self.listed(places, Offset::Offset(millis.max(0)))?;
+        Ok(found.into_iter().zip(ends).map(|(found, end)| found.unwrap_or(end)).collect())
+    }
+
+    /// It waits for a transaction that is about to change them.
+    pub fn committed(&self, places: &[Place]) -> Result<Vec<Option<i64>>> {
+        self.ask("read the offsets of the group", |wait| {
+            let asked = list(places.iter().map(|place| (place, Offset::Invalid)))?;
+            offsets(places, &self.client.committed_offsets(asked, wait)?)
+        })
+    }
+
+    pub fn group(&self) -> Result<ConsumerGroupMetadata> {
+        self.client.group_metadata().ok_or_else(|| "the Kafka client has no group".into())
+    }
+
+    fn bound(&self, places: &[Place], which: Offset) -> Result<Vec<i64>> {
+        let found: Option<_> = self.listed(places, which)?.into_iter().collect();
+        found.ok_or_else(|| "a Kafka broker lists no offset for a partition".into())
+    }
+
+    /// The protocol takes a time, or one of the two bounds, in place of an offset.
+    fn listed(&self, places: &[Place], time: Offset) -> Result<Vec<Option<i64>>> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.ask("list offsets", |wait| {
+            let asked = list(places.iter().map(|place| (place, time)))?;
+            offsets(places, &self.client.offsets_for_times(asked, wait)?)
+        })
+    }
+
+    fn ask<R>(&self, task: impl Display, call: impl Fn(Duration) -> KafkaResult<R>) -> Result<R> {
+        let (began, timeout) = (Instant::now(), self.kafka.call_timeout());
+        let listener = self.client.context();
+        loop {
+            // Short at first, so that a refusal is told soon.
+            let wait = began.elapsed().max(FIRST_WAIT).min(timeout.saturating_sub(began.elapsed()));
+            let answer = call(wait.max(PAUSE));
+            while self.client.poll(Duration::from_millis(1)).is_some() {}
+            let error = match answer {
+                Ok(answer) => {
+                    self.has_answered.set(true);
+                    listener.reports().trouble = None;
+                    return Ok(answer);
+                }
+                Err(error) => error,
+            };
+            let is_refused =
+                matches!(listener.reports().trouble, Some((Code::Authentication | Code::SSL, _)));
+            let cause = match error.rdkafka_error_code() {
+                Some(Code::UnknownTopicOrPartition)
+                    if began.elapsed() >= NEW_TOPIC_GRACE.min(timeout) =>
+                {
+                    "it does not exist".to_owned()
+                }
+                Some(
+                    code @ (Code::TopicAuthorizationFailed
+                    | Code::GroupAuthorizationFailed
+                    | Code::InvalidGroupId),
+                ) => code.to_string(),
+                _ if is_refused && !self.has_answered.get() => {
+                    "the connection is refused".to_owned()
+                }
+                _ if began.elapsed() >= self.kafka.timeout => {
+                    format!("no answer within the `timeout` of {timeout:?} ({error})")
+                }
+                _ => {
+                    thread::sleep(PAUSE);
+                    continue;
+                }
+            };
+            return Err(self.kafka.failure(task, cause, listener));
+        }
+    }
+}
+
+pub fn list<'a>(
+    offsets: impl IntoIterator<Item = (&'a Place, Offset)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), offset) in offsets {
+        list.add_partition_offset(topic, *partition, offset)?;
+    }
+    Ok(list)
+}
+
+/// What `list` has for each of `places`.
+pub fn offsets(places: &[Place], list: &TopicPartitionList) -> KafkaResult<Vec<Option<i64>>> {
+    list.elements()
+        .iter()
+        .try_for_each(rdkafka::topic_partition_list::TopicPartitionListElem::error)?;
+    let by_place = list.to_topic_map();
+    let offset = |place| {
+        if let Some(&Offset::Offset(offset)) = by_place.get(place) { Some(offset) } else { None }
+    };
+    Ok(places.iter().map(offset).collect())
+}

@@ -1,0 +1,205 @@
+//! The Kafka sink that writes each record exactly once.
+//!
+//! librdkafka cannot take up a transaction that another process began. So none stays open across a
+//! checkpoint: the messages themselves go into it, and are written once it is complete.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::Result;
+use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
+use chainfuse_core::operator::Setup;
+use chainfuse_core::snapshot::Barrier;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Ledger;
+use super::sink::Encoder;
+use super::{KafkaMessage, KafkaSink};
+
+/// About the most that one transaction writes, so that it ends well within its timeout.
+const BATCH_BYTES: usize = 32 << 20;
+
+/// How often a writer without output renews its marker, which Kafka would forget in time.
+const RENEWAL: Duration = Duration::from_secs(3600);
+
+/// The sink that [`KafkaSink::exactly_once`] returns.
+#[must_use]
+pub struct ExactlyOnce<T> {
+    sink: KafkaSink<T>,
+    name: String,
+    max_pending_bytes: usize,
+    assume_published: Option<bool>,
+}
+
+impl<T> ExactlyOnce<T> {
+    pub(super) fn new(sink: KafkaSink<T>, name: String) -> Self {
+        Self { sink, name, max_pending_bytes: 1 << 30, assume_published: None }
+    }
+
+    /// Sets how much output a subtask may gather between two checkpoints, 1 GiB by default.
+    pub fn max_pending_bytes(self, bytes: usize) -> Self {
+        Self { max_pending_bytes: bytes, ..self }
+    }
+
+    /// Says whether the output in a checkpoint has been published, in case Kafka no longer knows.
+    ///
+    /// Brokers forget after `offsets.retention.minutes`, a week by default. A job that was stopped
+    /// in order has published all. After a crash, `true` may lose records and `false` may repeat some.
+    pub fn assume_published(self, is_published: bool) -> Self {
+        Self { assume_published: Some(is_published), ..self }
+    }
+}
+
+impl<T: 'static> Sink<T> for ExactlyOnce<T> {
+    type Writer = TwoPhase<BatchWriter<T>, T>;
+    const NAME: &'static str = "kafka";
+
+    fn open(self, setup: &Setup) -> Result<Self::Writer> {
+        let Self { sink, name, max_pending_bytes, assume_published } = self;
+        if !setup.is_checkpointed() && setup.subtask().index() == 0 {
+            tracing::warn!(
+                "without checkpoints, the Kafka sink {name:?} writes only when the job ends or stops"
+            );
+        }
+        let (encoder, writer) =
+            (Encoder::open(sink)?, format!("{name}-{}", setup.subtask().index()));
+        let writer = BatchWriter {
+            ledger: Ledger::open(&encoder.sink.to.kafka, writer, encoder.sink.to.topic.clone())?,
+            encoder,
+            max_pending_bytes,
+            assume_published,
+            pending: Vec::new(),
+            pending_bytes: 0,
+            last_number: 0,
+            last_prepared: Instant::now(),
+        };
+        Ok(TwoPhase::new(writer, setup))
+    }
+}
+
+/// The messages of one transaction, as a checkpoint stores them.
+#[derive(Serialize, Deserialize)]
+pub struct Batch {
+    writer: String,
+    topic: String,
+    number: i64,
+    messages: Vec<KafkaMessage>,
+}
+
+pub struct BatchWriter<T> {
+    encoder: Encoder<T>,
+    ledger: Ledger,
+    max_pending_bytes: usize,
+    assume_published: Option<bool>,
+    /// The messages since the last barrier, by transaction.
+    pending: Vec<Vec<KafkaMessage>>,
+    pending_bytes: usize,
+    last_number: i64,
+    last_prepared: Instant,
+}
+
+impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
+    type Prepared = Batch;
+
+    fn write(&mut self, record: T) -> Result<()> {
+        let message = self.encoder.encode(record)?;
+        let batch = self.pending_bytes / BATCH_BYTES;
+        self.pending_bytes += message.size();
+        if self.pending_bytes > self.max_pending_bytes {
+            return Err(format!(
+                "more than {} bytes for Kafka wait for the next checkpoint\n\
+                 help: shorten `--checkpoint-interval`, or raise `max_pending_bytes`",
+                self.max_pending_bytes
+            )
+            .into());
+        }
+        self.pending.resize_with(batch + 1, Vec::new);
+        self.pending[batch].push(message);
+        Ok(())
+    }
+
+    fn prepare(&mut self, _: Barrier) -> Result<Vec<Batch>> {
+        if self.pending.is_empty() && self.last_prepared.elapsed() < RENEWAL {
+            return Ok(Vec::new());
+        }
+        self.pending.resize_with(self.pending.len().max(1), Vec::new);
+        (self.pending_bytes, self.last_prepared) = (0, Instant::now());
+        let Ledger { writer, place: (topic, _), .. } = &self.ledger;
+        let numbered = |messages| {
+            self.last_number += 1;
+            Batch {
+                writer: writer.clone(),
+                topic: topic.clone(),
+                number: self.last_number,
+                messages,
+            }
+        };
+        Ok(self.pending.drain(..).map(numbered).collect())
+    }
+
+    fn commit(&mut self, batches: Vec<Batch>) -> Result<()> {
+        batches.iter().try_for_each(|batch| self.ledger.publish(batch.number, &batch.messages))
+    }
+
+    /// Other writers are those of subtasks that are gone, or of an earlier name or topic.
+    fn recover(&mut self, batches: Vec<Batch>) -> Result<()> {
+        let kafka = &self.encoder.sink.to.kafka;
+        for of_writer in batches.chunk_by(|a, b| a.writer == b.writer) {
+            let (Batch { writer, topic, .. }, own) = (&of_writer[0], &mut self.ledger);
+            if (writer, topic) == (&own.writer, &own.place.0) {
+                catch_up(own, of_writer, self.assume_published)?;
+                continue;
+            }
+            catch_up(
+                &mut Ledger::open(kafka, writer.clone(), topic.clone())?,
+                of_writer,
+                self.assume_published,
+            )?;
+            if *writer == own.writer {
+                *own = Ledger::open(kafka, writer.clone(), own.place.0.clone())?;
+            }
+        }
+        self.last_number = self.ledger.published.unwrap_or(0);
+        if self.ledger.published.is_none() {
+            // From here on, a missing marker is one that has been lost.
+            self.ledger.publish(0, &[])?;
+        }
+        Ok(())
+    }
+}
+
+/// Publishes those of `batches` that are not out yet.
+fn catch_up(ledger: &mut Ledger, batches: &[Batch], assume_published: Option<bool>) -> Result<()> {
+    let (first, last) = (batches[0].number, batches[batches.len() - 1].number);
+    let published = match (ledger.published.filter(|&number| number >= first - 1), assume_published)
+    {
+        (Some(published), _) => published,
+        (None, Some(true)) => return ledger.publish(last, &[]),
+        (None, Some(false)) => first - 1,
+        (None, None) => {
+            let count: usize = batches.iter().map(|batch| batch.messages.len()).sum();
+            return Err(format!(
+                "Kafka no longer knows whether the last {count} messages of {:?} were published: \
+                 the offset of its group has expired or was deleted\n\
+                 help: set `assume_published`, to true if the job was stopped in order",
+                ledger.writer
+            )
+            .into());
+        }
+    };
+    let mut missing = batches.iter().filter(|batch| batch.number > published);
+    missing.try_for_each(|batch| ledger.publish(batch.number, &batch.messages))
+}
+
+impl<T> Clone for ExactlyOnce<T> {
+    fn clone(&self) -> Self {
+        Self { sink: self.sink.clone(), name: self.name.clone(), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for ExactlyOnce<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("ExactlyOnce").field("sink", &self.sink).field("name", &self.name))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,87 @@
+//! Apache Kafka as a source and as a sink, on librdkafka. Start from [`Kafka`].
+
+mod client;
+mod cluster;
+mod exactly_once;
+mod ledger;
+mod producer;
+mod reader;
+mod record;
+mod sink;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+pub use exactly_once::ExactlyOnce;
+pub use record::{Header, KafkaMessage, KafkaRecord};
+pub use sink::{KafkaSink, OutputTopic};
+pub use source::{KafkaSource, Start};
+
+/// The way to a Kafka cluster, from which sources and sinks are made. It connects to nothing itself.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[job]
+/// fn sizes(env: &Env) -> Result<()> {
+///     let kafka = Kafka::new("broker-1:9093,broker-2:9093")
+///         .set("security.protocol", "SASL_SSL")
+///         .set("sasl.mechanism", "SCRAM-SHA-512")
+///         .set("sasl.username", "sizes")
+///         .set("sasl.password", std::env::var("KAFKA_PASSWORD")?);
+///     env.source(kafka.source("orders"))
+///         .uid("orders")
+///         .filter_map(|record| Some(record.value?.len()))
+///         .sink(kafka.sink("sizes").json().exactly_once("sizes"))
+///         .uid("sizes");
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Kafka {
+    brokers: String,
+    properties: BTreeMap<String, String>,
+    timeout: Duration,
+}
+
+impl Kafka {
+    /// The cluster with these `brokers`, each as `host:port`, with commas between them.
+    pub fn new(brokers: impl Into<String>) -> Self {
+        Self {
+            brokers: brokers.into(),
+            properties: BTreeMap::new(),
+            timeout: Duration::from_secs(60),
+        }
+    }
+
+    /// Sets a property of librdkafka's clients, as for TLS or SASL. Its value is never shown or stored.
+    pub fn set(mut self, property: impl Into<String>, value: impl Into<String>) -> Self {
+        self.properties.insert(property.into(), value.into());
+        self
+    }
+
+    /// Sets how long the cluster may give no answer before the job fails, one minute by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// A source of the records of `topic`.
+    pub fn source(&self, topic: impl Into<String>) -> KafkaSource {
+        KafkaSource::new(self.clone(), topic.into())
+    }
+
+    /// A sink to `topic`, which has to exist even if every message names another.
+    pub fn sink(&self, topic: impl Into<String>) -> OutputTopic {
+        OutputTopic { kafka: self.clone(), topic: topic.into() }
+    }
+}
+
+impl fmt::Debug for Kafka {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Kafka").field("brokers", &self.brokers))
+            .field("properties", &self.properties.keys())
+            .finish_non_exhaustive()
+    }
+}

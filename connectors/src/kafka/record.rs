@@ -1,0 +1,146 @@
+//! What is read from a topic, and what is written to one.
+
+use chainfuse_core::{Result, SmallString, Timestamp};
+use rdkafka::message::{BorrowedMessage, Headers, Message};
+use serde::{Deserialize, Serialize};
+
+/// A record as it was read from Kafka.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// #[operator]
+/// fn decode(record: &KafkaRecord) -> serde_json::Result<Option<u64>> {
+///     record.value.as_deref().map(serde_json::from_slice).transpose()
+/// }
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KafkaRecord {
+    /// The topic that it is in.
+    pub topic: SmallString,
+    /// Its partition in that topic.
+    pub partition: i32,
+    /// Its offset in that partition.
+    pub offset: i64,
+    /// The time that its producer or its broker gave it, or else [`Timestamp::MIN`].
+    pub timestamp: Timestamp,
+    /// Its key.
+    #[serde(with = "serde_bytes")]
+    pub key: Option<Vec<u8>>,
+    /// Its value, which a tombstone does not have.
+    #[serde(with = "serde_bytes")]
+    pub value: Option<Vec<u8>>,
+    /// Its headers, in order. A name may come more than once.
+    pub headers: Vec<Header>,
+}
+
+/// A header of a [`KafkaRecord`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Header {
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    #[serde(with = "serde_bytes")]
+    pub value: Option<Vec<u8>>,
+}
+
+impl KafkaRecord {
+    pub(super) fn copy(message: &BorrowedMessage<'_>) -> Self {
+        let header = |header: rdkafka::message::Header<'_, &[u8]>| Header {
+            name: header.key.to_owned(),
+            value: header.value.map(<[u8]>::to_vec),
+        };
+        Self {
+            topic: message.topic().into(),
+            partition: message.partition(),
+            offset: message.offset(),
+            timestamp: message
+                .timestamp()
+                .to_millis()
+                .map_or(Timestamp::MIN, Timestamp::from_millis),
+            key: message.key().map(<[u8]>::to_vec),
+            value: message.payload().map(<[u8]>::to_vec),
+            headers: message
+                .headers()
+                .map_or_else(Vec::new, |all| all.iter().map(header).collect()),
+        }
+    }
+}
+
+/// What a sink writes to Kafka for one record.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// let sink = Kafka::new("localhost:9092").sink("totals").messages(|(shop, cents): (String, u64)| {
+///     Ok(KafkaMessage::json(&cents)?.key(shop).header("unit", "cent"))
+/// });
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[must_use]
+pub struct KafkaMessage {
+    pub(super) topic: Option<String>,
+    pub(super) millis: Option<i64>,
+    #[serde(with = "serde_bytes")]
+    pub(super) key: Option<Vec<u8>>,
+    #[serde(with = "serde_bytes")]
+    pub(super) value: Option<Vec<u8>>,
+    pub(super) headers: Vec<Header>,
+}
+
+impl KafkaMessage {
+    const EMPTY: Self =
+        Self { topic: None, millis: None, key: None, value: None, headers: Vec::new() };
+
+    /// A message with this value.
+    pub fn new(value: impl Into<Vec<u8>>) -> Self {
+        Self { value: Some(value.into()), ..Self::EMPTY }
+    }
+
+    /// A message whose value is `value` as JSON.
+    pub fn json(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::new(serde_json::to_vec(value)?))
+    }
+
+    /// A message without a value, which deletes `key` from a compacted topic.
+    pub fn tombstone(key: impl Into<Vec<u8>>) -> Self {
+        Self::EMPTY.key(key)
+    }
+
+    /// Sets the key. It picks the partition that Java's producer would.
+    pub fn key(self, key: impl Into<Vec<u8>>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        self.headers.push(Header { name: name.into(), value: Some(value.into()) });
+        self
+    }
+
+    /// Sends it to this topic rather than to that of the sink.
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// Sets its timestamp, which has to be after the start of 1970. The default is when it is sent.
+    pub fn timestamp(self, time: Timestamp) -> Self {
+        Self { millis: Some(time.as_millis()), ..self }
+    }
+
+    /// No less than what librdkafka counts against `message.max.bytes`.
+    pub(super) fn size(&self) -> usize {
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        let headers =
+            self.headers.iter().map(|header| 20 + header.name.len() + length(&header.value));
+        100 + length(&self.key) + length(&self.value) + headers.sum::<usize>()
+    }
+}
+
+/// A copy with the same key, value, headers and timestamp, for the topic of the sink.
+impl From<KafkaRecord> for KafkaMessage {
+    fn from(KafkaRecord { timestamp, key, value, headers, .. }: KafkaRecord) -> Self {
+        let millis = Some(timestamp.as_millis()).filter(|&millis| millis > 0);
+        Self { topic: None, millis, key, value, headers }
+    }
+}

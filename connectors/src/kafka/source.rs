@@ -1,0 +1,182 @@
+//! The Kafka source with its options, and where it starts and ends in each partition.
+
+use std::time::Duration;
+
+use chainfuse_core::connector::Source;
+use chainfuse_core::operator::{Setup, SourceExt, Timed};
+use chainfuse_core::time::{WatermarkGenerator, Watermarks};
+use chainfuse_core::{Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::cluster::{Cluster, Place};
+use super::reader::KafkaReader;
+use super::{Kafka, KafkaRecord};
+
+/// The committed records of some topics. See [`Kafka::source`].
+///
+/// Its positions are in the job's checkpoints. A partition or a topic that it has none for is read
+/// from its earliest record, unless the job starts for the first time.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// use chainfuse::connectors::kafka::Start;
+///
+/// let orders = Kafka::new("localhost:9092").source("orders").and_topic("returns");
+/// let orders = orders.group("shop").start(Start::Committed);
+/// let timed = orders.watermarks(Watermarks::bounded(5 * SECOND).idle_after(MINUTE));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct KafkaSource {
+    pub(super) kafka: Kafka,
+    pub(super) topics: Vec<String>,
+    pub(super) group: Option<String>,
+    start: Start,
+    /// The time to stop before. The last there is stands for the latest offsets.
+    pub(super) end: Option<Timestamp>,
+    pub(super) discovery_interval: Duration,
+    pub(super) skips_lost_records: bool,
+}
+
+/// Where a [`KafkaSource`] starts when it has no checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// At the oldest record that is kept. It is the default.
+    Earliest,
+    /// After the newest record.
+    Latest,
+    /// At the first record of each partition whose timestamp is not before this.
+    At(Timestamp),
+    /// At the offsets of its [group](KafkaSource::group), and at the earliest where that has none.
+    Committed,
+}
+
+/// A partition, and the part of it that is left to read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Partition {
+    pub(super) place: Place,
+    pub(super) next: i64,
+    pub(super) end: Option<i64>,
+}
+
+impl KafkaSource {
+    pub(super) fn new(kafka: Kafka, topic: String) -> Self {
+        Self {
+            kafka,
+            topics: vec![topic],
+            group: None,
+            start: Start::Earliest,
+            end: None,
+            discovery_interval: Duration::from_secs(10),
+            skips_lost_records: false,
+        }
+    }
+
+    /// Reads this topic too.
+    pub fn and_topic(mut self, topic: impl Into<String>) -> Self {
+        let topic = topic.into();
+        if !self.topics.contains(&topic) {
+            self.topics.push(topic);
+        }
+        self
+    }
+
+    /// Commits the positions of each complete checkpoint to this consumer group. It does not join
+    /// the group, and shares no partitions with its members.
+    pub fn group(self, group: impl Into<String>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    /// Sets where the job's first run starts.
+    pub fn start(self, start: Start) -> Self {
+        Self { start, ..self }
+    }
+
+    /// Ends with the records that are there when the job first starts.
+    pub fn until_latest(self) -> Self {
+        self.until(Timestamp::MAX)
+    }
+
+    /// The same, but each partition ends before its first record whose timestamp is `time` or later.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { end: Some(time), ..self }
+    }
+
+    /// Sets how often it looks for new partitions, every 10 seconds by default.
+    pub fn discover_every(self, interval: Duration) -> Self {
+        Self { discovery_interval: interval, ..self }
+    }
+
+    /// Goes on with a warning, rather than failing, where records were deleted before it read them.
+    pub fn skip_lost_records(self) -> Self {
+        Self { skips_lost_records: true, ..self }
+    }
+
+    /// Takes Kafka's timestamps as event time, with `watermarks` for each partition.
+    pub fn watermarks<G: WatermarkGenerator<KafkaRecord>>(
+        self,
+        watermarks: Watermarks<G>,
+    ) -> Timed<Self, fn(&KafkaRecord) -> Timestamp, G> {
+        self.event_time(|record| record.timestamp, watermarks)
+    }
+
+    pub(super) fn places(&self, cluster: &Cluster) -> Result<Vec<Place>> {
+        let by_topic = self.topics.iter().map(|topic| cluster.partitions(topic));
+        Ok(by_topic.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub(super) fn ends(&self, cluster: &Cluster, places: &[Place]) -> Result<Vec<Option<i64>>> {
+        let ends = match self.end {
+            None => return Ok(vec![None; places.len()]),
+            Some(Timestamp::MAX) => cluster.latest(places)?,
+            Some(time) => cluster.at_time(places, time.as_millis())?,
+        };
+        Ok(ends.into_iter().map(Some).collect())
+    }
+
+    fn starts(&self, cluster: &Cluster, places: &[Place]) -> Result<Vec<i64>> {
+        match (self.start, self.group.as_deref()) {
+            (Start::Earliest, _) => cluster.earliest(places),
+            (Start::Latest, _) => cluster.latest(places),
+            (Start::At(time), _) => cluster.at_time(places, time.as_millis()),
+            (Start::Committed, None) => Err("`Start::Committed` needs a `group`".into()),
+            (Start::Committed, group) => {
+                let committed = Cluster::connect(&self.kafka, group)?.committed(places)?;
+                let both = committed.into_iter().zip(cluster.earliest(places)?);
+                Ok(both.map(|(committed, earliest)| committed.unwrap_or(earliest)).collect())
+            }
+        }
+    }
+}
+
+/// The partitions of a topic go round the subtasks, from one that its name picks.
+pub fn owner((topic, partition): &Place) -> usize {
+    (crc32fast::hash(topic.as_bytes()) >> 8) as usize + partition.unsigned_abs() as usize
+}
+
+impl Source for KafkaSource {
+    type Item = KafkaRecord;
+    type Split = Partition;
+    type Reader = KafkaReader;
+    const NAME: &'static str = "kafka";
+
+    fn splits(&self, _: usize) -> Result<Vec<Partition>> {
+        let cluster = Cluster::connect(&self.kafka, None)?;
+        let places = self.places(&cluster)?;
+        let bounds = self.starts(&cluster, &places)?.into_iter().zip(self.ends(&cluster, &places)?);
+        Ok(places
+            .into_iter()
+            .zip(bounds)
+            .map(|(place, (next, end))| Partition { place, next, end })
+            .collect())
+    }
+
+    fn owner(partition: &Partition, _: usize) -> Option<usize> {
+        Some(owner(&partition.place))
+    }
+
+    fn open(self, setup: &Setup) -> Result<KafkaReader> {
+        KafkaReader::open(self, setup)
+    }
+}

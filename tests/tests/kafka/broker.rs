@@ -1,0 +1,205 @@
+//! A broker as other clients see it.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use chainfuse::prelude::*;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::FromClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use tempfile::TempDir;
+
+use crate::support::{DEADLINE, wait_until};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+pub struct Broker {
+    pub address: String,
+    /// Present if it is this test's own.
+    home: Option<TempDir>,
+}
+
+impl Broker {
+    pub fn shared() -> Self {
+        let target = env::var("CARGO_TARGET_DIR").unwrap_or(format!("{ROOT}/target"));
+        let home = env::var("KAFKA_DIR").unwrap_or(format!("{target}/kafka"));
+        let address = fs::read_to_string(PathBuf::from(home).join("address"));
+        Self { address: address.expect("run `tools/kafka start` first").trim().into(), home: None }
+    }
+
+    /// One that the test may stop. Its ports lie below those that outgoing connections get.
+    pub fn own() -> Self {
+        let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
+        let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..30_000));
+        let port = ports.find(|&port| (port..port + 3).all(is_free)).unwrap();
+        let broker = Self { address: format!("127.0.0.1:{port}"), home: tempfile::tempdir().ok() };
+        broker.tool("start");
+        broker
+    }
+
+    pub fn tool(&self, command: &str) {
+        let mut tool = Command::new(format!("{ROOT}/tools/kafka"));
+        tool.env("KAFKA_DIR", self.home.as_ref().unwrap().path());
+        let ended = tool.env("KAFKA_PORT", self.port().to_string()).arg(command).output().unwrap();
+        assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    }
+
+    fn port(&self) -> u16 {
+        self.address.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    pub fn sasl_address(&self) -> String {
+        format!("127.0.0.1:{}", self.port() + 2)
+    }
+
+    pub fn kafka(&self) -> Kafka {
+        Kafka::new(&self.address)
+    }
+
+    pub fn client<C: FromClientConfig>(&self, properties: &[(&str, &str)]) -> C {
+        let mut config = ClientConfig::new();
+        for (name, value) in properties {
+            config.set(*name, *value);
+        }
+        config.set("bootstrap.servers", &self.address).create().unwrap()
+    }
+
+    /// A new topic with a name of its own.
+    pub fn topic(&self, partitions: i32) -> String {
+        let name = unique();
+        self.create(&name, partitions);
+        name
+    }
+
+    pub fn create(&self, name: &str, partitions: i32) {
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        // Tests give their records times that are long past.
+        let topic = topic.set("retention.ms", "-1");
+        wait(self.admin().create_topics([&topic], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        self.await_partitions(name, partitions);
+    }
+
+    pub fn grow(&self, topic: &str, partitions: i32) {
+        let more = NewPartitions::new(topic, partitions.try_into().unwrap());
+        let grown = wait(self.admin().create_partitions([&more], &AdminOptions::new()));
+        grown.unwrap().remove(0).unwrap();
+        self.await_partitions(topic, partitions);
+    }
+
+    /// What retention does.
+    pub fn delete_before(&self, topic: &str, offset: i64) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, 0, Offset::Offset(offset)).unwrap();
+        wait(self.admin().delete_records(&list, &AdminOptions::new())).unwrap();
+    }
+
+    /// What the expiry of its offsets does.
+    pub fn delete_group(&self, group: &str) {
+        wait(self.admin().delete_groups(&[group], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+    }
+
+    /// Writes each number, as value and as timestamp, to its partition.
+    pub fn write(&self, topic: &str, numbers: impl IntoIterator<Item = (i32, i64)>) {
+        write_with(&self.client(&[("enable.idempotence", "true")]), topic, numbers);
+    }
+
+    /// All that a consumer with `read_committed` sees now.
+    pub fn read(&self, topic: &str) -> Vec<OwnedMessage> {
+        let consumer: BaseConsumer = self.client(&[
+            ("group.id", "checker"),
+            ("isolation.level", "read_committed"),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("fetch.wait.max.ms", "10"),
+        ]);
+        let metadata = consumer.fetch_metadata(Some(topic), DEADLINE).unwrap();
+        let mut open: Vec<_> = metadata.topics()[0].partitions().iter().map(|it| it.id()).collect();
+        let mut list = TopicPartitionList::new();
+        for &partition in &open {
+            list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+        }
+        consumer.assign(&list).unwrap();
+        let mut messages = Vec::new();
+        while !open.is_empty() {
+            match consumer.poll(DEADLINE).unwrap() {
+                Err(KafkaError::PartitionEOF(ended)) => open.retain(|&it| it != ended),
+                polled => messages.push(polled.unwrap().detach()),
+            }
+        }
+        messages
+    }
+
+    pub fn values(&self, topic: &str) -> Vec<String> {
+        self.read(topic).iter().map(|message| text(message.payload())).collect()
+    }
+
+    /// The offset that `group` has for the first partition.
+    pub fn committed(&self, group: &str, topic: &str) -> Offset {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, 0);
+        let consumer: BaseConsumer = self.client(&[("group.id", group)]);
+        consumer.committed_offsets(list, DEADLINE).unwrap().elements()[0].offset()
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.client(&[])
+    }
+
+    fn await_partitions(&self, topic: &str, count: i32) {
+        let consumer: BaseConsumer = self.client(&[]);
+        wait_until(|| (0..count).all(|it| consumer.fetch_watermarks(topic, it, SECOND).is_ok()));
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if self.home.is_some() {
+            self.tool("stop");
+        }
+    }
+}
+
+pub fn unique() -> String {
+    format!("test-{:016x}", fastrand::u64(..))
+}
+
+pub fn text(bytes: Option<&[u8]>) -> String {
+    str::from_utf8(bytes.unwrap()).unwrap().to_owned()
+}
+
+pub fn write_with(
+    producer: &BaseProducer,
+    topic: &str,
+    numbers: impl IntoIterator<Item = (i32, i64)>,
+) {
+    for (partition, number) in numbers {
+        let (key, value) = ((number % 100).to_string(), number.to_string());
+        let record = BaseRecord::to(topic).partition(partition).timestamp(number);
+        producer.send(record.key(&key).payload(&value)).unwrap();
+    }
+    flush(producer);
+}
+
+pub fn flush(producer: &BaseProducer) {
+    wait_until(|| {
+        producer.poll(Duration::ZERO);
+        producer.in_flight_count() == 0
+    });
+}
+
+fn wait<F: Future>(future: F) -> F::Output {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}

@@ -1,0 +1,11 @@
+//! The Kafka connectors, against the broker of `tools/kafka start`.
+
+mod broker;
+mod crashes;
+mod errors;
+mod sales;
+mod sink;
+mod source;
+#[allow(dead_code, reason = "it serves the whole suite")]
+#[path = "../suite/support.rs"]
+mod support;

@@ -1,0 +1,75 @@
+# What the scripts that run Java servers share. Each sets `home`, the folder of its files.
+
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+target=${CARGO_TARGET_DIR:-$tools/../target}
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Sets `jars` to a folder with those that tools/maven/$1.xml lists, and fetches them the first time.
+fetch_jars() {
+    local pom=$tools/maven/$1.xml
+    command -v java >/dev/null || fail "this needs Java 17 or later"
+    jars=$target/jars/$1-$(cksum <"$pom" | cut -d' ' -f1)
+    [[ -d $jars ]] && return
+    command -v mvn >/dev/null || fail "this needs Maven to fetch $1"
+    echo "fetching $1" >&2
+    mvn --batch-mode --quiet --file "$pom" -DincludeScope=runtime -DoutputDirectory="$jars.$$" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+    mv "$jars.$$" "$jars"
+}
+
+is_listening() {
+    (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
+}
+
+require_free() {
+    local port
+    for port; do
+        ! is_listening "$port" || fail "port $port is in use; $port_help"
+    done
+}
+
+# Runs the rest as the server named $1. Its command line has to mention `home`.
+launch() {
+    local name=$1
+    shift
+    rm -f "$home/$name.log"
+    nohup "$@" >"$home/$name.log" 2>&1 </dev/null &
+    echo $! >"$home/$name.pid"
+}
+
+# A stale id may by now be that of another process.
+is_running() {
+    [[ -f $home/$1.pid ]] && ps -ww -o args= -p "$(<"$home/$1.pid")" | grep -qF -- "$home"
+}
+
+# Waits until the rest succeeds, as long as the server named $1 lives.
+await() {
+    local name=$1 deadline=$((SECONDS + 120))
+    shift
+    until "$@"; do
+        sleep 0.2
+        if ! is_running "$name" || ((SECONDS > deadline)); then
+            tail -n 20 "$home/$name.log" >&2
+            stop
+            fail "the $name did not start; see $home/$name.log"
+        fi
+    done
+}
+
+halt() {
+    local name deadline=$((SECONDS + 30))
+    for name; do
+        if is_running "$name"; then kill "$(<"$home/$name.pid")"; fi
+    done
+    for name; do
+        while is_running "$name"; do
+            ((SECONDS < deadline)) || kill -9 "$(<"$home/$name.pid")"
+            sleep 0.1
+        done
+        rm -f "$home/$name.pid"
+    done
+}
