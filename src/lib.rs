@@ -163,6 +163,7 @@ pub mod __private {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
+#[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/state.md")]

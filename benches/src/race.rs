@@ -21,14 +21,17 @@ pub fn race(records: u64, rounds: usize, runners: &[Runner<'_>]) -> Result<()> {
         }
     }
     for ((name, _), own) in runners.iter().zip(&times) {
-        let rate = records as f64 / median(own.clone()) / 1e6;
-        let ratio = median(own.iter().zip(&times[0]).map(|(own, first)| own / first).collect());
+        let rate = records as f64 / median(own.iter().copied()).ok_or("no rounds")? / 1e6;
+        let ratios = own.iter().zip(&times[0]).map(|(own, first)| own / first);
+        let ratio = median(ratios).ok_or("no rounds")?;
         println!("{name:<32} {rate:5.2} million records/s, {ratio:.2} times the time");
     }
     Ok(())
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+/// The middle one, or the higher of the two.
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values.get(values.len() / 2).copied()
 }

@@ -6,6 +6,7 @@
 use std::process::{Command, Stdio};
 
 use chainfuse::Result;
+use chainfuse_benches::race::median;
 use clap::Parser;
 use serde::Deserialize;
 
@@ -123,12 +124,6 @@ fn race(
         }
     }
     Ok(rates)
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
 }
 
 fn main() -> Result<()> {

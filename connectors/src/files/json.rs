@@ -43,15 +43,19 @@ fn explain<T: Record>(line: &str, error: &serde_json::Error) -> String {
     let problem = message.trim_end_matches(&format!(" at line {} column {column}", error.line()));
     let problem =
         problem.replace("recursion limit exceeded", "it is nested more than 127 levels deep");
-    format!(", column {column}{field}: {}{}", excerpt(&problem), help(line.trim(), error))
+    format!(", column {column}{field}: {}{}", excerpt(&problem), help(line, error))
 }
 
 fn help(line: &str, error: &serde_json::Error) -> String {
+    let (rest, line) = (line.get(error.column().saturating_sub(1)..).unwrap_or(""), line.trim());
     let is_array = line == "[" || line.starts_with('[') && line[1..].trim_start().starts_with('{');
     let help = match error.classify() {
         _ if line.contains('\0') => return format!("\n{ENCODING_HELP}"),
         _ if is_array => "this looks like one JSON array; `jq -c '.[]'` gives one value a line",
         Category::Eof => "each value has to be whole on one line, as `jq -c .` writes it",
+        Category::Syntax if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+            "JSON has no NaN and no Infinity; write null, and use an `Option`"
+        }
         Category::Syntax if line.contains('\r') => {
             "lines have to end in LF or CRLF, not in CR alone"
         }

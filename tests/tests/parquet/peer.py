@@ -2,7 +2,7 @@
 
 import json
 import sys
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def read(folder):
 
 
 def write(folder):
-    time = datetime(2018, 1, 31, 2, 0, 0, 5000, timezone.utc)
+    time = datetime(2018, 1, 31, 2, 0, 0, 5000, UTC)
     table = pa.table(
         {
             "Extra": [b"\xff", None],

@@ -24,6 +24,9 @@ fn other_json_is_refused_with_its_cause() {
     assert_refused(json("{\n  \"place\": \"a\"\n}"), &["line 1", "whole on one line"]);
     assert_refused(json(joined(",\n")), &["line 1", "no comma goes between the lines"]);
     assert_refused(json(joined("\r")), &["line 1", "not in CR alone"]);
+    for number in ["NaN", "Infinity", "-Infinity"] {
+        assert_refused(json(CLEAN_JSON.replace("null", number)), &["line 2", "JSON has no NaN"]);
+    }
 
     let titled = format!("# Export\n{CLEAN_JSON}");
     assert_refused(json(&titled), &["line 1", "`skip_rows`"]);
