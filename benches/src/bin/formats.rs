@@ -8,9 +8,12 @@ use chainfuse::connectors::Source;
 use chainfuse::prelude::*;
 use chainfuse_benches::race::race;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SAMPLE: &str = include_str!("../../../examples/data/earthquakes.csv");
 const COPIES: usize = 600;
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 21;
 
 #[derive(Serialize, Deserialize)]
 struct Earthquake {

@@ -15,8 +15,8 @@ use super::split::{FileSplit, Kind};
 use super::watch::Watch;
 use crate::pump::Pump;
 
-/// About the most text that one poll reads.
-const POLL_BYTES: u64 = 64 << 10;
+/// About the most text that one poll reads. Its records then stay in the nearest cache.
+const POLL_BYTES: u64 = 8 << 10;
 
 pub struct FileReader<T, F: Format<T>> {
     files: Files,

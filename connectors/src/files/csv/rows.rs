@@ -6,7 +6,7 @@
 use std::io::{self, BufRead};
 use std::ops::Range;
 
-use csv_core::ReadFieldResult;
+use csv_core::ReadRecordResult;
 
 use crate::files::input::Input;
 use crate::lines::BYTE_ORDER_MARK;
@@ -82,6 +82,7 @@ impl Rows {
     pub fn read_row(&mut self) -> Result<(), Stuck> {
         let row = &mut self.row;
         row.start(self.line);
+        self.parser.set_line(self.line);
         // Where the current field starts in the text, and in the raw row once its spaces are passed.
         let (mut field, mut source, mut is_whole) = (0, None, false);
         while !is_whole {
@@ -97,13 +98,16 @@ impl Rows {
                     continue;
                 }
                 let start = *source.get_or_insert(row.raw.len() + used);
-                let (result, read, written) =
-                    self.parser.read_field(&buffer[used..], &mut row.text[row.text_length..]);
+                // With room for one end it stops after a field, and is faster than `read_field`.
+                let room = &mut row.text[row.text_length..];
+                let (result, read, written, ends) =
+                    self.parser.read_record(&buffer[used..], room, &mut [0]);
                 (used, row.text_length) = (used + read, row.text_length + written);
-                if let ReadFieldResult::Field { record_end } = result {
+                if ends > 0 {
                     row.fields.push(field..row.text_length);
                     row.sources.push(start..row.raw.len() + used - 1);
-                    (field, source, is_whole) = (row.text_length, None, record_end);
+                    (field, source, is_whole) =
+                        (row.text_length, None, result == ReadRecordResult::Record);
                 }
             }
             row.raw.extend_from_slice(&buffer[..used]);
@@ -112,10 +116,12 @@ impl Rows {
             }
             row.check_size(self.max_bytes, is_last && !is_whole).map_err(Stuck::Problem)?;
         }
+        self.line = self.parser.line();
         if row.raw.ends_with(b"\r") {
             self.input.skip(b'\n')?;
+            self.line += 1;
         }
-        self.line += 1 + row.tidy();
+        row.tidy();
         Ok(())
     }
 }
@@ -137,6 +143,7 @@ impl Row {
         self.sources.clear();
     }
 
+    #[inline]
     fn check_size(&self, max_bytes: usize, is_unclosed: bool) -> Result<(), String> {
         if is_unclosed {
             Err(format!("the quote that opens column {} is never closed", self.fields.len() + 1))
@@ -152,31 +159,25 @@ impl Row {
         }
     }
 
-    /// Drops the spaces around fields, checks their quotes, and returns the line breaks in them.
-    fn tidy(&mut self) -> u64 {
-        let mut breaks = 0;
+    /// Drops the spaces around fields, and checks their quotes.
+    #[inline]
+    fn tidy(&mut self) {
         for (index, (field, source)) in self.fields.iter_mut().zip(&self.sources).enumerate() {
             let source = &self.raw[source.clone()];
             let trimmed = source.trim_ascii_end();
+            field.end = field.end.saturating_sub(source.len() - trimmed.len()).max(field.start);
             let Some(quoted) = trimmed.strip_prefix(b"\"") else {
-                field.end -= source.len() - trimmed.len();
                 field.start += trimmed.len() - trimmed.trim_ascii_start().len();
                 continue;
             };
-            let inner = quoted.strip_suffix(b"\"");
-            // Nearly always, so it is one pass that the compiler can vectorize.
-            let is_simple =
-                |inner: &[u8]| !inner.iter().fold(false, |any, b| any | matches!(b, b'"' | b'\n'));
-            if !inner.is_some_and(is_simple) {
-                breaks += source.split(|&byte| byte == b'\n').count() as u64 - 1;
-                if !inner.is_some_and(has_paired_quotes) {
-                    self.misquoted.get_or_insert(index);
-                    continue;
-                }
+            // Had it closed early, the parser would have taken its last quote for text.
+            let text = &self.text[field.clone()];
+            let is_simple = |inner: &[u8]| inner.len() == text.len() && !text.ends_with(b"\"");
+            if !quoted.strip_suffix(b"\"").is_some_and(|it| is_simple(it) || has_paired_quotes(it))
+            {
+                self.misquoted.get_or_insert(index);
             }
-            field.end -= source.len() - trimmed.len();
         }
-        breaks
     }
 }
 

@@ -71,6 +71,7 @@ fn a_bad_row_is_named_by_file_line_and_column() {
         (b"0,x,\"1,000.5\"\n", "digits cannot be grouped"),
         (b",x,1\n", "line 5, column 1 (\"taken_at\")"),
         (b"0,\xe9,1\n", "line 5, column 2 (\"place\"): this is not valid UTF-8"),
+        (b"0,\"x\"y\",1\n", "line 5, column 2 (\"place\"): text follows its closing quote"),
         (b"0,x\n", "line 5: the row has 2 fields, and the header has 3"),
         (b"0,x,y,1\n", "a value that holds the separator has to be in quotes"),
         (b"0,\"x,1\n0,y,1\n", "line 5: the quote that opens column 2 is never closed"),
