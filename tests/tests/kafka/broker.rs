@@ -126,7 +126,11 @@ impl Broker {
             ("fetch.wait.max.ms", "10"),
         ]);
         let metadata = consumer.fetch_metadata(Some(topic), DEADLINE).unwrap();
-        let mut open: Vec<_> = metadata.topics()[0].partitions().iter().map(|it| it.id()).collect();
+        let mut open: Vec<_> = metadata.topics()[0]
+            .partitions()
+            .iter()
+            .map(rdkafka::metadata::MetadataPartition::id)
+            .collect();
         let mut list = TopicPartitionList::new();
         for &partition in &open {
             list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();

@@ -67,9 +67,9 @@ fn a_committed_reader_sees_every_record_exactly_once() {
         let number = text(message.headers().unwrap().get(0).value).parse().unwrap();
         numbers.entry(text(message.key())).or_default().push(number);
     }
-    assert!(sorted(values) == Vec::from_iter(1..=total), "records are lost or repeated");
+    assert!(sorted(values).into_iter().eq(1..=total), "records are lost or repeated");
     for (key, numbers) in numbers {
-        assert!(numbers == Vec::from_iter(1..=total / 100), "the key {key} is out of order");
+        assert!(numbers.into_iter().eq(1..=total / 100), "the key {key} is out of order");
     }
 }
 
@@ -89,14 +89,18 @@ fn a_short_outage_is_waited_out_and_a_long_one_loses_nothing() {
     let source = |timeout| kafka.clone().timeout(timeout).source(&input).discover_every(SECOND);
     let readers = [5 * MINUTE, 5 * SECOND].map(|timeout| Following::start(at(1), source(timeout)));
     broker.write(&input, [(0, 1)]);
-    readers.iter().for_each(|reader| reader.expect([1]));
+    for reader in &readers {
+        reader.expect([1]);
+    }
     for ((sender, _), topic) in [(&patient, &patient_topic), (&hasty, &hasty_topic)] {
         sender.send(1).unwrap();
         wait_until(|| broker.values(topic) == ["1"]);
     }
 
     broker.tool("stop");
-    [&patient, &hasty].iter().for_each(|(sender, _)| sender.send(2).unwrap());
+    for (sender, _) in [&patient, &hasty] {
+        sender.send(2).unwrap();
+    }
     let [patient_reader, hasty_reader] = readers;
     assert_contains(hasty.1.wait().unwrap_err(), &broker.address);
     assert_contains(hasty_reader.running.wait().unwrap_err(), "no answer within the `timeout`");

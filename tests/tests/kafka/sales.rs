@@ -40,7 +40,9 @@ fn each_order_is_a_sale_or_a_reject_once_despite_a_kill() {
     let (broker, prefix) = (Broker::shared(), unique());
     let sandbox = Sandbox::new(env!("CARGO_BIN_EXE_example-sales"));
     let [orders, sales, rejects] = ["orders", "sales", "rejects"].map(|it| format!("{prefix}{it}"));
-    [&orders, &sales, &rejects].iter().for_each(|topic| broker.create(topic, 2));
+    for topic in [&orders, &sales, &rejects] {
+        broker.create(topic, 2);
+    }
     let time = |id: u64| format!("2024-05-0{}T12:00:00Z", 1 + id % 2);
     let producer: BaseProducer = broker.client(&[]);
     let send = |text: &str| producer.send(BaseRecord::<(), _>::to(&orders).payload(text)).unwrap();

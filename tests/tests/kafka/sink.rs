@@ -26,7 +26,7 @@ fn keys_headers_topics_times_and_tombstones_arrive_and_are_read() {
 
         let [written] = &broker.read(&main)[..] else { panic!("not one message") };
         let headers = written.headers().unwrap().iter().map(|it| (it.key, text(it.value)));
-        assert_eq!(Vec::from_iter(headers), [("a", "1".into()), ("a", "2".into())]);
+        assert_eq!(headers.collect::<Vec<_>>(), [("a", "1".into()), ("a", "2".into())]);
         // Java's murmur2 of this key is -790332482, and its low 31 bits end in 6.
         assert_eq!((written.partition(), written.timestamp().to_millis()), (6, Some(77)));
 
@@ -80,11 +80,12 @@ fn a_forgotten_marker_is_never_guessed() {
     broker.write(&input, [(0, 1), (0, 2)]);
     let start = |assumption: Option<bool>| {
         let sink = broker.kafka().sink(&topic).messages(|it: KafkaRecord| Ok(it.into()));
-        let sink = assumption
-            .into_iter()
-            .fold(sink.exactly_once(&topic), |sink, is| sink.assume_published(is));
+        let sink = assumption.into_iter().fold(
+            sink.exactly_once(&topic),
+            chainfuse::connectors::kafka::ExactlyOnce::assume_published,
+        );
         let job = job(|env| {
-            _ = env.source(broker.kafka().source(&input)).uid("in").sink(sink).uid("out")
+            _ = env.source(broker.kafka().source(&input)).uid("in").sink(sink).uid("out");
         });
         job.start(at(1).checkpoint_dir(saved.path()).checkpoint_interval(HOUR)).unwrap()
     };

@@ -75,7 +75,7 @@ fn several_topics_are_read_between_two_times() {
         (source.clone().start(Start::At(time(5000))).until_latest(), 2, 0..0),
         (source.start(Start::Latest).until_latest(), 2, 0..0),
     ] {
-        assert_eq!(numbers(at(parallelism), source).unwrap(), Vec::from_iter(expected));
+        assert_eq!(numbers(at(parallelism), source).unwrap(), expected.collect::<Vec<_>>());
     }
 }
 

@@ -176,5 +176,5 @@ fn failures_and_rescaling_leave_each_row_once() {
         assert_eq!(run(job, config).is_ok(), last == usize::MAX);
     }
     let ids = read::<Id>(out, 2).unwrap().into_iter().map(|row| row.id);
-    assert!(sorted(ids.collect()) == Vec::from_iter(0..400_000));
+    assert!(sorted(ids.collect()).into_iter().eq(0..400_000));
 }

@@ -34,7 +34,8 @@ fn an_unambiguous_time_needs_no_option() {
 
 #[test]
 fn an_ambiguous_time_names_its_option_and_is_read_with_it() {
-    let cases: [(_, _, fn(Source) -> Source); 6] = [
+    type Options = fn(Source) -> Source;
+    let cases: [(_, _, Options); 6] = [
         ("2018-01-31 03:00:00", "`time_zone`", |it| it.time_zone("Europe/Berlin")),
         ("31/01/2018 2:00", "`time_pattern`", |it| {
             it.time_pattern("%d/%m/%Y %H:%M").time_zone("UTC")
