@@ -7,6 +7,7 @@
 use std::path::PathBuf;
 
 use chainfuse::Failed;
+use chainfuse::metrics::Counter;
 use chainfuse::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, lookup_host};
@@ -64,17 +65,18 @@ fn first_only(_: &Order, #[state(ttl = DAY)] seen: &mut Value<()>) -> bool {
 
 struct Customers {
     server: Vec<std::net::SocketAddr>,
+    unknown: Counter,
 }
 
 #[operator(uid = "customers")]
 impl Customers {
     #[open]
-    async fn connect(#[param] address: String) -> Result<Self> {
+    async fn connect(#[param] address: String, setup: &Setup) -> Result<Self> {
         let found = lookup_host(&address).await;
         let server: Vec<_> = found.map_err(|error| format!("{address}: {error}"))?.collect();
         // Fails the job at once, where every order would otherwise be rejected.
         TcpStream::connect(&*server).await.map_err(|error| format!("{address}: {error}"))?;
-        Ok(Self { server })
+        Ok(Self { server, unknown: setup.counter("unknown_customers") })
     }
 
     #[input]
@@ -84,6 +86,7 @@ impl Customers {
         BufReader::new(stream).read_line(&mut name).await?;
         let name = name.strip_suffix('\n').ok_or("the server gave no answer")?.trim();
         if name.is_empty() {
+            self.unknown.inc();
             tracing::debug!(order.id, "unknown customer");
         }
         let customer = (!name.is_empty()).then(|| name.to_owned());

@@ -101,6 +101,11 @@ pub mod state {
     };
 }
 
+/// What operators count and measure for themselves. [`Setup`] makes these.
+pub mod metrics {
+    pub use chainfuse_core::metrics::{Counter, Gauge, Histogram};
+}
+
 /// Tests of operators, with no threads and a clock that the test moves.
 pub mod test {
     pub use chainfuse_runtime::{Emitted, Harness};

@@ -32,12 +32,13 @@ require_free() {
     done
 }
 
-# Runs the rest as the server named $1. Its command line has to mention `home`.
+# Runs the rest as the server named $1. Its command line has to mention `home`. Its standard output
+# goes to the file `out` if that is set, and otherwise to its log.
 launch() {
     local name=$1
     shift
-    rm -f "$home/$name.log"
-    nohup "$@" >"$home/$name.log" 2>&1 </dev/null &
+    rm -f "$home/$name.log" "${out-}"
+    nohup "$@" >>"${out:-$home/$name.log}" 2>>"$home/$name.log" </dev/null &
     echo $! >"$home/$name.pid"
 }
 

@@ -49,6 +49,11 @@ impl Source for StdinText {
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
+        if setup.task().is_remote() {
+            return Err(
+                "a job on a cluster has no standard input\nhelp: read a file instead".into()
+            );
+        }
         let lines = move || {
             LineReader::new(io::stdin().lock(), 0, self.max_line_bytes).into_lines("standard input")
         };

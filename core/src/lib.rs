@@ -10,6 +10,7 @@ mod error;
 pub mod fusion;
 pub mod join;
 pub mod key;
+pub mod metrics;
 pub mod operator;
 pub mod plan;
 mod program;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,11 +13,11 @@ use std::time::{Duration, SystemTime};
 use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::operator::Subtask;
-use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, OperatorConfig};
+use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, OperatorConfig};
 use chainfuse_core::snapshot::{Saved, StoredOperator};
 use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Timestamp};
 
-use crate::control::Control;
+use crate::control::{Control, panic_error};
 use crate::pace::Pacer;
 
 /// What other threads may know of a task.
@@ -27,8 +28,8 @@ pub struct TaskView {
     pub subtask: Subtask,
     pub focus: Arc<Focus>,
     pub operators: HashMap<NodeId, OperatorView>,
-    /// The heads of the chains that it writes to, which may combine records here.
-    pub readers: HashMap<NodeId, Arc<OperatorConfig>>,
+    /// The heads of other chains, which may combine records here.
+    pub readers: Arc<HashMap<NodeId, OperatorConfig>>,
     pub running: AtomicBool,
 }
 
@@ -38,12 +39,42 @@ pub struct OperatorView {
 }
 
 impl TaskView {
+    /// One for each subtask of `vertex`, numbered from `first`.
+    pub fn all(
+        vertex: &JobVertex,
+        first: usize,
+        readers: &Arc<HashMap<NodeId, OperatorConfig>>,
+    ) -> impl Iterator<Item = Self> {
+        let members: Vec<_> = vertex.members().cloned().map(Arc::new).collect();
+        (0..vertex.parallelism).map(move |index| {
+            let view = |config: &Arc<OperatorConfig>| {
+                (config.node, OperatorView { config: Arc::clone(config), meter: Arc::default() })
+            };
+            Self {
+                number: first + index,
+                subtask: Subtask::new(index, vertex.parallelism),
+                focus: Arc::new(Focus::new(members[vertex.chained_sources.len()].node)),
+                operators: members.iter().map(view).collect(),
+                readers: Arc::clone(readers),
+                running: AtomicBool::new(false),
+            }
+        })
+    }
+
     pub fn is_running(&self) -> bool {
         self.running.load(Relaxed)
     }
 
-    pub fn set_running(&self, running: bool) {
-        self.running.store(running, Relaxed);
+    /// Does the task's `work`, and fails the job in its name if that panics.
+    pub fn guarded<R>(
+        &self,
+        control: &Control,
+        work: impl FnOnce() -> Result<R, Halted>,
+    ) -> Result<R, Halted> {
+        self.running.store(true, Relaxed);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        self.running.store(false, Relaxed);
+        outcome.unwrap_or_else(|panic| Err(control.fail(self.blame(panic_error(&*panic)))))
     }
 
     pub fn is_in_source(&self) -> bool {
@@ -57,7 +88,7 @@ impl TaskView {
 
     fn in_focus(&self) -> &OperatorConfig {
         let node = self.focus.get();
-        self.operators.get(&node).map_or_else(|| &self.readers[&node], |own| &own.config)
+        self.operators.get(&node).map_or_else(|| &self.readers[&node], |own| &*own.config)
     }
 }
 
@@ -69,10 +100,25 @@ pub fn culprit(operator: &OperatorConfig, subtask: Option<usize>) -> Culprit {
 pub struct Inheritance {
     /// This subtask's share for each operator, until that takes it.
     pub stored: RefCell<HashMap<NodeId, StoredOperator>>,
-    pub had_finished: bool,
+    /// Whether all its inputs had ended by then, as far as it has heard.
+    pub had_finished: Cell<bool>,
     pub key_groups: KeyGroups,
+}
+
+impl Inheritance {
+    pub fn note_input(&self, had_finished: bool) {
+        self.had_finished.update(|others| others && had_finished);
+    }
+}
+
+/// What is the same for all the tasks of a run.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub user_files: Arc<BTreeMap<String, PathBuf>>,
+    /// Tells what this job's sinks leave behind from what other jobs' do.
     pub lineage: u32,
     pub is_checkpointed: bool,
+    pub is_remote: bool,
 }
 
 pub struct TaskHost {
@@ -83,8 +129,8 @@ pub struct TaskHost {
     pub wires: RefCell<HashMap<EdgeId, Wire>>,
     /// What the operators have saved at the current barrier.
     pub saved: RefCell<Vec<(NodeId, Saved)>>,
-    inheritance: Inheritance,
-    user_files: Arc<BTreeMap<String, PathBuf>>,
+    pub inheritance: Inheritance,
+    surroundings: Surroundings,
     latest_time: Cell<Timestamp>,
     next_tick: Cell<Timestamp>,
 }
@@ -95,7 +141,7 @@ impl TaskHost {
         control: Arc<Control>,
         pacer: Pacer,
         inheritance: Inheritance,
-        user_files: Arc<BTreeMap<String, PathBuf>>,
+        surroundings: Surroundings,
     ) -> Self {
         let (latest_time, next_tick) =
             (Cell::new(Timestamp::from_millis(0)), Cell::new(Timestamp::MAX));
@@ -106,7 +152,7 @@ impl TaskHost {
             wires: RefCell::default(),
             saved: RefCell::default(),
             inheritance,
-            user_files,
+            surroundings,
             latest_time,
             next_tick,
         }
@@ -166,7 +212,7 @@ impl Host for TaskHost {
     }
 
     fn user_file(&self, name: &str) -> Option<&Path> {
-        self.user_files.get(name).map(PathBuf::as_path)
+        self.surroundings.user_files.get(name).map(PathBuf::as_path)
     }
 
     fn key_groups(&self) -> KeyGroups {
@@ -182,15 +228,19 @@ impl Host for TaskHost {
     }
 
     fn had_finished(&self) -> bool {
-        self.inheritance.had_finished
+        self.inheritance.had_finished.get()
     }
 
     fn identity(&self) -> u64 {
         let operator = crc32fast::hash(self.view.in_focus().id.to_string().as_bytes());
-        u64::from(self.inheritance.lineage) << 32 | u64::from(operator)
+        u64::from(self.surroundings.lineage) << 32 | u64::from(operator)
     }
 
     fn is_checkpointed(&self) -> bool {
-        self.inheritance.is_checkpointed
+        self.surroundings.is_checkpointed
+    }
+
+    fn is_remote(&self) -> bool {
+        self.surroundings.is_remote
     }
 }

@@ -33,6 +33,11 @@ impl Job {
         Program::describe(name, body).map(Self)
     }
 
+    #[doc(hidden)]
+    pub fn program(&self) -> &Program {
+        &self.0
+    }
+
     /// Plans the job, and refuses it if it breaks a rule of Flink's or one of its own hints.
     pub fn plan(&self, config: &Config) -> Result<Plan, Error> {
         config.plan(&self.0, None)

@@ -5,17 +5,23 @@
 #[cfg(feature = "async")]
 pub mod asynchronous;
 mod attempt;
+#[doc(hidden)]
+mod chain;
 pub mod checkpoint;
 mod config;
+#[doc(hidden)]
 mod control;
 mod deploy;
 mod exchange;
 mod gate;
 mod harness;
+#[doc(hidden)]
 mod host;
 mod job;
 mod pace;
 mod recovery;
+#[doc(hidden)]
+pub mod remote;
 mod running;
 mod splits;
 mod status;

@@ -27,21 +27,31 @@ impl Start {
         config: &Config,
         stored: &[StoredOperator],
     ) -> Result<Self, Error> {
-        // A job that was stored on a small machine must not be refused on a large one.
-        let keyed =
-            stored.iter().filter(|old| old.states.iter().any(|s| s.spread == Spread::Keyed));
-        let inherits = |old: &&StoredOperator| {
-            let mut nodes = program.topology.iter().map(|(_, node)| &node.options);
-            !nodes
-                .any(|node| old.uid.is_some() && node.uid == old.uid && node.parallelism.is_some())
-        };
-        let limit = keyed.filter(inherits).map(|old| old.key_groups.count()).min();
-        let Plan { stream_graph, job_graph: mut graph, .. } = config.plan(program, limit)?;
+        let (Plan { stream_graph, job_graph: graph, .. }, claims) =
+            plan_with_state(program, config, stored, None)?;
         let sharing = stream_graph.edges().filter(|edge| stream_graph.shares_threads(edge));
         let shared_edges = sharing.map(|edge| edge.id).collect();
-        let claims = Claims::new(program, &mut graph, stored);
         Ok(Self { graph, shared_edges, claims, finished: false })
     }
+}
+
+/// A parallelism that nobody has set stays within `limit`, and within the key groups of `stored`: a
+/// job that was stored on a small machine must not be refused on a large one.
+pub fn plan_with_state(
+    program: &Program,
+    config: &Config,
+    stored: &[StoredOperator],
+    limit: Option<usize>,
+) -> Result<(Plan, Claims), Error> {
+    let keyed = stored.iter().filter(|old| old.states.iter().any(|s| s.spread == Spread::Keyed));
+    let inherits = |old: &&StoredOperator| {
+        let mut nodes = program.topology.iter().map(|(_, node)| &node.options);
+        !nodes.any(|node| old.uid.is_some() && node.uid == old.uid && node.parallelism.is_some())
+    };
+    let limit = keyed.filter(inherits).map(|old| old.key_groups.count()).chain(limit).min();
+    let mut plan = config.plan(program, limit)?;
+    let claims = Claims::new(program, &mut plan.job_graph, stored);
+    Ok((plan, claims))
 }
 
 /// The checkpoint storage of one run, across its restarts.

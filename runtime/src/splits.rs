@@ -5,6 +5,7 @@ use chainfuse_core::fusion::{SourceEntry, Split};
 use chainfuse_core::plan::OperatorConfig;
 use chainfuse_core::snapshot::StoredOperator;
 
+use crate::chain::Lister;
 use crate::control::guarded;
 use crate::host::culprit;
 use crate::recovery::Start;
@@ -15,6 +16,7 @@ pub fn deal_splits(
     config: &OperatorConfig,
     start: &Start,
     subtasks: usize,
+    list: &mut Lister<'_>,
 ) -> Result<Vec<Option<Vec<Split>>>, Error> {
     let stored = start.claims.by_node.get(&config.node);
     let had_finished = match stored {
@@ -32,7 +34,7 @@ pub fn deal_splits(
         Some(stored) => {
             Ok(deal(source, source.stored_splits(stored)?.into_iter().flatten(), subtasks))
         }
-        None => Ok(deal(source, source.splits(subtasks)?, subtasks)),
+        None => Ok(deal(source, list(config.node, source, subtasks)?, subtasks)),
     });
     shares.map_err(|error| error.blame(culprit(config, None)))
 }

@@ -9,18 +9,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::fusion::{Halted, Signal};
+use chainfuse_core::fusion::Halted;
 use parking::Parker;
 
-use crate::control::{Control, panic_error};
+use crate::control::Control;
 use crate::host::TaskView;
-use crate::task::{Chain, TaskSpec, Turn};
+use crate::task::{Task, TaskSpec, Turn};
 
 /// How long a writer looks for room before it sleeps. Waking takes longer than most such waits, and
 /// two slots that feed each other would put each other to sleep in turns.
@@ -38,26 +37,35 @@ struct Worker {
 struct Seat {
     view: Arc<TaskView>,
     /// Present from its start until it is closed.
-    chain: RefCell<Option<Chain>>,
+    task: RefCell<Option<Task>>,
+}
+
+impl Seat {
+    fn close(&self) {
+        if let Some(task) = self.task.take() {
+            task.chain.close();
+        }
+    }
 }
 
 /// Runs `tasks` to their end, whatever that is, and closes their operators.
 pub fn run(tasks: Vec<TaskSpec>, parker: Parker, control: &Arc<Control>) {
-    let seat = |task: &TaskSpec| Seat { view: Arc::clone(&task.view), chain: RefCell::new(None) };
+    let seat =
+        |task: &TaskSpec| Seat { view: Arc::clone(&task.chain.view), task: RefCell::new(None) };
     let (seats, control) = (tasks.iter().map(seat).collect(), Arc::clone(control));
     let worker = Rc::new(Worker { seats, passes: Cell::new(0), parker, control });
     // Readers first, since a restore may emit.
     for (index, task) in tasks.into_iter().enumerate().rev() {
         let (seat, place) = (&worker.seats[index], Place { worker: Rc::clone(&worker), index });
-        let started = worker.guarded(seat, || {
-            seat.chain.borrow_mut().insert(task.build(&worker.control, &place)).start()
+        let started = seat.view.guarded(&worker.control, || {
+            seat.task.borrow_mut().insert(task.build(&worker.control, &place)).chain.start()
         });
         if started.is_err() {
-            worker.close(seat);
+            seat.close();
         }
     }
     let all = 0..worker.seats.len();
-    while worker.seats.iter().any(|seat| seat.chain.borrow().is_some()) {
+    while worker.seats.iter().any(|seat| seat.task.borrow().is_some()) {
         if !worker.round(all.clone()) {
             worker.rest(all.clone());
         }
@@ -71,11 +79,11 @@ impl Worker {
     }
 
     fn turn(&self, seat: &Seat) -> bool {
-        match self.with(seat, Chain::turn) {
+        match self.with(seat, Task::turn) {
             None | Some(Turn::Idle) => false,
             Some(Turn::Busy) => true,
             Some(Turn::Done) => {
-                self.close(seat);
+                seat.close();
                 true
             }
         }
@@ -85,7 +93,7 @@ impl Worker {
     fn rest(&self, seats: Range<usize>) {
         let mut timeout = Duration::MAX;
         for seat in &self.seats[seats] {
-            let until_tick = self.with(seat, |chain| chain.flush().map(|()| chain.until_tick()));
+            let until_tick = self.with(seat, |task| task.flush().map(|()| task.until_tick()));
             timeout = timeout.min(until_tick.unwrap_or(Duration::MAX));
         }
         if self.control.flow().is_ok() {
@@ -94,38 +102,9 @@ impl Worker {
     }
 
     /// Calls the task of `seat` unless it has ended, and closes it if it cannot go on.
-    fn with<R>(
-        &self,
-        seat: &Seat,
-        call: impl FnOnce(&mut Chain) -> Result<R, Halted>,
-    ) -> Option<R> {
-        let outcome = self.guarded(seat, || seat.chain.borrow_mut().as_mut().map(call).transpose());
-        outcome.inspect_err(|Halted| self.close(seat)).ok()?
-    }
-
-    fn close(&self, seat: &Seat) {
-        let mut chain = seat.chain.take();
-        // Each failure takes one operator off the list, so this ends.
-        while let Some(chain) = &mut chain
-            && self.guarded(seat, || chain.signal(Signal::Close)).is_err()
-        {}
-        _ = self.guarded(seat, || {
-            drop(chain);
-            Ok(())
-        });
-    }
-
-    /// Puts a panic down to the task of `seat`.
-    fn guarded<R>(
-        &self,
-        seat: &Seat,
-        work: impl FnOnce() -> Result<R, Halted>,
-    ) -> Result<R, Halted> {
-        seat.view.set_running(true);
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        seat.view.set_running(false);
-        outcome
-            .unwrap_or_else(|panic| Err(self.control.fail(seat.view.blame(panic_error(&*panic)))))
+    fn with<R>(&self, seat: &Seat, call: impl FnOnce(&mut Task) -> Result<R, Halted>) -> Option<R> {
+        let call = || seat.task.borrow_mut().as_mut().map(call).transpose();
+        seat.view.guarded(&self.control, call).inspect_err(|Halted| seat.close()).ok()?
     }
 }
 
@@ -168,7 +147,7 @@ impl Place {
     pub fn catch_up(&self, mut is_behind: impl FnMut() -> bool) {
         let seat = &self.worker.seats[self.index];
         while is_behind() && self.worker.turn(seat) {}
-        self.worker.with(seat, Chain::flush);
+        self.worker.with(seat, Task::flush);
     }
 
     pub fn note_barrier(&self) {

@@ -20,9 +20,12 @@ pub fn ours(action: Action) -> Vec<Arg> {
     ];
     let path = |name, value| flag(name).value_name(value).value_parser(value_parser!(PathBuf));
     match action {
-        Action::Run => flags.extend([
-            path("checkpoint-dir", "DIR")
-                .help("Take checkpoints into this folder, and resume from the newest"),
+        Action::Run | Action::Submit => flags.extend([
+            path("checkpoint-dir", "DIR").help(if action == Action::Run {
+                "Take checkpoints into this folder, and resume from the newest"
+            } else {
+                "Take checkpoints into this folder"
+            }),
             flag("checkpoint-interval")
                 .value_name("TIME")
                 .value_parser(humantime::parse_duration)
@@ -32,8 +35,11 @@ pub fn ours(action: Action) -> Vec<Arg> {
                 .value_parser(value_parser!(u32))
                 .help("How often a failed job restarts from its last checkpoint [default: 0]"),
             path("from", "SAVEPOINT").help("Start from this savepoint, or this checkpoint file"),
-            path("savepoint", "DIR")
-                .help("Write a savepoint into this folder when the job stops or ends"),
+            path("savepoint", "DIR").help(if action == Action::Run {
+                "Write a savepoint into this folder when the job stops or ends"
+            } else {
+                "Write a savepoint into this folder when the job is stopped"
+            }),
             switch("drain").help("On Ctrl-C or SIGTERM, fire the open windows before stopping"),
             switch("allow-generated-ids").help("Let operators with no uid store state"),
             switch("drop-unclaimed-state").help("Drop stored state that no operator claims"),
@@ -57,14 +63,15 @@ pub fn ours(action: Action) -> Vec<Arg> {
         ]),
         Action::Explain => {}
     }
+    #[cfg(feature = "flink")]
+    flags.extend((action == Action::Submit).then(super::flink::submit_flags).into_iter().flatten());
     flags
 }
 
 /// Adds our flags to `command`, which has the job's own.
 pub fn add_ours(command: Command, action: Action) -> Command {
     let help = Arg::new(id("help")).long("help").action(ArgAction::Help).help("Print help");
-    let short_is_free = command.get_arguments().all(|own| own.get_short() != Some('h'));
-    let help = help.short(short_is_free.then_some('h'));
+    let help = help.short('h');
     let baseline = ArgGroup::new(id("baseline")).args([id("from"), id("against")]).required(true);
     let command = command.groups((action == Action::Check).then_some(baseline));
     ours(action).into_iter().chain([help]).fold(command.disable_help_flag(true), |command, flag| {
@@ -73,6 +80,10 @@ pub fn add_ours(command: Command, action: Action) -> Command {
             own.get_long() == Some(&name)
                 || own.get_all_aliases().is_some_and(|all| all.contains(&&*name))
         });
+        let is_free =
+            |&short: &char| command.get_arguments().all(|own| own.get_short() != Some(short));
+        let short = flag.get_short().filter(is_free);
+        let flag = flag.short(short);
         // Out of the way, but still read from the environment.
         let flag = if taken { flag.long(format!("chainfuse-{name}")).hide(true) } else { flag };
         command.arg(flag.help_heading("Chainfuse options"))
@@ -116,18 +127,23 @@ pub fn view(matches: &ArgMatches) -> (Graph, Format) {
     (value(matches, "graph").unwrap_or_default(), value(matches, "format").unwrap_or_default())
 }
 
-fn flag(name: &'static str) -> Arg {
+pub fn flag(name: &'static str) -> Arg {
     let variable = format!("CHAINFUSE_{}", name.to_uppercase().replace('-', "_"));
     Arg::new(id(name)).long(name).env(variable).hide_env_values(true)
 }
 
-fn switch(name: &'static str) -> Arg {
+pub fn switch(name: &'static str) -> Arg {
     flag(name).action(ArgAction::SetTrue).value_parser(FalseyValueParser::new())
 }
 
 /// Nothing also for a flag that this command lacks.
-fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Option<T> {
+pub fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Option<T> {
     matches.try_get_one(&id(name)).ok()?.cloned()
+}
+
+#[cfg(feature = "flink")]
+pub fn values<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {
+    matches.get_many(&id(name)).into_iter().flatten().cloned().collect()
 }
 
 /// No field of a job's arguments can have this id.

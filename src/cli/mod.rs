@@ -2,6 +2,8 @@
 
 mod check;
 mod flags;
+#[cfg(feature = "flink")]
+mod flink;
 mod parse;
 mod run;
 mod state;
@@ -10,6 +12,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use chainfuse_core::registry::{self, Registration};
+use clap::ArgMatches;
 
 use crate::{Job, Result, plan};
 use parse::{Action, Invocation};
@@ -20,6 +23,8 @@ use parse::{Action, Invocation};
 /// list
 /// run     [JOB] [--parallelism N] [--max-parallelism N] [--no-chaining] [the job's own flags]
 ///               [--checkpoint-dir DIR] [--checkpoint-interval 10s] [--from SAVEPOINT] [--savepoint DIR]
+/// submit  [JOB] --flink URL [--detach] [the flags of run]        with the feature `flink`
+/// stop    JOB_ID --flink URL [--savepoint DIR], cancel JOB_ID --flink URL
 /// plan    [JOB] [--graph transformations|stream|job|execution] [--format text|json|flink|dot|mermaid]
 /// explain [JOB]
 /// check   [JOB] --from SAVEPOINT | --against PLAN.json
@@ -46,15 +51,37 @@ pub fn main() -> ExitCode {
 
 fn execute() -> Result<()> {
     let jobs = registry::jobs()?;
-    let (action, job, matches) = match parse::parse(&jobs, std::env::args_os().collect())? {
-        Invocation::List => return show(&list(&jobs)),
-        Invocation::State(matches) => return state::show(&matches),
+    let arguments: Vec<_> = std::env::args_os().collect();
+    #[cfg(all(feature = "flink", unix))]
+    if let [_, command, socket] = &arguments[..]
+        && command == chainfuse_flink::COMMAND
+    {
+        run::log_to_stderr();
+        return chainfuse_flink::serve(socket, |submitted| {
+            match parse::parse(&jobs, submitted.into_iter().map(Into::into).collect())? {
+                Invocation::OnJob(_, job, matches) => describe(job, &matches),
+                Invocation::Other(..) => unreachable!("the arguments are those of `submit`"),
+            }
+        });
+    }
+    let (action, registration, matches) = match parse::parse(&jobs, arguments)? {
         Invocation::OnJob(action, job, matches) => (action, job, matches),
+        Invocation::Other(command, matches) => {
+            return match &*command {
+                "state" => state::show(&matches),
+                #[cfg(feature = "flink")]
+                "stop" | "cancel" => flink::control(&command, &matches),
+                _ => show(&list(&jobs)),
+            };
+        }
     };
-    let config = flags::config(&matches);
-    let job = Job::build(job.name, |env| (job.describe)(env, &matches))?;
+    let (job, config) = (describe(registration, &matches)?, flags::config(&matches));
     match action {
         Action::Run => run::run(job, config, flags::is_on(&matches, "drain")),
+        #[cfg(feature = "flink")]
+        Action::Submit => flink::submit(job, registration, &matches),
+        #[cfg(not(feature = "flink"))]
+        Action::Submit => unreachable!("parsing refuses it"),
         Action::Check => check::check(&job, &config, &flags::baseline(&matches)),
         Action::Plan => {
             let (graph, format) = flags::view(&matches);
@@ -62,6 +89,10 @@ fn execute() -> Result<()> {
         }
         Action::Explain => show(&plan::explain(&job.plan(&config)?)),
     }
+}
+
+fn describe(job: &Registration, matches: &ArgMatches) -> Result<Job> {
+    Ok(Job::build(job.name, |env| (job.describe)(env, matches))?)
 }
 
 /// A line for each job: its name, and the first line of its help.

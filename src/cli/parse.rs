@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use chainfuse_core::registry::Registration;
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command};
 
 use super::flags;
 
@@ -16,21 +16,23 @@ use super::flags;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Run,
+    Submit,
     Plan,
     Explain,
     Check,
 }
 
-const ACTIONS: [(Action, &str, &str); 4] = [
+const ACTIONS: [(Action, &str, &str); 5] = [
     (Action::Run, "run", "Run a job in this process"),
+    (Action::Submit, "submit", "Run a job on a Flink cluster"),
     (Action::Plan, "plan", "Print a job's plan"),
     (Action::Explain, "explain", "Say why each edge of a job is fused or cut"),
     (Action::Check, "check", "Say whether this build keeps the state of another"),
 ];
 
 pub enum Invocation {
-    List,
-    State(ArgMatches),
+    /// A command that takes no job.
+    Other(String, ArgMatches),
     OnJob(Action, &'static Registration, ArgMatches),
 }
 
@@ -40,6 +42,11 @@ pub fn parse(
 ) -> Result<Invocation, clap::Error> {
     let asked =
         ACTIONS.iter().find(|(_, name, _)| arguments.get(1).is_some_and(|given| given == name));
+    if !cfg!(feature = "flink") && matches!(asked, Some((Action::Submit, ..))) {
+        let problem =
+            "this program was built without `submit`\nhelp: enable chainfuse's feature `flink`\n";
+        return Err(clap::Error::raw(ErrorKind::InvalidSubcommand, problem));
+    }
     let job = asked.map(|&(action, ..)| take_job(jobs, action, &mut arguments));
     let chosen = job.as_ref().and_then(|job| job.as_ref().ok().copied());
     let parsed = grammar(jobs, chosen).try_get_matches_from(arguments);
@@ -48,17 +55,17 @@ pub fn parse(
         Err(help) if !help.use_stderr() => None,
         _ => job.transpose()?,
     };
-    Ok(match (asked.zip(job), parsed?.remove_subcommand()) {
-        (Some((&(action, ..), job)), Some((_, matches))) => Invocation::OnJob(action, job, matches),
-        (None, Some((name, matches))) if name == "state" => Invocation::State(matches),
-        _ => Invocation::List,
+    let (name, matches) = parsed?.remove_subcommand().unwrap_or_default();
+    Ok(match asked.zip(job) {
+        Some((&(action, ..), job)) => Invocation::OnJob(action, job, matches),
+        None => Invocation::Other(name, matches),
     })
 }
 
 fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
     let listing = format!("Jobs:\n{}", indented(&super::list(jobs)));
     let actions = ACTIONS.map(|(action, name, about)| {
-        let command = Command::new(name);
+        let command = Command::new(name).hide(action == Action::Submit && !cfg!(feature = "flink"));
         let command = match chosen {
             Some(job) => {
                 let help = Some(job.help()).filter(|help| !help.is_empty());
@@ -68,13 +75,16 @@ fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
         };
         flags::add_ours(command, action).override_usage(usage(name, chosen))
     });
-    Command::new("chainfuse")
+    let grammar = Command::new("chainfuse")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .after_help(listing.clone())
         .subcommand(Command::new("list").about("List the jobs"))
         .subcommands(actions)
-        .subcommand(super::state::command())
+        .subcommand(super::state::command());
+    #[cfg(feature = "flink")]
+    let grammar = grammar.subcommands(super::flink::commands());
+    grammar
 }
 
 fn usage(command: &str, job: Option<&Registration>) -> String {
@@ -92,11 +102,8 @@ fn take_job(
     arguments: &mut Vec<OsString>,
 ) -> Result<&'static Registration, clap::Error> {
     let (ours, mut place) = (flags::ours(action), 2);
-    while let Some(given) =
-        arguments.get(place).and_then(|given| given.to_str()?.strip_prefix("--"))
-        && let Some(flag) = ours.iter().find(|flag| flag.get_long() == given.split('=').next())
-    {
-        place += if flag.get_value_names().is_some() && !given.contains('=') { 2 } else { 1 };
+    while let Some(width) = arguments.get(place).and_then(|it| width_of_flag(&ours, it.to_str()?)) {
+        place += width;
     }
     let word = arguments
         .get(place)
@@ -117,6 +124,17 @@ fn take_job(
         }
         (_, None) => Err(mistake("name one of these jobs after the command:", jobs)),
     }
+}
+
+/// How many arguments the flag that starts with `given` takes up, if it is one of `flags`.
+fn width_of_flag(flags: &[Arg], given: &str) -> Option<usize> {
+    let (flag, has_value) = if let Some(long) = given.strip_prefix("--") {
+        (flags.iter().find(|flag| flag.get_long() == long.split('=').next())?, long.contains('='))
+    } else {
+        let short = given.strip_prefix('-')?.chars().next()?;
+        (flags.iter().find(|flag| flag.get_short() == Some(short))?, given.len() > 2)
+    };
+    Some(if flag.get_value_names().is_some() && !has_value { 2 } else { 1 })
 }
 
 fn mistake(message: impl Display, jobs: &[&Registration]) -> clap::Error {

@@ -15,9 +15,7 @@ use crate::{Config, Job, Result};
 const TICK: Duration = Duration::from_millis(100);
 
 pub fn run(job: Job, config: Config, drain: bool) -> Result<()> {
-    // A program that has installed a subscriber keeps its own.
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
-    _ = tracing::subscriber::set_global_default(log.log_internal_errors(false).finish());
+    log_to_stderr();
     let interrupted = catch_interrupts()?;
     let running = job.start(config)?;
     let on_terminal = io::stderr().is_terminal();
@@ -48,8 +46,14 @@ pub fn run(job: Job, config: Config, drain: bool) -> Result<()> {
     }
 }
 
+/// A program that has installed a subscriber keeps its own.
+pub fn log_to_stderr() {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
+    _ = tracing::subscriber::set_global_default(log.log_internal_errors(false).finish());
+}
+
 /// The first Ctrl-C or SIGTERM sets the flag, and a second ends the process.
-fn catch_interrupts() -> io::Result<Arc<AtomicBool>> {
+pub fn catch_interrupts() -> io::Result<Arc<AtomicBool>> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&interrupted))?;

@@ -1,6 +1,6 @@
 //! One subtask of a file sink.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
@@ -203,7 +203,9 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     /// A part that is no longer hidden has been published, and may have been taken away since.
     fn recover(&mut self, parts: Vec<Part>) -> Result<()> {
         let mut hidden = Vec::new();
-        for part in parts {
+        // Checkpoints that never completed leave several lengths of one file, and the last counts.
+        let latest: BTreeMap<_, _> = parts.into_iter().map(|part| (part.hidden(), part)).collect();
+        for part in latest.into_values() {
             // The folder may have been moved, or the job may write elsewhere now.
             for part in [Part { root: self.sink.folder.clone(), ..part.clone() }, part] {
                 if exists(&part.hidden())? {

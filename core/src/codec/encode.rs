@@ -21,6 +21,11 @@ impl Encoder {
         value.serialize(self)
     }
 
+    /// How many bytes have been written.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// What has been written.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes

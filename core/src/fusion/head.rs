@@ -4,11 +4,13 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+#[cfg(feature = "packing")]
+use super::Packing;
 use super::{Batch, Flow, Halted, Parcel, Recipe, Running, Signal, Stage, Task};
-use crate::Result;
 use crate::connector::Progress;
 use crate::operator::{Logic, Process};
 use crate::snapshot::StoredOperator;
+use crate::{Record, Result};
 
 /// A source's split on its way to a subtask.
 pub type Split = Box<dyn Any + Send>;
@@ -27,6 +29,8 @@ pub enum Entry {
 pub struct OperatorEntry {
     recipe: Recipe,
     build: fn(&Recipe, &Task) -> Box<dyn OperatorHead>,
+    #[cfg(feature = "packing")]
+    packings: fn() -> Vec<Packing>,
 }
 
 impl OperatorEntry {
@@ -34,12 +38,26 @@ impl OperatorEntry {
     pub fn build(&self, task: &Task) -> Box<dyn OperatorHead> {
         (self.build)(&self.recipe, task)
     }
+
+    /// How the batches for the input at that position cross between processes.
+    #[cfg(feature = "packing")]
+    pub fn packing(&self, input: usize) -> Packing {
+        (self.packings)()[input]
+    }
 }
 
 /// A source with its chain, before any subtask exists.
 pub trait SourceEntry: Send + Sync {
     /// Lists the splits for `parallelism` subtasks.
     fn splits(&self, parallelism: usize) -> Result<Vec<Split>>;
+
+    /// The same list as bytes, so that several processes can agree on one.
+    #[cfg(feature = "packing")]
+    fn packed_splits(&self, parallelism: usize) -> Result<Vec<u8>>;
+
+    /// The splits in such bytes.
+    #[cfg(feature = "packing")]
+    fn unpack_splits(&self, bytes: &[u8]) -> Result<Vec<Split>>;
 
     /// The subtask that has to read `split`, if it is not just any.
     fn owner(&self, split: &Split, parallelism: usize) -> Option<usize>;
@@ -81,11 +99,15 @@ pub trait Inputs<L: Logic>: 'static {
     ) -> Flow
     where
         N: Stage<In = L::Out>;
+
+    /// One for each input.
+    #[cfg(feature = "packing")]
+    fn packings() -> Vec<Packing>;
 }
 
 macro_rules! inputs {
     ($(($($record:ident $index:tt),*))*) => {$(
-        impl<L: Logic $(+ Process<$record, $index>)*, $($record: 'static),*> Inputs<L> for ($($record,)*) {
+        impl<L: Logic $(+ Process<$record, $index>)*, $($record: Record),*> Inputs<L> for ($($record,)*) {
             fn push<N>(operator: &mut Running<L, N>, input: usize, batch: &mut dyn Batch, count: usize) -> Flow
             where
                 N: Stage<In = L::Out>,
@@ -97,6 +119,11 @@ macro_rules! inputs {
                     return operator.absorb(batch, count);
                 }
                 unreachable!("an edge is typed like the input that it feeds")
+            }
+
+            #[cfg(feature = "packing")]
+            fn packings() -> Vec<Packing> {
+                vec![$(Packing::of::<$record>()),*]
             }
         }
     )*};
@@ -116,7 +143,12 @@ inputs! {
 impl Entry {
     /// For the `recipe` of a [`Running<L, N>`].
     pub(crate) fn operator<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>>(recipe: Recipe) -> Self {
-        Self::Operator(OperatorEntry { recipe, build: Receiving::<I, L, N>::build })
+        Self::Operator(OperatorEntry {
+            recipe,
+            build: Receiving::<I, L, N>::build,
+            #[cfg(feature = "packing")]
+            packings: I::packings,
+        })
     }
 }
 

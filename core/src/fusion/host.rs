@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::Waker;
 
-use super::{Batch, Flow, Halted, Signal};
+use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
 use crate::operator::Subtask;
 use crate::plan::{EdgeId, NodeId, Partitioner};
@@ -63,6 +63,11 @@ pub trait Host {
 
     /// Whether a later run may continue from a barrier of this one.
     fn is_checkpointed(&self) -> bool;
+
+    /// Whether the task runs in another process than the one that its user started.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// How to go on after a chunk.
@@ -172,62 +177,5 @@ impl Focus {
     #[inline]
     pub fn get(&self) -> NodeId {
         NodeId(self.0.load(Relaxed))
-    }
-}
-
-/// The record counts of one subtask of one operator. Only that subtask writes them.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub struct Meter {
-    records_in: AtomicU64,
-    records_out: AtomicU64,
-    late_records: AtomicU64,
-    state_entries: AtomicU64,
-    timers: AtomicU64,
-}
-
-impl Meter {
-    /// The records that it has taken.
-    pub fn records_in(&self) -> u64 {
-        self.records_in.load(Relaxed)
-    }
-
-    /// The records that it has emitted, to side outputs too.
-    pub fn records_out(&self) -> u64 {
-        self.records_out.load(Relaxed)
-    }
-
-    /// The records that came too late for any of their windows.
-    pub fn late_records(&self) -> u64 {
-        self.late_records.load(Relaxed)
-    }
-
-    /// The entries of its state at the last [`Signal::Census`].
-    pub fn state_entries(&self) -> u64 {
-        self.state_entries.load(Relaxed)
-    }
-
-    /// The timers that it had set then.
-    pub fn timers(&self) -> u64 {
-        self.timers.load(Relaxed)
-    }
-
-    pub(super) fn note_census(&self, (state_entries, timers): (usize, usize)) {
-        self.state_entries.store(state_entries as u64, Relaxed);
-        self.timers.store(timers as u64, Relaxed);
-    }
-
-    pub(crate) fn count_late(&self) {
-        self.late_records.store(self.late_records() + 1, Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn count_in(&self, records: usize) {
-        self.records_in.store(self.records_in() + records as u64, Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn count_out(&self, records: usize) {
-        self.records_out.store(self.records_out() + records as u64, Relaxed);
     }
 }

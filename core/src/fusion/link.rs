@@ -67,7 +67,7 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
     pub(super) fn absorb(&mut self, batch: &mut dyn Batch, count: usize) -> Flow {
         let outer = self.site.enter(0);
         let outcome = self.instance.as_mut().map_or(Ok(0), |it| L::absorb(it, batch, count));
-        self.site.leave(outer, outcome.map(|records| self.site.meter.count_in(records)), Ok(()))
+        self.site.leave(outer, outcome.map(|records| self.site.meter().count_in(records)), Ok(()))
     }
 
     #[inline(never)]
@@ -101,7 +101,7 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
                 None => Ok(()),
             },
             (Signal::Census, Some(instance)) => {
-                self.site.meter.note_census(L::census(instance));
+                self.site.meter().note_census(L::census(instance));
                 Ok(())
             }
             (_, Some(instance)) => L::signal(instance, signal, &mut self.out, &mut self.sides),

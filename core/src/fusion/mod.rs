@@ -14,7 +14,10 @@ mod fork;
 mod head;
 mod host;
 mod link;
+mod meter;
 mod output;
+#[cfg(feature = "packing")]
+mod packing;
 mod recipe;
 mod route;
 mod sides;
@@ -26,10 +29,13 @@ mod writer;
 pub use chunk::{Batch, Chunk, Marks, Parcel};
 pub use fork::{Discard, Fanout, Fork, Side, Tee};
 pub use head::{Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split};
-pub use host::{Channel, Focus, Host, Meter, Pace, Task, Wire};
+pub use host::{Channel, Focus, Host, Pace, Task, Wire};
 pub(crate) use link::{Blueprint, Edges};
 pub use link::{Link, Running};
+pub use meter::Meter;
 pub use output::Output;
+#[cfg(feature = "packing")]
+pub use packing::Packing;
 pub use recipe::{Factory, Recipe};
 pub use route::Route;
 pub use sides::{SideOutputs, Sides, Stamped};

@@ -52,7 +52,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
                 self.stamp();
             }
-            self.site.meter.count_out(self.chunk.len());
+            self.site.meter().count_out(self.chunk.len());
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
@@ -76,9 +76,9 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         parcel.load(chunk, marks);
         while !self.closed {
             if let Some(signal) = parcel.take_mark() {
-                self.closed = self.next.signal(signal).is_err();
+                self.closed = self.signal(signal).is_err();
             } else if let count @ 1.. = parcel.ready() {
-                self.site.meter.count_out(count);
+                self.site.meter().count_out(count);
                 self.closed = self.next.push(parcel.take(count)).is_err();
             } else {
                 timekeeper.excuse(now, task.now());
@@ -90,12 +90,13 @@ impl<T, N: Stage<In = T>> Output<T, N> {
 
     /// Passes `signal` on in the middle of a callback, behind what has been emitted.
     pub fn send_signal(&mut self, signal: Signal) {
-        self.closed = self.pass_on().is_err() || self.next.signal(signal).is_err();
+        self.closed = self.pass_on().is_err() || self.signal(signal).is_err();
     }
 
     /// Passes `signal` on. What was emitted before it has to have been passed on.
     #[inline]
     pub(super) fn signal(&mut self, signal: Signal) -> Flow {
+        self.site.meter().note_signal(signal);
         self.next.signal(signal)
     }
 

@@ -1,7 +1,5 @@
 //! What one subtask of any operator has, whatever its types.
 
-use std::sync::Arc;
-
 use super::{Flow, Meter, Signal, Task};
 use crate::operator::Setup;
 use crate::plan::NodeId;
@@ -11,13 +9,17 @@ use crate::{Result, Timestamp};
 #[derive(Clone)]
 pub struct Site {
     node: NodeId,
-    pub(super) meter: Arc<Meter>,
     pub(super) setup: Setup,
 }
 
 impl Site {
     pub(super) fn new(node: NodeId, task: &Task) -> Self {
-        Self { node, meter: task.meter(node), setup: Setup::new(task) }
+        Self { node, setup: Setup { task: task.clone(), meter: task.meter(node) } }
+    }
+
+    #[inline]
+    pub(super) fn meter(&self) -> &Meter {
+        &self.setup.meter
     }
 
     pub(super) fn task(&self) -> &Task {
@@ -35,7 +37,7 @@ impl Site {
     /// Takes the focus to work on `records`, and returns where it was.
     #[inline]
     pub(super) fn enter(&self, records: usize) -> NodeId {
-        self.meter.count_in(records);
+        self.meter().count_in(records);
         self.task().enter(self.node)
     }
 

@@ -52,6 +52,19 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
         Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
     }
 
+    #[cfg(feature = "packing")]
+    fn packed_splits(&self, parallelism: usize) -> Result<Vec<u8>> {
+        let mut encoder = crate::codec::Encoder::default();
+        encoder.write(&self.source.copy().splits(parallelism)?)?;
+        Ok(encoder.into_bytes())
+    }
+
+    #[cfg(feature = "packing")]
+    fn unpack_splits(&self, bytes: &[u8]) -> Result<Vec<Split>> {
+        let splits: Vec<S::Split> = crate::codec::Decoder::new(bytes).read()?;
+        Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+    }
+
     fn owner(&self, split: &Split, parallelism: usize) -> Option<usize> {
         S::owner(split.downcast_ref()?, parallelism)
     }

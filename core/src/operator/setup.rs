@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 use std::task::Waker;
 
 use crate::Result;
-use crate::fusion::Task;
+use crate::fusion::{Meter, Task};
+use crate::metrics::{Counter, Gauge, Histogram};
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
 ///
@@ -30,13 +32,10 @@ use crate::fusion::Task;
 #[derive(Clone)]
 pub struct Setup {
     pub(crate) task: Task,
+    pub(crate) meter: Arc<Meter>,
 }
 
 impl Setup {
-    pub(crate) fn new(task: &Task) -> Self {
-        Self { task: task.clone() }
-    }
-
     #[doc(hidden)]
     pub fn task(&self) -> &Task {
         &self.task
@@ -63,6 +62,22 @@ impl Setup {
     /// Whether the job takes checkpoints or a savepoint.
     pub fn is_checkpointed(&self) -> bool {
         self.task.is_checkpointed()
+    }
+
+    /// This subtask's counter with that name, which starts at 0 whenever the subtask opens.
+    pub fn counter(&self, name: &str) -> Counter {
+        self.meter.user().counters.entry(name.to_owned()).or_default().clone()
+    }
+
+    /// This subtask's gauge with that name.
+    pub fn gauge(&self, name: &str) -> Gauge {
+        self.meter.user().gauges.entry(name.to_owned()).or_default().clone()
+    }
+
+    /// This subtask's histogram with that name. The first call sets the upper `bounds` of its buckets.
+    pub fn histogram(&self, name: &str, bounds: &[f64]) -> Histogram {
+        let mut metrics = self.meter.user();
+        metrics.histograms.entry(name.to_owned()).or_insert_with(|| Histogram::new(bounds)).clone()
     }
 
     /// Has the subtask poll its source again. Any thread may wake it.

@@ -1,0 +1,37 @@
+package chainfuse.bridge;
+
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.flink.configuration.CheckpointingOptions;
+import org.apache.flink.runtime.execution.Environment;
+import org.apache.flink.runtime.io.network.partition.consumer.InputGate;
+import org.apache.flink.streaming.runtime.tasks.StreamTask;
+
+/** Tells a child which subtask it is. `prepare.rs` reads it. */
+record Assignment(
+        String folder,
+        String jobId,
+        String vertex,
+        int index,
+        int parallelism,
+        int inputChannels,
+        List<Outputs.Description> outputs,
+        boolean checkpointed,
+        String savepoint) {
+
+    static byte[] of(StreamTask<?, ?> task, Path folder, Outputs outputs, String savepoint) throws IOException {
+        Environment env = task.getEnvironment();
+        return Layout.JSON.writeValueAsBytes(new Assignment(
+                folder.toString(),
+                env.getJobID().toString(),
+                env.getJobVertexId().toString(),
+                env.getTaskInfo().getIndexOfThisSubtask(),
+                env.getTaskInfo().getNumberOfParallelSubtasks(),
+                Arrays.stream(env.getAllInputGates()).mapToInt(InputGate::getNumberOfInputChannels).sum(),
+                outputs.describe(),
+                CheckpointingOptions.isCheckpointingEnabled(env.getJobConfiguration()),
+                savepoint));
+    }
+}

@@ -1,0 +1,45 @@
+package chainfuse.bridge;
+
+import java.util.concurrent.CompletableFuture;
+import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
+import org.apache.flink.runtime.operators.coordination.OperatorEvent;
+
+/** Flink gives every source a coordinator. Its own would store state, which a restore has to find an owner for. */
+final class IdleCoordinator implements OperatorCoordinator {
+    record Provider(OperatorID getOperatorId) implements OperatorCoordinator.Provider {
+        @Override
+        public OperatorCoordinator create(Context context) {
+            return new IdleCoordinator();
+        }
+    }
+
+    @Override
+    public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) {
+        state.complete(null);
+    }
+
+    @Override
+    public void start() {}
+
+    @Override
+    public void close() {}
+
+    @Override
+    public void handleEventFromOperator(int subtask, int attempt, OperatorEvent event) {}
+
+    @Override
+    public void notifyCheckpointComplete(long checkpoint) {}
+
+    @Override
+    public void resetToCheckpoint(long checkpoint, byte[] state) {}
+
+    @Override
+    public void subtaskReset(int subtask, long checkpoint) {}
+
+    @Override
+    public void executionAttemptFailed(int subtask, int attempt, Throwable reason) {}
+
+    @Override
+    public void executionAttemptReady(int subtask, int attempt, SubtaskGateway gateway) {}
+}

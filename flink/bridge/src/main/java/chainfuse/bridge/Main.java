@@ -1,0 +1,55 @@
+package chainfuse.bridge;
+
+import org.apache.flink.api.common.RuntimeExecutionMode;
+import org.apache.flink.configuration.CheckpointingOptions;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.configuration.ExecutionOptions;
+import org.apache.flink.configuration.PipelineOptions;
+import org.apache.flink.configuration.RestartStrategyOptions;
+import org.apache.flink.configuration.StateRecoveryOptions;
+import org.apache.flink.core.execution.CheckpointingMode;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+
+/** Starts the job that is packed in the same jar. */
+public final class Main {
+    private Main() {}
+
+    public static void main(String[] arguments) throws Exception {
+        Layout layout = Layout.packed();
+        var env = StreamExecutionEnvironment.getExecutionEnvironment(configuration(layout));
+        String localSavepoint = null;
+        // `flink run -s` and the Kubernetes operator know better where the job has got to.
+        if (layout.from() != null && env.getConfiguration().get(StateRecoveryOptions.SAVEPOINT_PATH) == null) {
+            Savepoint savepoint = Savepoint.find(layout.from());
+            if (savepoint.isFlinks()) {
+                env.configure(new Configuration().set(StateRecoveryOptions.SAVEPOINT_PATH, savepoint.place()));
+            } else {
+                localSavepoint = savepoint.place();
+            }
+        }
+        boolean restarts = env.getConfiguration().getOptional(RestartStrategyOptions.RESTART_STRATEGY).isPresent();
+        var graphs = new Graphs(layout, new Session.Terms(localSavepoint, restarts));
+        // Planning uses a graph up, so Flink gets one of its own.
+        PlanCheck.require(layout, graphs.build(env).getJobGraph());
+        env.execute(graphs.build(env));
+    }
+
+    static Configuration configuration(Layout layout) {
+        Configuration configuration = Configuration.fromMap(layout.options());
+        if (configuration.get(CheckpointingOptions.ENABLE_UNALIGNED)) {
+            throw new Failure("unaligned checkpoints are not supported\nhelp: leave `%s` unset"
+                    .formatted(CheckpointingOptions.ENABLE_UNALIGNED.key()));
+        }
+        if (layout.dropUnclaimedState()) {
+            configuration.set(StateRecoveryOptions.SAVEPOINT_IGNORE_UNCLAIMED_STATE, true);
+        }
+        // What the children count on, whatever the cluster's defaults are.
+        return configuration
+                .set(ExecutionOptions.RUNTIME_MODE, RuntimeExecutionMode.STREAMING)
+                .set(CheckpointingOptions.CHECKPOINTING_CONSISTENCY_MODE, CheckpointingMode.EXACTLY_ONCE)
+                .set(CheckpointingOptions.ENABLE_UNALIGNED, false)
+                .set(CheckpointingOptions.ENABLE_CHECKPOINTS_AFTER_TASKS_FINISH, true)
+                .set(PipelineOptions.OPERATOR_CHAINING, layout.chaining())
+                .set(PipelineOptions.OPERATOR_CHAINING_CHAIN_OPERATORS_WITH_DIFFERENT_MAX_PARALLELISM, true);
+    }
+}

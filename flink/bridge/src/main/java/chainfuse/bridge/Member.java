@@ -1,0 +1,24 @@
+package chainfuse.bridge;
+
+import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
+import org.apache.flink.streaming.api.operators.Output;
+import org.apache.flink.streaming.api.operators.StreamOperatorParameters;
+import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
+
+/** What a session has of each shell. Flink makes those of sources and of operators extend different classes. */
+final class Member {
+    final Layout.Node node;
+    /** Flink's number for it. */
+    final int streamNode;
+    final Output<StreamRecord<Long>> output;
+    final Pieces state;
+    final Figures figures;
+
+    Member(Layout.Node node, AbstractStreamOperator<Long> shell, StreamOperatorParameters<Long> parameters) {
+        this.node = node;
+        streamNode = parameters.getStreamConfig().getVertexID();
+        output = parameters.getOutput();
+        state = new Pieces(node, shell);
+        figures = new Figures(shell.getMetricGroup(), output);
+    }
+}

@@ -1,0 +1,224 @@
+package chainfuse.bridge;
+
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.channels.ClosedSelectorException;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.Semaphore;
+import org.apache.flink.api.common.operators.MailboxExecutor;
+import org.apache.flink.runtime.execution.Environment;
+import org.apache.flink.runtime.execution.SuppressRestartsException;
+import org.apache.flink.streaming.runtime.tasks.StreamTask;
+import org.apache.flink.streaming.runtime.tasks.mailbox.TaskMailbox;
+import org.apache.flink.util.function.ThrowingRunnable;
+
+/**
+ * One task and its child, which all the shells of its chain share.
+ *
+ * <p>Flink calls each shell in turn for a barrier or an end. The first call does it for the whole chain.
+ * Everything here runs on the task's thread, but for a watcher that sends mail when the child has output.
+ */
+final class Session {
+    /** What the submitting JVM has found out for the tasks. */
+    record Terms(String localSavepoint, boolean restartsOnErrors) implements Serializable {}
+
+    /** A task has its thread to itself, and creates its operators there. */
+    private static final ThreadLocal<Session> OF_TASK = new ThreadLocal<>();
+
+    final Rendezvous rendezvous;
+
+    private final StreamTask<?, ?> task;
+    private final Terms terms;
+    private final Layout layout;
+    private final Map<Integer, Member> members = new HashMap<>();
+    private final Outputs outputs;
+    private final MailboxExecutor mailbox;
+    private final Child child;
+
+    private Path folder;
+    private Link link;
+    private Thread watcher;
+    private int opened;
+    private long lastBarrier = -1;
+    private long lastCommit = -1;
+    private boolean isStopping;
+    private boolean isFinished;
+    private boolean isClosed;
+
+    private Session(StreamTask<?, ?> task, Terms terms) throws IOException {
+        this.task = task;
+        this.terms = terms;
+        layout = Layout.packed();
+        rendezvous = new Rendezvous(task.getEnvironment(), layout);
+        outputs = new Outputs(task);
+        mailbox = task.getMailboxExecutorFactory().createExecutor(TaskMailbox.MIN_PRIORITY);
+        child = new Child(task.getEnvironment().getTaskInfo().getTaskNameWithSubtasks());
+    }
+
+    static Session join(StreamTask<?, ?> task, Terms terms, Member member) {
+        if (OF_TASK.get() == null) {
+            ThrowingRunnable.unchecked(() -> OF_TASK.set(new Session(task, terms))).run();
+        }
+        Session session = OF_TASK.get();
+        session.members.put(member.node.index(), member);
+        session.outputs.claim(member);
+        return session;
+    }
+
+    /** Starts the child once every shell has its state. */
+    void open() throws Exception {
+        if (++opened < members.size()) {
+            return;
+        }
+        Environment env = task.getEnvironment();
+        boolean isRestored = members.values().stream().anyMatch(member -> member.state.isRestored());
+        talk(() -> {
+            folder = Unpacked.acquire(layout, env.getTaskManagerInfo().getTmpWorkingDirectory().toPath());
+            byte[] assignment = Assignment.of(task, folder, outputs, isRestored ? null : terms.localSavepoint());
+            link = child.start(folder.resolve(layout.executable()), layout.environment());
+            link.send(new Frame(Frame.Kind.START, 0, Frame.VERSION, assignment), this::pump);
+        });
+        for (Member member : members.values()) {
+            member.state.restore(this::send);
+        }
+        ask(Frame.Kind.OPEN, 0);
+        watcher = Daemons.start("output of " + env.getTaskInfo().getTaskNameWithSubtasks(), this::watch);
+    }
+
+    void deliver(byte[] batch) throws Exception {
+        send(new Frame(Frame.Kind.BATCH, 0, 0, batch));
+    }
+
+    /** Emits all that the child has made of the batches so far, and takes its state. */
+    void barrier(long checkpoint) throws Exception {
+        if (checkpoint > lastBarrier) {
+            lastBarrier = checkpoint;
+            members.values().forEach(member -> member.state.forgetPieces());
+            ask(Frame.Kind.BARRIER, checkpoint);
+        }
+    }
+
+    void commit(long checkpoint) throws Exception {
+        if (checkpoint > lastCommit) {
+            lastCommit = checkpoint;
+            send(new Frame(Frame.Kind.COMMIT, checkpoint));
+        }
+    }
+
+    void stop(boolean drain) throws Exception {
+        isStopping = true;
+        send(new Frame(Frame.Kind.STOP, drain ? 1 : 0));
+    }
+
+    void finish() throws Exception {
+        if (!isFinished) {
+            isFinished = true;
+            ask(Frame.Kind.FINISH, 0);
+        }
+    }
+
+    void close() throws Exception {
+        if (isClosed) {
+            return;
+        }
+        isClosed = true;
+        try {
+            if (watcher != null && !task.isCanceled() && !task.isFailing()) {
+                ask(Frame.Kind.CLOSE, 0);
+            }
+        } finally {
+            rendezvous.close();
+            child.dismiss();
+            if (watcher != null) {
+                watcher.interrupt();
+            }
+            if (folder != null) {
+                Unpacked.release();
+            }
+        }
+    }
+
+    private void send(Frame frame) throws Exception {
+        talk(() -> link.send(frame, this::pump));
+    }
+
+    /** Returns at the answer, since what follows a barrier there has to follow it in Flink too. */
+    private void ask(Frame.Kind kind, long number) throws Exception {
+        send(new Frame(kind, number));
+        talk(() -> {
+            for (Frame frame; (frame = link.take()).kind() != kind; ) {
+                handle(frame);
+            }
+        });
+        // The watcher cannot see what has been read along with the answer.
+        if (!isClosed) {
+            mailbox.execute(() -> talk(this::pump), "the rest of the child's output");
+        }
+    }
+
+    /** Handles one buffer of output at most, so that a busy child starves neither input nor mail. */
+    private void pump() throws Exception {
+        handleBuffered();
+        link.read();
+        handleBuffered();
+    }
+
+    private void handleBuffered() throws Exception {
+        for (Frame frame; (frame = link.next()) != null; ) {
+            handle(frame);
+        }
+    }
+
+    private void handle(Frame frame) throws Exception {
+        switch (frame.kind()) {
+            case BATCH -> outputs.emit(frame.subject(), frame.body());
+            case STATE -> members.get(frame.subject()).state.keep(frame);
+            case SPLITS -> {
+                byte[] agreed = rendezvous.agreeOnSplits(frame.subject(), frame.body());
+                link.send(new Frame(Frame.Kind.SPLITS, frame.subject(), 0, agreed), this::pump);
+            }
+            case EXHAUSTED -> {
+                if (!isStopping) {
+                    rendezvous.awaitOtherSources();
+                }
+            }
+            case METRICS -> {
+                var report = Layout.JSON.readValue(frame.body(), Figures.Report.class);
+                report.operators().forEach((node, figures) -> members.get(node).figures.show(figures));
+                outputs.sent.set(report.sent());
+            }
+            case FAILED -> throw new Failure(frame.text());
+            default -> throw new IllegalStateException("the child sends " + frame.kind() + " unasked");
+        }
+    }
+
+    /** Tells Flink which errors of `conversation` are worth a restart. */
+    private void talk(ThrowingRunnable<Exception> conversation) throws Exception {
+        try {
+            conversation.run();
+        } catch (Failure failure) {
+            throw terms.restartsOnErrors() ? failure : new SuppressRestartsException(failure);
+        } catch (Link.HungUp gone) {
+            throw new Crash(child.epitaph());
+        }
+    }
+
+    private void watch() {
+        var pumped = new Semaphore(0);
+        try {
+            while (true) {
+                link.watch();
+                mailbox.execute(() -> {
+                    talk(this::pump);
+                    pumped.release();
+                }, "the child's output");
+                pumped.acquire();
+            }
+        } catch (IOException | InterruptedException | ClosedSelectorException | RejectedExecutionException closing) {
+            // The task is ending, and reads what is left by itself.
+        }
+    }
+}

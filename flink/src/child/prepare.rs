@@ -1,0 +1,175 @@
+//! From what the bridge says first to a chain that is ready to be built.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+use chainfuse_core::fusion::{Entry, Packing, SourceEntry};
+use chainfuse_core::key::KeyGroups;
+use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorId};
+use chainfuse_core::{Program, Result};
+use chainfuse_runtime::checkpoint::Checkpoint;
+use chainfuse_runtime::remote::{self, ChainSpec, Surroundings};
+use chainfuse_runtime::{Config, Job};
+use serde::Deserialize;
+
+use super::protocol::{Frame, Kind, home_of, write_frame};
+use super::uplink::Outlet;
+use crate::launch::{self, Launch};
+
+/// Flink gathers output for up to 100 ms anyway, and longer batches cost it less.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The body of [`Kind::Start`]. Parallelisms come from here, since Flink may rescale a running job.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// Where the jar's files have been unpacked.
+    pub folder: PathBuf,
+    job_id: String,
+    vertex: OperatorId,
+    index: usize,
+    parallelism: usize,
+    input_channels: usize,
+    outputs: Vec<Output>,
+    checkpointed: bool,
+    /// One of a local run, to start from.
+    savepoint: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Output {
+    /// The node that the edge leads to and its position there, as in `3.0`.
+    edge: String,
+    channels: usize,
+}
+
+pub struct Subtask {
+    pub spec: ChainSpec,
+    pub config: Config,
+    pub vertex: JobVertex,
+    pub input_channels: usize,
+    /// By the position of each edge into the head: the input that it feeds, and its records' packing.
+    pub inlets: BTreeMap<usize, (usize, Packing)>,
+    pub outlets: Vec<Outlet>,
+}
+
+pub fn prepare(
+    assignment: &Assignment,
+    describe: impl FnOnce(Vec<String>) -> Result<Job>,
+    frames: &mut impl Read,
+    mut link: &UnixStream,
+) -> Result<Subtask> {
+    let mut launch: Launch =
+        serde_json::from_slice(&fs::read(assignment.folder.join(launch::FILE))?)?;
+    if let Err(error) = env::set_current_dir(&launch.directory) {
+        let directory = launch.directory.display();
+        tracing::info!(
+            "relative paths start at the TaskManager's folder, not {directory}: {error}"
+        );
+    }
+    let job = describe(std::mem::take(&mut launch.arguments))?;
+    let config = (launch.max_parallelism.into_iter().fold(Config::new(), Config::max_parallelism))
+        .parallelism(launch.parallelism)
+        .chaining(launch.chaining)
+        .drop_unclaimed_state(launch.drop_unclaimed_state)
+        .flush_interval(FLUSH_INTERVAL);
+    let mut graph = launch.plan;
+    require_same_plan(job.plan(&config)?.job_graph, &graph)?;
+
+    let place = graph.vertices.iter().position(|vertex| vertex.id == assignment.vertex);
+    let place = place.ok_or("Flink runs a vertex that the plan lacks")?;
+    let vertex = &mut graph.vertices[place];
+    (vertex.max_parallelism, vertex.parallelism) =
+        (Some(vertex.key_groups()), assignment.parallelism);
+    let (vertex, program) = (vertex.clone(), job.program());
+    let inlets = (vertex.inputs.iter())
+        .map(|edge| {
+            Ok((edge.edge.position, (edge.input, packing(program, edge.edge.to, edge.input)?)))
+        })
+        .collect::<Result<_>>()?;
+    let outlets = (assignment.outputs.iter())
+        .map(|output| outlet(program, &graph, &vertex, output))
+        .collect::<Result<_>>()?;
+
+    let (origin, checkpoint) = receive_state(assignment, &vertex, frames)?;
+    let unpacked = |(name, path)| (name, assignment.folder.join(path));
+    let surroundings = Surroundings {
+        user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
+        lineage: crc32fast::hash(assignment.job_id.as_bytes()),
+        is_checkpointed: assignment.checkpointed,
+        is_remote: true,
+    };
+    // Each subtask may find other files, so all take the list of the first to ask.
+    let agree = &mut |node: NodeId, source: &dyn SourceEntry, subtasks| {
+        write_frame(
+            &mut link,
+            (Kind::Splits, node.index(), 0),
+            &[source.packed_splits(subtasks)?],
+        )?;
+        source.unpack_splits(&Frame::read(frames)?.body)
+    };
+    let (at, from) = ((place, assignment.index), (origin, &checkpoint));
+    let spec = remote::subtask(program, &config, graph, at, from, &surroundings, agree)?;
+    Ok(Subtask { spec, config, vertex, input_channels: assignment.input_channels, inlets, outlets })
+}
+
+fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {
+    // These may have come from a savepoint.
+    for (ours, submitted) in ours.vertices.iter_mut().zip(&submitted.vertices) {
+        ours.max_parallelism = ours.max_parallelism.or(submitted.max_parallelism);
+    }
+    if ours == *submitted {
+        return Ok(());
+    }
+    Err("the executable plans another job on the cluster than the one that was submitted\n\
+         help: let the job depend only on its flags, and build `--executable` from the same code"
+        .into())
+}
+
+fn receive_state<'a>(
+    assignment: &'a Assignment,
+    vertex: &JobVertex,
+    frames: &mut impl Read,
+) -> Result<(&'a str, Checkpoint)> {
+    let mut pieces = BTreeMap::<_, Vec<_>>::new();
+    while let Frame { kind: Kind::State, subject, number, body } = Frame::read(frames)? {
+        let owner = vertex.members().find(|operator| operator.node.index() == subject);
+        let node = owner.ok_or("the bridge sends the state of another vertex")?.node;
+        pieces.entry(node).or_default().push((home_of(number), body.into()));
+    }
+    Ok(match &assignment.savepoint {
+        Some(path) => (path, Checkpoint::open(path)?),
+        None => ("Flink's checkpoint", remote::assemble(vertex, assignment.index, pieces)?),
+    })
+}
+
+fn outlet(
+    program: &Program,
+    graph: &JobGraph,
+    vertex: &JobVertex,
+    output: &Output,
+) -> Result<Outlet> {
+    let mut edges = vertex.data_sets.iter().map(|set| set.consumer);
+    let edge =
+        edges.find(|it| format!("{}.{}", it.edge.to.index(), it.edge.position) == output.edge);
+    let edge = edge.ok_or("Flink cuts an edge that the plan fuses")?;
+    let reader = graph.vertices.iter().find(|reader| reader.id == edge.to);
+    Ok(Outlet {
+        edge,
+        channels: output.channels,
+        key_groups: KeyGroups::new(reader.map_or(1, JobVertex::key_groups)),
+        packing: packing(program, edge.edge.to, edge.input)?,
+    })
+}
+
+fn packing(program: &Program, reader: NodeId, input: usize) -> Result<Packing> {
+    match program.entry(reader)? {
+        Entry::Operator(entry) => Ok(entry.packing(input)),
+        Entry::Source(_) => unreachable!("no edge leads to a source"),
+    }
+}

@@ -1,0 +1,48 @@
+//! A subtask's figures, for Flink's metrics. `Figures.java` reads them.
+
+use std::collections::BTreeMap;
+
+use chainfuse_core::Timestamp;
+use chainfuse_core::fusion::Meter;
+use chainfuse_runtime::remote::TaskView;
+use serde_json::{Value, json};
+
+/// The body of a frame of metrics. So many records have been `sent` to other subtasks.
+pub fn report(view: &TaskView, sent: u64) -> Vec<u8> {
+    let operators = view.operators.iter().map(|(node, it)| (node.index(), figures(&it.meter)));
+    json!({ "sent": sent, "operators": operators.collect::<BTreeMap<_, _>>() }).to_string().into()
+}
+
+/// Flink's histograms are made of samples, so ours go as their buckets.
+fn figures(meter: &Meter) -> Value {
+    let user = meter.user();
+    let mut counters: BTreeMap<_, _> =
+        user.counters.iter().map(|(name, counter)| (name.clone(), counter.get())).collect();
+    let mut gauges: BTreeMap<_, _> =
+        user.gauges.iter().map(|(name, gauge)| (name.clone(), gauge.get())).collect();
+    for (name, histogram) in &user.histograms {
+        counters.extend(histogram.buckets().map(|(bound, count)| {
+            (
+                if bound.is_finite() {
+                    format!("{name}_le_{bound}")
+                } else {
+                    format!("{name}_count")
+                },
+                count,
+            )
+        }));
+        gauges.insert(format!("{name}_sum"), histogram.sum());
+    }
+    if meter.late_records() > 0 {
+        counters.insert("numLateRecordsDropped".to_owned(), meter.late_records());
+    }
+    // Java's counters are signed.
+    let counters = counters.into_iter().map(|(name, count)| (name, count.cast_signed()));
+    json!({
+        "recordsIn": meter.records_in(),
+        "recordsOut": meter.records_out(),
+        "watermark": meter.watermark().unwrap_or(Timestamp::MIN).as_millis(),
+        "counters": counters.collect::<BTreeMap<_, _>>(),
+        "gauges": gauges,
+    })
+}

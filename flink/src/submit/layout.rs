@@ -1,0 +1,145 @@
+//! What `submit` tells the bridge through the jar. `Layout.java` reads it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chainfuse_core::plan::{
+    JobVertex, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, Spread, StreamGraph,
+};
+use chainfuse_core::rules::ChainingStrategy;
+use serde::Serialize;
+
+use super::Submission;
+use super::jar::Contents;
+
+/// The job as Flink is to be given it, and the vertices that it has to make of that.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Layout<'a> {
+    name: &'a str,
+    chaining: bool,
+    /// Oldest first.
+    nodes: Vec<Node<'a>>,
+    vertices: Vec<Vertex<'a>>,
+    groups: Vec<Group<'a>>,
+    options: &'a BTreeMap<String, String>,
+    from: Option<&'a str>,
+    drop_unclaimed_state: bool,
+    executable: &'a str,
+    /// All that has to be unpacked.
+    files: Vec<&'a str>,
+    environment: &'a BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    index: usize,
+    name: String,
+    uid: Option<&'a str>,
+    uid_hash: Option<&'a str>,
+    chain: ChainingStrategy,
+    parallelism: usize,
+    /// That of its vertex. Flink's own choice would change with the chaining, and so fail a restore.
+    max_parallelism: usize,
+    group: &'a str,
+    /// The edges into each position.
+    inputs: Vec<Vec<Edge>>,
+    has_chained_sources: bool,
+    stores: Vec<Spread>,
+}
+
+#[derive(Serialize, Clone)]
+struct Edge {
+    from: usize,
+    /// The node that it leads to and its position there, as in `3.0`.
+    name: String,
+    partitioner: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Vertex<'a> {
+    id: OperatorId,
+    name: &'a str,
+    parallelism: usize,
+    operators: Vec<OperatorId>,
+    has_sources: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Group<'a> {
+    name: &'a str,
+    cpu_millis: u64,
+    memory_mib: u64,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(submission: &'a Submission, plan: &'a Plan, contents: &'a Contents) -> Self {
+        let (streams, graph) = (&plan.stream_graph, &plan.job_graph);
+        let placed: HashMap<_, _> = graph.operators().map(|both| (both.1.node, both)).collect();
+        Self {
+            name: &graph.name,
+            chaining: streams.settings().chaining,
+            nodes: streams.nodes().map(|node| Node::new(streams, placed[&node.node])).collect(),
+            vertices: graph.vertices.iter().map(Vertex::new).collect(),
+            groups: graph.slot_sharing_groups.iter().map(Group::new).collect(),
+            options: &submission.options,
+            from: submission.from.as_deref(),
+            drop_unclaimed_state: submission.drop_unclaimed_state,
+            executable: &contents.executable,
+            files: contents.names().collect(),
+            environment: &submission.environment,
+        }
+    }
+}
+
+impl<'a> Node<'a> {
+    fn new(streams: &'a StreamGraph, (vertex, operator): (&JobVertex, &'a OperatorConfig)) -> Self {
+        let (index, node) = (operator.node.index(), streams.node(operator.node));
+        let mut inputs = vec![Vec::new(); node.transformation.inputs.len()];
+        for edge in streams.in_edges(operator.node) {
+            inputs[edge.input].push(Edge {
+                from: edge.from().index(),
+                name: format!("{index}.{}", edge.id.position),
+                partitioner: edge.partitioner.name(),
+            });
+        }
+        let is_source = operator.kind == NodeKind::Source;
+        let mut stores: Vec<_> = operator.states.iter().map(|state| state.spread).collect();
+        // Such a source has only to remember that it has ended.
+        stores.extend((is_source && operator.uid.is_some()).then_some(Spread::Subtask));
+        Self {
+            index,
+            // Flink labels a source itself.
+            name: if is_source { operator.name.clone() } else { node.transformation.label() },
+            uid: operator.uid.as_deref(),
+            uid_hash: node.transformation.options.uid_hash.as_deref(),
+            chain: node.chain,
+            parallelism: node.parallelism,
+            max_parallelism: vertex.key_groups(),
+            group: &node.slot_sharing_group,
+            inputs,
+            has_chained_sources: vertex.id == operator.id && !vertex.chained_sources.is_empty(),
+            stores,
+        }
+    }
+}
+
+impl<'a> Vertex<'a> {
+    fn new(vertex: &'a JobVertex) -> Self {
+        Self {
+            id: vertex.id,
+            name: &vertex.name,
+            parallelism: vertex.parallelism,
+            operators: vertex.members().map(|operator| operator.id).collect(),
+            has_sources: vertex.members().any(|operator| operator.kind == NodeKind::Source),
+        }
+    }
+}
+
+impl<'a> Group<'a> {
+    fn new(SlotSharingGroup { name, resources, .. }: &'a SlotSharingGroup) -> Self {
+        Self { name, cpu_millis: resources.cpu_millis, memory_mib: resources.memory_mib }
+    }
+}

@@ -1,0 +1,56 @@
+//! What it takes to run one subtask of a job whose other subtasks run elsewhere.
+
+mod pieces;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chainfuse_core::plan::{JobGraph, Plan};
+use chainfuse_core::{Error, Program};
+
+use crate::Config;
+pub use crate::chain::{Chain, ChainSpec, Lister, shared_batch_size, stack_size};
+use crate::checkpoint::{Checkpoint, Claims};
+pub use crate::control::{Control, guarded};
+use crate::deploy::check_runnable;
+pub use crate::host::{Surroundings, TaskHost, TaskView};
+pub use crate::recovery::check_recoverable;
+use crate::recovery::{Start, plan_with_state};
+pub use pieces::{Home, assemble, disassemble};
+
+/// Plans a job that is to start elsewhere, from `savepoint` if there is one. A parallelism
+/// that nobody has set stays within `slots`.
+pub fn plan(
+    program: &Program,
+    config: &Config,
+    savepoint: Option<(&str, &Checkpoint)>,
+    slots: Option<usize>,
+) -> Result<Plan, Error> {
+    config.check()?;
+    let stored = savepoint.map_or(&[][..], |(_, savepoint)| &savepoint.operators);
+    let (plan, claims) = plan_with_state(program, config, stored, slots)?;
+    savepoint.iter().try_for_each(|(place, _)| claims.admit(config.drop_unclaimed_state, place))?;
+    check_runnable(program, &plan.job_graph).map(|()| plan)
+}
+
+/// Subtask `index` of the vertex at that place in `graph`, with its share of `checkpoint`.
+pub fn subtask(
+    program: &Program,
+    config: &Config,
+    mut graph: JobGraph,
+    (vertex, index): (usize, usize),
+    (place, checkpoint): (&str, &Checkpoint),
+    surroundings: &Surroundings,
+    list: &mut Lister<'_>,
+) -> Result<ChainSpec, Error> {
+    let claims = Claims::new(program, &mut graph, &checkpoint.operators);
+    claims.admit(config.drop_unclaimed_state, place)?;
+    let start =
+        Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };
+    let vertex = &start.graph.vertices[vertex];
+    // Nothing is combined here for other chains.
+    let readers = Arc::default();
+    // Alone in its process, it is task 0.
+    let views = TaskView::all(vertex, 0, &readers).map(|view| TaskView { number: 0, ..view });
+    Ok(ChainSpec::all(program, &start, vertex, views, surroundings, list)?.swap_remove(index))
+}

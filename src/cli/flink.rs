@@ -1,0 +1,224 @@
+//! `submit`, `stop` and `cancel`, and the command with which a TaskManager starts a subtask.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{self, Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use chainfuse_core::registry::Registration;
+use chainfuse_flink::{Cluster, Submission};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use super::flags::{self, flag, is_on, switch, value, values};
+use super::run::catch_interrupts;
+use super::show;
+use crate::{Job, Result};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// How long a job is followed without an answer, as while a JobManager takes over from another.
+const SILENCE: Duration = Duration::from_secs(60);
+
+const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
+const SAVEPOINT_DIR: &str = "execution.checkpointing.savepoint-dir";
+
+/// The flags that `submit` has and `run` lacks.
+pub fn submit_flags() -> [Arg; 6] {
+    let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
+    let option = |text: &str| {
+        let pair = text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
+        pair.ok_or("write it as KEY=VALUE")
+    };
+    [
+        address(),
+        switch("detach").help("Return once the job has started"),
+        (flag("flink-option").short('D').value_name("KEY=VALUE").value_parser(option))
+            .action(ArgAction::Append)
+            .help("Set an option of Flink's for the job"),
+        (flag("env").value_name("NAME").action(ArgAction::Append))
+            .help("Pass this environment variable on to the job"),
+        path("executable").help("Run this build of the program, as for another target"),
+        path("jar").help("Write a jar for `flink run` to this file, and start nothing"),
+    ]
+}
+
+/// `stop` and `cancel`.
+pub fn commands() -> [Command; 2] {
+    let id = |text: &str| {
+        let is_id = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| text.to_owned()).ok_or("it is the 32 hex digits that `submit` printed")
+    };
+    let on_job = |name| {
+        Command::new(name)
+            .arg(Arg::new("JOB_ID").required(true).value_parser(id).help("What `submit` printed"))
+            .arg(address().required(true))
+    };
+    let savepoint = flag("savepoint").value_name("DIR").value_parser(value_parser!(PathBuf));
+    [
+        on_job("stop")
+            .about("Stop a job on a Flink cluster with a savepoint, and print where that is")
+            .arg(savepoint.help("The folder for it [default: that of `submit`, or the cluster's]"))
+            .arg(switch("drain").help("Fire the open windows before stopping")),
+        on_job("cancel").about("End a job on a Flink cluster without a savepoint"),
+    ]
+}
+
+fn address() -> Arg {
+    flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
+}
+
+/// Runs one of [`commands`].
+pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
+    let cluster = Cluster::at(&value::<String>(matches, "flink").unwrap_or_default())?;
+    let job = matches.get_one::<String>("JOB_ID").cloned().unwrap_or_default();
+    if command == "stop" {
+        let savepoint = uri(matches, "savepoint")?;
+        show(&(cluster.stop(&job, savepoint.as_deref(), is_on(matches, "drain"))? + "\n"))?;
+    } else {
+        cluster.cancel(&job)?;
+    }
+    // Its sinks have committed by then.
+    while !has_ended(&cluster.progress(&job)?.state) {
+        thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<()> {
+    super::run::log_to_stderr();
+    let not_text = |argument| format!("the argument {argument:?} is not UTF-8");
+    let arguments = env::args_os().map(|argument| argument.into_string().map_err(not_text));
+    let submission = Submission {
+        job,
+        config: flags::config(matches),
+        arguments: arguments.collect::<Result<_, _>>()?,
+        executable: value(matches, "executable"),
+        environment: environment(registration, matches)?,
+        options: options(matches)?,
+        from: uri(matches, "from")?,
+        drop_unclaimed_state: is_on(matches, "drop-unclaimed-state"),
+    };
+    if let Some(jar) = value::<PathBuf>(matches, "jar") {
+        return submission.write_jar(&jar);
+    }
+    let nowhere = "name a cluster with `--flink URL`, or a file with `--jar FILE`\n";
+    let url = value::<String>(matches, "flink");
+    let url = url.ok_or_else(|| clap::Error::raw(ErrorKind::MissingRequiredArgument, nowhere))?;
+    let is_used = |folder: PathBuf| folder.read_dir().is_ok_and(|mut all| all.next().is_some());
+    if submission.from.is_none() && value(matches, "checkpoint-dir").is_some_and(is_used) {
+        tracing::warn!(
+            "the job starts afresh; to go on from a checkpoint there, pass it to `--from`"
+        );
+    }
+
+    let cluster = Cluster::at(&url)?;
+    let job = submission.start(&cluster)?;
+    show(&format!("{job}\n"))?;
+    tracing::info!("started {}", cluster.page_of(&job));
+    if is_on(matches, "detach") {
+        return Ok(());
+    }
+    let folder =
+        [SAVEPOINT_DIR, CHECKPOINT_DIR].iter().find_map(|key| submission.options.get(*key));
+    follow(&cluster, &job, || match folder {
+        Some(folder) => show(&(cluster.stop(&job, Some(folder), is_on(matches, "drain"))? + "\n")),
+        None => cluster.cancel(&job),
+    })
+}
+
+/// Waits for the end of `job`, which `stop` brings about on Ctrl-C or SIGTERM.
+fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (interrupted, mut stop) = (catch_interrupts()?, Some(stop));
+    let (mut answered, mut known_failure) = (Instant::now(), None);
+    let progress = loop {
+        thread::sleep(POLL);
+        if let Some(stop) = stop.take_if(|_| interrupted.load(Ordering::Relaxed)) {
+            stop().map_err(|error| format!("{error}\nnote: the job {job} may still be running"))?;
+        }
+        let progress = match cluster.progress(job) {
+            Ok(progress) if has_ended(&progress.state) => break progress,
+            Ok(progress) => progress,
+            Err(_) if answered.elapsed() < SILENCE => continue,
+            Err(error) => return Err(error),
+        };
+        answered = Instant::now();
+        if progress.state == "RESTARTING"
+            && let Ok(Some((time, cause))) = cluster.last_failure(job)
+            && known_failure.replace(time) != Some(time)
+        {
+            tracing::warn!("{cause}; restarting");
+        }
+    };
+    let word = match (&*progress.state, stop) {
+        ("FAILED", _) => return Err(cluster.cause_of_failure(job)?.into()),
+        (_, None) => "stopped",
+        ("CANCELED", _) => return Err("the job has been cancelled".into()),
+        _ => "finished",
+    };
+    _ = writeln!(io::stderr(), "{word}: {:.2?}", Duration::from_millis(progress.duration));
+    Ok(())
+}
+
+fn has_ended(state: &str) -> bool {
+    ["FINISHED", "FAILED", "CANCELED"].contains(&state)
+}
+
+/// Flink's options for our flags, and then those of `-D`.
+fn options(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
+    let mut options = BTreeMap::new();
+    let mut set =
+        |key: &str, value: &dyn ToString| _ = options.insert(key.into(), value.to_string());
+    if let Some(folder) = uri(matches, "checkpoint-dir")? {
+        let interval = value(matches, "checkpoint-interval").unwrap_or(Duration::from_secs(10));
+        // Flink takes no shorter one.
+        let interval = format!("{} ms", interval.as_millis().max(10));
+        set(CHECKPOINT_DIR, &folder);
+        set("execution.checkpointing.interval", &interval);
+        set("execution.checkpointing.min-pause", &interval);
+        set(
+            "execution.checkpointing.num-retained",
+            &value(matches, "keep-checkpoints").unwrap_or(3_usize),
+        );
+        set("execution.checkpointing.externalized-checkpoint-retention", &"RETAIN_ON_CANCELLATION");
+    }
+    if let Some(folder) = uri(matches, "savepoint")? {
+        set(SAVEPOINT_DIR, &folder);
+    }
+    match value::<u32>(matches, "restarts") {
+        Some(0) => set("restart-strategy.type", &"disable"),
+        Some(count) => {
+            set("restart-strategy.type", &"exponential-delay");
+            set("restart-strategy.exponential-delay.attempts-before-reset-backoff", &count);
+        }
+        None => {}
+    }
+    options.extend(values::<(String, String)>(matches, "flink-option"));
+    Ok(options)
+}
+
+/// The variables of `--env`, and those that the job's own flags read.
+fn environment(job: &Registration, matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
+    let flags = (job.flags)(Command::new("job"));
+    let read = flags.get_arguments().filter_map(|flag| flag.get_env()?.to_str());
+    let read = read.filter(|name| env::var_os(name).is_some()).map(String::from);
+    let with_value = |name: String| match env::var(&name) {
+        Ok(value) => Ok((name, value)),
+        Err(error) => Err(format!("cannot pass on {name}: {error}").into()),
+    };
+    read.chain(values(matches, "env")).map(with_value).collect()
+}
+
+/// The place that a flag names. A plain path is one that the cluster shares with this machine.
+fn uri(matches: &ArgMatches, flag: &str) -> Result<Option<String>> {
+    let Some(path) = value::<PathBuf>(matches, flag) else { return Ok(None) };
+    let text = path.to_string_lossy();
+    Ok(Some(if text.contains("://") {
+        text.into_owned()
+    } else {
+        let path = text.strip_prefix("file:").map_or(&*path, Path::new);
+        format!("file://{}", path::absolute(path)?.display())
+    }))
+}
