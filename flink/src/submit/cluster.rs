@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::unversioned::multipart::Form;
 use ureq::{Agent, Body};
 
-use super::trace::cause;
+use super::trace::{MORE_SLOTS, cause};
 
 /// The bridge uses classes that change between minor versions.
 const SUPPORTED: &str = "2.3.";
@@ -25,6 +25,11 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// For anything else.
 const WORK_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How long a job that has just ended may still hold its slots.
+const RELEASE_TIME: Duration = Duration::from_secs(3);
+
+const POLL: Duration = Duration::from_millis(100);
 
 /// The REST endpoint of a JobManager.
 #[derive(Debug)]
@@ -42,6 +47,14 @@ pub struct Progress {
     pub state: String,
     /// Since it was submitted, in milliseconds.
     pub duration: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Overview {
+    flink_version: String,
+    slots_total: usize,
+    slots_available: usize,
 }
 
 impl Cluster {
@@ -106,7 +119,7 @@ impl Cluster {
             if let Some(trace) = status["operation"]["failure-cause"]["stack-trace"].as_str() {
                 return Err(format!("Flink cannot write the savepoint: {}", cause(trace)).into());
             }
-            thread::sleep(Duration::from_millis(100));
+            thread::sleep(POLL);
         }
     }
 
@@ -116,21 +129,15 @@ impl Cluster {
         self.read::<IgnoredAny>(request.send("")).map(drop)
     }
 
-    /// Refuses a version that the bridge does not fit. Returns its free slots, unless it can grow or
-    /// make do with fewer.
+    /// Refuses a version that the bridge does not fit. Returns how many slots it has, unless it can
+    /// get more or make do with fewer.
     pub(super) fn inspect(&self) -> Result<Option<usize>> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        struct Overview {
-            flink_version: String,
-            slots_available: usize,
-        }
         #[derive(Deserialize)]
         struct Setting {
             key: String,
             value: String,
         }
-        let Overview { flink_version, slots_available } = self.get("/overview")?;
+        let Overview { flink_version, slots_total, .. } = self.get("/overview")?;
         if !flink_version.starts_with(SUPPORTED) {
             let shown = &self.shown;
             let problem =
@@ -144,7 +151,25 @@ impl Cluster {
             _ => false,
         };
         let settings: Vec<Setting> = self.get("/jobmanager/config")?;
-        Ok((!settings.iter().any(is_elastic)).then_some(slots_available))
+        Ok((!settings.iter().any(is_elastic)).then_some(slots_total))
+    }
+
+    pub(super) fn require_free(&self, slots: usize) -> Result<()> {
+        let asked = Instant::now();
+        loop {
+            let Overview { slots_total, slots_available, .. } = self.get("/overview")?;
+            if slots_available >= slots {
+                return Ok(());
+            }
+            if slots_total < slots || asked.elapsed() > RELEASE_TIME {
+                return Err(format!(
+                    "the job needs {slots} slots, and {slots_available} of the cluster's \
+                     {slots_total} are free\n{MORE_SLOTS}"
+                )
+                .into());
+            }
+            thread::sleep(POLL);
+        }
     }
 
     /// Uploads and starts `jar`, and returns the id of its job.

@@ -49,31 +49,25 @@ impl Submission {
 
     /// Starts the job, and returns its id.
     pub fn start(&self, cluster: &Cluster) -> Result<String> {
-        let free_slots = cluster.inspect()?;
-        let plan = self.plan(free_slots)?;
+        let slots = cluster.inspect()?;
+        let plan = self.plan(slots)?;
         // Slots for declared resources are cut to measure.
         let groups = &plan.job_graph.slot_sharing_groups;
-        let is_counted = groups.iter().all(|group| group.resources == Resources::default());
-        if let Some(free) = free_slots.filter(|&free| is_counted && free < plan.job_graph.slots()) {
-            return Err(format!(
-                "the job needs {} slots, and the cluster has {free} free\n\
-                 help: lower `--parallelism`, end other jobs, or add TaskManagers",
-                plan.job_graph.slots()
-            )
-            .into());
+        if slots.is_some() && groups.iter().all(|group| group.resources == Resources::default()) {
+            cluster.require_free(plan.job_graph.slots())?;
         }
         let jar = tempfile::Builder::new().prefix("chainfuse-").suffix(".jar").tempfile()?;
         self.pack(&plan, jar.path())?;
         cluster.run(jar.path())
     }
 
-    fn plan(&self, free_slots: Option<usize>) -> Result<Plan> {
+    fn plan(&self, slots: Option<usize>) -> Result<Plan> {
         // One that cannot be opened here is Flink's, or is where only the cluster sees it.
         let local = self.from.as_deref().and_then(|uri| uri.strip_prefix("file://"));
         let savepoint = local.and_then(|path| Some((path, Checkpoint::open(path).ok()?)));
         let savepoint = savepoint.as_ref().map(|(path, savepoint)| (*path, savepoint));
         let (program, config) = (self.job.program(), &self.config);
-        let plan = remote::plan(program, config, savepoint, free_slots)?;
+        let plan = remote::plan(program, config, savepoint, slots)?;
         let storing = ["execution.checkpointing.interval", "execution.checkpointing.savepoint-dir"];
         if storing.iter().any(|option| self.options.contains_key(*option)) {
             remote::check_recoverable(program, &plan.job_graph, config)?;

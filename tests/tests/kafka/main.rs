@@ -4,6 +4,7 @@ mod broker;
 mod crashes;
 mod errors;
 mod sales;
+mod shop;
 mod sink;
 mod source;
 #[allow(dead_code, reason = "it serves the whole suite")]

@@ -1,0 +1,145 @@
+//! Jobs for the tests on a Flink cluster.
+
+use std::fs;
+
+use chainfuse::metrics::{Counter, Gauge, Histogram};
+use chainfuse::prelude::*;
+use chainfuse_tests::topologies::{self, Crossings};
+
+#[derive(clap::Args)]
+struct Random {
+    #[arg(long)]
+    seed: u64,
+    #[arg(long)]
+    subtasks: usize,
+}
+
+/// Writes the output of a random topology into `out`.
+#[job]
+fn random(env: &Env, Random { seed, subtasks }: Random) {
+    let end = |stream: BoxStream<_>| _ = stream.sink(file_sink("out").json_lines());
+    topologies::describe(env, (seed, subtasks, true), &Crossings::default(), end);
+}
+
+struct Measure(Counter, Gauge, Histogram);
+
+#[operator]
+impl Measure {
+    #[open]
+    fn lengths(setup: &Setup) -> Self {
+        tracing::warn!("measuring");
+        Self(setup.counter("seen"), setup.gauge("last"), setup.histogram("length", &[1.0]))
+    }
+
+    #[input]
+    fn line(&self, line: String, out: &mut impl Emit<String>) {
+        let length = f64::from(u16::try_from(line.len()).unwrap());
+        self.0.inc();
+        self.1.set(length);
+        self.2.observe(length);
+        out.emit(line.clone());
+        out.emit(line);
+    }
+}
+
+/// Prints each line that appears in `in` twice.
+#[job(parallelism = 1)]
+fn measured(env: &Env) {
+    let lines = env.source(files("in").lines().watch(SECOND / 20)).uid("in").name("in");
+    let twice = lines.apply(Measure::lengths()).name("measure").cpu_millis(250).memory_mib(300);
+    twice.sink(print()).slot_sharing_group("printers");
+}
+
+#[derive(Clone)]
+struct Remind;
+
+#[operator(uid = "remind")]
+impl Remind {
+    #[input]
+    fn set(_: i64, timers: &mut ProcessingTimers) {
+        timers.set(Timestamp::from_millis(1));
+    }
+
+    #[timer(processing_time)]
+    fn ring(#[key] key: &i64) -> String {
+        format!("rang {key}")
+    }
+}
+
+/// Counts by the second what appears in `in`, beside a source that stays silent.
+#[job]
+fn idle(env: &Env) {
+    let watched = |folder| {
+        let watermarks = Watermarks::bounded(Duration::ZERO).idle_after(SECOND / 4);
+        let times = files(folder).json_lines::<i64>().watch(SECOND / 20);
+        env.source(times.event_time(|&at| Timestamp::from_millis(at), watermarks)).uid(folder)
+    };
+    let (times, copy) = watched("in").union(watched("silent")).tee();
+    let seconds = times.key_by(|_| &()).window(Tumbling::event_time(SECOND)).count().uid("count");
+    let seconds = seconds.map(|it| format!("{} by {}", it.value, it.window.end().as_millis()));
+    let rings = copy.key_by(|at| at).apply(Remind);
+    seconds.union(rings).sink(file_sink("out").lines()).uid("out");
+}
+
+struct Describe(String);
+
+#[operator]
+impl Describe {
+    #[open]
+    fn surroundings(setup: &Setup) -> Result<Self> {
+        let read = |name, rest| {
+            Ok::<_, chainfuse::BoxError>(fs::read_to_string(format!(
+                "{}{rest}",
+                setup.user_file(name)?.display()
+            ))?)
+        };
+        let variable = std::env::var("CLUSTER_TEST")?;
+        Ok(Self(format!("{} {} {variable}", read("file", "")?, read("folder", "/deep/inner")?)))
+    }
+
+    #[input]
+    fn add(&self, flag: String) -> String {
+        format!("{flag} {}", self.0)
+    }
+}
+
+#[derive(clap::Args)]
+struct Flag {
+    #[arg(long, env = "CLUSTER_FLAG")]
+    flag: String,
+}
+
+/// Writes its flag, its user files and a variable.
+#[job]
+fn surroundings(env: &Env, Flag { flag }: Flag) {
+    env.user_file("file", "grüße.txt");
+    env.user_file("folder", "folder");
+    env.source(iter([flag])).apply(Describe::surroundings()).sink(file_sink("out").lines());
+}
+
+/// Sends records of megabytes between processes.
+#[job(parallelism = 2)]
+fn bulky(env: &Env) {
+    let texts = env.source(iter(0..12_usize)).map(|n| "x".repeat(n << 20));
+    texts.rebalance().map(|text| text.len() >> 20).sink(file_sink("out").json_lines());
+}
+
+/// Has another plan wherever `CLUSTER_FLAG` is not set.
+#[job]
+fn fickle(env: &Env) {
+    let name = std::env::var("CLUSTER_FLAG").unwrap_or("other".to_owned());
+    env.source(iter(0..3)).name(name).sink(print());
+}
+
+/// Ends its process without a word.
+#[job(parallelism = 1)]
+fn aborting(env: &Env) {
+    env.source(iter(0..3)).for_each(|_| {
+        eprintln!("last words");
+        std::process::exit(7);
+    });
+}
+
+fn main() -> ExitCode {
+    chainfuse::main()
+}

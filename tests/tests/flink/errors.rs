@@ -1,0 +1,141 @@
+//! What goes wrong, in the user's words.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::{fs, thread};
+
+use crate::cluster::Cluster;
+use crate::support::{Sandbox, assert_contains, finish, piped};
+use crate::{CLUSTER_JOBS, JOBS, RUNNING_TOTALS};
+
+#[test]
+fn an_error_or_a_panic_fails_the_job_with_its_own_message_and_the_taskmanagers_stay() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(JOBS));
+    let checkpointed = "--checkpoint-dir saved --allow-generated-ids";
+    for (flags, verb) in [("", "failed"), ("--panics", "panicked"), (checkpointed, "failed")] {
+        let said = sandbox.fail(&cluster.submit(&format!("failing {flags}")));
+        let culprit = r#"operator `refuse_three` (uid "refuse", subtask 0)"#;
+        assert!(
+            said.ends_with(&format!("\nerror: {culprit} {verb}: three is too many\n")),
+            "{said}"
+        );
+    }
+    let log = cluster.lines_during("log", || {
+        sandbox.fail(&cluster.submit(&format!("failing {checkpointed} --restarts 1")));
+    });
+    assert_eq!(log.iter().filter(|line| line.ends_with("close ran")).count(), 2);
+    assert_eq!(cluster.get("/overview")["taskmanagers"], 2);
+}
+
+#[test]
+fn a_child_that_cannot_do_its_part_says_why() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    assert_contains(sandbox.fail(&cluster.submit("aborting")), "ended with status 7\n  last words");
+    assert_contains(Sandbox::new(JOBS).fail(&cluster.submit("echo")), "has no standard input");
+
+    let mut submit = Command::new(CLUSTER_JOBS);
+    submit.args(cluster.submit("fickle").split(' ')).env("CLUSTER_FLAG", "here");
+    assert_contains(finish(piped(&mut submit), b"").stderr, "plans another job on the cluster");
+}
+
+#[test]
+fn an_executable_that_does_not_fit_is_named_for_what_it_is() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(JOBS));
+    let mut foreign = fs::read("/bin/true").unwrap();
+    foreign[18] = 40;
+    sandbox.write("foreign", foreign);
+    for (executable, message) in [
+        ("foreign", "the executable is for arm Linux, and the TaskManager runs on "),
+        ("/bin/true", "ended with status 0\nhelp: `--executable` has to be this program"),
+        ("absent", "the executable absent is not a file"),
+    ] {
+        let flags = format!("fused --executable {executable}");
+        assert_contains(sandbox.fail(&cluster.submit(&flags)), message);
+    }
+}
+
+#[test]
+fn a_job_that_the_cluster_cannot_take_is_refused() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(RUNNING_TOTALS));
+    sandbox.write("in", "");
+    sandbox.write("damaged/checkpoint-00000001", "nonsense");
+    for (flags, message) in [
+        ("--parallelism 100", "the job needs 100 slots, and "),
+        ("--from nowhere", "the cluster cannot find file:///"),
+        ("--from damaged", "checkpoint-00000001 is damaged"),
+        (
+            "-D execution.checkpointing.unaligned.enabled=true",
+            "unaligned checkpoints are not supported",
+        ),
+        ("-D execution.checkpointing.interval=soon", "'soon'"),
+        ("-D pipeline.vertex-name-include-index-prefix=true", "Flink plans the job otherwise"),
+    ] {
+        let said = sandbox.fail(&cluster.submit(&format!("--input in --output out {flags}")));
+        assert_contains(&said, message);
+        assert!(!said.contains("\tat "), "{said}");
+    }
+    let unknown = format!("cancel {} --flink {}", "0".repeat(32), cluster.url);
+    assert_contains(sandbox.fail(&unknown), "could not be found");
+}
+
+#[test]
+fn state_that_no_longer_fits_is_refused() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    sandbox.write("in/times", "");
+    fs::create_dir(sandbox.path("silent")).unwrap();
+    let job = cluster
+        .detach(&sandbox, "idle --parallelism 1 --checkpoint-dir saved --checkpoint-interval 50ms");
+    cluster.await_checkpoints(&job, 1);
+    cluster.stop(&sandbox, &job, "");
+    let said = sandbox.fail(&cluster.submit("measured --from savepoints"));
+    assert_contains(said, "--drop-unclaimed-state");
+    let said = sandbox.fail(&cluster.submit("idle --from savepoints --max-parallelism 7"));
+    assert_contains(said, "--max-parallelism");
+
+    let job = cluster.detach(&sandbox, "measured --from savepoints --drop-unclaimed-state -D execution.checkpointing.interval=50ms");
+    cluster.await_checkpoints(&job, 1);
+    cluster.stop(&sandbox, &job, "");
+}
+
+/// A server that gives every request this answer.
+fn mock(status: &'static str, body: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            _ = write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        }
+    });
+    address
+}
+
+#[test]
+fn an_unreachable_strange_or_unsupported_cluster_is_refused() {
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let old = r#"{"flink-version":"1.20.1","slots-total":8,"slots-available":8}"#;
+    for (url, message) in [
+        (format!("http://me:secret@{closed}"), format!("cannot reach Flink at http://{closed}: ")),
+        (mock("404 Not Found", "<html>"), "does not answer as Flink does, but with 404".into()),
+        (mock("200 OK", old), "runs Flink 1.20.1, and this build supports 2.3.x".into()),
+    ] {
+        let said = Sandbox::new(JOBS).fail(&format!("submit fused --flink {url}"));
+        assert_contains(&said, &message);
+        assert!(!said.contains("secret"));
+    }
+    let ended = Sandbox::new(JOBS).call("submit fused");
+    assert_eq!(ended.status, Some(2));
+    assert_contains(ended.stderr, "name a cluster with `--flink URL`");
+}
+
+#[test]
+fn a_missing_jdk_is_named() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut submit = Command::new(JOBS);
+    submit.args(["submit", "fused", "--jar", "job.jar"]).current_dir(&empty);
+    let ended =
+        finish(piped(submit.env("PATH", empty.path()).env("XDG_CACHE_HOME", empty.path())), b"");
+    assert_eq!(ended.status, Some(1));
+    assert_contains(ended.stderr, "`submit` needs a JDK, version 17 or later, and Maven");
+}

@@ -1,0 +1,22 @@
+//! Jobs on the cluster of `tools/flink start`. One also needs the broker of `tools/kafka start`.
+
+#[allow(dead_code, reason = "it serves the tests of Kafka")]
+#[path = "../kafka/broker.rs"]
+mod broker;
+mod cluster;
+mod errors;
+mod features;
+#[path = "../suite/inputs.rs"]
+mod inputs;
+mod recovery;
+mod results;
+#[path = "../kafka/shop.rs"]
+mod shop;
+#[allow(dead_code, reason = "it serves the whole suite")]
+#[path = "../suite/support.rs"]
+mod support;
+
+const CLUSTER_JOBS: &str = env!("CARGO_BIN_EXE_cluster-jobs");
+const JOBS: &str = env!("CARGO_BIN_EXE_jobs");
+const RUNNING_TOTALS: &str = env!("CARGO_BIN_EXE_example-running-totals");
+const SHOP: &str = env!("CARGO_BIN_EXE_shop");
