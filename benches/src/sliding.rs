@@ -27,19 +27,26 @@ fn events(subtask: Subtask, #[param] records: u64) -> impl Iterator<Item = Event
 
 /// Describes the workload.
 pub fn describe(env: &Env, records: u64, checksum: &Checksum) {
-    describe_with(env, records, Sliding::event_time(10 * SECOND, SECOND), checksum);
+    describe_with(env, records, (10 * SECOND, SECOND), SECOND / 5, checksum);
 }
 
-/// The same in other windows.
-pub fn describe_with(env: &Env, records: u64, windows: Sliding, checksum: &Checksum) {
+/// The same in other windows, and with a watermark for every `step` of event time.
+pub fn describe_with(
+    env: &Env,
+    records: u64,
+    (size, slide): (Duration, Duration),
+    step: Duration,
+    checksum: &Checksum,
+) {
     let term = |Windowed { key, window, value }: Windowed<u64, u64>| {
         splitmix(
             splitmix((key << 32) + window.end().as_millis().cast_unsigned()).wrapping_add(value),
         )
     };
-    env.source(events(records).event_time(|event| event.time, Watermarks::bounded(Duration::ZERO)))
+    let watermarks = Watermarks::bounded(Duration::ZERO).every(step);
+    env.source(events(records).event_time(|event| event.time, watermarks))
         .key_by(|event| &event.key)
-        .window(windows)
+        .window(Sliding::event_time(size, slide))
         .aggregate(0, |sum, event| *sum += event.value, |sum, more| *sum += more)
         .uid("sums")
         .sink(checksum.of(term));

@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     report("200-byte records with strings, keyed", 5_000_000, wide::describe)?;
     report("`sliding`", 50_000_000, sliding::describe)?;
     report("`sliding`, 60 s every 100 ms", 50_000_000, |env, records, checksum| {
-        sliding::describe_with(env, records, Sliding::event_time(MINUTE, SECOND / 10), checksum);
+        sliding::describe_with(env, records, (MINUTE, SECOND / 10), SECOND / 5, checksum);
     })?;
 
     let events: Arc<[_]> = nexmark::generate(10_000).take(1_000_000).collect();

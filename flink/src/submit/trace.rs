@@ -5,6 +5,21 @@ const OURS: [&str; 2] = ["chainfuse.bridge.Failure: ", "chainfuse.bridge.Crash: 
 
 pub const MORE_SLOTS: &str = "help: lower `--parallelism`, end other jobs, or add TaskManagers";
 
+/// Flink's errors whose remedy is a flag of ours: a phrase of each, the problem, and the help.
+const EXPLAINED: [(&str, &str, &str); 3] = [
+    ("NoResourceAvailableException", "the cluster has too few free slots or resources", MORE_SLOTS),
+    (
+        "Cannot map checkpoint/savepoint state for operator",
+        "the savepoint has state that no operator claims",
+        "help: give the operator its old `uid`, or pass `--drop-unclaimed-state`",
+    ),
+    (
+        "Max parallelism mismatch",
+        "the savepoint has another maximum parallelism",
+        "help: pass the `--max-parallelism` that it was taken with",
+    ),
+];
+
 /// The message of the bridge's exception, or else of the root cause.
 pub fn cause(trace: &str) -> String {
     let ours = OURS.iter().filter_map(|name| Some(trace.split_once(name)?.1)).next();
@@ -12,8 +27,8 @@ pub fn cause(trace: &str) -> String {
     let is_frame = |line: &str| line.starts_with("\tat ") || line.starts_with("\t... ");
     let message: Vec<_> = exception.lines().take_while(|line| !is_frame(line)).collect();
     let message = message.join("\n").trim_end().to_owned();
-    if trace.contains("NoResourceAvailableException") {
-        return format!("the cluster has too few free slots or resources: {message}\n{MORE_SLOTS}");
+    match EXPLAINED.iter().find(|(sign, ..)| trace.contains(sign)) {
+        Some((_, problem, help)) => format!("{problem}\nnote: {message}\n{help}"),
+        None => message,
     }
-    message
 }
