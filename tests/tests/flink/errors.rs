@@ -76,7 +76,7 @@ fn a_job_that_the_cluster_cannot_take_is_refused() {
         assert!(!said.contains("\tat "), "{said}");
     }
     let unknown = format!("cancel {} --flink {}", "0".repeat(32), cluster.url);
-    assert_contains(sandbox.fail(&unknown), "could not be found");
+    assert_contains(sandbox.fail(&unknown), "knows no such job");
 }
 
 #[test]

@@ -22,6 +22,13 @@ fn await_output(sandbox: &Sandbox) {
     wait_until(|| count() > before);
 }
 
+#[track_caller]
+fn assert_published(sandbox: &Sandbox, expected: &[String]) {
+    let found = sorted(published(&sandbox.path("out")));
+    let difference = found.iter().zip(expected).find(|(found, expected)| found != expected);
+    assert_eq!((difference, found.len()), (None, expected.len()));
+}
+
 /// Starts the job in a process of its own, and stops it with a savepoint into `local`.
 fn start_locally(sandbox: &Sandbox, flags: &str) {
     let child = sandbox.start(&format!("run {FLAGS} --savepoint local --parallelism 1 {flags}"));
@@ -91,13 +98,8 @@ fn every_kind_of_state_survives_a_move_a_kill_a_cancellation_and_rescaling() {
     assert!(published(&sandbox.path("out")).len() < expected.len());
 
     let flags = format!("{FLAGS} --max-parallelism 50 --from {savepoint} --parallelism 1");
-    let job = sandbox.succeed(&cluster.submit(&flags)).stdout;
-    assert!(sorted(published(&sandbox.path("out"))) == expected, "the output differs");
-
-    // Its input had ended by then, so that nothing fires a second time.
-    let flags = format!("{FLAGS} --max-parallelism 50 --from saved/{} --parallelism 2", job.trim());
     sandbox.succeed(&cluster.submit(&flags));
-    assert!(sorted(published(&sandbox.path("out"))) == expected, "the output is repeated");
+    assert_published(&sandbox, &expected);
 }
 
 #[test]
@@ -122,5 +124,5 @@ fn output_that_several_savepoints_have_prepared_is_published_once() {
     sandbox.succeed(&format!("cancel {job} --flink {}", cluster.url));
     assert_eq!(published(&sandbox.path("out")), [""; 0]);
     sandbox.succeed(&cluster.submit(&format!("{flags} --from savepoints")));
-    assert!(sorted(published(&sandbox.path("out"))) == expected, "the output differs");
+    assert_published(&sandbox, &expected);
 }

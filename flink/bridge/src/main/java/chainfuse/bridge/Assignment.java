@@ -4,7 +4,6 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
-import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.runtime.io.network.partition.consumer.InputGate;
 import org.apache.flink.streaming.runtime.tasks.StreamTask;
@@ -21,7 +20,8 @@ record Assignment(
         boolean checkpointed,
         String savepoint) {
 
-    static byte[] of(StreamTask<?, ?> task, Path folder, Outputs outputs, String savepoint) throws IOException {
+    static byte[] of(StreamTask<?, ?> task, Path folder, Outputs outputs, boolean checkpointed, String savepoint)
+            throws IOException {
         Environment env = task.getEnvironment();
         return Layout.JSON.writeValueAsBytes(new Assignment(
                 folder.toString(),
@@ -31,7 +31,7 @@ record Assignment(
                 env.getTaskInfo().getNumberOfParallelSubtasks(),
                 Arrays.stream(env.getAllInputGates()).mapToInt(InputGate::getNumberOfInputChannels).sum(),
                 outputs.describe(),
-                CheckpointingOptions.isCheckpointingEnabled(env.getJobConfiguration()),
+                checkpointed,
                 savepoint));
     }
 }

@@ -5,7 +5,7 @@ import org.apache.flink.runtime.jobgraph.OperatorID;
 import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
 import org.apache.flink.runtime.operators.coordination.OperatorEvent;
 
-/** Flink gives every source a coordinator. Its own would store state, which a restore has to find an owner for. */
+/** Flink gives every source a coordinator. Its own would deal out splits that no shell reads. */
 final class IdleCoordinator implements OperatorCoordinator {
     record Provider(OperatorID getOperatorId) implements OperatorCoordinator.Provider {
         @Override
@@ -16,7 +16,7 @@ final class IdleCoordinator implements OperatorCoordinator {
 
     @Override
     public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) {
-        state.complete(null);
+        state.complete(new byte[0]);
     }
 
     @Override

@@ -1,5 +1,6 @@
 package chainfuse.bridge;
 
+import java.time.Duration;
 import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.Configuration;
@@ -28,13 +29,24 @@ public final class Main {
             }
         }
         boolean restarts = env.getConfiguration().getOptional(RestartStrategyOptions.RESTART_STRATEGY).isPresent();
-        var graphs = new Graphs(layout, new Session.Terms(localSavepoint, restarts));
+        boolean isCheckpointed = env.getCheckpointConfig().isCheckpointingEnabled();
+        if (!isCheckpointed) {
+            env.configure(alignedSavepoints());
+        }
+        var graphs = new Graphs(layout, new Session.Terms(localSavepoint, restarts, isCheckpointed));
         // Planning uses a graph up, so Flink gets one of its own.
         PlanCheck.require(layout, graphs.build(env).getJobGraph());
         env.execute(graphs.build(env));
     }
 
-    static Configuration configuration(Layout layout) {
+    /** Without an interval Flink aligns no barrier, and a savepoint would repeat records. This one means never. */
+    private static Configuration alignedSavepoints() {
+        return new Configuration()
+                .set(CheckpointingOptions.CHECKPOINTING_INTERVAL, Duration.ofMillis(Long.MAX_VALUE))
+                .set(CheckpointingOptions.ENABLE_CHECKPOINTS_AFTER_TASKS_FINISH, false);
+    }
+
+    private static Configuration configuration(Layout layout) {
         Configuration configuration = Configuration.fromMap(layout.options());
         if (configuration.get(CheckpointingOptions.ENABLE_UNALIGNED)) {
             throw new Failure("unaligned checkpoints are not supported\nhelp: leave `%s` unset"

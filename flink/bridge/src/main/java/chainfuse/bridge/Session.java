@@ -23,7 +23,7 @@ import org.apache.flink.util.function.ThrowingRunnable;
  */
 final class Session {
     /** What the submitting JVM has found out for the tasks. */
-    record Terms(String localSavepoint, boolean restartsOnErrors) implements Serializable {}
+    record Terms(String localSavepoint, boolean restartsOnErrors, boolean isCheckpointed) implements Serializable {}
 
     /** A task has its thread to itself, and creates its operators there. */
     private static final ThreadLocal<Session> OF_TASK = new ThreadLocal<>();
@@ -77,7 +77,8 @@ final class Session {
         boolean isRestored = members.values().stream().anyMatch(member -> member.state.isRestored());
         talk(() -> {
             folder = Unpacked.acquire(layout, env.getTaskManagerInfo().getTmpWorkingDirectory().toPath());
-            byte[] assignment = Assignment.of(task, folder, outputs, isRestored ? null : terms.localSavepoint());
+            String savepoint = isRestored ? null : terms.localSavepoint();
+            byte[] assignment = Assignment.of(task, folder, outputs, terms.isCheckpointed(), savepoint);
             link = child.start(folder.resolve(layout.executable()), layout.environment());
             link.send(new Frame(Frame.Kind.START, 0, Frame.VERSION, assignment), this::pump);
         });
