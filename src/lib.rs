@@ -36,10 +36,13 @@
 //! | run it from the command line | [`main`] |
 //! | run it from code or a test | [`Job`], [`Config`], [`test`](mod@test) |
 //! | survive a crash or an upgrade | [`Config::checkpoint_dir`], [`checkpoint`] |
-//! | see how it is chained | [`plan`] |
+//! | see how it is chained, and how it runs | [`plan`], [`metrics`] |
 
 mod cli;
+mod page;
 pub mod plan;
+#[cfg(feature = "ui")]
+mod ui;
 
 pub use chainfuse_core::operator::{Emit, Failed, Setup, Subtask};
 pub use chainfuse_core::rules::ChainingStrategy;
@@ -74,7 +77,6 @@ pub mod connectors {
 
 /// Stored state: where it is kept, and what a new build makes of it. [`Config`] turns checkpoints on.
 pub mod checkpoint {
-    pub use chainfuse_runtime::CheckpointCost;
     pub use chainfuse_runtime::checkpoint::{Checkpoint, Fate, Folder, StateFate, Storage};
 }
 
@@ -101,9 +103,13 @@ pub mod state {
     };
 }
 
-/// What operators count and measure for themselves. [`Setup`] makes these.
+/// What a job counts and measures. [`Setup`] adds to it, and [`RunningJob::monitor`] reads it.
 pub mod metrics {
-    pub use chainfuse_core::metrics::{Counter, Gauge, Histogram};
+    pub use chainfuse_core::metrics::{Counter, Distribution, Gauge, Histogram};
+    pub use chainfuse_runtime::metrics::{
+        CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState, Monitor,
+        OperatorMetrics, TaskMetrics,
+    };
 }
 
 /// Tests of operators, with no threads and a clock that the test moves.
@@ -169,6 +175,7 @@ pub mod __private {
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/state.md")]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use serde::Serialize;
+
 /// A count that only rises. [`Setup::counter`](crate::operator::Setup::counter) makes one.
 ///
 /// ```
@@ -95,18 +97,28 @@ impl Histogram {
         }
     }
 
-    /// Each bound in ascending order, with the number of values up to it. The last is infinite.
-    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
-        self.buckets.iter().scan(0, |so_far, (bound, count)| {
-            *so_far += count.load(Relaxed);
-            Some((*bound, *so_far))
-        })
+    /// What it has counted since the subtask opened.
+    pub fn get(&self) -> Distribution {
+        let mut count = 0;
+        let cumulate = |(bound, own): &(f64, AtomicU64)| {
+            count += own.load(Relaxed);
+            bound.is_finite().then_some((*bound, count))
+        };
+        let buckets = self.buckets.iter().filter_map(cumulate).collect();
+        Distribution { buckets, count, sum: self.sum.get() }
     }
+}
 
-    /// The sum of the values.
-    pub fn sum(&self) -> f64 {
-        self.sum.get()
-    }
+/// What a [`Histogram`] has counted.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Distribution {
+    /// Each bound in ascending order, with the number of values up to it.
+    pub buckets: Vec<(f64, u64)>,
+    /// The number of all values.
+    pub count: u64,
+    /// Their sum.
+    pub sum: f64,
 }
 
 /// The metrics that one subtask of an operator has made, by name.

@@ -281,7 +281,7 @@ impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
                                 if self.policy.splits_failed =>
                             {
                                 let input = Rc::into_inner(input).expect("its request has ended");
-                                failed.emit(Failed::new(input, error));
+                                failed.emit_failed(input, error);
                             }
                             (Err(error), _) => return Err(error),
                         }

@@ -11,7 +11,7 @@ use chainfuse_core::snapshot::{Saved, StoredOperator};
 
 use crate::checkpoint::Checkpoint;
 use crate::control::{Ack, Control};
-use crate::host::TaskView;
+use crate::view::TaskView;
 
 /// How long a failed job waits for a task that is blocked inside its source.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -19,7 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Attempt {
     pub graph: JobGraph,
     pub control: Arc<Control>,
-    pub tasks: Vec<Arc<TaskView>>,
     pub threads: Vec<Thread>,
 }
 

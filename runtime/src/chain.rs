@@ -19,16 +19,20 @@ use chainfuse_core::{Error, Program, Result};
 use crate::Config;
 use crate::control::{Ack, Control};
 use crate::gate::Gate;
-use crate::host::{Inheritance, Surroundings, TaskHost, TaskView};
+use crate::host::{Inheritance, Surroundings, TaskHost};
 use crate::pace::Pacer;
 use crate::recovery::Start;
 use crate::splits::deal_splits;
+use crate::view::TaskView;
 
 /// The standard library's default, for the operators' own use.
 const BASE_STACK: usize = 2 << 20;
 
 /// A chunk passes down a chain by nested calls. This is ample for one, even in a debug build.
 const STACK_PER_OPERATOR: usize = 16 << 10;
+
+/// A census may visit every key, so this many times its duration pass before the next.
+const CENSUS_PAUSE: u32 = 200;
 
 /// The stack of a thread that runs a subtask of each of `vertices`.
 pub fn stack_size<'a>(vertices: impl IntoIterator<Item = &'a JobVertex>) -> usize {
@@ -146,6 +150,7 @@ impl ChainSpec {
             ending: Signal::Finish,
             has_ended: false,
             is_flushed: false,
+            next_census: Instant::now(),
         }
     }
 }
@@ -169,6 +174,7 @@ pub struct Chain {
     ending: Signal,
     has_ended: bool,
     is_flushed: bool,
+    next_census: Instant,
 }
 
 impl Chain {
@@ -217,6 +223,15 @@ impl Chain {
         self.signal(Signal::Tick(now))
     }
 
+    pub fn census(&mut self) -> Flow {
+        let began = Instant::now();
+        if began >= self.next_census {
+            self.signal(Signal::Census)?;
+            self.next_census = began + began.elapsed() * CENSUS_PAUSE;
+        }
+        Ok(())
+    }
+
     pub fn pass(&mut self, barrier: Barrier) -> Result<Ack, Halted> {
         let began = Instant::now();
         self.host.pacer.restart();
@@ -229,6 +244,7 @@ impl Chain {
     pub fn end_if_exhausted(&mut self) -> Flow {
         if !self.has_ended && self.open_channels == 0 && !self.is_reading_sources() {
             self.head.iter().try_for_each(|head| head.signal(self.ending))?;
+            self.signal(Signal::Census)?;
             self.has_ended = true;
             self.host.control.input_ended();
         }

@@ -153,7 +153,7 @@ impl Control {
         self.state().error.take()
     }
 
-    fn wake_tasks(&self) {
+    pub fn wake_tasks(&self) {
         self.wakers.iter().for_each(Waker::wake_by_ref);
     }
 

@@ -14,9 +14,10 @@ use crate::attempt::{Attempt, Thread};
 use crate::chain::{ChainSpec, Lister, stack_size};
 use crate::control::Control;
 use crate::exchange::Inbox;
-use crate::host::{Surroundings, TaskView};
+use crate::host::Surroundings;
 use crate::recovery::Start;
 use crate::task::{OutputSpec, TaskSpec};
+use crate::view::TaskView;
 use crate::{Config, worker};
 
 /// Each subtask may be a thread.
@@ -48,7 +49,7 @@ pub fn start(
     let thread_count = seating.iter().max().map_or(0, |last| last + 1);
     let parkers: Vec<_> = std::iter::repeat_with(Parker::new).take(thread_count).collect();
     let heads = graph.vertices.iter().filter_map(|vertex| vertex.operators.last());
-    let heads = Arc::new(heads.map(|head| (head.node, head.clone())).collect());
+    let heads = heads.map(|head| (head.node, Arc::new(head.clone()))).collect();
     let list: &mut Lister<'_> = &mut |_, source, subtasks| source.splits(subtasks);
     let mut specs = Vec::new();
     for vertex in &graph.vertices {
@@ -65,7 +66,6 @@ pub fn start(
 
     let wakers = specs.iter().map(|spec| spec.inbox.waker()).collect();
     let control = Arc::new(Control::new(wakers, thread_count));
-    let tasks = specs.iter().map(|spec| Arc::clone(&spec.chain.view)).collect();
     let mut crews: Vec<_> = parkers.into_iter().map(|parker| (parker, Vec::new())).collect();
     for (spec, subtask) in specs.into_iter().zip(&execution.subtasks) {
         crews[seating[spec.chain.view.number]].1.push((spec, &graph.vertices[subtask.vertex]));
@@ -73,7 +73,7 @@ pub fn start(
     let threads = (crews.into_iter().enumerate())
         .map(|(number, (parker, crew))| spawn(number, parker, crew, &control))
         .collect();
-    Ok(Attempt { graph: start.graph, control, tasks, threads })
+    Ok(Attempt { graph: start.graph, control, threads })
 }
 
 /// The number of each subtask's thread.

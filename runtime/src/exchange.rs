@@ -4,18 +4,17 @@
 //! and come back empty. A writer that has none left waits for one, and that is all the
 //! backpressure there is: it bounds memory, reuses allocations, and holds up no other channel.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::task::{Wake, Waker};
-use std::time::{Duration, Instant};
 
 use chainfuse_core::fusion::{Batch, Channel, Flow, Halted, Signal};
 use parking::Unparker;
 
+use crate::host::TaskHost;
 use crate::worker::Place;
 
 pub enum Event {
@@ -183,15 +182,15 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    /// For the task at `place`. It adds the time that it spends on its reader to `blocked`.
-    pub fn open(self, place: &Place, blocked: &Rc<Cell<Duration>>) -> Box<dyn Channel> {
+    /// For the task at `place`.
+    pub fn open(self, place: &Place, host: &Rc<TaskHost>) -> Box<dyn Channel> {
         Box::new(Sending {
             neighbour: place.neighbour(self.reader),
             outgoing: self,
             in_flight: 0,
             spare: Vec::new(),
             place: place.clone(),
-            blocked: Rc::clone(blocked),
+            host: Rc::clone(host),
         })
     }
 }
@@ -204,7 +203,7 @@ struct Sending {
     place: Place,
     /// The reader, if it shares the thread.
     neighbour: Option<Place>,
-    blocked: Rc<Cell<Duration>>,
+    host: Rc<TaskHost>,
 }
 
 impl Sending {
@@ -225,13 +224,6 @@ impl Sending {
         }
         self.in_flight
     }
-
-    fn blocking<R>(&mut self, wait: impl FnOnce(&mut Self) -> R) -> R {
-        let start = Instant::now();
-        let result = wait(self);
-        self.blocked.update(|blocked| blocked + start.elapsed());
-        result
-    }
 }
 
 impl Channel for Sending {
@@ -240,7 +232,7 @@ impl Channel for Sending {
         self.in_flight += 1;
         let has_room = |this: &mut Self| (this.recount() < this.outgoing.batches).then_some(());
         if has_room(self).is_none() {
-            self.blocking(|this| this.place.clone().wait_for(|| has_room(this)))?;
+            Rc::clone(&self.host).blocking(|| self.place.clone().wait_for(|| has_room(self)))?;
         }
         Ok(self.spare.pop())
     }
@@ -254,7 +246,7 @@ impl Channel for Sending {
             // The writer may be about to block, or never to end its turn.
             (Signal::Flush, Some(reader)) => {
                 let reader = reader.clone();
-                self.blocking(|this| reader.catch_up(|| this.recount() > 0));
+                Rc::clone(&self.host).blocking(|| reader.catch_up(|| self.recount() > 0));
                 Ok(())
             }
             _ => Ok(()),

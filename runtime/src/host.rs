@@ -2,99 +2,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Wire};
+use chainfuse_core::fusion::{Halted, Host, Meter, Pace, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::operator::Subtask;
-use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, OperatorConfig};
+use chainfuse_core::plan::{EdgeId, NodeId};
 use chainfuse_core::snapshot::{Saved, StoredOperator};
-use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Timestamp};
+use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp};
+use tracing::Span;
 
-use crate::control::{Control, panic_error};
+use crate::control::Control;
 use crate::pace::Pacer;
-
-/// What other threads may know of a task.
-#[repr(align(128))] // Written per turn.
-pub struct TaskView {
-    /// Its place among all the tasks of the job.
-    pub number: usize,
-    pub subtask: Subtask,
-    pub focus: Arc<Focus>,
-    pub operators: HashMap<NodeId, OperatorView>,
-    /// The heads of other chains, which may combine records here.
-    pub readers: Arc<HashMap<NodeId, OperatorConfig>>,
-    pub running: AtomicBool,
-}
-
-pub struct OperatorView {
-    pub config: Arc<OperatorConfig>,
-    pub meter: Arc<Meter>,
-}
-
-impl TaskView {
-    /// One for each subtask of `vertex`, numbered from `first`.
-    pub fn all(
-        vertex: &JobVertex,
-        first: usize,
-        readers: &Arc<HashMap<NodeId, OperatorConfig>>,
-    ) -> impl Iterator<Item = Self> {
-        let members: Vec<_> = vertex.members().cloned().map(Arc::new).collect();
-        (0..vertex.parallelism).map(move |index| {
-            let view = |config: &Arc<OperatorConfig>| {
-                (config.node, OperatorView { config: Arc::clone(config), meter: Arc::default() })
-            };
-            Self {
-                number: first + index,
-                subtask: Subtask::new(index, vertex.parallelism),
-                focus: Arc::new(Focus::new(members[vertex.chained_sources.len()].node)),
-                operators: members.iter().map(view).collect(),
-                readers: Arc::clone(readers),
-                running: AtomicBool::new(false),
-            }
-        })
-    }
-
-    pub fn is_running(&self) -> bool {
-        self.running.load(Relaxed)
-    }
-
-    /// Does the task's `work`, and fails the job in its name if that panics.
-    pub fn guarded<R>(
-        &self,
-        control: &Control,
-        work: impl FnOnce() -> Result<R, Halted>,
-    ) -> Result<R, Halted> {
-        self.running.store(true, Relaxed);
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        self.running.store(false, Relaxed);
-        outcome.unwrap_or_else(|panic| Err(control.fail(self.blame(panic_error(&*panic)))))
-    }
-
-    pub fn is_in_source(&self) -> bool {
-        self.in_focus().kind == NodeKind::Source
-    }
-
-    /// Puts `error` down to the operator whose code ran last.
-    pub fn blame(&self, error: Error) -> Error {
-        error.blame(culprit(self.in_focus(), Some(self.subtask.index())))
-    }
-
-    fn in_focus(&self) -> &OperatorConfig {
-        let node = self.focus.get();
-        self.operators.get(&node).map_or_else(|| &self.readers[&node], |own| &*own.config)
-    }
-}
-
-pub fn culprit(operator: &OperatorConfig, subtask: Option<usize>) -> Culprit {
-    Culprit { name: operator.name.clone(), uid: operator.uid.clone(), subtask }
-}
+use crate::view::TaskView;
 
 /// What a task takes over from earlier runs.
 pub struct Inheritance {
@@ -158,6 +81,16 @@ impl TaskHost {
         }
     }
 
+    /// Waits for a reader. That is backpressure, which shorter chunks would not help.
+    pub fn blocking<R>(&self, wait: impl FnOnce() -> R) -> R {
+        let began = Instant::now();
+        self.view.set_blocked(true);
+        let result = wait();
+        self.view.set_blocked(false);
+        self.pacer.blocked.update(|blocked| blocked + began.elapsed());
+        result
+    }
+
     /// The time, if a tick has come due.
     pub fn take_tick(&self) -> Option<Timestamp> {
         self.until_tick().is_zero().then(|| {
@@ -185,7 +118,13 @@ impl Host for TaskHost {
     }
 
     fn meter(&self, node: NodeId) -> Arc<Meter> {
-        Arc::clone(&self.view.operators[&node].meter)
+        Arc::clone(&self.view.operator(node).meter)
+    }
+
+    /// At the level of errors, so that no filter keeps a line and drops whose it is.
+    fn span(&self, node: NodeId) -> Span {
+        let (name, subtask) = (&self.view.operator(node).config.name, self.subtask().index());
+        tracing::error_span!(target: "chainfuse", parent: None, "in", operator = name, subtask)
     }
 
     fn fail(&self, error: BoxError) -> Halted {
@@ -197,9 +136,7 @@ impl Host for TaskHost {
     }
 
     fn now(&self) -> Timestamp {
-        let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let now = Timestamp::from_millis(millis.try_into().unwrap_or(i64::MAX));
-        self.latest_time.update(|latest| latest.max(now));
+        self.latest_time.update(|latest| latest.max(wall_clock()));
         self.latest_time.get()
     }
 
@@ -232,7 +169,7 @@ impl Host for TaskHost {
     }
 
     fn identity(&self) -> u64 {
-        let operator = crc32fast::hash(self.view.in_focus().id.to_string().as_bytes());
+        let operator = crc32fast::hash(self.view.in_focus().config.id.to_string().as_bytes());
         u64::from(self.surroundings.lineage) << 32 | u64::from(operator)
     }
 
@@ -243,4 +180,9 @@ impl Host for TaskHost {
     fn is_remote(&self) -> bool {
         self.surroundings.is_remote
     }
+}
+
+pub fn wall_clock() -> Timestamp {
+    let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    Timestamp::from_millis(millis.try_into().unwrap_or(i64::MAX))
 }

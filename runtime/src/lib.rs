@@ -18,6 +18,7 @@ mod harness;
 #[doc(hidden)]
 mod host;
 mod job;
+pub mod metrics;
 mod pace;
 mod recovery;
 #[doc(hidden)]
@@ -28,10 +29,12 @@ mod status;
 mod summary;
 mod supervisor;
 mod task;
+#[doc(hidden)]
+mod view;
 mod worker;
 
 pub use config::Config;
 pub use harness::{Emitted, Harness};
 pub use job::Job;
 pub use running::{RunningJob, Stopper};
-pub use summary::{CheckpointCost, Summary};
+pub use summary::Summary;

@@ -5,7 +5,6 @@
 //! record, double while they are quick, and shrink when they are not.
 
 use std::cell::Cell;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::fusion::Pace;
@@ -25,7 +24,7 @@ pub struct Pacer {
     chunk_started: Cell<Instant>,
     flushed: Cell<Instant>,
     /// The part of this chunk's time that went to backpressure, which shorter chunks would not help.
-    pub blocked: Rc<Cell<Duration>>,
+    pub blocked: Cell<Duration>,
 }
 
 impl Pacer {
@@ -37,7 +36,7 @@ impl Pacer {
             flush_interval: config.flush_interval,
             chunk_started: Cell::new(now),
             flushed: Cell::new(now),
-            blocked: Rc::default(),
+            blocked: Cell::default(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use chainfuse_core::fusion::Signal;
 use chainfuse_core::{Error, Program};
 
 use crate::checkpoint::{Archive, Folder};
+use crate::metrics::{Monitor, sample};
 use crate::recovery::{Recovery, check_recoverable};
 use crate::status::Status;
 use crate::supervisor::Supervisor;
@@ -33,6 +34,7 @@ pub struct RunningJob {
     status: Arc<Status>,
     /// Until it has been joined.
     supervisor: Option<JoinHandle<()>>,
+    sampler: OnceLock<Option<JoinHandle<()>>>,
 }
 
 impl RunningJob {
@@ -51,12 +53,25 @@ impl RunningJob {
             status.cancel();
             Error::setup(format!("cannot start a thread: {error}"))
         })?;
-        Ok(Self { status, supervisor: Some(supervisor) })
+        Ok(Self { status, supervisor: Some(supervisor), sampler: OnceLock::new() })
     }
 
     /// A handle with which any thread can stop the job.
     pub fn stopper(&self) -> Stopper {
         Stopper(Arc::clone(&self.status))
+    }
+
+    /// A handle with which any thread can read the job's metrics.
+    ///
+    /// Records are always counted. Times are sampled, and state is counted twice a second, by a
+    /// thread that the first call starts.
+    pub fn monitor(&self) -> Monitor {
+        self.sampler.get_or_init(|| {
+            let (status, thread) = (Arc::clone(&self.status), thread::Builder::new());
+            let started = thread.name("job sampler".to_owned()).spawn(move || sample(&status));
+            started.inspect_err(|error| tracing::warn!("cannot measure times: {error}")).ok()
+        });
+        Monitor(Arc::clone(&self.status))
     }
 
     /// The counts so far.
@@ -101,6 +116,7 @@ impl RunningJob {
     fn join(&mut self) {
         // It catches its own panics.
         _ = self.supervisor.take().map(JoinHandle::join);
+        _ = self.sampler.take().flatten().map(JoinHandle::join);
     }
 }
 

@@ -7,8 +7,8 @@ use chainfuse_core::snapshot::StoredOperator;
 
 use crate::chain::Lister;
 use crate::control::guarded;
-use crate::host::culprit;
 use crate::recovery::Start;
+use crate::view::culprit;
 
 /// The splits of each of `subtasks`, or nothing for one that has finished in an earlier run.
 pub fn deal_splits(

@@ -7,11 +7,18 @@ use std::time::{Duration, Instant};
 use chainfuse_core::Error;
 use chainfuse_core::fusion::Signal;
 
+use crate::Summary;
 use crate::attempt::Attempt;
 use crate::checkpoint::Archive;
 use crate::control::Control;
-use crate::host::TaskView;
-use crate::{CheckpointCost, Summary};
+use crate::host::wall_clock;
+use crate::metrics::{CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState};
+use crate::view::TaskView;
+
+const RECENT_CHECKPOINTS: usize = 20;
+
+/// The tasks of an attempt, by thread.
+pub type Crews = Arc<[Vec<Arc<TaskView>>]>;
 
 pub struct Status {
     started: Instant,
@@ -22,9 +29,12 @@ pub struct Status {
 #[derive(Default)]
 struct State {
     control: Option<Arc<Control>>,
-    tasks: Vec<Arc<TaskView>>,
+    crews: Crews,
     /// With the records of earlier attempts only.
     summary: Summary,
+    checkpoints: CheckpointMetrics,
+    last_failure: Option<Failure>,
+    is_restarting: bool,
     stop: Option<Signal>,
     cancelled: bool,
     savepoint: Option<Arc<Archive>>,
@@ -43,9 +53,11 @@ impl Status {
     /// Turns to a new attempt, and passes on what has been asked meanwhile.
     pub fn follow(&self, attempt: &Attempt) {
         self.update(|state| {
-            for task in std::mem::replace(&mut state.tasks, attempt.tasks.clone()) {
-                state.summary.count(&task);
+            let crews = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
+            for task in std::mem::replace(&mut state.crews, crews).iter().flatten() {
+                state.summary.count(task);
             }
+            state.is_restarting = false;
             (state.control, state.closing) = (Some(Arc::clone(&attempt.control)), false);
         });
     }
@@ -75,10 +87,21 @@ impl Status {
         state.savepoint.clone()
     }
 
-    pub fn count_checkpoint(&self, cost: CheckpointCost) {
-        let summary = &mut self.state().summary;
-        summary.checkpoints += 1;
-        summary.last_checkpoint = Some(cost);
+    pub fn count_checkpoint(&self, checkpoint: CompletedCheckpoint) {
+        let CheckpointMetrics { completed, recent, .. } = &mut self.state().checkpoints;
+        *completed += 1;
+        recent.push(checkpoint);
+        recent.drain(..recent.len().saturating_sub(RECENT_CHECKPOINTS));
+    }
+
+    pub fn count_failed_checkpoint(&self) {
+        self.state().checkpoints.failed += 1;
+    }
+
+    pub fn note_failure(&self, error: &Error) {
+        let (failure, mut state) =
+            (Failure { at: wall_clock(), message: error.to_string() }, self.state());
+        (state.last_failure, state.is_restarting) = (Some(failure), true);
     }
 
     pub fn count_restart(&self) {
@@ -119,14 +142,45 @@ impl Status {
 
     pub fn summary(&self) -> Summary {
         let state = self.state();
-        let mut summary = Summary { stopped: state.stop.is_some(), ..state.summary.clone() };
-        if state.outcome.is_none() {
-            summary.elapsed = self.started.elapsed();
-        }
-        for task in &state.tasks {
-            summary.count(task);
-        }
+        let mut summary = Summary {
+            stopped: state.stop.is_some(),
+            elapsed: self.elapsed(&state),
+            checkpoints: state.checkpoints.completed,
+            ..state.summary.clone()
+        };
+        state.crews.iter().flatten().for_each(|task| summary.count(task));
         summary
+    }
+
+    /// The tasks of the latest attempt, with its control until the job has ended.
+    pub fn attempt(&self) -> (Crews, Option<Arc<Control>>) {
+        let state = self.state();
+        (Arc::clone(&state.crews), state.control.clone())
+    }
+
+    /// The job's own metrics, and the tasks that have the rest. Those are read without the lock.
+    pub fn metrics(&self) -> (JobMetrics, Crews) {
+        let state = self.state();
+        let metrics = JobMetrics {
+            state: match state.outcome {
+                Some(Ok(())) => JobState::Ended,
+                Some(Err(_)) => JobState::Failed,
+                None if state.is_restarting => JobState::Restarting,
+                None if state.stop.is_some() => JobState::Stopping,
+                None => JobState::Running,
+            },
+            elapsed_seconds: self.elapsed(&state).as_secs_f64(),
+            restarts: state.summary.restarts,
+            last_failure: state.last_failure.clone(),
+            checkpoints: state.checkpoints.clone(),
+            operators: Vec::new(),
+            tasks: Vec::new(),
+        };
+        (metrics, Arc::clone(&state.crews))
+    }
+
+    fn elapsed(&self, state: &State) -> Duration {
+        if state.outcome.is_some() { state.summary.elapsed } else { self.started.elapsed() }
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {

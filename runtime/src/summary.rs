@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chainfuse_core::plan::NodeKind;
 
-use crate::host::TaskView;
+use crate::view::TaskView;
 
 /// The records and the time of a run, so far or in all. What a restart replays counts again.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,22 +23,8 @@ pub struct Summary {
     pub stopped: bool,
     /// The checkpoints that have been completed.
     pub checkpoints: u64,
-    /// What the last of them took.
-    pub last_checkpoint: Option<CheckpointCost>,
     /// The restarts after a failure.
     pub restarts: u64,
-}
-
-/// What one checkpoint took.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CheckpointCost {
-    /// The size of its file.
-    pub bytes: u64,
-    /// The longest that a subtask took no records in order to save its state.
-    pub pause: Duration,
-    /// The time from its start until its file was published.
-    pub duration: Duration,
 }
 
 impl Summary {

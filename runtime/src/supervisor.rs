@@ -11,9 +11,11 @@ use chainfuse_core::{Error, Program};
 use crate::attempt::Attempt;
 use crate::checkpoint::Archive;
 use crate::control::{Ack, panic_error};
+use crate::host::wall_clock;
+use crate::metrics::CompletedCheckpoint;
 use crate::recovery::{Recovery, Start};
 use crate::status::Status;
-use crate::{CheckpointCost, Config, deploy};
+use crate::{Config, deploy};
 
 /// The pause before a first restart. It doubles for each further one.
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -51,6 +53,7 @@ impl Supervisor {
             let Err(error) = attempt.and_then(|attempt| self.see_through(attempt)) else {
                 return Ok(());
             };
+            self.status.note_failure(&error);
             if began.elapsed() >= RECOVERED_AFTER {
                 restarts = 0;
             }
@@ -88,10 +91,13 @@ impl Supervisor {
             let savepoint = last.then(|| self.status.claim_savepoint()).flatten();
             let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last };
             let began = Instant::now();
-            let acks = control.align(barrier)?;
+            let aligned = control.align(barrier);
             if barrier.stores {
-                self.store(attempt, acks, savepoint.as_deref(), began)
-                    .map_err(|error| control.fail(error))?;
+                let store = |acks| self.store(attempt, acks, savepoint.as_deref(), began);
+                (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
+                    .inspect_err(|_| self.status.count_failed_checkpoint())?;
+            } else {
+                aligned?;
             }
             control.complete(barrier);
             if last {
@@ -111,10 +117,11 @@ impl Supervisor {
         let pause = acks.iter().map(|ack| ack.pause).max().unwrap_or_default();
         let mut checkpoint = attempt.checkpoint(acks);
         if let Some(bytes) = self.recovery.store(&mut checkpoint)? {
-            self.status.count_checkpoint(CheckpointCost {
+            self.status.count_checkpoint(CompletedCheckpoint {
+                at: wall_clock(),
                 bytes,
-                pause,
-                duration: began.elapsed(),
+                duration_seconds: began.elapsed().as_secs_f64(),
+                pause_seconds: pause.as_secs_f64(),
             });
         }
         if let Some(archive) = savepoint {

@@ -37,8 +37,7 @@ impl TaskSpec {
         let chain = chain.build(control, &config, inbox.channel_count(), |host| {
             let wire = |OutputSpec { partitioner, key_groups, combine_after, channels }| {
                 let batch_size = shared_batch_size(config.batch_size, channels.len());
-                let channels =
-                    channels.into_iter().map(|end| end.open(place, &host.pacer.blocked)).collect();
+                let channels = channels.into_iter().map(|end| end.open(place, host)).collect();
                 Wire { partitioner, key_groups, batch_size, combine_after, channels }
             };
             outputs.into_iter().map(|(edge, output)| (edge, wire(output))).collect()
@@ -78,6 +77,9 @@ impl Task {
         }
         if let Some(barrier) = barrier.filter(|_| self.inbox.is_aligned()) {
             return self.pass(barrier).map(|()| Turn::Busy);
+        }
+        if self.chain.host.view.take_census_request() {
+            self.chain.census()?;
         }
         if !self.may_emit() {
             return Ok(Turn::Idle);

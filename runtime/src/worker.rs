@@ -18,8 +18,8 @@ use chainfuse_core::fusion::Halted;
 use parking::Parker;
 
 use crate::control::Control;
-use crate::host::TaskView;
 use crate::task::{Task, TaskSpec, Turn};
+use crate::view::TaskView;
 
 /// How long a writer looks for room before it sleeps. Waking takes longer than most such waits, and
 /// two slots that feed each other would put each other to sleep in turns.

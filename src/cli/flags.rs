@@ -63,6 +63,10 @@ pub fn ours(action: Action) -> Vec<Arg> {
         ]),
         Action::Explain => {}
     }
+    if action == Action::Run {
+        let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
+        flags.push(flag("ui").value_name("ADDRESS").hide(!cfg!(feature = "ui")).help(help));
+    }
     #[cfg(feature = "flink")]
     flags.extend((action == Action::Submit).then(super::flink::submit_flags).into_iter().flatten());
     flags

@@ -1,6 +1,7 @@
 //! `submit`, `stop` and `cancel`, and the command with which a TaskManager starts a subtask.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -89,7 +90,7 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
 
 pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<()> {
     super::run::log_to_stderr();
-    let not_text = |argument| format!("the argument {argument:?} is not UTF-8");
+    let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
     let arguments = env::args_os().map(|argument| argument.into_string().map_err(not_text));
     let submission = Submission {
         job,

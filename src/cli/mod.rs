@@ -23,9 +23,10 @@ use parse::{Action, Invocation};
 /// list
 /// run     [JOB] [--parallelism N] [--max-parallelism N] [--no-chaining] [the job's own flags]
 ///               [--checkpoint-dir DIR] [--checkpoint-interval 10s] [--from SAVEPOINT] [--savepoint DIR]
+///               [--ui ADDRESS]                                   with the feature `ui`
 /// submit  [JOB] --flink URL [--detach] [the flags of run]        with the feature `flink`
 /// stop    JOB_ID --flink URL [--savepoint DIR], cancel JOB_ID --flink URL
-/// plan    [JOB] [--graph transformations|stream|job|execution] [--format text|json|flink|dot|mermaid]
+/// plan    [JOB] [--graph transformations|stream|job|execution] [--format text|json|flink|dot|mermaid|html]
 /// explain [JOB]
 /// check   [JOB] --from SAVEPOINT | --against PLAN.json
 /// state   list|dump SAVEPOINT
@@ -77,7 +78,7 @@ fn execute() -> Result<()> {
     };
     let (job, config) = (describe(registration, &matches)?, flags::config(&matches));
     match action {
-        Action::Run => run::run(job, config, flags::is_on(&matches, "drain")),
+        Action::Run => run::run(job, config, &matches),
         #[cfg(feature = "flink")]
         Action::Submit => flink::submit(job, registration, &matches),
         #[cfg(not(feature = "flink"))]

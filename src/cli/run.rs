@@ -5,19 +5,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use clap::ArgMatches;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use super::flags;
 use crate::connectors::StdoutClosed;
-use crate::{Config, Job, Result};
+use crate::{Config, Job, Result, RunningJob};
 
 /// How often progress is drawn and signals are looked for.
 const TICK: Duration = Duration::from_millis(100);
 
-pub fn run(job: Job, config: Config, drain: bool) -> Result<()> {
+pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
     log_to_stderr();
-    let interrupted = catch_interrupts()?;
-    let running = job.start(config)?;
+    let (interrupted, drain) = (catch_interrupts()?, flags::is_on(matches, "drain"));
+    let (running, _server) = match flags::value::<String>(matches, "ui") {
+        Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,
+        None => (job.start(config)?, None),
+    };
     let on_terminal = io::stderr().is_terminal();
     while !running.ends_within(TICK) {
         let stopping = interrupted.load(Ordering::Relaxed);
@@ -44,6 +49,24 @@ pub fn run(job: Job, config: Config, drain: bool) -> Result<()> {
         Err(error) if error.downcast_ref::<StdoutClosed>().is_some() => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+#[cfg(feature = "ui")]
+fn start_with_page(
+    job: Job,
+    config: Config,
+    address: &str,
+) -> Result<(RunningJob, crate::ui::Server)> {
+    let site = crate::ui::Site::bind(address, &job.plan(&config)?)?;
+    let running = job.start(config)?;
+    let server = site.serve(running.monitor())?;
+    Ok((running, server))
+}
+
+#[cfg(not(feature = "ui"))]
+fn start_with_page(_: Job, _: Config, _: &str) -> Result<(RunningJob, ())> {
+    let problem = "this program was built without `--ui`\nhelp: enable chainfuse's feature `ui`\n";
+    Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, problem).into())
 }
 
 /// A program that has installed a subscriber keeps its own.

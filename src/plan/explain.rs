@@ -2,7 +2,7 @@
 
 use super::diagram::edge_label;
 use super::text::{page, title};
-use super::{Plan, StreamEdge, counted};
+use super::{Indirection, Plan, StreamEdge, counted};
 
 /// Says of every edge whether it is fused or cut, and why.
 ///
@@ -35,32 +35,34 @@ pub fn explain(plan: &Plan) -> String {
 }
 
 fn explain_edge(plan: &Plan, edge: &StreamEdge, lines: &mut Vec<String>) {
-    let (graph, described) = (&plan.stream_graph, &edge.described);
     let (from, to) = (title(plan, edge.from()), title(plan, edge.to()));
-    let label = edge_label(plan, edge.to(), edge.input, described, Some(edge.partitioner));
+    let label = edge_label(plan, edge.to(), edge.input, &edge.described, Some(edge.partitioner));
     lines.push(format!("{from} -> {to}: {} ({label})", if edge.chained { "fused" } else { "cut" }));
-    lines.extend(plan.topology[edge.to()].location.map(|at| format!("  at {at}")));
-    lines.extend(described.partitioned_at.map(|at| format!("  partitioned at {at}")));
+    lines.extend(notes_on_edge(plan, edge).iter().map(|note| format!("  {note}")));
+}
+
+/// Where `edge` comes from in the code, what cuts it, and what it costs if it is fused.
+pub fn notes_on_edge(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
+    let (graph, described, mut notes) = (&plan.stream_graph, &edge.described, Vec::new());
+    notes.extend(plan.topology[edge.to()].location.map(|at| format!("at {at}")));
+    notes.extend(described.partitioned_at.map(|at| format!("partitioned at {at}")));
     for cut in graph.cuts(edge) {
-        lines.extend([format!("  because {}", cut.reason), format!("    to fuse: {}", cut.remedy)]);
+        notes.extend([format!("because {}", cut.reason), format!("  to fuse: {}", cut.remedy)]);
     }
     if graph.shares_threads(edge) {
-        lines
-            .push("  in one process they share threads; `chain = HEAD` would part them".to_owned());
+        notes.push("in one process they share threads; `chain = HEAD` would part them".to_owned());
     }
     if !edge.chained {
-        return;
+        return notes;
     }
     if graph.leaves_chained_source(edge) {
-        lines.push("  the source runs in its reader's task".to_owned());
+        notes.push("the source runs in its reader's task".to_owned());
     }
-    for erased in &described.indirections {
-        lines.push(format!(
-            "  indirect call, once per chunk, for `{}` at {}",
-            erased.method, erased.location
-        ));
+    for Indirection { method, location, .. } in &described.indirections {
+        notes.push(format!("indirect call, once per chunk, for `{method}` at {location}"));
     }
     if plan.topology[edge.to()].inputs.len() > 1 {
-        lines.push("  indirect call, once per chunk, into one of several inputs".to_owned());
+        notes.push("indirect call, once per chunk, into one of several inputs".to_owned());
     }
+    notes
 }

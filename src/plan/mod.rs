@@ -30,10 +30,12 @@ pub use chainfuse_core::plan::*;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 pub use explain::explain;
+pub(crate) use explain::notes_on_edge;
 use serde::Serialize;
 
-use crate::Error;
+use crate::{Error, page};
 use diagram::Diagram;
+pub(crate) use diagram::edge_label;
 
 /// The stages of a plan that can be shown.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -65,6 +67,8 @@ pub enum Format {
     Dot,
     /// A Mermaid flowchart.
     Mermaid,
+    /// A page that needs no network, with the [`StreamGraph`], the [`JobGraph`] and their reasons.
+    Html,
 }
 
 /// Writes one stage of `plan`. Names stay text in every format.
@@ -81,6 +85,7 @@ pub fn render(plan: &Plan, graph: Graph, format: Format) -> Result<String, Error
         (Format::Flink, Graph::Job | Graph::Execution) => json(&flink::job_plan(plan)),
         (Format::Dot, _) => Ok(dot::Dot(&Diagram::of(plan, graph)?).to_string()),
         (Format::Mermaid, _) => Ok(mermaid::Mermaid(&Diagram::of(plan, graph)?).to_string()),
+        (Format::Html, _) => page::write(plan, graph, page::Mode::Plan),
     }
 }
 
@@ -124,4 +129,4 @@ macro_rules! value_names {
 }
 
 value_names!(Graph { Transformations = "transformations", Stream = "stream", Job = "job", Execution = "execution" });
-value_names!(Format { Text = "text", Json = "json", Flink = "flink", Dot = "dot", Mermaid = "mermaid" });
+value_names!(Format { Text = "text", Json = "json", Flink = "flink", Dot = "dot", Mermaid = "mermaid", Html = "html" });

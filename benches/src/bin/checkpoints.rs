@@ -21,16 +21,18 @@ fn main() -> Result<()> {
     for keys in [1_000_000, 10_000_000] {
         let folder = tempfile::tempdir()?;
         let config = Config::new().parallelism(2);
-        let summary = sums(keys)?.run(config.clone().checkpoint_dir(folder.path()))?;
-        let cost = summary.last_checkpoint.ok_or("no checkpoint was taken")?;
+        let running = sums(keys)?.start(config.clone().checkpoint_dir(folder.path()))?;
+        let monitor = running.monitor();
+        running.wait()?;
+        let cost = monitor.metrics().checkpoints.recent.pop().ok_or("no checkpoint was taken")?;
 
         let began = Instant::now();
         sums(0)?.run(config.restore_from(folder.path()))?;
         println!(
             "{keys} keys: {} bytes, pause {:.0?}, published after {:.0?}, restored in {:.0?}",
             cost.bytes,
-            cost.pause,
-            cost.duration,
+            Duration::from_secs_f64(cost.pause_seconds),
+            Duration::from_secs_f64(cost.duration_seconds),
             began.elapsed()
         );
     }

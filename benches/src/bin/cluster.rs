@@ -56,7 +56,8 @@ fn measure(url: &str, (flags, records, expected): (&str, u32, u64)) -> Result<f6
     let folder = tempfile::tempdir()?;
     let arguments = format!("submit {flags} --records {records} --flink {url}");
     let mut submit = Command::new(env::current_exe()?);
-    let said = String::from_utf8(submit.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
+    let said =
+        String::from_utf8(submit.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
     let (_, time) = said.trim_end().rsplit_once("finished: ").ok_or(&*said)?;
     let mut checksum = 0_u64;
     for share in fs::read_dir(&folder)? {

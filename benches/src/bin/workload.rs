@@ -1,5 +1,6 @@
 //! Runs one workload, and prints its time and checksum as a line of JSON.
 
+use std::hint::black_box;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -23,6 +24,9 @@ struct Args {
     /// Takes a checkpoint into this folder every second.
     #[arg(long)]
     checkpoint_dir: Option<PathBuf>,
+    /// Logs as `run` does, and reads the metrics every second as `--ui` does.
+    #[arg(long)]
+    monitor: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -34,7 +38,8 @@ enum Workload {
 }
 
 fn main() -> Result<()> {
-    let Args { workload, parallelism, records, no_chaining, checkpoint_dir } = Args::parse();
+    let Args { workload, parallelism, records, no_chaining, checkpoint_dir, monitor } =
+        Args::parse();
     let name = format!("{workload:?}").to_lowercase();
     let pool = words::Pool::new(if workload == Workload::Words { records } else { 0 });
     let checksum = Checksum::default();
@@ -48,7 +53,16 @@ fn main() -> Result<()> {
     })?;
     let config =
         Config::new().parallelism(parallelism).chaining(!no_chaining).checkpoint_interval(SECOND);
-    job.run(checkpoint_dir.into_iter().fold(config, Config::checkpoint_dir))?;
+    if monitor {
+        tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    }
+    let running = job.start(checkpoint_dir.into_iter().fold(config, Config::checkpoint_dir))?;
+    if let Some(monitor) = monitor.then(|| running.monitor()) {
+        while !running.ends_within(SECOND) {
+            black_box(monitor.metrics());
+        }
+    }
+    running.wait()?;
     let (seconds, checksum) = (start.elapsed().as_secs_f64(), checksum.get());
 
     println!(

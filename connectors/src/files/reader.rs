@@ -162,6 +162,12 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         Ok(if self.splits.is_empty() { self.when_out_of_splits() } else { Progress::More })
     }
 
+    fn name_of_split(&self, wanted: usize) -> Option<String> {
+        let split = self.splits.iter().find(|(number, _)| *number == wanted);
+        let path = split.map(|(_, split)| self.files.resolve(&split.path).display().to_string());
+        Some(path.unwrap_or_else(|| "the next file to appear".to_owned()))
+    }
+
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
         self.note_position();
         let unread = self.splits.iter().map(|(_, split)| split);

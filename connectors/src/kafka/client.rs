@@ -5,7 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
+use chainfuse_core::metrics::Gauge;
 use chainfuse_core::{BoxError, Result};
+use rdkafka::Statistics;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -104,6 +106,20 @@ pub struct Reports {
     pub trouble: Option<(RDKafkaErrorCode, String)>,
     /// Why the first message that failed did.
     pub undelivered: Option<String>,
+    /// Where a consumer shows how far it is behind.
+    pub pending_records: Option<Gauge>,
+}
+
+/// The offsets from what a consumer has handed over to the first open transaction, or to the end.
+#[allow(clippy::cast_precision_loss)]
+fn pending_records(statistics: &Statistics) -> f64 {
+    let partitions = statistics.topics.values().flat_map(|topic| topic.partitions.values());
+    let pending = partitions.filter(|it| it.desired && it.ls_offset >= 0).map(|it| {
+        // It has none until it has handed over a record.
+        let next = if it.app_offset >= 0 { it.app_offset } else { it.next_offset };
+        (it.ls_offset - next.max(it.lo_offset)).max(0)
+    });
+    pending.sum::<i64>() as f64
 }
 
 impl Listener {
@@ -122,7 +138,10 @@ impl ClientContext for Listener {
         self.wake();
     }
 
-    fn stats_raw(&self, _: &[u8]) {
+    fn stats(&self, statistics: Statistics) {
+        if let Some(gauge) = &self.reports().pending_records {
+            gauge.set(pending_records(&statistics));
+        }
         self.wake();
     }
 

@@ -69,7 +69,11 @@ impl Reading {
 impl KafkaReader {
     pub(super) fn open(source: KafkaSource, setup: &Setup) -> Result<Self> {
         // By default, a full queue pauses fetching for a second.
-        let defaults = [("isolation.level", "read_committed"), ("fetch.queue.backoff.ms", "10")];
+        let defaults = [
+            ("isolation.level", "read_committed"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("statistics.interval.ms", "1000"),
+        ];
         let fixed = [
             // librdkafka assigns nothing without a group, although it does not join it.
             ("group.id", source.group.as_deref().unwrap_or("chainfuse")),
@@ -81,6 +85,7 @@ impl KafkaReader {
         let (config, waker) = (source.kafka.config(&defaults, &fixed)?, setup.waker());
         let mut consumer: BaseConsumer<_> = create(&config, Some(setup.waker()))?;
         consumer.set_nonempty_callback(move || waker.wake_by_ref());
+        consumer.context().reports().pending_records = Some(setup.gauge("pending_records"));
 
         let (cluster, subtask) = (Cluster::connect(&source.kafka, None)?, setup.subtask());
         let (watched, mut known) = (source.clone(), Vec::new());
@@ -314,6 +319,12 @@ impl SourceReader for KafkaReader {
             progress = if is_over { Progress::End } else { Progress::More };
         }
         Ok(progress)
+    }
+
+    fn name_of_split(&self, split: usize) -> Option<String> {
+        let (topic, partition) =
+            &self.readings.iter().find(|it| it.number == split)?.partition.place;
+        Some(format!("partition {partition} of {topic}"))
     }
 
     fn remaining(&mut self) -> Result<Vec<Partition>> {

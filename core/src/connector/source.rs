@@ -139,6 +139,11 @@ pub trait SourceReader: 'static {
         Ok(())
     }
 
+    /// What metrics call the split with that [number](SourceOutput::select_split).
+    fn name_of_split(&self, _split: usize) -> Option<String> {
+        None
+    }
+
     /// Releases what the reader holds, however the job ends.
     fn close(&mut self) -> Result<()> {
         Ok(())

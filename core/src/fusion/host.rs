@@ -9,6 +9,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
+use tracing::Span;
+
 use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
 use crate::operator::Subtask;
@@ -26,6 +28,11 @@ pub trait Host {
 
     /// Where this subtask of `node` counts its records.
     fn meter(&self, node: NodeId) -> Arc<Meter>;
+
+    /// What marks the log lines of this subtask of `node`.
+    fn span(&self, _node: NodeId) -> Span {
+        Span::none()
+    }
 
     /// Fails the job, blaming the operator in [`Focus`].
     fn fail(&self, error: BoxError) -> Halted;

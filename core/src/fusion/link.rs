@@ -40,9 +40,9 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
     #[allow(clippy::unnecessary_box_returns, reason = "both callers would box it")]
     pub(super) fn build(recipe: &Recipe, task: &Task) -> Box<Self> {
         let (blueprint, next): &(Blueprint, Recipe) = recipe.get();
-        let site = Site::new(blueprint.node, task);
+        let site = Site::new(blueprint.node, L::SIDE_NAMES, task);
         Box::new(Self {
-            out: Output::new(N::build(next, 0, task), &site),
+            out: Output::new(N::build(next, 0, task), &site, 0),
             sides: L::Sides::outputs(blueprint.sides.get(), &site),
             logic: blueprint.logic.clone(),
             instance: None,
@@ -63,11 +63,11 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
         self.site.leave(outer, outcome, passed)
     }
 
-    /// Takes `count` values that were combined before the edge.
+    /// Takes `count` values whose records were combined, and counted, before the edge.
     pub(super) fn absorb(&mut self, batch: &mut dyn Batch, count: usize) -> Flow {
         let outer = self.site.enter(0);
-        let outcome = self.instance.as_mut().map_or(Ok(0), |it| L::absorb(it, batch, count));
-        self.site.leave(outer, outcome.map(|records| self.site.meter().count_in(records)), Ok(()))
+        let outcome = self.instance.as_mut().map_or(Ok(()), |it| L::absorb(it, batch, count));
+        self.site.leave(outer, outcome, Ok(()))
     }
 
     #[inline(never)]

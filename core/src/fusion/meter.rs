@@ -2,23 +2,30 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::Signal;
 use crate::Timestamp;
 use crate::metrics::UserMetrics;
+
+/// The main output and the most side outputs.
+const PORTS: usize = 9;
 
 /// The figures of one subtask of one operator. Only that subtask writes them.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub struct Meter {
     records_in: AtomicU64,
-    records_out: AtomicU64,
+    /// The main output comes first.
+    records_out: [AtomicU64; PORTS],
+    side_names: OnceLock<&'static [&'static str]>,
     late_records: AtomicU64,
+    failed_records: AtomicU64,
     state_entries: AtomicU64,
     timers: AtomicU64,
     /// Its distance from [`Timestamp::MIN`], so that it starts there.
     watermark: AtomicI64,
+    slowest_split: Mutex<Option<String>>,
     user: Mutex<UserMetrics>,
 }
 
@@ -30,7 +37,23 @@ impl Meter {
 
     /// The records that it has emitted, to side outputs too.
     pub fn records_out(&self) -> u64 {
-        self.records_out.load(Relaxed)
+        self.records_out.iter().map(|count| count.load(Relaxed)).sum()
+    }
+
+    /// The name of each side output, with the records that it has emitted there.
+    pub fn side_outputs(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let names = self.side_names.get().copied().unwrap_or_default().iter().copied();
+        names.zip(self.records_out[1..].iter().map(|count| count.load(Relaxed)))
+    }
+
+    /// The records that it has handed on as failed.
+    pub fn failed_records(&self) -> u64 {
+        self.failed_records.load(Relaxed)
+    }
+
+    /// For a source, the split that held event time back at the last [`Signal::Census`].
+    pub fn slowest_split(&self) -> Option<String> {
+        self.slowest_split.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The records that came too late for any of their windows.
@@ -66,22 +89,40 @@ impl Meter {
         }
     }
 
-    pub(super) fn note_census(&self, (state_entries, timers): (usize, usize)) {
+    pub(crate) fn note_census(&self, (state_entries, timers): (usize, usize)) {
         self.state_entries.store(state_entries as u64, Relaxed);
         self.timers.store(timers as u64, Relaxed);
     }
 
+    pub(super) fn note_slowest_split(&self, name: Option<String>) {
+        *self.slowest_split.lock().unwrap_or_else(PoisonError::into_inner) = name;
+    }
+
+    pub(super) fn name_sides(&self, names: &'static [&'static str]) {
+        _ = self.side_names.set(names);
+    }
+
     pub(crate) fn count_late(&self) {
-        self.late_records.store(self.late_records() + 1, Relaxed);
+        add(&self.late_records, 1);
+    }
+
+    pub(super) fn count_failed(&self, records: usize) {
+        add(&self.failed_records, records);
     }
 
     #[inline]
-    pub(super) fn count_in(&self, records: usize) {
-        self.records_in.store(self.records_in() + records as u64, Relaxed);
+    pub(crate) fn count_in(&self, records: usize) {
+        add(&self.records_in, records);
     }
 
     #[inline]
-    pub(super) fn count_out(&self, records: usize) {
-        self.records_out.store(self.records_out() + records as u64, Relaxed);
+    pub(super) fn count_out(&self, port: usize, records: usize) {
+        add(&self.records_out[port], records);
     }
+}
+
+/// With one writer, this needs no locked instruction.
+#[inline]
+fn add(count: &AtomicU64, more: usize) {
+    count.store(count.load(Relaxed) + more as u64, Relaxed);
 }

@@ -77,7 +77,7 @@ pub enum Signal {
     Barrier(Barrier),
     /// The checkpoint of the barrier with this number is complete.
     Commit(u64),
-    /// Put the size of your state into your meter.
+    /// Put what you do not count as you go, such as the size of your state, into your meter.
     Census,
     /// The job stops although its input has not ended, so windows stay open.
     Stop,

@@ -1,9 +1,9 @@
 //! Where an operator puts what it emits.
 
 use super::{Batch, Chunk, Flow, Halted, Marks, Parcel, Signal, Site, Stage, Task};
-use crate::Timestamp;
-use crate::operator::Emit;
+use crate::operator::{Emit, Failed};
 use crate::time::Timekeeper;
+use crate::{BoxError, Timestamp};
 
 /// The chunk that an operator is filling, and the stage that gets it.
 pub struct Output<T, N> {
@@ -14,6 +14,8 @@ pub struct Output<T, N> {
     /// The timestamp of the records at the end of the chunk that have not been given one yet.
     time: Timestamp,
     site: Site,
+    /// 0 for the main output, and from 1 for the side outputs.
+    port: usize,
     next: N,
 }
 
@@ -34,9 +36,10 @@ impl<T, N> Output<T, N> {
 }
 
 impl<T, N: Stage<In = T>> Output<T, N> {
-    pub(super) fn new(next: N, site: &Site) -> Self {
+    pub(super) fn new(next: N, site: &Site, port: usize) -> Self {
         Self {
             site: site.clone(),
+            port,
             chunk: Chunk::new(),
             limit: 1,
             closed: false,
@@ -52,7 +55,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
                 self.stamp();
             }
-            self.site.meter().count_out(self.chunk.len());
+            self.site.meter().count_out(self.port, self.chunk.len());
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
@@ -78,7 +81,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             if let Some(signal) = parcel.take_mark() {
                 self.closed = self.signal(signal).is_err();
             } else if let count @ 1.. = parcel.ready() {
-                self.site.meter().count_out(count);
+                self.site.meter().count_out(self.port, count);
                 self.closed = self.next.push(parcel.take(count)).is_err();
             } else {
                 timekeeper.excuse(now, task.now());
@@ -121,6 +124,15 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         let pace = self.site.task().pace(records)?;
         self.limit = pace.chunk_limit;
         if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
+    }
+}
+
+impl<T, N: Stage<In = Failed<T>>> Output<Failed<T>, N> {
+    /// Emits `input` with its `error`, and counts it as failed.
+    #[cold]
+    pub fn emit_failed(&mut self, input: T, error: BoxError) {
+        self.site.meter().count_failed(1);
+        self.emit(Failed::new(input, error));
     }
 }
 

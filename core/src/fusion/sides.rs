@@ -50,7 +50,7 @@ macro_rules! sides {
             }
 
             fn outputs(forks: &Self::Forks, site: &Site) -> Self::Outputs {
-                ($(Output::new(forks.$index.build(site.task()), site),)*)
+                ($(Output::new(forks.$index.build(site.task()), site, 1 + $index),)*)
             }
 
             #[inline]

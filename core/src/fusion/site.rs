@@ -1,5 +1,7 @@
 //! What one subtask of any operator has, whatever its types.
 
+use tracing::Span;
+
 use super::{Flow, Meter, Signal, Task};
 use crate::operator::Setup;
 use crate::plan::NodeId;
@@ -9,12 +11,15 @@ use crate::{Result, Timestamp};
 #[derive(Clone)]
 pub struct Site {
     node: NodeId,
+    span: Span,
     pub(super) setup: Setup,
 }
 
 impl Site {
-    pub(super) fn new(node: NodeId, task: &Task) -> Self {
-        Self { node, setup: Setup { task: task.clone(), meter: task.meter(node) } }
+    pub(super) fn new(node: NodeId, side_names: &'static [&'static str], task: &Task) -> Self {
+        let meter = task.meter(node);
+        meter.name_sides(side_names);
+        Self { node, span: task.span(node), setup: Setup { task: task.clone(), meter } }
     }
 
     #[inline]
@@ -38,6 +43,8 @@ impl Site {
     #[inline]
     pub(super) fn enter(&self, records: usize) -> NodeId {
         self.meter().count_in(records);
+        // A guard would keep the operator borrowed.
+        self.span.with_subscriber(|(span, subscriber)| subscriber.enter(span));
         self.task().enter(self.node)
     }
 
@@ -46,6 +53,7 @@ impl Site {
     pub(super) fn leave(&self, outer: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
         let own = outcome.map_err(|error| self.task().fail(error));
         self.task().leave(outer);
+        self.span.with_subscriber(|(span, subscriber)| subscriber.exit(span));
         own.and(downstream)
     }
 }

@@ -82,7 +82,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     }
 
     fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead> {
-        let site = Site::new(self.node, task);
+        let sides: &[_] = if self.rejected.is_some() { &["failed"] } else { &[] };
+        let site = Site::new(self.node, sides, task);
         Box::new(Reading {
             source: self.source.clone(),
             finished: splits.is_none(),
@@ -91,8 +92,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
             unconfirmed: None,
             polled: SourceOutput::new(self.rejected.is_some()),
             time: None,
-            out: Output::new(N::build(&self.next.0, 0, task), &site),
-            rejected: self.rejected.as_ref().map(|fork| Output::new(fork.build(task), &site)),
+            out: Output::new(N::build(&self.next.0, 0, task), &site, 0),
+            rejected: self.rejected.as_ref().map(|fork| Output::new(fork.build(task), &site, 1)),
             site,
         })
     }
@@ -155,9 +156,15 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
         }
     }
 
+    fn slowest_split(&self) -> Option<String> {
+        let split = self.time.as_ref().filter(|_| !self.finished)?.timekeeper.slowest()?;
+        Some(self.reader.as_ref()?.name_of_split(split).unwrap_or_else(|| format!("split {split}")))
+    }
+
     fn push_polled(&mut self) -> Flow {
         let SourceOutput { chunk, notes, rejected, .. } = &mut self.polled;
         if let Some((rejected, out)) = rejected.as_mut().zip(self.rejected.as_mut()) {
+            self.site.meter().count_failed(rejected.len());
             out.chunk.records.append(rejected);
             out.pass_on()?;
         }
@@ -198,6 +205,10 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
             }
             Signal::Barrier(barrier) => self.save(barrier),
             Signal::Commit(complete) => self.confirm(complete),
+            Signal::Census => {
+                self.site.meter().note_slowest_split(self.slowest_split());
+                Ok(())
+            }
             Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
             _ => Ok(()),
         };

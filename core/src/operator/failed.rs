@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Emit, Logic, Process, Setup};
+use super::{Logic, Process, Setup};
 use crate::fusion::{Chunk, Fanout, Output, Signal, Stage, Stamped};
 use crate::rules::Hints;
 use crate::{Error, ErrorKind, Record, Result};
@@ -20,8 +20,7 @@ pub struct Failed<T> {
 }
 
 impl<T> Failed<T> {
-    #[doc(hidden)]
-    pub fn new(input: T, error: crate::BoxError) -> Self {
+    pub(crate) fn new(input: T, error: crate::BoxError) -> Self {
         Self { input, error: Error::new(ErrorKind::Failed, error).to_string() }
     }
 }
@@ -109,7 +108,7 @@ impl<L: Attempt<T>, T: Record> Process<T> for Catching<L, T> {
             out.at(time);
             if let Err((input, error)) = L::attempt(this, record, out) {
                 failures.at(time);
-                failures.0.emit(Failed::new(input, error));
+                failures.0.emit_failed(input, error);
             }
         }
         Ok(())

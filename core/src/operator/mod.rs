@@ -113,13 +113,9 @@ pub trait Logic: Clone + Send + 'static {
         Ok(())
     }
 
-    /// Takes `count` of the values that its combiner sent, and returns their number of records.
-    fn absorb(
-        _instance: &mut Self::Instance,
-        _batch: &mut dyn Batch,
-        _count: usize,
-    ) -> Result<usize> {
-        Ok(0)
+    /// Takes `count` of the values that its combiner sent.
+    fn absorb(_instance: &mut Self::Instance, _batch: &mut dyn Batch, _count: usize) -> Result<()> {
+        Ok(())
     }
 
     /// The number of entries in its state, and of its timers.

@@ -21,6 +21,9 @@ pub trait Timekeeper<T> {
 
     /// Marks the splits that have been silent too long, and returns when to look again.
     fn find_idle(&mut self, now: Timestamp, position: usize, marks: &mut Marks) -> Timestamp;
+
+    /// The split that holds time back, unless all are idle or finished.
+    fn slowest(&self) -> Option<usize>;
 }
 
 pub(crate) struct Stamper<F, G> {
@@ -130,5 +133,9 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
             }
         }
         next.shifted(self.excused)
+    }
+
+    fn slowest(&self) -> Option<usize> {
+        self.valve.slowest()
     }
 }

@@ -48,6 +48,12 @@ impl Valve {
         (self.lanes.is_empty() && !std::mem::replace(&mut self.idle, true)).then_some(Signal::Idle)
     }
 
+    /// The first of the active lanes with the lowest watermark.
+    pub(super) fn slowest(&self) -> Option<usize> {
+        let active = self.lanes.iter().enumerate().filter(|(_, lane)| lane.state == State::Active);
+        active.min_by_key(|(_, lane)| lane.watermark).map(|(number, _)| number)
+    }
+
     /// Takes a signal from `lane`, and returns those that follow from it.
     ///
     /// The end of the last lane gives none, since [`Signal::Finish`] will say more than any could.

@@ -7,11 +7,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::mem::{swap, take};
+use std::sync::Arc;
 
 use super::WindowFunction;
 use super::slicing::{self, Slicing};
 use super::values::add_run;
-use crate::fusion::{Chunk, Exit, Flow, Outlet, Route, Signal, Task, Writer};
+use crate::fusion::{Chunk, Exit, Flow, Meter, Outlet, Route, Signal, Task, Writer};
 use crate::key::{Selector, Table};
 use crate::plan::NodeId;
 use crate::{Key, Record, Result, Timestamp};
@@ -30,8 +31,6 @@ pub struct Partial<K, V> {
     pub bucket: Timestamp,
     pub key: K,
     pub value: V,
-    /// An even share of its writer's records, for the meter. Counting by key would slow the table.
-    pub records: u64,
 }
 
 #[derive(Clone)]
@@ -54,7 +53,7 @@ pub struct Combiner<T, F: WindowFunction<T, S::Key>, S: Selector<T>> {
     /// By their start.
     buckets: BTreeMap<Timestamp, Table<S::Key, F::Value>>,
     values: usize,
-    /// The records that it has taken and not yet accounted for in a partial.
+    /// The records that it has taken and not yet credited to its `gain`.
     taken: u64,
     /// The window's own is no higher.
     watermark: Timestamp,
@@ -63,6 +62,8 @@ pub struct Combiner<T, F: WindowFunction<T, S::Key>, S: Selector<T>> {
     partials: Writer<Partial<S::Key, F::Value>>,
     untouched: Chunk<T>,
     window: NodeId,
+    /// For the part of the window's work that is done here.
+    meter: Arc<Meter>,
     task: Task,
 }
 
@@ -109,6 +110,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             partials: Writer::new(for_partials, &Route::by_key(ByKey), task),
             untouched: Chunk::new(),
             window: reader,
+            meter: task.meter(reader),
             task: task.clone(),
         }
     }
@@ -129,6 +131,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
                 add_run::<T, K, F>(&mut self.function, values, &self.selector, records, count)?;
             self.values += values.len() - before;
             self.taken += count as u64;
+            self.meter.count_in(count);
         }
         drop(records);
         chunk.times.clear();
@@ -145,11 +148,12 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             let (bucket, values) = first.remove_entry();
             self.gain.values += values.len() as u64;
             self.records.send_all()?;
+            // An even share, since counting by bucket would cost more than it tells.
+            let records = self.taken * values.len() as u64 / self.values.max(1) as u64;
+            (self.taken, self.values) = (self.taken - records, self.values - values.len());
+            self.gain.records += records;
             for (key, value) in values {
-                let records = self.taken / self.values as u64;
-                (self.taken, self.values) = (self.taken - records, self.values - 1);
-                self.gain.records += records;
-                chunk.records.push(Partial { bucket, key, value, records });
+                chunk.records.push(Partial { bucket, key, value });
                 if chunk.len() == self.partials.batch_size() {
                     self.partials.push(&mut chunk)?;
                 }
@@ -196,6 +200,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Exit<T
                 self.release(self.watermark)?;
             }
             Signal::Barrier(_) | Signal::Finish | Signal::Stop => self.release(Timestamp::MAX)?,
+            Signal::Census => self.meter.note_census((self.values, 0)),
             _ => {}
         }
         self.records.signal(signal)

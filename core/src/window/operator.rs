@@ -352,19 +352,18 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
         F::signal(&mut this.function, signal, out, &mut ())
     }
 
-    fn absorb(this: &mut Self::Instance, batch: &mut dyn Batch, count: usize) -> Result<usize> {
+    fn absorb(this: &mut Self::Instance, batch: &mut dyn Batch, count: usize) -> Result<()> {
         let parcel = (batch as &mut dyn Any).downcast_mut::<Parcel<Partial<S::Key, F::Value>>>();
-        let (partials, mut total) = (parcel.expect("its combiner sent this").take(count), 0);
+        let partials = parcel.expect("its combiner sent this").take(count);
         let mut rest = partials.records.drain(..);
         while let Some(&Partial { bucket, .. }) = rest.as_slice().first() {
             let run = rest.as_slice().iter().take_while(|partial| partial.bucket == bucket).count();
             let values = this.store.bucket(bucket).expect("only buckets are combined");
             rest = values.visit(rest, run, &ByKey, |place, partial| {
-                total += partial.records;
                 merge_at::<T, _, F>(&mut this.function, place, partial.value)
             })?;
         }
-        Ok(total.try_into()?)
+        Ok(())
     }
 
     fn close(this: Self::Instance) -> Result<()> {

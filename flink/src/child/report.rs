@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chainfuse_core::Timestamp;
 use chainfuse_core::fusion::Meter;
+use chainfuse_core::metrics::Distribution;
 use chainfuse_runtime::remote::TaskView;
 use serde_json::{Value, json};
 
@@ -21,17 +22,11 @@ fn figures(meter: &Meter) -> Value {
     let mut gauges: BTreeMap<_, _> =
         user.gauges.iter().map(|(name, gauge)| (name.clone(), gauge.get())).collect();
     for (name, histogram) in &user.histograms {
-        counters.extend(histogram.buckets().map(|(bound, count)| {
-            (
-                if bound.is_finite() {
-                    format!("{name}_le_{bound}")
-                } else {
-                    format!("{name}_count")
-                },
-                count,
-            )
-        }));
-        gauges.insert(format!("{name}_sum"), histogram.sum());
+        let Distribution { buckets, count, sum, .. } = histogram.get();
+        counters
+            .extend(buckets.iter().map(|(bound, count)| (format!("{name}_le_{bound}"), *count)));
+        counters.insert(format!("{name}_count"), count);
+        gauges.insert(format!("{name}_sum"), sum);
     }
     if meter.late_records() > 0 {
         counters.insert("numLateRecordsDropped".to_owned(), meter.late_records());

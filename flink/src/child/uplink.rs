@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
-use std::time::Instant;
 
 use chainfuse_core::fusion::{Batch, Channel, Flow, Halted, Host, Packing, Signal, Wire};
 use chainfuse_core::key::KeyGroups;
@@ -84,20 +83,13 @@ impl Sending {
     fn post(&self, content: Content, packet: &[u8]) -> Flow {
         let envelope = Envelope { content, ..self.envelope }.to_bytes();
         let written = self
+            .host
             .blocking(|| self.uplink.write((Kind::Batch, self.output, 0), &[&envelope, packet]));
         written.map_err(|error| self.unsendable(error))
     }
 
     fn unsendable(&self, error: impl std::fmt::Display) -> Halted {
         self.host.fail(format!("cannot send a record to another process: {error}").into())
-    }
-
-    /// Waiting for the bridge is backpressure, which shorter chunks would not help.
-    fn blocking<R>(&self, write: impl FnOnce() -> R) -> R {
-        let start = Instant::now();
-        let result = write();
-        self.host.pacer.blocked.update(|blocked| blocked + start.elapsed());
-        result
     }
 }
 
@@ -119,6 +111,6 @@ impl Channel for Sending {
             Signal::Flush => {}
             _ => return Ok(()),
         }
-        self.blocking(|| self.uplink.flush())
+        self.host.blocking(|| self.uplink.flush())
     }
 }

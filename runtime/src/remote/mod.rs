@@ -2,8 +2,7 @@
 
 mod pieces;
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::{Error, Program};
@@ -13,9 +12,10 @@ pub use crate::chain::{Chain, ChainSpec, Lister, shared_batch_size, stack_size};
 use crate::checkpoint::{Checkpoint, Claims};
 pub use crate::control::{Control, guarded};
 use crate::deploy::check_runnable;
-pub use crate::host::{Surroundings, TaskHost, TaskView};
+pub use crate::host::{Surroundings, TaskHost};
 pub use crate::recovery::check_recoverable;
 use crate::recovery::{Start, plan_with_state};
+pub use crate::view::TaskView;
 pub use pieces::{Home, assemble, disassemble};
 
 /// Plans a job that is to start elsewhere, from `savepoint` if there is one. A parallelism
@@ -49,8 +49,11 @@ pub fn subtask(
         Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };
     let vertex = &start.graph.vertices[vertex];
     // Nothing is combined here for other chains.
-    let readers = Arc::default();
+    let readers = HashMap::new();
     // Alone in its process, it is task 0.
-    let views = TaskView::all(vertex, 0, &readers).map(|view| TaskView { number: 0, ..view });
+    let views = TaskView::all(vertex, 0, &readers).map(|mut view| {
+        view.number = 0;
+        view
+    });
     Ok(ChainSpec::all(program, &start, vertex, views, surroundings, list)?.swap_remove(index))
 }

@@ -193,3 +193,20 @@ fn a_job_that_has_ended_reads_nothing_again() {
     let again = job(|env| env.source(source.until_latest()).uid("in").map(number).discard());
     assert_eq!(run(again, config).unwrap().records_in, 0);
 }
+
+#[test]
+fn a_slow_reader_shows_what_is_pending_and_which_partition_holds_time_back() {
+    let broker = Broker::shared();
+    let topic = broker.topic(2);
+    broker.write(&topic, (0..1000).map(|number| (0, number)));
+    let in_order = Watermarks::bounded(Duration::ZERO);
+    let source = broker.kafka().source(&*topic).watermarks(in_order);
+    let job = job(|env| _ = env.source(source).for_each(|_| std::thread::sleep(SECOND / 250)));
+    let running = job.start(at(1)).unwrap();
+    let source = || running.monitor().metrics().operators.remove(0);
+    wait_until(|| {
+        source().gauges.get("pending_records").is_some_and(|it| (1.0..1000.0).contains(it))
+    });
+    wait_until(|| source().records_out == 1000 && source().gauges["pending_records"] < 0.5);
+    assert_eq!(source().slowest_split, Some(format!("partition 1 of {topic}")));
+}

@@ -13,6 +13,7 @@ mod formats;
 mod inputs;
 mod keys;
 mod latency;
+mod metrics;
 mod operators;
 mod plan_conformance;
 mod plan_formats;

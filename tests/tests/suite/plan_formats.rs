@@ -26,7 +26,9 @@ fn plan_with(name: &str) -> Plan {
 fn a_name_never_changes_the_shape_of_a_document() {
     let (plain, awkward) = (plan_with("plain"), plan_with(AWKWARD));
     for graph in GRAPHS {
-        for format in [Format::Text, Format::Json, Format::Flink, Format::Dot, Format::Mermaid] {
+        for format in
+            [Format::Text, Format::Json, Format::Flink, Format::Dot, Format::Mermaid, Format::Html]
+        {
             let [plain, awkward] =
                 [&plain, &awkward].map(|plan| render(plan, graph, format).unwrap());
             assert_eq!(plain.lines().count(), awkward.lines().count(), "{awkward}");

@@ -1,0 +1,106 @@
+//! Jobs for the tests of the pages and of `/metrics`.
+
+use std::thread::sleep;
+
+use chainfuse::metrics::{Counter, Gauge, Histogram};
+use chainfuse::prelude::*;
+
+const AWKWARD: &str = "a \"b\" \\n\nü 雪 {c=\"d\"}";
+
+struct Measure(Counter, Gauge, Histogram);
+
+#[operator(uid = "measure")]
+impl Measure {
+    #[open]
+    fn lengths(setup: &Setup) -> Self {
+        Self(setup.counter(AWKWARD), setup.gauge(AWKWARD), setup.histogram(AWKWARD, &[2.5]))
+    }
+
+    #[input]
+    fn line(&self, line: String) -> Result<String> {
+        if line == "fail" {
+            return Err("<i>as asked</i>".into());
+        }
+        self.0.inc();
+        self.1.set(f64::NEG_INFINITY);
+        self.2.observe(f64::from(u16::try_from(line.len())?));
+        Ok(line)
+    }
+}
+
+/// Prints the words of standard input, and fails at the line "fail".
+#[job(parallelism = 2)]
+fn awkward(env: &Env) {
+    env.source(stdin_text())
+        .apply(Measure::lengths())
+        .name("</script><b>x")
+        .map(|line| line)
+        .name(AWKWARD)
+        .map(|line| line)
+        .name(AWKWARD)
+        .sink(print());
+}
+
+#[operator(uid = "ticks")]
+fn ticks() -> impl Iterator<Item = i64> {
+    0..
+}
+
+#[operator(uid = "enrich")]
+fn enrich(tick: i64) -> (i64, String) {
+    (tick % 100, tick.to_string())
+}
+
+#[operator(uid = "count_visits", chain = HEAD)]
+fn count_visits(_: (i64, String), #[state] visits: &mut Value<u64>) -> u64 {
+    *visits.or_default() += 1;
+    *visits.or_default()
+}
+
+/// Five operators, of which the last is slow.
+#[job(parallelism = 2)]
+fn visits(env: &Env) {
+    let time = |tick: &i64| Timestamp::from_millis(1_767_225_600_000 + tick);
+    env.source(ticks().event_time(time, Watermarks::bounded(SECOND)))
+        .apply(enrich())
+        .key_by(|(page, _)| page)
+        .apply(count_visits())
+        .filter(|visits| visits % 2 == 1)
+        .name("odd_visits")
+        .for_each(|_| sleep(SECOND / 500))
+        .name("database");
+}
+
+/// Sixty operators, with forks and unions.
+#[job(parallelism = 2)]
+fn sixty(env: &Env) {
+    let region = |name: &str| {
+        let source = env.source(iter(0_i64..)).name(format!("orders_{name}")).boxed();
+        let step =
+            |stream: BoxStream<i64>, step| stream.map(|n| n).name(format!("{step}_{name}")).boxed();
+        let clean = ["parse", "validate", "convert_currency"].into_iter().fold(source, step);
+        clean.clone().filter(|n| n % 1000 == 0).name("suspicious").for_each(drop).name("audit_log");
+        let sums =
+            clean.key_with(|n| n % 10).window(Count::tumbling(10)).count().name("count_by_shop");
+        let sums = sums.map(|it| it.key).name("flatten").boxed();
+        ["attach_the_forecast_of_last_week", "round"].into_iter().fold(sums, step)
+    };
+    let regions = ["north", "south", "east", "west", "online"].map(region);
+    let all = regions.into_iter().reduce(|all, more| all.union(more).boxed()).unwrap();
+    let all = all.map(|n| n).name("merge").boxed();
+    for report in ["hourly", "daily", "weekly"] {
+        let ranked = all.clone().rebalance().map(|n| n).name(format!("rank_{report}"));
+        ranked.map(|n| n).name("format").for_each(drop).name(format!("{report}_report"));
+    }
+}
+
+/// Logs in two operators.
+#[job(parallelism = 2)]
+fn chatty(env: &Env) {
+    let first = env.source(iter(0..10)).map(|_| tracing::warn!("has it")).name("first");
+    first.for_each(|()| tracing::info!("got it")).name("se\ncond");
+}
+
+fn main() -> ExitCode {
+    chainfuse::main()
+}
