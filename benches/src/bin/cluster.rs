@@ -18,17 +18,16 @@ static CHECKSUM: LazyLock<Checksum> = LazyLock::new(Checksum::default);
 
 const ROUNDS: usize = 3;
 
-/// The flags of each run, with the number of records and the checksum that workloads.md gives.
-const CASES: [(&str, u32, u64); 9] = [
-    ("chain", 200_000_000, 0xb6c2_a156_3480_d107),
-    ("keyed", 100_000_000, 0xd88f_1ccf_e38a_6760),
-    ("words", 5_000_000, 0x6aa1_0406_12c1_ee6f),
-    ("sliding", 200_000_000, 0x6f15_f3dc_26a8_a7a2),
-    ("keyed --max-parallelism 2", 100_000_000, 0xd88f_1ccf_e38a_6760),
-    ("keyed --max-parallelism 32768", 100_000_000, 0xd88f_1ccf_e38a_6760),
-    ("sliding --watermark-millis 1000", 200_000_000, 0x6f15_f3dc_26a8_a7a2),
-    ("sliding --watermark-millis 10", 200_000_000, 0x6f15_f3dc_26a8_a7a2),
-    ("sliding --watermark-millis 1", 200_000_000, 0x6f15_f3dc_26a8_a7a2),
+/// The workload, its records, and further flags.
+const CASES: [(&str, u32, &str); 8] = [
+    ("chain", 500_000_000, ""),
+    ("keyed", 50_000_000, ""),
+    ("words", 5_000_000, ""),
+    ("sliding", 50_000_000, ""),
+    ("keyed", 50_000_000, "--max-parallelism 2"),
+    ("keyed", 50_000_000, "--max-parallelism 32768"),
+    ("sliding", 50_000_000, "--watermark-millis 10"),
+    ("sliding", 50_000_000, "--watermark-millis 1"),
 ];
 
 #[derive(clap::Args)]
@@ -51,20 +50,29 @@ fn workload(env: &Env, Workload { name, records, watermark_millis }: Workload) {
     }
 }
 
+/// The checksum of a run in this process.
+fn run_locally(name: &str, records: u32) -> Result<u64> {
+    let (before, name) = (CHECKSUM.get(), name.to_owned());
+    let flags = Workload { name, records: records.into(), watermark_millis: 200 };
+    Job::build("workload", |env| workload(env, flags))?.run(Config::new())?;
+    Ok(CHECKSUM.get().wrapping_sub(before))
+}
+
 /// The rate of one run. Its children start in the folder of `submit`, and leave their shares there.
-fn measure(url: &str, (flags, records, expected): (&str, u32, u64)) -> Result<f64> {
+fn measure(url: &str, (name, records, flags): (&str, u32, &str)) -> Result<f64> {
     let folder = tempfile::tempdir()?;
-    let arguments = format!("submit {flags} --records {records} --flink {url}");
+    let arguments = format!("submit {name} {flags} --records {records} --flink {url}");
     let mut submit = Command::new(env::current_exe()?);
-    let said =
-        String::from_utf8(submit.args(arguments.split(' ')).current_dir(&folder).output()?.stderr)?;
+    let said = String::from_utf8(
+        submit.args(arguments.split_whitespace()).current_dir(&folder).output()?.stderr,
+    )?;
     let (_, time) = said.trim_end().rsplit_once("finished: ").ok_or(&*said)?;
     let mut checksum = 0_u64;
     for share in fs::read_dir(&folder)? {
         checksum = checksum.wrapping_add(fs::read_to_string(share?.path())?.parse()?);
     }
-    if checksum != expected {
-        return Err(format!("`{flags}` has the wrong checksum").into());
+    if checksum != run_locally(name, records)? {
+        return Err(format!("`{name} {flags}` has the wrong checksum").into());
     }
     Ok(f64::from(records) / humantime::parse_duration(time)?.as_secs_f64() / 1e6)
 }
@@ -82,8 +90,8 @@ fn main() -> Result<ExitCode> {
             rates.push(measure(&first, case)?);
         }
     }
-    for ((flags, ..), rates) in CASES.into_iter().zip(rates) {
-        println!("| `{flags}` | {:.1} |", median(rates.into_iter()).unwrap_or_default());
+    for ((name, _, flags), rates) in CASES.into_iter().zip(rates) {
+        println!("| `{name}` | {flags} | {:.1} |", median(rates.into_iter()).unwrap_or_default());
     }
     Ok(ExitCode::SUCCESS)
 }

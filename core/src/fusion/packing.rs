@@ -7,6 +7,7 @@ use std::any::Any;
 
 use super::{Batch, Chunk, Marks, Parcel, Signal};
 use crate::codec::{Decoder, Encoder};
+use crate::time::TimeFormat;
 use crate::{Record, Result, Timestamp};
 
 /// A packet ends with the record that takes it past this size, which bounds what its carriers copy.
@@ -32,7 +33,10 @@ pub struct Packing {
 
 impl Packing {
     pub(super) fn of<T: Record>() -> Self {
-        Self { pack: pack::<T>, unpack: unpack::<T> }
+        Self {
+            pack: |batch, packets| TimeFormat::numeric().apply(|| pack::<T>(batch, packets)),
+            unpack: unpack::<T>,
+        }
     }
 }
 

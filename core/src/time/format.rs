@@ -32,6 +32,8 @@ pub struct TimeFormat {
     pattern: Option<Arc<str>>,
     unit: Option<Duration>,
     pub(super) request: Request,
+    /// Whether timestamps are serialized as milliseconds, also for a human-readable format.
+    pub(super) writes_numbers: bool,
 }
 
 /// What a [`Timestamp`] asks a text format for.
@@ -51,12 +53,15 @@ impl Request {
     pub const MARKER: &str = "$timestamp";
 }
 
+const MILLISECOND: Duration = Duration::from_millis(1);
+
 /// What holds outside [`TimeFormat::apply`], where timestamps are read as they were serialized.
 const OWN: TimeFormat = TimeFormat {
     zone: None,
     pattern: None,
-    unit: Some(Duration::from_millis(1)),
+    unit: Some(MILLISECOND),
     request: Request::Any,
+    writes_numbers: false,
 };
 
 thread_local! {
@@ -92,6 +97,12 @@ impl TimeFormat {
         Self { request, ..self }
     }
 
+    /// For bytes that nobody will look at. Numbers are many times cheaper than text.
+    #[cfg(feature = "packing")]
+    pub(crate) fn numeric() -> Self {
+        Self { writes_numbers: true, ..OWN }
+    }
+
     /// Calls `read`, within which this thread parses and deserializes timestamps in this format.
     pub fn apply<R>(&self, read: impl FnOnce() -> R) -> R {
         struct Outer(TimeFormat);
@@ -120,6 +131,7 @@ impl TimeFormat {
     pub(super) fn whole(&self, count: i64) -> Result<Timestamp, String> {
         match self.unit {
             _ if self.pattern.is_some() => self.text(&count.to_string()),
+            Some(MILLISECOND) => Ok(Timestamp::from_millis(count)),
             Some(unit) => (unit.as_nanos().try_into().ok())
                 .and_then(|nanos| from_nanos(i128::from(count).checked_mul(nanos)?))
                 .ok_or_else(|| format!("{count} times {unit:?} is out of range")),

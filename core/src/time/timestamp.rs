@@ -112,7 +112,9 @@ impl FromStr for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.on_calendar().filter(|_| serializer.is_human_readable()) {
+        let is_text =
+            serializer.is_human_readable() && !TimeFormat::with_current(|it| it.writes_numbers);
+        match is_text.then(|| self.on_calendar()).flatten() {
             Some(time) => serializer.collect_str(&time),
             None => serializer.serialize_i64(self.0),
         }

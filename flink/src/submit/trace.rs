@@ -30,7 +30,7 @@ const EXPLAINED: [(&str, &str, &str); 4] = [
 
 /// The message of the bridge's exception, or else of the root cause.
 pub fn cause(trace: &str) -> String {
-    let ours = OURS.iter().filter_map(|name| Some(trace.split_once(name)?.1)).next();
+    let ours = OURS.iter().find_map(|name| Some(trace.split_once(name)?.1));
     let exception = ours.or_else(|| trace.rfind(BAD_OPTION).map(|start| &trace[start..]));
     let exception =
         exception.unwrap_or_else(|| trace.rsplit("\nCaused by: ").next().unwrap_or(trace));
