@@ -167,6 +167,9 @@ pub mod __private {
     pub use chainfuse_macros::operator;
     #[cfg(feature = "async")]
     pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
+
+    // For the benchmarks.
+    pub use crate::cli::log_to_stderr;
 }
 
 /// Compiles the code of the manual along with the doctests.

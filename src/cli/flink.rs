@@ -89,7 +89,7 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
 }
 
 pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<()> {
-    super::run::log_to_stderr();
+    super::log_to_stderr();
     let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
     let arguments = env::args_os().map(|argument| argument.into_string().map_err(not_text));
     let submission = Submission {

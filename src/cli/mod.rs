@@ -4,6 +4,7 @@ mod check;
 mod flags;
 #[cfg(feature = "flink")]
 mod flink;
+mod log;
 mod parse;
 mod run;
 mod state;
@@ -15,6 +16,7 @@ use chainfuse_core::registry::{self, Registration};
 use clap::ArgMatches;
 
 use crate::{Job, Result, plan};
+pub use log::log_to_stderr;
 use parse::{Action, Invocation};
 
 /// Runs the command line, over every `#[job]` in the program and its dependencies.
@@ -57,7 +59,7 @@ fn execute() -> Result<()> {
     if let [_, command, socket] = &arguments[..]
         && command == chainfuse_flink::COMMAND
     {
-        run::log_to_stderr();
+        log_to_stderr();
         return chainfuse_flink::serve(socket, |submitted| {
             match parse::parse(&jobs, submitted.into_iter().map(Into::into).collect())? {
                 Invocation::OnJob(_, job, matches) => describe(job, &matches),

@@ -9,7 +9,7 @@ use clap::ArgMatches;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use super::flags;
+use super::{flags, log_to_stderr};
 use crate::connectors::StdoutClosed;
 use crate::{Config, Job, Result, RunningJob};
 
@@ -67,12 +67,6 @@ fn start_with_page(
 fn start_with_page(_: Job, _: Config, _: &str) -> Result<(RunningJob, ())> {
     let problem = "this program was built without `--ui`\nhelp: enable chainfuse's feature `ui`\n";
     Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, problem).into())
-}
-
-/// A program that has installed a subscriber keeps its own.
-pub fn log_to_stderr() {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
-    _ = tracing::subscriber::set_global_default(log.log_internal_errors(false).finish());
 }
 
 /// The first Ctrl-C or SIGTERM sets the flag, and a second ends the process.

@@ -18,14 +18,14 @@ static CHECKSUM: LazyLock<Checksum> = LazyLock::new(Checksum::default);
 
 const ROUNDS: usize = 3;
 
-/// The workload, its records, and further flags.
+/// The workload, its records, and further flags. A run is long enough for the JVM to warm up.
 const CASES: [(&str, u32, &str); 8] = [
     ("chain", 500_000_000, ""),
-    ("keyed", 50_000_000, ""),
-    ("words", 5_000_000, ""),
+    ("keyed", 100_000_000, ""),
+    ("words", 20_000_000, ""),
     ("sliding", 50_000_000, ""),
-    ("keyed", 50_000_000, "--max-parallelism 2"),
-    ("keyed", 50_000_000, "--max-parallelism 32768"),
+    ("keyed", 100_000_000, "--max-parallelism 2"),
+    ("keyed", 100_000_000, "--max-parallelism 32768"),
     ("sliding", 50_000_000, "--watermark-millis 10"),
     ("sliding", 50_000_000, "--watermark-millis 1"),
 ];

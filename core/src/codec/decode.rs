@@ -77,7 +77,12 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn wide(&mut self, extra_bytes: u8) -> Result<u64, Error> {
+        let word = self.bytes.first_chunk().copied().map(u64::from_le_bytes);
         let bytes = self.take(usize::from(extra_bytes) + 1)?;
+        // Anywhere but at the very end, one load spares a loop of varying length.
+        if let Some(word) = word {
+            return Ok(word & u64::MAX >> (56 - 8 * extra_bytes));
+        }
         Ok(bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 

@@ -94,6 +94,23 @@ fn sixty(env: &Env) {
     }
 }
 
+#[derive(Clone)]
+struct Farewell;
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        tracing::info!("dropped");
+    }
+}
+
+/// Logs after a panic, when the span of the operator has closed.
+#[job(parallelism = 1)]
+fn panicky(env: &Env) {
+    let farewell = Farewell;
+    let keyed = env.source(iter(0..10)).filter(move |_| size_of_val(&farewell) == 0).key_by(|n| n);
+    keyed.reduce(|_, _| {}).for_each(|_| panic!("as asked"));
+}
+
 /// Logs in two operators.
 #[job(parallelism = 2)]
 fn chatty(env: &Env) {

@@ -169,6 +169,13 @@ fn a_log_line_names_its_operator_and_subtask_alone() {
     }
 }
 
+#[test]
+fn the_log_goes_on_after_a_panic() {
+    let log = Sandbox::new(env!("CARGO_BIN_EXE_watched-jobs")).fail("run panicky");
+    assert_eq!(log.matches("panicked at").count(), 1, "{log}");
+    assert_contains(log.split_once("panicked at").unwrap().1, "dropped");
+}
+
 #[cfg(not(any(feature = "flink", feature = "ui")))]
 #[test]
 fn a_command_or_flag_that_is_not_built_names_its_feature() {
