@@ -1,7 +1,7 @@
 // Asks for the job's status every second, and shows it on the plan.
 "use strict";
 
-/** Sampled times are steady only over a few seconds. */
+/** Batches and sampled times are steady only over a few seconds. */
 const SMOOTHING = 3;
 
 /** An operator that is busy for more of the time sets the pace. */
@@ -21,14 +21,15 @@ const subtasksOf = (part, list = "operators") => answers.at(-1)[list].get(part.i
 const millis = (time) => (typeof time === "number" ? time : Date.parse(time));
 const timeOfDay = (time) => new Date(time).toLocaleTimeString();
 
-/** For each subtask of `part`, by how much `field` has grown a second since the answer `before`. */
-function growth(part, list, field, before = answers[0]) {
+/** For each subtask of `part`, by how much `field` has grown a second of late. */
+function growth(part, list, field) {
+  const before = answers[0];
   const seconds = answers.at(-1).elapsed_seconds - before.elapsed_seconds;
   const old = before[list].get(part.id);
   return subtasksOf(part, list).map((now, index) => (seconds > 0 ? (now[field] - old[index][field]) / seconds : 0));
 }
 
-const rate = (operator, field) => sum(growth(operator, "operators", field, answers.at(-2)), (each) => each);
+const rate = (operator, field) => sum(growth(operator, "operators", field), (each) => each);
 const load = (operator) => Math.min(1, Math.max(...growth(operator, "operators", "busy_seconds")));
 
 function take(status) {
@@ -65,7 +66,7 @@ function paintOperator(operator, isBottleneck) {
   for (const element of elementsOf(operator)) {
     element.classList.toggle("bottleneck", isBottleneck);
     element.querySelector(".detail").textContent = rates.filter(Boolean).join(" · ");
-    element.querySelector(".load").setAttribute("width", (BOX.width - 28) * load(operator));
+    element.style.setProperty("--load", load(operator));
   }
 }
 
@@ -107,7 +108,7 @@ function operatorStatus(operator) {
     ...named("gauges", (name, values) => [name, values.map((value) => value ?? "not finite").join(", ")]),
     ...named("histograms", (name, all) => [name, `${whole(sum(all, (it) => it.count))} values, sum ${compact(sum(all, (it) => it.sum))}`]),
   ];
-  const ofTask = (field) => growth(job.vertices[operator.vertex], "tasks", field);
+  const ofTask = (field) => growth(operator.vertex, "tasks", field);
   const shares = [growth(operator, "operators", "busy_seconds"), ...["busy_seconds", "idle_seconds", "back_pressured_seconds"].map(ofTask)];
   const times = subtasks.map((_, index) => [`${index}`, ...shares.map((share) => percent(Math.min(1, share[index])))]);
   return [html("h2", {}, "This operator"), ...chartOf(operator), facts(rows), table(["subtask", "own", "task busy", "idle", "back-pressured"], times)];

@@ -13,9 +13,10 @@ pub enum Mode {
     Live,
 }
 
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 5] = [
     include_str!("dagre.min.js"),
     include_str!("elements.js"),
+    include_str!("layout.js"),
     include_str!("graph.js"),
     include_str!("plan.js"),
 ];

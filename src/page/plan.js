@@ -1,14 +1,20 @@
 // The views of the plan, the selection, and what is said of it.
 "use strict";
 
+/** Beyond this, the layout takes too long and recurses too deeply. */
+const MOST_OPERATORS = 1000;
+
 const job = JSON.parse(one("#data").textContent);
 const operatorAt = new Map(job.operators.map((operator) => [operator.node, operator]));
+job.vertices.forEach((vertex, place) => Object.assign(vertex, { place }));
+for (const operator of job.operators) operator.vertex = job.vertices[operator.vertex];
 for (const edge of job.edges) {
-  edge.title = `${operatorAt.get(edge.from).name} → ${operatorAt.get(edge.to).name}: ${edge.fused ? "fused" : "cut"}`;
+  [edge.from, edge.to] = [operatorAt.get(edge.from), operatorAt.get(edge.to)];
+  edge.title = `${edge.from.name} → ${edge.to.name}: ${edge.fused ? "fused" : "cut"}`;
 }
 
 /** What can be selected, in the order of the arrow keys: each operator after the edges into it. */
-const order = job.operators.flatMap((operator) => [...job.edges.filter((edge) => edge.to === operator.node), operator]);
+const order = job.operators.flatMap((operator) => [...job.edges.filter((edge) => edge.to === operator), operator]);
 
 /** By view, those that have been drawn. */
 const graphs = new Map();
@@ -19,13 +25,13 @@ let zoom = null;
 const elementsOf = (part) => [...graphs.values()].flatMap((graph) => graph.elements.get(part) ?? []);
 
 function describeOperator(operator) {
-  const vertex = job.vertices[operator.vertex];
+  const { vertex } = operator;
   const rows = [
     ["uid", operator.uid ?? "none, so its id is generated"],
     ["id", operator.id],
     ["strategy", operator.strategy],
     ["location", operator.location],
-    ["vertex", `#${operator.vertex}, parallelism ${vertex.parallelism}`],
+    ["vertex", `#${vertex.place}, parallelism ${vertex.parallelism}`],
     ["slot group", vertex.slot_sharing_group],
     ["state", operator.states.join(", ")],
   ];
@@ -95,7 +101,9 @@ function show(wanted) {
   one(`#views [value=${wanted}]`).checked = true;
   for (const view of ["stream", "job"]) {
     one(`#${view}`).hidden = wanted !== view && wanted !== "both";
-    if (!one(`#${view}`).hidden && !graphs.has(view)) addGraph(view);
+    if (one(`#${view}`).hidden || graphs.has(view)) continue;
+    if (job.operators.length <= MOST_OPERATORS) addGraph(view);
+    else one(`#${view} > h2`).textContent = `The page draws at most ${MOST_OPERATORS} operators. \`explain\` lists any number.`;
   }
   markSelection();
   resize();
@@ -107,8 +115,8 @@ document.title = `${job.name} – Chainfuse`;
 one("h1").textContent = job.name;
 one("#summary").textContent = shape;
 one("#views").addEventListener("change", (event) => show(event.target.value));
-one("#zoom-in").addEventListener("click", () => zoomTo(shownGraphs()[0].scale * 1.25));
-one("#zoom-out").addEventListener("click", () => zoomTo(shownGraphs()[0].scale / 1.25));
+one("#zoom-in").addEventListener("click", () => zoomTo((shownGraphs()[0]?.scale ?? 1) * 1.25));
+one("#zoom-out").addEventListener("click", () => zoomTo((shownGraphs()[0]?.scale ?? 1) / 1.25));
 one("#zoom-fit").addEventListener("click", zoomToFit);
 addEventListener("resize", resize);
 show(job.view);

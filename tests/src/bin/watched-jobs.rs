@@ -42,7 +42,7 @@ fn awkward(env: &Env) {
 }
 
 #[operator(uid = "ticks")]
-fn ticks() -> impl Iterator<Item = i64> {
+fn ticks(_: Subtask) -> impl Iterator<Item = i64> {
     0..
 }
 

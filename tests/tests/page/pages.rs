@@ -70,7 +70,7 @@ fn no_labels_overlap_among_sixty_operators() {
 
 #[test]
 fn the_live_page_shows_a_rate_change_a_failure_and_the_end() {
-    let mut job = Served::start("awkward --restarts 1");
+    let mut job = Served::start("awkward --restarts 1 --checkpoint-dir saved");
     let browser = Browser::open(&job.url);
     assert_explains_the_awkward_job(&browser);
     let rates = || browser.text("[aria-selected=true] .detail");
@@ -96,5 +96,5 @@ fn the_live_page_points_at_a_slow_sink_inside_a_chain() {
     assert_eq!(browser.text(".bottleneck .name"), "database");
     let pressure = "parseInt(document.querySelector('.vertex').style.getPropertyValue('--share'))";
     wait_until(|| browser.evaluate(pressure).as_u64() > Some(50));
-    browser.await_text("#live", "split 0 (ticks, subtask 0)");
+    browser.await_text("#live", "split 0 (ticks, subtask ");
 }

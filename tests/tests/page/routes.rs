@@ -60,7 +60,7 @@ fn prometheus_reads_any_name_back_and_no_series_twice() {
 
 #[test]
 fn it_is_read_only_on_loopback_and_unhealthy_between_restarts() {
-    let mut job = Served::start("awkward --restarts 100");
+    let mut job = Served::start("awkward --restarts 100 --checkpoint-dir saved");
     assert!(job.url.starts_with("http://127.0.0.1:"));
     assert_eq!(job.get("/health?from=probe"), (200, "ok\n".to_owned()));
     assert_eq!(job.get("/../etc/passwd").0, 404);
