@@ -31,10 +31,10 @@ fn entered<R>(change: impl FnOnce(&mut Vec<Id>) -> R) -> Option<R> {
 
 impl<S: Subscriber> Deferred<S> {
     fn in_current_span<R>(&self, call: impl FnOnce(&S) -> R) -> R {
-        let current = entered(|all| all.last().cloned()).flatten();
-        current.iter().for_each(|span| self.0.enter(span));
+        let Some(span) = entered(|all| all.last().cloned()).flatten() else { return call(&self.0) };
+        self.0.enter(&span);
         let result = call(&self.0);
-        current.iter().for_each(|span| self.0.exit(span));
+        self.0.exit(&span);
         result
     }
 }

@@ -28,8 +28,10 @@ pub struct Packing {
     /// Empties a batch, appends its packets to a list, and returns how many records it had.
     pub pack: fn(&mut dyn Batch, &mut Vec<Vec<u8>>) -> Result<usize>,
     /// Makes a batch of one packet, in the memory of an emptied one if there is any.
-    pub unpack: fn(&[u8], Option<Box<dyn Batch>>) -> Result<Box<dyn Batch>>,
+    pub unpack: Unpack,
 }
+
+type Unpack = fn(&[u8], Option<Box<dyn Batch>>) -> Result<Box<dyn Batch>>;
 
 impl Packing {
     pub(super) fn of<T: Record>() -> Self {

@@ -1,5 +1,7 @@
 //! What one subtask of any operator has, whatever its types.
 
+use std::rc::Rc;
+
 use tracing::Span;
 
 use super::{Flow, Meter, Signal, Task};
@@ -11,7 +13,8 @@ use crate::{Result, Timestamp};
 #[derive(Clone)]
 pub struct Site {
     node: NodeId,
-    span: Span,
+    /// Nothing if nobody listens.
+    span: Option<Rc<Span>>,
     pub(super) setup: Setup,
 }
 
@@ -19,7 +22,8 @@ impl Site {
     pub(super) fn new(node: NodeId, side_names: &'static [&'static str], task: &Task) -> Self {
         let meter = task.meter(node);
         meter.name_sides(side_names);
-        Self { node, span: task.span(node), setup: Setup { task: task.clone(), meter } }
+        let span = Some(task.span(node)).filter(|span| !span.is_disabled()).map(Rc::new);
+        Self { node, span, setup: Setup { task: task.clone(), meter } }
     }
 
     #[inline]
@@ -43,8 +47,9 @@ impl Site {
     #[inline]
     pub(super) fn enter(&self, records: usize) -> NodeId {
         self.meter().count_in(records);
-        // A guard would keep the operator borrowed.
-        self.span.with_subscriber(|(span, subscriber)| subscriber.enter(span));
+        if let Some(span) = &self.span {
+            enter_span(span);
+        }
         self.task().enter(self.node)
     }
 
@@ -53,7 +58,20 @@ impl Site {
     pub(super) fn leave(&self, outer: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
         let own = outcome.map_err(|error| self.task().fail(error));
         self.task().leave(outer);
-        self.span.with_subscriber(|(span, subscriber)| subscriber.exit(span));
+        if let Some(span) = &self.span {
+            exit_span(span);
+        }
         own.and(downstream)
     }
+}
+
+/// A guard would keep the operator borrowed.
+#[inline(never)]
+fn enter_span(span: &Span) {
+    span.with_subscriber(|(id, subscriber)| subscriber.enter(id));
+}
+
+#[inline(never)]
+fn exit_span(span: &Span) {
+    span.with_subscriber(|(id, subscriber)| subscriber.exit(id));
 }

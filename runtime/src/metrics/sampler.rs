@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use crate::status::Status;
 use crate::view::TaskView;
 
-/// The pause between two looks is random, so that it cannot keep step with an operator.
-const PAUSE_MICROS: std::ops::Range<u64> = 2_000..14_000;
+/// The pause between two looks is random, so that it cannot keep step with an operator. Each look
+/// interrupts a busy core, and three times as many would cost that a percent more.
+const PAUSE_MICROS: std::ops::Range<u64> = 10_000..40_000;
 
 const CENSUS_INTERVAL: Duration = Duration::from_millis(500);
 
