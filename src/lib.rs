@@ -39,18 +39,20 @@
 //! | see how it is chained, and how it runs | [`plan`], [`metrics`] |
 
 mod cli;
-mod page;
 pub mod plan;
 #[cfg(feature = "ui")]
 mod ui;
 
-pub use chainfuse_core::operator::{Emit, Failed, Setup, Subtask};
+pub use chainfuse_core::fusion::{Emit, Failed, Setup};
+pub use chainfuse_core::plan::Subtask;
 pub use chainfuse_core::rules::ChainingStrategy;
 pub use chainfuse_core::stream::{
     BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
     WindowedStream,
 };
-pub use chainfuse_core::{BoxError, Error, ErrorKind, Key, Record, Result, SmallString};
+pub use chainfuse_core::{
+    BoxError, Error, ErrorKind, Key, ParseError, Record, Result, SmallString,
+};
 pub use chainfuse_macros::{job, operator};
 #[cfg(feature = "async")]
 pub use chainfuse_runtime::asynchronous::AsyncOptions;
@@ -68,9 +70,9 @@ pub mod connectors {
         StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader, TwoPhase, TwoPhaseWriter,
+        Progress, Sink, SinkWriter, Source, SourceExt, SourceOutput, SourceReader, Timed, TwoPhase,
+        TwoPhaseWriter,
     };
-    pub use chainfuse_core::operator::{SourceExt, Timed};
     pub use chainfuse_core::snapshot::Barrier;
     pub use chainfuse_core::time::TimeFormat;
 }
@@ -83,7 +85,7 @@ pub mod checkpoint {
 /// Windows, which cut each key's records into finite groups. See [`Stream::window`].
 pub mod window {
     pub use chainfuse_core::window::{
-        Assigner, Count, EndOfInput, Every, Firing, Global, Session, Sliding, TimeWindows, Trigger,
+        Alarm, Assigner, Count, EndOfInput, Every, Firing, Global, Session, Sliding, Trigger,
         TriggerContext, Tumbling, Window, Windowed,
     };
 }
@@ -93,6 +95,22 @@ pub mod time {
     pub use chainfuse_core::time::{
         Bounded, DAY, HOUR, MINUTE, SECOND, Timestamp, WatermarkGenerator, Watermarks,
     };
+
+    /// Reads a length of time such as `500ms` or `2h 30m`, as Chainfuse's own flags do.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[derive(clap::Args)]
+    /// struct Args {
+    ///     #[arg(long, default_value = "2h", value_parser = chainfuse::time::parse_duration)]
+    ///     deadline: Duration,
+    /// }
+    /// assert_eq!(chainfuse::time::parse_duration("90s")?, 90 * SECOND);
+    /// # Ok::<(), chainfuse::BoxError>(())
+    /// ```
+    pub fn parse_duration(text: &str) -> crate::Result<std::time::Duration> {
+        Ok(humantime::parse_duration(text)?)
+    }
 }
 
 /// State and timers, which operators take as arguments. See [`operator`](macro@operator).
@@ -106,9 +124,10 @@ pub mod state {
 /// What a job counts and measures. [`Setup`] adds to it, and [`RunningJob::monitor`] reads it.
 pub mod metrics {
     pub use chainfuse_core::metrics::{Counter, Distribution, Gauge, Histogram};
+    pub use chainfuse_runtime::Monitor;
     pub use chainfuse_runtime::metrics::{
-        CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState, Monitor,
-        OperatorMetrics, TaskMetrics,
+        CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState, OperatorMetrics,
+        TaskMetrics,
     };
 }
 
@@ -119,32 +138,30 @@ pub mod test {
 
 /// What most jobs need: `use chainfuse::prelude::*;`.
 pub mod prelude {
-    pub use std::process::ExitCode;
-    pub use std::time::Duration;
+    #[doc(no_inline)]
+    pub use std::{process::ExitCode, time::Duration};
 
     #[doc(no_inline)]
     pub use serde::{Deserialize, Serialize};
 
-    pub use crate::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
-    pub use crate::SmallString;
     #[cfg(feature = "kafka")]
+    #[doc(no_inline)]
     pub use crate::connectors::kafka::{Kafka, KafkaMessage, KafkaRecord};
-    pub use crate::connectors::{
-        SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text,
-    };
-    pub use crate::state::{
-        Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SubtaskList, Value,
-    };
-    pub use crate::test::Harness;
-    pub use crate::time::{DAY, HOUR, MINUTE, SECOND, Timestamp, Watermarks};
-    pub use crate::window::{
-        Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window, Windowed,
-    };
     #[cfg(feature = "async")]
+    #[doc(no_inline)]
     pub use crate::{AsyncOptions, connectors::from_channel, connectors::to_channel};
+    #[doc(no_inline)]
     pub use crate::{
-        BoxStream, Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, Stream, Subtask,
+        BoxStream,
+        ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER},
+        Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, SmallString, Stream,
+        Subtask,
+        connectors::{SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text},
         job, operator,
+        state::{Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SubtaskList, Value},
+        test::Harness,
+        time::{DAY, HOUR, MINUTE, SECOND, Timestamp, Watermarks},
+        window::{Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window, Windowed},
     };
 }
 
@@ -152,24 +169,27 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use chainfuse_connectors::IterReader;
-    pub use chainfuse_core::connector::{Sink, Source};
-    pub use chainfuse_core::fusion::{Chunk, Output, SideOutputs, Signal, Stage, bulk};
+    pub use chainfuse_core::connector::{Consume, Consuming, Sink, Source};
+    pub use chainfuse_core::fusion::{Chunk, Emit, Output, Setup, Signal, Stage, Stamped, bulk};
     pub use chainfuse_core::operator::*;
-    pub use chainfuse_core::registry::{JobArguments, JobOutcome, Parser, Registration, submit};
+    pub use chainfuse_core::registry::{JobArguments, Parser, Registration, submit};
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
     pub use chainfuse_core::snapshot::Label;
     pub use chainfuse_core::stream::Env;
+    pub use chainfuse_core::stream::bind::*;
     pub use chainfuse_core::window::{WholeWindowFn, Window};
-    pub use chainfuse_core::{BoxError, Timestamp, state};
     pub use chainfuse_core::{
-        JobOptions, Key, Parameter, Record, Result, Template, box_error, check, key,
+        BoxError, JobOptions, JobOutcome, Key, Parameter, Record, Result, Template, Timestamp,
+        box_error, check, state,
     };
     pub use chainfuse_macros::operator;
     #[cfg(feature = "async")]
     pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
 
-    // For the benchmarks.
+    // For the tests and the benchmarks.
     pub use crate::cli::log_to_stderr;
+    pub use chainfuse_core::window::TimeWindows;
+    pub use chainfuse_core::{key, plan};
 }
 
 /// Compiles the code of the manual along with the doctests.

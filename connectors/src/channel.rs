@@ -3,11 +3,12 @@
 use std::task::{Context, Poll, Waker};
 
 use chainfuse_core::connector::{Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 use tokio::sync::mpsc::{Receiver, Sender};
 
 use crate::lent::{Lent, Shelf};
+use crate::local::require_local;
 
 /// A source of what is sent to `receiver`, read by one subtask. It ends when the senders are gone.
 pub fn from_channel<T: Record>(receiver: Receiver<T>) -> ChannelSource<T> {
@@ -38,6 +39,7 @@ impl<T: Record> Source for ChannelSource<T> {
     }
 
     fn open(self, setup: &Setup) -> Result<ChannelReader<T>> {
+        require_local("channel to its caller", setup)?;
         let receiver = self.0.lend();
         Ok(ChannelReader(receiver.ok_or("this channel is being read already")?, setup.waker()))
     }
@@ -94,8 +96,8 @@ impl<T: Record> Sink<T> for ChannelSink<T> {
     type Writer = Self;
     const NAME: &'static str = "to_channel";
 
-    fn open(self, _: &Setup) -> Result<Self> {
-        Ok(self)
+    fn open(self, setup: &Setup) -> Result<Self> {
+        require_local("channel to its caller", setup).map(|()| self)
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
+
+use crate::local::require_local;
 
 /// A sink that keeps its records in memory. Give the job a clone, and take them from the original.
 ///
@@ -48,7 +50,8 @@ impl<T: Send + 'static> Sink<T> for Collect<T> {
     type Writer = CollectWriter<T>;
     const NAME: &'static str = "collect";
 
-    fn open(self, _: &Setup) -> Result<CollectWriter<T>> {
+    fn open(self, setup: &Setup) -> Result<CollectWriter<T>> {
+        require_local("memory for `collect` to share", setup)?;
         Ok(CollectWriter { own: Vec::new(), shared: self })
     }
 }

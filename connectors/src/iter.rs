@@ -3,7 +3,7 @@
 use std::fmt;
 
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::{BoxError, Record, Result};
 
 use crate::lent::Shelf;

@@ -13,6 +13,7 @@ mod iter;
 pub mod kafka;
 mod lent;
 mod lines;
+mod local;
 mod lookout;
 mod print;
 mod pump;

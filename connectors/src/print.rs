@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 const BUFFER_BYTES: usize = 64 << 10;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 
 use crate::lines::{LineError, LineReader, MAX_LINE_BYTES};
 use crate::pump::Pump;

@@ -4,10 +4,11 @@ use std::io;
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::Source;
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 
 use crate::IterReader;
 use crate::lines::{LineReader, MAX_LINE_BYTES};
+use crate::local::require_local;
 
 /// A source of the UTF-8 lines of standard input, read by one subtask.
 ///
@@ -49,11 +50,7 @@ impl Source for StdinText {
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
-        if setup.task().is_remote() {
-            return Err(
-                "a job on a cluster has no standard input\nhelp: read a file instead".into()
-            );
-        }
+        require_local("standard input", setup)?;
         let lines = move || {
             LineReader::new(io::stdin().lock(), 0, self.max_line_bytes).into_lines("standard input")
         };

@@ -141,6 +141,18 @@ impl fmt::Display for Culprit {
     }
 }
 
+/// Why some text is not a [`Timestamp`](crate::Timestamp) or an operator id.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ParseError(pub(crate) String);
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ParseError {}
+
 /// Boxes the error of an operator's result.
 #[doc(hidden)]
 #[inline(always)]
@@ -153,7 +165,8 @@ pub fn box_error<T, E: OperatorError>(result: Result<T, E>) -> Result<T> {
 #[diagnostic::on_unimplemented(
     message = "an operator cannot fail with `{Self}`",
     label = "the error must be `std::error::Error + Send + Sync`, a `BoxError` or a string",
-    note = "convert it with `.map_err(..)`, or keep the `Result` as data with `#[operator(map)]`"
+    note = "return the prelude's `Result<T>`, whose `?` takes any such error",
+    note = "or convert it with `.map_err(..)`, or keep the `Result` as data with `#[operator(map)]`"
 )]
 pub trait OperatorError {
     fn boxed(self) -> BoxError;

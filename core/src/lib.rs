@@ -3,6 +3,7 @@
 //! Depend on the `chainfuse` crate, which re-exports what is stable. This crate knows nothing of
 //! threads, files or sockets; whatever runs a task provides them as a [`fusion::Host`].
 
+pub mod chain;
 pub mod check;
 pub mod codec;
 pub mod connector;
@@ -17,6 +18,8 @@ mod program;
 mod record;
 pub mod registry;
 pub mod rules;
+pub mod schema;
+mod simd;
 mod small_string;
 pub mod snapshot;
 pub mod state;
@@ -24,8 +27,8 @@ pub mod stream;
 pub mod time;
 pub mod window;
 
-pub use error::{BoxError, Culprit, Error, ErrorKind, Result, box_error};
-pub use program::{JobOptions, Program};
+pub use error::{BoxError, Culprit, Error, ErrorKind, ParseError, Result, box_error};
+pub use program::{JobOptions, JobOutcome, Program};
 pub use record::{Copied, Key, Parameter, Record, Template};
 pub use small_string::SmallString;
 pub use time::Timestamp;

@@ -1,6 +1,6 @@
 //! A described job: its topology, and the code of each chain that a plan may ask for.
 
-use crate::fusion::Entry;
+use crate::chain::Entry;
 use crate::plan::{NodeId, Topology};
 use crate::snapshot::{StoredOperator, Verifier};
 use crate::{Error, Result};
@@ -49,5 +49,28 @@ impl Program {
                 transformation.name
             ))
         })
+    }
+}
+
+/// What a job's body returns.
+#[diagnostic::on_unimplemented(
+    message = "a job cannot return `{Self}`",
+    label = "a job returns nothing, or `Result<(), E>`",
+    note = "end the last stream with a `;`"
+)]
+pub trait JobOutcome {
+    /// The error, if there is one.
+    fn into_result(self) -> Result<()>;
+}
+
+impl JobOutcome for () {
+    fn into_result(self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<E: Into<crate::BoxError>> JobOutcome for Result<(), E> {
+    fn into_result(self) -> Result<()> {
+        self.map_err(Into::into)
     }
 }

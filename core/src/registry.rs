@@ -76,26 +76,3 @@ pub struct Parser<A> {
     /// Reads them back.
     pub read: fn(&ArgMatches) -> Result<A, clap::Error>,
 }
-
-/// What a job's body returns.
-#[diagnostic::on_unimplemented(
-    message = "a job cannot return `{Self}`",
-    label = "a job returns nothing, or `Result<(), E>`",
-    note = "end the last stream with a `;`"
-)]
-pub trait JobOutcome {
-    /// The error, if there is one.
-    fn into_result(self) -> Result<()>;
-}
-
-impl JobOutcome for () {
-    fn into_result(self) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl<E: Into<crate::BoxError>> JobOutcome for Result<(), E> {
-    fn into_result(self) -> Result<()> {
-        self.map_err(Into::into)
-    }
-}

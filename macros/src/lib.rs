@@ -54,7 +54,8 @@ use proc_macro::TokenStream;
 ///   call. Take `&P` to borrow the subtask's copy instead, or `&mut P` to change it.
 /// - `#[side] name: &mut impl Emit<S>` is a side output, which `split_sides` returns as a stream.
 /// - `#[state] name: &mut Value<V>`, `List<V>` or `Map<K, V>` is state for the current key, and
-///   `#[state(ttl = DAY)]` lets it expire. `SubtaskList<V>` and `Broadcast<K, V>` have no key.
+///   `#[state(ttl = DAY)]` lets it expire; that expression is evaluated for each call, so keep it
+///   constant. `SubtaskList<V>` and `Broadcast<K, V>` have no key.
 ///   Methods share state by its name, which is the argument's or that of `#[state(name = "..")]`.
 ///   `#[state(version = 2, from(1 = Old))]` converts what an earlier build stored, with `From<Old>`.
 /// - `#[key] key: &K` is the current key, and `&Context` has the current times.
@@ -66,7 +67,8 @@ use proc_macro::TokenStream;
 /// Each `#[input]` method takes one input, in order, and has one of the signatures above, with or
 /// without `&self` or `&mut self`. The value itself is the operator, and is cloned for each subtask,
 /// unless an `#[open]` function creates it; that function then becomes the constructor. `#[finish]`
-/// runs when the input has ended and may emit. `#[close]` runs however the job ends.
+/// runs when the input has ended and may emit. `#[close]` runs however the job ends. A sink that
+/// buffers needs `#[flush]`, which runs when its task is idle and before each checkpoint.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -78,7 +80,7 @@ use proc_macro::TokenStream;
 ///     #[open]
 ///     fn to(#[param] prefix: &str, setup: &Setup) -> Result<Self> {
 ///         let path = format!("{prefix}-{}.txt", setup.subtask().index());
-///         Ok(Self(BufWriter::new(File::create(path)?)))
+///         Ok(Self(BufWriter::new(File::options().create(true).append(true).open(path)?)))
 ///     }
 ///
 ///     #[input]
@@ -86,8 +88,8 @@ use proc_macro::TokenStream;
 ///         writeln!(self.0, "{line}")
 ///     }
 ///
-///     #[close]
-///     fn close(mut self) -> std::io::Result<()> {
+///     #[flush]
+///     fn flush(&mut self) -> std::io::Result<()> {
 ///         self.0.flush()
 ///     }
 /// }

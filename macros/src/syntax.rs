@@ -56,10 +56,22 @@ pub fn is_unit(ty: &Type) -> bool {
     matches!(bare(ty), Type::Tuple(tuple) if tuple.elems.is_empty())
 }
 
-/// Removes the attributes called `name`, and returns the first.
-pub fn take_attribute(attributes: &mut Vec<Attribute>, name: &str) -> Option<Attribute> {
-    let taken: Vec<_> = attributes.extract_if(.., |each| each.path().is_ident(name)).collect();
-    taken.into_iter().next()
+/// Removes the attributes that have one of these `names`, and returns each with its name.
+pub fn take_attributes(
+    attributes: &mut Vec<Attribute>,
+    names: &[&'static str],
+) -> Vec<(&'static str, Attribute)> {
+    let name_of = |each: &Attribute| names.iter().copied().find(|name| each.path().is_ident(name));
+    let taken = attributes.extract_if(.., |each| name_of(each).is_some());
+    taken.filter_map(|each| Some((name_of(&each)?, each))).collect()
+}
+
+/// `Some(value)` or `None`, as code.
+pub fn some_or_none(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or(
+        quote!(::core::option::Option::None),
+        |value| quote!(::core::option::Option::Some(#value)),
+    )
 }
 
 /// Whether any identifier in `tokens` satisfies `test`.

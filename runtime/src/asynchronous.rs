@@ -9,10 +9,12 @@ use std::rc::Rc;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
-use chainfuse_core::fusion::{Chunk, Fanout, Output, Signal, Stage, Task};
-use chainfuse_core::operator::{Bind, Emit, Failed, Fallible, Logic, Process, Setup};
+use chainfuse_core::fusion::{Chunk, Emit, Failed, Fanout, Output, Setup, Signal, Stage, Task};
+use chainfuse_core::operator::{Fallible, Logic, Process};
 use chainfuse_core::rules::Hints;
-use chainfuse_core::snapshot::{self, Declared, Snapshot, Spread};
+use chainfuse_core::schema::Spread;
+use chainfuse_core::snapshot::{self, Declared, Snapshot};
+use chainfuse_core::stream::bind::Bind;
 use chainfuse_core::stream::{Node, Runs};
 use chainfuse_core::{Record, Result, Timestamp};
 use futures_util::future::LocalBoxFuture;
@@ -341,6 +343,13 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
     }
 
     fn open(self, setup: &Setup) -> Result<Requests<Op, T>> {
+        if runtime::Handle::try_current().is_ok() {
+            let help = "help: use a `Harness` in a plain `#[test]`, outside any runtime";
+            return Err(format!(
+                "it has a tokio runtime of its own, and cannot run inside another\n{help}"
+            )
+            .into());
+        }
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let instance = {

@@ -152,7 +152,7 @@ impl Config {
         } else if self.checkpoint_interval.is_zero() {
             "`checkpoint_interval` is 0\nhelp: use 1ms or more"
         } else if self.restarts > 0 && self.storage.is_none() {
-            "`restarts` needs checkpoints to restart from\nhelp: set `checkpoint_dir`"
+            "`restarts` needs checkpoints to restart from\nhelp: pass `--checkpoint-dir`, or set `Config::checkpoint_dir`"
         } else {
             return Ok(());
         };

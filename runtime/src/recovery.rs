@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
-use chainfuse_core::snapshot::{Spread, StoredOperator};
-use chainfuse_core::{Error, Program};
+use chainfuse_core::plan::{EdgeId, JobGraph, Plan};
+use chainfuse_core::schema::Spread;
+use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::Config;
-use crate::checkpoint::{Archive, Checkpoint, Claims};
+use crate::checkpoint::{Archive, Checkpoint, Claims, Undecodable};
 
 /// A plan, and the state that its operators start with.
 pub struct Start {
@@ -83,14 +84,27 @@ impl Recovery {
     /// So the command that started a job is also the one that resumes it.
     pub fn first_start(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
         let Some(path) = &config.restore_from else { return self.resume(program, config) };
-        let mut savepoint = Checkpoint::open(path)?;
+        let is_own = self.archive.as_ref().is_some_and(|archive| archive.holds(path));
         let newest = match self.newest() {
-            // Naming one file is the explicit choice that it takes to pass over a damaged one.
-            Err(_) if path.is_file() => None,
+            // Naming an older one is the explicit choice that it takes to pass over a damaged one.
+            Err(error) if is_own && error.downcast_ref::<Undecodable>().is_some() => None,
             newest => newest?,
         };
-        if let Some((place, newest)) = newest.filter(|(_, new)| new.origin == Some(savepoint.id)) {
-            return self.restore(program, config, &place, &newest);
+        let mut savepoint = Checkpoint::open(path).map_err(|error| match &newest {
+            Some((place, newest)) if newest.origin.is_some() && !path.exists() => Error::new(
+                ErrorKind::Checkpoint,
+                format!("{error}\nhelp: without `--from`, the job goes on from {place}"),
+            ),
+            _ => error,
+        })?;
+        match newest {
+            Some((place, newest)) if newest.origin == Some(savepoint.id) => {
+                return self.restore(program, config, &place, &newest);
+            }
+            Some((place, newest)) if newest.id != savepoint.id => tracing::warn!(
+                "`--from` passes over {place}, which does not come from it, so output can be repeated"
+            ),
+            _ => {}
         }
         savepoint.origin = Some(savepoint.id);
         let start = self.restore(program, config, &path.display().to_string(), &savepoint)?;
@@ -132,44 +146,17 @@ impl Recovery {
         let start = Start::plan(program, config, &checkpoint.operators)?;
         start.claims.admit(config.drop_unclaimed_state, place)?;
         self.origin = checkpoint.origin;
-        let note = if checkpoint.finished { ", at which the input had ended" } else { "" };
-        tracing::info!("restoring {place}{note}");
+        if checkpoint.finished {
+            tracing::warn!(
+                "restoring {place}, at which the input had ended; its sources read nothing more, \
+                 so use another checkpoint folder for new input"
+            );
+        } else {
+            tracing::info!("restoring {place}");
+        }
+        if checkpoint.job != program.topology.name {
+            tracing::warn!("{place} was written by another job, `{}`", checkpoint.job);
+        }
         Ok(Start { finished: checkpoint.finished, ..start })
     }
-}
-
-/// Refuses state that the next change to the job would orphan, and names the sources that cannot
-/// go back to a checkpoint.
-pub fn check_recoverable(
-    program: &Program,
-    graph: &JobGraph,
-    config: &Config,
-) -> Result<(), Error> {
-    let operators = || graph.operators().map(|(_, operator)| operator);
-    let anonymous = operators()
-        .filter(|each| !each.states.is_empty() && each.uid.is_none() && !config.allow_generated_ids)
-        .map(|each| {
-            let place = program.topology[each.node].location.map(|at| format!("\n --> {at}"));
-            format!(
-                "`{}` keeps state, but has no uid to store it under{}\n",
-                each.name,
-                place.unwrap_or_default()
-            )
-        })
-        .collect::<Vec<_>>();
-    if !anonymous.is_empty() {
-        return Err(Error::setup(format!(
-            "{}help: add `.uid(\"..\")`, or accept with `--allow-generated-ids` that a change to the \
-             job can orphan the state",
-            anonymous.concat()
-        )));
-    }
-    for source in operators().filter(|each| each.kind == NodeKind::Source && each.states.is_empty())
-    {
-        tracing::warn!(
-            "the source `{}` cannot replay, so a restore can lose or repeat its records",
-            source.name
-        );
-    }
-    Ok(())
 }

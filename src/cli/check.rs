@@ -3,27 +3,42 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::checkpoint::Checkpoint;
-use crate::plan::{JobGraph, printable};
+use clap::ArgMatches;
+
+use super::flags::{is_on, value};
+use crate::checkpoint::{Checkpoint, Fate, StateFate};
+use crate::plan::{JobGraph, counted, printable};
 use crate::{Config, Job, Result};
 
-/// What a build is compared with.
-pub enum Baseline {
-    Savepoint(PathBuf),
-    Plan(PathBuf),
-}
-
-pub fn check(job: &Job, config: &Config, baseline: &Baseline) -> Result<()> {
-    let fates = match baseline {
-        Baseline::Savepoint(path) => job.check_from(&Checkpoint::open(path)?, config)?,
-        Baseline::Plan(path) => job.check_against(&read_plan(path)?, config)?,
+pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
+    let path = |flag| value::<PathBuf>(matches, flag);
+    let fates = match path("from") {
+        Some(savepoint) => job.check_from(&Checkpoint::open(savepoint)?, config)?,
+        None => job.check_against(&read_plan(&path("against").unwrap_or_default())?, config)?,
     };
     let lines: Vec<_> = fates.iter().map(|each| printable(&each.to_string()) + "\n").collect();
     super::show(&lines.concat())?;
-    match fates.iter().filter(|each| each.fate.is_loss()).count() {
-        0 => Ok(()),
-        1 => Err("1 state would be lost".into()),
-        lost => Err(format!("{lost} states would be lost").into()),
+
+    let may_drop = is_on(matches, "drop-unclaimed-state");
+    let is_unclaimed = |each: &StateFate| each.fate == Fate::Unclaimed;
+    let lost: Vec<_> = fates
+        .iter()
+        .filter(|each| each.fate.is_loss() && !(may_drop && is_unclaimed(each)))
+        .collect();
+    if !lost.is_empty() {
+        let help =
+            "\nhelp: claim state with its old `uid`, or give it up with `--drop-unclaimed-state`";
+        let help = if lost.iter().copied().any(is_unclaimed) { help } else { "" };
+        return Err(format!("{} would be lost{help}", counted(lost.len(), "state")).into());
+    }
+    match fates.iter().find(|each| each.fate == Fate::New && each.uid.is_none()) {
+        Some(anonymous) if !is_on(matches, "allow-generated-ids") => Err(format!(
+            "`{}` keeps state, but has no uid to store it under\n\
+             help: add `.uid(\"..\")`, or pass `--allow-generated-ids` here and to `run`",
+            printable(&anonymous.operator)
+        )
+        .into()),
+        _ => Ok(()),
     }
 }
 

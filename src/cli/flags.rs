@@ -2,13 +2,46 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{EnumValueParser, FalseyValueParser};
+use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
+use tracing::level_filters::LevelFilter;
 
-use super::check::Baseline;
-use super::parse::Action;
 use crate::Config;
 use crate::plan::{Format, Graph};
+
+/// The commands that take a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Run,
+    Submit,
+    Plan,
+    Explain,
+    Check,
+}
+
+const GRAPHS: &[(&str, Graph)] = &[
+    ("transformations", Graph::Transformations),
+    ("stream", Graph::Stream),
+    ("job", Graph::Job),
+    ("execution", Graph::Execution),
+];
+
+const FORMATS: &[(&str, Format)] = &[
+    ("text", Format::Text),
+    ("json", Format::Json),
+    ("flink", Format::Flink),
+    ("dot", Format::Dot),
+    ("mermaid", Format::Mermaid),
+    ("html", Format::Html),
+];
+
+const LEVELS: &[(&str, LevelFilter)] = &[
+    ("error", LevelFilter::ERROR),
+    ("warn", LevelFilter::WARN),
+    ("info", LevelFilter::INFO),
+    ("debug", LevelFilter::DEBUG),
+    ("trace", LevelFilter::TRACE),
+];
 
 /// Our flags for `action`.
 pub fn ours(action: Action) -> Vec<Arg> {
@@ -28,7 +61,7 @@ pub fn ours(action: Action) -> Vec<Arg> {
             }),
             flag("checkpoint-interval")
                 .value_name("TIME")
-                .value_parser(humantime::parse_duration)
+                .value_parser(crate::time::parse_duration)
                 .help("The time between checkpoints, such as 500ms or 2m [default: 10s]"),
             count("keep-checkpoints").help("How many checkpoints are kept [default: 3]"),
             count("restarts")
@@ -41,18 +74,18 @@ pub fn ours(action: Action) -> Vec<Arg> {
                 "Write a savepoint into this folder when the job is stopped"
             }),
             switch("drain").help("On Ctrl-C or SIGTERM, fire the open windows before stopping"),
-            switch("allow-generated-ids").help("Let operators with no uid store state"),
-            switch("drop-unclaimed-state").help("Drop stored state that no operator claims"),
+            (flag("log-level").value_name("LEVEL").value_parser(one_of(LEVELS)))
+                .help("How much this process logs [default: info]"),
         ]),
         Action::Plan => flags.extend([
             flag("graph")
                 .value_name("GRAPH")
-                .value_parser(EnumValueParser::<Graph>::new())
+                .value_parser(one_of(GRAPHS))
                 .default_value("job")
                 .help("The stage of planning to show"),
             flag("format")
                 .value_name("FORMAT")
-                .value_parser(EnumValueParser::<Format>::new())
+                .value_parser(one_of(FORMATS))
                 .default_value("text")
                 .help("How to write it"),
         ]),
@@ -63,13 +96,45 @@ pub fn ours(action: Action) -> Vec<Arg> {
         ]),
         Action::Explain => {}
     }
+    if matches!(action, Action::Run | Action::Submit | Action::Check) {
+        flags.extend([
+            switch("allow-generated-ids").help("Let operators with no uid store state"),
+            switch("drop-unclaimed-state").help("Drop stored state that no operator claims"),
+        ]);
+    }
     if action == Action::Run {
         let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
         flags.push(flag("ui").value_name("ADDRESS").hide(!cfg!(feature = "ui")).help(help));
     }
     #[cfg(feature = "flink")]
-    flags.extend((action == Action::Submit).then(super::flink::submit_flags).into_iter().flatten());
+    flags.extend((action == Action::Submit).then(submit_flags).into_iter().flatten());
     flags
+}
+
+/// The flags that `submit` has and `run` lacks.
+#[cfg(feature = "flink")]
+fn submit_flags() -> [Arg; 6] {
+    let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
+    let option = |text: &str| {
+        let pair = text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
+        pair.ok_or("write it as KEY=VALUE")
+    };
+    [
+        address(),
+        switch("detach").help("Return once the job has started"),
+        (flag("flink-option").short('D').value_name("KEY=VALUE").value_parser(option))
+            .action(ArgAction::Append)
+            .help("Set an option of Flink's for the job"),
+        (flag("env").value_name("NAME").action(ArgAction::Append))
+            .help("Pass this environment variable on to the job"),
+        path("executable").help("Run this build of the program, as for another target"),
+        path("jar").help("Write a jar for `flink run` to this file, and start nothing"),
+    ]
+}
+
+#[cfg(feature = "flink")]
+pub fn address() -> Arg {
+    flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
 }
 
 /// Adds our flags to `command`, which has the job's own.
@@ -122,9 +187,12 @@ pub fn is_on(matches: &ArgMatches, name: &str) -> bool {
     value(matches, name) == Some(true)
 }
 
-pub fn baseline(matches: &ArgMatches) -> Baseline {
-    let plan = || Baseline::Plan(value(matches, "against").unwrap_or_default());
-    value(matches, "from").map_or_else(plan, Baseline::Savepoint)
+pub fn is_given(matches: &ArgMatches, name: &str) -> bool {
+    matches.contains_id(&id(name))
+}
+
+pub fn log_level(matches: &ArgMatches) -> LevelFilter {
+    value(matches, "log-level").unwrap_or(LevelFilter::INFO)
 }
 
 pub fn view(matches: &ArgMatches) -> (Graph, Format) {
@@ -148,6 +216,18 @@ pub fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str)
 #[cfg(feature = "flink")]
 pub fn values<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {
     matches.get_many(&id(name)).into_iter().flatten().cloned().collect()
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name)).try_map(|given| {
+        choices
+            .iter()
+            .find(|(name, _)| *name == given)
+            .map(|(_, value)| *value)
+            .ok_or("it is unknown")
+    })
 }
 
 /// No field of a job's arguments can have this id.

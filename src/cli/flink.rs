@@ -11,9 +11,9 @@ use std::{env, thread};
 use chainfuse_core::registry::Registration;
 use chainfuse_flink::{Cluster, Submission};
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, value_parser};
 
-use super::flags::{self, flag, is_on, switch, value, values};
+use super::flags::{self, address, flag, is_on, switch, value, values};
 use super::run::catch_interrupts;
 use super::show;
 use crate::{Job, Result};
@@ -25,26 +25,6 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
 const SAVEPOINT_DIR: &str = "execution.checkpointing.savepoint-dir";
-
-/// The flags that `submit` has and `run` lacks.
-pub fn submit_flags() -> [Arg; 6] {
-    let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
-    let option = |text: &str| {
-        let pair = text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
-        pair.ok_or("write it as KEY=VALUE")
-    };
-    [
-        address(),
-        switch("detach").help("Return once the job has started"),
-        (flag("flink-option").short('D').value_name("KEY=VALUE").value_parser(option))
-            .action(ArgAction::Append)
-            .help("Set an option of Flink's for the job"),
-        (flag("env").value_name("NAME").action(ArgAction::Append))
-            .help("Pass this environment variable on to the job"),
-        path("executable").help("Run this build of the program, as for another target"),
-        path("jar").help("Write a jar for `flink run` to this file, and start nothing"),
-    ]
-}
 
 /// `stop` and `cancel`.
 pub fn commands() -> [Command; 2] {
@@ -67,10 +47,6 @@ pub fn commands() -> [Command; 2] {
     ]
 }
 
-fn address() -> Arg {
-    flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
-}
-
 /// Runs one of [`commands`].
 pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
     let cluster = Cluster::at(&value::<String>(matches, "flink").unwrap_or_default())?;
@@ -89,9 +65,15 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
 }
 
 pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<()> {
-    super::log_to_stderr();
+    super::log_to_stderr(flags::log_level(matches));
     let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
-    let arguments = env::args_os().map(|argument| argument.into_string().map_err(not_text));
+    let url = value::<String>(matches, "flink");
+    let cluster = url.as_deref().map(Cluster::at).transpose()?;
+    // The arguments go into the jar, and the cluster's password must not.
+    let conceal =
+        |argument: String| cluster.iter().fold(argument, |it, cluster| cluster.conceal(&it));
+    let arguments =
+        env::args_os().map(|argument| argument.into_string().map(conceal).map_err(not_text));
     let submission = Submission {
         job,
         config: flags::config(matches),
@@ -106,8 +88,8 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
         return submission.write_jar(&jar);
     }
     let nowhere = "name a cluster with `--flink URL`, or a file with `--jar FILE`\n";
-    let url = value::<String>(matches, "flink");
-    let url = url.ok_or_else(|| clap::Error::raw(ErrorKind::MissingRequiredArgument, nowhere))?;
+    let cluster =
+        cluster.ok_or_else(|| clap::Error::raw(ErrorKind::MissingRequiredArgument, nowhere))?;
     let is_used = |folder: PathBuf| folder.read_dir().is_ok_and(|mut all| all.next().is_some());
     if submission.from.is_none() && value(matches, "checkpoint-dir").is_some_and(is_used) {
         tracing::warn!(
@@ -115,7 +97,6 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
         );
     }
 
-    let cluster = Cluster::at(&url)?;
     let job = submission.start(&cluster)?;
     show(&format!("{job}\n"))?;
     tracing::info!("started {}", cluster.page_of(&job));
@@ -172,11 +153,15 @@ fn options(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
     let mut options = BTreeMap::new();
     let mut set =
         |key: &str, value: &dyn ToString| _ = options.insert(key.into(), value.to_string());
-    if let Some(folder) = uri(matches, "checkpoint-dir")? {
-        let interval = value(matches, "checkpoint-interval").unwrap_or(Duration::from_secs(10));
+    let (folder, interval) =
+        (uri(matches, "checkpoint-dir")?, value(matches, "checkpoint-interval"));
+    if let Some(folder) = &folder {
+        set(CHECKPOINT_DIR, folder);
+    }
+    // An interval alone uses the storage that the cluster is set up with.
+    if let Some(interval) = interval.or(folder.map(|_| Duration::from_secs(10))) {
         // Flink takes no shorter one.
         let interval = format!("{} ms", interval.as_millis().max(10));
-        set(CHECKPOINT_DIR, &folder);
         set("execution.checkpointing.interval", &interval);
         set("execution.checkpointing.min-pause", &interval);
         set(

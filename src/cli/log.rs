@@ -10,8 +10,12 @@ use tracing::{Event, Metadata, Subscriber};
 use tracing_core::span::Current;
 
 /// A program that has installed a subscriber keeps its own.
-pub fn log_to_stderr() {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
+pub fn log_to_stderr(level: LevelFilter) {
+    let log = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(io::stderr)
+        .without_time()
+        .with_target(false);
     _ = tracing::subscriber::set_global_default(Deferred(log.log_internal_errors(false).finish()));
 }
 

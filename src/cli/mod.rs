@@ -14,10 +14,13 @@ use std::process::ExitCode;
 
 use chainfuse_core::registry::{self, Registration};
 use clap::ArgMatches;
+#[cfg(all(feature = "flink", unix))]
+use tracing::level_filters::LevelFilter;
 
 use crate::{Job, Result, plan};
+use flags::Action;
 pub use log::log_to_stderr;
-use parse::{Action, Invocation};
+use parse::Invocation;
 
 /// Runs the command line, over every `#[job]` in the program and its dependencies.
 ///
@@ -42,6 +45,7 @@ use parse::{Action, Invocation};
 ///     chainfuse::main()
 /// }
 /// ```
+#[must_use = "return it from `main`, or a job that fails exits with 0"]
 pub fn main() -> ExitCode {
     let Err(error) = execute() else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
@@ -59,7 +63,7 @@ fn execute() -> Result<()> {
     if let [_, command, socket] = &arguments[..]
         && command == chainfuse_flink::COMMAND
     {
-        log_to_stderr();
+        log_to_stderr(LevelFilter::INFO);
         return chainfuse_flink::serve(socket, |submitted| {
             match parse::parse(&jobs, submitted.into_iter().map(Into::into).collect())? {
                 Invocation::OnJob(_, job, matches) => describe(job, &matches),
@@ -85,7 +89,7 @@ fn execute() -> Result<()> {
         Action::Submit => flink::submit(job, registration, &matches),
         #[cfg(not(feature = "flink"))]
         Action::Submit => unreachable!("parsing refuses it"),
-        Action::Check => check::check(&job, &config, &flags::baseline(&matches)),
+        Action::Check => check::check(&job, &config, &matches),
         Action::Plan => {
             let (graph, format) = flags::view(&matches);
             show(&plan::render(&job.plan(&config)?, graph, format)?)

@@ -5,22 +5,13 @@
 
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::path::Path;
 
 use chainfuse_core::registry::Registration;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command};
 
-use super::flags;
-
-/// The commands that take a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    Run,
-    Submit,
-    Plan,
-    Explain,
-    Check,
-}
+use super::flags::{self, Action};
 
 const ACTIONS: [(Action, &str, &str); 5] = [
     (Action::Run, "run", "Run a job in this process"),
@@ -49,7 +40,21 @@ pub fn parse(
     }
     let job = asked.map(|&(action, ..)| take_job(jobs, action, &mut arguments));
     let chosen = job.as_ref().and_then(|job| job.as_ref().ok().copied());
-    let parsed = grammar(jobs, chosen).try_get_matches_from(arguments);
+    let program =
+        arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    let program = program.to_string_lossy().into_owned();
+    let grammar = grammar(&program, jobs, chosen);
+    if let Some(first) = arguments.get(1).and_then(|first| first.to_str())
+        && grammar.find_subcommand(first).is_none()
+        && (jobs.iter().any(|job| job.name == first)
+            || first.starts_with("--") && first != "--help")
+    {
+        let problem = format!(
+            "a command comes first\nhelp: try `{program} run {first} ..`, or `{program} --help`\n"
+        );
+        return Err(clap::Error::raw(ErrorKind::MissingSubcommand, problem));
+    }
+    let parsed = grammar.try_get_matches_from(arguments);
     // Help is given whether or not a job is named. Otherwise a missing job is the first mistake.
     let job = match &parsed {
         Err(help) if !help.use_stderr() => None,
@@ -62,8 +67,9 @@ pub fn parse(
     })
 }
 
-fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
+fn grammar(program: &str, jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
     let listing = format!("Jobs:\n{}", indented(&super::list(jobs)));
+    let job = chosen.map_or("[JOB]", |job| job.name);
     let actions = ACTIONS.map(|(action, name, about)| {
         let command = Command::new(name).hide(action == Action::Submit && !cfg!(feature = "flink"));
         let command = match chosen {
@@ -73,7 +79,7 @@ fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
             }
             None => command.about(about).after_help(&listing),
         };
-        flags::add_ours(command, action).override_usage(usage(name, chosen))
+        flags::add_ours(command, action).override_usage(format!("{program} {name} {job} [OPTIONS]"))
     });
     let grammar = Command::new("chainfuse")
         .subcommand_required(true)
@@ -85,10 +91,6 @@ fn grammar(jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
     #[cfg(feature = "flink")]
     let grammar = grammar.subcommands(super::flink::commands());
     grammar
-}
-
-fn usage(command: &str, job: Option<&Registration>) -> String {
-    format!("{command} {} [OPTIONS]", job.map_or("[JOB]", |job| job.name))
 }
 
 fn indented(text: &str) -> String {

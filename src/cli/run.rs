@@ -11,13 +11,19 @@ use signal_hook::flag;
 
 use super::{flags, log_to_stderr};
 use crate::connectors::StdoutClosed;
+use crate::plan::{NodeKind, Plan};
 use crate::{Config, Job, Result, RunningJob};
 
 /// How often progress is drawn and signals are looked for.
 const TICK: Duration = Duration::from_millis(100);
 
 pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
-    log_to_stderr();
+    log_to_stderr(flags::log_level(matches));
+    let has = |flag| flags::is_given(matches, flag);
+    if (has("checkpoint-interval") || has("keep-checkpoints")) && !has("checkpoint-dir") {
+        tracing::warn!("without `--checkpoint-dir`, the job takes no checkpoints");
+    }
+    let only_prints = !has("savepoint") && !has_transactions(&job.plan(&config)?);
     let (interrupted, drain) = (catch_interrupts()?, flags::is_on(matches, "drain"));
     let (running, _server) = match flags::value::<String>(matches, "ui") {
         Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,
@@ -46,9 +52,14 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
             _ = writeln!(io::stderr(), "{state}: {summary}");
             Ok(())
         }
-        Err(error) if error.downcast_ref::<StdoutClosed>().is_some() => Ok(()),
+        Err(error) if only_prints && error.downcast_ref::<StdoutClosed>().is_some() => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Whether a sink holds output back, which a job that ends early never publishes.
+fn has_transactions(plan: &Plan) -> bool {
+    plan.job_graph.operators().any(|(_, it)| it.kind == NodeKind::Sink && !it.states.is_empty())
 }
 
 #[cfg(feature = "ui")]

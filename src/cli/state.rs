@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use chainfuse_core::codec::Decoder;
-use chainfuse_core::snapshot::{Spread, StateSpec, StoredOperator};
+use chainfuse_core::schema::{Spread, StateSpec};
+use chainfuse_core::snapshot::StoredOperator;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::{Value, json};

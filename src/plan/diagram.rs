@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Graph, Input, JobVertex, NodeId, Partitioner, Plan, StreamEdge, printable};
+use chainfuse_core::plan::{Input, JobVertex, NodeId, Partitioner, Plan, StreamEdge};
+
+use super::{Graph, printable};
 use crate::Error;
 
 /// Longer lines are clipped. A chain's name has no bound, and Graphviz refuses very long strings.

@@ -1,8 +1,10 @@
 //! Why each edge is fused or cut.
 
+use chainfuse_core::plan::{Indirection, Plan, StreamEdge};
+
+use super::counted;
 use super::diagram::edge_label;
 use super::text::{page, title};
-use super::{Indirection, Plan, StreamEdge, counted};
 
 /// Says of every edge whether it is fused or cut, and why.
 ///

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use chainfuse_core::plan::{JobVertex, NodeId, NodeKind, OperatorConfig, Plan, Topology};
 use serde::Serialize;
-
-use super::{JobVertex, NodeId, NodeKind, OperatorConfig, Plan, Topology};
 
 /// What `getExecutionPlan` returns and Flink's plan visualizer reads.
 #[derive(Serialize)]
@@ -76,7 +75,7 @@ fn transformation_numbers(topology: &Topology) -> Vec<usize> {
 pub struct JobPlan {
     jid: String,
     name: String,
-    r#type: super::JobType,
+    r#type: chainfuse_core::plan::JobType,
     nodes: Vec<JobNode>,
 }
 

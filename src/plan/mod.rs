@@ -1,8 +1,10 @@
 //! A job's plan, in Flink's stages and with Flink's results, and ways to show it.
 //!
 //! ```text
-//! Topology -> StreamGraph -> OperatorIds -> JobGraph -> ExecutionGraph
+//! transformations -> StreamGraph -> operator ids -> JobGraph -> ExecutionGraph
 //! ```
+//!
+//! [`render`] shows each stage. The [`JobGraph`], which is what runs, can also be read as data.
 //!
 //! ```
 //! # use chainfuse::prelude::*;
@@ -24,16 +26,19 @@ mod dot;
 mod explain;
 mod flink;
 mod mermaid;
+pub(crate) mod page;
 mod text;
 
-pub use chainfuse_core::plan::*;
-use clap::ValueEnum;
-use clap::builder::PossibleValue;
+pub use chainfuse_core::plan::{
+    DistributionPattern, EdgeId, IntermediateDataSet, JobEdge, JobGraph, JobVertex, NodeId,
+    NodeKind, OperatorConfig, OperatorId, OperatorOutput, Partitioner, Plan, Resources, Rule,
+    SlotSharingGroup,
+};
 pub use explain::explain;
 pub(crate) use explain::notes_on_edge;
 use serde::Serialize;
 
-use crate::{Error, page};
+use crate::Error;
 use diagram::Diagram;
 pub(crate) use diagram::edge_label;
 
@@ -41,14 +46,14 @@ pub(crate) use diagram::edge_label;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Graph {
-    /// The [`Topology`].
+    /// The calls that the job made.
     Transformations,
-    /// The [`StreamGraph`].
+    /// Its nodes and edges, with every setting decided.
     Stream,
-    /// The [`JobGraph`].
+    /// Its chains: the [`JobGraph`].
     #[default]
     Job,
-    /// The [`ExecutionGraph`].
+    /// Their subtasks, and the channels between those.
     Execution,
 }
 
@@ -59,7 +64,7 @@ pub enum Format {
     /// For reading.
     #[default]
     Text,
-    /// Its serde form. That of the [`JobGraph`] has a version and reads back.
+    /// Its serde form. That of the [`JobGraph`] has a version and reads back; the others may change.
     Json,
     /// Flink's own JSON: its execution plan for the first two stages, and its job plan for the others.
     Flink,
@@ -67,7 +72,7 @@ pub enum Format {
     Dot,
     /// A Mermaid flowchart.
     Mermaid,
-    /// A page that needs no network, with the [`StreamGraph`], the [`JobGraph`] and their reasons.
+    /// A page that needs no network, with the StreamGraph, the [`JobGraph`] and their reasons.
     Html,
 }
 
@@ -109,24 +114,6 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// For example "1 chain" or "2 chains".
-fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
-
-macro_rules! value_names {
-    ($enum:ident { $($variant:ident = $name:literal),* }) => {
-        #[doc(hidden)]
-        impl ValueEnum for $enum {
-            fn value_variants<'a>() -> &'a [Self] {
-                &[$(Self::$variant),*]
-            }
-
-            fn to_possible_value(&self) -> Option<PossibleValue> {
-                Some(PossibleValue::new(match self { $(Self::$variant => $name),* }))
-            }
-        }
-    };
-}
-
-value_names!(Graph { Transformations = "transformations", Stream = "stream", Job = "job", Execution = "execution" });
-value_names!(Format { Text = "text", Json = "json", Flink = "flink", Dot = "dot", Mermaid = "mermaid", Html = "html" });

@@ -1,10 +1,12 @@
 //! Each stage of a plan, for reading.
 
-use super::diagram::edge_label;
-use super::{
-    DistributionPattern, Graph, Input, JobVertex, NodeId, OperatorConfig, Options, Partitioner,
-    Plan, Resources, counted, printable,
+use chainfuse_core::plan::{
+    DistributionPattern, Input, JobVertex, NodeId, OperatorConfig, Options, Partitioner, Plan,
+    Resources,
 };
+
+use super::diagram::edge_label;
+use super::{Graph, counted, printable};
 use crate::Error;
 
 pub fn write(plan: &Plan, graph: Graph) -> Result<String, Error> {

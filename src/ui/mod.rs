@@ -10,7 +10,7 @@ use hyper::{Method, Response, StatusCode};
 
 use crate::Result;
 use crate::metrics::{JobState, Monitor};
-use crate::page::{self, Mode};
+use crate::plan::page::{self, Mode};
 use crate::plan::{Graph, Plan};
 pub use server::Server;
 

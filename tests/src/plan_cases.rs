@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use chainfuse::plan::{
-    Input, JobVertex, NodeId, NodeKind, OperatorConfig, Partitioner, Plan, Settings, Topology,
-    Transformation,
-};
+use chainfuse::__private::plan::{Input, Settings, Topology, Transformation};
+use chainfuse::plan::{JobVertex, NodeId, NodeKind, OperatorConfig, Partitioner, Plan};
 use chainfuse::{ChainingStrategy, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -149,7 +149,7 @@ struct Script {
 }
 
 impl Script {
-    fn in_time_windows<W: Assigner<Event> + chainfuse::window::TimeWindows>(
+    fn in_time_windows<W: Assigner<Event> + chainfuse::__private::TimeWindows>(
         &self,
         windows: W,
         lateness: Duration,

@@ -250,3 +250,15 @@ async fn a_service_is_upgraded_through_a_savepoint() -> Result<()> {
     assert_eq!(balances.take(), [(42, 1)]);
     Ok(())
 }
+
+#[test]
+fn a_harness_inside_a_runtime_is_refused() {
+    #[operator]
+    async fn same(n: &u8) -> u8 {
+        tokio::task::yield_now().await;
+        *n
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let error = runtime.block_on(async { Harness::new(|n| n.apply(same())).unwrap_err() });
+    assert!(error.to_string().contains("cannot run inside another"), "{error}");
+}

@@ -28,7 +28,9 @@ pub struct CsvEncoder {
 
 impl<T: Serialize> Encoder<T> for CsvEncoder {
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
-        self.rows.serialize(record)?;
+        self.rows.serialize(record).map_err(|error| {
+            format!("{error}\nhelp: a row has no nested fields; `map` to a flat struct, or use `json_lines`")
+        })?;
         self.rows.flush()?;
         let mut spool = self.rows.get_ref().0.borrow_mut();
         let (mut rest, mut is_first) = (&spool[..], true);

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, TwoPhase};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use crate::formats::{Csv, JsonLines, Lines, Text};

@@ -52,6 +52,13 @@ impl Part {
         Ok(())
     }
 
+    pub(super) fn copy_to(&self, copy: &Self) -> Result<()> {
+        let (path, unfinished) = (self.hidden(), copy.folder().join(format!(".{}", copy.name)));
+        (fs::create_dir_all(copy.folder()).and_then(|()| fs::copy(&path, &unfinished)))
+            .and_then(|_| fs::rename(unfinished, copy.hidden()))
+            .map_err(|error| cannot("copy", &path, &error))
+    }
+
     /// Drops what was written after the checkpoint.
     pub(super) fn rewind(&self) -> Result<()> {
         let path = self.hidden();

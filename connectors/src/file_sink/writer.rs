@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use chainfuse_core::connector::TwoPhaseWriter;
-use chainfuse_core::operator::{Setup, Subtask};
+use chainfuse_core::fusion::Setup;
+use chainfuse_core::plan::Subtask;
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::{BoxError, Result};
 use walkdir::WalkDir;
@@ -207,13 +208,16 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         let latest: BTreeMap<_, _> = parts.into_iter().map(|part| (part.hidden(), part)).collect();
         for part in latest.into_values() {
             // The folder may have been moved, or the job may write elsewhere now.
-            for part in [Part { root: self.sink.folder.clone(), ..part.clone() }, part] {
-                if exists(&part.hidden())? {
-                    part.rewind()?;
-                    hidden.push(part);
-                    break;
-                }
-            }
+            let here = Part { root: self.sink.folder.clone(), ..part.clone() };
+            let found = match (exists(&here.hidden())?, exists(&part.hidden())?) {
+                (true, _) => here,
+                // The job that it belongs to may still be writing it.
+                (false, true) if part.is_open => part.copy_to(&here).map(|()| here)?,
+                (false, true) => part,
+                (false, false) => continue,
+            };
+            found.rewind()?;
+            hidden.push(found);
         }
         publish(hidden.iter())?;
         self.remove_leftovers()

@@ -1,5 +1,6 @@
 //! Which files a path stands for.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
@@ -7,7 +8,7 @@ use std::time::SystemTime;
 
 use chainfuse_core::{BoxError, Result};
 use glob::MatchOptions;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::Files;
 
@@ -24,14 +25,15 @@ impl Files {
     /// In the order of their paths. If they are `watched`, they may come and go meanwhile.
     pub(super) fn discover(&self, watched: bool) -> Result<Vec<Found>> {
         let (mut found, depth) = (Vec::new(), levels(&self.base()).count());
-        let roots = self.roots()?;
+        let roots = self.roots(watched)?;
         if roots.is_empty() && !watched {
             return Err(format!("no file matches {}", self.path.display()).into());
         }
         for root in roots {
             let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
-            for entry in
-                walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry))
+            for entry in walk
+                .into_iter()
+                .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()))
             {
                 let (metadata, entry) = match entry.and_then(|it| Ok((it.metadata()?, it))) {
                     Ok(both) => both,
@@ -77,14 +79,25 @@ impl Files {
         self.path.to_str().filter(|path| has_wildcard(path) && !self.path.exists())
     }
 
-    fn roots(&self) -> Result<Vec<PathBuf>> {
+    fn roots(&self, watched: bool) -> Result<Vec<PathBuf>> {
         let Some(pattern) = self.pattern() else {
             return Ok(vec![self.path.clone()]);
         };
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+        if watched {
+            // If its files were forgotten while the folder is away, they would be read again.
+            let base = Path::new(".").join(self.base());
+            base.metadata().map_err(|error| cannot_read(&self.path, error))?;
+        }
         let matches =
             glob::glob_with(pattern, options).map_err(|error| cannot_read(&self.path, error))?;
-        matches.collect::<Result<_, _>>().map_err(|error| cannot_read(error.path(), error.error()))
+        let mut roots: Vec<_> = (matches.collect::<Result<_, _>>())
+            .map_err(|error| cannot_read(error.path(), error.error()))?;
+        // As with a dot, only a pattern that spells out the `_` matches it.
+        let hidden_levels =
+            |path: &Path| levels(path).filter(|level| is_hidden(level.as_os_str())).count();
+        roots.retain(|root| hidden_levels(root) <= hidden_levels(&self.path));
+        Ok(roots)
     }
 }
 
@@ -97,8 +110,8 @@ fn levels(path: &Path) -> impl Iterator<Item = Component<'_>> {
     path.components().filter(|level| *level != Component::CurDir)
 }
 
-fn is_hidden(entry: &DirEntry) -> bool {
-    matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..])
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
 }
 
 fn is_gone(error: &walkdir::Error) -> bool {

@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 
 use super::Files;
@@ -72,6 +72,17 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             })
         };
         Pump::start(self.waker.clone(), steps).map(Open::Pipe)
+    }
+
+    /// Whether `split` is a watched file that was taken away before its turn. That must not stop
+    /// the job, since every restore would stop there too.
+    fn has_vanished(&self, split: &FileSplit) -> bool {
+        let path = self.files.resolve(&split.path);
+        let has_vanished = split.kind == Kind::Watched && matches!(path.try_exists(), Ok(false));
+        if has_vanished {
+            tracing::warn!("{} was removed before it was read", path.display());
+        }
+        has_vanished
     }
 
     fn take_news(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
@@ -144,18 +155,22 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
             }
             Some(Open::Pipe(pump)) => read_pipe(pump, out)?,
             None => {
-                self.open = Some(self.begin(split)?);
-                Progress::More
+                if self.has_vanished(split) {
+                    Progress::End
+                } else {
+                    self.open = Some(self.begin(split)?);
+                    Progress::More
+                }
             }
         };
         if progress != Progress::End {
             return Ok(progress);
         }
         self.note_position();
-        self.open = None;
+        let was_open = self.open.take().is_some();
         if let Some((number, split)) = self.splits.pop_front() {
             self.spent.push(number);
-            if let Some(watch) = &mut self.watch {
+            if let Some(watch) = self.watch.as_mut().filter(|_| was_open) {
                 watch.remember(split);
             }
         }

@@ -5,18 +5,17 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use chainfuse_core::connector::Source;
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
 
-use super::Files;
 use super::csv::Dialect;
 use super::cursor::{Format, Options};
 use super::discover::{Found, cannot_read};
 use super::input::TextOptions;
 use super::reader::FileReader;
 use super::split::{FileSplit, Kind, Seen};
-use super::watch;
+use super::{Files, watch};
 use crate::formats::{Csv, Text};
 
 /// A file is cut into no more splits than it has of these.
@@ -177,7 +176,7 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
         Ok(splits)
     }
 
-    fn owner(split: &FileSplit, _: usize) -> Option<usize> {
+    fn owner(split: &FileSplit) -> Option<usize> {
         (split.kind != Kind::Listed).then(|| watch::owner(&split.path))
     }
 

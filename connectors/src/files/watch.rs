@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainfuse_core::Result;
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 
 use super::Files;
 use super::discover::Found;
@@ -22,6 +22,7 @@ pub struct Watch {
     done: BTreeMap<PathBuf, FileSplit>,
 }
 
+/// It is [fixed for good](chainfuse_core::connector::Source::owner).
 pub fn owner(path: &Path) -> usize {
     crc32fast::hash(path.as_os_str().as_encoded_bytes()) as usize
 }

@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use chainfuse_core::metrics::Gauge;
 use chainfuse_core::{BoxError, Result};
-use rdkafka::Statistics;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Statistics, TopicPartitionList};
 
 use super::Kafka;
 
@@ -20,11 +19,12 @@ use super::Kafka;
 const LONGEST_CALL: Duration = Duration::from_secs(86_400);
 
 /// What the guarantees rest on, each with what to do instead.
-const RESERVED: [(&str, &str); 7] = [
+const RESERVED: [(&str, &str); 8] = [
     ("auto.offset.reset", "use `start` and `skip_lost_records`"),
     ("bootstrap.servers", "give the brokers to `Kafka::new`"),
     ("delivery.report.only.error", "leave it out"),
     ("enable.auto.commit", "offsets are committed after each checkpoint if `group` is set"),
+    ("enable.auto.offset.store", "leave it out"),
     ("enable.partition.eof", "use `until_latest` or `until`"),
     ("group.id", "use `group`"),
     ("transactional.id", "use `exactly_once`"),

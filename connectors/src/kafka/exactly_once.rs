@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::snapshot::Barrier;
 use serde::{Deserialize, Serialize};
 

@@ -4,6 +4,7 @@ mod client;
 mod cluster;
 mod exactly_once;
 mod ledger;
+mod partition;
 mod producer;
 mod reader;
 mod record;

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{Listener, create};
 use super::cluster::{Cluster, Place, list, offsets};
-use super::source::{Partition, owner};
+use super::partition::{Partition, owner};
 use super::{KafkaRecord, KafkaSource};
 use crate::lookout::Lookout;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::operator::Setup;
+use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use super::cluster::Cluster;

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use chainfuse_core::connector::Source;
-use chainfuse_core::operator::{Setup, SourceExt, Timed};
+use chainfuse_core::connector::{Source, SourceExt, Timed};
+use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::{WatermarkGenerator, Watermarks};
 use chainfuse_core::{Result, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use super::cluster::{Cluster, Place};
+use super::partition::{Partition, owner};
 use super::reader::KafkaReader;
 use super::{Kafka, KafkaRecord};
 
 /// The committed records of some topics. See [`Kafka::source`].
 ///
 /// Its positions are in the job's checkpoints. A partition or a topic that it has none for is read
-/// from its earliest record, unless the job starts for the first time.
+/// from its earliest record, unless the job starts for the first time or the source has an end.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -50,14 +50,6 @@ pub enum Start {
     At(Timestamp),
     /// At the offsets of its [group](KafkaSource::group), and at the earliest where that has none.
     Committed,
-}
-
-/// A partition, and the part of it that is left to read.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Partition {
-    pub(super) place: Place,
-    pub(super) next: i64,
-    pub(super) end: Option<i64>,
 }
 
 impl KafkaSource {
@@ -150,11 +142,6 @@ impl KafkaSource {
     }
 }
 
-/// The partitions of a topic go round the subtasks, from one that its name picks.
-pub fn owner((topic, partition): &Place) -> usize {
-    (crc32fast::hash(topic.as_bytes()) >> 8) as usize + partition.unsigned_abs() as usize
-}
-
 impl Source for KafkaSource {
     type Item = KafkaRecord;
     type Split = Partition;
@@ -172,7 +159,7 @@ impl Source for KafkaSource {
             .collect())
     }
 
-    fn owner(partition: &Partition, _: usize) -> Option<usize> {
+    fn owner(partition: &Partition) -> Option<usize> {
         Some(owner(&partition.place))
     }
 

@@ -2,8 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::Described;
-use crate::stream::BoxStream;
+use super::{Described, Step};
 
 /// Names `T` without owning one. It can be used as a pattern.
 pub type Probe<T> = PhantomData<fn() -> *const T>;
@@ -42,9 +41,17 @@ impl<S: Described> Ours<S> for Probe<S> {}
 /// Chosen for iterators and all else, one autoref later.
 pub trait Foreign {
     /// A stream of which nothing is known.
-    fn __stream(&self) -> Probe<BoxStream<()>> {
+    fn __stream(&self) -> Probe<Unknown> {
         PhantomData
     }
 }
 
 impl<T> Foreign for &Probe<T> {}
+
+/// Stands for a stream whose history is hidden.
+#[derive(Debug)]
+pub enum Unknown {}
+
+impl Described for Unknown {
+    const STEP: &'static Step = &Step::Boxed;
+}

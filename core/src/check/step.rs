@@ -24,6 +24,7 @@ pub enum Step {
 }
 
 /// A type that knows the calls that built it.
+#[doc(hidden)]
 pub trait Described {
     /// The last of them.
     const STEP: &'static Step;

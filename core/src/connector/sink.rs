@@ -1,8 +1,7 @@
 //! Where records leave a job.
 
 use crate::Result;
-use crate::fusion::Signal;
-use crate::operator::Setup;
+use crate::fusion::{Setup, Signal};
 use crate::rules::Hints;
 use crate::snapshot::{Barrier, Declared};
 
@@ -46,7 +45,8 @@ use crate::snapshot::{Barrier, Declared};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink for records of type `{T}`",
     label = "this stream holds `{T}`",
-    note = "a sink is a connector such as `print()`, or an `#[operator]` that takes a record and returns nothing"
+    note = "a sink is a connector such as `print()`, or an `#[operator]` that takes a record and returns nothing",
+    note = "a folder or a topic needs its format, as in `file_sink(..).json_lines()`"
 )]
 pub trait Sink<T>: Clone + Send + 'static {
     /// What writes the records of one subtask.

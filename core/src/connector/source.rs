@@ -1,9 +1,7 @@
 //! Where records enter a job.
 
-use crate::fusion::{Chunk, bulk};
-use crate::operator::{Failed, Setup};
+use crate::fusion::{Chunk, Failed, Setup, Timekeeper, bulk};
 use crate::rules::Hints;
-use crate::time::Timekeeper;
 use crate::{BoxError, Record, Result};
 
 /// Where a stream's records come from.
@@ -98,8 +96,9 @@ pub trait Source: Clone + Send + 'static {
     /// Lists the splits, which are dealt out in turn to `parallelism` subtasks.
     fn splits(&self, parallelism: usize) -> Result<Vec<Self::Split>>;
 
-    /// The subtask that has to read `split`, taken modulo `parallelism`, if it is not just any.
-    fn owner(_split: &Self::Split, _parallelism: usize) -> Option<usize> {
+    /// The subtask that has to read `split`, taken modulo the parallelism, if it is not just any.
+    /// Restored splits stay with their subtasks, so a later build has to give the same answer.
+    fn owner(_split: &Self::Split) -> Option<usize> {
         None
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::SinkWriter;
-use crate::fusion::{Signal, Task};
-use crate::operator::Setup;
-use crate::snapshot::{Barrier, Declared, Slot, Spread};
+use crate::fusion::{Setup, Signal, Task};
+use crate::schema::Spread;
+use crate::snapshot::{Barrier, Declared, Slot};
 use crate::{Record, Result};
 
 /// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.

@@ -6,24 +6,9 @@
 use std::ops::Range;
 use std::vec::Drain;
 
-use super::{Chunk, Output, Stage, Stamped, Stash};
-use crate::operator::Emit;
+use super::{Chunk, Emit, Output, Stage, Stamped, Stash};
+use crate::simd::for_each_vector_set;
 use crate::{Result, Timestamp};
-
-macro_rules! for_each_vector_set {
-    ($($function:item)*) => {$(
-        #[multiversion::multiversion(
-            targets(
-                "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+bmi1+bmi2+lzcnt+popcnt",
-                "x86_64+avx2+bmi1+bmi2+lzcnt+popcnt",
-            ),
-            dispatcher = "direct"
-        )]
-        $function
-    )*};
-}
-
-pub(crate) use for_each_vector_set;
 
 /// Emits `function(record)` for each record.
 #[inline]

@@ -61,7 +61,7 @@ impl<T: 'static> Fork<T> {
         Factory::of(Recipe::new(forks))
     }
 
-    pub(super) fn build(&self, task: &Task) -> Fanout<T> {
+    pub(crate) fn build(&self, task: &Task) -> Fanout<T> {
         let (recipes, copier) = {
             let readers = self.readers();
             (readers.recipes.clone(), readers.copier)

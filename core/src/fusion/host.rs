@@ -13,10 +13,9 @@ use tracing::Span;
 
 use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
-use crate::operator::Subtask;
-use crate::plan::{EdgeId, NodeId, Partitioner};
-use crate::snapshot::{Saved, StoredOperator};
-use crate::{BoxError, Timestamp};
+use crate::plan::{EdgeId, NodeId, Partitioner, Subtask};
+use crate::snapshot::{Barrier, Saved, Snapshot, StoredOperator};
+use crate::{BoxError, Result, Timestamp};
 
 /// The surroundings of one task. No method is called per record.
 pub trait Host {
@@ -139,6 +138,18 @@ impl Task {
     /// A task that keeps `focus` up to date.
     pub fn new(host: Rc<dyn Host>, focus: Arc<Focus>) -> Self {
         Self { host, focus }
+    }
+
+    /// Lets `fill` save the state of the operator in focus, if `barrier` is one that stores any.
+    pub fn snapshot(
+        &self,
+        barrier: Barrier,
+        fill: impl FnOnce(&mut Snapshot) -> Result<()>,
+    ) -> Result<()> {
+        if barrier.stores {
+            self.save(Snapshot::take(self.key_groups(), fill)?);
+        }
+        Ok(())
     }
 
     /// The meter of the operator in focus.

@@ -94,7 +94,7 @@ impl Meter {
         self.timers.store(timers as u64, Relaxed);
     }
 
-    pub(super) fn note_slowest_split(&self, name: Option<String>) {
+    pub(crate) fn note_slowest_split(&self, name: Option<String>) {
         *self.slowest_split.lock().unwrap_or_else(PoisonError::into_inner) = name;
     }
 
@@ -106,7 +106,7 @@ impl Meter {
         add(&self.late_records, 1);
     }
 
-    pub(super) fn count_failed(&self, records: usize) {
+    pub(crate) fn count_failed(&self, records: usize) {
         add(&self.failed_records, records);
     }
 

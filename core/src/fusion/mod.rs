@@ -1,47 +1,45 @@
-//! Chains as nested types.
+//! The protocol by which the stages of a chain pass records and signals on.
 //!
 //! A chain is a push pipeline in which each [`Stage`] owns the next by its generic type, so every
 //! call along it is direct. Records move in small chunks. Each operator runs one tight loop over a
 //! chunk, which the compiler can vectorize, and then calls the next.
-//!
-//! Whether an edge is fused is decided at run time, so the stage on an edge is a [`Link`]: either
-//! the next operator itself, or a [`Writer`] to other tasks. Those tasks build the same operator
-//! from its [`Entry`]. Either way its code is instantiated once.
 
 pub mod bulk;
 mod chunk;
+mod emit;
 mod fork;
-mod head;
 mod host;
-mod link;
 mod meter;
 mod output;
 #[cfg(feature = "packing")]
 mod packing;
 mod recipe;
 mod route;
+mod setup;
 mod sides;
 mod site;
-mod source;
+mod stamper;
 mod stash;
+mod valve;
 mod writer;
 
 pub use chunk::{Batch, Chunk, Marks, Parcel};
+pub use emit::{Emit, Failed};
 pub use fork::{Discard, Fanout, Fork, Side, Tee};
-pub use head::{Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split};
 pub use host::{Channel, Focus, Host, Pace, Task, Wire};
-pub(crate) use link::{Blueprint, Edges};
-pub use link::{Link, Running};
 pub use meter::Meter;
 pub use output::Output;
 #[cfg(feature = "packing")]
 pub use packing::Packing;
 pub use recipe::{Factory, Recipe};
 pub use route::Route;
-pub use sides::{SideOutputs, Sides, Stamped};
+pub use setup::Setup;
+pub use sides::{Sides, Stamped};
 pub use site::Site;
-pub(crate) use source::{Rejected, states_of_source};
+pub(crate) use stamper::Stamper;
+pub use stamper::Timekeeper;
 pub use stash::Stash;
+pub use valve::Valve;
 pub use writer::{Exit, Outlet, Writer};
 
 use crate::Timestamp;

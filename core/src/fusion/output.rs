@@ -1,13 +1,13 @@
 //! Where an operator puts what it emits.
 
-use super::{Batch, Chunk, Flow, Halted, Marks, Parcel, Signal, Site, Stage, Task};
-use crate::operator::{Emit, Failed};
-use crate::time::Timekeeper;
+use super::{
+    Batch, Chunk, Emit, Failed, Flow, Halted, Marks, Parcel, Signal, Site, Stage, Task, Timekeeper,
+};
 use crate::{BoxError, Timestamp};
 
 /// The chunk that an operator is filling, and the stage that gets it.
 pub struct Output<T, N> {
-    pub(super) chunk: Chunk<T>,
+    pub(crate) chunk: Chunk<T>,
     /// The length at which `emit` passes the chunk on.
     limit: usize,
     closed: bool,
@@ -36,7 +36,7 @@ impl<T, N> Output<T, N> {
 }
 
 impl<T, N: Stage<In = T>> Output<T, N> {
-    pub(super) fn new(next: N, site: &Site, port: usize) -> Self {
+    pub(crate) fn new(next: N, site: &Site, port: usize) -> Self {
         Self {
             site: site.clone(),
             port,
@@ -50,7 +50,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
 
     /// Pushes what has been emitted into the next stage.
     #[inline]
-    pub(super) fn pass_on(&mut self) -> Flow {
+    pub(crate) fn pass_on(&mut self) -> Flow {
         if !self.closed && self.chunk.len() > 0 {
             if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
                 self.stamp();
@@ -98,14 +98,14 @@ impl<T, N: Stage<In = T>> Output<T, N> {
 
     /// Passes `signal` on. What was emitted before it has to have been passed on.
     #[inline]
-    pub(super) fn signal(&mut self, signal: Signal) -> Flow {
+    pub(crate) fn signal(&mut self, signal: Signal) -> Flow {
         self.site.meter().note_signal(signal);
         self.next.signal(signal)
     }
 
     /// Passes a full chunk on in the middle of a callback, so that a record may expand to any number.
     #[inline(always)]
-    pub(super) fn make_room(&mut self) {
+    pub(crate) fn make_room(&mut self) {
         if self.chunk.len() >= self.limit {
             self.overflow();
         }

@@ -34,7 +34,7 @@ pub struct Packing {
 type Unpack = fn(&[u8], Option<Box<dyn Batch>>) -> Result<Box<dyn Batch>>;
 
 impl Packing {
-    pub(super) fn of<T: Record>() -> Self {
+    pub(crate) fn of<T: Record>() -> Self {
         Self {
             pack: |batch, packets| TimeFormat::numeric().apply(|| pack::<T>(batch, packets)),
             unpack: unpack::<T>,

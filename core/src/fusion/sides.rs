@@ -1,11 +1,7 @@
 //! An operator's side outputs, as a tuple of their record types.
 
 use super::{Fanout, Flow, Fork, Output, Signal, Site};
-use crate::operator::Logic;
 use crate::{Record, Timestamp};
-
-/// The side outputs of one subtask of `L`.
-pub type SideOutputs<L> = <<L as Logic>::Sides as Sides>::Outputs;
 
 /// The record types of an operator's side outputs. One that nothing reads is discarded.
 pub trait Sides: 'static {

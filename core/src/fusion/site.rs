@@ -4,8 +4,7 @@ use std::rc::Rc;
 
 use tracing::Span;
 
-use super::{Flow, Meter, Signal, Task};
-use crate::operator::Setup;
+use super::{Flow, Meter, Setup, Signal, Task};
 use crate::plan::NodeId;
 use crate::{Result, Timestamp};
 
@@ -15,11 +14,11 @@ pub struct Site {
     node: NodeId,
     /// Nothing if nobody listens.
     span: Option<Rc<Span>>,
-    pub(super) setup: Setup,
+    pub(crate) setup: Setup,
 }
 
 impl Site {
-    pub(super) fn new(node: NodeId, side_names: &'static [&'static str], task: &Task) -> Self {
+    pub(crate) fn new(node: NodeId, side_names: &'static [&'static str], task: &Task) -> Self {
         let meter = task.meter(node);
         meter.name_sides(side_names);
         let span = Some(task.span(node)).filter(|span| !span.is_disabled()).map(Rc::new);
@@ -27,16 +26,16 @@ impl Site {
     }
 
     #[inline]
-    pub(super) fn meter(&self) -> &Meter {
+    pub(crate) fn meter(&self) -> &Meter {
         &self.setup.meter
     }
 
-    pub(super) fn task(&self) -> &Task {
+    pub(crate) fn task(&self) -> &Task {
         &self.setup.task
     }
 
     /// What `signal` means for the operator itself, which hears of the end of its input only once.
-    pub(super) fn own_signal(&self, signal: Signal) -> Signal {
+    pub(crate) fn own_signal(&self, signal: Signal) -> Signal {
         match signal {
             Signal::Finish if self.task().had_finished() => Signal::Watermark(Timestamp::MAX),
             _ => signal,
@@ -45,7 +44,7 @@ impl Site {
 
     /// Takes the focus to work on `records`, and returns where it was.
     #[inline]
-    pub(super) fn enter(&self, records: usize) -> NodeId {
+    pub(crate) fn enter(&self, records: usize) -> NodeId {
         self.meter().count_in(records);
         if let Some(span) = &self.span {
             enter_span(span);
@@ -55,7 +54,7 @@ impl Site {
 
     /// Fails the job if the operator's own `outcome` is an error, and gives the focus back.
     #[inline]
-    pub(super) fn leave(&self, outer: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
+    pub(crate) fn leave(&self, outer: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
         let own = outcome.map_err(|error| self.task().fail(error));
         self.task().leave(outer);
         if let Some(span) = &self.span {

@@ -7,8 +7,7 @@
 
 use std::mem::{MaybeUninit, needs_drop};
 
-use super::{Output, Stage};
-use crate::operator::Emit;
+use super::{Emit, Output, Stage};
 
 /// What one call of a function emits to.
 pub struct Stash<'a, T, N> {

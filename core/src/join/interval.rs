@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::fusion::{Chunk, Meter, Output, Signal, Stage, Task};
+use crate::fusion::{Chunk, Emit, Meter, Output, Setup, Signal, Stage, Task};
 use crate::key::{Selector, Table};
-use crate::operator::{Emit, Logic, Process, Setup};
+use crate::operator::{Logic, Process};
 use crate::rules::Hints;
-use crate::snapshot::{Declared, Slot, Snapshot, Spread, StoredOperator};
+use crate::schema::Spread;
+use crate::snapshot::{Declared, Slot, Snapshot, StoredOperator};
 use crate::time::Agenda;
 use crate::{Key, Parameter, Record, Result, Timestamp};
 
@@ -191,7 +192,7 @@ macro_rules! inputs {
             {
                 for (time, record) in chunk.drain() {
                     // As in Flink, a record at the watermark itself is still joined.
-                    if time < this.watermark {
+                    if time.required()? < this.watermark {
                         this.meter.count_late();
                         continue;
                     }

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fusion::{Chunk, Output, SideOutputs, Signal, Stage};
+use crate::fusion::{Chunk, Emit, Output, Setup, Signal, Stage};
 use crate::key::Selector;
-use crate::operator::{Emit, Logic, Process, Setup};
+use crate::operator::{Logic, Process, SideOutputs};
 use crate::rules::Hints;
 use crate::snapshot::Declared;
 use crate::window::{WholeWindowFn, Window};
@@ -30,6 +30,7 @@ impl<A, B, SA: Selector<A>, SB: Selector<B, Key = SA::Key>> Selector<Either<A, B
     for EitherKey<SA, SB>
 {
     type Key = SA::Key;
+    const IS_CHEAP: bool = SA::IS_CHEAP && SB::IS_CHEAP;
 
     #[inline]
     fn key<'r>(&self, record: &'r Either<A, B>) -> Cow<'r, SA::Key> {

@@ -1,6 +1,6 @@
 //! Flink's key groups, the units in which keyed state moves between subtasks.
 
-use crate::fusion::bulk::for_each_vector_set;
+use crate::simd::for_each_vector_set;
 
 /// A fixed number of key groups.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,5 +7,5 @@ mod table;
 
 pub use group::KeyGroups;
 pub use hash::key_hash;
-pub use selector::{Borrowed, Computed, HasKey, IsKey, Pick, Selector, Unkeyed};
+pub use selector::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Pick, Selector, Unkeyed};
 pub(crate) use table::{Place, Table};

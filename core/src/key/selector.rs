@@ -35,6 +35,24 @@ impl<F, K> HasKey for Borrowed<F, K> {}
 
 impl<F, K> HasKey for Computed<F, K> {}
 
+/// A selector whose key is `K`, as each further input of a keyed operator has to have.
+#[diagnostic::on_unimplemented(
+    message = "an input of this operator is not keyed by `{K}`",
+    label = "its inputs meet by key",
+    note = "call `.key_by(..)` on each of them, with keys of one type"
+)]
+pub trait KeyedBy<T, K>: Selector<T, Key = K> {}
+
+#[diagnostic::do_not_recommend]
+impl<T, F, K> KeyedBy<T, K> for Borrowed<F, K> where Self: Selector<T, Key = K> {}
+
+#[diagnostic::do_not_recommend]
+impl<T, F, K> KeyedBy<T, K> for Computed<F, K> where Self: Selector<T, Key = K> {}
+
+/// So that a first input without a key is one error, that of [`HasKey`].
+#[diagnostic::do_not_recommend]
+impl<T> KeyedBy<T, ()> for Unkeyed {}
+
 /// The selector of a stream that has no key.
 #[derive(Debug, Clone, Copy)]
 pub struct Unkeyed;
@@ -94,7 +112,8 @@ impl<F: Clone, K> Clone for Computed<F, K> {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key",
     label = "a key must be `Clone + Eq + Hash + Serialize + DeserializeOwned + Send`",
-    note = "derive those traits, or key by a value that has them, such as an integer or a `String`"
+    note = "derive those traits, or key by a value that has them, such as an integer or a `String`",
+    note = "`key_by` takes `&record.field`, and `key_with` a key that is computed and owned"
 )]
 pub trait IsKey<S, T, Proof> {
     /// `S`.

@@ -2,9 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{Emit, Logic, Process, Reduce, Setup};
-use crate::connector::{Sink, SinkWriter};
-use crate::fusion::{Chunk, Output, Stage, bulk};
+use super::{Logic, Process, Reduce};
+use crate::fusion::{Chunk, Emit, Output, Setup, Stage, bulk};
 use crate::rules::Hints;
 use crate::{Parameter, Record, Result};
 
@@ -140,27 +139,6 @@ impl<T: Record, F: FnMut(&mut T, T) + Parameter> Reduce<T> for ReduceWith<F, T> 
     #[inline]
     fn reduce(function: &mut F, total: &mut T, next: T) -> Result<()> {
         function(total, next);
-        Ok(())
-    }
-}
-
-/// The sink of `for_each`.
-#[derive(Clone)]
-pub struct ForEach<F>(pub(crate) F);
-
-impl<T, F: FnMut(T) + Parameter> Sink<T> for ForEach<F> {
-    type Writer = Self;
-    const NAME: &'static str = "for_each";
-
-    fn open(self, _: &Setup) -> Result<Self> {
-        Ok(self)
-    }
-}
-
-impl<T, F: FnMut(T) + 'static> SinkWriter<T> for ForEach<F> {
-    #[inline]
-    fn write(&mut self, record: T) -> Result<()> {
-        (self.0)(record);
         Ok(())
     }
 }

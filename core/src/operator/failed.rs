@@ -2,28 +2,10 @@
 
 use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Logic, Process, Setup};
-use crate::fusion::{Chunk, Fanout, Output, Signal, Stage, Stamped};
+use super::{Logic, Process};
+use crate::fusion::{Chunk, Failed, Fanout, Output, Setup, Signal, Stage, Stamped};
 use crate::rules::Hints;
-use crate::{Error, ErrorKind, Record, Result};
-
-/// A record that an operator returned an error for. See `split_failed`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Failed<T> {
-    /// The record.
-    pub input: T,
-    /// The error and its causes, as text.
-    pub error: String,
-}
-
-impl<T> Failed<T> {
-    pub(crate) fn new(input: T, error: crate::BoxError) -> Self {
-        Self { input, error: Error::new(ErrorKind::Failed, error).to_string() }
-    }
-}
+use crate::{Record, Result};
 
 /// An operator whose input outlives its error.
 #[diagnostic::on_unimplemented(

@@ -1,59 +1,19 @@
-//! What an operator is. `#[operator]` implements these traits, and nothing else should.
+//! What an operator is. `#[operator]` and the built-in operators implement these traits; users do not.
 
 mod closure;
 mod event_time;
 mod failed;
-mod kind;
 mod reduce;
-mod setup;
-mod sink;
 
-pub use closure::{Filter, FilterMap, FlatMap, ForEach, Map, ReduceWith};
-pub use event_time::{Restamp, SourceExt, Timed};
-pub use failed::{Attempt, Catching, Failed, Fallible};
-pub use kind::{
-    Bind, BindMany, BindWindow, HasState, ManyInputs, PerRecord, Reducing, WholeWindow,
-};
+pub use closure::{Filter, FilterMap, FlatMap, Map, ReduceWith};
+pub use event_time::Restamp;
+pub use failed::{Attempt, Catching, Fallible};
 pub use reduce::{Reduce, Rolling};
-pub use setup::{Setup, Subtask};
-pub use sink::{Consume, Consuming, Sinking};
 
-use crate::fusion::{Batch, Chunk, Exit, Outlet, Output, SideOutputs, Sides, Signal, Stage};
+use crate::fusion::{Batch, Chunk, Exit, Outlet, Output, Setup, Sides, Signal, Stage};
 use crate::rules::Hints;
 use crate::snapshot::Declared;
 use crate::{Record, Result};
-
-/// Takes the records that an operator emits.
-///
-/// `Vec` implements it too, so that code which emits can be tested by itself.
-///
-/// ```
-/// # use chainfuse::prelude::*;
-/// #[operator]
-/// fn count_from(start: u64, out: &mut impl Emit<u64>) {
-///     for n in start.. {
-///         if out.is_closed() {
-///             break;
-///         }
-///         out.emit(n);
-///     }
-/// }
-/// ```
-pub trait Emit<T> {
-    /// Emits one record. A full chunk is passed on at once, so any number may be emitted.
-    fn emit(&mut self, record: T);
-
-    /// Whether the job has failed, so that whatever is emitted now is dropped.
-    fn is_closed(&self) -> bool {
-        false
-    }
-}
-
-impl<T> Emit<T> for Vec<T> {
-    fn emit(&mut self, record: T) {
-        self.push(record);
-    }
-}
 
 /// What `apply` takes: an `#[operator]` whose input is `In`, or a tuple for several inputs.
 #[diagnostic::on_unimplemented(
@@ -72,8 +32,20 @@ pub trait Operator<In> {
     fn logic(self) -> Self::Logic;
 }
 
+/// The side outputs of one subtask of `L`.
+pub type SideOutputs<L> = <<L as Logic>::Sides as Sides>::Outputs;
+
 pub(crate) type KindOf<Op, In> = <Op as Operator<In>>::Kind;
 pub(crate) type LogicOf<Op, In> = <Op as Operator<In>>::Logic;
+
+/// What an operator asks of its inputs, beyond their types.
+#[derive(Debug, Clone, Copy)]
+pub struct Needs {
+    /// The positions of those that have to be broadcast.
+    pub broadcast_inputs: &'static [usize],
+    /// Whether one of them has to have timestamps.
+    pub event_time: bool,
+}
 
 /// An operator's life in one subtask, apart from its inputs.
 pub trait Logic: Clone + Send + 'static {
@@ -88,8 +60,8 @@ pub trait Logic: Clone + Send + 'static {
     const HINTS: Hints<'static>;
     /// The name of each side output.
     const SIDE_NAMES: &'static [&'static str] = &[];
-    /// The positions of the inputs that have to be broadcast.
-    const BROADCAST_INPUTS: &'static [usize] = &[];
+    /// What it asks of its inputs.
+    const NEEDS: Needs = Needs { broadcast_inputs: &[], event_time: false };
     /// Whether it passes signals about event time on by itself, later.
     const DELAYS_TIME: bool = false;
     /// Whether it has a [combiner](Process::combiner).

@@ -2,11 +2,12 @@
 
 use std::mem::needs_drop;
 
-use super::{Logic, Process, Setup};
-use crate::fusion::{Chunk, Output, Signal, Stage, Task, bulk};
+use super::{Logic, Process};
+use crate::fusion::{Chunk, Output, Setup, Signal, Stage, Task, bulk};
 use crate::key::{Place, Selector, Table};
 use crate::rules::Hints;
-use crate::snapshot::{Declared, Slot, Spread};
+use crate::schema::Spread;
+use crate::snapshot::{Declared, Slot};
 use crate::{Record, Result};
 
 /// A function that folds one record into another.

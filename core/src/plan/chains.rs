@@ -32,6 +32,7 @@ impl JobGraph {
 
     /// The vertices in the order in which Flink creates them: depth first from those that hold a
     /// source, each after its readers.
+    #[doc(hidden)]
     pub fn vertices_in_flink_order(&self) -> Vec<&JobVertex> {
         let by_id: HashMap<_, _> = self.vertices.iter().map(|vertex| (vertex.id, vertex)).collect();
         let holds_source =

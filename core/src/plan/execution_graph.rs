@@ -46,6 +46,7 @@ impl JobGraph {
     /// Expands each vertex to its subtasks and each edge to its channels.
     ///
     /// A job with more than two million of them together is refused.
+    #[doc(hidden)]
     pub fn expand(&self) -> Result<ExecutionGraph, Error> {
         let mut graph = ExecutionGraph { subtasks: Vec::new(), channels: Vec::new() };
         let mut size: usize = 0;

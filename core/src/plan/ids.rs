@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stream_graph::StreamGraph;
 use super::topology::{NodeId, NodeKind};
-use crate::Error;
+use crate::ParseError;
 
 /// The name under which an operator's state is stored. It is written as 32 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -83,6 +83,7 @@ impl OperatorIds {
     }
 }
 
+#[doc(hidden)]
 impl Index<NodeId> for OperatorIds {
     type Output = OperatorId;
 
@@ -104,20 +105,20 @@ impl fmt::Debug for OperatorId {
 }
 
 impl FromStr for OperatorId {
-    type Err = Error;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         match u128::from_str_radix(text, 16) {
             Ok(bits) if text.len() == 32 && !text.starts_with('+') => Ok(Self(bits.to_be_bytes())),
-            _ => Err(Error::setup(format!("an operator id is 32 hex digits, not {text:?}"))),
+            _ => Err(ParseError(format!("an operator id is 32 hex digits, not {text:?}"))),
         }
     }
 }
 
 impl TryFrom<String> for OperatorId {
-    type Error = Error;
+    type Error = ParseError;
 
-    fn try_from(text: String) -> Result<Self, Error> {
+    fn try_from(text: String) -> Result<Self, ParseError> {
         text.parse()
     }
 }

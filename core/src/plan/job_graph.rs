@@ -8,19 +8,22 @@ use serde::{Deserialize, Serialize};
 use super::ids::OperatorId;
 use super::topology::{EdgeId, NodeId, NodeKind, Resources};
 use crate::rules::{MAX_KEY_GROUPS, Partitioner};
-use crate::snapshot::StateSpec;
+use crate::schema::StateSpec;
 
 /// A job's chains and the data sets between them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobGraph {
     /// The version of this format. It comes first, so that it is checked first.
+    #[doc(hidden)]
     pub format_version: FormatVersion,
     /// The job's name.
     pub name: String,
     /// Whether the job streams.
+    #[doc(hidden)]
     pub job_type: JobType,
     /// When its tasks start.
+    #[doc(hidden)]
     pub schedule_mode: ScheduleMode,
     /// The chains, in the order in which their heads were created. Producers come first.
     pub vertices: Vec<JobVertex>,
@@ -143,6 +146,7 @@ pub struct OperatorConfig {
     /// Its `uid_hash`. Flink loses that of a chained source, and so does this.
     pub user_id: Option<OperatorId>,
     /// What it stores.
+    #[doc(hidden)]
     pub states: Vec<StateSpec>,
     /// 0 for a chained source, 1 for the head, and one more for each link below it.
     pub chain_index: usize,
@@ -171,6 +175,7 @@ pub struct IntermediateDataSet {
     /// The operator that writes it.
     pub producer: NodeId,
     /// How it is buffered.
+    #[doc(hidden)]
     pub result_type: ResultType,
     /// Its reader. A streaming job never shares a data set.
     pub consumer: JobEdge,

@@ -12,6 +12,7 @@ mod execution_graph;
 mod ids;
 mod job_graph;
 mod stream_graph;
+mod subtask;
 mod topology;
 mod validate;
 
@@ -23,6 +24,7 @@ pub use job_graph::{
 };
 pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
 pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};
+pub use subtask::Subtask;
 pub use topology::{
     EdgeId, Indirection, Input, Location, NodeId, NodeKind, Options, Resources, Settings, Topology,
     Transformation,
@@ -30,7 +32,6 @@ pub use topology::{
 
 use crate::Error;
 pub use crate::rules::{Partitioner, Rule};
-pub use crate::snapshot::{Field, Shape, Spread, StateSpec};
 use validate::Rules;
 
 /// The stages of one job's plan.
@@ -38,10 +39,12 @@ use validate::Rules;
 #[non_exhaustive]
 pub struct Plan {
     /// The job as it was described.
+    #[doc(hidden)]
     pub topology: Topology,
     /// Its nodes and edges with every setting decided.
+    #[doc(hidden)]
     pub stream_graph: StreamGraph,
-    /// Its chains. [`JobGraph::expand`] gives the subtasks.
+    /// Its chains.
     pub job_graph: JobGraph,
 }
 
@@ -50,11 +53,13 @@ impl Plan {
     ///
     /// Beyond what Flink refuses, that refuses a broken `must_chain`, HEAD_WITH_SOURCES with no
     /// source, a repeated `uid_hash`, and a parallelism above its maximum.
+    #[doc(hidden)]
     pub fn new(topology: Topology, settings: Settings) -> Result<Self, Error> {
         Self::under(Rules::All, topology, settings)
     }
 
     /// Plans `topology`, accepting exactly what Flink accepts.
+    #[doc(hidden)]
     pub fn as_flink(topology: Topology, settings: Settings) -> Result<Self, Error> {
         Self::under(Rules::Flinks, topology, settings)
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::{ChainingStrategy, Fact, Hints, Partitioner};
-use crate::snapshot::StateSpec;
+use crate::schema::StateSpec;
 
 /// A job's transformations, in the order of their creation.
 #[derive(Debug, Clone, Serialize)]
@@ -38,6 +38,7 @@ impl Topology {
     }
 }
 
+#[doc(hidden)]
 impl Index<NodeId> for Topology {
     type Output = Transformation;
 
@@ -46,6 +47,7 @@ impl Index<NodeId> for Topology {
     }
 }
 
+#[doc(hidden)]
 impl IndexMut<NodeId> for Topology {
     fn index_mut(&mut self, node: NodeId) -> &mut Transformation {
         &mut self.transformations[node.0]
@@ -65,7 +67,6 @@ impl NodeId {
 
 /// An edge, known by its target and its place among all of that target's in-edges.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct EdgeId {
     /// The node that the edge leads to.
     pub to: NodeId,

@@ -1,18 +1,13 @@
 //! State as it is stored, apart from any file.
 //!
-//! An operator declares each of its states as a [`Slot`]. That gives the plan a [`StateSpec`], by
+//! An operator declares each of its states as a [`Slot`]. That gives the plan a [`StateSpec`](crate::schema::StateSpec), by
 //! which a later build decides whether it can take the state on, and it writes and reads the
 //! state's entries. A subtask's entries are [`Saved`] as bytes, a [`Part`] for each key group.
 
-mod shape;
 mod slot;
-mod spec;
 mod stored;
-mod trace;
 
-pub use shape::{Field, Shape};
 pub use slot::{Declared, Entries, Label, Slot, Snapshot, Verifier};
-pub use spec::{Spread, StateSpec};
 pub use stored::{Part, Saved, StoredOperator};
 
 /// The cut between the records that a checkpoint covers and those that it does not.

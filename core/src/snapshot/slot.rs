@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Barrier, Part, Saved, Shape, Spread, StateSpec, StoredOperator};
+use super::{Part, Saved, StoredOperator};
 use crate::codec::{Decoder, Encoder};
-use crate::fusion::Task;
 use crate::key::{KeyGroups, key_hash};
+use crate::schema::{Shape, Spread, StateSpec};
 use crate::{Record, Result, Timestamp};
 
 /// The name of a state whose values are `V`, and the versions of them that it reads.
@@ -202,6 +202,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// What `fill` saves for a subtask whose keys fall into `groups`.
+    pub(crate) fn take(
+        groups: KeyGroups,
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Saved> {
+        let mut snapshot = Self { groups, saved: Saved::default() };
+        fill(&mut snapshot).map(|()| snapshot.saved)
+    }
+
     /// The end of time is left out: it empties what depends on time, and a drained job may go on.
     pub(crate) fn set_watermark(&mut self, watermark: Timestamp) {
         if watermark < Timestamp::MAX {
@@ -221,21 +230,5 @@ impl Snapshot {
             entries,
             bytes: encoder.into_bytes().into(),
         }));
-    }
-}
-
-impl Task {
-    /// Lets `fill` save the state of the operator in focus, if `barrier` is one that stores any.
-    pub fn snapshot(
-        &self,
-        barrier: Barrier,
-        fill: impl FnOnce(&mut Snapshot) -> Result<()>,
-    ) -> Result<()> {
-        if barrier.stores {
-            let mut snapshot = Snapshot { groups: self.key_groups(), saved: Saved::default() };
-            fill(&mut snapshot)?;
-            self.save(snapshot.saved);
-        }
-        Ok(())
     }
 }

@@ -2,11 +2,10 @@
 
 use bytes::Bytes;
 
-use super::{Spread, StateSpec};
 use crate::Timestamp;
 use crate::key::KeyGroups;
-use crate::operator::Subtask;
-use crate::plan::{JobVertex, OperatorConfig, OperatorId};
+use crate::plan::{JobVertex, OperatorConfig, OperatorId, Subtask};
+use crate::schema::{Spread, StateSpec};
 
 /// What a checkpoint holds for one operator.
 #[derive(Debug, Clone)]
@@ -83,9 +82,12 @@ impl StoredOperator {
         self.parts(name).map(|part| part.entries).sum()
     }
 
-    /// The highest watermark among its subtasks.
+    /// The watermark that its heirs start from. With keys that is the highest, so that nothing fires
+    /// twice. Without, a subtask must not take on the time of one that was ahead of it.
     pub fn watermark(&self) -> Timestamp {
-        self.subtasks.iter().map(|saved| saved.watermark).max().unwrap_or(Timestamp::MIN)
+        let watermarks = self.subtasks.iter().map(|saved| saved.watermark);
+        let has_keys = self.states.iter().any(|state| state.spread == Spread::Keyed);
+        (if has_keys { watermarks.max() } else { watermarks.min() }).unwrap_or(Timestamp::MIN)
     }
 
     /// The same with only the parts that fall to `heir`.

@@ -20,7 +20,7 @@ pub struct Context {
 
 impl Context {
     /// The record's timestamp, or the time of an event-time timer. What is emitted gets it too.
-    /// It is [`Timestamp::MIN`] where there is none.
+    /// It is [`Timestamp::MIN`] where there is none, and [`Timestamp::MAX`] in `#[finish]`.
     pub fn timestamp(&self) -> Timestamp {
         self.timestamp
     }

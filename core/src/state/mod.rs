@@ -5,13 +5,21 @@
 
 mod context;
 mod keyed;
+mod list;
+mod map;
 mod operator;
 pub mod persist;
 mod shared;
+mod stateful;
 mod timers;
+mod value;
 
 pub use context::Context;
-pub use keyed::{Entry, KeyedPart, List, Map, Value};
-pub use operator::{Access, ByKey, Clock, KeyedParts, NoKey, OnRecord, Scope, Stateful, WithState};
+pub use keyed::KeyedPart;
+pub use list::List;
+pub use map::{Entry, Map};
+pub use operator::WithState;
 pub use shared::{Broadcast, SharedPart, SubtaskList};
+pub use stateful::{Access, ByKey, Clock, KeyedParts, NoKey, OnRecord, Scope, Stateful};
 pub use timers::{EventTimers, ProcessingTimers, Timers};
+pub use value::Value;

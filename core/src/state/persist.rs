@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::{KeyedPart, SharedPart};
 use crate::key::Table;
-use crate::snapshot::{Declared, Label, Slot, Snapshot, Spread, StoredOperator};
+use crate::schema::Spread;
+use crate::snapshot::{Declared, Label, Slot, Snapshot, StoredOperator};
 use crate::{Key, Result, Timestamp};
 
 /// All the state of one subtask.

@@ -1,13 +1,16 @@
 //! State without a key, of which each subtask has one.
 
-use std::ops::{Deref, DerefMut};
+use std::borrow::Borrow;
+use std::hash::Hash;
 
 use hashbrown::HashMap;
 
-use crate::snapshot::{Entries, Spread};
+use crate::schema::Spread;
+use crate::snapshot::Entries;
 use crate::{Key, Record, Result};
 
 /// One handle among those without a key.
+#[doc(hidden)]
 pub trait SharedPart: Default + 'static {
     /// What places a stored entry.
     type Index: Record;
@@ -25,11 +28,51 @@ pub trait SharedPart: Default + 'static {
     fn load(&mut self, index: Self::Index, item: Self::Item);
 }
 
-/// A list for the whole subtask: `#[state] batch: &mut SubtaskList<V>`. It derefs to a `Vec`.
+/// A list for the whole subtask: `#[state] batch: &mut SubtaskList<V>`.
 ///
 /// After a restore with fewer subtasks, some hold several earlier lists, one after another.
 #[derive(Debug)]
 pub struct SubtaskList<V>(Vec<V>);
+
+impl<V> SubtaskList<V> {
+    /// Adds `item` at the end.
+    pub fn push(&mut self, item: V) {
+        self.0.push(item);
+    }
+
+    /// Copies of the items, oldest first.
+    pub fn iter(&mut self) -> impl Iterator<Item = V>
+    where
+        V: Clone,
+    {
+        self.0.iter().cloned()
+    }
+
+    /// Removes all the items, oldest first.
+    pub fn drain(&mut self) -> impl Iterator<Item = V> {
+        self.0.drain(..)
+    }
+
+    /// Keeps the items that `keep` accepts.
+    pub fn retain(&mut self, keep: impl FnMut(&V) -> bool) {
+        self.0.retain(keep);
+    }
+
+    /// The number of items.
+    pub fn len(&mut self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there is no item.
+    pub fn is_empty(&mut self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes all the items, and drops them.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
 
 impl<V: Record> Default for SubtaskList<V> {
     fn default() -> Self {
@@ -52,20 +95,6 @@ impl<V: Record> SharedPart for SubtaskList<V> {
     }
 }
 
-impl<V> Deref for SubtaskList<V> {
-    type Target = Vec<V>;
-
-    fn deref(&self) -> &Vec<V> {
-        &self.0
-    }
-}
-
-impl<V> DerefMut for SubtaskList<V> {
-    fn deref_mut(&mut self) -> &mut Vec<V> {
-        &mut self.0
-    }
-}
-
 /// A map of which every subtask has the same copy, because only a broadcast input changes it.
 ///
 /// An `#[input(broadcast)]` method takes it as `&mut Broadcast<K, V>`, and the others as `&Broadcast<K, V>`.
@@ -74,8 +103,19 @@ pub struct Broadcast<K, V>(HashMap<K, V>);
 
 impl<K: Key, V> Broadcast<K, V> {
     /// The value under `key`.
-    pub fn get(&self, key: &K) -> Option<&V> {
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
         self.0.get(key)
+    }
+
+    /// Whether there is a value under `key`.
+    pub fn contains_key<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        self.0.contains_key(key)
     }
 
     /// The entries, in an order that differs between subtasks.
@@ -89,8 +129,16 @@ impl<K: Key, V> Broadcast<K, V> {
     }
 
     /// Removes the value under `key`.
-    pub fn remove(&mut self, key: &K) {
+    pub fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
         self.0.remove(key);
+    }
+
+    /// Removes all the entries.
+    pub fn clear(&mut self) {
+        self.0.clear();
     }
 }
 

@@ -9,10 +9,10 @@ use super::boxed::BoxStream;
 use super::env::Env;
 use super::fuse::{Fuse, OpenEdge};
 use super::node::Ended;
+use crate::chain::Link;
 use crate::check::{Described, Step};
-use crate::connector::Sink;
-use crate::fusion::{Discard, Factory, Fanout, Link, Side, Stage, Tee};
-use crate::operator::Sinking;
+use crate::connector::{Sink, Sinking};
+use crate::fusion::{Discard, Factory, Fanout, Side, Stage, Tee};
 use crate::plan::Location;
 
 /// The stream `Up`, a copy of which also goes into the stage `Aside`.

@@ -1,16 +1,19 @@
 //! Streams that feed the inputs of one operator.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::Stream;
+use super::bind::BindMany;
 use super::env::Env;
 use super::fuse::{self, Fuse, OpenEdge};
 use super::node::{Node, Runs};
+use crate::chain::{Entry, Inputs};
 use crate::check::{Described, Overrides, Step};
-use crate::fusion::{Entry, Factory, Inputs, Stage, Writer};
+use crate::fusion::{Factory, Stage, Writer};
 use crate::key::Unkeyed;
-use crate::operator::{BindMany, KindOf, Logic, LogicOf, Operator};
-use crate::plan::{Input, NodeId, NodeKind, Partitioner};
+use crate::operator::{KindOf, Logic, LogicOf, Operator};
+use crate::plan::{Input, NodeId, NodeKind};
 
 /// Two to eight streams, in the order of an operator's `#[input]` methods.
 /// See [`Stream::connect`].
@@ -71,23 +74,9 @@ impl<Streams: Several> Connected<Streams> {
 
     #[track_caller]
     pub(super) fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Runs<L>> {
-        for (input, edges) in self
-            .0
-            .inputs()
-            .iter()
-            .enumerate()
-            .filter(|(input, _)| L::BROADCAST_INPUTS.contains(input))
-        {
-            if edges.iter().any(|edge| edge.partitioner != Some(Partitioner::Broadcast)) {
-                self.0.env().refuse(&format!(
-                    "input {input} of `{}` is `#[input(broadcast)]`, but its stream is not broadcast\n\
-                     help: call `.broadcast()` on that stream",
-                    L::HINTS.name
-                ));
-            }
-        }
-        let handle =
-            self.0.env().add(NodeKind::Operator, &L::HINTS, logic.states(), self.0.inputs());
+        let (env, inputs) = (self.0.env(), self.0.inputs());
+        env.check_inputs(L::HINTS.name, L::NEEDS, &inputs);
+        let handle = env.add(NodeKind::Operator, &L::HINTS, logic.states(), inputs);
         self.0.fold_into(handle.node);
         let body = Runs::new(handle.node, logic);
         Node::new(handle, Joined(PhantomData), body)
@@ -188,5 +177,11 @@ where
 
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
         this.handle.enter(this.body.0, next.0, Entry::operator::<I, L, N>);
+    }
+}
+
+impl<Streams> fmt::Debug for Connected<Streams> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connected").finish_non_exhaustive()
     }
 }

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::node::{Handle, Node, Start};
+use crate::chain::{Entry, states_of_source};
 use crate::connector::Source;
-use crate::fusion::{Entry, states_of_source};
-use crate::plan::{Input, Location, NodeId, NodeKind, Topology, Transformation};
-use crate::registry::JobOutcome;
+use crate::operator::Needs;
+use crate::plan::{Input, Location, NodeId, NodeKind, Partitioner, Topology, Transformation};
 use crate::rules::{Fact, Hints};
 use crate::snapshot::Declared;
-use crate::{Error, JobOptions, Program};
+use crate::{Error, JobOptions, JobOutcome, Program};
 
 /// Collects a job's operators as its body runs. Streams start here.
 ///
@@ -93,7 +93,7 @@ impl Env {
     }
 
     /// Declares a file that operators find under `name`, through
-    /// [`Setup::user_file`](crate::operator::Setup::user_file). It must exist when the job starts.
+    /// [`Setup::user_file`](crate::fusion::Setup::user_file). It must exist when the job starts.
     #[track_caller]
     pub fn user_file(&self, name: impl Into<String>, path: impl Into<PathBuf>) {
         let (name, path) = (name.into(), path.into());
@@ -197,6 +197,26 @@ impl Env {
         if !Rc::ptr_eq(&self.0, &other.0) {
             self.refuse("these streams belong to different jobs");
             other.refuse("these streams belong to different jobs");
+        }
+    }
+
+    /// Refuses `inputs` that do not meet what the operator `name` `needs`.
+    #[track_caller]
+    pub(super) fn check_inputs(&self, name: &str, needs: Needs, inputs: &[Vec<Input>]) {
+        for &position in needs.broadcast_inputs {
+            if inputs[position].iter().any(|edge| edge.partitioner != Some(Partitioner::Broadcast))
+            {
+                self.refuse(&format!(
+                    "input {position} of `{name}` is `#[input(broadcast)]`, but its stream is not broadcast\n\
+                     help: call `.broadcast()` on that stream"
+                ));
+            }
+        }
+        if needs.event_time && !inputs.iter().flatten().any(|edge| self.are_timed([edge])) {
+            self.refuse(&format!(
+                "`{name}` has event-time timers, but its records have no timestamps\n\
+                 help: call `.event_time(..)` on the source"
+            ));
         }
     }
 

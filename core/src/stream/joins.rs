@@ -1,5 +1,6 @@
 //! The joins of two connected, keyed streams.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -9,7 +10,7 @@ use super::node::{Node, Runs};
 use super::windowed::{KeyOf, check_time};
 use crate::check::{Described, Step};
 use crate::join::{CoGroup, Either, EitherKey, IntervalJoin, Tagging};
-use crate::key::{HasKey, Selector};
+use crate::key::{HasKey, KeyedBy, Selector};
 use crate::operator::Logic;
 use crate::window::{Assigner, Domain, Keeping, Whole, Window, WindowOperator};
 use crate::{Parameter, Record};
@@ -18,7 +19,7 @@ type Item<S> = <S as Stream>::Item;
 type Keying<S> = <S as super::Fuse>::Keying;
 type Both<A, B> = Either<Item<A>, Item<B>>;
 type Paired<A, B, L> = Node<Joined<(A, B), (Item<A>, Item<B>)>, Runs<L>>;
-type InWindows<A, B, W, F> = Tagging<
+type Tagged<A, B, W, F> = Tagging<
     WindowOperator<Both<A, B>, Whole<F>, EitherKey<Keying<A>, Keying<B>>, W>,
     Item<A>,
     Item<B>,
@@ -30,7 +31,7 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     pub fn window<W: Assigner<Both<A, B>>>(self, windows: W) -> ConnectedWindows<A, B, W>
     where
         A::Keying: HasKey,
-        B::Keying: Selector<B::Item, Key = KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
     {
         ConnectedWindows { streams: self, windows }
     }
@@ -58,17 +59,27 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     where
         F: FnMut(&A::Item, &B::Item) -> U + Parameter,
         A::Keying: HasKey,
-        B::Keying: Selector<B::Item, Key = KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
     {
-        let inclusive = |bound: Bound<&i64>, inwards| match bound {
+        let inclusive = |bound: Bound<&i64>, inwards: i64| match bound {
             Bound::Included(&millis) => Some(millis),
             Bound::Excluded(&millis) => Some(millis.saturating_add(inwards)),
             Bound::Unbounded => None,
         };
-        let gap = inclusive(gap.start_bound(), 1).zip(inclusive(gap.end_bound(), -1));
-        let bounded = gap
-            .map(drop)
-            .ok_or("it would keep every record for ever\nhelp: give the gap two ends".to_owned());
+        let ends = |inwards: i64| {
+            inclusive(gap.start_bound(), inwards).zip(inclusive(gap.end_bound(), -inwards))
+        };
+        // As in Flink, a gap may be empty because its ends are excluded.
+        let (written, gap) = (ends(0), ends(1));
+        let bounded = match written {
+            None => {
+                Err("it would keep every record for ever\nhelp: give the gap two ends".to_owned())
+            }
+            Some((least, most)) if least > most => {
+                Err(format!("no gap is from {least} to {most} ms\nhelp: put the lower end first"))
+            }
+            Some(_) => Ok(()),
+        };
         self.check("the interval of `interval_join`", bounded, Domain::Event);
         let logic = IntervalJoin {
             selectors: self.0.keyings(),
@@ -82,7 +93,11 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     #[track_caller]
     fn check(&self, what: &str, own: Result<(), String>, domain: Domain) {
         let timed = self.0.env().are_timed(self.0.inputs().iter().flatten());
-        if let Err(problem) = own.and_then(|()| check_time(domain, 0, timed)) {
+        // Types cannot tell the key `()` from none.
+        let keyed = B::Keying::PARALLEL
+            .then_some(())
+            .ok_or("its second input has no key\nhelp: key both".to_owned());
+        if let Err(problem) = own.and(keyed).and_then(|()| check_time(domain, 0, timed)) {
             self.0.env().refuse(&format!("{what} is invalid: {problem}"));
         }
     }
@@ -99,13 +114,10 @@ pub struct ConnectedWindows<A, B, W> {
 impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
     /// Emits what `pair` makes of every two records that share a key and a window.
     #[track_caller]
-    pub fn join<U: Record, F>(
-        self,
-        pair: F,
-    ) -> Paired<A, B, InWindows<A, B, W, CoGroup<F, U, true>>>
+    pub fn join<U: Record, F>(self, pair: F) -> Paired<A, B, Tagged<A, B, W, CoGroup<F, U, true>>>
     where
         F: FnMut(&A::Item, &B::Item) -> U + Parameter,
-        InWindows<A, B, W, CoGroup<F, U, true>>: Logic,
+        Tagged<A, B, W, CoGroup<F, U, true>>: Logic,
     {
         self.finish(CoGroup(pair, PhantomData))
     }
@@ -115,19 +127,19 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
     pub fn co_group<U: Record, I, F>(
         self,
         group: F,
-    ) -> Paired<A, B, InWindows<A, B, W, CoGroup<F, U, false>>>
+    ) -> Paired<A, B, Tagged<A, B, W, CoGroup<F, U, false>>>
     where
         I: IntoIterator<Item = U>,
         F: FnMut(Window, &[A::Item], &[B::Item]) -> I + Parameter,
-        InWindows<A, B, W, CoGroup<F, U, false>>: Logic,
+        Tagged<A, B, W, CoGroup<F, U, false>>: Logic,
     {
         self.finish(CoGroup(group, PhantomData))
     }
 
     #[track_caller]
-    fn finish<F: Logic>(self, function: F) -> Paired<A, B, InWindows<A, B, W, F>>
+    fn finish<F: Logic>(self, function: F) -> Paired<A, B, Tagged<A, B, W, F>>
     where
-        InWindows<A, B, W, F>: Logic,
+        Tagged<A, B, W, F>: Logic,
     {
         let Self { streams, windows } = self;
         streams.check(
@@ -148,4 +160,10 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
 
 impl<A: Stream, B: Stream, W> Described for ConnectedWindows<A, B, W> {
     const STEP: &'static Step = Connected::<(A, B)>::STEP;
+}
+
+impl<A, B, W> fmt::Debug for ConnectedWindows<A, B, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectedWindows").finish_non_exhaustive()
+    }
 }

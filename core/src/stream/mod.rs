@@ -4,6 +4,7 @@
 //! because operator ids depend on the order of creation. The code is put together later, when the
 //! stream reaches a sink or an exchange and folds into a chain.
 
+pub mod bind;
 mod boxed;
 mod branch;
 mod configure;
@@ -13,35 +14,36 @@ mod fuse;
 mod joins;
 mod node;
 mod partition;
+mod split;
 mod timeless;
 mod windowed;
 
 use std::marker::PhantomData;
 
-pub use boxed::BoxStream;
-use branch::{Branch, BranchEnd, Forked};
-pub use configure::Configure;
-pub use connected::Connected;
-pub use env::Env;
-use fuse::Fuse;
-pub use joins::ConnectedWindows;
-use node::{Applied, Ended};
-pub use node::{Node, Runs};
-use partition::{Exchanged, Forwarded, by};
-use timeless::Timeless;
-pub use windowed::WindowedStream;
-
-use crate::connector::Sink;
+use crate::connector::{ForEach, Sink};
 use crate::fusion::{Discard, Fanout, Route, Side};
-use crate::key::{Borrowed, Computed, HasKey, IsKey, Selector, Unkeyed};
+use crate::key::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Selector, Unkeyed};
 use crate::operator::{
-    Bind, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator, ReduceWith, Restamp,
-    Rolling,
+    Filter, FilterMap, FlatMap, KindOf, LogicOf, Map, Operator, ReduceWith, Restamp, Rolling,
 };
 use crate::plan::Location;
 use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
 use crate::window::Assigner;
 use crate::{Copied, Key, Parameter, Record};
+use bind::Bind;
+use branch::{Branch, BranchEnd, Forked};
+use fuse::Fuse;
+use node::{Applied, Ended};
+use partition::{Exchanged, Forwarded, by};
+use timeless::Timeless;
+
+pub use boxed::BoxStream;
+pub use configure::Configure;
+pub use connected::Connected;
+pub use env::Env;
+pub use joins::ConnectedWindows;
+pub use node::{Node, Runs};
+pub use windowed::WindowedStream;
 
 type Bound<Op, T, K> = <KindOf<Op, T> as Bind<LogicOf<Op, T>, T, K>>::Logic;
 
@@ -84,7 +86,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Applied::after(self, logic)
     }
 
-    /// Turns each record into another.
+    /// Turns each record into another. A `Result` is data here; an `#[operator]` can fail the job.
     #[track_caller]
     fn map<U: Record, F>(self, function: F) -> Applied<Self, Map<F, U>>
     where
@@ -121,7 +123,8 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Applied::after(self, FlatMap::new(function))
     }
 
-    /// Sends all records with one key to one subtask. The [`Key`] is a part of the record.
+    /// Sends all records with one key to one subtask. The [`Key`] is borrowed from the record; for
+    /// any other, see [`key_with`](Self::key_with).
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -210,7 +213,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     /// Reads each record's timestamp with `time_of`, and derives `watermarks` in place of any so far.
     ///
     /// Each subtask sees its records as one sequence. If the source's records have their times
-    /// already, call [`event_time`](crate::operator::SourceExt::event_time) on the source instead.
+    /// already, call [`event_time`](crate::connector::SourceExt::event_time) on the source instead.
     #[track_caller]
     fn event_time<F, G>(
         self,
@@ -402,12 +405,15 @@ impl<S: Fuse> Stream for S {
 /// }
 /// ```
 pub trait KeyedStream:
-    Stream<Keying: HasKey + Selector<<Self as Stream>::Item, Key = <Self as KeyedStream>::Key>>
+    Stream<Keying: HasKey + KeyedBy<<Self as Stream>::Item, <Self as KeyedStream>::Key>>
 {
     /// The key.
     type Key: Key;
 }
 
-impl<S: Stream<Keying: HasKey>> KeyedStream for S {
-    type Key = <S::Keying as Selector<S::Item>>::Key;
+impl<S: Stream, K: Key> KeyedStream for S
+where
+    S::Keying: HasKey + Selector<S::Item, Key = K> + KeyedBy<S::Item, K>,
+{
+    type Key = K;
 }

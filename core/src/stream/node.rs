@@ -1,19 +1,16 @@
 //! Streams that end in a source, an operator or a sink.
 
+use std::fmt;
 use std::marker::PhantomData;
 
-use super::boxed::BoxStream;
 use super::env::Env;
 use super::fuse::{self, Fuse, OpenEdge};
-use super::timeless::Timeless;
-use crate::Record;
+use crate::chain::{Blueprint, Edges, Entry, Link, Rejected};
 use crate::check::{Described, Overrides, Step};
-use crate::connector::{Sink, Source};
-use crate::fusion::{
-    Blueprint, Discard, Edges, Entry, Factory, Fork, Link, Recipe, Rejected, Route, Sides, Stage,
-};
+use crate::connector::{Sink, Sinking, Source};
+use crate::fusion::{Discard, Factory, Fork, Recipe, Route, Sides, Stage};
 use crate::key::Unkeyed;
-use crate::operator::{Failed, Fallible, Logic, Process, Sinking};
+use crate::operator::{Logic, Needs, Process};
 use crate::plan::{Input, NodeId, NodeKind, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
@@ -36,9 +33,12 @@ impl Handle {
         edges: Vec<OpenEdge<T>>,
         kind: NodeKind,
         hints: &Hints<'_>,
+        needs: Needs,
         states: Vec<Declared>,
     ) -> Self {
-        env.add(kind, hints, states, vec![fuse::split(edges).0])
+        let inputs = vec![fuse::split(edges).0];
+        env.check_inputs(hints.name, needs, &inputs);
+        env.add(kind, hints, states, inputs)
     }
 
     /// Puts the operator in front of `next`, and notes how to start a chain with it.
@@ -71,7 +71,8 @@ impl Handle {
 
 /// The stream out of a source or an operator, whose options can still be [set](super::Configure).
 ///
-/// `Up` is the stream before it, `Body` what it runs, and `Set` the options set so far.
+/// `Up` is the stream before it, `Body` what it runs, and `Set` the options set so far. They may
+/// change in any release, so write `impl Stream` for it.
 #[must_use = "a stream does nothing until it reaches `.sink(..)`"]
 pub struct Node<Up, Body, Set = ()> {
     pub(super) upstream: Up,
@@ -84,7 +85,7 @@ pub struct Node<Up, Body, Set = ()> {
 #[derive(Default)]
 pub struct Start {
     /// The readers of what the source rejects, once that has been split off.
-    rejected: Option<Fork<Rejected>>,
+    pub(super) rejected: Option<Fork<Rejected>>,
 }
 
 /// The stream out of the operator `L`.
@@ -126,6 +127,7 @@ impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
             Up::edges(&upstream),
             kind,
             &L::HINTS,
+            L::NEEDS,
             logic.states(),
         );
         let body = Runs::new(handle.node, logic);
@@ -158,27 +160,6 @@ impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
     fn fold<N: Stage<In = S::Item>>(this: Self, next: Factory<N>) {
         let Handle { env, node, .. } = this.handle;
         env.set_entry(node, Entry::source(node, this.body, this.upstream.rejected, next));
-    }
-}
-
-impl<S: Source, Set> Node<Start, S, Set> {
-    /// Returns this stream, and the text that its source cannot make a record of. That then no
-    /// longer fails the job. It has no timestamp, and holds no time back.
-    ///
-    /// ```
-    /// # use chainfuse::prelude::*;
-    /// #[job]
-    /// fn numbers(env: &Env) {
-    ///     let (numbers, garbled) = env.source(files("in").json_lines::<u64>()).split_failed();
-    ///     numbers.sink(print());
-    ///     garbled.sink(file_sink("garbled").json_lines());
-    /// }
-    /// ```
-    #[track_caller]
-    pub fn split_failed(mut self) -> (Self, Timeless<BoxStream<Failed<String>>>) {
-        let fork = self.upstream.rejected.get_or_insert_with(Fork::new).clone();
-        let rejected = BoxStream::side(&self.handle.env, self.handle.node, "failed", fork);
-        (self, Timeless(rejected))
     }
 }
 
@@ -218,111 +199,6 @@ fn link<T: 'static>(edges: Vec<OpenEdge<T>>, (to, operator): (NodeId, Recipe)) -
     Recipe::new(Edges { to, routes: fuse::split(edges).1, operator })
 }
 
-impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
-    /// Returns this stream, then one for each `#[side]` argument of its operator, in their order.
-    ///
-    /// ```
-    /// # use chainfuse::prelude::*;
-    /// #[operator]
-    /// fn parse(text: String, #[side] garbled: &mut impl Emit<String>) -> Option<u64> {
-    ///     text.parse().map_err(|_| garbled.emit(text)).ok()
-    /// }
-    ///
-    /// #[job]
-    /// fn numbers(env: &Env) {
-    ///     let (numbers, garbled) = env.source(stdin_text()).apply(parse()).split_sides();
-    ///     numbers.sink(print());
-    ///     garbled.for_each(|text| eprintln!("not a number: {text}"));
-    /// }
-    /// ```
-    #[track_caller]
-    pub fn split_sides(self) -> <L::Sides as SplitSides<L>>::With<Self>
-    where
-        L::Sides: SplitSides<L>,
-    {
-        let (env, node) = (self.handle.env.share(), self.handle.node);
-        let forks = self.body.0.sides.clone();
-        L::Sides::split(self, &env, node, forks.get())
-    }
-
-    /// Returns this stream, and the records for which its operator returns an error. Those then no
-    /// longer fail the job. The operator has to take its record as `&T`.
-    ///
-    /// ```
-    /// # use chainfuse::prelude::*;
-    /// #[operator]
-    /// fn parse(text: &str) -> Result<u64, std::num::ParseIntError> {
-    ///     text.parse()
-    /// }
-    ///
-    /// #[job]
-    /// fn numbers(env: &Env) {
-    ///     let (numbers, garbled) = env.source(stdin_text()).apply(parse()).split_failed();
-    ///     numbers.sink(print());
-    ///     garbled.for_each(|failed| eprintln!("{:?}: {}", failed.input, failed.error));
-    /// }
-    /// ```
-    #[track_caller]
-    #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
-    pub fn split_failed<Catching>(
-        self,
-    ) -> (Node<Up, Runs<Catching>, Set>, BoxStream<Failed<Up::Record>>)
-    where
-        Up: Fuse,
-        L: Fallible<Up::Record, Catching = Catching>,
-        Catching: Logic<Sides = (Failed<Up::Record>,)>,
-    {
-        self.__with_logic(L::catching).split_sides()
-    }
-
-    #[doc(hidden)]
-    pub fn __with_logic<New: Logic>(
-        self,
-        change: impl FnOnce(L) -> New,
-    ) -> Node<Up, Runs<New>, Set> {
-        let body = Runs::new(self.handle.node, change(self.body.0.logic.copy(L::clone)));
-        Node::new(self.handle, self.upstream, body)
-    }
-}
-
-/// Side outputs as streams.
-#[diagnostic::on_unimplemented(
-    message = "`{L}` has no side output",
-    note = "give it an argument `#[side] name: &mut impl Emit<T>`"
-)]
-pub trait SplitSides<L: Logic>: Sides {
-    /// `Main`, followed by a stream for each side output.
-    type With<Main>;
-
-    /// Makes a stream of each fork.
-    #[track_caller]
-    fn split<Main>(main: Main, env: &Env, node: NodeId, forks: &Self::Forks) -> Self::With<Main>;
-}
-
-macro_rules! split_sides {
-    ($(($($side:ident $index:tt),*))*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<L: Logic<Sides = Self>, $($side: Record),*> SplitSides<L> for ($($side,)*) {
-            type With<Main> = (Main, $(BoxStream<$side>),*);
-
-            fn split<Main>(main: Main, env: &Env, node: NodeId, forks: &Self::Forks) -> Self::With<Main> {
-                (main, $(BoxStream::side(env, node, L::SIDE_NAMES[$index], forks.$index.clone())),*)
-            }
-        }
-    )*};
-}
-
-split_sides! {
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
-}
-
 /// A stream that has ended in the sink `S`, whose options can still be [set](super::Configure).
 pub struct Ended<Up, S, Set = ()> {
     pub(super) handle: Handle,
@@ -342,4 +218,10 @@ impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
 
 impl<Up: Fuse, S: Sink<Up::Record>, Set: Overrides> Described for Ended<Up, S, Set> {
     const STEP: &'static Step = &Step::Node(Set::SET.applied_to(S::HINTS), &[Up::STEP]);
+}
+
+impl<Up, Body, Set> fmt::Debug for Node<Up, Body, Set> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").finish_non_exhaustive()
+    }
 }

@@ -1,13 +1,15 @@
 //! A keyed stream that is cut into windows.
 
+use std::fmt;
 use std::time::Duration;
 
+use super::bind::BindWindow;
 use super::boxed::BoxStream;
 use super::node::{Applied, Node, Runs};
 use super::{Stream, fuse};
 use crate::check::{Described, Step};
 use crate::key::Selector;
-use crate::operator::{BindWindow, KindOf, Logic, LogicOf, Operator, ReduceWith};
+use crate::operator::{KindOf, Logic, LogicOf, Operator, ReduceWith};
 use crate::time::millis;
 use crate::window::{
     AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, Keeping, MaxSet, NotMerging, Reduced,
@@ -208,5 +210,11 @@ where
     #[track_caller]
     pub fn split_late(self) -> (Self, BoxStream<T>) {
         self.split_sides()
+    }
+}
+
+impl<Up: Stream, W> fmt::Debug for WindowedStream<Up, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WindowedStream").finish_non_exhaustive()
     }
 }

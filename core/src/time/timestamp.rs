@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::format::{FORMS, Request, TimeFormat};
-use crate::Error;
+use crate::{ParseError, Result};
 
 /// One second, as in `5 * SECOND`.
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -19,6 +19,10 @@ pub const HOUR: Duration = Duration::from_secs(3600);
 /// 24 hours.
 pub const DAY: Duration = Duration::from_secs(86_400);
 
+const NO_TIMESTAMP: &str = "it goes by event time, and got a record with no timestamp, as one from a \
+    processing-time timer or from a source without `event_time` is\n\
+    help: call `.event_time(..)` on the stream before it";
+
 /// Milliseconds since the Unix epoch. Arithmetic on it saturates.
 ///
 /// In text formats it is written as in RFC 3339, and read from that, from the other common
@@ -28,7 +32,9 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 /// # use chainfuse::prelude::*;
 /// let noon: Timestamp = "2018-01-31T13:00:00+01:00".parse()?;
 /// assert_eq!((noon + 90 * SECOND).to_string(), "2018-01-31T12:01:30Z");
-/// # Ok::<(), chainfuse::Error>(())
+/// assert_eq!(noon - "2018-01-31T11:00:00Z".parse::<Timestamp>()?, HOUR);
+/// assert_eq!(noon - (noon + HOUR), Duration::ZERO);
+/// # Ok::<(), chainfuse::ParseError>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
@@ -60,6 +66,12 @@ impl Timestamp {
         self.shifted(-self.0.saturating_sub(offset).rem_euclid(step))
     }
 
+    /// Refuses the time of a record that has none.
+    #[inline]
+    pub(crate) fn required(self) -> Result<Self> {
+        if self == Self::MIN { Err(NO_TIMESTAMP.into()) } else { Ok(self) }
+    }
+
     /// Nothing beyond the years that RFC 3339 can write.
     fn on_calendar(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_millisecond(self.0).ok()
@@ -87,6 +99,15 @@ impl Sub<Duration> for Timestamp {
     }
 }
 
+/// The time since an earlier one. As with [`Instant`](std::time::Instant), it is zero for a later one.
+impl Sub for Timestamp {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.abs_diff(earlier.0.min(self.0)))
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.on_calendar() {
@@ -103,10 +124,10 @@ impl fmt::Debug for Timestamp {
 }
 
 impl FromStr for Timestamp {
-    type Err = Error;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
-        TimeFormat::with_current(|format| format.text(text)).map_err(Error::setup)
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        TimeFormat::with_current(|format| format.text(text)).map_err(ParseError)
     }
 }
 

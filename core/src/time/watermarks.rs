@@ -17,9 +17,9 @@ use super::{Timestamp, millis};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Watermarks<G = Bounded> {
-    pub(super) generator: G,
-    pub(super) step: i64,
-    pub(super) idle_after: Option<i64>,
+    pub(crate) generator: G,
+    pub(crate) step: i64,
+    pub(crate) idle_after: Option<i64>,
 }
 
 impl Watermarks {

@@ -163,7 +163,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
                 let values = bucket(&mut self.buckets, start);
                 records = add_run::<T, K, F>(work.function, values, selector, records, count)?;
             } else if let Some(record) = records.next() {
-                self.add_one(*first, record, selector, work)?;
+                self.add_one(first.required()?, record, selector, work)?;
             }
         }
         Ok(())

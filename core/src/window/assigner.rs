@@ -12,7 +12,7 @@ use super::{Store, Trigger, WindowFunction};
 use crate::time::millis;
 use crate::{Copied, Key, Record};
 
-/// Without a merge a record is copied into each of its windows, so their number has a limit.
+/// Each window of a record fires, and without a merge gets a copy of it, so their number has a limit.
 const MOST_WINDOWS_PER_RECORD: u128 = 100_000;
 
 /// The clock that windows go by.
@@ -48,8 +48,8 @@ pub trait Assigner<T>: Clone + Send + 'static {
     message = "`{Self}` cannot be given a trigger",
     note = "one trigger goes on `Tumbling`, `Sliding`, `Session` or `Global` windows"
 )]
+#[doc(hidden)]
 pub trait TimeWindows {
-    #[doc(hidden)]
     fn layout(&self) -> Layout;
 }
 
@@ -58,6 +58,7 @@ pub trait TimeWindows {
     message = "`fold` cannot merge two sessions",
     note = "use `aggregate`, which takes a function that merges two values"
 )]
+#[doc(hidden)]
 pub trait NotMerging {}
 
 impl NotMerging for Tumbling {}
@@ -265,6 +266,7 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
     }
 
     fn check(&self) -> Result<(), String> {
+        self.1.check()?;
         if let Layout::Global = self.0.layout() { Ok(()) } else { self.0.check() }
     }
 

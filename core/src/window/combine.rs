@@ -34,9 +34,9 @@ pub struct Partial<K, V> {
 }
 
 #[derive(Clone)]
-pub struct ByKey;
+pub struct PartialKey;
 
-impl<K: Key, V> Selector<Partial<K, V>> for ByKey {
+impl<K: Key, V> Selector<Partial<K, V>> for PartialKey {
     type Key = K;
 
     #[inline(always)]
@@ -107,7 +107,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             watermark,
             gain: Gain::default(),
             records: Writer::new(for_records, route, task),
-            partials: Writer::new(for_partials, &Route::by_key(ByKey), task),
+            partials: Writer::new(for_partials, &Route::by_key(PartialKey), task),
             untouched: Chunk::new(),
             window: reader,
             meter: task.meter(reader),

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::marker::PhantomData;
 
 use super::{Window, Windowed};
-use crate::fusion::{Output, Signal, Stage};
-use crate::operator::{Emit, Logic, Reduce, Setup};
+use crate::fusion::{Emit, Output, Setup, Signal, Stage};
+use crate::operator::{Logic, Reduce};
 use crate::rules::Hints;
 use crate::{Key, Parameter, Record, Result};
 

@@ -142,17 +142,10 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         N: Stage<In = F::Out>,
     {
         let Some(windows) = self.keys.get_mut(key) else { return Ok(()) };
-        let is_due = |alarm, time| alarm <= time && alarm < Timestamp::MAX;
         for open in &mut windows.open {
-            let (by_watermark, by_clock) = (
-                is_due(open.alarms.watermark, due.watermark),
-                is_due(open.alarms.clock, due.clock),
-            );
-            if by_watermark || by_clock {
-                *(if by_watermark { &mut open.alarms.watermark } else { &mut open.alarms.clock }) =
-                    Timestamp::MAX;
+            if let Some(alarm) = open.alarms.take_due(due) {
                 let firing = open.consult(work.watermark, now, |state, context| {
-                    self.trigger.on_alarm(state, context)
+                    self.trigger.on_alarm(state, alarm, context)
                 });
                 // An alarm that is set for its own moment would never end.
                 open.alarms.watermark = open.alarms.watermark.max(due.watermark.shifted(1));
@@ -174,6 +167,14 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
     /// Queues `key` for whatever its windows wait for, or forgets it if it has none.
     fn requeue(&mut self, key: K, lateness: i64) {
         let Some(KeyWindows { open, queued }) = self.keys.get_mut(&key) else { return };
+        if let Layout::Global = self.layout {
+            // It never ends, so only this frees it.
+            open.pop_if(|open| {
+                open.value.is_none()
+                    && open.alarms == Alarms::NONE
+                    && open.state == Tr::State::default()
+            });
+        }
         let next = |open: &Open<V, Tr::State>| {
             let watermark = open.window.last().shifted(if open.ended { lateness } else { 0 });
             open.alarms.earliest(Alarms { watermark, clock: Timestamp::MAX })
@@ -293,6 +294,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
     ) -> Result<()> {
         let (now, mut windows) = (work.task.now(), Vec::new());
         for (time, record) in chunk.drain() {
+            let time = time.required()?;
             let key = selector.key(&record).into_owned();
             match self.layout {
                 Layout::Grid(grid) => windows.extend(grid.windows_of(time)),

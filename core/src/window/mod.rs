@@ -13,6 +13,7 @@ mod function;
 mod keyed;
 mod operator;
 mod slicing;
+mod store;
 mod trigger;
 mod values;
 mod whole;
@@ -26,8 +27,9 @@ pub use assigner::{
 };
 pub(crate) use function::{AGGREGATE, COUNT, FOLD};
 pub use function::{Aggregate, MaxSet, Reduced, Whole, WholeWindowFn, WindowFunction, WindowWith};
-pub use operator::{Keeping, Store, WindowOperator, Work};
-pub use trigger::{Every, Firing, Trigger, TriggerContext};
+pub use operator::WindowOperator;
+pub use store::{Keeping, Store, Work};
+pub use trigger::{Alarm, Every, Firing, Trigger, TriggerContext};
 
 use crate::Timestamp;
 

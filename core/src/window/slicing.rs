@@ -72,6 +72,7 @@ impl Slicing {
     pub(super) fn sole_bucket(self, time: Timestamp) -> Option<Window> {
         match self {
             Self::Whole => Some(Window::ALL_TIME),
+            Self::Grid(..) if time == Timestamp::MIN => None,
             Self::Grid(grid, Some(pane)) => {
                 Some(Window::starting(time.floor(pane, grid.offset), pane))
             }

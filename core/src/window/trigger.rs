@@ -1,5 +1,6 @@
 //! Firing a window before its time.
 
+use std::mem;
 use std::time::Duration;
 
 use super::Window;
@@ -25,7 +26,9 @@ use crate::{Record, Timestamp};
 /// ```
 pub trait Trigger<T>: Clone + Send + 'static {
     /// What it keeps for one key and window. Of merged sessions, that of the earliest stays.
-    type State: Default + Record;
+    ///
+    /// An empty [`Global`](super::Global) window with no alarm is forgotten once this is the default.
+    type State: Default + PartialEq + Record;
 
     /// Decides for a record, which will be in the window if that fires.
     fn on_record(
@@ -36,9 +39,29 @@ pub trait Trigger<T>: Clone + Send + 'static {
     ) -> Firing;
 
     /// Decides when an alarm that it set comes due.
-    fn on_alarm(&self, _state: &mut Self::State, _context: &mut TriggerContext) -> Firing {
+    fn on_alarm(
+        &self,
+        _state: &mut Self::State,
+        _alarm: Alarm,
+        _context: &mut TriggerContext,
+    ) -> Firing {
         Firing::Fire
     }
+
+    #[doc(hidden)]
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// An alarm of a [`Trigger`] that has come due, with the time that it was set for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Alarm {
+    /// That of [`TriggerContext::alarm_at_watermark`].
+    EventTime(Timestamp),
+    /// That of [`TriggerContext::alarm_after`].
+    ProcessingTime(Timestamp),
 }
 
 /// What a [`Trigger`] wants done with a window.
@@ -65,7 +88,7 @@ pub struct TriggerContext {
 }
 
 /// [`Timestamp::MAX`] stands for none.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Alarms {
     pub watermark: Timestamp,
     pub clock: Timestamp,
@@ -76,6 +99,15 @@ impl Alarms {
 
     pub fn earliest(self, other: Self) -> Self {
         Self { watermark: self.watermark.min(other.watermark), clock: self.clock.min(other.clock) }
+    }
+
+    /// Unsets one that has come due by `times`.
+    pub fn take_due(&mut self, times: Self) -> Option<Alarm> {
+        let take = |alarm: &mut Timestamp, time| {
+            (*alarm <= time && *alarm < Timestamp::MAX).then(|| mem::replace(alarm, Timestamp::MAX))
+        };
+        (take(&mut self.watermark, times.watermark).map(Alarm::EventTime))
+            .or_else(|| take(&mut self.clock, times.clock).map(Alarm::ProcessingTime))
     }
 }
 
@@ -149,8 +181,15 @@ impl<T> Trigger<T> for Every {
         Firing::Wait
     }
 
-    fn on_alarm(&self, _: &mut u64, _: &mut TriggerContext) -> Firing {
+    fn on_alarm(&self, _: &mut u64, _: Alarm, _: &mut TriggerContext) -> Firing {
         self.firing
+    }
+
+    fn check(&self) -> Result<(), String> {
+        match self.period {
+            Period::Records(0) => Err("its trigger counts to 0\nhelp: use 1 or more".to_owned()),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use chainfuse_core::fusion::{Entry, Packing, SourceEntry};
+use chainfuse_core::chain::{Entry, SourceEntry};
+use chainfuse_core::fusion::Packing;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorId};
 use chainfuse_core::{Program, Result};

@@ -32,11 +32,12 @@ const RELEASE_TIME: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
 /// The REST endpoint of a JobManager.
-#[derive(Debug)]
 pub struct Cluster {
     url: String,
     /// The same without a password, for messages.
     shown: String,
+    /// The name and the password in `url`, with their `@`.
+    login: Option<String>,
     agent: Agent,
 }
 
@@ -64,8 +65,8 @@ impl Cluster {
         let url = format!("{scheme}{}", url.trim_end_matches('/'));
         let uri: Uri = url.parse().map_err(|error| format!("`--flink` is not a URL: {error}"))?;
         let login = uri.authority().and_then(|it| it.as_str().rsplit_once('@')).map(|it| it.0);
-        let shown =
-            login.map_or_else(|| url.clone(), |login| url.replace(&format!("{login}@"), ""));
+        let login = login.map(|login| format!("{login}@"));
+        let shown = login.iter().fold(url.clone(), |url, login| url.replace(login, ""));
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as Java 17 does")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -77,7 +78,12 @@ impl Cluster {
             // Flink closes a connection after some answers without saying so.
             .max_idle_connections(0)
             .tls_config(tls.build());
-        Ok(Self { url, shown, agent: config.build().into() })
+        Ok(Self { url, shown, login, agent: config.build().into() })
+    }
+
+    /// `text` without this cluster's password.
+    pub fn conceal(&self, text: &str) -> String {
+        self.login.as_ref().map_or_else(|| text.to_owned(), |login| text.replace(login, ""))
     }
 
     /// Where a browser shows the job.

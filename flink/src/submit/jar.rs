@@ -10,7 +10,6 @@ use walkdir::WalkDir;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use super::layout::Layout;
 use crate::launch::{self, Launch};
 
 const MANIFEST: &str = "Manifest-Version: 1.0\nMain-Class: chainfuse.bridge.Main\n";
@@ -52,7 +51,7 @@ impl Contents {
         &self,
         path: &Path,
         bridge: &Path,
-        layout: &Layout<'_>,
+        layout: &impl serde::Serialize,
         launch: &Launch,
     ) -> Result<()> {
         let mut jar = ZipWriter::new(BufWriter::new(File::create(path)?));

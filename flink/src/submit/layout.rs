@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chainfuse_core::plan::{
-    JobVertex, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, Spread, StreamGraph,
+    JobVertex, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, StreamGraph,
 };
 use chainfuse_core::rules::ChainingStrategy;
+use chainfuse_core::schema::Spread;
 use serde::Serialize;
 
 use super::Submission;

@@ -8,8 +8,8 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::Block;
 
-use super::script::{Run, Script, optional, probe_name};
-use crate::syntax::call_at;
+use super::script::{Run, Script, probe_name};
+use crate::syntax::{call_at, some_or_none};
 
 pub fn instrument(
     mut body: Block,
@@ -68,7 +68,7 @@ pub fn instrument(
 fn describe(run: &Run, script: &Script, check: &TokenStream) -> TokenStream {
     let Run { root, root_site, calls, end, scoped, block, jumps, .. } = run;
     let (root, end, (first, past)) =
-        (optional(*root), format_ident!("{}", format!("{end:?}")), script.blocks[*block]);
+        (some_or_none(*root), format_ident!("{}", format!("{end:?}")), script.blocks[*block]);
     quote! {
         #check::Run {
             root: #root,

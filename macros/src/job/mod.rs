@@ -12,7 +12,7 @@ use syn::{
 
 use crate::diagnostic::error;
 use crate::options::{Attribute, Options};
-use crate::syntax::{bare, call_at, ends, named, respan};
+use crate::syntax::{bare, call_at, ends, named, respan, some_or_none};
 
 const SHAPE: &str =
     "a job is `fn(env: &Env)` or `fn(env: &Env, args: Args)`, where `Args` derives `clap::Args`";
@@ -109,15 +109,11 @@ fn flags_type(signature: &Signature) -> Option<&Type> {
 fn settings(options: &Options) -> TokenStream {
     let private = options.private();
     let Options { parallelism, max_parallelism, chaining, .. } = options;
-    let optional = |value: TokenStream| {
-        if value.is_empty() {
-            quote!(::core::option::Option::None)
-        } else {
-            quote!(::core::option::Option::Some(#value))
-        }
-    };
-    let [parallelism, max_parallelism, chaining] =
-        [quote!(#parallelism), quote!(#max_parallelism), quote!(#chaining)].map(optional);
+    let (parallelism, max_parallelism, chaining) = (
+        some_or_none(parallelism.as_ref()),
+        some_or_none(max_parallelism.as_ref()),
+        some_or_none(chaining.as_ref()),
+    );
     quote!(#private::JobOptions { parallelism: #parallelism, max_parallelism: #max_parallelism, chaining: #chaining })
 }
 

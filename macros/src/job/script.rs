@@ -12,7 +12,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Arm, Attribute, Block, Expr, ExprLit, ExprMethodCall, Lit, Local, Pat, PatIdent, Stmt};
 
 use crate::options::STRATEGIES;
-use crate::syntax::{bare_expr, call_at, ends, mentions};
+use crate::syntax::{bare_expr, call_at, ends, mentions, some_or_none};
 
 const NODES: &[&str] = &[
     "source",
@@ -178,7 +178,7 @@ impl Reader<'_> {
         let root = self.calls(&mut call.receiver, calls);
         let (private, method) = (self.private, call.method.to_string());
         let kind = if let ("union" | "connect", Some(other)) = (&*method, call.args.first_mut()) {
-            let other = optional(self.continued(other));
+            let other = some_or_none(self.continued(other));
             if method == "union" { quote!(Union(#other)) } else { quote!(Connect(#other)) }
         } else {
             self.arguments(call);
@@ -442,11 +442,4 @@ fn literal(argument: Option<&Expr>, private: &TokenStream) -> TokenStream {
         },
         _ => quote!(Computed),
     }
-}
-
-pub fn optional(run: Option<usize>) -> TokenStream {
-    run.map_or(
-        quote!(::core::option::Option::None),
-        |run| quote!(::core::option::Option::Some(#run)),
-    )
 }

@@ -3,11 +3,12 @@
 use proc_macro2::{Ident, Span};
 use quote::format_ident;
 use syn::ext::IdentExt;
-use syn::{FnArg, Pat, PatType, ReceiverKind, Result, Type, parse_quote_spanned, spanned::Spanned};
+use syn::spanned::Spanned;
+use syn::{FnArg, Pat, PatType, ReceiverKind, Result, Signature, Type, parse_quote_spanned};
 
 use super::state::State;
 use crate::diagnostic::{error, nearest};
-use crate::syntax::{bare, bound, first_argument, named, take_attribute};
+use crate::syntax::{bare, bound, first_argument, named, take_attributes};
 
 /// The attributes that mark an argument.
 pub const MARKERS: &[&str] = &["param", "side", "state", "key"];
@@ -67,15 +68,13 @@ impl Argument {
 }
 
 fn role(argument: &mut PatType, position: usize) -> Result<Role> {
-    let param = take_attribute(&mut argument.attrs, "param");
-    let side = take_attribute(&mut argument.attrs, "side");
-    let state = take_attribute(&mut argument.attrs, "state");
-    let key = take_attribute(&mut argument.attrs, "key");
+    let mut markers = take_attributes(&mut argument.attrs, MARKERS).into_iter();
     check_other_attributes(argument)?;
-    if let Some(second) = [&param, &side, &state, &key].into_iter().flatten().nth(1) {
+    let (meaning, marker) = markers.next().unzip();
+    if let Some((_, second)) = markers.next() {
         return Err(error(second, "an argument has one meaning", "keep one of these attributes"));
     }
-    for marker in [&param, &side, &key].into_iter().flatten() {
+    if let Some(marker) = marker.as_ref().filter(|_| meaning != Some("state")) {
         marker.meta.require_path_only()?;
     }
     let name = match &*argument.pat {
@@ -93,18 +92,19 @@ fn role(argument: &mut PatType, position: usize) -> Result<Role> {
     }
     let shared_name = name.unraw().to_string().trim_start_matches('_').to_owned();
     let refers_to = |name| referent.filter(|to| named(to, name).is_some());
-    if let Some(marker) = state {
-        return State::parse(&marker, shared_name, ty).map(Role::State);
+    if let Some(marker) = marker.filter(|_| meaning == Some("state")) {
+        let name = matches!(*argument.pat, Pat::Ident(_)).then_some(shared_name);
+        return State::parse(&marker, name, ty).map(Role::State);
     }
     Ok(match emitted {
-        _ if param.is_some() => Role::Param(value(name, ty)),
-        _ if key.is_some() => match value(name, ty) {
+        _ if meaning == Some("param") => Role::Param(value(name, ty)),
+        _ if meaning == Some("key") => match value(name, ty) {
             Value { owned, taken: Taken::Borrowed, .. } => Role::Key(owned),
             _ => return Err(error(ty, "the key is borrowed", "write it like `&K`")),
         },
-        Some(records) if side.is_some() => Role::Side(shared_name, records),
+        Some(records) if meaning == Some("side") => Role::Side(shared_name, records),
         Some(records) => Role::Emit(records),
-        None if side.is_some() => {
+        None if meaning == Some("side") => {
             return Err(error(
                 ty,
                 "a side output is something to emit to",
@@ -161,5 +161,18 @@ fn value(name: Ident, ty: &Type) -> Value {
         taken: if reference.mutability.is_some() { Taken::BorrowedMut } else { Taken::Borrowed },
         converted: converted.is_some(),
         owned: converted.unwrap_or_else(|| referent.clone()),
+    }
+}
+
+/// Removes the markers of arguments, and misspellings of them.
+pub fn remove_markers(signature: &mut Signature) {
+    for argument in &mut signature.inputs {
+        if let FnArg::Typed(argument) = argument {
+            argument.attrs.retain(|attribute| {
+                let name =
+                    attribute.path().get_ident().map(ToString::to_string).unwrap_or_default();
+                nearest(&name, MARKERS).is_none()
+            });
+        }
     }
 }

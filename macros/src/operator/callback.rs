@@ -2,12 +2,11 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{
-    GenericParam, Result, ReturnType, Safety, Signature, Type, parse_quote_spanned,
-    spanned::Spanned,
-};
+use syn::spanned::Spanned;
+use syn::{GenericParam, Result, ReturnType, Safety, Signature, Type, parse_quote_spanned};
 
 use super::argument::{Argument, Role, Taken, Value};
+use super::state::State;
 use crate::diagnostic::error;
 use crate::syntax::{bare, bound, first_argument, is_unit, named};
 
@@ -21,6 +20,8 @@ const SHAPES: &str =
   fn(&mut T, T)                        reduce
   fn(Window, &[T], &mut impl Emit<U>)  window function
   fn(T)                                sink";
+
+const HANDLES: [&str; 5] = ["Value", "List", "Map", "SubtaskList", "Broadcast"];
 
 pub struct Callback {
     pub name: Ident,
@@ -119,6 +120,11 @@ impl Callback {
 
     pub fn roles(&self) -> impl Iterator<Item = &Role> {
         self.arguments.iter().map(|argument| &argument.role)
+    }
+
+    pub fn needs_key(&self) -> bool {
+        self.roles()
+            .any(|role| matches!(role, Role::Key(_) | Role::State(State { keyed: true, .. })))
     }
 
     pub fn records(&self) -> Vec<&Value> {
@@ -274,6 +280,16 @@ impl Callback {
     }
 
     fn no_shape(&self) -> syn::Error {
+        let is_handle = |value: &Value| {
+            let mut handles = HANDLES.iter().filter_map(|name| named(&value.owned, name));
+            value.taken != Taken::Moved && handles.any(|handle| first_argument(handle).is_some())
+        };
+        let mut arguments = self.arguments.iter();
+        if let Some(unmarked) =
+            arguments.find(|it| matches!(&it.role, Role::Record(value) if is_handle(value)))
+        {
+            return error(&unmarked.syntax, "this state is not marked", "put `#[state]` before it");
+        }
         error(
             &self.inputs_syntax,
             format!("the signature of `{}` is not that of an operator", self.name),

@@ -5,15 +5,12 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
-use syn::{
-    Attribute, Error, FnArg, ImplItem, ItemFn, ItemImpl, Signature, Visibility, parse_quote,
-};
+use syn::{Attribute, Error, ImplItem, ItemFn, ItemImpl, Visibility, parse_quote};
 
-use super::argument::MARKERS;
-use super::block::HOOKS;
+use super::argument::remove_markers;
 use super::constructor::is_for_users;
-use crate::diagnostic::nearest;
-use crate::syntax::take_attribute;
+use super::hooks::HOOKS;
+use crate::syntax::take_attributes;
 
 pub fn function(mut function: ItemFn, error: &Error, private: &TokenStream) -> TokenStream {
     remove_markers(&mut function.sig);
@@ -40,11 +37,11 @@ pub fn block(mut block: ItemImpl, error: &Error, private: &TokenStream) -> Token
     let mut constructors = Vec::new();
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
-        if take_attribute(&mut method.attrs, "open").is_some() && block.trait_.is_none() {
+        let hooks = take_attributes(&mut method.attrs, HOOKS);
+        if hooks.iter().any(|(hook, _)| *hook == "open") && block.trait_.is_none() {
             constructors.push(constructor(&method.attrs, &method.vis, &method.sig.ident, &invalid));
             method.sig.ident = format_ident!("open_{}", method.sig.ident);
         }
-        method.attrs.retain(|attribute| !HOOKS.iter().any(|hook| attribute.path().is_ident(hook)));
         remove_markers(&mut method.sig);
     }
     let (ty, mut any_input) = (&block.self_ty, block.generics.clone());
@@ -89,17 +86,4 @@ fn constructor(
 ) -> TokenStream {
     let docs = attributes.iter().filter(|each| each.path().is_ident("doc"));
     quote!(#(#docs)* #[allow(non_upper_case_globals)] #visibility const #name: #invalid = ();)
-}
-
-/// Removes the markers of arguments, and misspellings of them.
-pub fn remove_markers(signature: &mut Signature) {
-    for argument in &mut signature.inputs {
-        if let FnArg::Typed(argument) = argument {
-            argument.attrs.retain(|attribute| {
-                let name =
-                    attribute.path().get_ident().map(ToString::to_string).unwrap_or_default();
-                nearest(&name, MARKERS).is_none()
-            });
-        }
-    }
 }

@@ -122,7 +122,11 @@ impl Target<'_> {
                         __signal: #private::Signal,
                         #ports_arguments
                     ) -> #private::Result<()> {
-                        if let #private::Signal::Finish = __signal { #emit }
+                        if let #private::Signal::Finish = __signal {
+                            __out.at(#private::Timestamp::MAX);
+                            #private::Stamped::at(__sides, #private::Timestamp::MAX);
+                            #emit
+                        }
                         ::core::result::Result::Ok(())
                     }
                 }
@@ -140,11 +144,12 @@ impl Target<'_> {
         });
         let broadcast =
             (0..operator.inputs.len()).filter(|&input| operator.inputs[input].broadcast);
+        let event_time = operator.timers[0].is_some();
         let items = quote! {
             type Out = #out;
             type Sides = (#(#side_records,)*);
             type Instance = #instance;
-            const BROADCAST_INPUTS: &'static [::core::primitive::usize] = &[#(#broadcast),*];
+            const NEEDS: #private::Needs = #private::Needs { broadcast_inputs: &[#(#broadcast),*], event_time: #event_time };
             const HINTS: #private::Hints<'static> = #hints;
             const SIDE_NAMES: &'static [&'static ::core::primitive::str] = &[#(#side_names),*];
 
@@ -305,11 +310,18 @@ impl Target<'_> {
     fn sink(&self, operator: &Operator, record: &Type) -> TokenStream {
         let (private, name) = (self.options.private(), self.shown_name());
         let consume = self.invoke(&operator.inputs[0], None, Params::Lend);
-        let finish = operator.finish.iter().map(|finish| self.invoke(finish, None, Params::Lend));
+        let [flush, finish] = [&operator.flush, &operator.finish].map(|hook| {
+            hook.as_ref().map(|hook| self.invoke(hook, None, Params::Lend)).into_iter()
+        });
         let consume = quote! {
             #[inline]
             fn consume(__instance: &mut Self::Instance, __record: #record) -> #private::Result<()> {
                 #consume;
+                ::core::result::Result::Ok(())
+            }
+
+            fn flush(__instance: &mut Self::Instance) -> #private::Result<()> {
+                #(#flush;)*
                 ::core::result::Result::Ok(())
             }
 

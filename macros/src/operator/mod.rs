@@ -7,10 +7,12 @@ mod callback;
 mod constructor;
 mod fallback;
 mod function;
+mod hooks;
 mod implement;
 mod invoke;
 mod model;
 mod state;
+mod stateful;
 
 use proc_macro2::TokenStream;
 use quote::quote;

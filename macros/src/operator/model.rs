@@ -16,6 +16,7 @@ pub struct Operator {
     pub inputs: Vec<Callback>,
     /// For event time, and for processing time.
     pub timers: [Option<Callback>; 2],
+    pub flush: Option<Callback>,
     pub finish: Option<Callback>,
     pub close: Option<Callback>,
 }

@@ -1,17 +1,13 @@
-//! The impls of an operator that has state, timers, a key or a context.
+//! `#[state]` arguments and their options.
 
-use proc_macro2::{Literal, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
 use syn::{Attribute, Expr, LitInt, LitStr, Meta, Result, Token, Type, parenthesized};
 
-use super::argument::Role;
-use super::callback::Callback;
-use super::implement::Target;
-use super::model::{Operator, Ports};
 use crate::diagnostic::error;
-use crate::syntax::{bare, named};
+use crate::syntax::{bare, named, some_or_none};
 
 /// One `#[state]` argument, or the timers of one clock.
 #[derive(Clone)]
@@ -20,7 +16,7 @@ pub struct State {
     pub handle: Type,
     pub mutable: bool,
     pub keyed: bool,
-    ttl: Option<Expr>,
+    pub ttl: Option<Expr>,
     version: Option<LitInt>,
     /// Earlier versions, and their types.
     migrations: Vec<(LitInt, Type)>,
@@ -30,20 +26,27 @@ pub struct State {
 pub const TIMERS: [&str; 2] = ["event_time timers", "processing_time timers"];
 
 impl State {
-    pub fn parse(marker: &Attribute, name: String, ty: &Type) -> Result<Self> {
+    /// `name` is the argument's, unless that is a pattern.
+    pub fn parse(marker: &Attribute, name: Option<String>, ty: &Type) -> Result<Self> {
         let Type::Reference(reference) = bare(ty) else {
             return Err(error(ty, "state is borrowed", "write it like `&mut Value<V>`"));
         };
         let handle = (*reference.elem).clone();
         let keyed = named(&handle, "Broadcast").or(named(&handle, "SubtaskList")).is_none();
         let mut state = Self {
-            name,
+            name: name.unwrap_or_default(),
             mutable: reference.mutability.is_some(),
             keyed,
             ..Self::timers(0, handle)
         };
         if !matches!(marker.meta, Meta::Path(_)) {
+            let mut given = Vec::new();
             marker.parse_nested_meta(|option| {
+                let name = option.path.get_ident().cloned();
+                if given.contains(&name) && !option.path.is_ident("from") {
+                    return Err(error(&option.path, "this option is given twice", "keep one"));
+                }
+                given.push(name);
                 if option.path.is_ident("name") {
                     state.name = option.value()?.parse::<LitStr>()?.value();
                 } else if option.path.is_ident("ttl") && keyed {
@@ -61,6 +64,14 @@ impl State {
                 }
                 Ok(())
             })?;
+        }
+        if state.name.is_empty() || TIMERS.contains(&&*state.name) {
+            let help = "name the argument, or write `#[state(name = \"..\")]` with another name";
+            return Err(error(
+                marker,
+                "this state has no name of its own to be stored under",
+                help,
+            ));
         }
         state.check_versions().map(|()| state)
     }
@@ -120,13 +131,13 @@ impl State {
     }
 
     /// The expression for its `Persist`.
-    fn persisted(&self, all: &[Self], private: &TokenStream) -> TokenStream {
+    pub fn persisted(&self, all: &[Self], private: &TokenStream) -> TokenStream {
         let (name, part) = (&self.name, self.borrow(all));
         let version = self.version.as_ref().map_or(quote!(1), ToTokens::to_token_stream);
         let migrations = (self.migrations.iter())
             .map(|(version, old)| quote_spanned!(old.span()=> .migrating::<#old>(#version)));
         let label = quote!(#private::Label::new(#name, #version) #(#migrations)*);
-        let ttl = some_or_none(self.ttl.as_ref().map(ToTokens::to_token_stream));
+        let ttl = some_or_none(self.ttl.as_ref());
         if self.keyed {
             quote!(#private::state::persist::keyed(|__keyed: &mut Self::Keyed| #part, #label, #ttl))
         } else {
@@ -153,130 +164,4 @@ fn migration(input: ParseStream) -> Result<(LitInt, Type)> {
     let version = input.parse()?;
     input.parse::<Token![=]>()?;
     Ok((version, input.parse()?))
-}
-
-impl Callback {
-    pub fn needs_key(&self) -> bool {
-        self.roles()
-            .any(|role| matches!(role, Role::Key(_) | Role::State(State { keyed: true, .. })))
-    }
-}
-
-impl Target<'_> {
-    /// The kind of a stateful operator, and its impls.
-    pub fn stateful(&self, operator: &Operator, ports: &Ports) -> (TokenStream, TokenStream) {
-        let private = self.options.private();
-        let state = quote!(#private::state);
-        let (generics, key) = self.with_key(ports);
-        let (ty, (generics, _, where_clause)) = (&self.blueprint.ty, generics.split_for_impl());
-        let ports_arguments = self.ports_arguments();
-        let arguments = quote! {
-            #state::Scope { key: __key, keyed: __keyed, shared: __shared, context: __context }: #state::Scope<'_, #key, Self>,
-            #ports_arguments
-        };
-        let access = |by_key| if by_key { quote!(#state::ByKey) } else { quote!(#state::NoKey) };
-
-        let inputs = operator.inputs.iter().zip(&ports.inputs).enumerate().map(
-            |(position, (callback, input))| {
-                let (position, access) =
-                    (Literal::usize_unsuffixed(position), access(callback.needs_key()));
-                let emit = self.emit(callback, ports);
-                quote! {
-                    #[doc(hidden)]
-                    impl #generics #state::OnRecord<#key, #input, #position> for #ty #where_clause {
-                        type Access = #access;
-
-                        #[inline(always)]
-                        fn on_record<__Next: #private::Stage<In = Self::Out>>(
-                            __instance: &mut Self::Instance,
-                            __record: #input,
-                            #arguments
-                        ) -> #private::Result<()> {
-                            #emit
-                            ::core::result::Result::Ok(())
-                        }
-                    }
-                }
-            },
-        );
-        let clocks = [quote!(Event), quote!(Processing)];
-        let timers = operator.timers.iter().zip(clocks).filter_map(|(callback, clock)| {
-            let emit = self.emit(callback.as_ref()?, ports);
-            Some(quote!(::core::option::Option::Some((#state::Clock::#clock, __record)) => { #emit }))
-        });
-        let finish = operator.finish.iter().map(|finish| self.emit(finish, ports));
-        let storage = storage(&ports.states, &private, &key);
-        let impls = quote! {
-            #(#inputs)*
-
-            #[doc(hidden)]
-            impl #generics #state::Stateful<#key> for #ty #where_clause {
-                #storage
-
-                fn on_time<__Next: #private::Stage<In = Self::Out>>(
-                    __instance: &mut Self::Instance,
-                    __timer: ::core::option::Option<(#state::Clock, #private::Timestamp)>,
-                    #arguments
-                ) -> #private::Result<()> {
-                    match __timer {
-                        #(#timers)*
-                        _ => { #(#finish)* }
-                    }
-                    ::core::result::Result::Ok(())
-                }
-            }
-        };
-        let first = operator.inputs.iter().position(Callback::needs_key);
-        let (access, first) = (access(first.is_some()), first.unwrap_or(0));
-        let inner = if ports.inputs.len() > 1 { quote!(ManyInputs) } else { quote!(PerRecord) };
-        (quote!(HasState<#private::#inner, #access, #first>), impls)
-    }
-}
-
-/// The items of `Stateful` that say what the state is.
-fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
-    let state = quote!(#private::state);
-    let persisted = all.iter().map(|each| each.persisted(all, private));
-    let [keyed, shared] = [true, false].map(|keyed| {
-        let handles = all.iter().filter(|each| each.keyed == keyed).map(|each| &each.handle);
-        handles.rfold(quote!(()), |rest, handle| quote!((#handle, #rest)))
-    });
-    let ttls = all
-        .iter()
-        .filter(|each| each.keyed)
-        .map(|each| some_or_none(each.ttl.as_ref().map(|ttl| quote!(#ttl))));
-    let timers = TIMERS.map(|name| {
-        some_or_none(all.iter().find(|each| each.name == name).map(|each| each.borrow(all)))
-    });
-    quote! {
-        type Keyed = #keyed;
-        type Shared = #shared;
-
-        #[inline(always)]
-        fn ttls() -> impl ::core::convert::AsRef<[::core::option::Option<::core::time::Duration>]> {
-            [#(#ttls),*]
-        }
-
-        fn persisted() -> ::std::vec::Vec<#state::persist::Persisted<#key, Self::Keyed, Self::Shared>>
-        where
-            #key: #private::Key,
-        {
-            ::std::vec![#(#persisted),*]
-        }
-
-        #[inline(always)]
-        fn timers(__keyed: &mut Self::Keyed) -> (
-            ::core::option::Option<&mut #state::EventTimers>,
-            ::core::option::Option<&mut #state::ProcessingTimers>,
-        ) {
-            (#(#timers),*)
-        }
-    }
-}
-
-fn some_or_none(value: Option<TokenStream>) -> TokenStream {
-    value.map_or(
-        quote!(::core::option::Option::None),
-        |value| quote!(::core::option::Option::Some(#value)),
-    )
 }

@@ -1,8 +1,9 @@
 //! Numbered checkpoints in a [`Storage`].
 
 use std::any::Any;
-use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use chainfuse_core::Error;
 
@@ -46,6 +47,14 @@ impl Archive {
         newest(&*self.storage)
     }
 
+    /// Whether the file at `path` is one of its checkpoints.
+    pub fn holds(&self, path: &Path) -> bool {
+        let (storage, wanted) = (&*self.storage, path.canonicalize().ok());
+        let is_wanted =
+            |number| Path::new(&storage.locate(&name(number))).canonicalize().ok() == wanted;
+        wanted.is_some() && numbers(storage).is_ok_and(|all| all.into_iter().any(is_wanted))
+    }
+
     /// Publishes `checkpoint` as the newest, and returns where it is and its size.
     pub fn add(&self, checkpoint: &Checkpoint) -> Result<(String, u64), Error> {
         let storage = &*self.storage;
@@ -65,6 +74,18 @@ impl Archive {
     }
 }
 
+/// The cause of an error when a checkpoint was read, but is damaged or has a newer format.
+#[derive(Debug)]
+pub struct Undecodable(String);
+
+impl fmt::Display for Undecodable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Undecodable {}
+
 /// An older checkpoint never stands in for a damaged one: what came after it has been published.
 pub(super) fn newest(storage: &dyn Storage) -> Result<Option<(String, Checkpoint)>, Error> {
     let mut names = numbers(storage)?.into_iter().rev().map(name);
@@ -80,7 +101,7 @@ pub(super) fn newest(storage: &dyn Storage) -> Result<Option<(String, Checkpoint
                     "\nhelp: `--from {older}` goes back to the one before, which can repeat output"
                 )
             });
-            Err(failure(format!("{place} {problem}{}", help.unwrap_or_default())))
+            Err(failure(Undecodable(format!("{place} {problem}{}", help.unwrap_or_default()))))
         }
     }
 }

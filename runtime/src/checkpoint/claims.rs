@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
-use chainfuse_core::snapshot::{Spread, StateSpec, StoredOperator};
+use chainfuse_core::schema::{Spread, StateSpec};
+use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, ErrorKind, Program};
 
-use crate::control::guarded;
+use crate::panic::guarded;
 
 /// What becomes of one state when a build takes over from another.
 ///
@@ -137,7 +138,8 @@ impl Claims {
         }
         if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
             lines.push(
-                "help: undo the change, or convert a value with `#[state(version = 2, from(1 = Old))]`"
+                "help: undo the change, give a new field `#[serde(default)]`, \
+                 or convert a value with `#[state(version = 2, from(1 = Old))]`"
                     .to_owned(),
             );
         }

@@ -4,7 +4,8 @@ use bytes::{Buf, Bytes};
 use chainfuse_core::Timestamp;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::OperatorId;
-use chainfuse_core::snapshot::{Part, Saved, StateSpec, StoredOperator};
+use chainfuse_core::schema::StateSpec;
+use chainfuse_core::snapshot::{Part, Saved, StoredOperator};
 use serde::{Deserialize, Serialize};
 
 use super::Checkpoint;

@@ -11,7 +11,7 @@ use std::path::Path;
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{BoxError, Error, ErrorKind};
 
-pub(crate) use archive::Archive;
+pub(crate) use archive::{Archive, Undecodable};
 pub(crate) use claims::Claims;
 pub use claims::{Fate, StateFate};
 pub use storage::{Folder, Storage};

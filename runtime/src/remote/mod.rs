@@ -8,14 +8,17 @@ use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::{Error, Program};
 
 use crate::Config;
-pub use crate::chain::{Chain, ChainSpec, Lister, shared_batch_size, stack_size};
+use crate::admission::check_runnable;
 use crate::checkpoint::{Checkpoint, Claims};
-pub use crate::control::{Control, guarded};
-use crate::deploy::check_runnable;
-pub use crate::host::{Surroundings, TaskHost};
-pub use crate::recovery::check_recoverable;
 use crate::recovery::{Start, plan_with_state};
-pub use crate::view::TaskView;
+use crate::subtask::splits::Lister;
+
+pub use crate::admission::check_recoverable;
+pub use crate::panic::guarded;
+pub use crate::subtask::chain::{Chain, ChainSpec, shared_batch_size, stack_size};
+pub use crate::subtask::control::Control;
+pub use crate::subtask::host::{Surroundings, TaskHost};
+pub use crate::subtask::view::TaskView;
 pub use pieces::{Home, assemble, disassemble};
 
 /// Plans a job that is to start elsewhere, from `savepoint` if there is one. A parallelism

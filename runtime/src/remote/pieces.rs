@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use chainfuse_core::plan::{JobVertex, NodeId, OperatorConfig};
-use chainfuse_core::snapshot::{Part, Saved, Spread, StoredOperator};
+use chainfuse_core::schema::Spread;
+use chainfuse_core::snapshot::{Part, Saved, StoredOperator};
 use chainfuse_core::{Error, ErrorKind};
 
 use crate::checkpoint::Checkpoint;

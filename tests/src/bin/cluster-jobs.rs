@@ -140,6 +140,12 @@ fn aborting(env: &Env) {
     });
 }
 
+/// Keeps its output in memory.
+#[job(parallelism = 1)]
+fn collecting(env: &Env) {
+    env.source(iter(0..3)).sink(collect());
+}
+
 fn main() -> ExitCode {
     chainfuse::main()
 }

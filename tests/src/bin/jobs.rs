@@ -91,6 +91,12 @@ fn fused(env: &Env) {
     env.source(iter(0..3)).map(|n| n + 1).must_chain().sink(print());
 }
 
+/// Counts for ever, into a folder too.
+#[job(parallelism = 1)]
+fn filed(env: &Env) {
+    env.source(iter(0_u64..)).branch(|copy| copy.sink(file_sink("out").lines())).sink(print());
+}
+
 fn main() -> ExitCode {
     chainfuse::main()
 }

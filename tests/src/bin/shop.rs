@@ -104,13 +104,13 @@ impl Bundle {
     fn line(line: String, #[state] held: &mut SubtaskList<String>, out: &mut impl Emit<String>) {
         held.push(line);
         if held.len() >= 37 {
-            held.drain(..).for_each(|line| out.emit(line));
+            held.drain().for_each(|line| out.emit(line));
         }
     }
 
     #[finish]
     fn rest(#[state] held: &mut SubtaskList<String>, out: &mut impl Emit<String>) {
-        held.drain(..).for_each(|line| out.emit(line));
+        held.drain().for_each(|line| out.emit(line));
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use crate::cluster::Cluster;
-use crate::support::{Sandbox, assert_contains, finish, piped};
+use crate::support::{Sandbox, assert_contains, files_in, finish, piped};
 use crate::{CLUSTER_JOBS, JOBS, RUNNING_TOTALS};
 
 #[test]
@@ -33,6 +33,7 @@ fn a_child_that_cannot_do_its_part_says_why() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     assert_contains(sandbox.fail(&cluster.submit("aborting")), "ended with status 7\n  last words");
     assert_contains(Sandbox::new(JOBS).fail(&cluster.submit("echo")), "has no standard input");
+    assert_contains(sandbox.fail(&cluster.submit("collecting")), "has no memory for `collect`");
 
     let mut submit = Command::new(CLUSTER_JOBS);
     submit.args(cluster.submit("fickle").split(' ')).env("CLUSTER_FLAG", "here");
@@ -127,6 +128,20 @@ fn an_unreachable_strange_or_unsupported_cluster_is_refused() {
     let ended = Sandbox::new(JOBS).call("submit fused");
     assert_eq!(ended.status, Some(2));
     assert_contains(ended.stderr, "name a cluster with `--flink URL`");
+}
+
+#[test]
+fn the_password_of_the_cluster_stays_out_of_the_jar() {
+    let sandbox = Sandbox::new(JOBS);
+    sandbox.succeed("submit fused --jar job.jar --flink http://me:open-sesame@127.0.0.1:1");
+    let mut unpack = Command::new("jar");
+    assert!(
+        unpack.args(["xf", "job.jar"]).current_dir(&sandbox.folder).status().unwrap().success()
+    );
+    let files = files_in(sandbox.folder.path());
+    let texts: String = files.iter().filter_map(|file| fs::read_to_string(file).ok()).collect();
+    assert_contains(&texts, "http://127.0.0.1:1");
+    assert!(!texts.contains("open-sesame"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod sales;
 mod shop;
 mod sink;
 mod source;
+mod stored;
 #[allow(dead_code, reason = "it serves the whole suite")]
 #[path = "../suite/support.rs"]
 mod support;

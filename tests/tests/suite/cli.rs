@@ -5,7 +5,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{DEADLINE, Ended, assert_contains, finish, piped, start, stdout_lines};
+use crate::support::{
+    DEADLINE, Ended, Sandbox, assert_contains, finish, piped, start, stdout_lines,
+};
 
 const JOBS: &str = env!("CARGO_BIN_EXE_jobs");
 
@@ -20,6 +22,7 @@ clash          Has flags with the names of ours.
 echo           Prints each line of standard input.
 endless        Counts for ever.
 failing        Fails at its fourth record.
+filed          Counts for ever, into a folder too.
 fused          Needs its operators fused.
 undescribable  Cannot be described.
 ";
@@ -155,6 +158,25 @@ fn a_closed_stdout_ends_the_job_quietly() {
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "0");
     let ended = finish(child, b"");
     assert_eq!((ended.status, &*ended.stderr), (Some(0), "close ran\n"));
+}
+
+#[test]
+fn a_closed_stdout_is_an_error_if_other_output_is_lost_with_it() {
+    let sandbox = Sandbox::new(JOBS);
+    let mut child = sandbox.start("run filed");
+    drop(child.stdout.take());
+    let ended = finish(child, b"");
+    assert_eq!(ended.status, Some(1));
+    assert_contains(ended.stderr, "standard output");
+}
+
+#[test]
+fn a_missing_command_is_named() {
+    for first in ["echo", "--parallelism"] {
+        let ended = jobs(&[first]);
+        assert_eq!(ended.status, Some(2));
+        assert_contains(ended.stderr, &format!("comes first\nhelp: try `jobs run {first} ..`"));
+    }
 }
 
 #[cfg(unix)]

@@ -269,3 +269,49 @@ fn processing_time_sessions_follow_the_clock() -> Result<()> {
     assert_eq!((counts.take_output(), counts.state_count()), (vec![2, 1], 0));
     Ok(())
 }
+
+#[derive(Clone)]
+struct Farewell;
+
+#[operator]
+impl Farewell {
+    #[input]
+    fn pass(n: u8) -> u8 {
+        n
+    }
+
+    #[finish]
+    fn last() -> u8 {
+        0
+    }
+}
+
+#[test]
+fn what_an_operator_emits_as_it_finishes_has_the_last_timestamp() -> Result<()> {
+    let mut harness = Harness::new(|numbers| numbers.apply(Farewell))?;
+    harness.push(ms(&5), 1)?;
+    harness.finish()?;
+    let times: Vec<_> = harness.take_emitted().iter().map(|emitted| emitted.time).collect();
+    assert_eq!(times, [ms(&5), Timestamp::MAX]);
+    Ok(())
+}
+
+#[test]
+fn a_record_without_a_timestamp_fails_whatever_goes_by_event_time() {
+    type Step = fn(BoxStream<i64>) -> BoxStream<i64>;
+    let steps: [Step; 4] = [
+        |s| s.key_by(|n| n).window(Tumbling::event_time(SECOND)).reduce(|_, _| {}).boxed(),
+        |s| {
+            s.key_by(|n| n).window(Sliding::event_time(HOUR, MINUTE)).count().map(|c| c.key).boxed()
+        },
+        |s| s.key_by(|n| n).window(Session::event_time(SECOND)).reduce(|_, _| {}).boxed(),
+        |s| s.clone().key_by(|n| n).connect(s.key_by(|n| n)).interval_join(0..1, |n, _| *n).boxed(),
+    ];
+    for (step, config) in steps.into_iter().flat_map(|step| configs().map(move |it| (step, it))) {
+        let mixed = output(config, |env| {
+            let timed = env.source(iter([1]).event_time(ms, in_order()));
+            step(timed.union(env.source(iter([2])).ignore_time()).boxed())
+        });
+        assert_contains(mixed.unwrap_err(), "got a record with no timestamp");
+    }
+}

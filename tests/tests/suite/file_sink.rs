@@ -124,3 +124,40 @@ fn formulas_are_made_text_on_request() {
     assert_eq!(write(false), "=1+1|\" @cmd\"|-2+3|\"\tx\"|\"x;=1\"|-2.5|a=b");
     assert_eq!(write(true), "'=1+1|\"' @cmd\"|'-2+3|\"'\tx\"|\"x;=1\"|-2.5|a=b");
 }
+
+#[test]
+fn a_nested_record_is_no_csv_row() {
+    #[derive(Serialize, Deserialize)]
+    struct Day {
+        best: Sale,
+    }
+    let (folder, best) = (tempfile::tempdir().unwrap(), Sale { shop: "a".into(), cents: None });
+    let job = job(|env| _ = env.source(iter([Day { best }])).sink(file_sink(folder.path()).csv()));
+    assert_contains(run(job, at(1)).unwrap_err(), "help: a row has no nested fields");
+}
+
+#[test]
+fn a_job_that_goes_on_in_another_folder_leaves_the_open_files_of_the_first_alone() {
+    let root = tempfile::tempdir().unwrap();
+    let [first, second, saved] = ["first", "second", "saved"].map(|name| root.path().join(name));
+    let writing = |lines: mpsc::Receiver<u8>, folder| {
+        job(|env| {
+            _ = env.source(iter(lines)).sink(file_sink(folder).lines().roll_after(DAY)).uid("out");
+        })
+    };
+    let (input, lines) = mpsc::channel();
+    let config = at(1).checkpoint_dir(&saved).checkpoint_interval(SECOND / 100);
+    let original = writing(lines, &first).start(config.keep_checkpoints(1_000_000)).unwrap();
+    input.send(1).unwrap();
+    wait_until(|| contents(&first) == ["1\n"]);
+    let checkpoints = files_in(&saved).len();
+    wait_until(|| files_in(&saved).len() > checkpoints + 2);
+
+    let (_, nothing) = mpsc::channel();
+    run(writing(nothing, &second), at(1).restore_from(&saved)).unwrap();
+    assert_eq!((published(&first).len(), published(&second)), (0, vec!["1".to_owned()]));
+    input.send(2).unwrap();
+    drop(input);
+    original.wait().unwrap();
+    assert_eq!(published(&first), ["1", "2"]);
+}

@@ -36,12 +36,14 @@ fn a_path_is_a_file_a_folder_or_a_glob() {
         ("odd[1].log", b"odd"),
         (".hidden.txt", b"hidden"),
         ("_SUCCESS", b"marker"),
+        ("_temporary/d.txt", b"unfinished"),
     ]);
     let read = |path: &str| lines(folder.path().join(path), 1).unwrap();
     assert_eq!(read(""), ["a", "b", "c", "odd"]);
     assert_eq!(read("*.txt"), ["a"]);
     assert_eq!(read("**/*.txt"), ["a", "c"]);
     assert_eq!(read("**/[ic]*"), ["c"]);
+    assert_eq!(read("_temporary/*"), ["unfinished"]);
     assert_eq!(read("odd[1].log"), ["odd"]);
     assert_eq!(read(".hidden.txt"), ["hidden"]);
 }

@@ -27,6 +27,7 @@ mod support;
 mod threads;
 mod time_conformance;
 mod topologies;
+mod triggers;
 mod typed_plans;
 mod watch;
 mod windows;

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender};
 
 use chainfuse::prelude::*;
 
-use crate::support::{assert_yields, at, configs, job, numbers, output, run, sorted};
+use crate::support::{DEADLINE, assert_yields, at, configs, job, numbers, output, run, sorted};
 
 fn texts<const N: usize>(texts: [&str; N]) -> [String; N] {
     texts.map(String::from)
@@ -272,4 +272,33 @@ fn an_operator_opens_a_user_file_by_name() {
         suffixed("prefix").unwrap_err(),
         "there is no user file \"prefix\"",
     );
+}
+
+#[test]
+fn a_sink_is_flushed_while_its_input_is_silent() {
+    #[derive(Clone)]
+    struct Buffered(Vec<u8>, mpsc::Sender<u8>);
+
+    #[operator]
+    impl Buffered {
+        #[input]
+        fn write(&mut self, n: u8) {
+            self.0.push(n);
+        }
+
+        #[flush]
+        fn flush(&mut self) -> Result<()> {
+            Ok(self.0.drain(..).try_for_each(|n| self.1.send(n))?)
+        }
+    }
+
+    let ((input, records), (sink, written)) = (mpsc::channel(), mpsc::channel());
+    let job = job(|env| _ = env.source(iter(records)).sink(Buffered(Vec::new(), sink)));
+    let running = job.start(at(1)).unwrap();
+    input.send(1).unwrap();
+    assert_eq!(written.recv_timeout(DEADLINE), Ok(1));
+    input.send(2).unwrap();
+    drop(input);
+    running.wait().unwrap();
+    assert_eq!(written.try_recv(), Ok(2));
 }

@@ -1,5 +1,8 @@
 //! What the compiler cannot know is refused before the first record, with the place.
 
+use std::ops::RangeInclusive;
+use std::sync::mpsc;
+
 use chainfuse::ErrorKind;
 use chainfuse::plan::Rule;
 use chainfuse::prelude::*;
@@ -79,6 +82,73 @@ fn windows_that_make_no_sense() {
                 .discard();
         });
     }
+}
+
+fn timed(numbers: BoxStream<u64>) -> BoxStream<u64> {
+    numbers.event_time(|_| Timestamp::from_millis(0), Watermarks::bounded(SECOND)).boxed()
+}
+
+#[test]
+fn triggers_and_joins_that_make_no_sense() {
+    assert_refused(ErrorKind::Setup, "its trigger counts to 0", |s| {
+        s.key_by(|n| n).window(Global).trigger(Every::records(0)).count().discard();
+    });
+    assert_refused(ErrorKind::Setup, "no gap is from 5 to -5 ms", |s| {
+        let (s, gap) = (timed(s), RangeInclusive::new(5, -5));
+        s.clone().key_by(|n| n).connect(s.key_by(|n| n)).interval_join(gap, |n, _| *n).discard();
+    });
+    assert_refused(ErrorKind::Setup, "its second input has no key", |s| {
+        let s = timed(s);
+        s.clone().key_by(|_| &()).connect(s).interval_join(0..1, |n, _| *n).discard();
+    });
+}
+
+#[derive(Clone)]
+struct Remind;
+
+#[operator]
+impl Remind {
+    #[input]
+    fn set(_: u64, timers: &mut EventTimers, context: &Context) {
+        timers.set(context.timestamp() + MINUTE);
+    }
+
+    #[timer(event_time)]
+    fn ring(#[key] key: &u64) -> u64 {
+        *key
+    }
+}
+
+#[derive(Clone)]
+struct Learn;
+
+#[operator]
+impl Learn {
+    #[input(broadcast)]
+    fn learn(n: u64, #[state] known: &mut Broadcast<u64, ()>) {
+        known.insert(n, ());
+    }
+}
+
+#[test]
+fn inputs_that_lack_what_their_operator_needs() {
+    assert_refused(ErrorKind::Setup, "has event-time timers, but its records have no", |s| {
+        s.key_by(|n| n).apply(Remind).discard();
+    });
+    assert_refused(ErrorKind::Setup, "but its stream is not broadcast", |s| {
+        s.apply(Learn).discard();
+    });
+}
+
+#[test]
+fn a_savepoint_of_state_without_a_uid() {
+    let (folder, (input, numbers)) = (tempfile::tempdir().unwrap(), mpsc::channel::<u64>());
+    let sums = job(|env| env.source(iter(numbers)).key_by(|n| n).reduce(|_, _| {}).discard());
+    let running = sums.start(at(1)).unwrap();
+    let error = running.stopper().stop_with_savepoint(folder.path()).unwrap_err();
+    assert_contains(error, "`reduce` keeps state, but has no uid");
+    drop(input);
+    assert!(!running.wait().unwrap().stopped);
 }
 
 #[test]

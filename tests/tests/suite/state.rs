@@ -1,8 +1,10 @@
 //! Keyed state, its time to live, state without a key, and dead letters.
 
+use std::collections::HashMap;
+
 use chainfuse::prelude::*;
 
-use crate::support::{assert_contains, assert_yields, numbers};
+use crate::support::{assert_contains, assert_yields, numbers, sorted};
 
 const ANY: Timestamp = Timestamp::MIN;
 
@@ -46,7 +48,7 @@ impl InTens {
     #[input]
     fn gather(n: u64, #[state] batch: &mut SubtaskList<u64>) -> Option<usize> {
         batch.push(n);
-        (batch.len() == 10).then(|| batch.drain(..).len())
+        (batch.len() == 10).then(|| batch.drain().count())
     }
 
     #[finish]
@@ -126,15 +128,61 @@ fn failed_records_become_a_stream() {
 }
 
 #[test]
-fn a_harness_names_a_failing_operator_and_refuses_several_inputs() {
+fn a_harness_names_a_failing_operator() {
     #[operator]
     fn refuse(_: u8) -> Result<u8> {
         Err("no".into())
     }
     let mut failing = Harness::new(|n| n.apply(refuse())).unwrap();
     assert_contains(failing.push(ANY, 1).unwrap_err(), "operator `refuse` (subtask 0) failed: no");
-    assert_contains(
-        Harness::new(|n: BoxStream<u8>| n.clone().union(n)).unwrap_err(),
-        "reads several streams",
-    );
+}
+
+#[test]
+fn a_harness_follows_forks_and_unions() -> Result<()> {
+    let mut harness = Harness::new(|n: BoxStream<u8>| n.clone().map(|n| n * 10).union(n))?;
+    harness.push(ANY, 1)?;
+    assert_eq!(sorted(harness.take_output()), [1, 10]);
+    Ok(())
+}
+
+#[test]
+fn a_map_with_a_ttl_agrees_with_a_model() -> Result<()> {
+    type Answer = (Option<u32>, usize);
+
+    #[operator]
+    fn edit(
+        (step, key, n): (u8, u8, u32),
+        #[state(ttl = MINUTE)] map: &mut Map<u8, u32>,
+    ) -> Answer {
+        match step {
+            0 => (map.get(&key).copied(), 0),
+            1 => (map.remove(&key), 0),
+            2 => (None, map.len()),
+            3 => (Some(*map.entry(key).or_insert_with(|| n)), 0),
+            _ => (map.insert(key, n), 0),
+        }
+    }
+
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut harness = Harness::new(|steps| steps.key_by(|_| &()).apply(edit()))?;
+    // Each value with the second of its last write.
+    let (mut model, mut now) = (HashMap::<u8, (u32, u32)>::new(), 0);
+    for n in 0..3000 {
+        let (step, key) = (random.u8(..6), random.u8(..8));
+        model.retain(|_, (_, written)| now - *written < 60);
+        let old = model.get(&key).map(|entry| entry.0);
+        let expected = match step {
+            0 => (old, 0),
+            1 => (model.remove(&key).and(old), 0),
+            2 => (None, model.len()),
+            3 => (Some(model.entry(key).insert_entry((old.unwrap_or(n), now)).get().0), 0),
+            _ => (model.insert(key, (n, now)).and(old), 0),
+        };
+        harness.push(ANY, (step, key, n))?;
+        assert_eq!(harness.take_output(), [expected], "at step {n}");
+        let pause = random.u32(..9);
+        now += pause;
+        harness.advance(pause * SECOND)?;
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use chainfuse::prelude::*;
 
-use crate::support::{assert_contains, at, folder, job, published, run, sorted, wait_until};
+use crate::support::{Tag, assert_contains, at, folder, job, published, run, sorted, wait_until};
 
 const OFTEN: Duration = Duration::from_millis(10);
 
@@ -69,6 +69,46 @@ fn time_moves_on_with_the_files() {
 
 #[test]
 fn a_missing_folder_is_named() {
-    let job = job(|env| _ = env.source(files("no/such").lines().watch(OFTEN)).sink(print()));
-    assert_contains(run(job, at(2)).unwrap_err(), "cannot read no/such");
+    for path in ["no/such", "no/such/*.txt"] {
+        let job = job(|env| _ = env.source(files(path).lines().watch(OFTEN)).sink(print()));
+        assert_contains(run(job, at(2)).unwrap_err(), "cannot read no/such");
+    }
+}
+
+#[test]
+fn a_file_that_is_removed_before_its_turn_is_passed_over() {
+    let (inbox, lines) = (folder(&[("a", b"a"), ("b", b"b"), ("c", b"c")]), collect());
+    let doomed = inbox.path().join("b");
+    let job = job(|env| {
+        let read = env.source(files(inbox.path()).lines().watch(OFTEN));
+        let read = read.branch(|copy| copy.for_each(move |_| _ = fs::remove_file(&doomed)));
+        read.sink(lines.clone());
+    });
+    let (running, mut seen) = (job.start(at(1)).unwrap(), Vec::new());
+    wait_until(|| {
+        seen.extend(lines.take());
+        seen.len() >= 2
+    });
+    running.stopper().stop();
+    running.wait().unwrap();
+    assert_eq!(seen, ["a", "c"]);
+}
+
+/// Positions are stored in the subtask that owns them, so this can never change.
+#[test]
+fn a_file_belongs_to_the_subtask_of_the_crc_32_of_its_path() {
+    let inbox = folder(&[("a", b"0"), ("b", b"1"), ("c", b"2"), ("d", b"3"), ("e", b"4")]);
+    let (tagged, mut seen) = (collect(), Vec::new());
+    let job = job(|env| {
+        let numbers = env.source(files(inbox.path()).json_lines::<u64>().watch(OFTEN));
+        numbers.apply(Tag::with_subtask()).sink(tagged.clone());
+    });
+    let running = job.start(at(5)).unwrap();
+    wait_until(|| {
+        seen.extend(tagged.take());
+        seen.len() == 5
+    });
+    running.stopper().stop();
+    running.wait().unwrap();
+    assert_eq!(sorted(seen), [(0, 2), (1, 1), (2, 0), (3, 1), (4, 4)]);
 }

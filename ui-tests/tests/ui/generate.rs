@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use chainfuse::__private::plan::{Input, Settings, Topology, Transformation};
 use chainfuse::ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
-use chainfuse::plan::{Input, NodeId, NodeKind, Partitioner, Settings, Topology, Transformation};
+use chainfuse::plan::{NodeId, NodeKind, Partitioner};
 use fastrand::Rng;
 
 const HASH: &str = "0123456789abcdef0123456789abcdef";

@@ -111,8 +111,8 @@ macro_rules! texts {
 impl<'de> Deserializer<'de> for Value<'de> {
     type Error = Problem;
 
-    /// For a type that does not say what it wants. Only what reads back the same stops being text,
-    /// so `007` keeps its zeros.
+    /// For a type that does not say what it wants. Numerals become numbers, as they would in JSON,
+    /// but `007` stays text and keeps its zeros.
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let digits = self.text.strip_prefix('-').unwrap_or(self.text).as_bytes();

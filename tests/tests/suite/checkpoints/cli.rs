@@ -154,7 +154,9 @@ fn check_lists_each_state_and_fails_on_a_loss() {
     let new = Sandbox { program: SHOP, ..old };
     for baseline in baselines {
         let ended = new.call(&format!("check {FOLDERS} {baseline}"));
-        assert_eq!((ended.status, &*ended.stderr), (Some(1), "error: 2 states would be lost\n"));
+        assert_eq!(ended.status, Some(1));
+        assert_contains(ended.stderr, "error: 2 states would be lost\nhelp: claim state");
+        new.succeed(&format!("check {FOLDERS} {baseline} --drop-unclaimed-state"));
         assert_contains(&ended.stdout, "new       `windows` of operator `count` (uid \"fives\")");
         assert_contains(&ended.stdout, "lost      `total` of operator `add` (uid \"totals\")");
     }
@@ -171,4 +173,35 @@ fn a_source_that_cannot_replay_is_named() {
         ended.stderr,
         "the source `stdin_text` cannot replay, so a restore can lose or repeat",
     );
+}
+
+#[test]
+fn a_start_that_may_not_do_what_was_meant_is_warned_of() {
+    let sandbox = totals();
+    let run = |flags| sandbox.succeed(&format!("run {FOLDERS} {flags}")).stderr;
+    assert_contains(run("--checkpoint-interval 1s"), "the job takes no checkpoints");
+    assert!(!run("--checkpoint-interval 1s --log-level error").contains("no checkpoints"));
+
+    run("--savepoint kept");
+    run("--checkpoint-dir saved");
+    assert_contains(run("--checkpoint-dir saved"), "its sources read nothing more");
+    assert_contains(run("--checkpoint-dir saved --from kept"), "`--from` passes over saved/");
+    assert!(!run("--checkpoint-dir saved --from kept").contains("passes over"));
+
+    fs::remove_dir_all(sandbox.path("kept")).unwrap();
+    let error = sandbox.fail(&format!("run {FOLDERS} --checkpoint-dir saved --from kept"));
+    assert_contains(error, "help: without `--from`, the job goes on from saved/");
+
+    let other = Sandbox { program: env!("CARGO_BIN_EXE_jobs"), ..sandbox };
+    let ended = other.succeed("run echo --from saved --drop-unclaimed-state");
+    assert_contains(ended.stderr, "was written by another job, `running_totals`");
+}
+
+#[test]
+fn check_refuses_new_state_without_a_uid() {
+    let sandbox = Sandbox::new(env!("CARGO_BIN_EXE_jobs"));
+    sandbox.write("plan.json", sandbox.succeed("plan echo --format json").stdout);
+    let check = "check filed --against plan.json";
+    assert_contains(sandbox.fail(check), "`file_sink` keeps state, but has no uid");
+    sandbox.succeed(&format!("{check} --allow-generated-ids"));
 }

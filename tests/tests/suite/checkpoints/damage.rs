@@ -40,6 +40,9 @@ fn going_back_past_a_damaged_checkpoint_takes_a_flag() {
     assert_contains(&error, "checkpoint-00000002 is damaged: its checksum does not match");
     assert_contains(error, "`--from saved/checkpoint-00000001` goes back");
 
+    fs::copy(sandbox.path("saved/checkpoint-00000001"), sandbox.path("foreign")).unwrap();
+    assert_contains(sandbox.fail(&format!("{RUN} --from foreign")), "00000002 is damaged");
+
     sandbox.succeed(&format!("{RUN} --from saved/checkpoint-00000001"));
     sandbox.succeed(RUN);
     assert_eq!(published(&sandbox.path("out")).len(), 2);

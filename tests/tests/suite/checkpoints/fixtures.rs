@@ -29,3 +29,14 @@ fn a_savepoint_of_format_1_with_every_kind_of_state_is_restored_whole() {
         assert!(lines.filter(is_compared).eq(expected.lines().filter(is_compared)), "{options}");
     }
 }
+
+#[test]
+fn a_plan_of_format_1_is_read_and_its_states_are_kept() {
+    let sandbox = Sandbox::new(SHOP);
+    sandbox.write("plan.json", include_str!("../../../data/savepoints/1/shop-plan.json"));
+    let drop = if cfg!(feature = "async") { "" } else { "--drop-unclaimed-state" };
+    let check = format!("check --input in --output out --against plan.json {drop}");
+    let fates = sandbox.succeed(&check).stdout;
+    let kept = fates.lines().filter(|line| line.starts_with("kept")).count();
+    assert_eq!(kept, 22 + usize::from(cfg!(feature = "async")), "{fates}");
+}

@@ -13,7 +13,7 @@ use crate::support::{assert_contains, at, job, run};
 /// Emits what it held before.
 #[operator(uid = "swap", map)]
 fn swap<V: Record>(new: V, #[state] held: &mut SubtaskList<V>) -> Vec<V> {
-    let old = held.drain(..).collect();
+    let old = held.drain().collect();
     held.push(new);
     old
 }

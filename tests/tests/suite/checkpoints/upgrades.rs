@@ -184,7 +184,7 @@ fn subtask_lists_are_shared_out_and_broadcast_state_is_copied() {
             #[state] own: &mut SubtaskList<u32>,
             #[state] shared: &Broadcast<u32, ()>,
         ) -> (Vec<u32>, usize) {
-            (own.iter().copied().collect(), shared.iter().count())
+            (own.iter().collect(), shared.iter().count())
         }
     }
 

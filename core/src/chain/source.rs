@@ -1,0 +1,230 @@
+//! A source at the head of a chain.
+
+use std::sync::Arc;
+
+use super::{Entry, Head, SourceEntry, SourceHead, Split};
+use crate::connector::{Progress, Source, SourceOutput, SourceReader, SplitNote};
+use crate::fusion::{
+    Factory, Failed, Fanout, Flow, Fork, Halted, Marks, Output, Parcel, Signal, Site, Stage, Task,
+    Timekeeper,
+};
+use crate::plan::NodeId;
+use crate::schema::Spread;
+use crate::snapshot::{Barrier, Declared, Slot, StoredOperator};
+use crate::{Result, Template};
+
+/// What a source cannot make a record of.
+pub(crate) type Rejected = Failed<String>;
+
+impl Entry {
+    pub(crate) fn source<S, N>(
+        node: NodeId,
+        source: S,
+        rejected: Option<Fork<Rejected>>,
+        next: Factory<N>,
+    ) -> Self
+    where
+        S: Source,
+        N: Stage<In = S::Item>,
+    {
+        Self::Source(Arc::new(Described { node, source: Template::new(source), rejected, next }))
+    }
+}
+
+pub(crate) fn states_of_source<S: Source>() -> Vec<Declared> {
+    S::REPLAYS.then(|| slot::<S>().declare()).into_iter().collect()
+}
+
+fn slot<S: Source>() -> Slot<(), (), S::Split> {
+    Slot::new("splits", "source positions", Spread::Subtask)
+}
+
+struct Described<S, N> {
+    node: NodeId,
+    source: Template<S>,
+    rejected: Option<Fork<Rejected>>,
+    next: Factory<N>,
+}
+
+impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
+    fn splits(&self, parallelism: usize) -> Result<Vec<Split>> {
+        let splits = self.source.copy().splits(parallelism)?;
+        Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+    }
+
+    #[cfg(feature = "packing")]
+    fn packed_splits(&self, parallelism: usize) -> Result<Vec<u8>> {
+        let mut encoder = crate::codec::Encoder::default();
+        encoder.write(&self.source.copy().splits(parallelism)?)?;
+        Ok(encoder.into_bytes())
+    }
+
+    #[cfg(feature = "packing")]
+    fn unpack_splits(&self, bytes: &[u8]) -> Result<Vec<Split>> {
+        let splits: Vec<S::Split> = crate::codec::Decoder::new(bytes).read()?;
+        Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+    }
+
+    fn owner(&self, split: &Split) -> Option<usize> {
+        S::owner(split.downcast_ref()?)
+    }
+
+    fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>> {
+        let mut shares = Vec::new();
+        for saved in &stored.subtasks {
+            let mut splits = Vec::new();
+            slot::<S>().read_subtask(stored, saved, |(), (), split| {
+                splits.push(Box::new(split) as Split);
+            })?;
+            shares.push(splits);
+        }
+        Ok(shares)
+    }
+
+    fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead> {
+        let sides: &[_] = if self.rejected.is_some() { &["failed"] } else { &[] };
+        let site = Site::new(self.node, sides, task);
+        Box::new(Reading {
+            source: self.source.clone(),
+            finished: splits.is_none(),
+            splits: splits.unwrap_or_default(),
+            reader: None,
+            unconfirmed: None,
+            polled: SourceOutput::new(self.rejected.is_some()),
+            time: None,
+            out: Output::new(N::build(&self.next.0, 0, task), &site, 0),
+            rejected: self.rejected.as_ref().map(|fork| Output::new(fork.build(task), &site, 1)),
+            site,
+        })
+    }
+}
+
+struct Reading<S: Source, N> {
+    site: Site,
+    source: Template<S>,
+    splits: Vec<Split>,
+    /// Present from a successful open until close.
+    reader: Option<S::Reader>,
+    finished: bool,
+    /// The splits of the last barrier, with its number, until its checkpoint is complete.
+    unconfirmed: Option<(u64, Vec<S::Split>)>,
+    polled: SourceOutput<S::Item>,
+    time: Option<EventTime<S::Item>>,
+    out: Output<S::Item, N>,
+    rejected: Option<Output<Rejected, Fanout<Rejected>>>,
+}
+
+struct EventTime<T> {
+    timekeeper: Box<dyn Timekeeper<T>>,
+    /// The split that records come from.
+    split: usize,
+    marks: Marks,
+    parcel: Parcel<T>,
+}
+
+impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
+    fn open(&mut self) -> Result<()> {
+        let source = self.source.copy();
+        self.time = source.timekeeper().map(|timekeeper| EventTime {
+            timekeeper,
+            split: 0,
+            marks: Marks::new(),
+            parcel: Parcel::default(),
+        });
+        let reader = self.reader.insert(source.open(&self.site.setup)?);
+        self.splits.drain(..).try_for_each(|split| {
+            self.polled.start_split();
+            reader.add_split(*split.downcast().expect("a source gets the splits that it listed"))
+        })
+    }
+
+    fn save(&mut self, barrier: Barrier) -> Result<()> {
+        self.site.task().snapshot(barrier, |snapshot| {
+            snapshot.set_finished(self.finished);
+            let Some(reader) = self.reader.as_mut().filter(|_| S::REPLAYS) else { return Ok(()) };
+            let (_, splits) = self.unconfirmed.insert((barrier.number, reader.remaining()?));
+            slot::<S>().write(snapshot, |entries| {
+                splits.iter().try_for_each(|split| entries.put(&(), &(), split))
+            })
+        })
+    }
+
+    fn confirm(&mut self, complete: u64) -> Result<()> {
+        match (self.unconfirmed.take_if(|(number, _)| *number <= complete), &mut self.reader) {
+            (Some((_, splits)), Some(reader)) => reader.checkpointed(splits),
+            _ => Ok(()),
+        }
+    }
+
+    fn slowest_split(&self) -> Option<String> {
+        let split = self.time.as_ref().filter(|_| !self.finished)?.timekeeper.slowest()?;
+        Some(self.reader.as_ref()?.name_of_split(split).unwrap_or_else(|| format!("split {split}")))
+    }
+
+    fn push_polled(&mut self) -> Flow {
+        let SourceOutput { chunk, notes, rejected, .. } = &mut self.polled;
+        if let Some((rejected, out)) = rejected.as_mut().zip(self.rejected.as_mut()) {
+            self.site.meter().count_failed(rejected.len());
+            out.chunk.records.append(rejected);
+            out.pass_on()?;
+        }
+        let Some(EventTime { timekeeper, split, marks, parcel }) = &mut self.time else {
+            notes.clear();
+            std::mem::swap(chunk, &mut self.out.chunk);
+            return self.out.pass_on();
+        };
+        for (position, note) in notes.drain(..) {
+            timekeeper.stamp(*split, chunk, chunk.times.len()..position, marks);
+            match note {
+                SplitNote::Started(started) => timekeeper.start(started, position, marks),
+                SplitNote::Next(next) => *split = next,
+                SplitNote::Finished(finished) => timekeeper.finish(finished, position, marks),
+            }
+        }
+        timekeeper.stamp(*split, chunk, chunk.times.len()..chunk.len(), marks);
+        self.out.deliver_timed(&mut **timekeeper, chunk, marks, parcel, self.site.task())
+    }
+}
+
+impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
+    fn signal(&mut self, signal: Signal) -> Flow {
+        let outer = self.site.enter(0);
+        // A flush may wait for a reader that is behind, which is no silence of the source's.
+        let since = self.time.as_ref().map(|_| self.site.task().now());
+        let flow = (self.out.signal(signal))
+            .and_then(|()| self.rejected.iter_mut().try_for_each(|out| out.signal(signal)));
+        if let Some((time, since)) = self.time.as_mut().zip(since) {
+            time.timekeeper.excuse(since, self.site.task().now());
+        }
+        let outcome = match signal {
+            Signal::Open if flow.is_ok() && !self.finished => self.open(),
+            // Only a poll finds idle splits, and asks for the next tick.
+            Signal::Tick(_) if self.time.is_some() => {
+                self.site.task().waker().wake();
+                Ok(())
+            }
+            Signal::Barrier(barrier) => self.save(barrier),
+            Signal::Commit(complete) => self.confirm(complete),
+            Signal::Census => {
+                self.site.meter().note_slowest_split(self.slowest_split());
+                Ok(())
+            }
+            Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
+            _ => Ok(()),
+        };
+        self.site.leave(outer, outcome, flow)
+    }
+}
+
+impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
+    fn poll(&mut self, limit: usize) -> Result<(usize, Progress), Halted> {
+        let Some(reader) = &mut self.reader else { return Ok((0, Progress::End)) };
+        let (outer, mut progress) = (self.site.enter(0), Progress::End);
+        self.polled.limit = limit;
+        let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
+        self.finished = progress == Progress::End;
+        let records = self.polled.chunk.len() + self.polled.rejected.as_ref().map_or(0, Vec::len);
+        let pushed = self.push_polled();
+        self.site.leave(outer, outcome, pushed).map(|()| (records, progress))
+    }
+}

@@ -1,0 +1,99 @@
+//! A list for each key.
+
+use std::collections::VecDeque;
+
+use super::keyed::{Expiry, KeyedPart, restored, stored};
+use crate::snapshot::Entries;
+use crate::{Key, Record, Result, Timestamp};
+
+/// A list for the current key: `#[state] items: &mut List<V>`. Each item expires by itself.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// /// Emits the readings of each sensor three at a time.
+/// #[operator(uid = "batch")]
+/// fn batch((_, reading): (u32, f64), #[state] held: &mut List<f64>) -> Option<Vec<f64>> {
+///     held.push(reading);
+///     (held.len() == 3).then(|| held.drain().collect())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct List<V> {
+    /// With their expiries, which never fall.
+    items: VecDeque<(V, Timestamp)>,
+    deadline: Timestamp,
+}
+
+impl<V> List<V> {
+    /// Adds `item` at the end.
+    pub fn push(&mut self, item: V) {
+        self.items.push_back((item, self.deadline));
+    }
+
+    /// Removes the oldest item.
+    pub fn pop_front(&mut self) -> Option<V> {
+        self.items.pop_front().map(|(item, _)| item)
+    }
+
+    /// Copies of the items, oldest first.
+    pub fn iter(&mut self) -> impl Iterator<Item = V>
+    where
+        V: Clone,
+    {
+        self.items.iter().map(|(item, _)| item.clone())
+    }
+
+    /// Removes all the items, oldest first.
+    pub fn drain(&mut self) -> impl Iterator<Item = V> {
+        self.items.drain(..).map(|(item, _)| item)
+    }
+
+    /// Keeps the items that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&V) -> bool) {
+        self.items.retain(|(item, _)| keep(item));
+    }
+
+    /// The number of items.
+    pub fn len(&mut self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether there is no item.
+    pub fn is_empty(&mut self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Removes all the items, and drops them.
+    pub fn clear(&mut self) {
+        self.items.clear();
+    }
+}
+
+impl<V> Default for List<V> {
+    fn default() -> Self {
+        Self { items: VecDeque::new(), deadline: Timestamp::MAX }
+    }
+}
+
+impl<V: Record> KeyedPart for List<V> {
+    type Index = Expiry;
+    type Item = V;
+    const KIND: &'static str = "a list";
+
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+        self.items.iter().try_for_each(|(item, expiry)| entries.put(key, &stored(*expiry), item))
+    }
+
+    fn load(&mut self, expiry: Expiry, item: V, deadline: Timestamp) {
+        self.items.push_back((item, restored(expiry, deadline)));
+    }
+
+    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+        self.items.drain(..self.items.partition_point(|(_, expiry)| *expiry <= now));
+        self.deadline = deadline;
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.items.is_empty()
+    }
+}

@@ -1,0 +1,127 @@
+//! One value for each key.
+
+use std::num::NonZero;
+
+use super::keyed::{Expiry, KeyedPart, restored, stored};
+use crate::snapshot::Entries;
+use crate::{Key, Record, Result, Timestamp};
+
+/// At most one value for the current key: `#[state] last: &mut Value<V>`.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// /// Passes on the first record of each key, and forgets the key after a day.
+/// #[operator(uid = "first")]
+/// fn first_only(_: &u64, #[state(ttl = DAY)] seen: &mut Value<()>) -> bool {
+///     seen.set_if_empty(())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Value<V> {
+    /// With its expiry in milliseconds, whose zero stands for `None` so that a value costs one word
+    /// more than `V`. A write sets it to [`NEVER`], and [`KeyedPart::seal`] lowers that.
+    held: Option<(V, NonZero<i64>)>,
+}
+
+const NEVER: NonZero<i64> = NonZero::<i64>::MAX;
+
+/// Clocks start at zero, so any earlier time is as good as that.
+fn packed(expiry: Timestamp) -> NonZero<i64> {
+    NonZero::new(expiry.as_millis()).unwrap_or(NonZero::<i64>::MIN)
+}
+
+impl<V> Value<V> {
+    /// The value, if there is one.
+    #[inline]
+    pub fn get(&mut self) -> Option<&V> {
+        self.held.as_ref().map(|(value, _)| value)
+    }
+
+    /// The value, to be changed. That counts as a write.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut V> {
+        self.held.as_mut().map(written)
+    }
+
+    /// Replaces the value.
+    #[inline]
+    pub fn set(&mut self, value: V) {
+        self.held = Some((value, NEVER));
+    }
+
+    /// Sets the value unless there is one, and returns whether it did.
+    pub fn set_if_empty(&mut self, value: V) -> bool {
+        self.held.is_none() && self.held.replace((value, NEVER)).is_none()
+    }
+
+    /// The value, to be changed, which `new` makes if there is none.
+    #[inline]
+    pub fn or_insert_with(&mut self, new: impl FnOnce() -> V) -> &mut V {
+        written(self.held.get_or_insert_with(|| (new(), NEVER)))
+    }
+
+    /// The value, to be changed, starting from its default.
+    #[inline]
+    pub fn or_default(&mut self) -> &mut V
+    where
+        V: Default,
+    {
+        self.or_insert_with(V::default)
+    }
+
+    /// Removes the value.
+    #[inline]
+    pub fn take(&mut self) -> Option<V> {
+        self.held.take().map(|(value, _)| value)
+    }
+
+    /// Removes the value, and drops it.
+    pub fn clear(&mut self) {
+        self.held = None;
+    }
+}
+
+#[inline]
+fn written<V>((value, expiry): &mut (V, NonZero<i64>)) -> &mut V {
+    *expiry = NEVER;
+    value
+}
+
+impl<V> Default for Value<V> {
+    fn default() -> Self {
+        Self { held: None }
+    }
+}
+
+impl<V: Record> KeyedPart for Value<V> {
+    type Index = Expiry;
+    type Item = V;
+    const KIND: &'static str = "a value";
+
+    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+        self.held.iter().try_for_each(|(value, expiry)| {
+            entries.put(key, &stored(Timestamp::from_millis(expiry.get())), value)
+        })
+    }
+
+    fn load(&mut self, expiry: Expiry, value: V, deadline: Timestamp) {
+        self.held = Some((value, packed(restored(expiry, deadline))));
+    }
+
+    #[inline]
+    fn renew(&mut self, now: Timestamp, _: Timestamp) {
+        self.held.take_if(|(_, expiry)| expiry.get() <= now.as_millis());
+    }
+
+    #[inline]
+    fn seal(&mut self, deadline: Timestamp) {
+        if let Some((_, expiry @ NEVER)) = &mut self.held {
+            *expiry = packed(deadline);
+        }
+    }
+
+    #[inline]
+    fn is_vacant(&self) -> bool {
+        self.held.is_none()
+    }
+}

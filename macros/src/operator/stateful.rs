@@ -1,0 +1,120 @@
+//! The impls of an operator that has state, timers, a key or a context.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::quote;
+use syn::Type;
+
+use super::callback::Callback;
+use super::implement::Target;
+use super::model::{Operator, Ports};
+use super::state::{State, TIMERS};
+use crate::syntax::some_or_none;
+
+impl Target<'_> {
+    /// The kind of a stateful operator, and its impls.
+    pub fn stateful(&self, operator: &Operator, ports: &Ports) -> (TokenStream, TokenStream) {
+        let private = self.options.private();
+        let state = quote!(#private::state);
+        let (generics, key) = self.with_key(ports);
+        let (ty, (generics, _, where_clause)) = (&self.blueprint.ty, generics.split_for_impl());
+        let ports_arguments = self.ports_arguments();
+        let arguments = quote! {
+            #state::Scope { key: __key, keyed: __keyed, shared: __shared, context: __context }: #state::Scope<'_, #key, Self>,
+            #ports_arguments
+        };
+        let access = |by_key| if by_key { quote!(#state::ByKey) } else { quote!(#state::NoKey) };
+
+        let inputs = operator.inputs.iter().zip(&ports.inputs).enumerate().map(
+            |(position, (callback, input))| {
+                let (position, access) =
+                    (Literal::usize_unsuffixed(position), access(callback.needs_key()));
+                let emit = self.emit(callback, ports);
+                quote! {
+                    #[doc(hidden)]
+                    impl #generics #state::OnRecord<#key, #input, #position> for #ty #where_clause {
+                        type Access = #access;
+
+                        #[inline(always)]
+                        fn on_record<__Next: #private::Stage<In = Self::Out>>(
+                            __instance: &mut Self::Instance,
+                            __record: #input,
+                            #arguments
+                        ) -> #private::Result<()> {
+                            #emit
+                            ::core::result::Result::Ok(())
+                        }
+                    }
+                }
+            },
+        );
+        let clocks = [quote!(Event), quote!(Processing)];
+        let timers = operator.timers.iter().zip(clocks).filter_map(|(callback, clock)| {
+            let emit = self.emit(callback.as_ref()?, ports);
+            Some(quote!(::core::option::Option::Some((#state::Clock::#clock, __record)) => { #emit }))
+        });
+        let finish = operator.finish.iter().map(|finish| self.emit(finish, ports));
+        let storage = storage(&ports.states, &private, &key);
+        let impls = quote! {
+            #(#inputs)*
+
+            #[doc(hidden)]
+            impl #generics #state::Stateful<#key> for #ty #where_clause {
+                #storage
+
+                fn on_time<__Next: #private::Stage<In = Self::Out>>(
+                    __instance: &mut Self::Instance,
+                    __timer: ::core::option::Option<(#state::Clock, #private::Timestamp)>,
+                    #arguments
+                ) -> #private::Result<()> {
+                    match __timer {
+                        #(#timers)*
+                        _ => { #(#finish)* }
+                    }
+                    ::core::result::Result::Ok(())
+                }
+            }
+        };
+        let first = operator.inputs.iter().position(Callback::needs_key);
+        let (access, first) = (access(first.is_some()), first.unwrap_or(0));
+        let inner = if ports.inputs.len() > 1 { quote!(ManyInputs) } else { quote!(PerRecord) };
+        (quote!(HasState<#private::#inner, #access, #first>), impls)
+    }
+}
+
+/// The items of `Stateful` that say what the state is.
+fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
+    let state = quote!(#private::state);
+    let persisted = all.iter().map(|each| each.persisted(all, private));
+    let [keyed, shared] = [true, false].map(|keyed| {
+        let handles = all.iter().filter(|each| each.keyed == keyed).map(|each| &each.handle);
+        handles.rfold(quote!(()), |rest, handle| quote!((#handle, #rest)))
+    });
+    let ttls = all.iter().filter(|each| each.keyed).map(|each| some_or_none(each.ttl.as_ref()));
+    let timers = TIMERS.map(|name| {
+        some_or_none(all.iter().find(|each| each.name == name).map(|each| each.borrow(all)))
+    });
+    quote! {
+        type Keyed = #keyed;
+        type Shared = #shared;
+
+        #[inline(always)]
+        fn ttls() -> impl ::core::convert::AsRef<[::core::option::Option<::core::time::Duration>]> {
+            [#(#ttls),*]
+        }
+
+        fn persisted() -> ::std::vec::Vec<#state::persist::Persisted<#key, Self::Keyed, Self::Shared>>
+        where
+            #key: #private::Key,
+        {
+            ::std::vec![#(#persisted),*]
+        }
+
+        #[inline(always)]
+        fn timers(__keyed: &mut Self::Keyed) -> (
+            ::core::option::Option<&mut #state::EventTimers>,
+            ::core::option::Option<&mut #state::ProcessingTimers>,
+        ) {
+            (#(#timers),*)
+        }
+    }
+}

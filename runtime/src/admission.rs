@@ -1,0 +1,76 @@
+//! What a job has to satisfy before it starts, beyond the rules of planning.
+
+use std::fs;
+
+use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
+use chainfuse_core::{Error, Program};
+
+use crate::Config;
+
+/// Each subtask may be a thread.
+const MOST_SUBTASKS: usize = 10_000;
+
+pub fn check_size(graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {
+    if execution.subtasks.len() > MOST_SUBTASKS {
+        return Err(Error::setup(format!(
+            "the job `{}` has {} subtasks, and one process runs at most {MOST_SUBTASKS}\n\
+             help: lower its parallelism",
+            graph.name,
+            execution.subtasks.len()
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a job with a dropped stream or a missing user file.
+pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> {
+    // Newest first, because a dropped stream takes the operators before it along.
+    let mut nodes: Vec<_> = graph.operators().map(|(_, operator)| operator.node).collect();
+    nodes.sort_unstable();
+    nodes.into_iter().rev().try_for_each(|node| program.entry(node).map(drop))?;
+    graph.user_files.iter().try_for_each(|(name, path)| {
+        fs::metadata(path).map(drop).map_err(|error| {
+            Error::setup(format!(
+                "cannot find the user file {name:?} at {}: {error}",
+                path.display()
+            ))
+        })
+    })
+}
+
+/// Refuses state without a uid, and warns of each source that cannot go back to a checkpoint.
+pub fn check_recoverable(
+    program: &Program,
+    graph: &JobGraph,
+    config: &Config,
+) -> Result<(), Error> {
+    check_uids(program, graph, config).map_err(Error::setup)?;
+    let operators = graph.operators().map(|(_, operator)| operator);
+    for source in operators.filter(|each| each.kind == NodeKind::Source && each.states.is_empty()) {
+        tracing::warn!(
+            "the source `{}` cannot replay, so a restore can lose or repeat its records",
+            source.name
+        );
+    }
+    Ok(())
+}
+
+/// Refuses state that the next change to the job would orphan.
+pub fn check_uids(program: &Program, graph: &JobGraph, config: &Config) -> Result<(), String> {
+    let anonymous: Vec<_> = (graph.operators().map(|(_, operator)| operator))
+        .filter(|each| !each.states.is_empty() && each.uid.is_none() && !config.allow_generated_ids)
+        .map(|each| {
+            let place = program.topology[each.node].location.map(|at| format!("\n --> {at}"));
+            let place = place.unwrap_or_default();
+            format!("`{}` keeps state, but has no uid to store it under{place}\n", each.name)
+        })
+        .collect();
+    if anonymous.is_empty() {
+        return Ok(());
+    }
+    Err(format!(
+        "{}help: add `.uid(\"..\")`, or accept with `--allow-generated-ids` that a change to the \
+         job can orphan the state",
+        anonymous.concat()
+    ))
+}

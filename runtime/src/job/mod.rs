@@ -1,0 +1,102 @@
+//! A job as its owner sees it: described, planned, started, watched and stopped.
+
+mod monitor;
+mod running;
+mod sampler;
+mod status;
+mod summary;
+mod supervisor;
+
+use std::fmt;
+
+use chainfuse_core::plan::{JobGraph, Plan};
+use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::stream::Env;
+use chainfuse_core::{Error, JobOutcome, Program};
+
+use crate::Config;
+use crate::checkpoint::{Checkpoint, StateFate};
+use crate::recovery::Start;
+pub use monitor::Monitor;
+pub use running::{RunningJob, Stopper};
+pub use summary::Summary;
+
+/// A described job. It installs no signal handler and nothing else that is global.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// let evens = collect();
+/// let job = Job::build("evens", |env| {
+///     env.source(iter(0..10)).filter(|n| n % 2 == 0).sink(evens.clone());
+/// })?;
+/// let summary = job.run(Config::new().parallelism(1))?;
+/// assert_eq!(evens.take(), [0, 2, 4, 6, 8]);
+/// assert_eq!((summary.records_in, summary.records_out), (10, 5));
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+pub struct Job(Program);
+
+impl Job {
+    /// Describes a job by running `body`, which returns nothing or a `Result<(), E>`.
+    pub fn build<R: JobOutcome>(name: &str, body: impl FnOnce(&Env) -> R) -> Result<Self, Error> {
+        Program::describe(name, body).map(Self)
+    }
+
+    #[doc(hidden)]
+    pub fn program(&self) -> &Program {
+        &self.0
+    }
+
+    /// Plans the job, and refuses it if it breaks a rule of Flink's or one of its own hints.
+    pub fn plan(&self, config: &Config) -> Result<Plan, Error> {
+        config.plan(&self.0, None)
+    }
+
+    /// What would become of each state if the job started from `savepoint`. It decodes all that the
+    /// job claims, and opens no operator.
+    pub fn check_from(
+        &self,
+        savepoint: &Checkpoint,
+        config: &Config,
+    ) -> Result<Vec<StateFate>, Error> {
+        Ok(Start::plan(&self.0, config, &savepoint.operators)?.claims.fates)
+    }
+
+    /// The same for whatever a job with the plan `old` may store, judged by the types alone.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let with_uid = |uid| {
+    ///     Job::build("sums", |env| {
+    ///         env.source(iter(0..10)).key_by(|n| n).reduce(|sum, n| *sum += n).uid(uid).sink(print());
+    ///     })
+    /// };
+    /// let old = with_uid("sum")?.plan(&Config::new())?.job_graph;
+    /// let fates = with_uid("total")?.check_against(&old, &Config::new())?;
+    /// assert_eq!(fates[1].to_string(), r#"lost      `total` of operator `reduce` (uid "sum"): it is unclaimed"#);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    pub fn check_against(&self, old: &JobGraph, config: &Config) -> Result<Vec<StateFate>, Error> {
+        let stored: Vec<_> = old
+            .operators()
+            .map(|(vertex, operator)| StoredOperator::planned(vertex, operator))
+            .collect();
+        Ok(Start::plan(&self.0, config, &stored)?.claims.fates)
+    }
+
+    /// Plans the job, restores its state if `config` names any, and starts all its subtasks.
+    pub fn start(self, config: Config) -> Result<RunningJob, Error> {
+        RunningJob::start(self.0, config)
+    }
+
+    /// Runs the job until its input ends or an operator fails.
+    pub fn run(self, config: Config) -> Result<Summary, Error> {
+        self.start(config)?.wait()
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("name", &self.0.topology.name).finish_non_exhaustive()
+    }
+}

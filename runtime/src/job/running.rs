@@ -1,0 +1,181 @@
+//! A job whose tasks have started.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use chainfuse_core::fusion::Signal;
+use chainfuse_core::{Error, Program};
+
+use super::monitor::Monitor;
+use super::sampler::sample;
+use super::status::Status;
+use super::supervisor::Supervisor;
+use crate::admission::{check_recoverable, check_uids};
+use crate::checkpoint::{Archive, Folder};
+use crate::recovery::Recovery;
+use crate::{Config, Summary};
+
+/// A job that has been started. Dropping it cancels the job and waits for its operators to close.
+///
+/// ```
+/// # use chainfuse::prelude::*;
+/// let running = Job::build("count", |env| {
+///     env.source(iter(0_u64..)).for_each(drop);
+/// })?
+/// .start(Config::new())?;
+/// running.stopper().stop();
+/// assert!(running.wait()?.stopped);
+/// # Ok::<(), chainfuse::Error>(())
+/// ```
+#[must_use = "dropping a running job cancels it"]
+pub struct RunningJob {
+    status: Arc<Status>,
+    /// Until it has been joined.
+    supervisor: Option<JoinHandle<()>>,
+    sampler: OnceLock<Option<JoinHandle<()>>>,
+}
+
+impl RunningJob {
+    pub(crate) fn start(program: Program, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        if config.is_checkpointed() {
+            check_recoverable(&program, &config.plan(&program, None)?.job_graph, &config)?;
+        }
+        let mut recovery = Recovery::open(&config)?;
+        let start = recovery.first_start(&program, &config)?;
+        let savepoint = config.savepoint.clone().map(savepoint_in).transpose()?;
+        let status = Arc::new(Status::new(savepoint, check_uids(&program, &start.graph, &config)));
+        let supervisor = Supervisor { program, config, recovery, status: Arc::clone(&status) };
+        let attempt = supervisor.deploy(start)?;
+        let thread = thread::Builder::new().name("job supervisor".to_owned());
+        let supervisor = thread.spawn(move || supervisor.run(attempt)).map_err(|error| {
+            status.cancel();
+            Error::setup(format!("cannot start a thread: {error}"))
+        })?;
+        Ok(Self { status, supervisor: Some(supervisor), sampler: OnceLock::new() })
+    }
+
+    /// A handle with which any thread can stop the job.
+    pub fn stopper(&self) -> Stopper {
+        Stopper(Arc::clone(&self.status))
+    }
+
+    /// A handle with which any thread can read the job's metrics.
+    ///
+    /// Records are always counted. Times are sampled, and state is counted twice a second, by a
+    /// thread that the first call starts.
+    pub fn monitor(&self) -> Monitor {
+        self.sampler.get_or_init(|| {
+            let (status, thread) = (Arc::clone(&self.status), thread::Builder::new());
+            let started = thread.name("job sampler".to_owned()).spawn(move || sample(&status));
+            started.inspect_err(|error| tracing::warn!("cannot measure times: {error}")).ok()
+        });
+        Monitor(Arc::clone(&self.status))
+    }
+
+    /// The counts so far.
+    pub fn progress(&self) -> Summary {
+        self.status.summary()
+    }
+
+    /// Waits at most `timeout`, and returns whether the job has ended or failed by then.
+    pub fn ends_within(&self, timeout: Duration) -> bool {
+        self.status.ends_within(timeout)
+    }
+
+    /// Waits until the job has ended, been stopped or failed, and returns its first error.
+    ///
+    /// Every operator that was opened has been closed by then, and every thread has ended. The
+    /// exception is a thread that is blocked inside a source, which closes when it wakes.
+    pub fn wait(mut self) -> Result<Summary, Error> {
+        self.outcome()
+    }
+
+    /// [`wait`](Self::wait) for async code, on any executor. The future may be dropped and asked for
+    /// again, as in a `select!`.
+    pub async fn finished(&mut self) -> Result<Summary, Error> {
+        poll_fn(|context| self.status.poll_end(context.waker())).await;
+        self.outcome()
+    }
+
+    /// [`Stopper::stop_with_savepoint`], and then [`finished`](Self::finished).
+    pub async fn stop_with_savepoint(
+        &mut self,
+        folder: impl Into<PathBuf>,
+    ) -> Result<Summary, Error> {
+        self.stopper().stop_with_savepoint(folder)?;
+        self.finished().await
+    }
+
+    fn outcome(&mut self) -> Result<Summary, Error> {
+        self.join();
+        self.status.take_error().map_or_else(|| Ok(self.progress()), Err)
+    }
+
+    fn join(&mut self) {
+        // It catches its own panics.
+        _ = self.supervisor.take().map(JoinHandle::join);
+        _ = self.sampler.take().flatten().map(JoinHandle::join);
+    }
+}
+
+fn savepoint_in(folder: PathBuf) -> Result<Archive, Error> {
+    Archive::open(Arc::new(Folder::new(folder)))
+}
+
+impl Drop for RunningJob {
+    fn drop(&mut self) {
+        self.status.cancel();
+        self.join();
+    }
+}
+
+impl fmt::Debug for RunningJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunningJob").field("progress", &self.progress()).finish_non_exhaustive()
+    }
+}
+
+/// Stops a [`RunningJob`] from any thread.
+#[derive(Clone)]
+pub struct Stopper(Arc<Status>);
+
+impl Stopper {
+    /// Has the sources stop reading, and returns at once.
+    ///
+    /// What they have read still reaches the sinks, and a last checkpoint follows. Stopping is not
+    /// ending: open windows do not fire, and `#[finish]` is not called.
+    pub fn stop(&self) {
+        self.0.stop(Signal::Stop);
+    }
+
+    /// Stops as if the input had ended here, so that every window and event-time timer fires.
+    ///
+    /// A run that continues from there starts those windows anew.
+    pub fn drain(&self) {
+        self.0.stop(Signal::Finish);
+    }
+
+    /// [Stops](Self::stop), and has the last checkpoint copied into `folder`.
+    ///
+    /// If that folder cannot be used, or state has no uid, the job goes on. It is also an error if
+    /// the job has ended.
+    pub fn stop_with_savepoint(&self, folder: impl Into<PathBuf>) -> Result<(), Error> {
+        self.0.storable.clone().map_err(Error::setup)?;
+        if !self.0.ask_for_savepoint(savepoint_in(folder.into())?) {
+            return Err(Error::setup("the job has ended, so it can write no savepoint"));
+        }
+        self.stop();
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Stopper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stopper").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,212 @@
+//! What the owner of a running job and its supervisor tell each other. It outlives restarts.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use chainfuse_core::Error;
+use chainfuse_core::fusion::Signal;
+
+use crate::Summary;
+use crate::checkpoint::Archive;
+use crate::clock::wall_clock;
+use crate::local::attempt::Attempt;
+use crate::metrics::{CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState};
+use crate::subtask::control::Control;
+use crate::subtask::view::TaskView;
+
+const RECENT_CHECKPOINTS: usize = 20;
+
+/// The tasks of an attempt, by thread.
+pub type Crews = Arc<[Vec<Arc<TaskView>>]>;
+
+pub struct Status {
+    /// Whether a savepoint may be asked for.
+    pub storable: Result<(), String>,
+    started: Instant,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    control: Option<Arc<Control>>,
+    crews: Crews,
+    /// With the records of earlier attempts only.
+    summary: Summary,
+    checkpoints: CheckpointMetrics,
+    last_failure: Option<Failure>,
+    is_restarting: bool,
+    stop: Option<Signal>,
+    cancelled: bool,
+    savepoint: Option<Arc<Archive>>,
+    /// Whether the last barrier is under way, so that it is too late to ask for a savepoint.
+    closing: bool,
+    outcome: Option<Result<(), Error>>,
+    waiter: Option<Waker>,
+}
+
+impl Status {
+    pub fn new(savepoint: Option<Archive>, storable: Result<(), String>) -> Self {
+        let state = State { savepoint: savepoint.map(Arc::new), ..State::default() };
+        Self {
+            storable,
+            started: Instant::now(),
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// Turns to a new attempt, and passes on what has been asked meanwhile.
+    pub fn follow(&self, attempt: &Attempt) {
+        self.update(|state| {
+            let crews = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
+            for task in std::mem::replace(&mut state.crews, crews).iter().flatten() {
+                state.summary.count(task);
+            }
+            state.is_restarting = false;
+            (state.control, state.closing) = (Some(Arc::clone(&attempt.control)), false);
+        });
+    }
+
+    pub fn stop(&self, signal: Signal) {
+        self.update(|state| _ = state.stop.get_or_insert(signal));
+    }
+
+    pub fn cancel(&self) {
+        self.update(|state| state.cancelled = true);
+    }
+
+    /// Returns whether the request came in time.
+    pub fn ask_for_savepoint(&self, archive: Archive) -> bool {
+        let mut state = self.state();
+        let in_time = !state.closing && state.outcome.is_none();
+        if in_time {
+            state.savepoint = Some(Arc::new(archive));
+        }
+        in_time
+    }
+
+    /// Where the last barrier is to be copied to.
+    pub fn claim_savepoint(&self) -> Option<Arc<Archive>> {
+        let mut state = self.state();
+        state.closing = true;
+        state.savepoint.clone()
+    }
+
+    pub fn count_checkpoint(&self, checkpoint: CompletedCheckpoint) {
+        let CheckpointMetrics { completed, recent, .. } = &mut self.state().checkpoints;
+        *completed += 1;
+        recent.push(checkpoint);
+        recent.drain(..recent.len().saturating_sub(RECENT_CHECKPOINTS));
+    }
+
+    pub fn count_failed_checkpoint(&self) {
+        self.state().checkpoints.failed += 1;
+    }
+
+    pub fn note_failure(&self, error: &Error) {
+        let (failure, mut state) =
+            (Failure { at: wall_clock(), message: error.to_string() }, self.state());
+        (state.last_failure, state.is_restarting) = (Some(failure), true);
+    }
+
+    pub fn count_restart(&self) {
+        self.state().summary.restarts += 1;
+    }
+
+    pub fn end(&self, outcome: Result<(), Error>) {
+        let mut waiter = None;
+        self.update(|state| {
+            state.summary.elapsed = self.started.elapsed();
+            (state.outcome, state.savepoint, state.control) = (Some(outcome), None, None);
+            waiter = state.waiter.take();
+        });
+        waiter.into_iter().for_each(Waker::wake);
+    }
+
+    /// Waits at most `timeout`, and returns whether the job has been asked to stop or is cancelled.
+    pub fn is_halted_within(&self, timeout: Duration) -> bool {
+        self.holds_within(timeout, |state| state.cancelled || state.stop.is_some())
+    }
+
+    pub fn ends_within(&self, timeout: Duration) -> bool {
+        self.holds_within(timeout, |state| state.outcome.is_some())
+    }
+
+    pub fn poll_end(&self, waker: &Waker) -> Poll<()> {
+        let mut state = self.state();
+        state.waiter = Some(waker.clone());
+        if state.outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// The error of a job that has ended. It can be had only once.
+    pub fn take_error(&self) -> Option<Error> {
+        let mut state = self.state();
+        let error = state.outcome.as_mut()?.as_mut().err()?;
+        Some(std::mem::replace(error, Error::setup("the job has failed, as was reported before")))
+    }
+
+    pub fn summary(&self) -> Summary {
+        let state = self.state();
+        let mut summary = Summary {
+            stopped: state.stop.is_some(),
+            elapsed: self.elapsed(&state),
+            checkpoints: state.checkpoints.completed,
+            ..state.summary.clone()
+        };
+        state.crews.iter().flatten().for_each(|task| summary.count(task));
+        summary
+    }
+
+    /// The tasks of the latest attempt, with its control until the job has ended.
+    pub fn attempt(&self) -> (Crews, Option<Arc<Control>>) {
+        let state = self.state();
+        (Arc::clone(&state.crews), state.control.clone())
+    }
+
+    /// The job's own metrics, and the tasks that have the rest. Those are read without the lock.
+    pub fn metrics(&self) -> (JobMetrics, Crews) {
+        let state = self.state();
+        let metrics = JobMetrics {
+            state: match state.outcome {
+                Some(Ok(())) => JobState::Ended,
+                Some(Err(_)) => JobState::Failed,
+                None if state.is_restarting => JobState::Restarting,
+                None if state.stop.is_some() => JobState::Stopping,
+                None => JobState::Running,
+            },
+            elapsed_seconds: self.elapsed(&state).as_secs_f64(),
+            restarts: state.summary.restarts,
+            last_failure: state.last_failure.clone(),
+            checkpoints: state.checkpoints.clone(),
+            operators: Vec::new(),
+            tasks: Vec::new(),
+        };
+        (metrics, Arc::clone(&state.crews))
+    }
+
+    fn elapsed(&self, state: &State) -> Duration {
+        if state.outcome.is_some() { state.summary.elapsed } else { self.started.elapsed() }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        change(&mut state);
+        match (&state.control, state.stop) {
+            (Some(control), _) if state.cancelled => control.cancel(),
+            (Some(control), Some(signal)) => control.stop(signal),
+            _ => {}
+        }
+        self.changed.notify_all();
+    }
+
+    fn holds_within(&self, timeout: Duration, holds: impl Fn(&State) -> bool) -> bool {
+        let waited = self.changed.wait_timeout_while(self.state(), timeout, |state| !holds(state));
+        holds(&waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,135 @@
+//! The thread that looks after a running job: it takes the checkpoints, and restarts after a failure.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::fusion::Flow;
+use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::{Error, Program};
+
+use super::status::Status;
+use crate::Config;
+use crate::checkpoint::Archive;
+use crate::clock::wall_clock;
+use crate::local::attempt::Attempt;
+use crate::local::deploy;
+use crate::metrics::CompletedCheckpoint;
+use crate::panic::panic_error;
+use crate::recovery::{Recovery, Start};
+use crate::subtask::control::Ack;
+
+/// The pause before a first restart. It doubles for each further one.
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+/// A job that has run this long has recovered, and its restarts are counted anew.
+const RECOVERED_AFTER: Duration = Duration::from_secs(600);
+
+pub struct Supervisor {
+    pub program: Program,
+    pub config: Config,
+    pub recovery: Recovery,
+    pub status: Arc<Status>,
+}
+
+impl Supervisor {
+    pub fn deploy(&self, start: Start) -> Result<Attempt, Error> {
+        let attempt = deploy::start(&self.program, start, &self.config, self.recovery.lineage)?;
+        self.status.follow(&attempt);
+        Ok(attempt)
+    }
+
+    /// Runs the job to its end, and lets go of its storage before it says so.
+    pub fn run(mut self, first: Attempt) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.restarting(first)));
+        let status = Arc::clone(&self.status);
+        drop(self);
+        status.end(outcome.unwrap_or_else(|payload| Err(panic_error(&*payload))));
+    }
+
+    fn restarting(&mut self, first: Attempt) -> Result<(), Error> {
+        let (mut attempt, mut restarts) = (Ok(first), 0);
+        loop {
+            let began = Instant::now();
+            let Err(error) = attempt.and_then(|attempt| self.see_through(attempt)) else {
+                return Ok(());
+            };
+            self.status.note_failure(&error);
+            if began.elapsed() >= RECOVERED_AFTER {
+                restarts = 0;
+            }
+            if restarts == self.config.restarts || self.status.is_halted_within(Duration::ZERO) {
+                return Err(error);
+            }
+            let pause =
+                FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(restarts)).min(LONGEST_BACKOFF);
+            restarts += 1;
+            tracing::warn!("{error}; restart {restarts} of {} in {pause:?}", self.config.restarts);
+            if self.status.is_halted_within(pause) {
+                return Err(error);
+            }
+            self.status.count_restart();
+            attempt = self
+                .recovery
+                .resume(&self.program, &self.config)
+                .and_then(|start| self.deploy(start));
+        }
+    }
+
+    fn see_through(&self, attempt: Attempt) -> Result<(), Error> {
+        // Either way the tasks are on their way out, and any error is with their control.
+        _ = catch_unwind(AssertUnwindSafe(|| self.coordinate(&attempt)))
+            .map_err(|payload| attempt.control.fail(panic_error(&*payload)));
+        attempt.join()
+    }
+
+    /// Sends one barrier at a time. Every run ends with one, at which its sinks commit.
+    fn coordinate(&self, attempt: &Attempt) -> Flow {
+        let (control, periodic) = (&attempt.control, self.recovery.is_periodic());
+        let interval = if periodic { self.config.checkpoint_interval } else { Duration::MAX };
+        for number in 1.. {
+            let last = control.input_ends_within(interval)?;
+            let savepoint = last.then(|| self.status.claim_savepoint()).flatten();
+            let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last };
+            let began = Instant::now();
+            let aligned = control.align(barrier);
+            if barrier.stores {
+                let store = |acks| self.store(attempt, acks, savepoint.as_deref(), began);
+                (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
+                    .inspect_err(|_| self.status.count_failed_checkpoint())?;
+            } else {
+                aligned?;
+            }
+            control.complete(barrier);
+            if last {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn store(
+        &self,
+        attempt: &Attempt,
+        acks: Vec<Ack>,
+        savepoint: Option<&Archive>,
+        began: Instant,
+    ) -> Result<(), Error> {
+        let pause = acks.iter().map(|ack| ack.pause).max().unwrap_or_default();
+        let mut checkpoint = attempt.checkpoint(acks);
+        if let Some(bytes) = self.recovery.store(&mut checkpoint)? {
+            self.status.count_checkpoint(CompletedCheckpoint {
+                at: wall_clock(),
+                bytes,
+                duration_seconds: began.elapsed().as_secs_f64(),
+                pause_seconds: pause.as_secs_f64(),
+            });
+        }
+        if let Some(archive) = savepoint {
+            let (place, _) = archive.add(&checkpoint)?;
+            tracing::info!("wrote the savepoint {place}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+//! All the subtasks of a job as threads of this process, and the channels between them.
+
+pub mod attempt;
+pub mod deploy;
+mod exchange;
+mod task;
+mod worker;

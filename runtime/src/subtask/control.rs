@@ -1,0 +1,172 @@
+//! What the tasks of one attempt share with each other and with their coordinator.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::Waker;
+use std::time::Duration;
+
+use chainfuse_core::Error;
+use chainfuse_core::fusion::{Flow, Halted, Signal};
+use chainfuse_core::plan::NodeId;
+use chainfuse_core::snapshot::{Barrier, Saved};
+
+pub struct Control {
+    /// What the sources end with, once they are to stop reading.
+    stop: OnceLock<Signal>,
+    cancelled: AtomicBool,
+    /// The number of the last barrier that was asked for, and of the last that is complete.
+    asked: AtomicU64,
+    complete: AtomicU64,
+    /// By task.
+    wakers: Vec<Waker>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+struct State {
+    error: Option<Error>,
+    /// The tasks whose input has neither ended nor stopped.
+    reading: usize,
+    barrier: Option<Barrier>,
+    /// By task, once it has passed that barrier.
+    acks: Vec<Option<Ack>>,
+    /// By thread.
+    ended: Vec<bool>,
+}
+
+/// What one task did at a barrier.
+pub struct Ack {
+    pub saved: Vec<(NodeId, Saved)>,
+    /// How long it took no records for that.
+    pub pause: Duration,
+}
+
+impl Control {
+    pub fn new(wakers: Vec<Waker>, threads: usize) -> Self {
+        let state = State {
+            error: None,
+            reading: wakers.len(),
+            barrier: None,
+            acks: Vec::new(),
+            ended: vec![false; threads],
+        };
+        Self {
+            stop: OnceLock::new(),
+            cancelled: AtomicBool::new(false),
+            asked: AtomicU64::new(0),
+            complete: AtomicU64::new(0),
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            wakers,
+        }
+    }
+
+    /// Has the sources stop reading and send `signal`. What they have read still flows to the sinks.
+    pub fn stop(&self, signal: Signal) {
+        if self.stop.set(signal).is_ok() {
+            self.wake_tasks();
+        }
+    }
+
+    /// Has every task close as soon as it can.
+    pub fn cancel(&self) {
+        if !self.cancelled.swap(true, AcqRel) {
+            self.wake_tasks();
+            self.update(|_| {});
+        }
+    }
+
+    /// Cancels the attempt. Of several errors the first is kept, since the others tend to follow from it.
+    pub fn fail(&self, error: Error) -> Halted {
+        self.state().error.get_or_insert(error);
+        self.cancel();
+        Halted
+    }
+
+    pub fn stopping(&self) -> Option<Signal> {
+        self.stop.get().copied()
+    }
+
+    pub fn flow(&self) -> Flow {
+        if self.cancelled.load(Acquire) { Err(Halted) } else { Ok(()) }
+    }
+
+    pub fn waker(&self, task: usize) -> Waker {
+        self.wakers[task].clone()
+    }
+
+    /// The barrier that has been asked for, unless it is the one numbered `passed`.
+    pub fn barrier_after(&self, passed: u64) -> Option<Barrier> {
+        (self.asked.load(Acquire) > passed).then(|| self.state().barrier).flatten()
+    }
+
+    pub fn is_complete(&self, barrier: Barrier) -> bool {
+        self.complete.load(Acquire) >= barrier.number
+    }
+
+    pub fn acknowledge(&self, task: usize, ack: Ack) {
+        self.update(|state| state.acks[task] = Some(ack));
+    }
+
+    pub fn input_ended(&self) {
+        self.update(|state| state.reading -= 1);
+    }
+
+    pub fn thread_ended(&self, thread: usize) {
+        self.update(|state| state.ended[thread] = true);
+    }
+
+    /// Waits at most `timeout`, and returns whether every task has come to the end of its input.
+    pub fn input_ends_within(&self, timeout: Duration) -> Result<bool, Halted> {
+        let state = self.wait(timeout, |state| state.reading == 0 || self.flow().is_err());
+        self.flow().map(|()| state.reading == 0)
+    }
+
+    /// Sends `barrier` through the job, and returns what each task did at it.
+    pub fn align(&self, barrier: Barrier) -> Result<Vec<Ack>, Halted> {
+        self.update(|state| {
+            state.barrier = Some(barrier);
+            state.acks.resize_with(self.wakers.len(), || None);
+        });
+        self.asked.store(barrier.number, Release);
+        self.wake_tasks();
+        let all_passed = |state: &State| state.acks.iter().all(Option::is_some);
+        let mut state = self.wait(Duration::MAX, |state| all_passed(state) || self.flow().is_err());
+        self.flow().map(|()| state.acks.drain(..).flatten().collect())
+    }
+
+    pub fn complete(&self, barrier: Barrier) {
+        self.complete.store(barrier.number, Release);
+        self.wake_tasks();
+    }
+
+    /// The threads that have not ended, once there are none or `timeout` has passed.
+    pub fn threads_left_after(&self, timeout: Duration) -> Vec<usize> {
+        let state = self.wait(timeout, |state| !state.ended.contains(&false));
+        (0..state.ended.len()).filter(|&thread| !state.ended[thread]).collect()
+    }
+
+    pub fn take_error(&self) -> Option<Error> {
+        self.state().error.take()
+    }
+
+    pub fn wake_tasks(&self) {
+        self.wakers.iter().for_each(Waker::wake_by_ref);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.changed.notify_all();
+    }
+
+    fn wait(&self, timeout: Duration, is_over: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let waited =
+            self.changed.wait_timeout_while(self.state(), timeout, |state| !is_over(state));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,9 @@
+//! One subtask of one chain, whether the rest of its job runs in this process or on a cluster.
+
+pub mod chain;
+pub mod control;
+pub mod gate;
+pub mod host;
+pub mod pace;
+pub mod splits;
+pub mod view;

@@ -1,0 +1,39 @@
+//! The page that draws a job: one file with its data, its scripts and a layout library.
+
+mod model;
+
+use chainfuse_core::plan::Plan;
+
+use crate::Error;
+use crate::plan::Graph;
+
+/// Whether the page asks the server that it came from for the job's status.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Plan,
+    #[cfg(feature = "ui")]
+    Live,
+}
+
+const SCRIPTS: [&str; 5] = [
+    include_str!("dagre.min.js"),
+    include_str!("elements.js"),
+    include_str!("layout.js"),
+    include_str!("graph.js"),
+    include_str!("plan.js"),
+];
+
+/// It opens with the graph that is nearest to `graph`.
+pub fn write(plan: &Plan, graph: Graph, mode: Mode) -> Result<String, Error> {
+    let data = serde_json::to_string(&model::Job::of(plan, graph))
+        .map_err(|error| Error::setup(format!("cannot write the plan as JSON: {error}")))?;
+    let live = (mode != Mode::Plan).then_some([include_str!("chart.js"), include_str!("live.js")]);
+    let scripts: Vec<_> = SCRIPTS.into_iter().chain(live.into_iter().flatten()).collect();
+    Ok(format!(
+        include_str!("page.html"),
+        style = include_str!("page.css"),
+        // Without `<`, no name can end the element or open a comment.
+        data = data.replace('<', "\\u003c"),
+        scripts = scripts.join("</script>\n<script>"),
+    ))
+}

@@ -1,0 +1,109 @@
+//! What the page knows of a plan.
+
+use chainfuse_core::plan::{
+    JobVertex, NodeId, NodeKind, OperatorConfig, OperatorId, Plan, StreamEdge,
+};
+use serde::Serialize;
+
+use crate::plan::{Graph, edge_label, notes_on_edge};
+
+#[derive(Serialize)]
+pub struct Job<'a> {
+    name: &'a str,
+    view: &'static str,
+    vertices: Vec<Vertex<'a>>,
+    operators: Vec<Operator<'a>>,
+    edges: Vec<Edge>,
+}
+
+#[derive(Serialize)]
+struct Vertex<'a> {
+    id: OperatorId,
+    parallelism: usize,
+    slot_sharing_group: &'a str,
+}
+
+#[derive(Serialize)]
+struct Operator<'a> {
+    node: NodeId,
+    id: OperatorId,
+    /// Its place among the vertices.
+    vertex: usize,
+    kind: NodeKind,
+    name: &'a str,
+    uid: Option<&'a str>,
+    strategy: &'static str,
+    location: Option<String>,
+    states: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Edge {
+    from: NodeId,
+    to: NodeId,
+    fused: bool,
+    /// With its partitioner.
+    label: String,
+    /// Without.
+    short_label: String,
+    notes: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    pub fn of(plan: &'a Plan, graph: Graph) -> Self {
+        let vertices = &plan.job_graph.vertices;
+        let vertex = |it: &'a JobVertex| Vertex {
+            id: it.id,
+            parallelism: it.parallelism,
+            slot_sharing_group: &it.slot_sharing_group,
+        };
+        let members = vertices.iter().enumerate().flat_map(|(place, vertex)| {
+            vertex.members().map(move |config| Operator::of(plan, place, config))
+        });
+        let mut operators: Vec<_> = members.collect();
+        operators.sort_by_key(|operator| operator.node);
+        Self {
+            name: &plan.topology.name,
+            view: if matches!(graph, Graph::Job | Graph::Execution) { "job" } else { "stream" },
+            vertices: vertices.iter().map(vertex).collect(),
+            operators,
+            edges: plan.stream_graph.edges().map(|edge| Edge::of(plan, edge)).collect(),
+        }
+    }
+}
+
+impl<'a> Operator<'a> {
+    fn of(plan: &Plan, vertex: usize, config: &'a OperatorConfig) -> Self {
+        Self {
+            node: config.node,
+            id: config.id,
+            vertex,
+            kind: config.kind,
+            name: &config.name,
+            uid: config.uid.as_deref(),
+            strategy: plan.stream_graph.node(config.node).chain.name(),
+            location: plan.topology[config.node].location.map(|at| at.to_string()),
+            states: config.states.iter().map(|state| &*state.name).collect(),
+        }
+    }
+}
+
+impl Edge {
+    fn of(plan: &Plan, edge: &StreamEdge) -> Self {
+        let label = |shown| edge_label(plan, edge.to(), edge.input, &edge.described, shown);
+        let mut notes = notes_on_edge(plan, edge);
+        if edge.chained {
+            let reason = "because it is a forward edge within one slot sharing group, \
+                          and the strategies at both its ends allow chaining";
+            notes.insert(0, reason.to_owned());
+        }
+        Self {
+            from: edge.from(),
+            to: edge.to(),
+            fused: edge.chained,
+            label: label(Some(edge.partitioner)),
+            short_label: label(None),
+            notes,
+        }
+    }
+}
