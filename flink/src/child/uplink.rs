@@ -82,9 +82,9 @@ struct Sending {
 impl Sending {
     fn post(&self, content: Content, packet: &[u8]) -> Flow {
         let envelope = Envelope { content, ..self.envelope }.to_bytes();
-        let written = self
-            .host
-            .blocking(|| self.uplink.write((Kind::Batch, self.output, 0), &[&envelope, packet]));
+        let written = self.host.blocking(|| {
+            self.uplink.write((Kind::Batch, self.output, 0), &[&envelope[..], packet])
+        });
         written.map_err(|error| self.unsendable(error))
     }
 

@@ -80,6 +80,7 @@ impl<T> Clone for Capture<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Record> Operator<T> for Capture<T> {
     type Kind = PerRecord;
     type Logic = Self;
