@@ -8,6 +8,10 @@ use scratch::Scratch;
 const MANIFEST: &str = "[dependencies]
 chainfuse.path = 'ROOT'
 library.path = 'library'
+# What could lose a job is still optimized: the crates that declare them, the registry and the link.
+[profile.release.package]
+'*'.opt-level = 0
+inventory.opt-level = 3
 [profile.thin]
 inherits = 'release'
 lto = 'thin'
