@@ -11,7 +11,7 @@ use chainfuse_benches::race::race;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SAMPLE: &str = include_str!("../../../examples/data/earthquakes.csv");
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/data/earthquakes.csv");
 const COPIES: usize = 600;
 const ROUNDS: usize = 21;
 
@@ -56,7 +56,8 @@ fn job(source: impl Source<Item = Earthquake>) -> Result<u64> {
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (csv, json) = (folder.path().join("a.csv"), folder.path().join("a.jsonl"));
-    let (header, rows) = SAMPLE.split_once('\n').ok_or("no header")?;
+    let sample = std::fs::read_to_string(SAMPLE)?;
+    let (header, rows) = sample.split_once('\n').ok_or("no header")?;
     std::fs::write(&csv, format!("{header}\n{}", rows.repeat(COPIES)))?;
     let (mut lines, mut records) = (BufWriter::new(File::create(&json)?), 0);
     for quake in csv::Reader::from_path(&csv)?.deserialize::<Earthquake>() {
