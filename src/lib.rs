@@ -187,9 +187,9 @@ pub mod __private {
     pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
 
     // For the tests and the benchmarks.
-    pub use crate::cli::log_to_stderr;
     pub use chainfuse_core::window::TimeWindows;
     pub use chainfuse_core::{key, plan};
+    pub use chainfuse_runtime::log_to_stderr;
 }
 
 /// Compiles the code of the manual along with the doctests.

@@ -22,3 +22,5 @@ mod subtask;
 pub use config::Config;
 pub use harness::{Emitted, Harness};
 pub use job::{Job, Monitor, RunningJob, Stopper, Summary};
+#[doc(hidden)]
+pub use subtask::log::log_to_stderr;

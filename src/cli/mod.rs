@@ -4,7 +4,6 @@ mod check;
 mod flags;
 #[cfg(feature = "flink")]
 mod flink;
-mod log;
 mod parse;
 mod run;
 mod state;
@@ -13,13 +12,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use chainfuse_core::registry::{self, Registration};
+use chainfuse_runtime::log_to_stderr;
 use clap::ArgMatches;
 #[cfg(all(feature = "flink", unix))]
 use tracing::level_filters::LevelFilter;
 
 use crate::{Job, Result, plan};
 use flags::Action;
-pub use log::log_to_stderr;
 use parse::Invocation;
 
 /// Runs the command line, over every `#[job]` in the program and its dependencies.

@@ -28,7 +28,7 @@ pub trait Host {
     /// Where this subtask of `node` counts its records.
     fn meter(&self, node: NodeId) -> Arc<Meter>;
 
-    /// What marks the log lines of this subtask of `node`.
+    /// What this subtask of `node` has to enter, for its log lines to name it.
     fn span(&self, _node: NodeId) -> Span {
         Span::none()
     }

@@ -12,7 +12,7 @@ use crate::{Result, Timestamp};
 #[derive(Clone)]
 pub struct Site {
     node: NodeId,
-    /// Nothing if nobody listens.
+    /// Nothing if nobody listens, or the log goes by the focus.
     span: Option<Rc<Span>>,
     pub(crate) setup: Setup,
 }

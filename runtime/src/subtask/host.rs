@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp};
 use tracing::Span;
 
 use super::control::Control;
+use super::log::Spans;
 use super::pace::Pacer;
 use super::view::TaskView;
 use crate::clock::wall_clock;
@@ -54,6 +56,7 @@ pub struct TaskHost {
     pub saved: RefCell<Vec<(NodeId, Saved)>>,
     pub inheritance: Inheritance,
     surroundings: Surroundings,
+    spans: Rc<Spans>,
     latest_time: Cell<Timestamp>,
     next_tick: Cell<Timestamp>,
 }
@@ -69,6 +72,7 @@ impl TaskHost {
         let (latest_time, next_tick) =
             (Cell::new(Timestamp::from_millis(0)), Cell::new(Timestamp::MAX));
         Self {
+            spans: Spans::new(&view),
             view,
             control,
             pacer,
@@ -121,10 +125,8 @@ impl Host for TaskHost {
         Arc::clone(&self.view.operator(node).meter)
     }
 
-    /// At the level of errors, so that no filter keeps a line and drops whose it is.
     fn span(&self, node: NodeId) -> Span {
-        let (name, subtask) = (&self.view.operator(node).config.name, self.subtask().index());
-        tracing::error_span!(target: "chainfuse", parent: None, "in", operator = name, subtask)
+        self.spans.to_enter(node)
     }
 
     fn fail(&self, error: BoxError) -> Halted {

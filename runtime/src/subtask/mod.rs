@@ -4,6 +4,7 @@ pub mod chain;
 pub mod control;
 pub mod gate;
 pub mod host;
+pub mod log;
 pub mod pace;
 pub mod splits;
 pub mod view;

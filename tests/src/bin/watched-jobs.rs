@@ -118,6 +118,31 @@ fn chatty(env: &Env) {
     first.for_each(|()| tracing::info!("got it")).name("se\ncond");
 }
 
+/// Emits more than a chunk, so that what follows it runs while it is in its span.
+#[operator]
+fn spread(order: i32, out: &mut impl Emit<i32>) {
+    let _span = tracing::info_span!("order", order).entered();
+    (0..10_000).for_each(|n| out.emit(n));
+    tracing::info!("spread it");
+}
+
+/// Logs in spans of its own, and on another thread.
+#[job(parallelism = 1)]
+fn nested(env: &Env) {
+    let first = env.source(iter([7])).apply(spread()).filter(|&n| n == 0);
+    let sink = first.for_each(|_| {
+        tracing::info!("got it");
+        tracing::info_span!(parent: None, "outside").in_scope(|| tracing::info!("stepped out"));
+        let span = tracing::Span::current();
+        std::thread::spawn(move || span.in_scope(|| tracing::info!("helped"))).join().unwrap();
+    });
+    sink.name("last");
+}
+
 fn main() -> ExitCode {
+    if std::env::var_os("OWN_LOG").is_some() {
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr);
+        log.without_time().with_target(false).init();
+    }
     chainfuse::main()
 }

@@ -1,5 +1,6 @@
 //! What a job counts and measures, and whose its log lines are.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 
@@ -163,6 +164,23 @@ fn a_log_line_names_its_operator_and_subtask_alone() {
         for line in [
             r#" WARN in{operator="first" subtask=1}: has it"#,
             r#" INFO in{operator="se\ncond" subtask=0}: got it"#,
+        ] {
+            assert!(log.lines().any(|it| it == line), "{log}");
+        }
+    }
+}
+
+#[test]
+fn the_spans_of_an_operator_nest_alike_in_our_log_and_in_the_programs_own() {
+    for own_log in [false, true] {
+        let mut run = Command::new(env!("CARGO_BIN_EXE_watched-jobs"));
+        let output = run.args(["run", "nested"]).envs(own_log.then_some(("OWN_LOG", "1"))).output();
+        let log = String::from_utf8(output.unwrap().stderr).unwrap();
+        for line in [
+            r#" INFO in{operator="spread" subtask=0}:order{order=7}: spread it"#,
+            r#" INFO in{operator="last" subtask=0}: got it"#,
+            r#" INFO in{operator="last" subtask=0}: helped"#,
+            " INFO outside: stepped out",
         ] {
             assert!(log.lines().any(|it| it == line), "{log}");
         }

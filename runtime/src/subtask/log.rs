@@ -1,0 +1,144 @@
+//! The spans that say whose a log line is, and the log on standard error.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::{self, Stderr};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use chainfuse_core::fusion::Focus;
+use chainfuse_core::plan::NodeId;
+use tracing::level_filters::LevelFilter;
+use tracing::span::{Attributes, Id, Record};
+use tracing::subscriber::Interest;
+use tracing::{Dispatch, Event, Metadata, Span, Subscriber, dispatcher};
+use tracing_core::span::Current;
+use tracing_subscriber::FmtSubscriber;
+use tracing_subscriber::fmt::format::{DefaultFields, Format, Full};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::view::TaskView;
+
+const TARGET: &str = "chainfuse";
+
+/// A span for each operator of a task.
+pub struct Spans {
+    focus: Arc<Focus>,
+    by_operator: HashMap<NodeId, Span>,
+}
+
+thread_local! {
+    static OF_THIS_THREAD: RefCell<Weak<Spans>> = const { RefCell::new(Weak::new()) };
+}
+
+impl Spans {
+    /// Those of the task that this thread runs.
+    pub fn new(task: &TaskView) -> Rc<Self> {
+        let subtask = task.subtask.index();
+        let spans = task.operators.iter().chain(&task.guests).map(|(&node, it)| {
+            // At the level of errors, so that no filter keeps a line and drops whose it is.
+            let operator = &it.config.name;
+            (node, tracing::error_span!(target: TARGET, parent: None, "in", operator, subtask))
+        });
+        let spans = Rc::new(Self { focus: Arc::clone(&task.focus), by_operator: spans.collect() });
+        OF_THIS_THREAD.set(Rc::downgrade(&spans));
+        spans
+    }
+
+    /// What `node` has to enter for each chunk. Our own log needs nothing.
+    pub fn to_enter(&self, node: NodeId) -> Span {
+        let is_own_log = dispatcher::get_default(Dispatch::is::<Log>);
+        if is_own_log { Span::none() } else { self.by_operator[&node].clone() }
+    }
+
+    fn in_focus() -> Option<Id> {
+        // A thread that is ending may have lost the variable.
+        let spans = OF_THIS_THREAD.try_with(|it| it.borrow().upgrade()).ok()??;
+        spans.by_operator.get(&spans.focus.get())?.id()
+    }
+}
+
+/// A program that has installed a subscriber keeps its own.
+pub fn log_to_stderr(level: LevelFilter) {
+    let log = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(io::stderr as fn() -> Stderr)
+        .without_time()
+        .with_target(false);
+    _ = tracing::subscriber::set_global_default(Log(log.log_internal_errors(false).finish()));
+}
+
+type Lines = FmtSubscriber<DefaultFields, Format<Full, ()>, LevelFilter, fn() -> Stderr>;
+
+/// Enters an operator's span only when there is something to do in it.
+///
+/// To enter it for each chunk would cost a chain of cheap operators a tenth.
+struct Log(Lines);
+
+impl Log {
+    fn in_operator<R>(&self, call: impl FnOnce(&Lines) -> R) -> R {
+        let operator = Spans::in_focus().filter(|it| !self.has_entered_a_span(it));
+        let Some(operator) = operator else { return call(&self.0) };
+        self.0.enter(&operator);
+        let result = call(&self.0);
+        self.0.exit(&operator);
+        result
+    }
+
+    /// A span that an operator upstream is in while it emits does not count.
+    fn has_entered_a_span(&self, operator: &Id) -> bool {
+        let current = self.0.current_span().id().and_then(|id| self.0.span(id));
+        let root = current.and_then(|span| span.scope().last());
+        root.is_some_and(|root| root.id() == *operator || root.metadata().target() != TARGET)
+    }
+}
+
+impl Subscriber for Log {
+    fn event(&self, event: &Event<'_>) {
+        self.in_operator(|lines| lines.event(event));
+    }
+
+    fn new_span(&self, attributes: &Attributes<'_>) -> Id {
+        self.in_operator(|lines| lines.new_span(attributes))
+    }
+
+    fn current_span(&self) -> Current {
+        self.in_operator(Lines::current_span)
+    }
+
+    fn enter(&self, span: &Id) {
+        self.0.enter(span);
+    }
+
+    fn exit(&self, span: &Id) {
+        self.0.exit(span);
+    }
+
+    fn try_close(&self, span: Id) -> bool {
+        self.0.try_close(span)
+    }
+
+    fn clone_span(&self, span: &Id) -> Id {
+        self.0.clone_span(span)
+    }
+
+    fn record(&self, span: &Id, values: &Record<'_>) {
+        self.0.record(span, values);
+    }
+
+    fn record_follows_from(&self, span: &Id, follows: &Id) {
+        self.0.record_follows_from(span, follows);
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        self.0.enabled(metadata)
+    }
+
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        self.0.register_callsite(metadata)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.max_level_hint()
+    }
+}
