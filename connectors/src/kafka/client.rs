@@ -1,9 +1,11 @@
 //! How clients are configured, and what they report on the side.
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::metrics::Gauge;
 use chainfuse_core::{BoxError, Result};
@@ -17,6 +19,9 @@ use super::Kafka;
 
 /// librdkafka takes its timeouts as 32 bits of milliseconds.
 const LONGEST_CALL: Duration = Duration::from_secs(86_400);
+
+/// A client may report events as fast as they are heard.
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(1);
 
 /// What the guarantees rest on, each with what to do instead.
 const RESERVED: [(&str, &str); 8] = [
@@ -82,7 +87,7 @@ pub fn create<C>(config: &ClientConfig, waker: Option<Waker>) -> Result<C>
 where
     C: FromClientConfigAndContext<Listener>,
 {
-    let listener = Listener { waker, reports: Mutex::default() };
+    let listener = Listener { waker, has_heard: AtomicBool::new(false), reports: Mutex::default() };
     config.create_with_context(listener).map_err(|error| match error {
         // Its own message has the value, which may be a secret under a mistyped name.
         KafkaError::ClientConfig(_, problem, name, value) => {
@@ -97,6 +102,7 @@ where
 pub struct Listener {
     /// A consumer's poll that meets an event returns nothing, although messages may be queued.
     waker: Option<Waker>,
+    has_heard: AtomicBool,
     reports: Mutex<Reports>,
 }
 
@@ -127,7 +133,19 @@ impl Listener {
         self.reports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn wake(&self) {
+    /// Hears the events that are queued, of which each `poll` takes one.
+    ///
+    /// No poll tells whether more are left, and an error may lie behind any number of log lines.
+    pub fn catch_up(&self, poll: impl Fn()) {
+        let began = Instant::now();
+        poll();
+        while self.has_heard.swap(false, Relaxed) && began.elapsed() < LONGEST_CATCH_UP {
+            poll();
+        }
+    }
+
+    fn note_event(&self) {
+        self.has_heard.store(true, Relaxed);
         self.waker.iter().for_each(Waker::wake_by_ref);
     }
 }
@@ -135,14 +153,14 @@ impl Listener {
 impl ClientContext for Listener {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility}: {message}");
-        self.wake();
+        self.note_event();
     }
 
     fn stats(&self, statistics: Statistics) {
         if let Some(gauge) = &self.reports().pending_records {
             gauge.set(pending_records(&statistics));
         }
-        self.wake();
+        self.note_event();
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -152,6 +170,7 @@ impl ClientContext for Listener {
         {
             self.reports().trouble = Some((code, reason.to_owned()));
         }
+        self.note_event();
     }
 }
 
@@ -161,7 +180,7 @@ impl ConsumerContext for Listener {
         if let Err(error) = outcome {
             tracing::warn!("cannot commit offsets to the Kafka group: {error}");
         }
-        self.wake();
+        self.note_event();
     }
 }
 
@@ -173,5 +192,6 @@ impl ProducerContext for Listener {
             let describe = || format!("{error}, for the topic {:?}", message.topic());
             self.reports().undelivered.get_or_insert_with(describe);
         }
+        self.note_event();
     }
 }

@@ -111,7 +111,7 @@ impl Cluster {
             // Short at first, so that a refusal is told soon.
             let wait = began.elapsed().max(FIRST_WAIT).min(timeout.saturating_sub(began.elapsed()));
             let answer = call(wait.max(PAUSE));
-            while self.client.poll(Duration::from_millis(1)).is_some() {}
+            listener.catch_up(|| _ = self.client.poll(Duration::ZERO));
             let error = match answer {
                 Ok(answer) => {
                     self.has_answered.set(true);

@@ -44,6 +44,7 @@ impl Ledger {
         let (producer, place) =
             (Producer::connect(kafka, &[("transactional.id", &writer)])?, (topic, 0));
         producer.client.init_transactions(kafka.call_timeout()).map_err(|error| {
+            producer.catch_up();
             kafka.failure(
                 format_args!("start transactions as {writer:?}"),
                 error,

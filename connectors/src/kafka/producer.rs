@@ -53,7 +53,7 @@ impl Producer {
 
     /// Fails if a message has been given up on.
     pub fn check(&self) -> Result<()> {
-        self.client.poll(Duration::ZERO);
+        self.catch_up();
         let undelivered = self.client.context().reports().undelivered.take();
         undelivered.map_or(Ok(()), |cause| Err(self.failure(cause)))
     }
@@ -61,6 +61,10 @@ impl Producer {
     /// Waits until every message has arrived or has been given up on.
     pub fn drain(&self) -> Result<()> {
         self.wait_for_at_most(0)
+    }
+
+    pub fn catch_up(&self) {
+        self.client.context().catch_up(|| self.client.poll(Duration::ZERO));
     }
 
     pub fn failure(&self, cause: impl std::fmt::Display) -> BoxError {

@@ -111,3 +111,18 @@ fn a_password_works_and_is_shown_and_stored_nowhere() {
     shown.extend(stored.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
     assert!(shown.len() > 6 && !shown.concat().contains("only-for-tests"), "{shown:#?}");
 }
+
+#[test]
+fn a_wrong_password_is_named_by_a_client_that_has_much_else_to_report() {
+    let kafka = Kafka::new(Broker::shared().sasl_address())
+        .set("security.protocol", "SASL_PLAINTEXT")
+        .set("sasl.mechanism", "PLAIN")
+        .set("sasl.username", "tester")
+        .set("sasl.password", "wrong")
+        .set("debug", "all")
+        .set("statistics.interval.ms", "10");
+    for error in errors(&kafka, "orders") {
+        assert_contains(&error, "the connection is refused");
+        assert_contains(&error, "Invalid username or password");
+    }
+}
