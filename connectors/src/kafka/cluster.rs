@@ -19,12 +19,16 @@ const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(50);
 
+const HELD_HELP: &str = "\nhelp: an open transaction may hold them; \
+                         `kafka-transactions.sh find-hanging` lists those that never end";
+
 /// A topic and a partition of it.
 pub type Place = (String, i32);
 
 pub struct Cluster {
     kafka: Kafka,
     client: BaseConsumer<Listener>,
+    group: Option<String>,
     /// Until then, a refused handshake is a wrong setting rather than a broker on its way down.
     has_answered: Cell<bool>,
 }
@@ -36,7 +40,8 @@ impl Cluster {
             group.map(|group| [("group.id", group), ("isolation.level", "read_committed")]);
         let mut config = kafka.config(&[], of_group.as_ref().map_or(&[], |both| both))?;
         let client = create(config.set("enable.auto.commit", "false"), None)?;
-        Ok(Self { kafka: kafka.clone(), client, has_answered: Cell::new(false) })
+        let group = group.map(str::to_owned);
+        Ok(Self { kafka: kafka.clone(), client, group, has_answered: Cell::new(false) })
     }
 
     pub fn partitions(&self, topic: &str) -> Result<Vec<Place>> {
@@ -78,10 +83,14 @@ impl Cluster {
 
     /// It waits for a transaction that is about to change them.
     pub fn committed(&self, places: &[Place]) -> Result<Vec<Option<i64>>> {
-        self.ask("read the offsets of the group", |wait| {
+        let (group, began) = (self.group.as_deref().unwrap_or_default(), Instant::now());
+        let answer = self.ask(format_args!("read the offsets of the group {group:?}"), |wait| {
             let asked = list(places.iter().map(|place| (place, Offset::Invalid)))?;
             offsets(places, &self.client.committed_offsets(asked, wait)?)
-        })
+        });
+        // librdkafka retries in silence, so such a transaction looks like a broker that is gone.
+        let help = if began.elapsed() >= self.kafka.timeout { HELD_HELP } else { "" };
+        answer.map_err(|error| format!("{error}{help}").into())
     }
 
     pub fn group(&self) -> Result<ConsumerGroupMetadata> {

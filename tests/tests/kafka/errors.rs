@@ -3,12 +3,16 @@
 use std::fs;
 use std::net::TcpListener;
 
+use chainfuse::connectors::kafka::Start;
 use chainfuse::prelude::*;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
 
 use crate::broker::{Broker, unique};
 use crate::source::{Following, numbers};
 use crate::support::{
-    Sandbox, assert_contains, at, files_in, finish, folder, job, run, signal, wait_until,
+    DEADLINE, Sandbox, assert_contains, at, files_in, finish, folder, job, run, signal, wait_until,
 };
 
 /// The errors of a source and of both sinks.
@@ -48,6 +52,38 @@ fn an_unknown_topic_is_named_and_not_created() {
             &format!("the topic {topic:?} on Kafka at {address}: it does not exist"),
         );
     }
+}
+
+#[test]
+fn a_transaction_that_holds_the_offsets_of_a_group_is_named() {
+    let broker = Broker::shared();
+    let topic = broker.topic(1);
+    let group = format!("{topic}-0-progress");
+    let member: BaseConsumer = broker.client(&[("group.id", &group)]);
+    let holder: BaseProducer =
+        broker.client(&[("transactional.id", &unique()), ("transaction.timeout.ms", "300000")]);
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(&topic, 0, Offset::Offset(0)).unwrap();
+    holder.init_transactions(DEADLINE).unwrap();
+    holder.begin_transaction().unwrap();
+    holder
+        .send_offsets_to_transaction(&offsets, &member.group_metadata().unwrap(), DEADLINE)
+        .unwrap();
+
+    // Long enough for the calls before that one, on a busy machine.
+    let kafka = broker.kafka().timeout(15 * SECOND);
+    let source = kafka.source(&topic).group(&group).start(Start::Committed);
+    let sink = kafka.sink(&topic).json().exactly_once(&topic);
+    let jobs = [
+        job(|env| _ = env.source(source).sink(print())),
+        job(|env| _ = env.source(iter([1])).sink(sink)),
+    ];
+    for job in jobs {
+        let error = run(job, at(1)).unwrap_err();
+        assert_contains(&error, &format!("cannot read the offsets of the group {group:?}"));
+        assert_contains(&error, "help: an open transaction may hold them");
+    }
+    holder.abort_transaction(DEADLINE).unwrap();
 }
 
 #[test]
