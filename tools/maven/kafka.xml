@@ -6,7 +6,8 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.3.1</kafka.version>
+    <!-- 4.3.0 to 4.4.0 can lose the end of a transaction as they stop: KAFKA-20734. -->
+    <kafka.version>4.2.1</kafka.version>
   </properties>
   <dependencies>
     <dependency>
