@@ -42,8 +42,12 @@ impl Cluster {
         sandbox.succeed(&(self.submit(arguments) + " --detach")).stdout.trim().to_owned()
     }
 
-    /// Returns the savepoint.
+    /// Returns the savepoint. Flink refuses one while any task starts, and a restored sink publishes
+    /// before that is over.
     pub fn stop(&self, sandbox: &Sandbox, job: &str, flags: &str) -> String {
+        let is_running = |vertex: &Value| vertex["tasks"]["RUNNING"] == vertex["parallelism"];
+        let vertices = || self.get(&format!("/jobs/{job}"))["vertices"].take();
+        wait_until(|| vertices().as_array().unwrap().iter().all(is_running));
         let command = format!("stop {job} --flink {} --savepoint savepoints {flags}", self.url);
         sandbox.succeed(&command).stdout.trim().to_owned()
     }

@@ -58,6 +58,7 @@ fn sales_in_kafka_and_parquet_despite_a_kill_and_a_savepoint() {
     shop.await_sales(1);
     shop.place(50..150);
     Cluster::kill(&cluster.children()[0].0);
+    wait_until(|| cluster.restores(&job) > 0);
     shop.await_sales(149);
     shop.place(100..180);
     let savepoint = cluster.stop(&shop.sandbox, &job, "");
