@@ -155,8 +155,12 @@ final class Session {
             }
         });
         // The watcher cannot see what has been read along with the answer.
-        if (!isClosed) {
-            mailbox.execute(() -> talk(this::pump), "the rest of the child's output");
+        try {
+            if (!isClosed) {
+                mailbox.execute(() -> talk(this::pump), "the rest of the child's output");
+            }
+        } catch (RejectedExecutionException ending) {
+            // A barrier may be among a task's last mail. Closing reads what is left.
         }
     }
 
