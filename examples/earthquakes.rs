@@ -51,6 +51,7 @@ fn earthquakes(env: &Env, Args { input, out_of_order }: Args) {
         .window(Tumbling::event_time(HOUR))
         .count()
         .uid("count")
+        .drop_late()
         .map(|count| HourlyCount { net: count.key, hour: count.window.start(), count: count.value })
         .sink(print());
 }

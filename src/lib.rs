@@ -44,6 +44,7 @@ pub mod plan;
 mod ui;
 
 pub use chainfuse_core::fusion::{Emit, Failed, Setup};
+pub use chainfuse_core::join::Either;
 pub use chainfuse_core::plan::Subtask;
 pub use chainfuse_core::rules::ChainingStrategy;
 pub use chainfuse_core::stream::{
@@ -70,8 +71,8 @@ pub mod connectors {
         StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Sink, SinkWriter, Source, SourceExt, SourceOutput, SourceReader, Timed, TwoPhase,
-        TwoPhaseWriter,
+        Progress, Sink, SinkWriter, Source, SourceExt, SourceOutput, SourceReader, SplitOrder,
+        Timed, TwoPhase, TwoPhaseWriter, Unordered,
     };
     pub use chainfuse_core::snapshot::Barrier;
     pub use chainfuse_core::time::TimeFormat;

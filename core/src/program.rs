@@ -1,7 +1,9 @@
 //! A described job: its topology, and the code of each chain that a plan may ask for.
 
+use std::sync::Arc;
+
 use crate::chain::Entry;
-use crate::plan::{NodeId, Topology};
+use crate::plan::{NodeId, Policies, Topology};
 use crate::snapshot::{StoredOperator, Verifier};
 use crate::{Error, Result};
 
@@ -21,6 +23,8 @@ pub struct JobOptions {
 pub struct Program {
     /// The transformations.
     pub topology: Topology,
+    /// What each of them has to do about order and time.
+    pub policies: Arc<Policies>,
     /// The options of the job's attribute.
     pub options: JobOptions,
     /// By node. Each entry also holds the next, so dropping them in this order never recurses.

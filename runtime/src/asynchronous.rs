@@ -154,6 +154,9 @@ pub struct Requests<Op: Logic, T> {
     first: usize,
     in_flight: usize,
     policy: Policy,
+    /// After a rescale, a stored request and the later records of its split may be in different
+    /// subtasks. So where their order matters, none is stored.
+    drains_at_barriers: bool,
     task: Task,
     waker: Waker,
     runtime: Runtime,
@@ -336,7 +339,7 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
     type Instance = Requests<Op, T>;
     const HINTS: Hints<'static> = Op::HINTS;
     const SIDE_NAMES: &'static [&'static str] = &["failed"];
-    const DELAYS_TIME: bool = true;
+    const PASSES_MARKS: bool = true;
 
     fn states(&self) -> Vec<Declared> {
         vec![unanswered::<T>().declare()]
@@ -365,6 +368,9 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
             first: 0,
             in_flight: 0,
             policy: self.policy,
+            drains_at_barriers: setup.policy().demands.order.is_some()
+                && !setup.policy().is_serial
+                && self.policy.ordered,
             waker: task.waker(),
             task,
             runtime,
@@ -380,12 +386,17 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
     where
         N: Stage<In = Op::Out>,
     {
-        if signal.is_about_event_time() {
+        if signal.is_mark() {
             this.queue.push_back(Slot::Mark(signal));
         }
         match signal {
             Signal::Restore => this.request(this.restored()?, out, failures),
-            Signal::Barrier(barrier) => this.task.snapshot(barrier, |snapshot| this.save(snapshot)),
+            Signal::Barrier(barrier) => {
+                if this.drains_at_barriers {
+                    this.settle(0, out, failures)?;
+                }
+                this.task.snapshot(barrier, |snapshot| this.save(snapshot))
+            }
             Signal::Finish | Signal::Watermark(Timestamp::MAX) | Signal::Stop => {
                 this.settle(0, out, failures)
             }

@@ -10,6 +10,7 @@ mod clock;
 mod config;
 mod harness;
 mod job;
+mod late;
 mod local;
 pub mod metrics;
 mod panic;

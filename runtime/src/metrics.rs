@@ -101,6 +101,8 @@ pub struct OperatorMetrics {
     pub side_outputs: BTreeMap<String, u64>,
     /// The records that came too late for any of their windows.
     pub late_records: u64,
+    /// The records whose timestamps were too far ahead of the clock to move a watermark.
+    pub future_records: u64,
     /// The records that it has handed on as [`Failed`](chainfuse_core::fusion::Failed).
     pub failed_records: u64,
     /// The keys that have state, or the values that open windows hold.
@@ -178,6 +180,7 @@ impl OperatorMetrics {
             records_out: meter.records_out(),
             side_outputs: meter.side_outputs().map(|(name, count)| (name.into(), count)).collect(),
             late_records: meter.late_records(),
+            future_records: meter.future_records(),
             failed_records: meter.failed_records(),
             state_entries: meter.state_entries(),
             busy_seconds: busy.seconds(),

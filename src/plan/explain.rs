@@ -4,12 +4,14 @@ use chainfuse_core::plan::{Indirection, Plan, StreamEdge};
 
 use super::counted;
 use super::diagram::edge_label;
+use super::order::{notes_on_pinning, notes_on_source};
 use super::text::{page, title};
 
 /// Says of every edge whether it is fused or cut, and why.
 ///
 /// A cut edge lists every condition that it fails and what would meet it. A fused one lists its
-/// indirect calls. Stateful operators whose id is generated come last.
+/// indirect calls. Then comes how the subtasks share each source, and last the stateful operators whose
+/// id is generated.
 pub fn explain(plan: &Plan) -> String {
     let graph = &plan.stream_graph;
     let (operators, chains) = (graph.nodes().count(), plan.job_graph.vertices.len());
@@ -18,6 +20,9 @@ pub fn explain(plan: &Plan) -> String {
     for edge in graph.edges() {
         lines.push(String::new());
         explain_edge(plan, edge, &mut lines);
+    }
+    for notes in graph.nodes().map(|node| notes_on_source(plan, node.node)) {
+        lines.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
     }
     for (_, operator) in
         plan.job_graph.operators().filter(|(_, each)| !each.states.is_empty() && each.uid.is_none())
@@ -51,6 +56,7 @@ pub fn notes_on_edge(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
     for cut in graph.cuts(edge) {
         notes.extend([format!("because {}", cut.reason), format!("  to fuse: {}", cut.remedy)]);
     }
+    notes.extend(notes_on_pinning(plan, edge));
     if graph.shares_threads(edge) {
         notes.push("in one process they share threads; `chain = HEAD` would part them".to_owned());
     }

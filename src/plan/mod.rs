@@ -26,6 +26,7 @@ mod dot;
 mod explain;
 mod flink;
 mod mermaid;
+mod order;
 pub(crate) mod page;
 mod text;
 

@@ -12,12 +12,15 @@ pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 type Metric<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
 #[allow(clippy::cast_precision_loss, reason = "Prometheus keeps only floats")]
-const OF_OPERATORS: [Metric<OperatorMetrics>; 8] = [
+const OF_OPERATORS: [Metric<OperatorMetrics>; 9] = [
     ("records_in_total", "Records taken.", |it| Some(it.records_in as f64)),
     ("records_out_total", "Records emitted, to side outputs too.", |it| {
         Some(it.records_out as f64)
     }),
     ("late_records_total", "Records too late for any window.", |it| Some(it.late_records as f64)),
+    ("future_records_total", "Records too far ahead of the clock.", |it| {
+        Some(it.future_records as f64)
+    }),
     ("failed_records_total", "Records handed on as failed.", |it| Some(it.failed_records as f64)),
     ("state_entries", "Keys with state, or values in windows.", |it| Some(it.state_entries as f64)),
     ("operator_busy_seconds_total", "Time in the operator's own code.", |it| Some(it.busy_seconds)),

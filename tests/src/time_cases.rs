@@ -89,6 +89,7 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json>
             let both = left.key_by(|event| &event.key).connect(right.key_by(|event| &event.key));
             both.window(Tumbling::event_time(ms(size)).offset(forwards(offset, size)))
                 .join(pair)
+                .drop_late()
                 .boxed()
         }),
         Scenario::IntervalJoin { lower, upper, lower_inclusive, upper_inclusive } => {
@@ -102,6 +103,7 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json>
                     (bound(lower, lower_inclusive), bound(upper, upper_inclusive)),
                     pair,
                 )
+                .drop_late()
                 .boxed()
             })
         }
@@ -188,6 +190,7 @@ impl Script {
         self.play(false, |events, _| {
             (events.key_by(|event| &event.key).window(windows))
                 .fold((0, 0), |total, event| add(total, (1, event.value)))
+                .drop_pending()
                 .map(|result| totals(&result.key, result.value))
         })
     }
@@ -316,7 +319,8 @@ fn joined(
             };
             let watermarks = Watermarks::custom(|step: &Step, time| {
                 matches!(step, Step::Watermark { .. }).then_some(time)
-            });
+            })
+            .max_ahead(Duration::MAX);
             let steps = env.source(iter(steps).event_time(time, watermarks));
             steps
                 .filter_map(|step| if let Step::Event(event) = step { Some(event) } else { None })

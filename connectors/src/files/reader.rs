@@ -25,8 +25,11 @@ pub struct FileReader<T, F: Format<T>> {
     /// Each with its number. The first is the one that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
     open: Option<Open<T, F::Cursor>>,
-    /// The numbers of splits that have been read. They hold time back until the next one does.
+    /// The numbers of restored splits that had been read already.
     spent: Vec<usize>,
+    /// Stands for the files that a watched folder holds at the start, until they are found.
+    unlisted: Option<usize>,
+    has_new_splits: bool,
     waker: Waker,
     is_checkpointed: bool,
 }
@@ -53,6 +56,8 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             splits: VecDeque::new(),
             open: None,
             spent: Vec::new(),
+            unlisted: None,
+            has_new_splits: true,
             waker: setup.waker(),
             is_checkpointed: setup.is_checkpointed(),
         })
@@ -88,12 +93,24 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
     fn take_news(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         let Some(watch) = &mut self.watch else { return Ok(()) };
         let new = watch.news(&self.files, self.splits.iter().map(|(_, split)| split))?;
-        self.splits.extend(new.into_iter().map(|split| (out.start_split(), split)));
-        if self.splits.is_empty() && self.spent.is_empty() {
-            // Its first file may be older than those of the other subtasks.
-            self.spent.push(out.start_split());
+        self.splits.extend(new.into_iter().map(|split| (start_unread(out), split)));
+        if !watch.has_caught_up {
+            self.unlisted.get_or_insert_with(|| start_unread(out));
+        } else if let Some(unlisted) = self.unlisted.take() {
+            out.finish_split(unlisted);
         }
         Ok(())
+    }
+
+    /// Puts the splits that it was given in the order of the input, which a rescale may have mixed up.
+    fn arrange(&mut self, out: &mut SourceOutput<T>) {
+        if self.watch.is_none() {
+            self.splits
+                .make_contiguous()
+                .sort_by(|(_, a), (_, b)| (&a.path, a.start).cmp(&(&b.path, b.start)));
+        }
+        self.splits.iter().for_each(|(number, _)| out.report_backlog(*number, true));
+        self.spent.drain(..).for_each(|spent| out.finish_split(spent));
     }
 
     fn note_position(&mut self) {
@@ -143,17 +160,23 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     }
 
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        if std::mem::take(&mut self.has_new_splits) {
+            self.arrange(out);
+        }
         self.take_news(out)?;
         let Some((number, split)) = self.splits.front() else {
             return Ok(self.when_out_of_splits());
         };
-        self.spent.drain(..).for_each(|spent| out.finish_split(spent));
         out.select_split(*number);
         let progress = match &mut self.open {
             Some(Open::File(cursor)) => {
                 cursor.time_format(&self.options.time).apply(|| read_file(cursor, out))?
             }
-            Some(Open::Pipe(pump)) => read_pipe(pump, out)?,
+            Some(Open::Pipe(pump)) => {
+                let progress = read_pipe(pump, out)?;
+                out.report_backlog(*number, progress != Progress::Pending);
+                progress
+            }
             None => {
                 if self.has_vanished(split) {
                     Progress::End
@@ -169,7 +192,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         self.note_position();
         let was_open = self.open.take().is_some();
         if let Some((number, split)) = self.splits.pop_front() {
-            self.spent.push(number);
+            out.finish_split(number);
             if let Some(watch) = self.watch.as_mut().filter(|_| was_open) {
                 watch.remember(split);
             }
@@ -188,6 +211,13 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         let unread = self.splits.iter().map(|(_, split)| split);
         Ok(unread.chain(self.watch.iter().flat_map(Watch::done)).cloned().collect())
     }
+}
+
+/// A file that waits its turn is never idle.
+fn start_unread<T>(out: &mut SourceOutput<T>) -> usize {
+    let split = out.start_split();
+    out.report_backlog(split, true);
+    split
 }
 
 fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {

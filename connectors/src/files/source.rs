@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use chainfuse_core::connector::Source;
+use chainfuse_core::connector::{Source, SplitOrder};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
@@ -174,6 +174,10 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
             }
         }
         Ok(splits)
+    }
+
+    fn split_order(&self) -> SplitOrder {
+        if self.watch.is_some() { SplitOrder::Growing } else { SplitOrder::Sequential }
     }
 
     fn owner(split: &FileSplit) -> Option<usize> {

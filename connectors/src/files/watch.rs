@@ -20,6 +20,9 @@ pub struct Watch {
     listings: Lookout<Vec<(Found, bool)>>,
     /// Those that have been read and are still there.
     done: BTreeMap<PathBuf, FileSplit>,
+    has_looked: bool,
+    /// Whether it has found the files that were complete when it started, which takes two looks.
+    pub has_caught_up: bool,
 }
 
 /// It is [fixed for good](chainfuse_core::connector::Source::owner).
@@ -29,19 +32,23 @@ pub fn owner(path: &Path) -> usize {
 
 impl Watch {
     pub fn start(files: Files, interval: Duration, setup: &Setup) -> Result<Self> {
-        let (subtask, mut previous) = (setup.subtask(), Vec::new());
+        let (subtask, readers, mut previous) =
+            (setup.subtask().index(), setup.readers(), Vec::new());
         let look = move || {
-            let mut found = files.discover(true)?;
-            found.retain(|file| {
-                file.length.is_some() && owner(&file.path) % subtask.count() == subtask.index()
-            });
+            let mut found = if subtask < readers { files.discover(true)? } else { Vec::new() };
+            found.retain(|file| file.length.is_some() && owner(&file.path) % readers == subtask);
             let compared = |file: &Found| (file.clone(), previous.binary_search(file).is_ok());
             let listing: Vec<_> = found.iter().map(compared).collect();
             let is_calm = listing.iter().all(|&(_, is_settled)| is_settled);
             previous = found;
             Ok((listing, if is_calm { interval } else { interval.min(SETTLING) }))
         };
-        Ok(Self { listings: Lookout::start(setup.waker(), look)?, done: BTreeMap::new() })
+        Ok(Self {
+            listings: Lookout::start(setup.waker(), look)?,
+            done: BTreeMap::new(),
+            has_looked: false,
+            has_caught_up: false,
+        })
     }
 
     /// The files that have turned up besides those that are `waiting` to be read.
@@ -51,6 +58,8 @@ impl Watch {
         waiting: impl Iterator<Item = &'a FileSplit>,
     ) -> Result<Vec<FileSplit>> {
         let Some(listing) = self.listings.take()? else { return Ok(Vec::new()) };
+        let is_calm = listing.iter().all(|&(_, is_settled)| is_settled);
+        self.has_caught_up |= is_calm || std::mem::replace(&mut self.has_looked, true);
         let waiting: HashSet<_> = waiting.map(|split| &split.path).collect();
         let (mut known, mut new) = (std::mem::take(&mut self.done), Vec::new());
         for (Found { path, length, .. }, is_settled) in listing {

@@ -73,18 +73,21 @@ impl<L: Logic, N: Stage<In = L::Out>> Running<L, N> {
 
     #[inline(never)]
     pub(super) fn signal(&mut self, signal: Signal) -> Flow {
-        if L::HINTS.sets_time && signal.is_about_event_time() {
+        if self.site.ignores(signal) {
             return Ok(());
         }
         let tail_first = matches!(signal, Signal::Open | Signal::Restore | Signal::Close);
         if tail_first {
             self.forward(signal)?;
         }
+        if signal == Signal::Restore {
+            self.site.opening().try_for_each(|signal| self.forward(signal))?;
+        }
         let outer = self.site.enter(0);
         let outcome = self.act(self.site.own_signal(signal));
         let mut flow = if signal == Signal::Close { Ok(()) } else { self.pass_on() };
-        let delayed = L::DELAYS_TIME && signal.is_about_event_time();
-        if !tail_first && !delayed && flow.is_ok() && outcome.is_ok() {
+        let is_passed = L::PASSES_MARKS && signal.is_mark();
+        if !tail_first && !is_passed && flow.is_ok() && outcome.is_ok() {
             flow = self.forward(signal);
         }
         self.site.leave(outer, outcome, flow)

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Entry, Head, SourceEntry, SourceHead, Split};
-use crate::connector::{Progress, Source, SourceOutput, SourceReader, SplitNote};
+use crate::connector::{Progress, Source, SourceOutput, SourceReader};
 use crate::fusion::{
-    Factory, Failed, Fanout, Flow, Fork, Halted, Marks, Output, Parcel, Signal, Site, Stage, Task,
-    Timekeeper,
+    EventClock, Factory, Failed, Fanout, Flow, Fork, Halted, Marks, Output, Parcel, Signal, Site,
+    SplitEvent, Stage, Task,
 };
-use crate::plan::NodeId;
+use crate::plan::{NodeId, Sharing};
 use crate::schema::Spread;
 use crate::snapshot::{Barrier, Declared, Slot, StoredOperator};
 use crate::{Result, Template};
@@ -84,13 +84,18 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead> {
         let sides: &[_] = if self.rejected.is_some() { &["failed"] } else { &[] };
         let site = Site::new(self.node, sides, task);
+        let policy = site.setup.policy;
+        // The other readers of a source hold time back for it. A sole one has to do that itself.
+        let is_awaited = policy.demands.patience.is_some()
+            && policy.sharing == Sharing::OneReader
+            && task.subtask().index() == 0;
         Box::new(Reading {
             source: self.source.clone(),
             finished: splits.is_none(),
             splits: splits.unwrap_or_default(),
             reader: None,
             unconfirmed: None,
-            polled: SourceOutput::new(self.rejected.is_some()),
+            polled: SourceOutput::new(self.rejected.is_some(), is_awaited),
             time: None,
             out: Output::new(N::build(&self.next.0, 0, task), &site, 0),
             rejected: self.rejected.as_ref().map(|fork| Output::new(fork.build(task), &site, 1)),
@@ -109,28 +114,16 @@ struct Reading<S: Source, N> {
     /// The splits of the last barrier, with its number, until its checkpoint is complete.
     unconfirmed: Option<(u64, Vec<S::Split>)>,
     polled: SourceOutput<S::Item>,
-    time: Option<EventTime<S::Item>>,
+    time: Option<EventClock<S::Item>>,
     out: Output<S::Item, N>,
     rejected: Option<Output<Rejected, Fanout<Rejected>>>,
-}
-
-struct EventTime<T> {
-    timekeeper: Box<dyn Timekeeper<T>>,
-    /// The split that records come from.
-    split: usize,
-    marks: Marks,
-    parcel: Parcel<T>,
 }
 
 impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     fn open(&mut self) -> Result<()> {
         let source = self.source.copy();
-        self.time = source.timekeeper().map(|timekeeper| EventTime {
-            timekeeper,
-            split: 0,
-            marks: Marks::new(),
-            parcel: Parcel::default(),
-        });
+        self.time =
+            source.timekeeper().map(|timekeeper| EventClock::new(timekeeper, &self.site.setup));
         let reader = self.reader.insert(source.open(&self.site.setup)?);
         self.splits.drain(..).try_for_each(|split| {
             self.polled.start_split();
@@ -162,27 +155,35 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     }
 
     fn push_polled(&mut self) -> Flow {
-        let SourceOutput { chunk, notes, rejected, .. } = &mut self.polled;
+        let SourceOutput { chunk, splits, rejected, .. } = &mut self.polled;
         if let Some((rejected, out)) = rejected.as_mut().zip(self.rejected.as_mut()) {
             self.site.meter().count_failed(rejected.len());
             out.chunk.records.append(rejected);
             out.pass_on()?;
         }
-        let Some(EventTime { timekeeper, split, marks, parcel }) = &mut self.time else {
-            notes.clear();
+        let events = splits.events.drain(..);
+        if let Some(time) = &mut self.time {
+            return time.deliver(chunk, events, &mut self.out);
+        }
+        if self.site.setup.policy.demands.splits.is_none() || events.len() == 0 {
             std::mem::swap(chunk, &mut self.out.chunk);
             return self.out.pass_on();
-        };
-        for (position, note) in notes.drain(..) {
-            timekeeper.stamp(*split, chunk, chunk.times.len()..position, marks);
-            match note {
-                SplitNote::Started(started) => timekeeper.start(started, position, marks),
-                SplitNote::Next(next) => *split = next,
-                SplitNote::Finished(finished) => timekeeper.finish(finished, position, marks),
-            }
         }
-        timekeeper.stamp(*split, chunk, chunk.times.len()..chunk.len(), marks);
-        self.out.deliver_timed(&mut **timekeeper, chunk, marks, parcel, self.site.task())
+        let mut marks: Marks = events.map(|(at, event)| (at, Signal::Split(event))).collect();
+        let mut parcel = Parcel::default();
+        parcel.load(chunk, &mut marks);
+        self.out.deliver(&mut parcel)
+    }
+
+    fn forward(&mut self, signal: Signal) -> Flow {
+        let peak = self.time.as_ref().and_then(|time| time.ahead_of(signal));
+        peak.into_iter().chain([signal]).try_for_each(|signal| self.out.signal(signal))?;
+        let Some(rejected) = &mut self.rejected else { return Ok(()) };
+        rejected.signal(signal)?;
+        if signal == Signal::Restore && self.site.setup.policy.demands.splits.is_some() {
+            SplitEvent::one_sequence().try_for_each(|signal| rejected.signal(signal))?;
+        }
+        Ok(())
     }
 }
 
@@ -191,8 +192,7 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
         let outer = self.site.enter(0);
         // A flush may wait for a reader that is behind, which is no silence of the source's.
         let since = self.time.as_ref().map(|_| self.site.task().now());
-        let flow = (self.out.signal(signal))
-            .and_then(|()| self.rejected.iter_mut().try_for_each(|out| out.signal(signal)));
+        let flow = self.forward(signal);
         if let Some((time, since)) = self.time.as_mut().zip(since) {
             time.timekeeper.excuse(since, self.site.task().now());
         }
@@ -223,6 +223,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
         self.polled.limit = limit;
         let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
         self.finished = progress == Progress::End;
+        self.polled.splits.end_poll(self.polled.chunk.len(), progress);
         let records = self.polled.chunk.len() + self.polled.rejected.as_ref().map_or(0, Vec::len);
         let pushed = self.push_polled();
         self.site.leave(outer, outcome, pushed).map(|()| (records, progress))

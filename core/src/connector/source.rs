@@ -1,5 +1,7 @@
 //! Where records enter a job.
 
+use super::SplitOrder;
+use super::open_splits::OpenSplits;
 use crate::fusion::{Chunk, Failed, Setup, Timekeeper, bulk};
 use crate::rules::Hints;
 use crate::{BoxError, Record, Result};
@@ -90,14 +92,22 @@ pub trait Source: Clone + Send + 'static {
     /// False if it cannot go back to a position, as a socket cannot. It then has no state, starts
     /// anew after a restore, and is named at start-up as one that can lose or repeat records.
     const REPLAYS: bool = true;
+    /// False if its records have no order to keep, as after [`unordered`](super::SourceExt::unordered).
+    const ORDERED: bool = true;
     #[doc(hidden)]
     const HINTS: Hints<'static> = Hints::named(Self::NAME);
 
-    /// Lists the splits, which are dealt out in turn to `parallelism` subtasks.
+    /// Lists the splits, cut for `parallelism` subtasks. They are dealt out in turn.
     fn splits(&self, parallelism: usize) -> Result<Vec<Self::Split>>;
 
-    /// The subtask that has to read `split`, taken modulo the parallelism, if it is not just any.
-    /// Restored splits stay with their subtasks, so a later build has to give the same answer.
+    /// How its splits make up its input, and so which order the job has to keep. A source that wraps
+    /// another gives that one's answer.
+    fn split_order(&self) -> SplitOrder {
+        SplitOrder::Concurrent
+    }
+
+    /// The subtask that has to read `split`, taken modulo the number of [readers](Setup::readers),
+    /// if it is not just any.
     fn owner(_split: &Self::Split) -> Option<usize> {
         None
     }
@@ -166,31 +176,19 @@ pub enum Progress {
 pub struct SourceOutput<T> {
     pub(crate) chunk: Chunk<T>,
     pub(crate) limit: usize,
-    /// Each with the number of records that come before it.
-    pub(crate) notes: Vec<(usize, SplitNote)>,
+    pub(crate) splits: OpenSplits,
     /// Present if the job takes bad records as a stream.
     pub(crate) rejected: Option<Vec<Failed<String>>>,
-    /// How many split numbers have been given out, and those that are free again.
-    numbered: usize,
-    finished: Vec<usize>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum SplitNote {
-    Started(usize),
-    Next(usize),
-    Finished(usize),
 }
 
 impl<T> SourceOutput<T> {
-    pub(crate) fn new(takes_rejected: bool) -> Self {
+    /// If its reader `is_awaited`, time waits for it even while it has no split.
+    pub(crate) fn new(takes_rejected: bool, is_awaited: bool) -> Self {
         Self {
             chunk: Chunk::new(),
             limit: 0,
-            notes: Vec::new(),
+            splits: OpenSplits::new(is_awaited),
             rejected: takes_rejected.then(Vec::new),
-            numbered: 0,
-            finished: Vec::new(),
         }
     }
 
@@ -205,22 +203,27 @@ impl<T> SourceOutput<T> {
     /// A reader's splits are numbered from 0, in the order in which it was given them. Records come
     /// from the first until this is called.
     pub fn select_split(&mut self, split: usize) {
-        self.notes.push((self.chunk.len(), SplitNote::Next(split)));
+        self.splits.select(self.chunk.len(), split);
     }
 
     /// Says that the reader has found a split on its own, and returns the number for it.
     pub fn start_split(&mut self) -> usize {
-        let split = self.finished.pop().unwrap_or(self.numbered);
-        self.numbered = self.numbered.max(split + 1);
-        self.notes.push((self.chunk.len(), SplitNote::Started(split)));
-        split
+        self.splits.open(self.chunk.len())
+    }
+
+    /// Says whether a split may have records that have not been handed over, as it may while their
+    /// server is away. Until the reader says that it has none, the split is not
+    /// [idle](crate::time::Watermarks::idle_after).
+    ///
+    /// A split of which it never says so has a backlog unless the last poll was [pending](Progress::Pending).
+    pub fn report_backlog(&mut self, split: usize, has_backlog: bool) {
+        self.splits.report_backlog(self.chunk.len(), split, has_backlog);
     }
 
     /// Says, once, that a split has no more records. It no longer holds time back, and its number
     /// may be given to another.
     pub fn finish_split(&mut self, split: usize) {
-        self.finished.extend((split < self.numbered).then_some(split));
-        self.notes.push((self.chunk.len(), SplitNote::Finished(split)));
+        self.splits.close(self.chunk.len(), split);
     }
 
     /// Hands over one record.

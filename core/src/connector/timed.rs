@@ -1,17 +1,16 @@
 //! Timestamps and watermarks for a source.
 
-use super::Source;
+use super::{Source, SplitOrder, Unordered};
 use crate::fusion::{Setup, Stamper, Timekeeper};
 use crate::rules::Hints;
 use crate::time::{WatermarkGenerator, Watermarks};
 use crate::{Parameter, Result, Timestamp};
 
-/// Gives a source event time. It is in the prelude.
+/// Gives a source event time, or gives up its order. It is in the prelude.
 pub trait SourceExt: Source {
     /// Reads each record's timestamp with `time_of`, and derives `watermarks` for each split.
     ///
-    /// Prefer it to [`Stream::event_time`](crate::stream::Stream::event_time), which cannot tell one
-    /// split from another.
+    /// That makes the files of a folder concurrent, like partitions: each keeps its own order.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -24,6 +23,25 @@ pub trait SourceExt: Source {
         G: WatermarkGenerator<Self::Item>,
     {
         Timed { source: self, time_of, watermarks }
+    }
+
+    /// Lets its records overtake each other, so that all subtasks share the work even where an
+    /// operator might depend on their order. It suits a reduce that only adds up.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn tally(env: &Env) {
+    ///     env.source(files("votes").lines().unordered())
+    ///         .map(|name| (name, 1))
+    ///         .key_by(|(name, _)| name)
+    ///         .window(EndOfInput)
+    ///         .reduce(|total, next| total.1 += next.1)
+    ///         .sink(print());
+    /// }
+    /// ```
+    fn unordered(self) -> Unordered<Self> {
+        Unordered(self)
     }
 }
 
@@ -49,10 +67,15 @@ where
     const NAME: &'static str = S::NAME;
     const PARALLEL: bool = S::PARALLEL;
     const REPLAYS: bool = S::REPLAYS;
+    const ORDERED: bool = S::ORDERED;
     const HINTS: Hints<'static> = Hints { sets_time: true, ..S::HINTS };
 
     fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
         self.source.splits(parallelism)
+    }
+
+    fn split_order(&self) -> SplitOrder {
+        self.source.split_order()
     }
 
     fn owner(split: &S::Split) -> Option<usize> {

@@ -13,7 +13,7 @@ use tracing::Span;
 
 use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
-use crate::plan::{EdgeId, NodeId, Partitioner, Subtask};
+use crate::plan::{EdgeId, NodeId, Partitioner, Policies, Policy, Subtask};
 use crate::snapshot::{Barrier, Saved, Snapshot, StoredOperator};
 use crate::{BoxError, Result, Timestamp};
 
@@ -42,6 +42,14 @@ pub trait Host {
 
     /// The processing time, which never goes back.
     fn now(&self) -> Timestamp;
+
+    /// The time in the world when the processing time is `now`. They differ only under test.
+    fn real_time(&self, now: Timestamp) -> Timestamp {
+        now
+    }
+
+    /// Whether the job is cancelled, or has been asked to stop where it is.
+    fn is_stopping(&self) -> bool;
 
     /// Asks for a [`Signal::Tick`] no later than `time`. Every tick cancels all requests.
     fn tick_at(&self, time: Timestamp);
@@ -132,12 +140,30 @@ impl Channel for Rc<RefCell<Box<dyn Channel>>> {
 pub struct Task {
     host: Rc<dyn Host>,
     focus: Arc<Focus>,
+    policies: Arc<Policies>,
 }
 
 impl Task {
-    /// A task that keeps `focus` up to date.
-    pub fn new(host: Rc<dyn Host>, focus: Arc<Focus>) -> Self {
-        Self { host, focus }
+    /// A task that keeps `focus` up to date, and whose operators follow `policies`.
+    pub fn new(host: Rc<dyn Host>, focus: Arc<Focus>, policies: Arc<Policies>) -> Self {
+        Self { host, focus, policies }
+    }
+
+    /// What `node` has to do about order and time.
+    pub fn policy(&self, node: NodeId) -> Policy {
+        self.policies[node]
+    }
+
+    /// The channels of `edge`, or nothing if the plan fuses it. Each edge asks once.
+    pub(crate) fn wire(&self, edge: EdgeId) -> Option<Wire> {
+        let mut wire = self.host.wire(edge)?;
+        if wire.partitioner == Partitioner::Rebalance && self.policies.pinned(edge).is_some() {
+            // All this writer's records take one channel, which `Global` expects to be the first.
+            let own = self.subtask().index() % wire.channels.len();
+            wire.channels.swap(0, own);
+            wire.partitioner = Partitioner::Global;
+        }
+        Some(wire)
     }
 
     /// Lets `fill` save the state of the operator in focus, if `barrier` is one that stores any.
@@ -150,11 +176,6 @@ impl Task {
             self.save(Snapshot::take(self.key_groups(), fill)?);
         }
         Ok(())
-    }
-
-    /// The meter of the operator in focus.
-    pub(crate) fn own_meter(&self) -> Arc<Meter> {
-        self.meter(self.focus.get())
     }
 
     /// Moves the focus to `node`, and returns where it was.

@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use super::Signal;
 use crate::Timestamp;
 use crate::metrics::UserMetrics;
+use crate::snapshot::Dropped;
 
 /// The main output and the most side outputs.
 const PORTS: usize = 9;
@@ -20,6 +21,8 @@ pub struct Meter {
     records_out: [AtomicU64; PORTS],
     side_names: OnceLock<&'static [&'static str]>,
     late_records: AtomicU64,
+    dropped: Mutex<Dropped>,
+    future_records: AtomicU64,
     failed_records: AtomicU64,
     state_entries: AtomicU64,
     timers: AtomicU64,
@@ -59,6 +62,16 @@ impl Meter {
     /// The records that came too late for any of their windows.
     pub fn late_records(&self) -> u64 {
         self.late_records.load(Relaxed)
+    }
+
+    /// Those of them, and of earlier runs, that it has dropped although the job did not say so.
+    pub fn dropped(&self) -> Dropped {
+        *self.dropped.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The records whose timestamps were too far ahead of the clock to move a watermark.
+    pub fn future_records(&self) -> u64 {
+        self.future_records.load(Relaxed)
     }
 
     /// The entries of its state at the last [`Signal::Census`].
@@ -104,6 +117,14 @@ impl Meter {
 
     pub(crate) fn count_late(&self) {
         add(&self.late_records, 1);
+    }
+
+    pub(crate) fn note_dropped(&self, dropped: Dropped) {
+        *self.dropped.lock().unwrap_or_else(PoisonError::into_inner) = dropped;
+    }
+
+    pub(super) fn count_future(&self, records: usize) {
+        add(&self.future_records, records);
     }
 
     pub(crate) fn count_failed(&self, records: usize) {

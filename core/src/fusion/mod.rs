@@ -7,6 +7,7 @@
 pub mod bulk;
 mod chunk;
 mod emit;
+mod event_clock;
 mod fork;
 mod host;
 mod meter;
@@ -18,13 +19,16 @@ mod route;
 mod setup;
 mod sides;
 mod site;
+mod splits;
 mod stamper;
 mod stash;
+mod throttle;
 mod valve;
 mod writer;
 
 pub use chunk::{Batch, Chunk, Marks, Parcel};
 pub use emit::{Emit, Failed};
+pub use event_clock::EventClock;
 pub use fork::{Discard, Fanout, Fork, Side, Tee};
 pub use host::{Channel, Focus, Host, Pace, Task, Wire};
 pub use meter::Meter;
@@ -36,9 +40,12 @@ pub use route::Route;
 pub use setup::Setup;
 pub use sides::{Sides, Stamped};
 pub use site::Site;
+pub use splits::{SplitEvent, SplitMerger};
+pub(crate) use splits::{SplitNumbers, put};
 pub(crate) use stamper::Stamper;
 pub use stamper::Timekeeper;
 pub use stash::Stash;
+pub(crate) use throttle::Throttle;
 pub use valve::Valve;
 pub use writer::{Exit, Outlet, Writer};
 
@@ -69,6 +76,11 @@ pub enum Signal {
     Idle,
     /// It has records again.
     Active,
+    /// Some split has had this watermark, however far others hold the stream's back. Time passes the
+    /// highest before it ends, so that timers see the same last watermark in every run.
+    Peak(Timestamp),
+    /// News of the splits that records come from, for an `event_time` further on.
+    Split(SplitEvent),
     /// The input has ended, which is also the last watermark. Barriers still follow.
     Finish,
     /// Save your state, which reflects every record before this and none after.
@@ -86,7 +98,12 @@ pub enum Signal {
 impl Signal {
     /// Whether it tells of event time.
     pub fn is_about_event_time(self) -> bool {
-        matches!(self, Self::Watermark(_) | Self::Idle | Self::Active)
+        matches!(self, Self::Watermark(_) | Self::Idle | Self::Active | Self::Peak(_))
+    }
+
+    /// Whether it has its place between two records, and so travels inside a batch.
+    pub fn is_mark(self) -> bool {
+        self.is_about_event_time() || matches!(self, Self::Split(_))
     }
 }
 

@@ -1,8 +1,6 @@
 //! Where an operator puts what it emits.
 
-use super::{
-    Batch, Chunk, Emit, Failed, Flow, Halted, Marks, Parcel, Signal, Site, Stage, Task, Timekeeper,
-};
+use super::{Batch, Chunk, Emit, Failed, Flow, Halted, Parcel, Signal, Site, Stage};
 use crate::{BoxError, Timestamp};
 
 /// The chunk that an operator is filling, and the stage that gets it.
@@ -61,22 +59,11 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         if self.closed { Err(Halted) } else { Ok(()) }
     }
 
-    /// Pushes `chunk` downstream with the `marks` that `timekeeper` found in it, and has that look
-    /// for idle splits.
-    pub(crate) fn deliver_timed(
-        &mut self,
-        timekeeper: &mut dyn Timekeeper<T>,
-        chunk: &mut Chunk<T>,
-        marks: &mut Marks,
-        parcel: &mut Parcel<T>,
-        task: &Task,
-    ) -> Flow
+    /// Empties `parcel` into the next stage. What was emitted before has to have been passed on.
+    pub(crate) fn deliver(&mut self, parcel: &mut Parcel<T>) -> Flow
     where
         T: Send + 'static,
     {
-        let now = task.now();
-        task.tick_at(timekeeper.find_idle(now, chunk.len(), marks));
-        parcel.load(chunk, marks);
         while !self.closed {
             if let Some(signal) = parcel.take_mark() {
                 self.closed = self.signal(signal).is_err();
@@ -84,7 +71,6 @@ impl<T, N: Stage<In = T>> Output<T, N> {
                 self.site.meter().count_out(self.port, count);
                 self.closed = self.next.push(parcel.take(count)).is_err();
             } else {
-                timekeeper.excuse(now, task.now());
                 return Ok(());
             }
         }

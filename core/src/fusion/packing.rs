@@ -20,6 +20,8 @@ mod tag {
     pub const WATERMARK: u8 = 2;
     pub const IDLE: u8 = 3;
     pub const ACTIVE: u8 = 4;
+    pub const PEAK: u8 = 5;
+    pub const SPLIT: u8 = 6;
 }
 
 /// Packs and unpacks the batches of one record type.
@@ -90,7 +92,15 @@ impl Packet {
             }
             Signal::Idle => self.encoder.write(&tag::IDLE)?,
             Signal::Active => self.encoder.write(&tag::ACTIVE)?,
-            _ => unreachable!("only event time travels inside a batch"),
+            Signal::Peak(time) => {
+                self.encoder.write(&tag::PEAK)?;
+                self.encoder.write(&time.as_millis())?;
+            }
+            Signal::Split(event) => {
+                self.encoder.write(&tag::SPLIT)?;
+                self.encoder.write(&event)?;
+            }
+            _ => unreachable!("only marks travel inside a batch"),
         }
         Ok(())
     }
@@ -117,6 +127,10 @@ fn unpack<T: Record>(packet: &[u8], spare: Option<Box<dyn Batch>>) -> Result<Box
             }
             tag::IDLE => marks.push((position, Signal::Idle)),
             tag::ACTIVE => marks.push((position, Signal::Active)),
+            tag::PEAK => {
+                marks.push((position, Signal::Peak(Timestamp::from_millis(decoder.read()?))))
+            }
+            tag::SPLIT => marks.push((position, Signal::Split(decoder.read()?))),
             _ => return Err("its type reads less than it writes".into()),
         }
     }

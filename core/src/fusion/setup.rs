@@ -8,7 +8,7 @@ use std::task::Waker;
 use super::{Meter, Task};
 use crate::Result;
 use crate::metrics::{Counter, Gauge, Histogram};
-use crate::plan::Subtask;
+use crate::plan::{Policy, Subtask};
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
 ///
@@ -34,6 +34,7 @@ use crate::plan::Subtask;
 pub struct Setup {
     pub(crate) task: Task,
     pub(crate) meter: Arc<Meter>,
+    pub(crate) policy: Policy,
 }
 
 impl Setup {
@@ -42,9 +43,20 @@ impl Setup {
         &self.task
     }
 
+    #[doc(hidden)]
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     /// Which subtask is opening.
     pub fn subtask(&self) -> Subtask {
         self.task.subtask()
+    }
+
+    /// For a source, how many of its subtasks read: all of them, or only the first where order or
+    /// time requires that. The [owner](crate::connector::Source::owner) of a split is taken modulo this.
+    pub fn readers(&self) -> usize {
+        self.policy.sharing.readers(self.subtask().count())
     }
 
     /// Where to find the file that the job declared with [`Env::user_file`](crate::stream::Env::user_file).

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use tracing::Span;
 
-use super::{Flow, Meter, Setup, Signal, Task};
-use crate::plan::NodeId;
+use super::{Flow, Meter, Setup, Signal, SplitEvent, Task};
+use crate::plan::{NodeId, Role};
 use crate::{Result, Timestamp};
 
 /// An operator's place in its task.
@@ -22,7 +22,7 @@ impl Site {
         let meter = task.meter(node);
         meter.name_sides(side_names);
         let span = Some(task.span(node)).filter(|span| !span.is_disabled()).map(Rc::new);
-        Self { node, span, setup: Setup { task: task.clone(), meter } }
+        Self { node, span, setup: Setup { task: task.clone(), meter, policy: task.policy(node) } }
     }
 
     #[inline]
@@ -32,6 +32,21 @@ impl Site {
 
     pub(crate) fn task(&self) -> &Task {
         &self.setup.task
+    }
+
+    /// Whether `signal` concerns neither the operator nor those after it.
+    #[inline]
+    pub(crate) fn ignores(&self, signal: Signal) -> bool {
+        let policy = &self.setup.policy;
+        match policy.semantics.role {
+            Role::EventTime => signal.is_about_event_time(),
+            _ => matches!(signal, Signal::Split(_)) && !policy.forwards_splits(),
+        }
+    }
+
+    /// What the operator says of its output when it starts.
+    pub(crate) fn opening(&self) -> impl Iterator<Item = Signal> + use<> {
+        self.setup.policy.starts_sequence().then(SplitEvent::one_sequence).into_iter().flatten()
     }
 
     /// What `signal` means for the operator itself, which hears of the end of its input only once.

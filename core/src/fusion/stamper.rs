@@ -1,20 +1,26 @@
 //! Gives records their timestamps, and finds where watermarks fall between them.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::{Chunk, Marks, Signal, Valve, bulk};
-use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
+use super::{Chunk, Marks, Signal, SplitEvent, Valve, bulk, put};
+use crate::time::{Timestamp, WatermarkGenerator, Watermarks, millis};
 
 /// The event time of one subtask's splits. Each method adds the signals that it causes to `marks`.
 pub trait Timekeeper<T> {
-    /// Hears of a split, whose number is the next or that of a finished one.
-    fn start(&mut self, split: usize, position: usize, marks: &mut Marks);
+    /// Hears of `event`, which comes after `position` records.
+    fn update(&mut self, event: SplitEvent, position: usize, marks: &mut Marks);
 
-    /// Stamps the records at `range`, which are the next of `split` and the next of `chunk`.
-    fn stamp(&mut self, split: usize, chunk: &mut Chunk<T>, range: Range<usize>, marks: &mut Marks);
-
-    /// Hears that `split` has no records after `position`.
-    fn finish(&mut self, split: usize, position: usize, marks: &mut Marks);
+    /// Stamps the records at `range`, which are the next of `chunk` and of the selected split.
+    ///
+    /// It returns those that are too far ahead of the real time `today` to move a watermark.
+    fn stamp(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        range: Range<usize>,
+        today: Timestamp,
+        marks: &mut Marks,
+    ) -> Option<Outliers>;
 
     /// Hears that the time from `since` until `now` was spent downstream.
     fn excuse(&mut self, since: Timestamp, now: Timestamp);
@@ -22,120 +28,177 @@ pub trait Timekeeper<T> {
     /// Marks the splits that have been silent too long, and returns when to look again.
     fn find_idle(&mut self, now: Timestamp, position: usize, marks: &mut Marks) -> Timestamp;
 
-    /// The split that holds time back, unless all are idle or finished.
+    /// The open split that holds time back, unless all are idle.
     fn slowest(&self) -> Option<usize>;
+
+    /// The highest watermark that any split has had.
+    fn peak(&self) -> Timestamp;
+
+    /// How far a watermark may trail the latest record of its split, if a bound says so.
+    fn lag(&self) -> Option<Duration>;
+}
+
+/// Records whose timestamps lie absurdly far in the future.
+#[derive(Debug, Clone, Copy)]
+pub struct Outliers {
+    pub(crate) count: usize,
+    pub(crate) first: Timestamp,
 }
 
 pub(crate) struct Stamper<F, G> {
     time_of: F,
-    /// The one that each split gets a clone of.
-    generator: G,
-    step: i64,
-    idle_after: Option<i64>,
-    splits: Vec<SplitTime<G>>,
+    /// Each split gets a clone of its generator.
+    watermarks: Watermarks<G>,
+    /// By number. A closed split leaves a gap.
+    splits: Vec<Option<SplitTime<G>>>,
+    selected: Option<usize>,
+    /// Its lanes are [`EXPECTED`], and then the splits.
     valve: Valve,
     /// All the time that was spent downstream.
     excused: i64,
+}
+
+/// The lane of the splits that are about to open.
+const EXPECTED: usize = 0;
+
+const fn lane(split: usize) -> usize {
+    split + 1
 }
 
 struct SplitTime<G> {
     generator: G,
     /// The lowest watermark that completes another step.
     threshold: Timestamp,
-    silence: Silence,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Silence {
-    /// It has had a record since the clock was last read.
-    Broken,
-    /// By a clock that stands still while time is spent downstream.
-    Since(Timestamp),
-    Idle,
+    /// When its silence began, unless it has had a record since the clock was last read. That is
+    /// measured without the time spent in later operators, so that backpressure is no silence.
+    silent_since: Option<Timestamp>,
+    has_backlog: bool,
+    is_idle: bool,
 }
 
 impl<F, G> Stamper<F, G> {
     pub fn new(time_of: F, watermarks: Watermarks<G>) -> Self {
-        let Watermarks { generator, step, idle_after } = watermarks;
-        let (splits, valve) = (Vec::new(), Valve::new(0));
-        Self { time_of, generator, step, idle_after, splits, valve, excused: 0 }
+        let (splits, valve) = (Vec::new(), Valve::new(1));
+        Self { time_of, watermarks, splits, selected: None, valve, excused: 0 }
+    }
+
+    /// Lets `split` hold time back again, if it was idle.
+    fn wake(&mut self, split: usize, position: usize, marks: &mut Marks) {
+        if let Some(Some(time)) = self.splits.get_mut(split)
+            && std::mem::take(&mut time.is_idle)
+        {
+            mark(marks, position, self.valve.update(lane(split), Signal::Active));
+        }
+    }
+
+    fn close(&mut self, lane: usize, position: usize, marks: &mut Marks) {
+        mark(marks, position, self.valve.update(lane, Signal::Finish));
+        mark(marks, position, self.valve.idle_if_finished());
     }
 }
 
-impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for Stamper<F, G> {
-    fn start(&mut self, lane: usize, position: usize, marks: &mut Marks) {
-        let generator = self.generator.clone();
-        let new = SplitTime { generator, threshold: Timestamp::MIN, silence: Silence::Broken };
-        match self.splits.get_mut(lane) {
-            Some(old) => *old = new,
-            None => self.splits.push(new),
-        }
-        marks.extend(self.valve.start(lane).map(|signal| (position, signal)));
-    }
+fn mark(marks: &mut Marks, position: usize, signals: impl Iterator<Item = Signal>) {
+    marks.extend(signals.map(|signal| (position, signal)));
+}
 
-    fn stamp(&mut self, lane: usize, chunk: &mut Chunk<T>, range: Range<usize>, marks: &mut Marks) {
-        let Some(split) = self.splits.get_mut(lane).filter(|_| !range.is_empty()) else {
-            return chunk.times.extend(chunk.records[range].iter().map(&mut self.time_of));
-        };
-        if std::mem::replace(&mut split.silence, Silence::Broken) == Silence::Idle {
-            marks.extend(
-                self.valve.update(lane, Signal::Active).map(|signal| (range.start, signal)),
-            );
-        }
-        bulk::extend(&mut chunk.times, chunk.records[range.clone()].iter().map(&mut self.time_of));
-        let quiet = Timestamp::MIN..split.generator.earliest_cause(split.threshold);
-        let range = range.start + bulk::leading(&chunk.times[range.clone()], quiet)..range.end;
-        let records = &chunk.records[range.clone()];
-        for (after, (record, &time)) in
-            (range.start + 1..).zip(records.iter().zip(&chunk.times[range]))
-        {
-            if let Some(watermark) =
-                split.generator.after(record, time).filter(|&new| new >= split.threshold)
-            {
-                split.threshold = watermark.shifted(1).floor(self.step, 0).shifted(self.step - 1);
-                marks.extend(
-                    self.valve
-                        .update(lane, Signal::Watermark(watermark))
-                        .map(|signal| (after, signal)),
-                );
+impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for Stamper<F, G> {
+    fn update(&mut self, event: SplitEvent, position: usize, marks: &mut Marks) {
+        match event {
+            SplitEvent::Expecting(true) => mark(marks, position, self.valve.start(EXPECTED)),
+            SplitEvent::Expecting(false) => self.close(EXPECTED, position, marks),
+            SplitEvent::Opened(split) => {
+                let time = SplitTime {
+                    generator: self.watermarks.generator.clone(),
+                    threshold: Timestamp::MIN,
+                    silent_since: None,
+                    has_backlog: true,
+                    is_idle: false,
+                };
+                put(&mut self.splits, split, Some(time));
+                mark(marks, position, self.valve.start(lane(split)));
+            }
+            SplitEvent::Selected(split) => self.selected = split,
+            SplitEvent::Backlog(split, has_backlog) => {
+                if let Some(Some(time)) = self.splits.get_mut(split) {
+                    time.has_backlog = has_backlog;
+                }
+                if has_backlog {
+                    self.wake(split, position, marks);
+                }
+            }
+            SplitEvent::Closed(split) => {
+                self.splits[split] = None;
+                self.close(lane(split), position, marks);
             }
         }
     }
 
-    fn finish(&mut self, lane: usize, position: usize, marks: &mut Marks) {
-        if let Some(split) = self.splits.get_mut(lane) {
-            split.silence = Silence::Idle;
-            marks.extend(self.valve.update(lane, Signal::Finish).map(|signal| (position, signal)));
+    fn stamp(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        range: Range<usize>,
+        today: Timestamp,
+        marks: &mut Marks,
+    ) -> Option<Outliers> {
+        bulk::extend(&mut chunk.times, chunk.records[range.clone()].iter().map(&mut self.time_of));
+        let number = self.selected.filter(|_| !range.is_empty())?;
+        self.wake(number, range.start, marks);
+        let split = self.splits.get_mut(number)?.as_mut()?;
+        split.silent_since = None;
+
+        let Watermarks { step, max_ahead, .. } = self.watermarks;
+        let (horizon, mut outliers) = (today.shifted(max_ahead), None);
+        // Records that cannot complete a step need not be shown to the generator.
+        let bound = split.generator.bound().filter(|_| split.threshold > Timestamp::MIN);
+        let cause = bound.map_or(Timestamp::MIN, |bound| split.threshold + bound);
+        let quiet = bulk::leading(&chunk.times[range.clone()], Timestamp::MIN..cause.min(horizon));
+        let range = range.start + quiet..range.end;
+        let records = chunk.records[range.clone()].iter().zip(&chunk.times[range.clone()]);
+        for (after, (record, &time)) in (range.start + 1..).zip(records) {
+            if time > horizon {
+                outliers.get_or_insert(Outliers { count: 0, first: time }).count += 1;
+            } else if let Some(watermark) =
+                split.generator.after(record, time).filter(|&new| new >= split.threshold)
+            {
+                split.threshold = watermark.shifted(1).floor(step, 0).shifted(step - 1);
+                mark(marks, after, self.valve.update(lane(number), Signal::Watermark(watermark)));
+            }
         }
+        outliers
     }
 
     fn excuse(&mut self, since: Timestamp, now: Timestamp) {
-        self.excused += now.as_millis() - since.as_millis();
+        self.excused += millis(now - since);
     }
 
     fn find_idle(&mut self, now: Timestamp, position: usize, marks: &mut Marks) -> Timestamp {
-        marks.extend(self.valve.idle_if_empty().map(|signal| (position, signal)));
-        let Some(idle_after) = self.idle_after else { return Timestamp::MAX };
+        let Some(idle_after) = self.watermarks.idle_after else { return Timestamp::MAX };
         let (now, mut next) = (now.shifted(-self.excused), Timestamp::MAX);
-        for (lane, split) in self.splits.iter_mut().enumerate() {
-            let since = match split.silence {
-                Silence::Idle => continue,
-                Silence::Broken => now,
-                Silence::Since(since) => since,
-            };
-            if since < now && since.shifted(idle_after) <= now {
-                split.silence = Silence::Idle;
-                marks
-                    .extend(self.valve.update(lane, Signal::Idle).map(|signal| (position, signal)));
+        for (number, split) in self.splits.iter_mut().enumerate() {
+            let Some(split) = split.as_mut().filter(|split| !split.is_idle) else { continue };
+            let due = split.silent_since.get_or_insert(now).shifted(idle_after.max(1));
+            if split.has_backlog {
+                continue;
+            }
+            if due <= now {
+                split.is_idle = true;
+                mark(marks, position, self.valve.update(lane(number), Signal::Idle));
             } else {
-                split.silence = Silence::Since(since);
-                next = next.min(since.shifted(idle_after.max(1)));
+                next = next.min(due);
             }
         }
         next.shifted(self.excused)
     }
 
     fn slowest(&self) -> Option<usize> {
-        self.valve.slowest()
+        self.valve.slowest()?.checked_sub(lane(0))
+    }
+
+    fn peak(&self) -> Timestamp {
+        self.valve.peak()
+    }
+
+    fn lag(&self) -> Option<Duration> {
+        self.watermarks.lag()
     }
 }

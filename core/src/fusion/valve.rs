@@ -1,6 +1,6 @@
 //! One watermark from several: of the splits of a source, or of the channels into a task.
 
-use super::Signal;
+use super::{Signal, put};
 use crate::time::Timestamp;
 
 /// Passes on the lowest watermark of the lanes that are neither idle nor finished.
@@ -8,6 +8,8 @@ use crate::time::Timestamp;
 pub struct Valve {
     lanes: Vec<Lane>,
     watermark: Timestamp,
+    /// The highest watermark that any lane has had.
+    peak: Timestamp,
     idle: bool,
 }
 
@@ -31,21 +33,24 @@ enum State {
 impl Valve {
     /// A valve over active lanes that have no watermark yet.
     pub fn new(lanes: usize) -> Self {
-        Self { lanes: vec![Lane::NEW; lanes], watermark: Timestamp::MIN, idle: false }
+        let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
+        Self { lanes: vec![Lane::NEW; lanes], watermark, peak, idle: false }
     }
 
     /// Starts `lane` anew, or adds it as the last. It holds time where it is, and never turns it back.
     pub(super) fn start(&mut self, lane: usize) -> impl Iterator<Item = Signal> + use<> {
-        match self.lanes.get_mut(lane) {
-            Some(old) => *old = Lane::NEW,
-            None => self.lanes.push(Lane::NEW),
-        }
+        put(&mut self.lanes, lane, Lane::NEW);
         std::mem::take(&mut self.idle).then_some(Signal::Active).into_iter()
     }
 
-    /// With no lane at all, it holds no time back.
-    pub(super) fn idle_if_empty(&mut self) -> Option<Signal> {
-        (self.lanes.is_empty() && !std::mem::replace(&mut self.idle, true)).then_some(Signal::Idle)
+    /// For lanes that have all finished although their stream goes on: it holds no time back.
+    pub(super) fn idle_if_finished(&mut self) -> impl Iterator<Item = Signal> + use<> {
+        let is_finished = self.lanes.iter().rev().all(|lane| lane.state == State::Finished);
+        (if is_finished { self.move_to(self.peak, true) } else { [None; 2] }).into_iter().flatten()
+    }
+
+    pub(super) fn peak(&self) -> Timestamp {
+        self.peak
     }
 
     /// The first of the active lanes with the lowest watermark.
@@ -65,6 +70,7 @@ impl Valve {
             Signal::Watermark(time) => {
                 matters = lane.watermark <= self.watermark;
                 lane.watermark = lane.watermark.max(time);
+                self.peak = self.peak.max(time);
             }
             Signal::Idle => lane.state = State::Idle,
             Signal::Active => lane.state = State::Active,
@@ -83,14 +89,15 @@ impl Valve {
         let of = |state| {
             self.lanes.iter().filter(move |lane| lane.state == state).map(|lane| lane.watermark)
         };
-        // With only idle lanes left, the order in which they fell silent or finished must not matter.
-        let (watermark, idle) = match of(State::Active).min() {
-            Some(lowest) => (Some(lowest), false),
-            None => {
-                (of(State::Idle).max().map(|idle| of(State::Finished).fold(idle, Ord::max)), true)
-            }
-        };
-        let Some(watermark) = watermark else { return [None; 2] };
+        match of(State::Active).min() {
+            Some(lowest) => self.move_to(lowest, false),
+            // The order in which the lanes fell silent or finished must not matter.
+            None if of(State::Idle).next().is_some() => self.move_to(self.peak, true),
+            None => [None; 2],
+        }
+    }
+
+    fn move_to(&mut self, watermark: Timestamp, idle: bool) -> [Option<Signal>; 2] {
         let rise = (watermark > self.watermark).then_some(Signal::Watermark(watermark));
         let change =
             (idle != self.idle).then_some(if idle { Signal::Idle } else { Signal::Active });

@@ -3,7 +3,9 @@
 use std::any::Any;
 
 use super::route::{Route, Routing};
-use super::{Channel, Chunk, Factory, Flow, Marks, Parcel, Recipe, Signal, Stage, Task, Wire};
+use super::{
+    Channel, Chunk, Factory, Flow, Marks, Parcel, Recipe, Signal, SplitEvent, Stage, Task, Wire,
+};
 use crate::Timestamp;
 use crate::plan::{EdgeId, NodeId};
 
@@ -55,6 +57,8 @@ struct Lane<T> {
     /// copy then takes them into the memory that the reader has had.
     outgoing: Option<Chunk<T>>,
     marks: Marks,
+    /// Whether its reader has yet to hear that no split leads there.
+    expects_splits: bool,
     /// The last parcel that came back, kept to carry the next batch.
     parcel: Option<Box<Parcel<T>>>,
     channel: Box<dyn Channel>,
@@ -68,6 +72,7 @@ impl<T: Send + 'static> Writer<T> {
             batch: Chunk::new(),
             outgoing: is_dealt.then(Chunk::new),
             marks: Marks::new(),
+            expects_splits: true,
             parcel: None,
             channel,
         };
@@ -124,8 +129,12 @@ impl<T: Send + 'static> Stage for Writer<T> {
 
     #[inline(never)]
     fn signal(&mut self, signal: Signal) -> Flow {
-        self.lanes.iter_mut().try_for_each(|lane| {
-            if signal.is_about_event_time() {
+        let is_first_only = matches!(self.routing, Routing::First);
+        self.lanes.iter_mut().enumerate().try_for_each(|(index, lane)| {
+            if matches!(signal, Signal::Split(_)) && is_first_only && index > 0 {
+                return lane.expect_no_splits(self.batch_size);
+            }
+            if signal.is_mark() {
                 lane.mark(signal);
                 return lane.send_at(self.batch_size);
             }
@@ -172,6 +181,14 @@ impl<T: Send + 'static> Lane<T> {
             self.marks.pop_if(|last| matches!(*last, (at, Signal::Watermark(_)) if at == position));
         }
         self.marks.push((position, signal));
+    }
+
+    /// A reader that gets no records must not wait for the watermarks of their splits.
+    fn expect_no_splits(&mut self, batch_size: usize) -> Flow {
+        if std::mem::take(&mut self.expects_splits) {
+            self.mark(Signal::Split(SplitEvent::Expecting(false)));
+        }
+        self.send_at(batch_size)
     }
 
     /// Catches up with the records that have no timestamp.

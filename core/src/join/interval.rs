@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use crate::fusion::{Chunk, Emit, Meter, Output, Setup, Signal, Stage, Task};
+use super::Either;
+use crate::fusion::{Chunk, Emit, Fanout, Output, Setup, Signal, Stage, Task};
 use crate::key::{Selector, Table};
-use crate::operator::{Logic, Process};
+use crate::operator::{LateRecords, Logic, Process};
 use crate::rules::Hints;
 use crate::schema::Spread;
 use crate::snapshot::{Declared, Slot, Snapshot, StoredOperator};
@@ -36,9 +36,11 @@ pub struct Joining<A, B, SA: Selector<A>, SB, F> {
     left: Waiting<SA::Key, A>,
     right: Waiting<SA::Key, B>,
     watermark: Timestamp,
-    meter: Arc<Meter>,
+    late_records: LateRecords,
     task: Task,
 }
+
+type Late<A, B> = (Output<Either<A, B>, Fanout<Either<A, B>>>,);
 
 const LEFT: &str = "left";
 const RIGHT: &str = "right";
@@ -119,9 +121,10 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
     for IntervalJoin<A, B, SA, SB, F, U>
 {
     type Out = U;
-    type Sides = ();
+    type Sides = (Either<A, B>,);
     type Instance = Joining<A, B, SA, SB, F>;
     const HINTS: Hints<'static> = Hints::named("interval_join");
+    const SIDE_NAMES: &'static [&'static str] = &["late"];
 
     fn states(&self) -> Vec<Declared> {
         vec![slot::<SA::Key, A>(LEFT).declare(), slot::<SA::Key, B>(RIGHT).declare()]
@@ -139,7 +142,7 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
             left,
             right,
             watermark: Timestamp::MIN,
-            meter: setup.task.own_meter(),
+            late_records: LateRecords::new(setup),
             task: setup.task.clone(),
         })
     }
@@ -148,9 +151,10 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
         this: &mut Self::Instance,
         signal: Signal,
         _: &mut Output<U, N>,
-        (): &mut (),
+        _: &mut Late<A, B>,
     ) -> Result<()> {
         match signal {
+            Signal::Tick(_) => this.late_records.report(),
             Signal::Watermark(time) => {
                 this.watermark = this.watermark.max(time);
                 this.left.expire(time);
@@ -159,12 +163,14 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
             Signal::Restore => {
                 if let Some(stored) = this.task.restored() {
                     this.watermark = stored.watermark();
+                    this.late_records.restore(&stored);
                     this.left.restore(LEFT, &stored)?;
                     this.right.restore(RIGHT, &stored)?;
                 }
             }
             Signal::Barrier(barrier) => this.task.snapshot(barrier, |snapshot| {
                 snapshot.set_watermark(this.watermark);
+                this.late_records.save(snapshot);
                 this.left.save(LEFT, snapshot)?;
                 this.right.save(RIGHT, snapshot)
             })?,
@@ -179,21 +185,23 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
 }
 
 macro_rules! inputs {
-    ($($record:ident $position:tt: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
+    ($($record:ident $position:tt $tag:ident: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
         impl<A: Record, B: Record, SA, SB, F, U: Record> Process<$record, $position> for IntervalJoin<A, B, SA, SB, F, U>
         where
             SA: Selector<A>,
             SB: Selector<B, Key = SA::Key>,
             F: FnMut(&A, &B) -> U + Parameter,
         {
-            fn process<N>(this: &mut Self::Instance, chunk: &mut Chunk<$record>, out: &mut Output<U, N>, (): &mut ()) -> Result<()>
+            fn process<N>(this: &mut Self::Instance, chunk: &mut Chunk<$record>, out: &mut Output<U, N>, (late,): &mut Late<A, B>) -> Result<()>
             where
                 N: Stage<In = U>,
             {
                 for (time, record) in chunk.drain() {
                     // As in Flink, a record at the watermark itself is still joined.
                     if time.required()? < this.watermark {
-                        this.meter.count_late();
+                        this.late_records.count(time, time.shifted(1), this.watermark);
+                        late.at(time);
+                        late.emit(Either::$tag(record));
                         continue;
                     }
                     let key = this.selectors.$position.key(&record).into_owned();
@@ -202,6 +210,7 @@ macro_rules! inputs {
                         out.emit((this.function) $pair);
                     });
                 }
+                this.late_records.report();
                 Ok(())
             }
         }
@@ -209,6 +218,6 @@ macro_rules! inputs {
 }
 
 inputs! {
-    A 0: left, right, |new, old| (new, old);
-    B 1: right, left, |new, old| (old, new);
+    A 0 Left: left, right, |new, old| (new, old);
+    B 1 Right: right, left, |new, old| (old, new);
 }

@@ -13,8 +13,8 @@ use crate::snapshot::Declared;
 use crate::window::{WholeWindowFn, Window};
 use crate::{Parameter, Record, Result};
 
-/// A record of the first input or of the second.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// A record of the first input of a join or of the second, as [`split_late`](crate::stream::Node::split_late) returns it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Either<A, B> {
     /// Of the first.
     Left(A),

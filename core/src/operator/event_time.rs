@@ -3,9 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Logic, Process};
-use crate::fusion::{
-    Chunk, Marks, Output, Parcel, Setup, Signal, Stage, Stamper, Task, Timekeeper,
-};
+use crate::fusion::{Chunk, EventClock, Output, Setup, Signal, Stage, Stamper};
 use crate::rules::Hints;
 use crate::time::{WatermarkGenerator, Watermarks};
 use crate::{Parameter, Record, Result, Timestamp};
@@ -19,27 +17,6 @@ impl<T, F: Clone, G: Clone> Clone for Restamp<T, F, G> {
     }
 }
 
-/// One subtask of a [`Restamp`].
-pub struct Restamping<T> {
-    timekeeper: Box<dyn Timekeeper<T>>,
-    marks: Marks,
-    parcel: Parcel<T>,
-    task: Task,
-}
-
-impl<T: Record> Restamping<T> {
-    fn deliver<N: Stage<In = T>>(&mut self, chunk: &mut Chunk<T>, out: &mut Output<T, N>) {
-        // A failure downstream closes the output, which the caller finds.
-        _ = out.deliver_timed(
-            &mut *self.timekeeper,
-            chunk,
-            &mut self.marks,
-            &mut self.parcel,
-            &self.task,
-        );
-    }
-}
-
 impl<T: Record, F, G> Logic for Restamp<T, F, G>
 where
     F: FnMut(&T) -> Timestamp + Parameter,
@@ -47,25 +24,25 @@ where
 {
     type Out = T;
     type Sides = ();
-    type Instance = Restamping<T>;
+    type Instance = EventClock<T>;
     const HINTS: Hints<'static> = Hints { sets_time: true, ..Hints::named("event_time") };
+    const PASSES_MARKS: bool = true;
 
-    fn open(self, setup: &Setup) -> Result<Restamping<T>> {
-        // The first tick starts the wait for idleness.
-        setup.task.tick_at(setup.task.now());
-        let (mut timekeeper, mut marks) = (Box::new(Stamper::new(self.0, self.1)), Marks::new());
-        timekeeper.start(0, 0, &mut marks);
-        Ok(Restamping { timekeeper, marks, parcel: Parcel::default(), task: setup.task.clone() })
+    fn open(self, setup: &Setup) -> Result<EventClock<T>> {
+        Ok(EventClock::new(Box::new(Stamper::new(self.0, self.1)), setup))
     }
 
+    /// A failure downstream closes the output, which the caller finds.
     fn signal<N: Stage<In = T>>(
-        this: &mut Restamping<T>,
+        clock: &mut EventClock<T>,
         signal: Signal,
         out: &mut Output<T, N>,
         (): &mut (),
     ) -> Result<()> {
-        if let Signal::Tick(_) = signal {
-            this.deliver(&mut Chunk::new(), out);
+        match signal {
+            Signal::Split(event) => _ = clock.deliver(&mut Chunk::new(), [(0, event)], out),
+            Signal::Tick(_) => _ = clock.deliver(&mut Chunk::new(), [], out),
+            _ => clock.ahead_of(signal).into_iter().for_each(|peak| out.send_signal(peak)),
         }
         Ok(())
     }
@@ -77,14 +54,12 @@ where
     G: WatermarkGenerator<T>,
 {
     fn process<N: Stage<In = T>>(
-        this: &mut Restamping<T>,
+        clock: &mut EventClock<T>,
         chunk: &mut Chunk<T>,
         out: &mut Output<T, N>,
         (): &mut (),
     ) -> Result<()> {
-        chunk.times.clear();
-        this.timekeeper.stamp(0, chunk, 0..chunk.len(), &mut this.marks);
-        this.deliver(chunk, out);
+        _ = clock.deliver(chunk, [], out);
         Ok(())
     }
 }

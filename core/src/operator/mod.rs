@@ -3,12 +3,16 @@
 mod closure;
 mod event_time;
 mod failed;
+mod late;
 mod reduce;
+mod runaway;
 
 pub use closure::{Filter, FilterMap, FlatMap, Map, ReduceWith};
 pub use event_time::Restamp;
 pub use failed::{Attempt, Catching, Fallible};
+pub(crate) use late::LateRecords;
 pub use reduce::{Reduce, Rolling};
+pub(crate) use runaway::{Pending, Runaway};
 
 use crate::fusion::{Batch, Chunk, Exit, Outlet, Output, Setup, Sides, Signal, Stage};
 use crate::rules::Hints;
@@ -47,6 +51,10 @@ pub struct Needs {
     pub event_time: bool,
 }
 
+impl Needs {
+    pub(crate) const NOTHING: Self = Self { broadcast_inputs: &[], event_time: false };
+}
+
 /// An operator's life in one subtask, apart from its inputs.
 pub trait Logic: Clone + Send + 'static {
     /// The records of its main output.
@@ -61,9 +69,9 @@ pub trait Logic: Clone + Send + 'static {
     /// The name of each side output.
     const SIDE_NAMES: &'static [&'static str] = &[];
     /// What it asks of its inputs.
-    const NEEDS: Needs = Needs { broadcast_inputs: &[], event_time: false };
-    /// Whether it passes signals about event time on by itself, later.
-    const DELAYS_TIME: bool = false;
+    const NEEDS: Needs = Needs::NOTHING;
+    /// Whether it passes [marks](Signal::is_mark) on by itself, when their turn has come.
+    const PASSES_MARKS: bool = false;
     /// Whether it has a [combiner](Process::combiner).
     const COMBINES: bool = false;
 

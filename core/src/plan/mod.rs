@@ -11,6 +11,8 @@ mod chains;
 mod execution_graph;
 mod ids;
 mod job_graph;
+mod policy;
+mod semantics;
 mod stream_graph;
 mod subtask;
 mod topology;
@@ -22,6 +24,8 @@ pub use job_graph::{
     DistributionPattern, FormatVersion, IntermediateDataSet, JobEdge, JobGraph, JobType, JobVertex,
     OperatorConfig, OperatorOutput, ResultType, ScheduleMode, SlotSharingGroup,
 };
+pub use policy::{Demands, Policies, Policy, Sharing};
+pub use semantics::{Role, Semantics, Sensitivity, SplitOrder};
 pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
 pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};
 pub use subtask::Subtask;
@@ -44,6 +48,9 @@ pub struct Plan {
     /// Its nodes and edges with every setting decided.
     #[doc(hidden)]
     pub stream_graph: StreamGraph,
+    /// What its nodes have to do about order and time.
+    #[doc(hidden)]
+    pub policies: Policies,
     /// Its chains.
     pub job_graph: JobGraph,
 }
@@ -68,6 +75,6 @@ impl Plan {
         let stream_graph = StreamGraph::new(&topology, settings);
         validate::check(&topology, &stream_graph, rules)?;
         let job_graph = JobGraph::new(&topology, &stream_graph, &OperatorIds::new(&stream_graph));
-        Ok(Self { topology, stream_graph, job_graph })
+        Ok(Self { policies: Policies::new(&topology), topology, stream_graph, job_graph })
     }
 }

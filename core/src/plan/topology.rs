@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::semantics::Semantics;
 use crate::rules::{ChainingStrategy, Fact, Hints, Partitioner};
 use crate::schema::StateSpec;
 
@@ -33,7 +34,9 @@ impl Topology {
     }
 
     /// The transformations, oldest first.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (NodeId, &Transformation)> {
+    pub fn iter(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (NodeId, &Transformation)> + DoubleEndedIterator {
         self.transformations.iter().enumerate().map(|(index, each)| (NodeId(index), each))
     }
 }
@@ -92,6 +95,9 @@ pub struct Transformation {
     pub states: Vec<StateSpec>,
     /// Whether all the records that it emits have timestamps.
     pub timed: bool,
+    /// What it does to the order and the time of its records.
+    #[serde(skip)]
+    pub semantics: Semantics,
     /// The call that created it.
     pub location: Option<Location>,
 }
@@ -107,6 +113,7 @@ impl Transformation {
             parallel: true,
             states: Vec::new(),
             timed: false,
+            semantics: Semantics::default(),
             location: None,
         }
     }

@@ -8,7 +8,7 @@ mod slot;
 mod stored;
 
 pub use slot::{Declared, Entries, Label, Slot, Snapshot, Verifier};
-pub use stored::{Part, Saved, StoredOperator};
+pub use stored::{Dropped, Part, Saved, StoredOperator};
 
 /// The cut between the records that a checkpoint covers and those that it does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Part, Saved, StoredOperator};
+use super::{Dropped, Part, Saved, StoredOperator};
 use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
 use crate::schema::{Shape, Spread, StateSpec};
@@ -216,6 +216,16 @@ impl Snapshot {
         if watermark < Timestamp::MAX {
             self.saved.watermark = watermark;
         }
+    }
+
+    pub(crate) fn set_peak(&mut self, peak: Timestamp) {
+        if peak < Timestamp::MAX {
+            self.saved.peak = peak;
+        }
+    }
+
+    pub(crate) fn set_dropped(&mut self, dropped: Dropped) {
+        self.saved.dropped = dropped;
     }
 
     pub(crate) fn set_finished(&mut self, finished: bool) {

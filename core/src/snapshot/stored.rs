@@ -1,5 +1,8 @@
 //! The state of one operator, as bytes.
 
+use std::ops::AddAssign;
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use crate::Timestamp;
@@ -29,6 +32,10 @@ pub struct StoredOperator {
 pub struct Saved {
     /// How far its time had come, so that no window fires twice.
     pub watermark: Timestamp,
+    /// The highest [peak](crate::fusion::Signal::Peak) that it had heard of.
+    pub peak: Timestamp,
+    /// The late records that it had dropped although the job did not say so.
+    pub dropped: Dropped,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
     /// Its entries.
@@ -37,7 +44,24 @@ pub struct Saved {
 
 impl Default for Saved {
     fn default() -> Self {
-        Self { watermark: Timestamp::MIN, finished: false, parts: Vec::new() }
+        let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
+        Self { watermark, peak, dropped: Dropped::default(), finished: false, parts: Vec::new() }
+    }
+}
+
+/// Late records that were dropped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Dropped {
+    /// How many they were.
+    pub records: u64,
+    /// How much later the watermark would have had to be for none of them to be late.
+    pub behind: Duration,
+}
+
+impl AddAssign for Dropped {
+    fn add_assign(&mut self, more: Self) {
+        self.records = self.records.saturating_add(more.records);
+        self.behind = self.behind.max(more.behind);
     }
 }
 
@@ -90,19 +114,26 @@ impl StoredOperator {
         (if has_keys { watermarks.max() } else { watermarks.min() }).unwrap_or(Timestamp::MIN)
     }
 
+    /// The highest peak that any of its subtasks had heard of.
+    pub(crate) fn peak(&self) -> Timestamp {
+        self.subtasks.iter().map(|saved| saved.peak).fold(Timestamp::MIN, Ord::max)
+    }
+
     /// The same with only the parts that fall to `heir`.
     #[must_use]
     pub fn share(&self, heir: Subtask) -> Self {
+        let succeeds = |old: usize| old % heir.count() == heir.index();
         let inherits = |old: usize, part: &Part| match self.state(&part.state).map(|s| s.spread) {
             Some(Spread::Keyed) => {
                 self.key_groups.owner_of(part.group, heir.count()) == heir.index()
             }
-            Some(Spread::Subtask) => old % heir.count() == heir.index(),
+            Some(Spread::Subtask) => succeeds(old),
             Some(Spread::Broadcast) => old == heir.index() % self.subtasks.len(),
             None => false,
         };
         let share = |(old, saved): (usize, &Saved)| Saved {
             parts: saved.parts.iter().filter(|part| inherits(old, part)).cloned().collect(),
+            dropped: if succeeds(old) { saved.dropped } else { Dropped::default() },
             ..*saved
         };
         Self {

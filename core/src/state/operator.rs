@@ -5,12 +5,11 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::persist::{Handles, Persist};
-use super::{
-    Access, Clock, Context, EventTimers, KeyedParts, OnRecord, ProcessingTimers, Scope, Stateful,
-};
+use super::timers::Times;
+use super::{Access, Clock, Context, KeyedParts, OnRecord, Scope, Stateful};
 use crate::fusion::{Chunk, Emit, Output, Setup, Signal, Stage, Stamped, Task};
 use crate::key::{Pick, Place};
-use crate::operator::{Logic, Needs, Process, SideOutputs};
+use crate::operator::{Logic, Needs, Pending, Process, Runaway, SideOutputs};
 use crate::rules::Hints;
 use crate::snapshot::{Declared, Snapshot, StoredOperator};
 use crate::time::Agenda;
@@ -38,6 +37,9 @@ pub struct StatefulSubtask<Op: Stateful<K>, K, Selectors> {
     selectors: Selectors,
     handles: Handles<K, Op::Keyed, Op::Shared>,
     next_sweep: Timestamp,
+    peak: Timestamp,
+    /// Whether processing-time timers are dropped at the end of the input.
+    drops_pending: bool,
     task: Task,
 }
 
@@ -112,10 +114,10 @@ impl<Op: Stateful<K>, K: Key> Callee<Op, K> {
     #[inline(always)]
     fn enqueue(agendas: &mut [Agenda<K>; 2], key: &K, keyed: &mut Op::Keyed) {
         let (event, processing) = Op::timers(keyed);
-        if let Some(time) = event.and_then(EventTimers::enqueue) {
+        if let Some(time) = event.and_then(|timers| timers.0.enqueue()) {
             agendas[Clock::Event as usize].add(time, key.clone());
         }
-        if let Some(time) = processing.and_then(ProcessingTimers::enqueue) {
+        if let Some(time) = processing.and_then(|timers| timers.0.enqueue()) {
             agendas[Clock::Processing as usize].add(time, key.clone());
         }
     }
@@ -124,18 +126,18 @@ impl<Op: Stateful<K>, K: Key> Callee<Op, K> {
 impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     fn save(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.set_watermark(self.callee.context.watermark);
+        snapshot.set_peak(self.peak);
         Op::persisted().iter().try_for_each(|state| state.save(&mut self.handles, snapshot))
     }
 
     fn restore(&mut self, stored: &StoredOperator) -> Result<()> {
-        self.callee.context.watermark = stored.watermark();
+        (self.callee.context.watermark, self.peak) = (stored.watermark(), stored.peak());
         for state in Op::persisted() {
             state.restore(&mut self.handles, stored, self.callee.context.now)?;
         }
         for (key, keyed) in self.handles.keys.iter_mut() {
             Callee::<Op, K>::enqueue(&mut self.callee.agendas, key, keyed);
         }
-        self.await_tick();
         Ok(())
     }
 
@@ -150,29 +152,106 @@ impl<Op: Stateful<K>, K: Key, Selectors> StatefulSubtask<Op, K, Selectors> {
     where
         N: Stage<In = Op::Out>,
     {
-        while let Some((time, key)) = self.callee.agendas[clock as usize].pop_due(until) {
-            self.callee.stamp(
-                if clock == Clock::Event { time } else { Timestamp::MIN },
-                out,
-                sides,
-            );
-            let Handles { keys, shared } = &mut self.handles;
-            self.callee.visit(Some(keys.place(Cow::Owned(key))), shared, |instance, scope| {
-                let is_due = match (clock, Op::timers(scope.keyed)) {
-                    (Clock::Event, (Some(timers), _)) => timers.take_due(time),
-                    (Clock::Processing, (_, Some(timers))) => timers.take_due(time),
-                    _ => false,
-                };
-                if is_due {
-                    Op::on_time(instance, Some((clock, time)), scope, out, sides)
-                } else {
-                    Ok(())
-                }
-            })?;
-            if out.is_closed() {
-                break;
-            }
+        let (mut runaway, mut out_of_turn) = (Runaway::new("timer", until), None);
+        while !out.is_closed() {
+            let agenda = &mut self.callee.agendas[clock as usize];
+            let followed = out_of_turn.and_then(|time| agenda.pop_newest(time));
+            let Some((time, key)) = followed.or_else(|| agenda.pop_due(until)) else { break };
+            let pending = self.call_timer((clock, time), key, Times::take_due, out, sides)?;
+            out_of_turn = runaway.follow(time, pending, &self.task)?;
         }
+        Ok(())
+    }
+
+    /// Calls the method for the timer of `key` at `time`, if `take` finds that it is still set.
+    fn call_timer<N: Stage<In = Op::Out>>(
+        &mut self,
+        (clock, time): (Clock, Timestamp),
+        key: K,
+        take: impl FnOnce(&mut Times, Timestamp) -> bool,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) -> Result<Pending> {
+        self.callee.stamp(if clock == Clock::Event { time } else { Timestamp::MIN }, out, sides);
+        let (Handles { keys, shared }, mut pending) = (&mut self.handles, Pending::default());
+        self.callee.visit(Some(keys.place(Cow::Owned(key))), shared, |instance, scope| {
+            let Scope { key, keyed, shared, context } = scope;
+            let Some(times) = Self::times(keyed, clock) else { return Ok(()) };
+            let (is_set, others) = (take(times, time), times.count());
+            if is_set {
+                let scope = Scope { key, keyed: &mut *keyed, shared, context };
+                Op::on_time(instance, Some((clock, time)), scope, out, sides)?;
+            }
+            if let Some(times) = Self::times(keyed, clock) {
+                pending =
+                    Pending { next: times.to_enqueue(), has_repeated: times.count() > others };
+            }
+            Ok(())
+        })?;
+        Ok(pending)
+    }
+
+    fn times(keyed: &mut Op::Keyed, clock: Clock) -> Option<&mut Times> {
+        match (clock, Op::timers(keyed)) {
+            (Clock::Event, (timers, _)) => Some(&mut timers?.0),
+            (Clock::Processing, (_, timers)) => Some(&mut timers?.0),
+        }
+    }
+
+    fn advance<N: Stage<In = Op::Out>>(
+        &mut self,
+        watermark: Timestamp,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) -> Result<()> {
+        // After a restore, the sources start again from below.
+        let watermark = watermark.max(self.callee.context.watermark);
+        self.callee.context.watermark = watermark;
+        self.fire(Clock::Event, watermark, out, sides)
+    }
+
+    /// Event time ends first, since a processing-time timer often clears what those timers report.
+    fn finish<N: Stage<In = Op::Out>>(
+        &mut self,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) -> Result<()> {
+        if self.peak > self.callee.context.watermark {
+            self.advance(self.peak, out, sides)?;
+        }
+        self.advance(Timestamp::MAX, out, sides)?;
+        if !self.drops_pending {
+            self.fire_processing_timers_once(out, sides)?;
+            self.advance(Timestamp::MAX, out, sides)?;
+        }
+        self.handles.keys.retain(|keyed| {
+            Self::times(keyed, Clock::Processing).into_iter().for_each(Times::clear);
+            !keyed.are_vacant()
+        });
+        self.callee.stamp(Timestamp::MAX, out, sides);
+        self.callee.visit(None, &mut self.handles.shared, |instance, scope| {
+            Op::on_time(instance, None, scope, out, sides)
+        })
+    }
+
+    /// Fires those that are set now, earliest first, each as if the clock had come to its time.
+    fn fire_processing_timers_once<N: Stage<In = Op::Out>>(
+        &mut self,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) -> Result<()> {
+        let (now, mut timers) = (self.callee.context.now, Agenda::default());
+        for (key, keyed) in self.handles.keys.iter_mut() {
+            let times = Self::times(keyed, Clock::Processing).into_iter().flat_map(|it| it.iter());
+            times.for_each(|time| timers.add(time, key.clone()));
+        }
+        while !out.is_closed()
+            && let Some((time, key)) = timers.pop_due(Timestamp::MAX)
+        {
+            self.callee.context.now = now.max(time);
+            self.call_timer((Clock::Processing, time), key, Times::take, out, sides)?;
+        }
+        self.callee.context.now = now;
         Ok(())
     }
 
@@ -220,6 +299,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
             selectors: self.1,
             handles: Handles::default(),
             next_sweep: Timestamp::MAX,
+            peak: Timestamp::MIN,
+            drops_pending: setup.policy.semantics.drops_pending,
             task: setup.task.clone(),
         })
     }
@@ -233,30 +314,24 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     where
         N: Stage<In = Op::Out>,
     {
-        let (clock, until) = match signal {
-            // After a restore, the sources start again from below.
-            Signal::Watermark(time) => (Clock::Event, time.max(this.callee.context.watermark)),
-            Signal::Finish => (Clock::Event, Timestamp::MAX),
-            Signal::Tick(now) => (Clock::Processing, now),
+        if matches!(signal, Signal::Watermark(_) | Signal::Finish | Signal::Tick(_)) {
+            this.callee.context.now = this.task.now();
+        }
+        match signal {
+            Signal::Watermark(time) => this.advance(time, out, sides)?,
+            Signal::Peak(time) => this.peak = this.peak.max(time),
+            Signal::Finish => this.finish(out, sides)?,
+            Signal::Tick(now) => {
+                this.sweep();
+                this.fire(Clock::Processing, now, out, sides)?;
+            }
             Signal::Restore => {
-                return this.task.restored().map_or(Ok(()), |stored| this.restore(&stored));
+                this.task.restored().map_or(Ok(()), |stored| this.restore(&stored))?
             }
             Signal::Barrier(barrier) => {
-                return this.task.clone().snapshot(barrier, |snapshot| this.save(snapshot));
+                this.task.clone().snapshot(barrier, |snapshot| this.save(snapshot))?
             }
             _ => return Ok(()),
-        };
-        this.callee.context.now = this.task.now();
-        match clock {
-            Clock::Event => this.callee.context.watermark = until,
-            Clock::Processing => this.sweep(),
-        }
-        this.fire(clock, until, out, sides)?;
-        if signal == Signal::Finish {
-            this.callee.stamp(Timestamp::MAX, out, sides);
-            this.callee.visit(None, &mut this.handles.shared, |instance, scope| {
-                Op::on_time(instance, None, scope, out, sides)
-            })?;
         }
         this.await_tick();
         Ok(())
@@ -265,7 +340,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     fn census(this: &mut Self::Instance) -> (usize, usize) {
         let timers = this.handles.keys.iter_mut().map(|(_, keyed)| {
             let (event, processing) = Op::timers(keyed);
-            event.map_or(0, |timers| timers.count()) + processing.map_or(0, |timers| timers.count())
+            event.map_or(0, |timers| timers.0.count())
+                + processing.map_or(0, |timers| timers.0.count())
         });
         let timers = timers.sum();
         (this.handles.keys.len(), timers)

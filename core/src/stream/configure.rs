@@ -124,6 +124,25 @@ pub trait Configure: HasNode {
         set(self, |node| node.options.slot_sharing_group = Some(group))
     }
 
+    /// Has it drop at the end of the input what Flink drops there: the records that no firing of a
+    /// count window, a global window or a processing-time window has covered, and processing-time
+    /// timers. By default all of those fire.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut pairs = Harness::new(|numbers: BoxStream<u64>| {
+    ///     numbers.window_all(Count::tumbling(2)).reduce(|sum, n| *sum += n).drop_pending()
+    /// })?;
+    /// (1..=3).try_for_each(|n| pairs.push(Timestamp::MIN, n))?;
+    /// pairs.finish()?;
+    /// assert_eq!(pairs.take_output(), [3]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    fn drop_pending(self) -> Self {
+        Self::handle(&self).edit(|node| node.semantics.drops_pending = true);
+        self
+    }
+
     /// Declares the thousandths of a core that each subtask needs on a cluster.
     fn cpu_millis(self, millis: u64) -> Self {
         Self::handle(&self).edit(|node| node.options.resources.cpu_millis = millis);

@@ -75,8 +75,7 @@ impl<Streams: Several> Connected<Streams> {
     #[track_caller]
     pub(super) fn join<I, L: Logic>(self, logic: L) -> Node<Joined<Streams, I>, Runs<L>> {
         let (env, inputs) = (self.0.env(), self.0.inputs());
-        env.check_inputs(L::HINTS.name, L::NEEDS, &inputs);
-        let handle = env.add(NodeKind::Operator, &L::HINTS, logic.states(), inputs);
+        let handle = env.add(NodeKind::Operator, &L::HINTS, L::NEEDS, logic.states(), inputs);
         self.0.fold_into(handle.node);
         let body = Runs::new(handle.node, logic);
         Node::new(handle, Joined(PhantomData), body)

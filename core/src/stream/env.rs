@@ -5,12 +5,16 @@ use std::collections::btree_map;
 use std::fmt;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::node::{Handle, Node, Start};
 use crate::chain::{Entry, states_of_source};
 use crate::connector::Source;
 use crate::operator::Needs;
-use crate::plan::{Input, Location, NodeId, NodeKind, Partitioner, Topology, Transformation};
+use crate::plan::{
+    Input, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics, Sensitivity,
+    Topology, Transformation,
+};
 use crate::rules::{Fact, Hints};
 use crate::snapshot::Declared;
 use crate::{Error, JobOptions, JobOutcome, Program};
@@ -42,6 +46,7 @@ impl Program {
     ) -> Result<Self, Error> {
         let program = Self {
             topology: Topology::new(name),
+            policies: Arc::default(),
             options: JobOptions::default(),
             entries: Vec::new(),
             verifiers: Vec::new(),
@@ -50,8 +55,10 @@ impl Program {
         let env = Env(Rc::new(RefCell::new(draft)));
         body(&env).into_result().map_err(Error::setup)?;
         let mut draft = env.0.borrow_mut();
+        draft.refusal.take().map_or(Ok(()), Err)?;
+        let policies = Arc::new(Policies::new(&draft.program.topology));
         // Cloned, since a stream that outlives the body may still refer to its node.
-        draft.refusal.take().map_or_else(|| Ok(draft.program.clone()), Err)
+        Ok(Self { policies, ..draft.program.clone() })
     }
 }
 
@@ -60,11 +67,14 @@ impl Env {
     #[track_caller]
     pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
         let hints = S::HINTS.of_source(S::PARALLEL);
-        Node::new(
-            self.add(NodeKind::Source, &hints, states_of_source::<S>(), Vec::new()),
-            Start::default(),
-            source,
-        )
+        let handle =
+            self.add(NodeKind::Source, &hints, Needs::NOTHING, states_of_source::<S>(), Vec::new());
+        handle.edit(|node| {
+            node.semantics.role =
+                Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };
+            node.semantics.watermark_lag = source.timekeeper().and_then(|time| time.lag());
+        });
+        Node::new(handle, Start::default(), source)
     }
 
     /// Runs `build` and puts `prefix/` before the uid of every operator that it creates, so that a
@@ -131,9 +141,14 @@ impl Env {
         &self,
         kind: NodeKind,
         hints: &Hints<'_>,
+        needs: Needs,
         states: Vec<Declared>,
         inputs: Vec<Vec<Input>>,
     ) -> Handle {
+        self.check_inputs(hints.name, needs, &inputs);
+        // Event-time timers emit as time passes, whichever split has moved it.
+        let role =
+            if needs.event_time { Role::Gathering(Sensitivity::Order) } else { Role::PerRecord };
         let (states, verifiers) =
             states.into_iter().map(|state| (state.spec, state.verifier)).unzip();
         let transformation = Transformation {
@@ -141,6 +156,7 @@ impl Env {
             timed: hints.sets_time || self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
+            semantics: Semantics { role, ..Semantics::default() },
             states,
             location: Some(Location::caller()),
             ..Transformation::new(kind, hints.name)
@@ -202,7 +218,7 @@ impl Env {
 
     /// Refuses `inputs` that do not meet what the operator `name` `needs`.
     #[track_caller]
-    pub(super) fn check_inputs(&self, name: &str, needs: Needs, inputs: &[Vec<Input>]) {
+    fn check_inputs(&self, name: &str, needs: Needs, inputs: &[Vec<Input>]) {
         for &position in needs.broadcast_inputs {
             if inputs[position].iter().any(|edge| edge.partitioner != Some(Partitioner::Broadcast))
             {

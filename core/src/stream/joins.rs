@@ -12,6 +12,7 @@ use crate::check::{Described, Step};
 use crate::join::{CoGroup, Either, EitherKey, IntervalJoin, Tagging};
 use crate::key::{HasKey, KeyedBy, Selector};
 use crate::operator::Logic;
+use crate::plan::Role;
 use crate::window::{Assigner, Domain, Keeping, Whole, Window, WindowOperator};
 use crate::{Parameter, Record};
 
@@ -39,7 +40,8 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     /// Pairs the records of one key whose timestamps are `gap` milliseconds apart, counted from the
     /// first stream's record to the second's. A pair has the later timestamp.
     ///
-    /// Records are kept until the watermark has passed their interval. Late ones are dropped and counted.
+    /// Records are kept until the watermark has passed their interval. One that is behind the
+    /// watermark is late: see [`split_late`](Node::split_late).
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -87,7 +89,7 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
             gap: gap.unwrap_or_default(),
             types: PhantomData,
         };
-        self.join(logic)
+        self.join(logic).with_semantics(|semantics| semantics.role = Role::Join)
     }
 
     #[track_caller]
@@ -154,7 +156,8 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
             windows,
             keeping: Keeping::of::<W>(),
         };
-        streams.join(Tagging(inner, PhantomData))
+        let joined = streams.join(Tagging(inner, PhantomData));
+        joined.with_semantics(|semantics| semantics.role = Role::Join)
     }
 }
 

@@ -12,6 +12,7 @@ mod connected;
 mod env;
 mod fuse;
 mod joins;
+mod late;
 mod node;
 mod partition;
 mod split;
@@ -26,7 +27,7 @@ use crate::key::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Selector, Unkeyed};
 use crate::operator::{
     Filter, FilterMap, FlatMap, KindOf, LogicOf, Map, Operator, ReduceWith, Restamp, Rolling,
 };
-use crate::plan::Location;
+use crate::plan::{Location, Role};
 use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
 use crate::window::Assigner;
 use crate::{Copied, Key, Parameter, Record};
@@ -212,8 +213,8 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
 
     /// Reads each record's timestamp with `time_of`, and derives `watermarks` in place of any so far.
     ///
-    /// Each subtask sees its records as one sequence. If the source's records have their times
-    /// already, call [`event_time`](crate::connector::SourceExt::event_time) on the source instead.
+    /// Each split of the source, such as a file or a partition, has a watermark of its own, as with
+    /// [`event_time`](crate::connector::SourceExt::event_time) on the source.
     #[track_caller]
     fn event_time<F, G>(
         self,
@@ -224,7 +225,9 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         F: FnMut(&Self::Item) -> Timestamp + Parameter,
         G: WatermarkGenerator<Self::Item>,
     {
+        let lag = watermarks.lag();
         Applied::after(self, Restamp(time_of, watermarks, PhantomData))
+            .with_semantics(|it| (it.role, it.watermark_lag) = (Role::EventTime, lag))
     }
 
     /// Keeps this stream from holding back the event time of those that it is connected or united
@@ -239,7 +242,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Forwarded { upstream: self, location: Location::caller() }
     }
 
-    /// Deals records out in turn to all subtasks of the next operator.
+    /// Deals records out in turn to all subtasks of the next operator, which gives up their order.
     #[track_caller]
     fn rebalance(self) -> Exchanged<Self, by::Rebalance> {
         Exchanged::partition(self, &Route::BLIND, Unkeyed)

@@ -11,7 +11,7 @@ use crate::connector::{Sink, Sinking, Source};
 use crate::fusion::{Discard, Factory, Fork, Recipe, Route, Sides, Stage};
 use crate::key::Unkeyed;
 use crate::operator::{Logic, Needs, Process};
-use crate::plan::{Input, NodeId, NodeKind, Transformation};
+use crate::plan::{Input, NodeId, NodeKind, Role, Semantics, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
 use crate::snapshot::Declared;
@@ -36,9 +36,7 @@ impl Handle {
         needs: Needs,
         states: Vec<Declared>,
     ) -> Self {
-        let inputs = vec![fuse::split(edges).0];
-        env.check_inputs(hints.name, needs, &inputs);
-        env.add(kind, hints, states, inputs)
+        env.add(kind, hints, needs, states, vec![fuse::split(edges).0])
     }
 
     /// Puts the operator in front of `next`, and notes how to start a chain with it.
@@ -110,6 +108,19 @@ impl<L: Logic> Runs<L> {
 impl<Up, Body, Set> Node<Up, Body, Set> {
     pub(super) fn new(handle: Handle, upstream: Up, body: Body) -> Self {
         Self { upstream, body, handle, set: PhantomData }
+    }
+
+    pub(super) fn with_semantics(self, edit: impl FnOnce(&mut Semantics)) -> Self {
+        self.handle.edit(|node| edit(&mut node.semantics));
+        self
+    }
+}
+
+impl<S: Source, Set> Node<Start, S, Set> {
+    /// Does what [`unordered`](crate::connector::SourceExt::unordered) on the source itself does.
+    pub fn unordered(self) -> Self {
+        let role = Role::Source { splits: self.body.split_order(), is_ordered: false };
+        self.with_semantics(|semantics| semantics.role = role)
     }
 }
 

@@ -4,12 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use super::bind::BindWindow;
-use super::boxed::BoxStream;
-use super::node::{Applied, Node, Runs};
+use super::node::Applied;
 use super::{Stream, fuse};
 use crate::check::{Described, Step};
 use crate::key::Selector;
-use crate::operator::{KindOf, Logic, LogicOf, Operator, ReduceWith};
+use crate::operator::{KindOf, LogicOf, Operator, ReduceWith};
+use crate::plan::{Role, Sensitivity};
 use crate::time::millis;
 use crate::window::{
     AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, Keeping, MaxSet, NotMerging, Reduced,
@@ -111,7 +111,8 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     /// That suits sessions, and lets sliding windows add each record once rather than to each of its
     /// windows. Records are also added up before they cross to another subtask.
     ///
-    /// Merging must give what adding all the records of both would.
+    /// Merging must give what adding all the records of both would, in any order. For a result that
+    /// depends on their order, use [`fold`](Self::fold) or [`reduce`](Self::reduce).
     #[track_caller]
     pub fn aggregate<V, Add, Merge>(
         self,
@@ -179,7 +180,13 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
                 .refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
         }
         let selector = Up::keying(&upstream);
+        let sensitivity = match keeping.lateness {
+            0 if F::MERGES && !W::FIRES_BY_ARRIVAL => Sensitivity::None,
+            0 => Sensitivity::Order,
+            _ => Sensitivity::Lateness,
+        };
         Applied::after(upstream, WindowOperator { function, selector, windows, keeping })
+            .with_semantics(|semantics| semantics.role = Role::Gathering(sensitivity))
     }
 }
 
@@ -200,17 +207,6 @@ pub(super) fn check_time(domain: Domain, lateness: i64, timed: bool) -> Result<(
 
 impl<Up: Stream, W> Described for WindowedStream<Up, W> {
     const STEP: &'static Step = Up::STEP;
-}
-
-impl<Up, T: Record, F, S, W, Set> Node<Up, Runs<WindowOperator<T, F, S, W>>, Set>
-where
-    WindowOperator<T, F, S, W>: Logic<Sides = (T,)>,
-{
-    /// Returns this stream, and the records that came too late for any of their windows.
-    #[track_caller]
-    pub fn split_late(self) -> (Self, BoxStream<T>) {
-        self.split_sides()
-    }
 }
 
 impl<Up: Stream, W> fmt::Debug for WindowedStream<Up, W> {

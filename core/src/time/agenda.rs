@@ -1,5 +1,6 @@
 //! Things that are due at certain times.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Timestamp;
@@ -26,6 +27,16 @@ impl<T> Agenda<T> {
             first.remove();
         }
         Some(due)
+    }
+
+    /// Takes back the entry that was added last for `time`.
+    pub fn pop_newest(&mut self, time: Timestamp) -> Option<(Timestamp, T)> {
+        let Entry::Occupied(mut entries) = self.0.entry(time) else { return None };
+        let newest = entries.get_mut().pop_back()?;
+        if entries.get().is_empty() {
+            entries.remove();
+        }
+        Some((time, newest))
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Timestamp, millis};
+use super::{DAY, Timestamp, millis};
 
 /// When to promise that no more records will come at or before some time.
 ///
-/// Watermarks follow from the records and never from a timer, so a file that is replayed at
-/// parallelism 1 has the same late records every time. Each split has its own, and a stream's is
-/// the lowest of them.
+/// Watermarks follow from the records and never from a timer, so a file that is replayed has the
+/// same late records every time. Each split has its own, and a stream's is the lowest of them.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -20,6 +19,7 @@ pub struct Watermarks<G = Bounded> {
     pub(crate) generator: G,
     pub(crate) step: i64,
     pub(crate) idle_after: Option<i64>,
+    pub(crate) max_ahead: i64,
 }
 
 impl Watermarks {
@@ -39,7 +39,7 @@ impl<G> Watermarks<G> {
     /// # let _ = stdin_text().event_time(|_| Timestamp::MIN, at_heartbeats);
     /// ```
     pub fn custom(generator: G) -> Self {
-        Self { generator, step: 1, idle_after: None }
+        Self { generator, step: 1, idle_after: None, max_ahead: millis(DAY) }
     }
 
     /// Passes a watermark on only when it completes a multiple of `step` in event time. Longer steps
@@ -54,9 +54,30 @@ impl<G> Watermarks<G> {
     }
 
     /// Lets a split that has been silent for `silence` stop holding time back, until its next
-    /// record. Time that is spent downstream, as under backpressure, is not silence.
+    /// record. One with unread records is never idle, and time that is spent downstream, as under
+    /// backpressure, is not silence.
     pub fn idle_after(self, silence: Duration) -> Self {
         Self { idle_after: Some(millis(silence)), ..self }
+    }
+
+    /// Sets how far ahead of the machine's clock a timestamp may be and still move the watermark,
+    /// a day by default. A record beyond that goes on, and is counted and logged.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let simulated = Watermarks::bounded(SECOND).max_ahead(Duration::MAX);
+    /// ```
+    pub fn max_ahead(self, lead: Duration) -> Self {
+        Self { max_ahead: millis(lead), ..self }
+    }
+
+    /// How far the last watermark that was passed on may trail the latest record, if a bound says so.
+    pub(crate) fn lag<T>(&self) -> Option<Duration>
+    where
+        G: WatermarkGenerator<T>,
+    {
+        let unfinished_step = Duration::from_millis(self.step.unsigned_abs() - 1);
+        Some(self.generator.bound()?.saturating_add(unfinished_step))
     }
 }
 
@@ -67,10 +88,10 @@ pub trait WatermarkGenerator<T>: Clone + Send + 'static {
     /// The watermark after `record`, whose timestamp is `time`. One that does not rise is ignored.
     fn after(&mut self, record: &T, time: Timestamp) -> Option<Timestamp>;
 
-    /// Records before this time cannot bring `watermark`, and need not be shown.
+    /// How far each watermark is behind its record, if that is all there is to it.
     #[doc(hidden)]
-    fn earliest_cause(&self, _watermark: Timestamp) -> Timestamp {
-        Timestamp::MIN
+    fn bound(&self) -> Option<Duration> {
+        None
     }
 }
 
@@ -93,7 +114,7 @@ impl<T> WatermarkGenerator<T> for Bounded {
         Some(time.shifted(-self.0 - 1))
     }
 
-    fn earliest_cause(&self, watermark: Timestamp) -> Timestamp {
-        if watermark == Timestamp::MIN { watermark } else { watermark.shifted(self.0) }
+    fn bound(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.0.unsigned_abs()))
     }
 }

@@ -34,6 +34,9 @@ pub trait Assigner<T>: Clone + Send + 'static {
     /// How to copy a record, for windows that overlap.
     #[doc(hidden)]
     const COPY: Option<fn(&T) -> T> = None;
+    /// Whether what a firing covers depends on the order in which records arrive.
+    #[doc(hidden)]
+    const FIRES_BY_ARRIVAL: bool = false;
 
     #[doc(hidden)]
     fn domain(&self) -> Domain;
@@ -225,7 +228,9 @@ impl TimeWindows for Session {
     }
 }
 
-/// One endless window for each key, which only a [`Trigger`] fires.
+/// One endless window for each key, which a [`Trigger`] fires.
+///
+/// When the input ends, a key that has had records since its last firing fires once more.
 #[derive(Debug, Clone, Copy)]
 pub struct Global;
 
@@ -260,6 +265,7 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
 {
     type Store<K: Key, F: WindowFunction<T, K>> = PerKey<T, K, F::Value, Tr>;
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
+    const FIRES_BY_ARRIVAL: bool = true;
 
     fn domain(&self) -> Domain {
         self.0.domain()
@@ -275,7 +281,9 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
     }
 }
 
-/// Windows by the order in which a key's records arrive. What is left at the end is not emitted.
+/// Windows by the order in which a key's records arrive.
+///
+/// When the input ends, a key that has had records since its last firing fires once more.
 #[derive(Debug, Clone, Copy)]
 pub struct Count {
     pub(super) size: usize,
@@ -297,6 +305,7 @@ impl Count {
 impl<T: Record + Copied> Assigner<T> for Count {
     type Store<K: Key, F: WindowFunction<T, K>> = Counting<T, K, F::Value>;
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
+    const FIRES_BY_ARRIVAL: bool = true;
 
     fn domain(&self) -> Domain {
         Domain::Neither

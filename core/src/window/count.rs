@@ -25,6 +25,21 @@ pub struct Tally<T, V> {
     latest: VecDeque<T>,
 }
 
+impl<T: Record, V> Tally<T, V> {
+    /// What the window that fires now comes to.
+    fn contents<K: Key, F, N>(&mut self, work: &mut Work<'_, T, K, F, N>) -> Result<Option<V>>
+    where
+        F: WindowFunction<T, K, Value = V>,
+        N: Stage<In = F::Out>,
+    {
+        let mut value = self.value.take();
+        for record in &self.latest {
+            work.add_or_start(&mut value, (work.keeping.copy)(record))?;
+        }
+        Ok(value)
+    }
+}
+
 impl<T, K, V> Counting<T, K, V> {
     pub(super) fn new(windows: Count) -> Self {
         Self { windows, keys: Table::default() }
@@ -73,10 +88,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
             if tally.since_firing > 0 {
                 continue;
             }
-            let mut value = tally.value.take();
-            for record in &tally.latest {
-                work.add_or_start(&mut value, (work.keeping.copy)(record))?;
-            }
+            let value = tally.contents(work)?;
             if size <= slide {
                 self.keys.remove(&key);
             }
@@ -85,7 +97,21 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
         Ok(())
     }
 
-    fn advance<N>(&mut self, _: Timestamp, _: &mut Work<'_, T, K, F, N>) -> Result<()> {
+    fn advance<N: Stage<In = F::Out>>(
+        &mut self,
+        _: Timestamp,
+        work: &mut Work<'_, T, K, F, N>,
+    ) -> Result<()> {
+        if !work.is_last_call() {
+            return Ok(());
+        }
+        for (key, mut tally) in std::mem::take(&mut self.keys) {
+            if tally.since_firing > 0
+                && let Some(value) = tally.contents(work)?
+            {
+                work.fire(key, Window::ALL_TIME, value)?;
+            }
+        }
         Ok(())
     }
 

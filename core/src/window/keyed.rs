@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::slicing::Grid;
 use super::trigger::Alarms;
 use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work};
-use crate::fusion::{Chunk, Stage};
+use crate::fusion::{Chunk, Emit, Stage};
 use crate::key::{Selector, Table};
+use crate::operator::{Pending, Runaway};
 use crate::snapshot::Entries;
 use crate::time::Agenda;
 use crate::{Key, Record, Result, Timestamp};
@@ -45,7 +46,8 @@ struct Open<V, S> {
     value: Option<V>,
     state: S,
     alarms: Alarms,
-    /// Whether the watermark has passed its end.
+    /// Whether it needs no firing at its end: the watermark has passed that, or it is a global
+    /// window that has fired since its last record.
     ended: bool,
 }
 
@@ -129,19 +131,20 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         )
     }
 
-    /// Does what is due for `key` at these two times.
+    /// Does what is due for `key` at these two times, and returns whether an alarm has set the next.
     fn attend<F, N>(
         &mut self,
         key: &K,
         due: Alarms,
         now: Timestamp,
         work: &mut Work<'_, T, K, F, N>,
-    ) -> Result<()>
+    ) -> Result<bool>
     where
         F: WindowFunction<T, K, Value = V>,
         N: Stage<In = F::Out>,
     {
-        let Some(windows) = self.keys.get_mut(key) else { return Ok(()) };
+        let Some(windows) = self.keys.get_mut(key) else { return Ok(false) };
+        let mut has_repeated = false;
         for open in &mut windows.open {
             if let Some(alarm) = open.alarms.take_due(due) {
                 let firing = open.consult(work.watermark, now, |state, context| {
@@ -149,11 +152,12 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
                 });
                 // An alarm that is set for its own moment would never end.
                 open.alarms.watermark = open.alarms.watermark.max(due.watermark.shifted(1));
+                has_repeated |= open.alarms.watermark < Timestamp::MAX;
                 open.obey(firing, key, work)?;
             }
             if !open.ended
                 && open.window.last() <= due.watermark
-                && !matches!(self.layout, Layout::Global)
+                && (open.window != Window::ALL_TIME || work.is_last_call())
             {
                 open.ended = true;
                 let is_spent = work.expiry(open.window) <= due.watermark;
@@ -161,12 +165,13 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
             }
         }
         windows.open.retain(|open| work.expiry(open.window) > due.watermark);
-        Ok(())
+        Ok(has_repeated)
     }
 
-    /// Queues `key` for whatever its windows wait for, or forgets it if it has none.
-    fn requeue(&mut self, key: K, lateness: i64) {
-        let Some(KeyWindows { open, queued }) = self.keys.get_mut(&key) else { return };
+    /// Queues `key` for whatever its windows wait for, or forgets it if it has none. It returns the
+    /// watermark for which it has queued the key, if it has.
+    fn requeue(&mut self, key: K, lateness: i64) -> Option<Timestamp> {
+        let KeyWindows { open, queued } = self.keys.get_mut(&key)?;
         if let Layout::Global = self.layout {
             // It never ends, so only this frees it.
             open.pop_if(|open| {
@@ -181,15 +186,17 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         };
         let Some(next) = open.iter().map(next).reduce(Alarms::earliest) else {
             self.keys.remove(&key);
-            return;
+            return None;
         };
         if next.clock < queued.clock {
             self.by_clock.add(next.clock, key.clone());
         }
-        if next.watermark < queued.watermark {
+        let is_earlier = next.watermark < queued.watermark;
+        if is_earlier {
             self.by_watermark.add(next.watermark, key);
         }
         *queued = queued.earliest(next);
+        is_earlier.then_some(next.watermark)
     }
 }
 
@@ -234,6 +241,7 @@ impl<V, S> Open<V, S> {
             Firing::FireAndPurge => self.value.take(),
             Firing::Purge => self.value.take().and(None),
         };
+        self.ended |= result.is_some() && self.window == Window::ALL_TIME;
         result.map_or(Ok(()), |value| work.fire(key.clone(), self.window, value))
     }
 }
@@ -327,16 +335,19 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         _: Timestamp,
         work: &mut Work<'_, T, K, F, N>,
     ) -> Result<()> {
-        let now = work.task.now();
-        loop {
-            let (key, due) =
-                if let Some((watermark, key)) = self.by_watermark.pop_due(work.watermark) {
-                    (key, Alarms { watermark, clock: Timestamp::MIN })
-                } else if let Some((clock, key)) = self.by_clock.pop_due(now) {
-                    (key, Alarms { watermark: Timestamp::MIN, clock })
-                } else {
-                    break;
-                };
+        let (now, mut out_of_turn) = (work.task.now(), None);
+        let mut runaway = Runaway::new("alarm of its trigger", work.watermark);
+        while !work.out.is_closed() {
+            let followed = out_of_turn.take().and_then(|time| self.by_watermark.pop_newest(time));
+            let (key, due) = if let Some((watermark, key)) =
+                followed.or_else(|| self.by_watermark.pop_due(work.watermark))
+            {
+                (key, Alarms { watermark, clock: Timestamp::MIN })
+            } else if let Some((clock, key)) = self.by_clock.pop_due(now) {
+                (key, Alarms { watermark: Timestamp::MIN, clock })
+            } else {
+                break;
+            };
             // An entry that an earlier one has overtaken is stale.
             match self.keys.get_mut(&key).map(|windows| &mut windows.queued) {
                 Some(queued) if queued.watermark == due.watermark => {
@@ -345,8 +356,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
                 Some(queued) if queued.clock == due.clock => queued.clock = Timestamp::MAX,
                 _ => continue,
             }
-            self.attend(&key, due, now, work)?;
-            self.requeue(key, work.keeping.lateness);
+            let has_repeated = self.attend(&key, due, now, work)?;
+            let pending = Pending { next: self.requeue(key, work.keeping.lateness), has_repeated };
+            out_of_turn = runaway.follow(due.watermark, pending, work.task)?;
         }
         // Windows that end with time itself are in no queue.
         if work.watermark == Timestamp::MAX {

@@ -8,10 +8,10 @@ use super::combine::{Combiner, Partial, PartialKey};
 use super::values::merge_at;
 use super::{Assigner, Domain, Keeping, Store, WindowFunction, Work};
 use crate::fusion::{
-    Batch, Chunk, Exit, Fanout, Meter, Outlet, Output, Parcel, Setup, Signal, Stage, Task,
+    Batch, Chunk, Exit, Fanout, Outlet, Output, Parcel, Setup, Signal, Stage, Task,
 };
 use crate::key::Selector;
-use crate::operator::{Logic, Process};
+use crate::operator::{LateRecords, Logic, Process};
 use crate::rules::Hints;
 use crate::schema::Spread;
 use crate::snapshot::{Declared, Slot, Snapshot, StoredOperator};
@@ -44,8 +44,10 @@ pub struct OpenWindows<T, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assig
     function: F::Instance,
     keeping: Keeping<T>,
     watermark: Timestamp,
+    peak: Timestamp,
+    late_records: LateRecords,
+    drops_pending: bool,
     task: Task,
-    meter: Arc<Meter>,
 }
 
 fn slot<T, K: Key, F: WindowFunction<T, K>, S: Store<T, K, F>>(
@@ -75,7 +77,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
     ) -> Result<()> {
         let previous = self.watermark;
         self.watermark = previous.max(time);
-        let Self { store, selector, function, task, meter, keeping, watermark, .. } = self;
+        let Self { store, selector, function, task, late_records, keeping, watermark, .. } = self;
         let mut work = Work {
             function,
             keeping: *keeping,
@@ -83,7 +85,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
             task,
             out,
             late,
-            meter,
+            late_records,
+            drops_pending: self.drops_pending,
             key: PhantomData,
         };
         if records.is_none() || *watermark > previous {
@@ -102,7 +105,21 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
         if self.domain == Domain::Processing {
             task.tick_at(store.next_due(*watermark).shifted(1));
         }
+        self.late_records.report();
         Ok(())
+    }
+
+    fn finish<N: Stage<In = F::Out>>(
+        &mut self,
+        out: &mut Output<F::Out, N>,
+        late: &mut Late<T>,
+    ) -> Result<()> {
+        match self.domain {
+            Domain::Processing if self.drops_pending => return Ok(()),
+            Domain::Processing => {}
+            Domain::Event | Domain::Neither => self.work(self.peak, None, out, late)?,
+        }
+        self.work(Timestamp::MAX, None, out, late)
     }
 
     /// The stored subtasks may have come unequally far. Each is loaded once the windows of those
@@ -122,6 +139,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
                 self.store.load(key, index, held, lateness);
             })?;
         }
+        self.peak = stored.peak();
+        self.late_records.restore(stored);
         // What is due by the clock is found at the first tick.
         self.task.tick_at(self.task.now());
         Ok(())
@@ -129,6 +148,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
 
     fn save(&self, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.set_watermark(self.watermark);
+        snapshot.set_peak(self.peak);
+        self.late_records.save(snapshot);
         slot(&self.store, self.domain).write(snapshot, |entries| self.store.save(entries))
     }
 
@@ -162,8 +183,10 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
             function: function.open(setup)?,
             keeping,
             watermark: Timestamp::MIN,
+            peak: Timestamp::MIN,
+            late_records: LateRecords::new(setup),
+            drops_pending: setup.policy.semantics.drops_pending,
             task: setup.task.clone(),
-            meter: setup.task.own_meter(),
         })
     }
 
@@ -181,7 +204,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
                 this.work(time, None, out, late)?;
             }
             Signal::Tick(_) => this.work(this.by_the_clock(), None, out, late)?,
-            Signal::Finish => this.work(Timestamp::MAX, None, out, late)?,
+            Signal::Peak(time) => this.peak = this.peak.max(time),
+            Signal::Finish => this.finish(out, late)?,
             Signal::Restore => {
                 this.task.restored().map_or(Ok(()), |stored| this.restore(&stored, out, late))?;
             }
@@ -236,8 +260,11 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
         let can_combine = self.windows.domain() != Domain::Processing;
         if let Some(watermark) = outlet.wire.combine_after.filter(|_| can_combine)
             && let Some(slicing) = self.windows.store::<S::Key, F>().slicing()
-            && let Ok(function) =
-                self.function.open(&Setup { task: outlet.task.clone(), meter: Arc::default() })
+            && let Ok(function) = self.function.open(&Setup {
+                task: outlet.task.clone(),
+                meter: Arc::default(),
+                policy: outlet.task.policy(outlet.reader),
+            })
         {
             let combiner = Combiner::<T, F, S>::new;
             return Box::new(combiner(function, self.selector, slicing, watermark, outlet));

@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 use super::slicing::Slicing;
 use super::values::{add_at, merge_at};
 use super::{Assigner, Window, WindowFunction};
-use crate::fusion::{Chunk, Emit, Fanout, Meter, Output, Stage, Task};
+use crate::fusion::{Chunk, Emit, Fanout, Output, Stage, Task};
 use crate::key::{Selector, Table};
+use crate::operator::LateRecords;
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -94,7 +95,9 @@ pub struct Work<'a, T, K, F: WindowFunction<T, K>, N> {
     pub(super) task: &'a Task,
     pub(super) out: &'a mut Output<F::Out, N>,
     pub(super) late: &'a mut Output<T, Fanout<T>>,
-    pub(super) meter: &'a Meter,
+    pub(super) late_records: &'a mut LateRecords,
+    /// Whether records that no firing has covered are dropped at the end of the input.
+    pub(super) drops_pending: bool,
     pub(super) key: PhantomData<K>,
 }
 
@@ -153,6 +156,11 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>> Work<'_
         F::emit(self.function, key, window, value, self.out)
     }
 
+    /// Whether the input has ended, and records that no firing has covered get one more.
+    pub(super) fn is_last_call(&self) -> bool {
+        self.watermark == Timestamp::MAX && !self.drops_pending
+    }
+
     /// The watermark at which `window` is dropped.
     #[inline]
     pub(super) fn expiry(&self, window: Window) -> Timestamp {
@@ -161,8 +169,9 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>> Work<'_
 
     /// For a record that no window took. One that merely falls between windows is not late.
     pub(super) fn reject(&mut self, time: Timestamp, record: T) {
-        if time.shifted(self.keeping.lateness) <= self.watermark {
-            self.meter.count_late();
+        let deadline = time.shifted(self.keeping.lateness);
+        if deadline <= self.watermark {
+            self.late_records.count(time, deadline, self.watermark);
             self.late.at(time);
             self.late.emit(record);
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chainfuse_core::fusion::{Batch, Flow, Host, Packing, Signal};
+use chainfuse_core::plan::{DistributionPattern, JobVertex};
 use chainfuse_runtime::remote::Chain;
 
 use super::protocol::{Content, Envelope};
@@ -20,10 +21,17 @@ pub struct Downlink {
 }
 
 impl Downlink {
-    pub fn new(inlets: BTreeMap<usize, (usize, Packing)>, channels: usize) -> Self {
+    pub fn new(
+        inlets: BTreeMap<usize, (usize, Packing)>,
+        channels: usize,
+        vertex: &JobVertex,
+    ) -> Self {
+        // Where only the first writer has records, the chain expects those on the first channel.
+        let first =
+            vertex.inputs.first().filter(|edge| edge.pattern == DistributionPattern::AllToAll);
         Self {
             inlets,
-            channels: HashMap::new(),
+            channels: first.map(|edge| ((edge.edge.position, 0), 0)).into_iter().collect(),
             is_open: vec![true; channels],
             spare: HashMap::new(),
         }

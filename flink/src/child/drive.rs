@@ -81,9 +81,9 @@ impl Driver {
         });
         Self {
             chain,
+            downlink: Downlink::new(inlets, input_channels, &vertex),
             vertex,
             uplink,
-            downlink: Downlink::new(inlets, input_channels),
             last_barrier: None,
             is_settled: false,
             reported: Instant::now(),

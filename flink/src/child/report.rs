@@ -31,6 +31,9 @@ fn figures(meter: &Meter) -> Value {
     if meter.late_records() > 0 {
         counters.insert("numLateRecordsDropped".to_owned(), meter.late_records());
     }
+    if meter.future_records() > 0 {
+        counters.insert("numFutureRecords".to_owned(), meter.future_records());
+    }
     // Java's counters are signed.
     let counters = counters.into_iter().map(|(name, count)| (name, count.cast_signed()));
     json!({

@@ -1,11 +1,13 @@
 //! A checkpoint as the bytes of one file. docs/checkpoint-format.md defines them.
 
+use std::time::Duration;
+
 use bytes::{Buf, Bytes};
 use chainfuse_core::Timestamp;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::StateSpec;
-use chainfuse_core::snapshot::{Part, Saved, StoredOperator};
+use chainfuse_core::snapshot::{Dropped, Part, Saved, StoredOperator};
 use serde::{Deserialize, Serialize};
 
 use super::Checkpoint;
@@ -35,6 +37,11 @@ struct OperatorEntry {
 #[derive(Serialize, Deserialize)]
 struct SubtaskEntry {
     watermark: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    peak: Option<i64>,
+    /// The number of records, and the milliseconds by which the worst was late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dropped: Option<(u64, u64)>,
     finished: bool,
     /// The state, the key group, the number of entries and the number of bytes.
     parts: Vec<(String, usize, usize, usize)>,
@@ -97,6 +104,13 @@ impl OperatorEntry {
         let part = |part: &Part| (part.state.clone(), part.group, part.entries, part.bytes.len());
         let subtask = |saved: &Saved| SubtaskEntry {
             watermark: saved.watermark.as_millis(),
+            peak: (saved.peak > Timestamp::MIN).then_some(saved.peak.as_millis()),
+            dropped: (saved.dropped.records > 0).then(|| {
+                (
+                    saved.dropped.records,
+                    saved.dropped.behind.as_millis().try_into().unwrap_or(u64::MAX),
+                )
+            }),
             finished: saved.finished,
             parts: saved.parts.iter().map(part).collect(),
         };
@@ -117,9 +131,16 @@ impl OperatorEntry {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
             Some(Part { state, group, entries, bytes })
         };
-        let saved = |SubtaskEntry { watermark, finished, parts }| {
+        let saved = |SubtaskEntry { watermark, peak, dropped, finished, parts }| {
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
-            Some(Saved { watermark: Timestamp::from_millis(watermark), finished, parts })
+            let (records, behind) = dropped.unwrap_or_default();
+            Some(Saved {
+                watermark: Timestamp::from_millis(watermark),
+                peak: peak.map_or(Timestamp::MIN, Timestamp::from_millis),
+                dropped: Dropped { records, behind: Duration::from_millis(behind) },
+                finished,
+                parts,
+            })
         };
         let subtasks = subtasks.into_iter().map(saved).collect::<Option<_>>()?;
         Some(StoredOperator {

@@ -14,6 +14,7 @@ use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, Subtask, Topology};
 use chainfuse_core::snapshot::{Saved, StoredOperator};
 use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Program, Timestamp};
 
+use crate::clock::wall_clock;
 use crate::subtask::gate::Gate;
 
 /// A host with one subtask of each operator. Where streams meet, it calls the next chain at once.
@@ -47,7 +48,8 @@ impl Bench {
 
     /// The heads of all the chains: first those that the test feeds, then each after its producers.
     pub fn build(self: &Rc<Self>, program: &Program) -> Result<Vec<Gate>, Error> {
-        let (task, mut heads) = (Task::new(self.clone(), Arc::clone(&self.focus)), Vec::new());
+        let task = Task::new(self.clone(), Arc::clone(&self.focus), Arc::clone(&program.policies));
+        let mut heads = Vec::new();
         // Newest first, since a chain takes the wires to those after it.
         for (node, operator) in self.topology.iter().collect::<Vec<_>>().into_iter().rev() {
             let edges: Vec<_> = (operator.inputs.iter().enumerate())
@@ -57,7 +59,7 @@ impl Bench {
             if edges.len() == 1 && self.topology[edges[0].1].kind != NodeKind::Source {
                 continue;
             }
-            let head = Gate::new(entry.build(&task), edges.len());
+            let head = Gate::new(entry.build(&task), edges.len(), &task.policy(node));
             for (position, (input, _)) in edges.into_iter().enumerate() {
                 let edge = EdgeId { to: node, position };
                 self.wires.borrow_mut().insert(edge, head.handoff(position, input));
@@ -98,6 +100,15 @@ impl Host for Bench {
 
     fn now(&self) -> Timestamp {
         self.now.get()
+    }
+
+    /// The timestamps of a test are those of the world, wherever its clock stands.
+    fn real_time(&self, now: Timestamp) -> Timestamp {
+        now.max(wall_clock())
+    }
+
+    fn is_stopping(&self) -> bool {
+        false
     }
 
     fn tick_at(&self, time: Timestamp) {

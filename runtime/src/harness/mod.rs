@@ -10,13 +10,14 @@ use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use chainfuse_core::fusion::{Chunk, Flow, Halted, Parcel, Signal};
+use chainfuse_core::fusion::{Chunk, Flow, Halted, Parcel, Signal, SplitEvent};
 use chainfuse_core::snapshot::{Barrier, StoredOperator};
 use chainfuse_core::stream::{BoxStream, Env, Stream};
 use chainfuse_core::{Error, Program, Record, Timestamp};
 
 use crate::Config;
 use crate::checkpoint::Checkpoint;
+use crate::late::check_late;
 use crate::recovery::Start;
 use crate::subtask::gate::Gate;
 use bench::Bench;
@@ -139,7 +140,9 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
     fn open(&self) -> Result<(), Error> {
         let open =
             |head: &Gate| head.signal(Signal::Open).and_then(|()| head.signal(Signal::Restore));
-        self.settle(self.heads.iter().rev().try_for_each(open))
+        let begin = |input: &Gate| SplitEvent::one_sequence().try_for_each(|it| input.mark(0, it));
+        let opened = self.heads.iter().rev().try_for_each(open);
+        self.settle(opened.and_then(|()| self.heads[..self.inputs].iter().try_for_each(begin)))
     }
 
     /// Feeds in one record with the timestamp `time`.
@@ -174,9 +177,11 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         Ok(())
     }
 
-    /// Ends the input.
+    /// Ends the input. As in a job, that is an error if late records were dropped unasked.
     pub fn finish(&mut self) -> Result<(), Error> {
-        self.signal(Signal::Finish)
+        self.signal(Signal::Finish)?;
+        let nodes = self.program.topology.iter().map(|(node, _)| node);
+        check_late(&self.program, nodes.zip(self.bench.meters.iter().map(|meter| &**meter)))
     }
 
     /// Removes the records that have come out so far.

@@ -17,6 +17,8 @@ pub struct Summary {
     pub records_out: u64,
     /// The records that came too late for any of their windows, whether or not they were split off.
     pub late_records: u64,
+    /// The records whose timestamps were too far ahead of the clock to move a watermark.
+    pub future_records: u64,
     /// The time since the tasks started.
     pub elapsed: Duration,
     /// Whether the job was asked to stop.
@@ -30,6 +32,7 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn count(&mut self, task: &TaskView) {
         for operator in task.operators.values() {
+            self.future_records += operator.meter.future_records();
             match operator.config.kind {
                 NodeKind::Source => self.records_in += operator.meter.records_out(),
                 NodeKind::Sink => self.records_out += operator.meter.records_in(),
@@ -45,8 +48,10 @@ impl fmt::Display for Summary {
         let Self { records_in, records_out, late_records, elapsed, .. } = self;
         let records = if *records_in == 1 { "record" } else { "records" };
         write!(f, "{records_in} {records} in, {records_out} out, ")?;
-        if *late_records > 0 {
-            write!(f, "{late_records} late, ")?;
+        for (count, what) in [(*late_records, "late"), (self.future_records, "from the future")] {
+            if count > 0 {
+                write!(f, "{count} {what}, ")?;
+            }
         }
         for (count, noun) in [(self.checkpoints, "checkpoint"), (self.restarts, "restart")] {
             if count > 0 {

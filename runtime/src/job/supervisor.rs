@@ -12,6 +12,7 @@ use super::status::Status;
 use crate::Config;
 use crate::checkpoint::Archive;
 use crate::clock::wall_clock;
+use crate::late::{DroppedLate, check_late};
 use crate::local::attempt::Attempt;
 use crate::local::deploy;
 use crate::metrics::CompletedCheckpoint;
@@ -59,7 +60,11 @@ impl Supervisor {
             if began.elapsed() >= RECOVERED_AFTER {
                 restarts = 0;
             }
-            if restarts == self.config.restarts || self.status.is_halted_within(Duration::ZERO) {
+            let is_final = error.downcast_ref::<DroppedLate>().is_some();
+            if is_final
+                || restarts == self.config.restarts
+                || self.status.is_halted_within(Duration::ZERO)
+            {
                 return Err(error);
             }
             let pause =
@@ -90,6 +95,11 @@ impl Supervisor {
         let interval = if periodic { self.config.checkpoint_interval } else { Duration::MAX };
         for number in 1.. {
             let last = control.input_ends_within(interval)?;
+            if last && control.stopping().is_none() {
+                let tasks = attempt.threads.iter().flat_map(|thread| &thread.tasks);
+                check_late(&self.program, tasks.flat_map(|task| task.meters()))
+                    .map_err(|error| control.fail(error))?;
+            }
             let savepoint = last.then(|| self.status.claim_savepoint()).flatten();
             let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last };
             let began = Instant::now();

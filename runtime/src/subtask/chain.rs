@@ -10,7 +10,7 @@ use chainfuse_core::chain::{Entry, OperatorEntry, SourceEntry, SourceHead, Split
 use chainfuse_core::connector::Progress;
 use chainfuse_core::fusion::{Batch, Flow, Halted, Host, Signal, Task, Wire};
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{EdgeId, JobVertex, NodeKind, OperatorOutput};
+use chainfuse_core::plan::{EdgeId, JobVertex, NodeKind, OperatorOutput, Policies};
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::{Error, Program, Result};
 
@@ -48,6 +48,7 @@ pub struct ChainSpec {
     head: Option<OperatorEntry>,
     sources: Vec<SourceSpec>,
     surroundings: Surroundings,
+    policies: Arc<Policies>,
 }
 
 struct SourceSpec {
@@ -82,6 +83,7 @@ impl ChainSpec {
             head: None,
             sources: Vec::new(),
             surroundings: surroundings.clone(),
+            policies: Arc::clone(&program.policies),
         };
         let mut specs: Vec<_> = views.map(spec).collect();
 
@@ -99,7 +101,8 @@ impl ChainSpec {
                 }
             };
             let handoff = operator.chained_outputs.first().filter(|_| operator.chain_index == 0);
-            let shares = deal_splits(&**entry, operator, start, specs.len(), list)?;
+            let sharing = program.policies[operator.node].sharing;
+            let shares = deal_splits(&**entry, operator, start, (sharing, specs.len()), list)?;
             for (spec, splits) in specs.iter_mut().zip(shares) {
                 spec.inheritance.note_input(splits.is_none());
                 let (entry, handoff) = (Arc::clone(entry), handoff.cloned());
@@ -126,8 +129,9 @@ impl ChainSpec {
             self.surroundings,
         ));
         host.wires.replace(wires(&host));
-        let task = Task::new(host.clone(), focus);
-        let head = self.head.map(|it| Gate::new(it.build(&task), channels + self.sources.len()));
+        let task = Task::new(host.clone(), focus, self.policies);
+        let (lanes, policy) = (channels + self.sources.len(), task.policy(host.view.head));
+        let head = self.head.map(|it| Gate::new(it.build(&task), lanes, &policy));
         let sources = (channels..)
             .zip(self.sources)
             .map(|(lane, source)| {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::fusion::{Halted, Host, Meter, Pace, Wire};
+use chainfuse_core::fusion::{Halted, Host, Meter, Pace, Signal, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, Subtask};
 use chainfuse_core::snapshot::{Saved, StoredOperator};
@@ -140,6 +140,10 @@ impl Host for TaskHost {
     fn now(&self) -> Timestamp {
         self.latest_time.update(|latest| latest.max(wall_clock()));
         self.latest_time.get()
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.control.flow().is_err() || self.control.stopping() == Some(Signal::Stop)
     }
 
     fn tick_at(&self, time: Timestamp) {

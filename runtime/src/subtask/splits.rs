@@ -1,7 +1,7 @@
 //! Which subtask of a source reads which splits.
 
 use chainfuse_core::chain::{SourceEntry, Split};
-use chainfuse_core::plan::{NodeId, OperatorConfig};
+use chainfuse_core::plan::{NodeId, OperatorConfig, Sharing};
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, Result};
 
@@ -17,7 +17,7 @@ pub fn deal_splits(
     source: &dyn SourceEntry,
     config: &OperatorConfig,
     start: &Start,
-    subtasks: usize,
+    (sharing, subtasks): (Sharing, usize),
     list: &mut Lister<'_>,
 ) -> Result<Vec<Option<Vec<Split>>>, Error> {
     let stored = start.claims.by_node.get(&config.node);
@@ -27,29 +27,31 @@ pub fn deal_splits(
         None => start.finished && config.states.is_empty() && config.uid.is_none(),
     };
     let has_positions = |old: &&StoredOperator| !old.states.is_empty() && !config.states.is_empty();
-    let shares = guarded(|| match stored.filter(has_positions) {
-        _ if had_finished => Ok(std::iter::repeat_with(|| None).take(subtasks).collect()),
-        Some(stored) if stored.subtasks.len() == subtasks => {
-            let own = source.stored_splits(stored)?.into_iter().zip(&stored.subtasks);
-            Ok(own.map(|(splits, saved)| (!saved.finished).then_some(splits)).collect())
+    let shares = guarded(|| {
+        if had_finished {
+            return Ok(std::iter::repeat_with(|| None).take(subtasks).collect());
         }
-        Some(stored) => {
-            Ok(deal(source, source.stored_splits(stored)?.into_iter().flatten(), subtasks))
+        let stored = stored.filter(has_positions);
+        let lists = match stored {
+            Some(stored) => source.stored_splits(stored)?,
+            None => vec![list(config.node, source, sharing.parts(subtasks))?],
+        };
+        // At the same parallelism a split stays where it was, and a subtask that had finished stays so.
+        let peers = stored.map(|stored| &stored.subtasks[..]).filter(|old| old.len() == subtasks);
+        let has_ended = |index: usize| peers.is_some_and(|old| old[index].finished);
+        let mut shares: Vec<_> =
+            (0..subtasks).map(|index| (!has_ended(index)).then(Vec::new)).collect();
+        let splits = lists
+            .into_iter()
+            .enumerate()
+            .flat_map(|(old, list)| list.into_iter().map(move |split| (old, split)));
+        for (turn, (old, split)) in splits.enumerate() {
+            let owner = source.owner(&split).unwrap_or(if peers.is_some() { old } else { turn });
+            if !has_ended(old) {
+                shares[owner % sharing.readers(subtasks)].get_or_insert_default().push(split);
+            }
         }
-        None => Ok(deal(source, list(config.node, source, subtasks)?, subtasks)),
+        Ok(shares)
     });
     shares.map_err(|error| error.blame(culprit(config, None)))
-}
-
-/// Gives each split to its owner, or deals in turn.
-fn deal(
-    source: &dyn SourceEntry,
-    splits: impl IntoIterator<Item = Split>,
-    subtasks: usize,
-) -> Vec<Option<Vec<Split>>> {
-    let mut shares: Vec<_> = std::iter::repeat_with(Vec::new).take(subtasks).collect();
-    for (index, split) in splits.into_iter().enumerate() {
-        shares[source.owner(&split).unwrap_or(index) % subtasks].push(split);
-    }
-    shares.into_iter().map(Some).collect()
 }

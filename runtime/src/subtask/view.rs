@@ -111,6 +111,10 @@ impl TaskView {
         self.operators.get(&node).unwrap_or_else(|| &self.guests[&node])
     }
 
+    pub fn meters(&self) -> impl Iterator<Item = (NodeId, &Meter)> {
+        self.operators.iter().map(|(&node, operator)| (node, &*operator.meter))
+    }
+
     pub fn in_focus(&self) -> &OperatorView {
         self.operator(self.focus.get())
     }

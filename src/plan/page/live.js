@@ -102,7 +102,7 @@ function operatorStatus(operator) {
     ["records in", whole(total("records_in"))],
     ["records out", whole(total("records_out"))],
     ...named("side_outputs", (name, counts) => [`of them to ${name}`, added(counts)]),
-    ...["late_records", "failed_records", "state_entries"].map((field) => [field.replace("_", " "), total(field) && whole(total(field))]),
+    ...["late_records", "future_records", "failed_records", "state_entries"].map((field) => [field.replace("_", " "), total(field) && whole(total(field))]),
     ...timeFacts(subtasks),
     ...named("counters", (name, counts) => [name, added(counts)]),
     ...named("gauges", (name, values) => [name, values.map((value) => value ?? "not finite").join(", ")]),

@@ -146,9 +146,12 @@ fn windows(orders: &BoxStream<Order>) -> Vec<BoxStream<String>> {
         lines("sliding", sliding.aggregate(0, add, |sum, more| *sum += more).uid("sliding")),
         lines("session", sessions.count().uid("sessions")),
         listed.uid("listed").boxed(),
-        lines("sevens", sevens.count().uid("sevens")),
-        lines("fives", customers().window(Count::tumbling(5)).count().uid("fives")),
-        lines("last-four", customers().window(Count::sliding(4, 3)).count().uid("last-four")),
+        lines("sevens", sevens.count().uid("sevens").drop_pending()),
+        lines("fives", customers().window(Count::tumbling(5)).count().uid("fives").drop_pending()),
+        lines(
+            "last-four",
+            customers().window(Count::sliding(4, 3)).count().uid("last-four").drop_pending(),
+        ),
         lines("all", customers().window(EndOfInput).fold(0, add).uid("all")),
         rolling.map(|(who, count)| format!("rolling {who} {count}")).boxed(),
     ]
@@ -198,7 +201,12 @@ fn shop(env: &Env, Args { input, output, pause, roll_at_bytes }: Args) {
     let payments = env.source(payments).uid("payments").filter(move |_| slowly()).boxed();
 
     let landmarks = orders.clone().filter(|order| order.id % 50 == 0).broadcast();
-    let dossiers = orders.clone().key_by(|order| &order.customer).connect(landmarks).apply(Dossier);
+    let dossiers = orders
+        .clone()
+        .key_by(|order| &order.customer)
+        .connect(landmarks)
+        .apply(Dossier)
+        .drop_pending();
     let others = [windows(&orders), joins(&orders, &payments)].into_iter().flatten();
     #[cfg(feature = "async")]
     let others = others.chain([orders.clone().apply(look_up(pause)).boxed()]);

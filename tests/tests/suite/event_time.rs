@@ -253,7 +253,7 @@ fn triggers_fire_early_and_windows_are_released() -> Result<()> {
     })?;
     (1..=5).try_for_each(|n| pairs.push(Timestamp::MIN, n))?;
     pairs.finish()?;
-    assert_eq!(pairs.take_output(), [3, 7]);
+    assert_eq!(pairs.take_output(), [3, 7, 5]);
     Ok(())
 }
 

@@ -55,7 +55,7 @@ fn below_ninety(time: &i64) -> Result<i64> {
 }
 
 #[test]
-fn late_and_failed_records_state_and_the_slowest_split_show_while_it_runs() {
+fn late_and_failed_records_and_state_show_while_it_runs() {
     for chaining in [true, false] {
         let input = folder(&[("times", b"1000\n2000\nnonsense\n2100\n500\n")]);
         let job = job(|env| {
@@ -80,11 +80,10 @@ fn late_and_failed_records_state_and_the_slowest_split_show_while_it_runs() {
                 total(&metrics, "count", |it| it.state_entries),
                 total(&metrics, "below_ninety", |it| it.failed_records),
             ];
-            found == [1, 1, 2, 1] && metrics.operators[0].slowest_split.is_some()
+            found == [1, 1, 2, 1]
         });
         let source = &monitor.metrics().operators[0];
         assert_eq!(source.watermark, Some(Timestamp::from_millis(1999)));
-        assert_eq!(source.slowest_split.as_deref(), Some("the next file to appear"));
         assert!(source.lag_seconds > Some(1e9));
     }
 }

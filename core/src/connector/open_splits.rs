@@ -1,0 +1,113 @@
+//! The splits of one reader, and the [`SplitEvent`]s that follow from what it says of them.
+
+use super::Progress;
+use crate::fusion::{SplitEvent, SplitNumbers, put};
+
+/// Each method takes the `position` in the current poll: the number of records handed over so far.
+#[derive(Debug)]
+pub(crate) struct OpenSplits {
+    /// What has happened during the current poll, each with its position.
+    pub events: Vec<(usize, SplitEvent)>,
+    /// By number. A closed split leaves a gap.
+    splits: Vec<Option<Backlog>>,
+    numbers: SplitNumbers,
+    selected: Option<usize>,
+    is_expecting: bool,
+    /// Whether the last poll was pending, unless a split has opened since.
+    was_pending: Option<bool>,
+    /// Whether time has to wait for the reader even when it has no split.
+    is_awaited: bool,
+    /// The split, unknown to the reader, that holds time back for that.
+    stand_in: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Backlog {
+    is_present: bool,
+    /// Unless the reader reports it, a split has a backlog while any of the reader's has.
+    is_reported: bool,
+}
+
+impl OpenSplits {
+    pub fn new(is_awaited: bool) -> Self {
+        Self {
+            events: Vec::new(),
+            splits: Vec::new(),
+            numbers: SplitNumbers::default(),
+            selected: None,
+            is_expecting: true,
+            was_pending: None,
+            is_awaited,
+            stand_in: None,
+        }
+    }
+
+    pub fn open(&mut self, position: usize) -> usize {
+        let split = self.numbers.take();
+        put(&mut self.splits, split, Some(Backlog { is_present: true, is_reported: false }));
+        self.events.push((position, SplitEvent::Opened(split)));
+        self.was_pending = None;
+        if self.selected.is_none() {
+            self.select(position, split);
+        }
+        self.expect(position, false);
+        if let Some(stand_in) = self.stand_in.take() {
+            self.close(position, stand_in);
+        }
+        split
+    }
+
+    pub fn select(&mut self, position: usize, split: usize) {
+        if self.selected.replace(split) != Some(split) {
+            self.events.push((position, SplitEvent::Selected(self.selected)));
+        }
+    }
+
+    pub fn report_backlog(&mut self, position: usize, split: usize, is_present: bool) {
+        let Some(Some(backlog)) = self.splits.get_mut(split) else { return };
+        let old = std::mem::replace(backlog, Backlog { is_present, is_reported: true });
+        if old.is_present != is_present {
+            self.events.push((position, SplitEvent::Backlog(split, is_present)));
+        }
+    }
+
+    pub fn close(&mut self, position: usize, split: usize) {
+        if self.splits.get_mut(split).and_then(Option::take).is_some() {
+            self.numbers.release(split);
+            // The reader may open its next split at once.
+            self.expect(position, self.numbers.in_use() == 0);
+            self.events.push((position, SplitEvent::Closed(split)));
+        }
+    }
+
+    /// Hears that a poll has handed over so many `records`, and has returned `progress`.
+    pub fn end_poll(&mut self, records: usize, progress: Progress) {
+        if self.splits.is_empty() && records > 0 {
+            // A reader that needs no splits is one sequence.
+            self.open(0);
+        }
+        let is_pending = progress == Progress::Pending;
+        let has_run_dry = is_pending || progress == Progress::More && self.splits.is_empty();
+        if has_run_dry && self.is_expecting {
+            if self.is_awaited {
+                self.stand_in = Some(self.open(records));
+            }
+            self.expect(records, false);
+        }
+        if self.was_pending.replace(is_pending) != Some(is_pending) {
+            for (split, backlog) in self.splits.iter_mut().enumerate() {
+                if let Some(Backlog { is_present, is_reported: false }) = backlog
+                    && std::mem::replace(is_present, !is_pending) == is_pending
+                {
+                    self.events.push((records, SplitEvent::Backlog(split, !is_pending)));
+                }
+            }
+        }
+    }
+
+    fn expect(&mut self, position: usize, is_expecting: bool) {
+        if std::mem::replace(&mut self.is_expecting, is_expecting) != is_expecting {
+            self.events.push((position, SplitEvent::Expecting(is_expecting)));
+        }
+    }
+}

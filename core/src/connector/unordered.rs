@@ -1,0 +1,42 @@
+//! A source whose order does not matter.
+
+use super::{Source, SplitOrder};
+use crate::Result;
+use crate::fusion::{Setup, Timekeeper};
+use crate::rules::Hints;
+
+/// The source `S`, whose records may overtake each other. See [`unordered`](super::SourceExt::unordered).
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Unordered<S>(pub(super) S);
+
+impl<S: Source> Source for Unordered<S> {
+    type Item = S::Item;
+    type Split = S::Split;
+    type Reader = S::Reader;
+    const NAME: &'static str = S::NAME;
+    const PARALLEL: bool = S::PARALLEL;
+    const REPLAYS: bool = S::REPLAYS;
+    const ORDERED: bool = false;
+    const HINTS: Hints<'static> = S::HINTS;
+
+    fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
+        self.0.splits(parallelism)
+    }
+
+    fn split_order(&self) -> SplitOrder {
+        self.0.split_order()
+    }
+
+    fn owner(split: &S::Split) -> Option<usize> {
+        S::owner(split)
+    }
+
+    fn open(self, setup: &Setup) -> Result<S::Reader> {
+        self.0.open(setup)
+    }
+
+    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {
+        self.0.timekeeper()
+    }
+}

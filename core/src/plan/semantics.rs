@@ -1,0 +1,61 @@
+//! What each node says of itself, for the [policies](super::Policies) to follow from.
+
+use std::time::Duration;
+
+/// How the splits of a [`Source`](crate::connector::Source) make up its input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitOrder {
+    /// Each has an order of its own, as Kafka's partitions do. They are always read in parallel.
+    Concurrent,
+    /// They follow each other in the order of their list, as files do. Where that order matters, the
+    /// source is asked to cut them for one subtask.
+    Sequential,
+    /// The same, but its readers go on finding more, as in a watched folder.
+    Growing,
+}
+
+/// What a node does to the order and the time of its records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Semantics {
+    /// How its output follows from its input.
+    pub role: Role,
+    /// For a node that derives watermarks from a bound: how far they may trail its latest record.
+    pub watermark_lag: Option<Duration>,
+    /// Whether the job has said what becomes of its late records.
+    pub accepts_late: bool,
+    /// Whether it drops at the end of the input what Flink drops there.
+    pub drops_pending: bool,
+}
+
+/// How the output of a node follows from its input.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It has no input.
+    Source {
+        /// How its splits make up its input.
+        splits: SplitOrder,
+        /// False after `unordered`.
+        is_ordered: bool,
+    },
+    /// It emits as records come, so its output has their order and belongs to their splits.
+    #[default]
+    PerRecord,
+    /// The same, and it derives watermarks.
+    EventTime,
+    /// It emits what it has gathered, so its output is a new sequence in each subtask.
+    Gathering(Sensitivity),
+    /// The same with two inputs, which have to wait for each other.
+    Join,
+}
+
+/// What the results of a window depend on, beyond which records there are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sensitivity {
+    /// Nothing, as for `count` and `aggregate`.
+    None,
+    /// The order of each key's records.
+    Order,
+    /// That, and where the watermarks fall between them.
+    Lateness,
+}

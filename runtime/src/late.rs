@@ -1,0 +1,58 @@
+//! The verdict on late records, once the input has ended.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use chainfuse_core::fusion::Meter;
+use chainfuse_core::plan::NodeId;
+use chainfuse_core::snapshot::Dropped;
+use chainfuse_core::{Culprit, Error, ErrorKind, Program};
+
+/// Fails for the first operator whose `meters` show late records that the job has not accepted.
+pub fn check_late<'a>(
+    program: &Program,
+    meters: impl IntoIterator<Item = (NodeId, &'a Meter)>,
+) -> Result<(), Error> {
+    let mut by_node = BTreeMap::<_, Dropped>::new();
+    for (node, meter) in meters {
+        *by_node.entry(node).or_default() += meter.dropped();
+    }
+    let Some((node, dropped)) = by_node.into_iter().find(|(_, dropped)| dropped.records > 0) else {
+        return Ok(());
+    };
+    let (operator, watermark_lag) = (&program.topology[node], program.policies[node].watermark_lag);
+    let culprit =
+        Culprit { name: operator.name.clone(), uid: operator.options.uid.clone(), subtask: None };
+    Err(Error::new(ErrorKind::Failed, DroppedLate { dropped, watermark_lag }).blame(culprit))
+}
+
+/// The cause of that error. No restart helps against it.
+#[derive(Debug)]
+pub struct DroppedLate {
+    dropped: Dropped,
+    watermark_lag: Option<Duration>,
+}
+
+impl fmt::Display for DroppedLate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Dropped { records, behind } = self.dropped;
+        let (noun, them) = if records == 1 { ("record", "it") } else { ("records", "them") };
+        let needed = behind.saturating_add(self.watermark_lag.unwrap_or_default());
+        let seconds = needed.as_millis().div_ceil(1000);
+        let (bound, remedy) = match self.watermark_lag {
+            Some(_) => (
+                format!("a bound of {seconds}s"),
+                format!("`Watermarks::bounded({seconds} * SECOND)`"),
+            ),
+            None => (format!("watermarks {seconds}s further behind"), "such watermarks".to_owned()),
+        };
+        write!(
+            f,
+            "it dropped {records} late {noun}, and {bound} would have kept {them}\n\
+             help: run it from the start with {remedy}, or accept late records with `.split_late()` or `.drop_late()`"
+        )
+    }
+}
+
+impl std::error::Error for DroppedLate {}

@@ -1,0 +1,57 @@
+//! How the subtasks share each input, and which operator that is owed to.
+
+use chainfuse_core::plan::{
+    Demands, NodeId, Partitioner, Plan, Policy, Role, Sharing, SplitOrder, StreamEdge,
+};
+
+use super::text::title;
+
+/// How the source at `node` is read, then why. Any other node has no lines.
+pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
+    let Policy { semantics, demands, sharing, .. } = plan.policies[node];
+    let Role::Source { splits, is_ordered } = semantics.role else { return Vec::new() };
+    let how = match (sharing, splits) {
+        _ if !plan.topology[node].parallel => "is read in order by its one subtask",
+        (Sharing::OneReader, _) => "is read in order by one subtask",
+        (Sharing::WholeSplits, _) => "is read in parallel, each file whole and in order",
+        (Sharing::Parts, SplitOrder::Concurrent) => "is read in parallel, each split in order",
+        (Sharing::Parts, _) => "is read in parallel, in any order",
+    };
+    let mut lines = vec![format!("{} {how}", title(plan, node))];
+    let is_timed = plan.topology[node].timed || demands.splits.is_some();
+    match sharing {
+        _ if splits == SplitOrder::Concurrent => {}
+        Sharing::Parts if is_ordered => {
+            lines.push("  because nothing depends on its order".to_owned())
+        }
+        Sharing::Parts => lines.push("  because it is `unordered`".to_owned()),
+        _ if splits == SplitOrder::Growing && is_timed => {
+            lines.push("  because time must not pass a file that is yet to be found".to_owned());
+        }
+        _ => {
+            lines.extend(reason(plan, demands).map(|reason| format!("  because {reason}")));
+            lines.push("    to share the work freely: call `unordered` on the source".to_owned());
+        }
+    }
+    lines
+}
+
+/// Why `edge` does not deal its records out in turn, although the plan has it rebalance.
+pub fn notes_on_pinning(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
+    let demands =
+        plan.policies.pinned(edge.id).filter(|_| edge.partitioner == Partitioner::Rebalance);
+    let Some(reason) = demands.and_then(|demands| reason(plan, demands)) else { return Vec::new() };
+    vec![
+        format!("each subtask sends all its records to one other, because {reason}"),
+        "  to share the work freely: call `rebalance`, or `unordered` on the source".to_owned(),
+    ]
+}
+
+fn reason(plan: &Plan, demands: Demands) -> Option<String> {
+    let reasons = [
+        (demands.lateness, "depends on which records are late"),
+        (demands.order, "may depend on the order of its records"),
+        (demands.splits, "derives watermarks from the order of its records"),
+    ];
+    reasons.into_iter().find_map(|(node, reason)| Some(format!("{} {reason}", title(plan, node?))))
+}
