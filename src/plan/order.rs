@@ -49,7 +49,7 @@ pub fn notes_on_pinning(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
 
 fn reason(plan: &Plan, demands: Demands) -> Option<String> {
     let reasons = [
-        (demands.lateness, "depends on which records are late"),
+        (demands.watermarks, "depends on where watermarks fall between its records"),
         (demands.order, "may depend on the order of its records"),
         (demands.splits, "derives watermarks from the order of its records"),
     ];

@@ -2,5 +2,6 @@
 //! under `data/`.
 
 pub mod plan_cases;
+pub mod sequences;
 pub mod time_cases;
 pub mod topologies;

@@ -41,8 +41,8 @@ impl Sharing {
 pub struct Demands {
     /// That records keep the order of their input.
     pub order: Option<NodeId>,
-    /// That the same records are late in every run.
-    pub lateness: Option<NodeId>,
+    /// That watermarks fall between the same records in every run.
+    pub watermarks: Option<NodeId>,
     /// That it says which split each record comes from.
     pub splits: Option<NodeId>,
     /// That time waits for it while it is quiet.
@@ -52,7 +52,7 @@ pub struct Demands {
 impl Demands {
     fn add(&mut self, more: Self) {
         self.order = more.order.or(self.order);
-        self.lateness = more.lateness.or(self.lateness);
+        self.watermarks = more.watermarks.or(self.watermarks);
         self.splits = more.splits.or(self.splits);
         self.patience = more.patience.or(self.patience);
     }
@@ -131,10 +131,10 @@ impl Policies {
     fn demands_on(&self, node: NodeId, edge: &Input) -> Demands {
         let (Policy { semantics, demands, .. }, own) = (self[node], Some(node));
         let gathering = |sensitivity| {
-            let lateness = semantics.accepts_late || sensitivity == Sensitivity::Lateness;
+            let watermarks = semantics.accepts_late || sensitivity == Sensitivity::Watermarks;
             Demands {
-                order: own.filter(|_| lateness || sensitivity == Sensitivity::Order),
-                lateness: own.filter(|_| lateness),
+                order: own.filter(|_| watermarks || sensitivity == Sensitivity::Order),
+                watermarks: own.filter(|_| watermarks),
                 ..Demands::default()
             }
         };
@@ -149,7 +149,7 @@ impl Policies {
             _ => demands,
         };
         if gives_up_order(edge) {
-            Demands { order: None, lateness: None, ..demands }
+            Demands { order: None, watermarks: None, ..demands }
         } else {
             demands
         }
@@ -163,7 +163,7 @@ impl Policies {
             if let Role::Source { splits, is_ordered: ordered } = policy.semantics.role {
                 is_ordered[node.index()] = ordered;
                 if !ordered {
-                    policy.demands = Demands { order: None, lateness: None, ..policy.demands };
+                    policy.demands = Demands { order: None, watermarks: None, ..policy.demands };
                 }
                 policy.sharing = sharing(splits, transformation.timed, policy.demands);
                 policy.is_serial = policy.sharing == Sharing::OneReader;
@@ -213,7 +213,7 @@ fn sharing(splits: SplitOrder, is_timed: bool, demands: Demands) -> Sharing {
         SplitOrder::Concurrent => Sharing::Parts,
         // One reader could pass a time of which another has yet to find a split.
         SplitOrder::Growing if is_timed || demands.splits.is_some() => Sharing::OneReader,
-        _ if demands.lateness.is_some() => Sharing::OneReader,
+        _ if demands.watermarks.is_some() => Sharing::OneReader,
         _ if demands.order.is_none() => Sharing::Parts,
         _ if is_timed => Sharing::WholeSplits,
         _ => Sharing::OneReader,

@@ -49,13 +49,13 @@ pub enum Role {
     Join,
 }
 
-/// What the results of a window depend on, beyond which records there are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What the results of an operator depend on, beyond which records there are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sensitivity {
     /// Nothing, as for `count` and `aggregate`.
     None,
     /// The order of each key's records.
     Order,
-    /// That, and where the watermarks fall between them.
-    Lateness,
+    /// That, and where the watermarks fall between them, as for timers and late records.
+    Watermarks,
 }

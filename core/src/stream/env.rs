@@ -147,8 +147,11 @@ impl Env {
     ) -> Handle {
         self.check_inputs(hints.name, needs, &inputs);
         // Event-time timers emit as time passes, whichever split has moved it.
-        let role =
-            if needs.event_time { Role::Gathering(Sensitivity::Order) } else { Role::PerRecord };
+        let role = if needs.event_time {
+            Role::Gathering(Sensitivity::Watermarks)
+        } else {
+            Role::PerRecord
+        };
         let (states, verifiers) =
             states.into_iter().map(|state| (state.spec, state.verifier)).unzip();
         let transformation = Transformation {

@@ -180,11 +180,9 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
                 .refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
         }
         let selector = Up::keying(&upstream);
-        let sensitivity = match keeping.lateness {
-            0 if F::MERGES && !W::FIRES_BY_ARRIVAL => Sensitivity::None,
-            0 => Sensitivity::Order,
-            _ => Sensitivity::Lateness,
-        };
+        let sensitivity = W::SENSITIVITY
+            .max(if F::MERGES { Sensitivity::None } else { Sensitivity::Order })
+            .max(if keeping.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
         Applied::after(upstream, WindowOperator { function, selector, windows, keeping })
             .with_semantics(|semantics| semantics.role = Role::Gathering(sensitivity))
     }

@@ -9,6 +9,7 @@ use super::slicing::Grid;
 use super::trigger::OnTime;
 use super::whole::UntilEnd;
 use super::{Store, Trigger, WindowFunction};
+use crate::plan::Sensitivity;
 use crate::time::millis;
 use crate::{Copied, Key, Record};
 
@@ -34,9 +35,9 @@ pub trait Assigner<T>: Clone + Send + 'static {
     /// How to copy a record, for windows that overlap.
     #[doc(hidden)]
     const COPY: Option<fn(&T) -> T> = None;
-    /// Whether what a firing covers depends on the order in which records arrive.
+    /// What decides, beyond their times, which records a firing covers.
     #[doc(hidden)]
-    const FIRES_BY_ARRIVAL: bool = false;
+    const SENSITIVITY: Sensitivity = Sensitivity::None;
 
     #[doc(hidden)]
     fn domain(&self) -> Domain;
@@ -265,7 +266,7 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
 {
     type Store<K: Key, F: WindowFunction<T, K>> = PerKey<T, K, F::Value, Tr>;
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
-    const FIRES_BY_ARRIVAL: bool = true;
+    const SENSITIVITY: Sensitivity = Sensitivity::Watermarks;
 
     fn domain(&self) -> Domain {
         self.0.domain()
@@ -305,7 +306,7 @@ impl Count {
 impl<T: Record + Copied> Assigner<T> for Count {
     type Store<K: Key, F: WindowFunction<T, K>> = Counting<T, K, F::Value>;
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
-    const FIRES_BY_ARRIVAL: bool = true;
+    const SENSITIVITY: Sensitivity = Sensitivity::Order;
 
     fn domain(&self) -> Domain {
         Domain::Neither

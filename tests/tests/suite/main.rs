@@ -10,6 +10,7 @@ mod failure;
 mod file_sink;
 mod files;
 mod formats;
+mod guarantees;
 mod inputs;
 mod keys;
 mod latency;
