@@ -25,7 +25,6 @@ pub struct Watch {
     pub has_caught_up: bool,
 }
 
-/// It is [fixed for good](chainfuse_core::connector::Source::owner).
 pub fn owner(path: &Path) -> usize {
     crc32fast::hash(path.as_os_str().as_encoded_bytes()) as usize
 }

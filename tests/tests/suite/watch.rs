@@ -94,7 +94,6 @@ fn a_file_that_is_removed_before_its_turn_is_passed_over() {
     assert_eq!(seen, ["a", "c"]);
 }
 
-/// Positions are stored in the subtask that owns them, so this can never change.
 #[test]
 fn a_file_belongs_to_the_subtask_of_the_crc_32_of_its_path() {
     let inbox = folder(&[("a", b"0"), ("b", b"1"), ("c", b"2"), ("d", b"3"), ("e", b"4")]);
