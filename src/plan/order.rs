@@ -22,7 +22,7 @@ pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
     match sharing {
         _ if splits == SplitOrder::Concurrent => {}
         Sharing::Parts if is_ordered => {
-            lines.push("  because nothing depends on its order".to_owned())
+            lines.push("  because nothing depends on its order".to_owned());
         }
         Sharing::Parts => lines.push("  because it is `unordered`".to_owned()),
         _ if splits == SplitOrder::Growing && is_timed => {

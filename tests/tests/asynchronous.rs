@@ -262,3 +262,59 @@ fn a_harness_inside_a_runtime_is_refused() {
     let error = runtime.block_on(async { Harness::new(|n| n.apply(same())).unwrap_err() });
     assert!(error.to_string().contains("cannot run inside another"), "{error}");
 }
+
+/// A key, which is also the number of its file, and a time in milliseconds.
+type Event = (u64, i64);
+
+/// A folder in which each of three files has 600 events of a key of its own, ten to a second.
+fn three_files() -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("in")).unwrap();
+    for key in 0..3 {
+        let lines: Vec<_> = (0..600).map(|n| format!("[{key},{}]", 100 * n)).collect();
+        std::fs::write(root.path().join(format!("in/{key}")), lines.join("\n")).unwrap();
+    }
+    root
+}
+
+#[operator(uid = "echo")]
+async fn echo(event: &Event) -> Event {
+    tokio::time::sleep(Duration::from_millis(1 + event.1.unsigned_abs() % 7)).await;
+    *event
+}
+
+#[test]
+fn order_and_the_time_of_each_split_hold_across_requests_and_a_rescale() {
+    let time = |event: &Event| Timestamp::from_millis(event.1);
+    let in_order = || Watermarks::bounded(Duration::ZERO);
+    for time_on_source in [true, false] {
+        let (root, windows) = (three_files(), collect());
+        let start = |subtasks| {
+            let job = Job::build("test", |env| {
+                let source = files(root.path().join("in")).json_lines::<Event>();
+                let events = if time_on_source {
+                    let events = env.source(source.event_time(time, in_order())).uid("in");
+                    events.apply(echo()).in_flight(8).boxed()
+                } else {
+                    let events = env.source(source).uid("in").apply(echo()).in_flight(8);
+                    events.event_time(time, in_order()).boxed()
+                };
+                let minutes = events.key_by(|event| &event.0).window(Tumbling::event_time(MINUTE));
+                let times = minutes.fold(Vec::new(), |times, event| times.push(event.1));
+                times.uid("times").map(|it| it.value).sink(windows.clone());
+            });
+            let config = Config::new().parallelism(subtasks).batch_size(4);
+            let config = config.checkpoint_dir(root.path().join("saved"));
+            job.unwrap().start(config.checkpoint_interval(SECOND / 200)).unwrap()
+        };
+        for subtasks in [3, 2] {
+            let cancelled = start(subtasks);
+            while cancelled.progress().checkpoints < 2 && !cancelled.ends_within(SECOND / 1000) {}
+        }
+        start(4).wait().unwrap();
+        let (mut found, all) = (windows.take(), (0..600).map(|n| 100 * n).collect::<Vec<_>>());
+        assert!(found.len() >= 3);
+        found.dedup();
+        assert_eq!(found, [all]);
+    }
+}

@@ -36,8 +36,9 @@ impl<T: Serialize> Encoder<T> for CsvEncoder {
         let (mut rest, mut is_first) = (&spool[..], true);
         while let Some((field, ending, after)) = first_field(rest) {
             let is_formula = self.escape_formulas && is_formula(field);
-            let is_lone_blank = field.is_empty() && is_first && ending == b'\n';
-            let quote: &[u8] = if is_lone_blank || needs_quotes(field) { b"\"" } else { b"" };
+            // Readers skip a blank row, so one field's quotes show that this is a record.
+            let starts_empty_row = is_first && field.is_empty() && is_empty_row(rest);
+            let quote: &[u8] = if starts_empty_row || needs_quotes(field) { b"\"" } else { b"" };
             for part in [quote, if is_formula { b"'" } else { b"" }, field, quote, &[ending]] {
                 bytes.extend_from_slice(part);
             }
@@ -56,6 +57,11 @@ fn first_field(rows: &[u8]) -> Option<(&[u8], u8, &[u8])> {
         !is_inside && byte != b'"'
     })?;
     Some((rows.get(1..end.checked_sub(1)?)?, rows[end], &rows[end + 1..]))
+}
+
+fn is_empty_row(rows: &[u8]) -> bool {
+    let row = rows.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+    row.chunks(3).all(|field| matches!(field, b"\"\"," | b"\"\"\n"))
 }
 
 /// Readers drop the spaces around a field that has no quotes, and a spreadsheet may split at `;`.

@@ -20,6 +20,8 @@ mod setup;
 mod sides;
 mod site;
 mod splits;
+#[cfg(test)]
+mod splits_model;
 mod stamper;
 mod stash;
 mod throttle;

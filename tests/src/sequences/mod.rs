@@ -62,6 +62,17 @@ enum Step {
     Ticker,
 }
 
+const WITHOUT_EVENT_TIME: [Step; 5] = [
+    Step::RunningHash,
+    Step::CountWindow,
+    Step::SlidingCountWindow,
+    Step::TriggeredWindow,
+    Step::ProcessingTimer,
+];
+
+const IN_EVENT_TIME: [Step; 5] =
+    [Step::WindowCount, Step::WindowFold, Step::Sessions, Step::Silence, Step::Ticker];
+
 /// A job and its input.
 #[derive(Debug)]
 pub struct Scenario {
@@ -77,23 +88,24 @@ pub struct Scenario {
 impl Scenario {
     /// The one with this number. Any five in a row have every kind of input.
     pub fn new(seed: u64) -> Self {
-        use Step::*;
         let mut random = Rng::with_seed(seed);
-        let inputs = [Input::File, Input::Folder, Input::Stdin, Input::Socket, Input::Iterator];
-        let input = inputs.into_iter().cycle().nth(usize::try_from(seed % 5).unwrap_or(0));
-        let (input, time_on_source) = (input.unwrap_or(Input::File), seed % 2 == 0);
-        let has_stragglers = seed % 7 == 3;
+        let input = match seed % 5 {
+            0 => Input::File,
+            1 => Input::Folder,
+            2 => Input::Stdin,
+            3 => Input::Socket,
+            _ => Input::Iterator,
+        };
+        let (time_on_source, has_stragglers) = (seed.is_multiple_of(2), seed % 7 == 3);
         let mut steps =
-            vec![RunningHash, CountWindow, SlidingCountWindow, TriggeredWindow, ProcessingTimer];
-        if !has_stragglers {
-            steps.extend([WindowCount, WindowFold, Sessions, Silence, Ticker]);
-        }
+            [&WITHOUT_EVENT_TIME[..], if has_stragglers { &[] } else { &IN_EVENT_TIME }].concat();
         random.shuffle(&mut steps);
         steps.truncate(random.usize(1..=3));
         if has_stragglers {
-            steps.push(WindowWithoutLate);
+            steps.push(Step::WindowWithoutLate);
         } else if seed % 7 == 1 {
-            steps = vec![WindowCount];
+            // Only then are files cut.
+            steps = vec![Step::WindowCount];
         }
 
         let sizes: &[u32] = match input {
@@ -143,7 +155,9 @@ fn mix(hash: &mut u64, event: Event) {
 
 fn hash(events: &[Event]) -> u64 {
     let mut hash = 0;
-    events.iter().for_each(|&event| mix(&mut hash, event));
+    for &event in events {
+        mix(&mut hash, event);
+    }
     hash
 }
 

@@ -161,3 +161,17 @@ fn a_job_that_goes_on_in_another_folder_leaves_the_open_files_of_the_first_alone
     original.wait().unwrap();
     assert_eq!(published(&first), ["1", "2"]);
 }
+
+#[test]
+fn a_record_whose_fields_are_all_empty_is_read_back() {
+    type Row = (Option<u8>, String);
+    let (folder, rows): (_, [Row; 3]) = (
+        tempfile::tempdir().unwrap(),
+        [(None, String::new()), (None, "a".into()), (None, String::new())],
+    );
+    run(job(|env| _ = env.source(iter(rows.clone())).sink(file_sink(folder.path()).csv())), at(1))
+        .unwrap();
+    assert_eq!(published(folder.path()), ["\"\",", ",a", "\"\","]);
+    let source = files(folder.path()).csv::<Row>().header(false);
+    assert_eq!(crate::support::output(at(1), |env| env.source(source).boxed()).unwrap(), rows);
+}

@@ -131,9 +131,12 @@ impl Row {
         &self.text[..self.text_length]
     }
 
-    /// Whether it has no text. A lone `""` is how a table of one column writes an empty value.
+    /// Whether it has no text. Quotes on the first field alone mark a record whose fields are all
+    /// empty, as the sink writes it, and as any table of one column does.
     pub fn is_blank(&self) -> bool {
-        self.fields.iter().all(Range::is_empty) && self.raw.trim_ascii() != b"\"\""
+        let is_marked = |rest: &[u8]| !rest.contains(&b'"');
+        self.fields.iter().all(Range::is_empty)
+            && !self.raw.strip_prefix(b"\"\"").is_some_and(is_marked)
     }
 
     fn start(&mut self, line: u64) {

@@ -150,7 +150,7 @@ fn a_repeating_timer_gives_the_same_reports_at_any_parallelism() {
                         (context.watermark() < Timestamp::MAX).then(|| time + MINUTE)
                     })
                 });
-                assert_eq!(sorted(reports.unwrap()), Vec::from_iter(1..=50));
+                assert_eq!(sorted(reports.unwrap()), (1..=50).collect::<Vec<_>>());
             }
         }
     }
@@ -204,7 +204,7 @@ impl Trigger<Event> for EveryMinute {
 #[test]
 fn a_trigger_that_never_stops_is_an_error() {
     let job = job(|env| {
-        timed(env, steady(0..10)).window_all(Global).trigger(EveryMinute).count().discard()
+        timed(env, steady(0..10)).window_all(Global).trigger(EveryMinute).count().discard();
     });
     assert_contains(
         job.run(at(1)).unwrap_err(),

@@ -7,7 +7,7 @@ use std::thread;
 use chainfuse::Either;
 use chainfuse::prelude::*;
 
-use super::{Event, every_config, per_minute, steady, text, time, within_a_second};
+use super::{Event, Events, every_config, per_minute, steady, text, time, within_a_second};
 use crate::support::{
     assert_contains, at, files_in, folder, job, output, run, signal, sorted, start, wait_until,
 };
@@ -60,7 +60,7 @@ fn the_same_records_are_late_at_any_parallelism() {
     let input = folder(&[("events", &text(STRAGGLERS))]);
     let source = || files(input.path()).json_lines::<Event>();
     for config in every_config().flat_map(|config| std::iter::repeat_n(config, 5)) {
-        let streams: [&dyn Fn(&Env) -> BoxStream<Event>; 3] = [
+        let streams: [Events<'_>; 3] = [
             &|env| timed(env, STRAGGLERS).map(|event| event).boxed(),
             &|env| env.source(source().event_time(time, within_a_second())).boxed(),
             &|env| {
@@ -183,7 +183,7 @@ fn an_absurd_timestamp_makes_nothing_after_it_late() {
                 let events = if on_source {
                     timed(env, events())
                 } else {
-                    env.source(iter(Vec::from_iter(events())))
+                    env.source(iter(events().collect::<Vec<_>>()))
                         .event_time(time, within_a_second())
                         .boxed()
                 };

@@ -13,6 +13,8 @@ use crate::support::at;
 /// A key, a time in milliseconds, and a value.
 type Event = (u32, i64, u64);
 
+type Events<'a> = &'a dyn Fn(&Env) -> BoxStream<Event>;
+
 fn time(event: &Event) -> Timestamp {
     Timestamp::from_millis(event.1)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use chainfuse::plan::explain;
 use chainfuse::prelude::*;
 
-use super::{Event, every_config, steady, text, time, within_a_second};
+use super::{Event, Events, every_config, steady, text, time, within_a_second};
 use crate::support::{
     Sandbox, Tag, assert_contains, at, folder, job, output, published, run, sorted, wait_until,
 };
@@ -76,13 +76,13 @@ fn a_change_of_parallelism_on_the_way_keeps_the_order() {
 #[test]
 fn running_totals_are_the_same_on_one_core_and_on_several() {
     let sandbox = Sandbox::new(env!("CARGO_BIN_EXE_example-running-totals"));
-    let (mut input, mut totals, mut expected) = (String::new(), BTreeMap::new(), Vec::new());
+    let (mut input, mut totals, mut expected) = (Vec::new(), BTreeMap::new(), Vec::new());
     for (key, value) in (0..25_000).map(|n| (n % 100, n % 17)) {
-        input += &format!("{:<120}\n", format!(r#"{{"key":"{key}","value":{value}}}"#));
+        input.push(format!("{:<120}", format!(r#"{{"key":"{key}","value":{value}}}"#)));
         let total = totals.entry(key).and_modify(|total| *total += value).or_insert(value);
         expected.push(format!(r#"{{"key":"{key}","total":{total}}}"#));
     }
-    sandbox.write("in", input);
+    sandbox.write("in", input.join("\n"));
     for subtasks in [1, 2, 3] {
         sandbox.succeed(&format!("run --input in --output {subtasks} --parallelism {subtasks}"));
         assert!(sorted(published(&sandbox.path(subtasks.to_string()))) == sorted(expected.clone()));
@@ -118,7 +118,7 @@ fn latest(events: BoxStream<Event>) {
 fn all_subtasks_work_unless_an_operator_may_depend_on_the_order() {
     let input = folder(&[("events", &text(steady(0..27_000)))]);
     let events = || files(input.path()).json_lines::<Event>();
-    let sources: [&dyn Fn(&Env) -> BoxStream<Event>; 2] =
+    let sources: [Events<'_>; 2] =
         [&|env| env.source(events()).boxed(), &|env| env.source(iter(steady(0..99))).boxed()];
     for source in sources {
         assert_eq!(busy_subtasks(source, Stream::discard), 3);

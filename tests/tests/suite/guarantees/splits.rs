@@ -13,16 +13,16 @@ const OFTEN: Duration = Duration::from_millis(10);
 
 #[test]
 fn event_time_on_a_stream_keeps_a_watermark_for_each_file() {
+    type Between = fn(BoxStream<Event>) -> BoxStream<Event>;
     // Their names are not in the order of their times, and the last two overlap.
     let parts = [
-        steady(Vec::from_iter(0..2000)),
+        steady((0..2000).collect::<Vec<_>>()),
         steady((2000..4000).collect()),
         steady((4000..9000).step_by(2).collect()),
         steady((4001..9000).step_by(2).collect()),
     ];
     let [a, b, c, d] = parts.map(text);
     let input = folder(&[("day-9", &a), ("day-10", &b), ("day-11", &c), ("day-12", &d)]);
-    type Between = fn(BoxStream<Event>) -> BoxStream<Event>;
     let betweens: [Between; 5] = [
         |events| events.filter(|_| true).boxed(),
         |events| events.map(|event| event).parallelism(3).boxed(),
@@ -206,7 +206,7 @@ fn windows_over_a_watched_folder_fire_with_each_file_at_any_parallelism() {
     {
         let (inbox, counts, mut seen) = (folder(&[]), collect(), Vec::new());
         let job = job(|env| {
-            _ = per_minute(watched(env, inbox.path(), time_on_source)).sink(counts.clone())
+            _ = per_minute(watched(env, inbox.path(), time_on_source)).sink(counts.clone());
         });
         let _running = job.start(at(subtasks)).unwrap();
         for (minutes, file) in (1..5).zip(0..) {
