@@ -103,6 +103,22 @@ fn timeouts_and_errors_are_retried_and_then_fail_or_are_split_off() {
 }
 
 #[test]
+fn options_after_split_failed_keep_the_dead_letters() {
+    #[operator]
+    async fn halve(n: &u64) -> Result<u64> {
+        if n.is_multiple_of(2) { Ok(n / 2) } else { Err("odd".into()) }
+    }
+    let (halves, failures) = (collect(), collect());
+    run(|env| {
+        let (answered, failed) = env.source(iter(0..4)).apply(halve()).split_failed();
+        answered.retries(1).uid("halve").timeout(HOUR).sink(halves.clone());
+        failed.map(|failed| failed.input).sink(failures.clone());
+    })
+    .unwrap();
+    assert_eq!((halves.take(), failures.take()), (vec![0, 1], vec![1, 3]));
+}
+
+#[test]
 fn a_request_that_never_ends_does_not_keep_a_failed_job_alive() {
     #[operator]
     async fn hang(_: &u64) {

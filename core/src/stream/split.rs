@@ -1,5 +1,7 @@
 //! Side outputs and failed records as streams of their own.
 
+use std::any::TypeId;
+
 use super::boxed::BoxStream;
 use super::env::Env;
 use super::fuse::Fuse;
@@ -89,12 +91,17 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
         self.__with_logic(L::catching).split_sides()
     }
 
+    /// Replaces the operator. Side outputs that have been split off stay connected.
     #[doc(hidden)]
     pub fn __with_logic<New: Logic>(
         self,
         change: impl FnOnce(L) -> New,
     ) -> Node<Up, Runs<New>, Set> {
-        let body = Runs::new(self.handle.node, change(self.body.0.logic.copy(L::clone)));
+        let old = self.body.0;
+        let mut body = Runs::new(self.handle.node, change(old.logic.copy(L::clone)));
+        if TypeId::of::<New::Sides>() == TypeId::of::<L::Sides>() {
+            body.0.sides = old.sides;
+        }
         Node::new(self.handle, self.upstream, body)
     }
 }
