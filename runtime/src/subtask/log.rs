@@ -6,7 +6,6 @@ use std::io::{self, Stderr};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use chainfuse_core::fusion::Focus;
 use chainfuse_core::plan::NodeId;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
@@ -23,25 +22,26 @@ const TARGET: &str = "chainfuse";
 
 /// A span for each operator of a task.
 pub struct Spans {
-    focus: Arc<Focus>,
+    task: Arc<TaskView>,
     by_operator: HashMap<NodeId, Span>,
 }
 
 thread_local! {
-    static OF_THIS_THREAD: RefCell<Weak<Spans>> = const { RefCell::new(Weak::new()) };
+    /// One for each of the tasks that take turns on this thread.
+    static OF_THIS_THREAD: RefCell<Vec<Weak<Spans>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Spans {
-    /// Those of the task that this thread runs.
-    pub fn new(task: &TaskView) -> Rc<Self> {
+    /// Those of a task that this thread runs.
+    pub fn new(task: &Arc<TaskView>) -> Rc<Self> {
         let subtask = task.subtask.index();
         let spans = task.operators.iter().chain(&task.guests).map(|(&node, it)| {
             // At the level of errors, so that no filter keeps a line and drops whose it is.
             let operator = &it.config.name;
             (node, tracing::error_span!(target: TARGET, parent: None, "in", operator, subtask))
         });
-        let spans = Rc::new(Self { focus: Arc::clone(&task.focus), by_operator: spans.collect() });
-        OF_THIS_THREAD.set(Rc::downgrade(&spans));
+        let spans = Rc::new(Self { task: Arc::clone(task), by_operator: spans.collect() });
+        OF_THIS_THREAD.with_borrow_mut(|all| all.push(Rc::downgrade(&spans)));
         spans
     }
 
@@ -51,10 +51,17 @@ impl Spans {
         if is_own_log { Span::none() } else { self.by_operator[&node].clone() }
     }
 
+    /// The span of the operator whose code this thread is running.
     fn in_focus() -> Option<Id> {
+        // A task that waits runs later ones meanwhile, so the last of those at work is the innermost.
+        let innermost = |all: &RefCell<Vec<Weak<Self>>>| {
+            let all = all.borrow();
+            let running = all.iter().filter_map(Weak::upgrade).filter(|it| it.task.is_running());
+            running.max_by_key(|it| it.task.number)
+        };
         // A thread that is ending may have lost the variable.
-        let spans = OF_THIS_THREAD.try_with(|it| it.borrow().upgrade()).ok()??;
-        spans.by_operator.get(&spans.focus.get())?.id()
+        let spans = OF_THIS_THREAD.try_with(innermost).ok()??;
+        spans.by_operator.get(&spans.task.focus.get())?.id()
     }
 }
 

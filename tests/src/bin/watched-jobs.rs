@@ -118,6 +118,27 @@ fn chatty(env: &Env) {
     first.for_each(|()| tracing::info!("got it")).name("se\ncond");
 }
 
+/// Logs in three tasks that take turns on one thread.
+#[job(parallelism = 2)]
+fn keyed(env: &Env) {
+    let say = |name: &'static str| {
+        move |n: u64| {
+            if n.is_multiple_of(1000) {
+                tracing::info!("{name}");
+            }
+            n
+        }
+    };
+    let first = env.source(counting(100_000)).map(say("first")).name("first");
+    let second = first.key_with(|n| n / 1000).map(say("second")).name("second");
+    second.key_with(|n| n / 3000).map(say("third")).name("third").discard();
+}
+
+#[operator]
+fn counting(_subtask: Subtask, #[param] end: u64) -> impl Iterator<Item = u64> {
+    0..end
+}
+
 /// Emits more than a chunk, so that what follows it runs while it is in its span.
 #[operator]
 fn spread(order: i32, out: &mut impl Emit<i32>) {

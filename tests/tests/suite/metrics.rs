@@ -170,6 +170,18 @@ fn a_log_line_names_its_operator_and_subtask_alone() {
 }
 
 #[test]
+fn a_log_line_after_a_key_by_names_its_own_operator() {
+    let log = Sandbox::new(env!("CARGO_BIN_EXE_watched-jobs")).succeed("run keyed").stderr;
+    for name in ["first", "second", "third"] {
+        let lines: Vec<_> = log.lines().filter(|line| line.ends_with(name)).collect();
+        assert_eq!(lines.len(), 200, "{log}");
+        for line in lines {
+            assert_contains(line, &format!(" INFO in{{operator={name:?} subtask="));
+        }
+    }
+}
+
+#[test]
 fn the_spans_of_an_operator_nest_alike_in_our_log_and_in_the_programs_own() {
     for own_log in [false, true] {
         let mut run = Command::new(env!("CARGO_BIN_EXE_watched-jobs"));
