@@ -10,6 +10,7 @@ mod function;
 mod hooks;
 mod implement;
 mod invoke;
+mod misspelling;
 mod model;
 mod state;
 mod stateful;

@@ -4,6 +4,7 @@ use syn::{Result, Type, parse_quote};
 
 use super::argument::{Role, Taken, Value};
 use super::callback::{Callback, Returned, Shape};
+use super::misspelling::check_state_names;
 use super::state::{State, TIMERS};
 use crate::diagnostic::error;
 use crate::syntax::named;
@@ -175,6 +176,7 @@ impl Operator {
                 return Err(error(&timer.name, "nothing sets this timer", help));
             }
         }
+        check_state_names(&self.emitting().collect::<Vec<_>>())?;
         Ok(all)
     }
 }

@@ -13,6 +13,8 @@ use crate::syntax::{bare, named, some_or_none};
 #[derive(Clone)]
 pub struct State {
     pub name: String,
+    /// Whether `name` was given as an option.
+    pub has_explicit_name: bool,
     pub handle: Type,
     pub mutable: bool,
     pub keyed: bool,
@@ -49,6 +51,7 @@ impl State {
                 given.push(name);
                 if option.path.is_ident("name") {
                     state.name = option.value()?.parse::<LitStr>()?.value();
+                    state.has_explicit_name = true;
                 } else if option.path.is_ident("ttl") && keyed {
                     state.ttl = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("version") {
@@ -95,8 +98,16 @@ impl State {
 
     /// `clock` is a place in [`TIMERS`].
     pub fn timers(clock: usize, handle: Type) -> Self {
-        let (name, migrations) = (TIMERS[clock].to_owned(), Vec::new());
-        Self { name, handle, mutable: true, keyed: true, ttl: None, version: None, migrations }
+        Self {
+            name: TIMERS[clock].to_owned(),
+            has_explicit_name: false,
+            handle,
+            mutable: true,
+            keyed: true,
+            ttl: None,
+            version: None,
+            migrations: Vec::new(),
+        }
     }
 
     /// Adds this to `all`, where methods share state by its name.
