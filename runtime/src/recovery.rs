@@ -76,6 +76,10 @@ impl Recovery {
         Ok(Self { archive, lineage, origin: None, keep: config.keep_checkpoints })
     }
 
+    pub fn archive(&self) -> Option<&Archive> {
+        self.archive.as_ref()
+    }
+
     pub fn is_periodic(&self) -> bool {
         self.archive.is_some()
     }

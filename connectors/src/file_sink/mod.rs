@@ -2,10 +2,14 @@
 
 mod csv;
 mod encode;
+mod folder;
+mod lock;
+mod name;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part;
 mod partition;
+mod restore;
 mod writer;
 
 use std::fmt::{self, Display};
@@ -27,6 +31,9 @@ use writer::FileWriter;
 ///
 /// Each subtask writes files of its own, whose names start with a dot until they are published. They
 /// are published at every checkpoint, and when the job ends or stops. A published file never changes.
+///
+/// A job that starts afresh refuses a folder that holds the output of another run, unless the sink
+/// is told to [`append`](FileSink::append) or to [`overwrite`](FileSink::overwrite).
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -80,6 +87,8 @@ impl OutputFolder {
             partition: None,
             roll_at_bytes: None,
             roll_after: None,
+            mode: SaveMode::Refuse,
+            assume_published: false,
             format: PhantomData,
         }
     }
@@ -93,7 +102,17 @@ pub struct FileSink<T, F> {
     partition: Option<Arc<Partition<T>>>,
     roll_at_bytes: Option<u64>,
     roll_after: Option<Duration>,
+    mode: SaveMode,
+    assume_published: bool,
     format: PhantomData<fn() -> F>,
+}
+
+/// What a job that starts afresh does about the output of other runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SaveMode {
+    Refuse,
+    Append,
+    Overwrite,
 }
 
 type Partition<T> = dyn Fn(&T) -> String + Send + Sync;
@@ -111,6 +130,54 @@ impl<T, F> FileSink<T, F> {
     /// open across checkpoints until then.
     pub fn roll_at_bytes(self, bytes: u64) -> Self {
         Self { roll_at_bytes: Some(bytes), ..self }
+    }
+
+    /// Adds its files to those that other runs have published in the folder.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn journal(env: &Env) {
+    ///     env.source(stdin_text()).sink(file_sink("journal").lines().append());
+    /// }
+    /// ```
+    pub fn append(self) -> Self {
+        Self { mode: SaveMode::Append, ..self }
+    }
+
+    /// Replaces the files that earlier runs have published in the folder, in every format and
+    /// partition. Other files stay.
+    ///
+    /// They are removed just after this run has published its first file, or when it ends or stops
+    /// without one. A run that fails before leaves them as they are. A job that continues from a
+    /// checkpoint or a savepoint keeps what it has published itself.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn report(env: &Env) {
+    ///     env.source(files("in").lines()).sink(file_sink("report").lines().overwrite());
+    /// }
+    /// ```
+    pub fn overwrite(self) -> Self {
+        Self { mode: SaveMode::Overwrite, ..self }
+    }
+
+    /// Lets a restore go on without a file that its checkpoint needs, as if that had been published
+    /// and then taken away. If it was not, its records are lost.
+    ///
+    /// Without this, such a restore fails unless the file is known to have been published.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn spool(env: &Env) {
+    ///     let outbox = file_sink("outbox").lines().assume_published();
+    ///     env.source(files("in").lines()).uid("in").sink(outbox).uid("outbox");
+    /// }
+    /// ```
+    pub fn assume_published(self) -> Self {
+        Self { assume_published: true, ..self }
     }
 }
 

@@ -1,5 +1,6 @@
 //! One output file on its way from hidden to published.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use chainfuse_core::{BoxError, Result};
 use serde::{Deserialize, Serialize};
 
-/// A file that has not been published, as a checkpoint stores it.
+/// A file that a commit publishes, or one of an earlier run that it removes, as a checkpoint stores it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Part {
     /// The sink's folder when it was written.
@@ -15,25 +16,40 @@ pub struct Part {
     pub(super) subfolder: PathBuf,
     /// The name that it will have.
     pub(super) name: String,
-    /// Marks whose it is. See [`owner_of`].
+    /// Its [`Owner`](super::name::Owner). It is empty for a file that is to be removed.
     pub(super) owner: String,
     pub(super) length: u64,
-    /// Whether more may be written after this checkpoint.
+    /// Whether it is left for a later commit, so that more may be written to it.
     pub(super) is_open: bool,
 }
 
-/// The owner of the file with this name, if it is an unpublished part.
-pub fn owner_of(name: &str) -> Option<&str> {
-    Some(name.strip_prefix(".part-")?.rsplit_once('.')?.1)
-}
-
 impl Part {
+    /// The published file at `path` under `root`, to be removed by a later commit.
+    pub(super) fn replaced(root: &Path, path: &Path) -> Option<Self> {
+        Some(Self {
+            root: root.to_owned(),
+            subfolder: path.parent()?.strip_prefix(root).ok()?.to_owned(),
+            name: path.file_name()?.to_str()?.to_owned(),
+            owner: String::new(),
+            length: 0,
+            is_open: true,
+        })
+    }
+
+    pub(super) fn is_replaced(&self) -> bool {
+        self.owner.is_empty()
+    }
+
     pub(super) fn folder(&self) -> PathBuf {
         self.root.join(&self.subfolder)
     }
 
     pub(super) fn hidden(&self) -> PathBuf {
         self.folder().join(format!(".{}.{}", self.name, self.owner))
+    }
+
+    pub(super) fn published(&self) -> PathBuf {
+        self.folder().join(&self.name)
     }
 
     /// Opens the file only for as long as it takes, so that any number of partitions can be in use.
@@ -77,10 +93,29 @@ impl Part {
         rewind().map_err(|error| cannot("recover", &path, &error))
     }
 
-    pub(super) fn publish(&self) -> Result<()> {
+    fn publish(&self) -> Result<()> {
         let path = self.hidden();
-        fs::rename(&path, self.folder().join(&self.name))
-            .map_err(|error| cannot("publish", &path, &error))
+        fs::rename(&path, self.published()).map_err(|error| cannot("publish", &path, &error))
+    }
+}
+
+/// Publishes the new files among `parts`, and only once that is durable removes the replaced ones.
+pub fn commit(parts: &[Part]) -> Result<()> {
+    let (replaced, new): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.is_replaced());
+    let folders = |parts: Vec<&Part>| parts.into_iter().map(Part::folder).collect::<BTreeSet<_>>();
+    new.iter().try_for_each(|part| part.publish())?;
+    folders(new).iter().try_for_each(|folder| sync_names(folder))?;
+    replaced.iter().try_for_each(|part| remove(&part.published()))?;
+    folders(replaced).iter().filter(|it| it.exists()).try_for_each(|folder| sync_names(folder))
+}
+
+/// Removes a file, unless another subtask has done so already.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(cannot("remove", path, &error))
+        }
+        _ => Ok(()),
     }
 }
 

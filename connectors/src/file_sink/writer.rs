@@ -1,21 +1,23 @@
 //! One subtask of a file sink.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use chainfuse_core::connector::TwoPhaseWriter;
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::plan::Subtask;
-use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::snapshot::{Barrier, RestorePoint};
 use chainfuse_core::{BoxError, Result};
-use walkdir::WalkDir;
 
-use super::FileSink;
 use super::encode::{Encoder, Format};
-use super::part::{Part, cannot, owner_of, sync_names};
+use super::folder::Listing;
+use super::lock::WriterLock;
+use super::name::Owner;
+use super::part::{Part, cannot, commit, sync_names};
 use super::partition::subfolder;
+use super::restore::Restore;
+use super::{FileSink, SaveMode};
 
 /// How much one subtask gathers, over all its partitions, before it writes.
 const BUFFER_BYTES: usize = 1 << 20;
@@ -26,7 +28,15 @@ const HELD_BYTES: usize = 64 << 20;
 pub struct FileWriter<T, F: Format<T>> {
     sink: FileSink<T, F>,
     subtask: Subtask,
-    identity: String,
+    owner: Owner,
+    restore_point: Option<RestorePoint>,
+    /// Whether a checkpoint of this run may refer to its files, which then have to outlive it.
+    is_in_checkpoint: bool,
+    /// Held from its first file on disk until then.
+    lock: Option<WriterLock>,
+    /// The output of earlier runs, until it has something to publish in its place. Every subtask
+    /// knows all of it, since any may be the first.
+    replaced: Vec<Part>,
     /// By partition value.
     open: HashMap<String, Draft<F::Encoder>>,
     /// What has rolled since the last barrier.
@@ -75,7 +85,11 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         Ok(Self {
             sink,
             subtask: setup.subtask(),
-            identity: format!("{:016x}-", setup.identity()),
+            owner: Owner { sink: setup.identity(), subtask: setup.subtask().index() },
+            restore_point: setup.restore_point(),
+            is_in_checkpoint: false,
+            lock: None,
+            replaced: Vec::new(),
             open: HashMap::new(),
             rolled: Vec::new(),
             buffered: 0,
@@ -87,12 +101,11 @@ impl<T, F: Format<T>> FileWriter<T, F> {
     fn start(&mut self, partition: &str) -> Result<Draft<F::Encoder>> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         self.last_millis = now.max(self.last_millis + 1);
-        let (index, unique) = (self.subtask.index(), fastrand::u32(..));
         let part = Part {
             root: self.sink.folder.clone(),
             subfolder: subfolder(partition),
-            name: format!("part-{:013}-{index}-{unique:08x}.{}", self.last_millis, F::EXTENSION),
-            owner: format!("{}{index}", self.identity),
+            name: self.owner.new_part_name(self.last_millis, F::EXTENSION),
+            owner: self.owner.to_string(),
             length: 0,
             is_open: true,
         };
@@ -120,22 +133,21 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         self.rolled.iter_mut().chain(self.open.values_mut())
     }
 
-    /// Whether this subtask answers for the unpublished file with that name.
-    fn inherits(&self, name: &str) -> bool {
-        let index =
-            owner_of(name).and_then(|owner| owner.strip_prefix(&self.identity)?.parse().ok());
-        index.is_some_and(|index: usize| index % self.subtask.count() == self.subtask.index())
+    fn write_buffers(&mut self, durably: bool) -> Result<()> {
+        let has_files = self.drafts().next().is_some();
+        if has_files && !self.is_in_checkpoint && self.lock.is_none() {
+            self.lock = WriterLock::acquire(self.sink.folder.join(self.owner.lock_name()));
+        }
+        self.buffered = 0;
+        self.drafts().try_for_each(|draft| draft.write_buffer(durably))
     }
 
-    fn remove_leftovers(&self) -> Result<()> {
-        // Other subtasks rename and remove files meanwhile, and what cannot be listed stays hidden.
-        let entries = WalkDir::new(&self.sink.folder).into_iter().flatten();
-        entries
-            .filter(|entry| entry.file_name().to_str().is_some_and(|name| self.inherits(name)))
-            .try_for_each(|entry| {
-                fs::remove_file(entry.path())
-                    .map_err(|error| cannot("remove", entry.path(), &error))
-            })
+    fn unlock(&mut self) -> Result<()> {
+        self.lock.take().map_or(Ok(()), WriterLock::release)
+    }
+
+    fn list_folder(&self) -> Listing<'_> {
+        Listing::of(&self.sink.folder, self.owner, self.subtask)
     }
 }
 
@@ -166,8 +178,7 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             }
         }
         if self.buffered >= BUFFER_BYTES {
-            self.buffered = 0;
-            self.drafts().try_for_each(|draft| draft.write_buffer(false))?;
+            self.write_buffers(false)?;
         }
         Ok(())
     }
@@ -180,63 +191,73 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             None => roll_at_bytes.is_none(),
         })?;
 
+        if barrier.is_stored() {
+            self.is_in_checkpoint = true;
+            self.unlock()?;
+        }
+        self.write_buffers(true)?;
         let mut new_names = BTreeSet::new();
         for draft in self.drafts() {
-            draft.write_buffer(true)?;
             if std::mem::replace(&mut draft.durable, draft.part.length) == 0 {
                 let Part { root, subfolder, .. } = &draft.part;
                 new_names.extend(subfolder.ancestors().map(|folder| root.join(folder)));
             }
         }
         new_names.iter().try_for_each(|folder| sync_names(folder))?;
-        self.buffered = 0;
 
-        let closed = self.rolled.drain(..);
-        let mut parts: Vec<_> = closed.map(|draft| Part { is_open: false, ..draft.part }).collect();
-        parts.extend(self.open.values().map(|draft| draft.part.clone()));
-        Ok(parts)
-    }
-
-    fn commit(&mut self, parts: Vec<Part>) -> Result<()> {
-        publish(parts.iter().filter(|part| !part.is_open))
-    }
-
-    /// A part that is no longer hidden has been published, and may have been taken away since.
-    fn recover(&mut self, parts: Vec<Part>) -> Result<()> {
-        let mut hidden = Vec::new();
-        // Checkpoints that never completed leave several lengths of one file, and the last counts.
-        let latest: BTreeMap<_, _> = parts.into_iter().map(|part| (part.hidden(), part)).collect();
-        for part in latest.into_values() {
-            // The folder may have been moved, or the job may write elsewhere now.
-            let here = Part { root: self.sink.folder.clone(), ..part.clone() };
-            let found = match (exists(&here.hidden())?, exists(&part.hidden())?) {
-                (true, _) => here,
-                // The job that it belongs to may still be writing it.
-                (false, true) if part.is_open => part.copy_to(&here).map(|()| here)?,
-                (false, true) => part,
-                (false, false) => continue,
-            };
-            found.rewind()?;
-            hidden.push(found);
+        let mut closed: Vec<_> = self.rolled.drain(..).map(|draft| draft.part).collect();
+        if barrier.is_last() || !closed.is_empty() {
+            closed.append(&mut self.replaced);
         }
-        publish(hidden.iter())?;
-        self.remove_leftovers()
+        // What another subtask has removed need not fill this one's checkpoints.
+        self.replaced.retain(|part| !matches!(part.published().try_exists(), Ok(false)));
+        let closed = closed.into_iter().map(|part| Part { is_open: false, ..part });
+        let open = self.open.values().map(|draft| &draft.part).chain(&self.replaced);
+        Ok(closed.chain(open.cloned()).collect())
+    }
+
+    fn commit(&mut self, mut parts: Vec<Part>) -> Result<()> {
+        parts.retain(|part| !part.is_open);
+        commit(&parts)?;
+        self.unlock()
+    }
+
+    fn recover(&mut self, mut parts: Vec<Part>) -> Result<()> {
+        let FileSink { ref folder, mode, assume_published, ref partition, .. } = self.sink;
+        if let Some(point) = self.restore_point {
+            // An overwrite that has not begun is off if the job no longer asks for it.
+            parts.retain(|part| {
+                mode == SaveMode::Overwrite || !(part.is_replaced() && part.is_open)
+            });
+            let restore = Restore { folder, is_committed: point.is_committed(), assume_published };
+            self.replaced = restore.run(parts)?;
+            return self.list_folder().remove_leftovers();
+        }
+        let listing = self.list_folder();
+        listing.remove_leftovers()?;
+        match mode {
+            SaveMode::Append => {}
+            SaveMode::Refuse => {
+                listing.refuse_earlier_output()?;
+                listing.refuse_other_writers()?;
+            }
+            SaveMode::Overwrite => {
+                listing.refuse_other_writers()?;
+                self.replaced = listing.to_overwrite(partition.is_some())?;
+            }
+        }
+        Ok(())
     }
 
     fn close(&mut self) -> Result<()> {
+        if self.lock.is_some() {
+            // No checkpoint will publish its files, not even those that were prepared.
+            self.list_folder().remove_leftovers()?;
+        }
         for draft in self.drafts().filter(|draft| draft.durable == 0) {
             // It may not have been created yet, and if it stays it stays hidden.
             _ = fs::remove_file(draft.part.hidden());
         }
-        Ok(())
+        self.unlock()
     }
-}
-
-fn publish<'a>(parts: impl Iterator<Item = &'a Part>) -> Result<()> {
-    let folders = parts.map(|part| part.publish().map(|()| part.folder()));
-    folders.collect::<Result<BTreeSet<PathBuf>>>()?.iter().try_for_each(|folder| sync_names(folder))
-}
-
-fn exists(path: &Path) -> Result<bool> {
-    path.try_exists().map_err(|error| cannot("recover", path, &error))
 }

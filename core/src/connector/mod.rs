@@ -8,7 +8,7 @@ mod timed;
 mod two_phase;
 mod unordered;
 
-pub use sink::{Sink, SinkWriter};
+pub use sink::{Sink, SinkState, SinkWriter};
 pub use sinking::{Consume, Consuming, ForEach, Sinking};
 pub use source::{Progress, Source, SourceOutput, SourceReader};
 pub use timed::{SourceExt, Timed};

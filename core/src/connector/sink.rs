@@ -1,9 +1,11 @@
 //! Where records leave a job.
 
+use std::fmt;
+
 use crate::Result;
-use crate::fusion::{Setup, Signal};
+use crate::fusion::Setup;
 use crate::rules::Hints;
-use crate::snapshot::{Barrier, Declared};
+use crate::snapshot::Declared;
 
 /// Where records of type `T` leave a job.
 ///
@@ -62,6 +64,40 @@ pub trait Sink<T>: Clone + Send + 'static {
 }
 
 /// Writes the records of one subtask of a [`Sink`].
+///
+/// A writer that wraps another forwards every method, and opens it in [`Sink::open`]. Around an
+/// exactly-once sink, it is exactly once too if [`flush`](Self::flush) passes on all that it holds.
+///
+/// ```
+/// use chainfuse::connectors::{Sink, SinkState, SinkWriter};
+/// use chainfuse::prelude::*;
+///
+/// #[derive(Clone)]
+/// struct Shouting<Inner>(Inner);
+///
+/// impl<S: Sink<String>> Sink<String> for Shouting<S> {
+///     type Writer = Shouting<S::Writer>;
+///     const NAME: &str = "shouting";
+///
+///     fn open(self, setup: &Setup) -> Result<Self::Writer> {
+///         self.0.open(setup).map(Shouting)
+///     }
+/// }
+///
+/// impl<W: SinkWriter<String>> SinkWriter<String> for Shouting<W> {
+///     fn write(&mut self, line: String) -> Result<()> { self.0.write(line.to_uppercase()) }
+///     fn flush(&mut self) -> Result<()> { self.0.flush() }
+///     fn sync(&mut self) -> Result<()> { self.0.sync() }
+///     fn finish(&mut self) -> Result<()> { self.0.finish() }
+///     fn close(&mut self) -> Result<()> { self.0.close() }
+///     fn state() -> SinkState { W::state() }
+/// }
+///
+/// #[job]
+/// fn shout(env: &Env) {
+///     env.source(stdin_text()).sink(Shouting(file_sink("out").lines())).uid("out");
+/// }
+/// ```
 pub trait SinkWriter<T>: 'static {
     /// Writes or buffers one record.
     fn write(&mut self, record: T) -> Result<()>;
@@ -88,20 +124,20 @@ pub trait SinkWriter<T>: 'static {
         Ok(())
     }
 
-    #[doc(hidden)]
-    fn states() -> Vec<Declared> {
-        Vec::new()
+    /// What it keeps in checkpoints, which a job's plan has to know before any writer is opened.
+    ///
+    /// Only a wrapper implements it, by returning that of the writer inside. If it does not, and that
+    /// is an exactly-once writer, a job that takes checkpoints is refused.
+    fn state() -> SinkState {
+        SinkState(None)
     }
+}
 
-    #[doc(hidden)]
-    fn signal(&mut self, signal: Signal) -> Result<()> {
-        match signal {
-            Signal::Flush => self.flush(),
-            Signal::Barrier(Barrier { stores: true, .. }) | Signal::Stop => {
-                self.flush().and_then(|()| self.sync())
-            }
-            Signal::Finish => self.flush().and_then(|()| self.sync()).and_then(|()| self.finish()),
-            _ => Ok(()),
-        }
+/// What a writer keeps in checkpoints. See [`SinkWriter::state`].
+pub struct SinkState(pub(super) Option<Declared>);
+
+impl fmt::Debug for SinkState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SinkState").finish_non_exhaustive()
     }
 }

@@ -1,12 +1,13 @@
 //! A sink as the last operator of its chain.
 
 use std::marker::PhantomData;
+use std::rc::Rc;
 
-use super::{Sink, SinkWriter};
-use crate::fusion::{Chunk, Output, Setup, Signal, bulk};
+use super::{Sink, SinkState, SinkWriter};
+use crate::fusion::{Chunk, Output, Setup, SharedCommitter, Signal, bulk};
 use crate::operator::{Logic, Process};
 use crate::rules::Hints;
-use crate::snapshot::Declared;
+use crate::snapshot::{Barrier, Declared};
 use crate::{Parameter, Result};
 
 /// An operator that writes its records to `S` and emits nothing.
@@ -21,40 +22,95 @@ impl<S: Clone, T> Clone for Sinking<S, T> {
 impl<S: Sink<T>, T: 'static> Logic for Sinking<S, T> {
     type Out = ();
     type Sides = ();
-    type Instance = S::Writer;
+    type Instance = OpenSink<S::Writer>;
     const HINTS: Hints<'static> = S::HINTS;
 
     fn states(&self) -> Vec<Declared> {
-        S::Writer::states()
+        Vec::from_iter(S::Writer::state().0)
     }
 
-    fn open(self, setup: &Setup) -> Result<S::Writer> {
-        self.0.open(setup)
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let enlisted = Rc::default();
+        let writer =
+            self.0.open(&Setup { committers: Rc::downgrade(&enlisted), ..setup.clone() })?;
+        let committers = Committers::new(enlisted.take(), S::Writer::state(), setup);
+        Ok(OpenSink { writer, committers })
     }
 
     fn signal<N>(
-        writer: &mut S::Writer,
+        OpenSink { writer, committers }: &mut Self::Instance,
         signal: Signal,
         _: &mut Output<(), N>,
         (): &mut (),
     ) -> Result<()> {
-        writer.signal(signal)
+        // The writer goes first, so that a wrapper has passed on its records before they are prepared.
+        match signal {
+            Signal::Flush => writer.flush()?,
+            Signal::Barrier(Barrier { stores: true, .. }) | Signal::Stop => {
+                writer.flush().and_then(|()| writer.sync())?;
+            }
+            Signal::Finish => {
+                writer.flush().and_then(|()| writer.sync()).and_then(|()| writer.finish())?;
+            }
+            _ => {}
+        }
+        committers.signal(signal)
     }
 
-    fn close(mut writer: S::Writer) -> Result<()> {
-        writer.close()
+    fn close(OpenSink { mut writer, committers }: Self::Instance) -> Result<()> {
+        writer.close().and(committers.signal(Signal::Close))
     }
 }
 
 impl<S: Sink<T>, T: 'static> Process<T> for Sinking<S, T> {
     #[inline]
     fn process<N>(
-        writer: &mut S::Writer,
+        sink: &mut Self::Instance,
         chunk: &mut Chunk<T>,
         _: &mut Output<(), N>,
         (): &mut (),
     ) -> Result<()> {
-        bulk::for_each(chunk, writer, S::Writer::write)
+        bulk::for_each(chunk, &mut sink.writer, S::Writer::write)
+    }
+}
+
+/// One subtask of a sink.
+pub struct OpenSink<W> {
+    writer: W,
+    committers: Committers,
+}
+
+/// The exactly-once writers inside a sink's writer.
+struct Committers {
+    all: Vec<SharedCommitter>,
+    /// Whether the state that the plan declares for the sink is just what they store.
+    can_be_stored: bool,
+    is_checkpointed: bool,
+}
+
+impl Committers {
+    fn new(all: Vec<SharedCommitter>, declared: SinkState, setup: &Setup) -> Self {
+        let stored = all.iter().map(|committer| committer.borrow().state());
+        let can_be_stored = stored.eq(declared.0.map(|state| state.spec));
+        Self { all, can_be_stored, is_checkpointed: setup.is_checkpointed() }
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        let needs_storing = match signal {
+            Signal::Restore => self.is_checkpointed,
+            // A savepoint can be asked for while the job runs.
+            Signal::Barrier(barrier) => barrier.stores,
+            _ => false,
+        };
+        if needs_storing && !self.can_be_stored {
+            return Err(
+                "a checkpoint cannot hold the state of the exactly-once writer that it wraps\n\
+                        help: forward `SinkWriter::state` to that writer, \
+                        and open just one such writer in `Sink::open`"
+                    .into(),
+            );
+        }
+        self.all.iter().try_for_each(|committer| committer.borrow_mut().signal(signal))
     }
 }
 

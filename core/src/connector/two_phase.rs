@@ -1,11 +1,13 @@
 //! Sinks whose output appears exactly once.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::rc::Rc;
 
-use super::SinkWriter;
-use crate::fusion::{Setup, Signal, Task};
-use crate::schema::Spread;
-use crate::snapshot::{Barrier, Declared, Slot};
+use super::{SinkState, SinkWriter};
+use crate::fusion::{Committer, Setup, Signal, Task};
+use crate::schema::{Spread, StateSpec};
+use crate::snapshot::{Barrier, COMMITS, Slot};
 use crate::{Record, Result};
 
 /// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.
@@ -86,7 +88,8 @@ pub trait TwoPhaseWriter<T>: 'static {
     /// committed already, in whole or in part. Then it should discard what else earlier runs left.
     ///
     /// Subtask `i` of `n` answers for each earlier subtask whose index is `i` modulo `n`.
-    /// [`Setup::identity`] tells this sink's leftovers from those of others.
+    /// [`Setup::identity`] tells this sink's leftovers from those of others, and
+    /// [`Setup::restore_point`] whether there is a checkpoint, and what is known of its output.
     fn recover(&mut self, prepared: Vec<Self::Prepared>) -> Result<()> {
         self.commit(prepared)
     }
@@ -97,23 +100,87 @@ pub trait TwoPhaseWriter<T>: 'static {
     }
 }
 
-/// The [`SinkWriter`] that drives a [`TwoPhaseWriter`]. It has to be the sink's `Writer` itself,
-/// and not a part of it.
-pub struct TwoPhase<W: TwoPhaseWriter<T>, T> {
+/// The [`SinkWriter`] of a [`TwoPhaseWriter`]. Another writer may wrap it.
+pub struct TwoPhase<W: TwoPhaseWriter<T>, T>(Rc<RefCell<Transactions<W, T>>>);
+
+impl<W: TwoPhaseWriter<T>, T: 'static> TwoPhase<W, T> {
+    /// Wraps `writer`, and has it take part in the checkpoints of the sink that is opening.
+    pub fn new(writer: W, setup: &Setup) -> Self {
+        let committers = setup.committers.upgrade();
+        let transactions = Rc::new(RefCell::new(Transactions {
+            writer,
+            phase: if committers.is_some() { Phase::Opened } else { Phase::Detached },
+            prepared: Vec::new(),
+            task: setup.task.clone(),
+        }));
+        if let Some(committers) = committers {
+            committers.borrow_mut().push(transactions.clone());
+        }
+        Self(transactions)
+    }
+}
+
+impl<W: TwoPhaseWriter<T>, T: 'static> SinkWriter<T> for TwoPhase<W, T> {
+    #[inline]
+    fn write(&mut self, record: T) -> Result<()> {
+        let transactions = &mut *self.0.borrow_mut();
+        if transactions.phase != Phase::Writing {
+            transactions.begin()?;
+        }
+        transactions.writer.write(record)
+    }
+
+    fn state() -> SinkState {
+        SinkState(Some(Transactions::<W, T>::slot().declare()))
+    }
+}
+
+impl<W: TwoPhaseWriter<T>, T> fmt::Debug for TwoPhase<W, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TwoPhase").finish_non_exhaustive()
+    }
+}
+
+/// A writer, and what it has prepared but not committed.
+struct Transactions<W: TwoPhaseWriter<T>, T> {
     writer: W,
+    phase: Phase,
     /// Each with the number of its barrier, which never falls.
     prepared: Vec<(u64, W::Prepared)>,
     task: Task,
 }
 
-impl<W: TwoPhaseWriter<T>, T> TwoPhase<W, T> {
-    /// Wraps the `writer` of the subtask that is opening.
-    pub fn new(writer: W, setup: &Setup) -> Self {
-        Self { writer, prepared: Vec::new(), task: setup.task.clone() }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// It was not opened by a sink, so no barrier reaches it.
+    Detached,
+    /// It has not recovered yet.
+    Opened,
+    Writing,
+    /// The last barrier has passed.
+    Ended,
+}
+
+impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
+    fn slot() -> Slot<(), (), W::Prepared> {
+        Slot::new(COMMITS, "prepared output", Spread::Subtask)
     }
 
-    fn slot() -> Slot<(), (), W::Prepared> {
-        Slot::new("commits", "prepared output", Spread::Subtask)
+    /// Recovers before the first record, which a wrapper may write as it opens. Refuses records
+    /// that would never be published.
+    #[cold]
+    fn begin(&mut self) -> Result<()> {
+        match self.phase {
+            Phase::Opened => self.recover(),
+            Phase::Writing => Ok(()),
+            Phase::Detached => Err("its exactly-once writer was not opened with a sink, \
+                                    so nothing would be published\n\
+                                    help: open that writer inside `Sink::open`"
+                .into()),
+            Phase::Ended => Err("a record comes too late for its exactly-once writer to publish\n\
+                                 help: pass records on in `flush` or `finish`, not in `close`"
+                .into()),
+        }
     }
 
     fn recover(&mut self) -> Result<()> {
@@ -121,12 +188,17 @@ impl<W: TwoPhaseWriter<T>, T> TwoPhase<W, T> {
         if let Some(stored) = self.task.restored() {
             Self::slot().read(&stored, |(), (), each| prepared.push(each))?;
         }
-        self.writer.recover(prepared)
+        self.writer.recover(prepared)?;
+        self.phase = Phase::Writing;
+        Ok(())
     }
 
     fn prepare(&mut self, barrier: Barrier) -> Result<()> {
         let new = self.writer.prepare(barrier)?;
         self.prepared.extend(new.into_iter().map(|each| (barrier.number, each)));
+        if barrier.is_last() {
+            self.phase = Phase::Ended;
+        }
         self.task.snapshot(barrier, |snapshot| {
             Self::slot().write(snapshot, |entries| {
                 self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
@@ -140,32 +212,18 @@ impl<W: TwoPhaseWriter<T>, T> TwoPhase<W, T> {
     }
 }
 
-impl<W: TwoPhaseWriter<T>, T: 'static> SinkWriter<T> for TwoPhase<W, T> {
-    #[inline]
-    fn write(&mut self, record: T) -> Result<()> {
-        self.writer.write(record)
-    }
-
-    fn close(&mut self) -> Result<()> {
-        self.writer.close()
-    }
-
-    fn states() -> Vec<Declared> {
-        vec![Self::slot().declare()]
+impl<W: TwoPhaseWriter<T>, T> Committer for Transactions<W, T> {
+    fn state(&self) -> StateSpec {
+        Self::slot().declare().spec
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
         match signal {
-            Signal::Restore => self.recover(),
+            Signal::Restore => self.begin(),
             Signal::Barrier(barrier) => self.prepare(barrier),
             Signal::Commit(complete) => self.commit(complete),
+            Signal::Close => self.writer.close(),
             _ => Ok(()),
         }
-    }
-}
-
-impl<W: TwoPhaseWriter<T>, T> fmt::Debug for TwoPhase<W, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TwoPhase").field("prepared", &self.prepared.len()).finish_non_exhaustive()
     }
 }

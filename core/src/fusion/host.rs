@@ -14,7 +14,7 @@ use tracing::Span;
 use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
 use crate::plan::{EdgeId, NodeId, Partitioner, Policies, Policy, Subtask};
-use crate::snapshot::{Barrier, Saved, Snapshot, StoredOperator};
+use crate::snapshot::{Barrier, RestorePoint, Saved, Snapshot, StoredOperator};
 use crate::{BoxError, Result, Timestamp};
 
 /// The surroundings of one task. No method is called per record.
@@ -62,6 +62,11 @@ pub trait Host {
 
     /// The groups that the keys of this task's vertex fall into.
     fn key_groups(&self) -> KeyGroups;
+
+    /// What `node` continues from. It is asked before that operator takes its state.
+    fn restore_point(&self, _node: NodeId) -> Option<RestorePoint> {
+        None
+    }
 
     /// Takes this subtask's share of the stored state of the operator in [`Focus`].
     fn restored(&self) -> Option<StoredOperator>;

@@ -40,6 +40,7 @@ pub use packing::Packing;
 pub use recipe::{Factory, Recipe};
 pub use route::Route;
 pub use setup::Setup;
+pub(crate) use setup::{Committer, SharedCommitter};
 pub use sides::{Sides, Stamped};
 pub use site::Site;
 pub use splits::{SplitEvent, SplitMerger};

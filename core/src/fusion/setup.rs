@@ -1,14 +1,18 @@
 //! What an operator can learn while it opens.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Meter, Task};
+use super::{Meter, Signal, Task};
 use crate::Result;
 use crate::metrics::{Counter, Gauge, Histogram};
-use crate::plan::{Policy, Subtask};
+use crate::plan::{NodeId, Policy, Subtask};
+use crate::schema::StateSpec;
+use crate::snapshot::RestorePoint;
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
 ///
@@ -35,9 +39,34 @@ pub struct Setup {
     pub(crate) task: Task,
     pub(crate) meter: Arc<Meter>,
     pub(crate) policy: Policy,
+    pub(crate) restore_point: Option<RestorePoint>,
+    /// Where the exactly-once writers of a sink enlist. It is there only while a sink opens.
+    pub(crate) committers: Weak<RefCell<Vec<SharedCommitter>>>,
 }
 
+/// The side of an exactly-once writer that takes part in checkpoints. Its task drives it directly,
+/// so it works however many writers are wrapped around it.
+pub(crate) trait Committer {
+    /// What it stores in a checkpoint.
+    fn state(&self) -> StateSpec;
+
+    /// Recovers, prepares, commits or closes, if `signal` asks for that.
+    fn signal(&mut self, signal: Signal) -> Result<()>;
+}
+
+pub(crate) type SharedCommitter = Rc<RefCell<dyn Committer>>;
+
 impl Setup {
+    pub(crate) fn new(node: NodeId, task: &Task, meter: Arc<Meter>) -> Self {
+        Self {
+            task: task.clone(),
+            meter,
+            policy: task.policy(node),
+            restore_point: task.restore_point(node),
+            committers: Weak::new(),
+        }
+    }
+
     #[doc(hidden)]
     pub fn task(&self) -> &Task {
         &self.task
@@ -68,6 +97,8 @@ impl Setup {
 
     /// A number that is the same for all subtasks of this operator, in all runs with the same
     /// checkpoint folder, and different for any other. A sink marks what it leaves behind with it.
+    ///
+    /// Its upper 32 bits are the same for all the operators of those runs.
     pub fn identity(&self) -> u64 {
         self.task.identity()
     }
@@ -75,6 +106,11 @@ impl Setup {
     /// Whether the job takes checkpoints or a savepoint.
     pub fn is_checkpointed(&self) -> bool {
         self.task.is_checkpointed()
+    }
+
+    /// The checkpoint or savepoint that this operator continues from, unless it starts afresh.
+    pub fn restore_point(&self) -> Option<RestorePoint> {
+        self.restore_point
     }
 
     /// Whether it runs on a cluster, and so shares no memory with the process that its user started.

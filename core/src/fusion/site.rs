@@ -22,7 +22,7 @@ impl Site {
         let meter = task.meter(node);
         meter.name_sides(side_names);
         let span = Some(task.span(node)).filter(|span| !span.is_disabled()).map(Rc::new);
-        Self { node, span, setup: Setup { task: task.clone(), meter, policy: task.policy(node) } }
+        Self { node, span, setup: Setup::new(node, task, meter) }
     }
 
     #[inline]

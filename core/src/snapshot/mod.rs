@@ -27,4 +27,26 @@ impl Barrier {
     pub fn is_last(self) -> bool {
         self.last
     }
+
+    /// Whether a checkpoint or a savepoint is taken here, from which a later run may continue.
+    pub fn is_stored(self) -> bool {
+        self.stores
+    }
+}
+
+/// The name of the state in which an exactly-once sink keeps the output that it has prepared.
+pub const COMMITS: &str = "commits";
+
+/// A checkpoint or a savepoint that an operator continues from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RestorePoint {
+    is_committed: bool,
+}
+
+impl RestorePoint {
+    /// Whether every sink is known to have committed the output in it, as after a clean stop.
+    /// Otherwise all, some or none of that may have been committed. A cluster keeps no record of it.
+    pub fn is_committed(self) -> bool {
+        self.is_committed
+    }
 }

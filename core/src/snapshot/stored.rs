@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::RestorePoint;
 use crate::Timestamp;
 use crate::key::KeyGroups;
 use crate::plan::{JobVertex, OperatorConfig, OperatorId, Subtask};
@@ -25,6 +26,8 @@ pub struct StoredOperator {
     pub states: Vec<StateSpec>,
     /// One for each subtask that it had.
     pub subtasks: Vec<Saved>,
+    /// Whether the output in its checkpoint is known to have been committed.
+    pub is_committed: bool,
 }
 
 /// What one subtask of an operator saves at a barrier.
@@ -88,7 +91,13 @@ impl StoredOperator {
             key_groups: KeyGroups::new(vertex.key_groups()),
             states: operator.states.clone(),
             subtasks: Vec::new(),
+            is_committed: false,
         }
+    }
+
+    /// What its heirs are told of its checkpoint.
+    pub fn restore_point(&self) -> RestorePoint {
+        RestorePoint { is_committed: self.is_committed }
     }
 
     /// The state called `name`.

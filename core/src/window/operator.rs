@@ -260,11 +260,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
         let can_combine = self.windows.domain() != Domain::Processing;
         if let Some(watermark) = outlet.wire.combine_after.filter(|_| can_combine)
             && let Some(slicing) = self.windows.store::<S::Key, F>().slicing()
-            && let Ok(function) = self.function.open(&Setup {
-                task: outlet.task.clone(),
-                meter: Arc::default(),
-                policy: outlet.task.policy(outlet.reader),
-            })
+            && let Ok(function) =
+                self.function.open(&Setup::new(outlet.reader, outlet.task, Arc::default()))
         {
             let combiner = Combiner::<T, F, S>::new;
             return Box::new(combiner(function, self.selector, slicing, watermark, outlet));

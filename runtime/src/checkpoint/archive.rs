@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use chainfuse_core::Error;
 
-use super::{Checkpoint, Storage, failure};
+use super::{Checkpoint, Receipt, Storage, failure};
 
 const PREFIX: &str = "checkpoint-";
 
@@ -62,15 +62,36 @@ impl Archive {
         let pieces = checkpoint.encode();
         let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
         storage.publish(&name, &pieces).map_err(|error| cannot("write", storage, &name, &error))?;
+        if let Some(receipt) = Receipt::found_with(checkpoint) {
+            self.add_receipt(receipt);
+        }
         Ok((storage.locate(&name), pieces.iter().map(|piece| piece.len() as u64).sum()))
     }
 
-    /// Deletes all but the newest `count`.
+    /// Records that the output in the newest checkpoint has been committed. The job is right
+    /// without that, so a failure is only logged.
+    pub fn add_receipt(&self, receipt: Receipt) {
+        let storage = &*self.storage;
+        let written = numbers(storage).and_then(|numbers| {
+            let Some(newest) = numbers.last().copied().map(name) else { return Ok(()) };
+            (receipt.write(storage, &newest))
+                .map_err(|error| cannot("write", storage, &Receipt::name(&newest), &error))
+        });
+        if let Err(error) = written {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Deletes all but the newest `count`, with their receipts.
     pub fn prune(&self, count: usize) -> Result<(), Error> {
         let storage = &*self.storage;
-        numbers(storage)?.into_iter().rev().skip(count).map(name).try_for_each(|name| {
-            storage.remove(&name).map_err(|error| cannot("remove", storage, &name, &error))
-        })
+        let files = list(storage)?;
+        (numbers_among(&files).into_iter().rev().skip(count).map(name))
+            .flat_map(|name| [Receipt::name(&name), name])
+            .filter(|name| files.contains(name))
+            .try_for_each(|name| {
+                storage.remove(&name).map_err(|error| cannot("remove", storage, &name, &error))
+            })
     }
 }
 
@@ -93,7 +114,10 @@ pub(super) fn newest(storage: &dyn Storage) -> Result<Option<(String, Checkpoint
     let place = storage.locate(&newest);
     let bytes = storage.read(&newest).map_err(|error| cannot("read", storage, &newest, &error))?;
     match Checkpoint::decode(bytes.into()) {
-        Ok(checkpoint) => Ok(Some((place, checkpoint))),
+        Ok(mut checkpoint) => {
+            Receipt::look_up(storage, &newest, &mut checkpoint);
+            Ok(Some((place, checkpoint)))
+        }
         Err(problem) => {
             let help = names.next().map(|older| {
                 let older = storage.locate(&older);
@@ -106,14 +130,21 @@ pub(super) fn newest(storage: &dyn Storage) -> Result<Option<(String, Checkpoint
     }
 }
 
-/// In ascending order.
+fn list(storage: &dyn Storage) -> Result<Vec<String>, Error> {
+    storage.list().map_err(|error| cannot("list", storage, "", &error))
+}
+
 fn numbers(storage: &dyn Storage) -> Result<Vec<u64>, Error> {
-    let names = storage.list().map_err(|error| cannot("list", storage, "", &error))?;
+    list(storage).map(|names| numbers_among(&names))
+}
+
+/// Those of the checkpoints, in ascending order.
+fn numbers_among(names: &[String]) -> Vec<u64> {
     let number =
         |file: &String| file.strip_prefix(PREFIX)?.parse().ok().filter(|&n| name(n) == *file);
     let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
     numbers.sort_unstable();
-    Ok(numbers)
+    numbers
 }
 
 fn name(number: u64) -> String {

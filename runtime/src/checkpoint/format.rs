@@ -144,6 +144,7 @@ impl OperatorEntry {
         };
         let subtasks = subtasks.into_iter().map(saved).collect::<Option<_>>()?;
         Some(StoredOperator {
+            is_committed: false,
             id,
             uid,
             name,

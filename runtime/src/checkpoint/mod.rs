@@ -3,6 +3,7 @@
 mod archive;
 mod claims;
 mod format;
+mod receipt;
 mod storage;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use chainfuse_core::{BoxError, Error, ErrorKind};
 pub(crate) use archive::{Archive, Undecodable};
 pub(crate) use claims::Claims;
 pub use claims::{Fate, StateFate};
+pub(crate) use receipt::Receipt;
 pub use storage::{Folder, Storage};
 
 /// The state of a whole job at one barrier. A savepoint is the same, kept elsewhere.
@@ -48,8 +50,12 @@ impl Checkpoint {
         if !path.is_dir() {
             let bytes = std::fs::read(path)
                 .map_err(|error| failure(format!("cannot read {}: {error}", path.display())))?;
-            return Self::decode(bytes.into())
-                .map_err(|problem| failure(format!("{} {problem}", path.display())));
+            let mut checkpoint = Self::decode(bytes.into())
+                .map_err(|problem| failure(format!("{} {problem}", path.display())))?;
+            if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+                Receipt::look_up(&Folder::new(folder), &name.to_string_lossy(), &mut checkpoint);
+            }
+            return Ok(checkpoint);
         }
         let newest = archive::newest(&Folder::new(path))?.map(|(_, checkpoint)| checkpoint);
         newest

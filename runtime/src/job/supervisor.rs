@@ -10,7 +10,7 @@ use chainfuse_core::{Error, Program};
 
 use super::status::Status;
 use crate::Config;
-use crate::checkpoint::Archive;
+use crate::checkpoint::{Archive, Receipt};
 use crate::clock::wall_clock;
 use crate::late::{DroppedLate, check_late};
 use crate::local::attempt::Attempt;
@@ -26,6 +26,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// A job that has run this long has recovered, and its restarts are counted anew.
 const RECOVERED_AFTER: Duration = Duration::from_secs(600);
+
+/// With less between checkpoints, the next one shows a commit about as soon as a receipt would.
+const SHORTEST_INTERVAL_FOR_RECEIPTS: Duration = Duration::from_millis(10);
 
 pub struct Supervisor {
     pub program: Program,
@@ -104,14 +107,21 @@ impl Supervisor {
             let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last };
             let began = Instant::now();
             let aligned = control.align(barrier);
-            if barrier.stores {
+            let receipt = if barrier.stores {
                 let store = |acks| self.store(attempt, acks, savepoint.as_deref(), began);
                 (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
-                    .inspect_err(|_| self.status.count_failed_checkpoint())?;
+                    .inspect_err(|_| self.status.count_failed_checkpoint())?
             } else {
-                aligned?;
-            }
+                aligned.map(|_| None)?
+            };
             control.complete(barrier);
+            if let Some(receipt) = receipt
+                && (last || interval >= SHORTEST_INTERVAL_FOR_RECEIPTS)
+            {
+                control.await_commits()?;
+                let archives = self.recovery.archive().into_iter().chain(savepoint.as_deref());
+                archives.for_each(|archive| archive.add_receipt(receipt));
+            }
             if last {
                 break;
             }
@@ -119,13 +129,14 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Returns the receipt to store once the output in the checkpoint has been committed.
     fn store(
         &self,
         attempt: &Attempt,
         acks: Vec<Ack>,
         savepoint: Option<&Archive>,
         began: Instant,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Receipt>, Error> {
         let pause = acks.iter().map(|ack| ack.pause).max().unwrap_or_default();
         let mut checkpoint = attempt.checkpoint(acks);
         if let Some(bytes) = self.recovery.store(&mut checkpoint)? {
@@ -140,6 +151,6 @@ impl Supervisor {
             let (place, _) = archive.add(&checkpoint)?;
             tracing::info!("wrote the savepoint {place}");
         }
-        Ok(())
+        Ok(Receipt::of(&checkpoint))
     }
 }

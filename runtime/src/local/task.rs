@@ -73,6 +73,7 @@ impl Task {
         let barrier = control.barrier_after(self.passed);
         if let Some(complete) = self.uncommitted.take_if(|last| control.is_complete(*last)) {
             self.chain.signal(Signal::Commit(complete.number))?;
+            self.chain.host.control.acknowledge_commit();
             return Ok(if complete.last { Turn::Done } else { Turn::Busy });
         }
         if let Some(barrier) = barrier.filter(|_| self.inbox.is_aligned()) {

@@ -31,6 +31,8 @@ struct State {
     barrier: Option<Barrier>,
     /// By task, once it has passed that barrier.
     acks: Vec<Option<Ack>>,
+    /// The tasks that have committed that barrier.
+    committed: usize,
     /// By thread.
     ended: Vec<bool>,
 }
@@ -49,6 +51,7 @@ impl Control {
             reading: wakers.len(),
             barrier: None,
             acks: Vec::new(),
+            committed: 0,
             ended: vec![false; threads],
         };
         Self {
@@ -137,8 +140,20 @@ impl Control {
     }
 
     pub fn complete(&self, barrier: Barrier) {
+        self.state().committed = 0;
         self.complete.store(barrier.number, Release);
         self.wake_tasks();
+    }
+
+    pub fn acknowledge_commit(&self) {
+        self.update(|state| state.committed += 1);
+    }
+
+    /// Waits until every task has committed the barrier that was completed last.
+    pub fn await_commits(&self) -> Flow {
+        let all_did = |state: &State| state.committed == self.wakers.len();
+        let state = self.wait(Duration::MAX, |state| all_did(state) || self.flow().is_err());
+        if all_did(&state) { Ok(()) } else { Err(Halted) }
     }
 
     /// The threads that have not ended, once there are none or `timeout` has passed.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use chainfuse_core::fusion::{Halted, Host, Meter, Pace, Signal, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, Subtask};
-use chainfuse_core::snapshot::{Saved, StoredOperator};
+use chainfuse_core::snapshot::{RestorePoint, Saved, StoredOperator};
 use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp};
 use tracing::Span;
 
@@ -160,6 +160,10 @@ impl Host for TaskHost {
 
     fn key_groups(&self) -> KeyGroups {
         self.inheritance.key_groups
+    }
+
+    fn restore_point(&self, node: NodeId) -> Option<RestorePoint> {
+        self.inheritance.stored.borrow().get(&node).map(StoredOperator::restore_point)
     }
 
     fn restored(&self) -> Option<StoredOperator> {

@@ -178,7 +178,10 @@ fn a_source_that_cannot_replay_is_named() {
 #[test]
 fn a_start_that_may_not_do_what_was_meant_is_warned_of() {
     let sandbox = totals();
-    let run = |flags| sandbox.succeed(&format!("run {FOLDERS} {flags}")).stderr;
+    let run = |flags| {
+        _ = fs::remove_dir_all(sandbox.path("out"));
+        sandbox.succeed(&format!("run {FOLDERS} {flags}")).stderr
+    };
     assert_contains(run("--checkpoint-interval 1s"), "the job takes no checkpoints");
     assert!(!run("--checkpoint-interval 1s --log-level error").contains("no checkpoints"));
 

@@ -5,7 +5,7 @@ mod crashes;
 mod damage;
 mod faults;
 mod fixtures;
-mod paced;
+pub mod paced;
 mod types;
 mod upgrades;
 

@@ -1,0 +1,91 @@
+//! The names of a sink's files, which say who wrote them.
+//!
+//! | File | Name |
+//! | --- | --- |
+//! | published | `part-MILLIS-SUBTASK-RANDOM-SINK.EXTENSION`; older files have no `-SINK` |
+//! | unpublished | a dot, that name, a dot, and its [`Owner`] |
+//! | a [lock](super::lock) | `.part-lock.`, and its owner |
+
+use std::fmt;
+
+use chainfuse_core::plan::Subtask;
+
+/// Those of all formats, also of one whose feature is off.
+const EXTENSIONS: [&str; 4] = ["csv", "jsonl", "parquet", "txt"];
+
+/// One subtask of one sink, in all the runs that share a checkpoint folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Owner {
+    /// The sink's [identity](chainfuse_core::fusion::Setup::identity).
+    pub sink: u64,
+    pub subtask: usize,
+}
+
+impl Owner {
+    fn parse(sink: &str, subtask: &str) -> Option<Self> {
+        Some(Self { sink: hex(sink, 16)?, subtask: subtask.parse().ok()? })
+    }
+
+    /// Whether both are sinks of one job, which the upper half of an identity stands for.
+    pub fn shares_job_with(self, other: Self) -> bool {
+        self.sink >> 32 == other.sink >> 32
+    }
+
+    /// Whether `heir`, a subtask of `sink`, answers for this owner's files.
+    pub fn is_succeeded_by(self, sink: u64, heir: Subtask) -> bool {
+        self.sink == sink && self.subtask % heir.count() == heir.index()
+    }
+
+    /// The name under which a new file will be published.
+    pub fn new_part_name(self, millis: u128, extension: &str) -> String {
+        debug_assert!(EXTENSIONS.contains(&extension));
+        let (Self { sink, subtask }, random) = (self, fastrand::u32(..));
+        format!("part-{millis:013}-{subtask}-{random:08x}-{sink:016x}.{extension}")
+    }
+
+    pub fn lock_name(self) -> String {
+        format!(".part-lock.{self}")
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}-{}", self.sink, self.subtask)
+    }
+}
+
+/// A file that some file sink has made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SinkFile {
+    /// With its owner, if its name has one.
+    Published(Option<Owner>),
+    Unpublished(Owner),
+    Lock(Owner),
+}
+
+impl SinkFile {
+    /// Nothing for any name that a sink does not give.
+    pub fn named(name: &str) -> Option<Self> {
+        let (stem, suffix) = name.rsplit_once('.')?;
+        if let Some(rest) = stem.strip_prefix(".part-") {
+            let (sink, subtask) = suffix.split_once('-')?;
+            let owner = Owner::parse(sink, subtask)?;
+            return Some(if rest == "lock" { Self::Lock(owner) } else { Self::Unpublished(owner) });
+        }
+        let fields: Vec<_> = stem.split('-').collect();
+        let ["part", millis, subtask, random, ref sink @ ..] = fields[..] else { return None };
+        let is_part = EXTENSIONS.contains(&suffix)
+            && millis.len() == 13
+            && [millis, subtask].iter().all(|number| number.parse::<u64>().is_ok())
+            && hex(random, 8).is_some();
+        match sink {
+            [] if is_part => Some(Self::Published(None)),
+            [sink] if is_part => Some(Self::Published(Some(Owner::parse(sink, subtask)?))),
+            _ => None,
+        }
+    }
+}
+
+fn hex(digits: &str, length: usize) -> Option<u64> {
+    u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == length)
+}

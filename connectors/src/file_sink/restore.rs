@@ -1,0 +1,87 @@
+//! Finishing the commit that a restored checkpoint describes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use chainfuse_core::Result;
+
+use super::part::{Part, cannot, commit};
+
+/// One subtask's restore into `folder`, which may differ from the one that its parts were written in.
+pub struct Restore<'a> {
+    pub folder: &'a Path,
+    /// Whether the checkpoint's closed files are known to have been published.
+    pub is_committed: bool,
+    /// Whether the user vouches for every missing file.
+    pub assume_published: bool,
+}
+
+impl Restore<'_> {
+    /// Publishes what is still hidden, and returns the earlier output that is yet to be replaced.
+    pub fn run(&self, parts: Vec<Part>) -> Result<Vec<Part>> {
+        // Checkpoints that never completed leave several states of one file, and the last counts.
+        let latest: BTreeMap<_, _> = parts.into_iter().map(|part| (part.hidden(), part)).collect();
+        let (mut due, mut waiting, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        for part in latest.into_values() {
+            let here = Part { root: self.folder.to_owned(), ..part.clone() };
+            let is_settled = self.is_committed && !part.is_open;
+            if part.is_replaced() {
+                if part.is_open {
+                    waiting.push(here);
+                } else if !is_settled {
+                    due.extend([here, part]);
+                }
+            } else if let Some(hidden) = find_hidden(&part, &here)? {
+                hidden.rewind()?;
+                due.push(hidden);
+            } else if !(is_settled || exists(&here.published())? || exists(&part.published())?) {
+                missing.push(here);
+            }
+        }
+        self.accept(&missing)?;
+        if !due.is_empty() {
+            due.append(&mut waiting);
+        }
+        commit(&due)?;
+        Ok(waiting)
+    }
+
+    fn accept(&self, missing: &[Part]) -> Result<()> {
+        let Some((first, others)) = missing.split_first() else { return Ok(()) };
+        let others = match others.len() {
+            0 => String::new(),
+            count => format!(" (and {count} more)"),
+        };
+        let problem = format!(
+            "the checkpoint needs {}{others}, which is gone and is not known to have been published",
+            first.hidden().display()
+        );
+        if self.assume_published {
+            tracing::warn!("{problem}; going on as if it was");
+            return Ok(());
+        }
+        Err(format!(
+            "{problem}\n\
+             help: put it back, under that name or as {}; if it was published and taken away, \
+             or its records may be lost, give the sink `.assume_published()`",
+            first.name
+        )
+        .into())
+    }
+}
+
+/// Looks `here` first, since the folder may have been moved, and then where `part` was written.
+fn find_hidden(part: &Part, here: &Part) -> Result<Option<Part>> {
+    let found = match (exists(&here.hidden())?, exists(&part.hidden())?) {
+        (true, _) => here,
+        // The job that it belongs to may still be writing it.
+        (false, true) if part.is_open => part.copy_to(here).map(|()| here)?,
+        (false, true) => part,
+        (false, false) => return Ok(None),
+    };
+    Ok(Some(found.clone()))
+}
+
+fn exists(path: &Path) -> Result<bool> {
+    path.try_exists().map_err(|error| cannot("recover", path, &error))
+}
