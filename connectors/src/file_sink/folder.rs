@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use chainfuse_core::plan::Subtask;
-use chainfuse_core::{BoxError, Result};
+use chainfuse_core::{BoxError, Result, Timestamp};
 use walkdir::{DirEntry, WalkDir};
 
 use super::lock::{Liveness, probe};
@@ -80,6 +80,26 @@ impl<'a> Listing<'a> {
         })
     }
 
+    /// Fails if a third run has published here since the sink `author` took a savepoint at `time`.
+    /// That run has gone on from there too, so this one would double its output.
+    pub fn refuse_other_successors(&self, author: u64, time: Timestamp) -> Result<()> {
+        let author = Owner { sink: author, ..self.own };
+        if author.shares_job_with(self.own) {
+            return Ok(());
+        }
+        let is_third =
+            |owner: Owner| !owner.shares_job_with(self.own) && !owner.shares_job_with(author);
+        let later = self.files.iter().find_map(|(path, file)| match *file {
+            SinkFile::Published(Some(owner), begun) if is_third(owner) && begun >= time => {
+                Part::replaced(self.root, path)
+            }
+            _ => None,
+        });
+        let help = "it is newer than the savepoint, so go on from where that run stopped, \
+                    remove its files, or give the sink `.append()`";
+        later.map_or(Ok(()), |part| Err(self.refusal(&part, help)))
+    }
+
     /// The files that this run's output replaces. Those in subfolders can be the output of another
     /// sink, or an archive, so a sink that writes no subfolders does not remove them.
     pub fn to_overwrite(&self, is_partitioned: bool) -> Result<Vec<Part>> {
@@ -97,7 +117,7 @@ impl<'a> Listing<'a> {
     fn earlier_output(&self) -> impl Iterator<Item = Part> {
         let is_earlier = |owner: Owner| !owner.shares_job_with(self.own) || self.inherits(owner);
         self.files.iter().filter_map(move |(path, file)| match file {
-            SinkFile::Published(owner) if owner.is_none_or(is_earlier) => {
+            SinkFile::Published(owner, _) if owner.is_none_or(is_earlier) => {
                 Part::replaced(self.root, path)
             }
             _ => None,

@@ -8,6 +8,7 @@
 
 use std::fmt;
 
+use chainfuse_core::Timestamp;
 use chainfuse_core::plan::Subtask;
 
 /// Those of all formats, also of one whose feature is off.
@@ -57,8 +58,8 @@ impl fmt::Display for Owner {
 /// A file that some file sink has made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SinkFile {
-    /// With its owner, if its name has one.
-    Published(Option<Owner>),
+    /// With its owner, if its name has one, and the time at which it was begun.
+    Published(Option<Owner>, Timestamp),
     Unpublished(Owner),
     Lock(Owner),
 }
@@ -76,11 +77,12 @@ impl SinkFile {
         let ["part", millis, subtask, random, ref sink @ ..] = fields[..] else { return None };
         let is_part = EXTENSIONS.contains(&suffix)
             && millis.len() == 13
-            && [millis, subtask].iter().all(|number| number.parse::<u64>().is_ok())
+            && subtask.parse::<u64>().is_ok()
             && hex(random, 8).is_some();
+        let begun = Timestamp::from_millis(millis.parse().ok()?);
         match sink {
-            [] if is_part => Some(Self::Published(None)),
-            [sink] if is_part => Some(Self::Published(Some(Owner::parse(sink, subtask)?))),
+            [] if is_part => Some(Self::Published(None, begun)),
+            [sink] if is_part => Some(Self::Published(Some(Owner::parse(sink, subtask)?), begun)),
             _ => None,
         }
     }

@@ -225,6 +225,9 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     fn recover(&mut self, mut parts: Vec<Part>) -> Result<()> {
         let FileSink { ref folder, mode, assume_published, ref partition, .. } = self.sink;
         if let Some(point) = self.restore_point {
+            if let Some((author, time)) = point.taken_by().filter(|_| mode != SaveMode::Append) {
+                self.list_folder().refuse_other_successors(author, time)?;
+            }
             // An overwrite that has not begun is off if the job no longer asks for it.
             parts.retain(|part| {
                 mode == SaveMode::Overwrite || !(part.is_replaced() && part.is_open)

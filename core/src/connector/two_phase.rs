@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::{SinkState, SinkWriter};
 use crate::fusion::{Committer, Setup, Signal, Task};
 use crate::schema::{Spread, StateSpec};
-use crate::snapshot::{Barrier, COMMITS, Slot};
+use crate::snapshot::{Author, Barrier, COMMITS, Slot};
 use crate::{Record, Result};
 
 /// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.
@@ -200,6 +200,7 @@ impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
             self.phase = Phase::Ended;
         }
         self.task.snapshot(barrier, |snapshot| {
+            snapshot.set_author(Author { time: self.task.now(), identity: self.task.identity() });
             Self::slot().write(snapshot, |entries| {
                 self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
             })

@@ -10,6 +10,8 @@ mod stored;
 pub use slot::{Declared, Entries, Label, Slot, Snapshot, Verifier};
 pub use stored::{Dropped, Part, Saved, StoredOperator};
 
+use crate::Timestamp;
+
 /// The cut between the records that a checkpoint covers and those that it does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Barrier {
@@ -41,6 +43,16 @@ pub const COMMITS: &str = "commits";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RestorePoint {
     is_committed: bool,
+    author: Option<Author>,
+}
+
+/// Which run of an exactly-once sink has saved some state, and when.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Author {
+    /// The processing time.
+    pub time: Timestamp,
+    /// The sink's [identity](crate::fusion::Setup::identity) then.
+    pub identity: u64,
 }
 
 impl RestorePoint {
@@ -48,5 +60,11 @@ impl RestorePoint {
     /// Otherwise all, some or none of that may have been committed. A cluster keeps no record of it.
     pub fn is_committed(self) -> bool {
         self.is_committed
+    }
+
+    /// For an exactly-once sink, its [identity](crate::fusion::Setup::identity) in the run that took
+    /// it, and the time at which that was. The first release recorded neither.
+    pub fn taken_by(self) -> Option<(u64, Timestamp)> {
+        self.author.map(|author| (author.identity, author.time))
     }
 }

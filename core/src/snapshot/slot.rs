@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Dropped, Part, Saved, StoredOperator};
+use super::{Author, Dropped, Part, Saved, StoredOperator};
 use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
 use crate::schema::{Shape, Spread, StateSpec};
@@ -226,6 +226,10 @@ impl Snapshot {
 
     pub(crate) fn set_dropped(&mut self, dropped: Dropped) {
         self.saved.dropped = dropped;
+    }
+
+    pub(crate) fn set_author(&mut self, author: Author) {
+        self.saved.author = Some(author);
     }
 
     pub(crate) fn set_finished(&mut self, finished: bool) {

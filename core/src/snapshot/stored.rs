@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::RestorePoint;
+use super::{Author, RestorePoint};
 use crate::Timestamp;
 use crate::key::KeyGroups;
 use crate::plan::{JobVertex, OperatorConfig, OperatorId, Subtask};
@@ -39,6 +39,8 @@ pub struct Saved {
     pub peak: Timestamp,
     /// The late records that it had dropped although the job did not say so.
     pub dropped: Dropped,
+    /// Present for an exactly-once sink.
+    pub author: Option<Author>,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
     /// Its entries.
@@ -48,7 +50,14 @@ pub struct Saved {
 impl Default for Saved {
     fn default() -> Self {
         let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
-        Self { watermark, peak, dropped: Dropped::default(), finished: false, parts: Vec::new() }
+        Self {
+            watermark,
+            peak,
+            dropped: Dropped::default(),
+            author: None,
+            finished: false,
+            parts: Vec::new(),
+        }
     }
 }
 
@@ -97,7 +106,8 @@ impl StoredOperator {
 
     /// What its heirs are told of its checkpoint.
     pub fn restore_point(&self) -> RestorePoint {
-        RestorePoint { is_committed: self.is_committed }
+        let author = self.subtasks.iter().filter_map(|saved| saved.author).max();
+        RestorePoint { is_committed: self.is_committed, author }
     }
 
     /// The state called `name`.

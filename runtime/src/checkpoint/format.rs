@@ -7,7 +7,7 @@ use chainfuse_core::Timestamp;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::StateSpec;
-use chainfuse_core::snapshot::{Dropped, Part, Saved, StoredOperator};
+use chainfuse_core::snapshot::{Author, Dropped, Part, Saved, StoredOperator};
 use serde::{Deserialize, Serialize};
 
 use super::Checkpoint;
@@ -42,6 +42,9 @@ struct SubtaskEntry {
     /// The number of records, and the milliseconds by which the worst was late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dropped: Option<(u64, u64)>,
+    /// A sink's identity in hex digits, which JSON would round as a number, and the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author: Option<(String, i64)>,
     finished: bool,
     /// The state, the key group, the number of entries and the number of bytes.
     parts: Vec<(String, usize, usize, usize)>,
@@ -111,6 +114,7 @@ impl OperatorEntry {
                     saved.dropped.behind.as_millis().try_into().unwrap_or(u64::MAX),
                 )
             }),
+            author: saved.author.map(|it| (format!("{:016x}", it.identity), it.time.as_millis())),
             finished: saved.finished,
             parts: saved.parts.iter().map(part).collect(),
         };
@@ -131,13 +135,17 @@ impl OperatorEntry {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
             Some(Part { state, group, entries, bytes })
         };
-        let saved = |SubtaskEntry { watermark, peak, dropped, finished, parts }| {
+        let saved = |SubtaskEntry { watermark, peak, dropped, author, finished, parts }| {
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
             let (records, behind) = dropped.unwrap_or_default();
             Some(Saved {
                 watermark: Timestamp::from_millis(watermark),
                 peak: peak.map_or(Timestamp::MIN, Timestamp::from_millis),
                 dropped: Dropped { records, behind: Duration::from_millis(behind) },
+                author: author.and_then(|(identity, millis)| {
+                    let identity = u64::from_str_radix(&identity, 16).ok()?;
+                    Some(Author { time: Timestamp::from_millis(millis), identity })
+                }),
                 finished,
                 parts,
             })

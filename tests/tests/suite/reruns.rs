@@ -125,6 +125,24 @@ fn a_job_that_has_lost_its_checkpoints_refuses_its_own_output() {
 }
 
 #[test]
+fn only_one_run_goes_on_from_a_savepoint_into_a_folder() {
+    let (_root, [out, first, second]) = folders();
+    let stop_after = |number, config, savepoint: &Path| {
+        let (input, running) = start(into(&out), config);
+        input.send(number).unwrap();
+        wait_until(|| running.progress().records_out == 1);
+        running.stopper().stop_with_savepoint(savepoint).unwrap();
+        running.wait().unwrap();
+    };
+    stop_after(0, at(2), &first);
+    stop_after(1, at(3).restore_from(&first), &second);
+    let again = write(1..3, into(&out), at(2).restore_from(&first)).unwrap_err();
+    assert_contains(again, "it is newer than the savepoint");
+    write(2..3, into(&out), at(2).restore_from(&second)).unwrap();
+    assert_holds(&out, 0..3);
+}
+
+#[test]
 fn the_leftovers_of_killed_runs_are_cleared() {
     let sandbox = Sandbox::new(env!("CARGO_BIN_EXE_jobs"));
     for _ in 0..2 {
