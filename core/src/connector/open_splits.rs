@@ -1,7 +1,10 @@
 //! The splits of one reader, and the [`SplitEvent`]s that follow from what it says of them.
 
+use std::time::Duration;
+
 use super::Progress;
 use crate::fusion::{SplitEvent, SplitNumbers, put};
+use crate::time::millis;
 
 /// Each method takes the `position` in the current poll: the number of records handed over so far.
 #[derive(Debug)]
@@ -21,11 +24,14 @@ pub(crate) struct OpenSplits {
     stand_in: Option<usize>,
 }
 
+/// What was last said of whether a split has a backlog.
 #[derive(Debug, Clone, Copy)]
-struct Backlog {
-    is_present: bool,
+enum Backlog {
     /// Unless the reader reports it, a split has a backlog while any of the reader's has.
-    is_reported: bool,
+    Inferred(bool),
+    Reported(bool),
+    /// It had none when the reader last checked.
+    CaughtUp,
 }
 
 impl OpenSplits {
@@ -44,7 +50,7 @@ impl OpenSplits {
 
     pub fn open(&mut self, position: usize) -> usize {
         let split = self.numbers.take();
-        put(&mut self.splits, split, Some(Backlog { is_present: true, is_reported: false }));
+        put(&mut self.splits, split, Some(Backlog::Inferred(true)));
         self.events.push((position, SplitEvent::Opened(split)));
         self.was_pending = None;
         if self.selected.is_none() {
@@ -65,10 +71,16 @@ impl OpenSplits {
 
     pub fn report_backlog(&mut self, position: usize, split: usize, is_present: bool) {
         let Some(Some(backlog)) = self.splits.get_mut(split) else { return };
-        let old = std::mem::replace(backlog, Backlog { is_present, is_reported: true });
-        if old.is_present != is_present {
-            self.events.push((position, SplitEvent::Backlog(split, is_present)));
+        match std::mem::replace(backlog, Backlog::Reported(is_present)) {
+            Backlog::Inferred(old) | Backlog::Reported(old) if old == is_present => {}
+            _ => self.events.push((position, SplitEvent::Backlog(split, is_present))),
         }
+    }
+
+    pub fn report_caught_up(&mut self, position: usize, split: usize, at: Duration) {
+        let Some(Some(backlog)) = self.splits.get_mut(split) else { return };
+        *backlog = Backlog::CaughtUp;
+        self.events.push((position, SplitEvent::CaughtUp(split, millis(at))));
     }
 
     pub fn close(&mut self, position: usize, split: usize) {
@@ -96,7 +108,7 @@ impl OpenSplits {
         }
         if self.was_pending.replace(is_pending) != Some(is_pending) {
             for (split, backlog) in self.splits.iter_mut().enumerate() {
-                if let Some(Backlog { is_present, is_reported: false }) = backlog
+                if let Some(Backlog::Inferred(is_present)) = backlog
                     && std::mem::replace(is_present, !is_pending) == is_pending
                 {
                     self.events.push((records, SplitEvent::Backlog(split, !is_pending)));

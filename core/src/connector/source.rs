@@ -1,5 +1,7 @@
 //! Where records enter a job.
 
+use std::time::Duration;
+
 use super::SplitOrder;
 use super::open_splits::OpenSplits;
 use crate::fusion::{Chunk, Failed, Setup, Timekeeper, bulk};
@@ -218,6 +220,15 @@ impl<T> SourceOutput<T> {
     /// A split of which it never says so has a backlog unless the last poll was [pending](Progress::Pending).
     pub fn report_backlog(&mut self, split: usize, has_backlog: bool) {
         self.splits.report_backlog(self.chunk.len(), split, has_backlog);
+    }
+
+    /// Says that a split had no unread records when the reader last asked its server. That was `at`
+    /// this time of any steady clock, which had best stand still while the server is away.
+    ///
+    /// The split is [idle](crate::time::Watermarks::idle_after) once such reports span enough time
+    /// with no record between them, and until a record or a [backlog](Self::report_backlog).
+    pub fn report_caught_up(&mut self, split: usize, at: Duration) {
+        self.splits.report_caught_up(self.chunk.len(), split, at);
     }
 
     /// Says, once, that a split has no more records. It no longer holds time back, and its number

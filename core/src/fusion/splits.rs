@@ -18,6 +18,9 @@ pub enum SplitEvent {
     Selected(Option<usize>),
     /// Whether a split may have unread records. While it may, it is not idle.
     Backlog(usize, bool),
+    /// A split had no unread records at this millisecond of its reader's clock. That clock measures
+    /// its silence, so neither a delay on the way nor a server that stops answering adds to it.
+    CaughtUp(usize, i64),
     /// A split has no more records.
     Closed(usize),
 }
@@ -116,6 +119,9 @@ impl SplitMerger {
             }
             SplitEvent::Backlog(split, has_backlog) => {
                 Some(SplitEvent::Backlog((*own.merged.get(split)?)?, has_backlog))
+            }
+            SplitEvent::CaughtUp(split, at) => {
+                Some(SplitEvent::CaughtUp((*own.merged.get(split)?)?, at))
             }
             SplitEvent::Closed(split) => {
                 let merged = own.merged.get_mut(split)?.take()?;

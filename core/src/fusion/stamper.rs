@@ -36,6 +36,9 @@ pub trait Timekeeper<T> {
 
     /// How far a watermark may trail the latest record of its split, if a bound says so.
     fn lag(&self) -> Option<Duration>;
+
+    /// Whether silence makes a split idle.
+    fn detects_idleness(&self) -> bool;
 }
 
 /// Records whose timestamps lie absurdly far in the future.
@@ -72,6 +75,9 @@ struct SplitTime<G> {
     /// When its silence began, unless it has had a record since the clock was last read. That is
     /// measured without the time spent in later operators, so that backpressure is no silence.
     silent_since: Option<Timestamp>,
+    /// When it was first [caught up](SplitEvent::CaughtUp) after its last record, by its reader's clock.
+    caught_up_since: Option<i64>,
+    /// Whether it may have unread records by now. If so, the passing of time does not make it idle.
     has_backlog: bool,
     is_idle: bool,
 }
@@ -88,6 +94,19 @@ impl<F, G> Stamper<F, G> {
             && std::mem::take(&mut time.is_idle)
         {
             mark(marks, position, self.valve.update(lane(split), Signal::Active));
+        }
+    }
+
+    /// Makes `split` idle if its reader has found nothing in it for long enough.
+    fn note_caught_up(&mut self, split: usize, at: i64, position: usize, marks: &mut Marks) {
+        let Some(Some(time)) = self.splits.get_mut(split) else { return };
+        // The report says nothing of the time after it.
+        time.has_backlog = true;
+        let silence = at - *time.caught_up_since.get_or_insert(at);
+        if self.watermarks.idle_after.is_some_and(|idle_after| silence >= idle_after)
+            && !std::mem::replace(&mut time.is_idle, true)
+        {
+            mark(marks, position, self.valve.update(lane(split), Signal::Idle));
         }
     }
 
@@ -111,6 +130,7 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
                     generator: self.watermarks.generator.clone(),
                     threshold: Timestamp::MIN,
                     silent_since: None,
+                    caught_up_since: None,
                     has_backlog: true,
                     is_idle: false,
                 };
@@ -126,6 +146,7 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
                     self.wake(split, position, marks);
                 }
             }
+            SplitEvent::CaughtUp(split, at) => self.note_caught_up(split, at, position, marks),
             SplitEvent::Closed(split) => {
                 self.splits[split] = None;
                 self.close(lane(split), position, marks);
@@ -144,7 +165,7 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
         let number = self.selected.filter(|_| !range.is_empty())?;
         self.wake(number, range.start, marks);
         let split = self.splits.get_mut(number)?.as_mut()?;
-        split.silent_since = None;
+        (split.silent_since, split.caught_up_since) = (None, None);
 
         let Watermarks { step, max_ahead, .. } = self.watermarks;
         let (horizon, mut outliers) = (today.shifted(max_ahead), None);
@@ -200,5 +221,9 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
 
     fn lag(&self) -> Option<Duration> {
         self.watermarks.lag()
+    }
+
+    fn detects_idleness(&self) -> bool {
+        self.watermarks.idle_after.is_some()
     }
 }

@@ -45,6 +45,8 @@ pub struct Demands {
     pub watermarks: Option<NodeId>,
     /// That it says which split each record comes from.
     pub splits: Option<NodeId>,
+    /// That it says which of those splits have no unread records, so that they can be idle.
+    pub backlogs: Option<NodeId>,
     /// That time waits for it while it is quiet.
     pub patience: Option<NodeId>,
 }
@@ -54,6 +56,7 @@ impl Demands {
         self.order = more.order.or(self.order);
         self.watermarks = more.watermarks.or(self.watermarks);
         self.splits = more.splits.or(self.splits);
+        self.backlogs = more.backlogs.or(self.backlogs);
         self.patience = more.patience.or(self.patience);
     }
 }
@@ -80,6 +83,11 @@ impl Policy {
     /// Whether the splits of its input are those of its output, and are needed there.
     pub fn forwards_splits(&self) -> bool {
         self.demands.splits.is_some() && self.semantics.role == Role::PerRecord
+    }
+
+    /// For a source, whether any event time asks which of its splits have unread records.
+    pub fn reports_backlogs(&self) -> bool {
+        self.semantics.detects_idleness || self.demands.backlogs.is_some()
     }
 
     /// Whether its output is needed by splits, and is one sequence.
@@ -141,7 +149,10 @@ impl Policies {
         let demands = match (semantics.role, edge.partitioner) {
             (Role::Gathering(sensitivity), _) => gathering(sensitivity),
             (Role::Join, _) => Demands { patience: own, ..gathering(Sensitivity::Order) },
-            (Role::EventTime, _) => Demands { splits: own, ..demands },
+            (Role::EventTime, _) => {
+                let backlogs = own.filter(|_| semantics.detects_idleness).or(demands.backlogs);
+                Demands { splits: own, backlogs, ..demands }
+            }
             // Whatever is keyed may keep a key's history, even in its own fields or a database.
             (_, Some(Partitioner::Hash | Partitioner::Broadcast)) => {
                 Demands { order: own, ..demands }

@@ -22,6 +22,8 @@ pub struct Semantics {
     pub role: Role,
     /// For a node that derives watermarks from a bound: how far they may trail its latest record.
     pub watermark_lag: Option<Duration>,
+    /// For a node that derives watermarks: whether silence makes a split idle.
+    pub detects_idleness: bool,
     /// Whether the job has said what becomes of its late records.
     pub accepts_late: bool,
     /// Whether it drops at the end of the input what Flink drops there.

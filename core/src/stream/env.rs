@@ -73,6 +73,8 @@ impl Env {
             node.semantics.role =
                 Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };
             node.semantics.watermark_lag = source.timekeeper().and_then(|time| time.lag());
+            node.semantics.detects_idleness =
+                source.timekeeper().is_some_and(|time| time.detects_idleness());
         });
         Node::new(handle, Start::default(), source)
     }
