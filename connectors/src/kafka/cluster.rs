@@ -1,4 +1,4 @@
-//! Questions to the brokers. Each waits for its answer, and is asked again until the timeout.
+//! Questions to the brokers. Each waits for its answer, and most are asked again until the timeout.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -73,6 +73,13 @@ impl Cluster {
         self.bound(places, Offset::End)
     }
 
+    /// As [`latest`](Self::latest), but it asks only once.
+    pub fn latest_within(&self, places: &[Place], wait: Duration) -> KafkaResult<Vec<Option<i64>>> {
+        let answer = self.list_offsets(places, Offset::End, wait);
+        self.hear_events();
+        answer
+    }
+
     /// The offset of the first record at or after this time, or else the end.
     pub fn at_time(&self, places: &[Place], millis: i64) -> Result<Vec<i64>> {
         // First, so that a record which arrives in between lies after it.
@@ -102,15 +109,26 @@ impl Cluster {
         found.ok_or_else(|| "a Kafka broker lists no offset for a partition".into())
     }
 
-    /// The protocol takes a time, or one of the two bounds, in place of an offset.
     fn listed(&self, places: &[Place], time: Offset) -> Result<Vec<Option<i64>>> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        self.ask("list offsets", |wait| {
-            let asked = list(places.iter().map(|place| (place, time)))?;
-            offsets(places, &self.client.offsets_for_times(asked, wait)?)
-        })
+        self.ask("list offsets", |wait| self.list_offsets(places, time, wait))
+    }
+
+    /// The protocol takes a time, or one of the two bounds, in place of an offset.
+    fn list_offsets(
+        &self,
+        places: &[Place],
+        time: Offset,
+        wait: Duration,
+    ) -> KafkaResult<Vec<Option<i64>>> {
+        let asked = list(places.iter().map(|place| (place, time)))?;
+        offsets(places, &self.client.offsets_for_times(asked, wait)?)
+    }
+
+    fn hear_events(&self) {
+        self.client.context().catch_up(|| _ = self.client.poll(Duration::ZERO));
     }
 
     fn ask<R>(&self, task: impl Display, call: impl Fn(Duration) -> KafkaResult<R>) -> Result<R> {
@@ -120,7 +138,7 @@ impl Cluster {
             // Short at first, so that a refusal is told soon.
             let wait = began.elapsed().max(FIRST_WAIT).min(timeout.saturating_sub(began.elapsed()));
             let answer = call(wait.max(PAUSE));
-            listener.catch_up(|| _ = self.client.poll(Duration::ZERO));
+            self.hear_events();
             let error = match answer {
                 Ok(answer) => {
                     self.has_answered.set(true);

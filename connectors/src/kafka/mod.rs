@@ -1,12 +1,15 @@
 //! Apache Kafka as a source and as a sink, on librdkafka. Start from [`Kafka`].
 
+mod backlog;
 mod client;
 mod cluster;
 mod exactly_once;
 mod ledger;
 mod partition;
+mod probe;
 mod producer;
 mod reader;
+mod reading;
 mod record;
 mod sink;
 mod source;

@@ -11,9 +11,12 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::backlog::Backlogs;
 use super::client::{Listener, create};
 use super::cluster::{Cluster, Place, list, offsets};
 use super::partition::{Partition, owner};
+use super::probe::EndProbe;
+use super::reading::{Phase, Reading};
 use super::{KafkaRecord, KafkaSource};
 use crate::lookout::Lookout;
 
@@ -29,6 +32,9 @@ pub struct KafkaReader {
     consumer: Option<BaseConsumer<Listener>>,
     /// This subtask's partitions, with their earliest offsets. It also notices a silent cluster.
     lookout: Lookout<Vec<(Place, i64)>>,
+    /// Present if partitions may be idle. If the source has an end, each has a backlog up to that.
+    probe: Option<EndProbe>,
+    backlogs: Backlogs,
     readings: Vec<Reading>,
     /// The one among them that the last record came from.
     current: usize,
@@ -36,34 +42,6 @@ pub struct KafkaReader {
     dropped: Vec<usize>,
     /// Whether any of them may have to be assigned or finished.
     has_changes: bool,
-}
-
-struct Reading {
-    partition: Partition,
-    number: usize,
-    phase: Phase,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Unassigned,
-    Assigned,
-    Finished,
-}
-
-impl Reading {
-    fn is_due(&self) -> bool {
-        self.partition.end.is_some_and(|end| self.partition.next >= end)
-    }
-
-    fn position(&self) -> (&Place, Offset) {
-        (&self.partition.place, Offset::Offset(self.partition.next))
-    }
-
-    fn move_to(&mut self, offset: i64) {
-        let Partition { next, end, .. } = &mut self.partition;
-        *next = offset.min(end.unwrap_or(i64::MAX)).max(*next);
-    }
 }
 
 impl KafkaReader {
@@ -98,7 +76,10 @@ impl KafkaReader {
             let earliest = cluster.earliest(&new)?;
             Ok((new.into_iter().zip(earliest).collect(), watched.discovery_interval))
         };
+        let may_idle = setup.policy().reports_backlogs() && source.end.is_none();
         Ok(Self {
+            probe: may_idle.then(|| EndProbe::start(&source.kafka, setup.waker())).transpose()?,
+            backlogs: Backlogs::default(),
             source,
             consumer: Some(consumer),
             lookout: Lookout::start(setup.waker(), look)?,
@@ -114,8 +95,8 @@ impl KafkaReader {
             if self.source.end.is_none()
                 && self.readings.iter().all(|it| it.partition.place != place)
             {
-                let (partition, number) = (Partition { place, next, end: None }, out.start_split());
-                self.readings.push(Reading { partition, number, phase: Phase::Unassigned });
+                let partition = Partition { place, next, end: None };
+                self.readings.push(Reading::new(partition, out.start_split()));
                 self.has_changes = true;
             }
         }
@@ -138,20 +119,33 @@ impl KafkaReader {
                 Phase::Unassigned => {
                     consumer.incremental_assign(&list([reading.position()])?)?;
                     reading.phase = Phase::Assigned;
+                    out.report_backlog(reading.number, true);
                 }
                 Phase::Assigned | Phase::Finished => {}
             }
         }
+        if let Some(probe) = &self.probe {
+            probe.watch(self.places());
+        }
+        Ok(())
+    }
+
+    fn places(&self) -> Vec<Place> {
+        self.readings.iter().map(|it| it.partition.place.clone()).collect()
+    }
+
+    fn report_backlogs(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
+        let Some(ends) = self.probe.as_ref().and_then(EndProbe::take) else { return Ok(()) };
+        self.catch_up()?;
+        self.backlogs.report(&ends, &mut self.readings, out);
         Ok(())
     }
 
     /// Moves past what the consumer has skipped: aborted records, and the markers of transactions.
     fn catch_up(&mut self) -> Result<()> {
         let Some(consumer) = &self.consumer else { return Ok(()) };
-        let places: Vec<_> = self.readings.iter().map(|it| it.partition.place.clone()).collect();
-        for (reading, position) in
-            self.readings.iter_mut().zip(offsets(&places, &consumer.position()?)?)
-        {
+        let positions = offsets(&self.places(), &consumer.position()?)?;
+        for (reading, position) in self.readings.iter_mut().zip(positions) {
             reading.move_to(position.unwrap_or(0));
             self.has_changes |= reading.phase == Phase::Assigned && reading.is_due();
         }
@@ -169,12 +163,15 @@ impl KafkaReader {
             out.select_split(self.readings[index].number);
         }
         let reading = &mut self.readings[self.current];
-        let is_wanted = reading.partition.end.is_none_or(|end| record.offset < end);
         reading.move_to(record.offset + 1);
         self.has_changes |= reading.is_due();
-        if is_wanted {
-            out.emit(record);
+        if record.offset >= reading.horizon {
+            if reading.partition.end.is_some() {
+                return;
+            }
+            Backlogs::assume_all(&mut self.readings, out);
         }
+        out.emit(record);
     }
 
     /// librdkafka recovers by itself from all errors but these.
@@ -213,7 +210,7 @@ impl KafkaReader {
     #[cold]
     fn face_loss(&mut self) -> Result<()> {
         let cluster = Cluster::connect(&self.source.kafka, None)?;
-        let places: Vec<_> = self.readings.iter().map(|it| it.partition.place.clone()).collect();
+        let places = self.places();
         let kept = cluster.earliest(&places)?.into_iter().zip(cluster.latest(&places)?);
         let mut restarted = TopicPartitionList::new();
         for (reading, (earliest, latest)) in self.readings.iter_mut().zip(kept) {
@@ -303,12 +300,13 @@ impl SourceReader for KafkaReader {
             }
             _ => {}
         }
-        self.readings.push(Reading { partition, number, phase: Phase::Unassigned });
+        self.readings.push(Reading::new(partition, number));
         Ok(())
     }
 
     fn poll(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
         self.take_news(out)?;
+        self.report_backlogs(out)?;
         let (mut progress, has_end) = (self.read(out)?, self.source.end.is_some());
         if has_end && progress == Progress::Pending {
             self.catch_up()?;

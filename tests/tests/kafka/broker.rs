@@ -51,6 +51,14 @@ impl Broker {
         assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
     }
 
+    /// Sends the signal with that `name` to a broker that is the test's own.
+    #[cfg(unix)]
+    pub fn signal(&self, name: &str) {
+        let id = fs::read_to_string(self.home.as_ref().unwrap().path().join("broker.pid")).unwrap();
+        let kill = format!("kill -{name} {id}");
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     fn port(&self) -> u16 {
         self.address.rsplit(':').next().unwrap().parse().unwrap()
     }

@@ -11,3 +11,4 @@ mod stored;
 #[allow(dead_code, reason = "it serves the whole suite")]
 #[path = "../suite/support.rs"]
 mod support;
+mod time;

@@ -32,7 +32,7 @@ impl Following {
         Self::of(config, |env| env.source(source).uid("in").map(number).boxed())
     }
 
-    fn of(config: Config, body: impl FnOnce(&Env) -> BoxStream<i64>) -> Self {
+    pub fn of(config: Config, body: impl FnOnce(&Env) -> BoxStream<i64>) -> Self {
         let sink = collect();
         Self { running: job(|env| _ = body(env).sink(sink.clone())).start(config).unwrap(), sink }
     }
@@ -56,7 +56,7 @@ impl Following {
     }
 }
 
-fn spread(numbers: std::ops::Range<i64>, partitions: i32) -> impl Iterator<Item = (i32, i64)> {
+pub fn spread(numbers: std::ops::Range<i64>, partitions: i32) -> impl Iterator<Item = (i32, i64)> {
     (0..partitions).cycle().zip(numbers)
 }
 
