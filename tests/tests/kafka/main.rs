@@ -3,6 +3,7 @@
 mod broker;
 mod crashes;
 mod errors;
+mod order;
 mod sales;
 mod shop;
 mod sink;
