@@ -76,7 +76,7 @@ impl KafkaReader {
             let earliest = cluster.earliest(&new)?;
             Ok((new.into_iter().zip(earliest).collect(), watched.discovery_interval))
         };
-        let may_idle = setup.policy().reports_backlogs() && source.end.is_none();
+        let may_idle = setup.may_idle() && source.end.is_none();
         Ok(Self {
             probe: may_idle.then(|| EndProbe::start(&source.kafka, setup.waker())).transpose()?,
             backlogs: Backlogs::default(),

@@ -16,7 +16,10 @@ pub struct EventClock<T> {
 }
 
 impl<T: Send + 'static> EventClock<T> {
-    pub(crate) fn new(timekeeper: Box<dyn Timekeeper<T>>, setup: &Setup) -> Self {
+    pub(crate) fn new(mut timekeeper: Box<dyn Timekeeper<T>>, setup: &Setup) -> Self {
+        if setup.policy.demands.watermarks.is_some() {
+            timekeeper.keep_exact_peak();
+        }
         let (marks, parcel, warnings) = Default::default();
         Self { timekeeper, marks, parcel, warnings, setup: setup.clone() }
     }

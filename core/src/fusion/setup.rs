@@ -88,6 +88,12 @@ impl Setup {
         self.policy.sharing.readers(self.subtask().count())
     }
 
+    /// For a source, whether its splits can become [idle](crate::time::Watermarks::idle_after). If not,
+    /// its reader need not find out which of them have a [backlog](crate::connector::SourceOutput::report_backlog).
+    pub fn may_idle(&self) -> bool {
+        self.policy.semantics.detects_idleness || self.policy.demands.backlogs.is_some()
+    }
+
     /// Where to find the file that the job declared with [`Env::user_file`](crate::stream::Env::user_file).
     pub fn user_file(&self, name: &str) -> Result<&Path> {
         self.task.user_file(name).ok_or_else(|| {

@@ -34,6 +34,10 @@ pub trait Timekeeper<T> {
     /// The highest watermark that any split has had.
     fn peak(&self) -> Timestamp;
 
+    /// Has the peak count the watermarks that complete no step, too. Which of those are passed on
+    /// depends on where a restore has started.
+    fn keep_exact_peak(&mut self);
+
     /// How far a watermark may trail the latest record of its split, if a bound says so.
     fn lag(&self) -> Option<Duration>;
 
@@ -59,6 +63,8 @@ pub(crate) struct Stamper<F, G> {
     valve: Valve,
     /// All the time that was spent downstream.
     excused: i64,
+    /// The highest watermark that was not passed on, if that is wanted.
+    withheld: Option<Timestamp>,
 }
 
 /// The lane of the splits that are about to open.
@@ -85,7 +91,7 @@ struct SplitTime<G> {
 impl<F, G> Stamper<F, G> {
     pub fn new(time_of: F, watermarks: Watermarks<G>) -> Self {
         let (splits, valve) = (Vec::new(), Valve::new(1));
-        Self { time_of, watermarks, splits, selected: None, valve, excused: 0 }
+        Self { time_of, watermarks, splits, selected: None, valve, excused: 0, withheld: None }
     }
 
     /// Lets `split` hold time back again, if it was idle.
@@ -170,7 +176,8 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
         let Watermarks { step, max_ahead, .. } = self.watermarks;
         let (horizon, mut outliers) = (today.shifted(max_ahead), None);
         // Records that cannot complete a step need not be shown to the generator.
-        let bound = split.generator.bound().filter(|_| split.threshold > Timestamp::MIN);
+        let may_skip = split.threshold > Timestamp::MIN && self.withheld.is_none();
+        let bound = split.generator.bound().filter(|_| may_skip);
         let cause = bound.map_or(Timestamp::MIN, |bound| split.threshold + bound);
         let quiet = bulk::leading(&chunk.times[range.clone()], Timestamp::MIN..cause.min(horizon));
         let range = range.start + quiet..range.end;
@@ -178,9 +185,11 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
         for (after, (record, &time)) in (range.start + 1..).zip(records) {
             if time > horizon {
                 outliers.get_or_insert(Outliers { count: 0, first: time }).count += 1;
-            } else if let Some(watermark) =
-                split.generator.after(record, time).filter(|&new| new >= split.threshold)
-            {
+            } else if let Some(watermark) = split.generator.after(record, time) {
+                if watermark < split.threshold {
+                    self.withheld = self.withheld.map(|highest| highest.max(watermark));
+                    continue;
+                }
                 split.threshold = watermark.shifted(1).floor(step, 0).shifted(step - 1);
                 mark(marks, after, self.valve.update(lane(number), Signal::Watermark(watermark)));
             }
@@ -216,7 +225,11 @@ impl<T, F: FnMut(&T) -> Timestamp, G: WatermarkGenerator<T>> Timekeeper<T> for S
     }
 
     fn peak(&self) -> Timestamp {
-        self.valve.peak()
+        self.valve.peak().max(self.withheld.unwrap_or(Timestamp::MIN))
+    }
+
+    fn keep_exact_peak(&mut self) {
+        self.withheld = Some(Timestamp::MIN);
     }
 
     fn lag(&self) -> Option<Duration> {

@@ -85,11 +85,6 @@ impl Policy {
         self.demands.splits.is_some() && self.semantics.role == Role::PerRecord
     }
 
-    /// For a source, whether any event time asks which of its splits have unread records.
-    pub fn reports_backlogs(&self) -> bool {
-        self.semantics.detects_idleness || self.demands.backlogs.is_some()
-    }
-
     /// Whether its output is needed by splits, and is one sequence.
     pub fn starts_sequence(&self) -> bool {
         self.demands.splits.is_some()

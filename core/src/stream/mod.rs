@@ -226,9 +226,10 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         G: WatermarkGenerator<Self::Item>,
     {
         let (lag, detects_idleness) = (watermarks.lag(), watermarks.idle_after.is_some());
-        Applied::after(self, Restamp(time_of, watermarks, PhantomData))
-            .with_semantics(|it| (it.role, it.watermark_lag) = (Role::EventTime, lag))
-            .with_semantics(|it| it.detects_idleness = detects_idleness)
+        Applied::after(self, Restamp(time_of, watermarks, PhantomData)).with_semantics(|it| {
+            (it.role, it.watermark_lag, it.detects_idleness) =
+                (Role::EventTime, lag, detects_idleness);
+        })
     }
 
     /// Keeps this stream from holding back the event time of those that it is connected or united

@@ -157,6 +157,28 @@ fn a_repeating_timer_gives_the_same_reports_at_any_parallelism() {
 }
 
 #[test]
+fn it_gives_them_wherever_a_restore_falls() -> Result<()> {
+    // The last watermark, 60.099 s, completes no step.
+    let events = [0, 61_000, 61_100].map(|millis| (0, millis, 0));
+    for restart_after in 0..=events.len() {
+        let mut test = Harness::new(|events: BoxStream<Event>| {
+            ticks(events.event_time(time, within_a_second()), |time, context| {
+                (context.watermark() < Timestamp::MAX).then(|| time + MINUTE)
+            })
+        })?;
+        for (place, event) in events.into_iter().enumerate() {
+            test.push(Timestamp::MIN, event)?;
+            if place == restart_after {
+                test.restart()?;
+            }
+        }
+        test.finish()?;
+        assert_eq!(test.take_output(), [1, 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_timer_that_never_stops_is_an_error() {
     let fails = |next| {
         let job = job(|env| ticks(timed(env, steady(0..700)), next).discard());
