@@ -82,7 +82,12 @@ fn join(heir: usize, pieces: Vec<(Home, Bytes)>) -> Result<StoredOperator, Strin
         match (home, subtasks.len()) {
             (Home::Everywhere, next) if usize::try_from(id) == Ok(next) => subtasks.push(saved),
             (Home::Everywhere, _) | (_, 0) => return Err(INCOMPLETE.to_owned()),
-            (_, count) => subtasks[heir % count].parts.extend(saved.parts),
+            (Home::Broadcast, count) => subtasks[heir % count].parts.extend(saved.parts),
+            // Back with the subtask that saved it, whose watermark says which windows have fired.
+            (Home::Group(_), _) => {
+                let owner = usize::try_from(id).ok().and_then(|index| subtasks.get_mut(index));
+                owner.ok_or(INCOMPLETE)?.parts.extend(saved.parts);
+            }
         }
     }
     whole.ok_or_else(|| INCOMPLETE.to_owned())

@@ -81,6 +81,15 @@ fn idle(env: &Env) {
     seconds.union(rings).sink(file_sink("out").lines()).uid("out");
 }
 
+/// Writes the end of each window that a line in `in` falls into, ten a second.
+#[job]
+fn sliding(env: &Env) {
+    let lines = env.source(files("in").lines().watch(SECOND / 20)).uid("in");
+    let windows = lines.key_by(|line| line).window(Sliding::processing_time(HOUR, SECOND / 10));
+    let ends = windows.count().uid("count").map(|it| it.window.end().as_millis());
+    ends.sink(file_sink("out").json_lines()).uid("out");
+}
+
 struct Describe(String);
 
 #[operator]

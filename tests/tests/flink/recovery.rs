@@ -8,7 +8,7 @@ use crate::support::{
     Sandbox, assert_contains, files_in, finish, is_hidden, published, signal, sorted, stdout_lines,
     wait_until,
 };
-use crate::{RUNNING_TOTALS, SHOP};
+use crate::{CLUSTER_JOBS, RUNNING_TOTALS, SHOP};
 
 const FLAGS: &str = "--input in --output out --checkpoint-dir saved --checkpoint-interval 50ms";
 
@@ -125,4 +125,21 @@ fn output_that_several_savepoints_have_prepared_is_published_once() {
     assert_eq!(published(&sandbox.path("out")), [""; 0]);
     sandbox.succeed(&cluster.submit(&format!("{flags} --from savepoints")));
     assert_published(&sandbox, &expected);
+}
+
+/// The subtask without a key has seen no time pass, while the other has fired windows.
+#[test]
+fn a_key_keeps_the_watermark_of_its_own_subtask_through_a_rescale() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    // This key belongs to the second of two subtasks.
+    sandbox.write("in/key", "a");
+    let flags = "sliding --checkpoint-dir saved --checkpoint-interval 50ms";
+    for more in ["--parallelism 2", "--parallelism 1 --from savepoints"] {
+        let job = cluster.detach(&sandbox, &format!("{flags} {more}"));
+        await_output(&sandbox);
+        cluster.stop(&sandbox, &job, "");
+    }
+    let ends = published(&sandbox.path("out"));
+    let ends: Vec<i64> = sorted(ends.iter().map(|end| end.parse().unwrap()).collect());
+    assert!(ends.windows(2).all(|pair| pair[1] - pair[0] == 100), "{ends:?}");
 }
