@@ -114,7 +114,7 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
 /// Waits for the end of `job`, which `stop` brings about on Ctrl-C or SIGTERM.
 fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<()> {
     let (interrupted, mut stop) = (catch_interrupts()?, Some(stop));
-    let (mut answered, mut known_failure) = (Instant::now(), None);
+    let (mut answered, mut restarts) = (Instant::now(), RestartLog::default());
     let progress = loop {
         thread::sleep(POLL);
         if let Some(stop) = stop.take_if(|_| interrupted.load(Ordering::Relaxed)) {
@@ -127,21 +127,41 @@ fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Re
             Err(error) => return Err(error),
         };
         answered = Instant::now();
-        if progress.state == "RESTARTING"
-            && let Ok(Some((time, cause))) = cluster.last_failure(job)
-            && known_failure.replace(time) != Some(time)
-        {
-            tracing::warn!("{cause}; restarting");
+        if progress.state == "RESTARTING" {
+            restarts.extend(&cluster.failures(job).unwrap_or_default());
         }
     };
     let word = match (&*progress.state, stop) {
-        ("FAILED", _) => return Err(cluster.cause_of_failure(job)?.into()),
+        ("FAILED", _) => {
+            // A restart that is refused is over between two polls, and its cause matters most.
+            if let Some((_, earlier)) = cluster.failures(job)?.split_last() {
+                restarts.extend(earlier);
+            }
+            return Err(cluster.cause_of_failure(job)?.into());
+        }
         (_, None) => "stopped",
         ("CANCELED", _) => return Err("the job has been cancelled".into()),
         _ => "finished",
     };
     _ = writeln!(io::stderr(), "{word}: {:.2?}", Duration::from_millis(progress.duration));
     Ok(())
+}
+
+/// Logs each failure that a job is restarted for, once.
+#[derive(Default)]
+struct RestartLog {
+    last_time: u64,
+}
+
+impl RestartLog {
+    fn extend(&mut self, failures: &[(u64, String)]) {
+        for (time, cause) in failures {
+            if *time > self.last_time {
+                self.last_time = *time;
+                tracing::warn!("{cause}; restarting");
+            }
+        }
+    }
 }
 
 fn has_ended(state: &str) -> bool {

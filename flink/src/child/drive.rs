@@ -65,9 +65,6 @@ struct Driver {
     vertex: JobVertex,
     uplink: Rc<Uplink>,
     downlink: Downlink,
-    last_barrier: Option<Barrier>,
-    /// Whether a barrier that came after all its input has been committed.
-    is_settled: bool,
     reported: Instant,
 }
 
@@ -84,8 +81,6 @@ impl Driver {
             downlink: Downlink::new(inlets, input_channels, &vertex),
             vertex,
             uplink,
-            last_barrier: None,
-            is_settled: false,
             reported: Instant::now(),
         }
     }
@@ -107,7 +102,7 @@ impl Driver {
                 self.report()?;
             }
             match frames.try_recv() {
-                Ok(Frame { kind: Kind::Close, .. }) => return self.settle(),
+                Ok(Frame { kind: Kind::Close, .. }) => return self.report(),
                 Ok(frame) => self.obey(&frame)?,
                 Err(TryRecvError::Empty) if has_more => {}
                 Err(TryRecvError::Empty) => {
@@ -125,7 +120,7 @@ impl Driver {
         match kind {
             Kind::Batch => self.downlink.deliver(body, &mut self.chain),
             Kind::Barrier => self.save(number.cast_unsigned()),
-            Kind::Commit => self.commit(number.cast_unsigned()),
+            Kind::Commit => self.chain.signal(Signal::Commit(number.cast_unsigned())),
             Kind::Stop => {
                 let signal = if *number == 1 { Signal::Finish } else { Signal::Stop };
                 self.chain.host.control.stop(signal);
@@ -137,6 +132,11 @@ impl Driver {
                 self.report()?;
                 self.uplink.tell(Kind::Finish, &[])
             }
+            Kind::Prepare => {
+                let number = number.cast_unsigned();
+                self.chain.pass(Barrier { number, stores: false, last: true })?;
+                self.uplink.tell(Kind::Prepare, &[])
+            }
             _ => unreachable!("the bridge sends no {kind:?} to a running chain"),
         }
     }
@@ -144,7 +144,6 @@ impl Driver {
     /// Flink has aligned its barrier already, so every batch before it has been taken.
     fn save(&mut self, number: u64) -> Flow {
         let barrier = Barrier { number, stores: true, last: self.chain.has_ended() };
-        self.last_barrier = Some(barrier);
         let index = self.chain.host.subtask().index();
         for (node, saved) in self.chain.pass(barrier)?.saved {
             let Some(operator) = self.vertex.members().find(|it| it.node == node) else { continue };
@@ -160,21 +159,6 @@ impl Driver {
             }
         }
         self.uplink.tell(Kind::Barrier, &[])
-    }
-
-    fn commit(&mut self, number: u64) -> Flow {
-        self.is_settled |= self.last_barrier.is_some_and(|it| it.last && it.number <= number);
-        self.chain.signal(Signal::Commit(number))
-    }
-
-    /// Without checkpoints, a job that has ended gets no last barrier from Flink.
-    fn settle(&mut self) -> Flow {
-        if self.chain.has_ended() && !self.is_settled {
-            let number = self.last_barrier.map_or(0, |last| last.number) + 1;
-            self.chain.pass(Barrier { number, stores: false, last: true })?;
-            self.commit(number)?;
-        }
-        self.report()
     }
 
     fn report(&mut self) -> Flow {

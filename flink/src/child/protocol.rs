@@ -9,14 +9,14 @@ use bytes::{Buf, BufMut};
 use chainfuse_runtime::remote::Home;
 
 /// It rises with every change to the frames, their bodies or the files in the jar.
-pub const VERSION: i64 = 1;
+pub const VERSION: i64 = 2;
 
 const HEADER_BYTES: usize = 17;
 
 /// Java's arrays end at twice this.
 const MOST_BODY_BYTES: usize = 1 << 30;
 
-/// The child answers `Open`, `Barrier`, `Finish` and `Close` with a frame of the same kind.
+/// The child answers `Open`, `Barrier`, `Finish`, `Prepare` and `Close` with a frame of the same kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// From the bridge, first: the number is its [`VERSION`], and the body says which subtask this is.
@@ -45,10 +45,13 @@ pub enum Kind {
     Metrics,
     /// From the child, last: the message of an error.
     Failed,
+    /// From the bridge, after `Finish` in a job without checkpoints: have the sinks prepare their
+    /// output, for a `Commit` with that number.
+    Prepare,
 }
 
 impl Kind {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Start,
         Self::State,
         Self::Open,
@@ -62,6 +65,7 @@ impl Kind {
         Self::Exhausted,
         Self::Metrics,
         Self::Failed,
+        Self::Prepare,
     ];
 }
 

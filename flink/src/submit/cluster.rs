@@ -96,18 +96,20 @@ impl Cluster {
         self.get(&format!("/jobs/{job}"))
     }
 
-    /// The time and the cause of the job's last failure, if it has had any.
-    pub fn last_failure(&self, job: &str) -> Result<Option<(u64, String)>> {
-        let history: Value = self.get(&format!("/jobs/{job}/exceptions?maxExceptions=1"))?;
-        let last = &history["exceptionHistory"]["entries"][0];
-        Ok(last["timestamp"].as_u64().zip(last["stacktrace"].as_str().map(cause)))
+    /// The time and the cause of each of the job's recent failures, oldest first.
+    pub fn failures(&self, job: &str) -> Result<Vec<(u64, String)>> {
+        let history: Value = self.get(&format!("/jobs/{job}/exceptions"))?;
+        let entries = history["exceptionHistory"]["entries"].as_array().into_iter().flatten();
+        let failure =
+            |it: &Value| it["timestamp"].as_u64().zip(it["stacktrace"].as_str().map(cause));
+        Ok(entries.rev().filter_map(failure).collect())
     }
 
     /// Why a job whose state is `FAILED` has failed.
     pub fn cause_of_failure(&self, job: &str) -> Result<String> {
         let result: Value = self.get(&format!("/jobs/{job}/execution-result"))?;
         let trace = result["job-execution-result"]["failure-cause"]["stack-trace"].as_str();
-        let cause = trace.map(cause).or(self.last_failure(job)?.map(|(_, cause)| cause));
+        let cause = trace.map(cause).or(self.failures(job)?.pop().map(|(_, cause)| cause));
         Ok(cause.unwrap_or_else(|| "the job has failed, and Flink does not say why".to_owned()))
     }
 

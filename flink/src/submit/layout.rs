@@ -46,6 +46,8 @@ struct Node<'a> {
     /// The edges into each position.
     inputs: Vec<Vec<Edge>>,
     has_chained_sources: bool,
+    /// Whether it is a source that can go back to a position.
+    replays: bool,
     stores: Vec<Spread>,
 }
 
@@ -122,6 +124,7 @@ impl<'a> Node<'a> {
             group: &node.slot_sharing_group,
             inputs,
             has_chained_sources: vertex.id == operator.id && !vertex.chained_sources.is_empty(),
+            replays: is_source && !operator.states.is_empty(),
             stores,
         }
     }

@@ -1,6 +1,6 @@
 //! Jobs for the tests on a Flink cluster.
 
-use std::fs;
+use std::{fs, thread};
 
 use chainfuse::metrics::{Counter, Gauge, Histogram};
 use chainfuse::prelude::*;
@@ -88,6 +88,55 @@ fn sliding(env: &Env) {
     let windows = lines.key_by(|line| line).window(Sliding::processing_time(HOUR, SECOND / 10));
     let ends = windows.count().uid("count").map(|it| it.window.end().as_millis());
     ends.sink(file_sink("out").json_lines()).uid("out");
+}
+
+/// Copies a heading, and then the lines that appear in `in`.
+#[job(parallelism = 1)]
+fn copying(env: &Env) {
+    let heading = env.source(iter(["-".to_owned()])).uid("heading");
+    let lines = env.source(files("in").lines().watch(SECOND / 20)).uid("in");
+    heading.union(lines).sink(file_sink("out").lines()).uid("out");
+}
+
+#[derive(clap::Args)]
+struct Port {
+    #[arg(long)]
+    port: u16,
+}
+
+/// Copies the lines that a server on this machine sends.
+#[job(parallelism = 1)]
+fn listening(env: &Env, Port { port }: Port) {
+    let lines = env.source(socket_text("127.0.0.1", port)).name("feed").uid("feed");
+    lines.sink(file_sink("out").lines()).uid("out");
+}
+
+#[derive(Clone)]
+struct Judge;
+
+#[operator]
+impl Judge {
+    #[input]
+    fn pass(line: String) -> String {
+        line
+    }
+
+    /// Takes the next `verdict` away, and fails unless that is `pass`.
+    #[finish]
+    fn await_verdict() -> Result<()> {
+        while fs::rename("verdict", "heard").is_err() {
+            thread::sleep(SECOND / 100);
+        }
+        let verdict = fs::read_to_string("heard")?;
+        if verdict == "pass" { Ok(()) } else { Err(verdict.into()) }
+    }
+}
+
+/// Copies `in`, while a task of another failover region waits for a verdict.
+#[job(parallelism = 2)]
+fn judged(env: &Env) {
+    env.source(files("in").lines()).rebalance().sink(file_sink("out").lines());
+    env.source(files("in").lines()).rebalance().apply(Judge).parallelism(1).for_each(drop);
 }
 
 struct Describe(String);

@@ -52,6 +52,10 @@ impl Cluster {
         sandbox.succeed(&command).stdout.trim().to_owned()
     }
 
+    pub fn cancel(&self, sandbox: &Sandbox, job: &str) {
+        sandbox.succeed(&format!("cancel {job} --flink {}", self.url));
+    }
+
     pub fn get(&self, path: &str) -> Value {
         self.request("GET", path, "application/json", b"")
     }

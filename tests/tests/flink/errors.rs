@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use crate::cluster::Cluster;
-use crate::support::{Sandbox, assert_contains, files_in, finish, piped};
+use crate::support::{Sandbox, assert_contains, files_in, finish, piped, published, wait_until};
 use crate::{CLUSTER_JOBS, JOBS, RUNNING_TOTALS};
 
 #[test]
@@ -21,11 +21,50 @@ fn an_error_or_a_panic_fails_the_job_with_its_own_message_and_the_taskmanagers_s
             "{said}"
         );
     }
-    let log = cluster.lines_during("log", || {
-        sandbox.fail(&cluster.submit(&format!("failing {checkpointed} --restarts 1")));
-    });
-    assert_eq!(log.iter().filter(|line| line.ends_with("close ran")).count(), 2);
     assert_eq!(cluster.get("/overview")["taskmanagers"], 2);
+}
+
+#[test]
+fn restarts_do_not_start_an_iterator_anew() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(JOBS));
+    for flags in [
+        "-D restart-strategy.type=fixed-delay",
+        "--checkpoint-dir saved --allow-generated-ids --restarts 2",
+    ] {
+        let log = cluster.lines_during("log", || {
+            let said = sandbox.fail(&cluster.submit(&format!("failing {flags}")));
+            assert_contains(&said, "three is too many");
+            assert_contains(&said, "error: the source `iter` cannot replay");
+        });
+        assert_eq!(log.iter().filter(|line| line.ends_with("close ran")).count(), 1);
+    }
+}
+
+#[test]
+fn a_lost_child_fails_a_job_that_reads_a_socket() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let flags =
+        format!("listening --port {port} --checkpoint-dir saved --checkpoint-interval 50ms");
+    let mut submit = sandbox.start(&cluster.submit(&flags));
+    thread::spawn(move || {
+        let mut clients = Vec::new();
+        for mut client in server.incoming().flatten() {
+            _ = writeln!(client, "line {}", clients.len());
+            clients.push(client);
+        }
+    });
+    wait_until(|| !published(&sandbox.path("out")).is_empty());
+    Cluster::kill(&cluster.children()[0].0);
+    wait_until(|| {
+        assert_eq!(published(&sandbox.path("out")), ["line 0"]);
+        submit.try_wait().unwrap().is_some()
+    });
+    let ended = finish(submit, b"");
+    assert_eq!(ended.status, Some(1));
+    assert_contains(&ended.stderr, "was killed by signal 9");
+    assert_contains(&ended.stderr, "error: the source `feed` cannot replay");
 }
 
 #[test]

@@ -4,12 +4,14 @@
 #[path = "../kafka/broker.rs"]
 mod broker;
 mod cluster;
+mod endings;
 mod errors;
 mod features;
 #[path = "../suite/inputs.rs"]
 mod inputs;
 mod recovery;
 mod results;
+mod resuming;
 #[path = "../kafka/shop.rs"]
 mod shop;
 #[allow(dead_code, reason = "it serves the whole suite")]

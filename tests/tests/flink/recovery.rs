@@ -86,7 +86,7 @@ fn every_kind_of_state_survives_a_move_a_kill_a_cancellation_and_rescaling() {
     Cluster::kill(&cluster.children().last().unwrap().0);
     wait_until(|| cluster.restores(&job) == 1);
     cluster.await_checkpoints(&job, 2);
-    sandbox.succeed(&format!("cancel {job} --flink {}", cluster.url));
+    cluster.cancel(&sandbox, &job);
 
     let flags = format!("{FLAGS} {slow} --from saved/{job} --parallelism 3");
     let mut child = sandbox.start(&cluster.submit(&flags));
@@ -121,7 +121,7 @@ fn output_that_several_savepoints_have_prepared_is_published_once() {
         sizes.push(size());
         sizes.dedup();
     }
-    sandbox.succeed(&format!("cancel {job} --flink {}", cluster.url));
+    cluster.cancel(&sandbox, &job);
     assert_eq!(published(&sandbox.path("out")), [""; 0]);
     sandbox.succeed(&cluster.submit(&format!("{flags} --from savepoints")));
     assert_published(&sandbox, &expected);
@@ -142,4 +142,19 @@ fn a_key_keeps_the_watermark_of_its_own_subtask_through_a_rescale() {
     let ends = published(&sandbox.path("out"));
     let ends: Vec<i64> = sorted(ends.iter().map(|end| end.parse().unwrap()).collect());
     assert!(ends.windows(2).all(|pair| pair[1] - pair[0] == 100), "{ends:?}");
+}
+
+#[test]
+fn an_iterator_that_had_ended_does_not_stand_in_the_way_of_a_restart() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let output = || sorted(published(&sandbox.path("out")));
+    sandbox.write("in/a", "a");
+    let job = cluster.detach(&sandbox, "copying --checkpoint-dir saved --checkpoint-interval 50ms");
+    wait_until(|| output().len() == 2);
+    cluster.await_checkpoints(&job, 2);
+    Cluster::kill(&cluster.children()[0].0);
+    sandbox.write("in/b", "b");
+    wait_until(|| cluster.restores(&job) > 0 && output().len() > 2);
+    cluster.stop(&sandbox, &job, "");
+    assert_eq!(output(), ["-", "a", "b"]);
 }

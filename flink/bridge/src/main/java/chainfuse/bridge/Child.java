@@ -56,6 +56,10 @@ final class Child {
         }
     }
 
+    boolean isAlive() {
+        return process.isAlive();
+    }
+
     /** What became of a process that has hung up. */
     String epitaph() throws InterruptedException {
         if (!process.waitFor(PATIENCE_SECONDS, TimeUnit.SECONDS)) {

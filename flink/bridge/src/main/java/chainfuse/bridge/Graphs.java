@@ -50,7 +50,7 @@ record Graphs(Layout layout, Session.Terms terms) {
         for (Layout.Node node : layout.nodes()) {
             StreamNode planned = graph.getStreamNode(made.get(node.index()).getId());
             if (node.inputs().isEmpty()) {
-                planned.setOperatorFactory(new SourceShell.Factory(node, terms));
+                planned.setOperatorFactory(new SourceShell.Factory(node, terms, node == layout.nodes().get(0)));
             } else if (node.isKeyed()) {
                 planned.setStateKeySerializer(IntSerializer.INSTANCE);
             }

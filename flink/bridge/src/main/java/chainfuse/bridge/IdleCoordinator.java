@@ -1,12 +1,13 @@
 package chainfuse.bridge;
 
+import java.io.IOException;
 import java.util.concurrent.CompletableFuture;
 import org.apache.flink.runtime.jobgraph.OperatorID;
 import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
 import org.apache.flink.runtime.operators.coordination.OperatorEvent;
 
 /** Flink gives every source a coordinator. Its own would deal out splits that no shell reads. */
-final class IdleCoordinator implements OperatorCoordinator {
+class IdleCoordinator implements OperatorCoordinator {
     record Provider(OperatorID getOperatorId) implements OperatorCoordinator.Provider {
         @Override
         public OperatorCoordinator create(Context context) {
@@ -15,7 +16,7 @@ final class IdleCoordinator implements OperatorCoordinator {
     }
 
     @Override
-    public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) {
+    public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) throws IOException {
         state.complete(new byte[0]);
     }
 

@@ -35,6 +35,7 @@ record Layout(
             String group,
             List<List<Edge>> inputs,
             boolean hasChainedSources,
+            boolean replays,
             List<String> stores)
             implements Serializable {
 

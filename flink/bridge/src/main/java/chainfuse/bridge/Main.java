@@ -18,10 +18,14 @@ public final class Main {
     public static void main(String[] arguments) throws Exception {
         Layout layout = Layout.packed();
         var env = StreamExecutionEnvironment.getExecutionEnvironment(configuration(layout));
+        String origin = null;
         String localSavepoint = null;
         // `flink run -s` and the Kubernetes operator know better where the job has got to.
         if (layout.from() != null && env.getConfiguration().get(StateRecoveryOptions.SAVEPOINT_PATH) == null) {
-            Savepoint savepoint = Savepoint.find(layout.from());
+            // Not the cluster's own folder for checkpoints, where all its jobs would have to be looked through.
+            String ownFolder = layout.options().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY.key());
+            Savepoint savepoint = Savepoint.find(layout.from(), ownFolder);
+            origin = savepoint.place();
             if (savepoint.isFlinks()) {
                 env.configure(new Configuration().set(StateRecoveryOptions.SAVEPOINT_PATH, savepoint.place()));
             } else {
@@ -33,7 +37,8 @@ public final class Main {
         if (!isCheckpointed) {
             env.configure(alignedSavepoints());
         }
-        var graphs = new Graphs(layout, new Session.Terms(localSavepoint, restarts, isCheckpointed));
+        String folder = isCheckpointed ? env.getConfiguration().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY) : null;
+        var graphs = new Graphs(layout, new Session.Terms(origin, localSavepoint, folder, restarts, isCheckpointed));
         // Planning uses a graph up, so Flink gets one of its own.
         PlanCheck.require(layout, graphs.build(env).getJobGraph());
         env.execute(graphs.build(env));

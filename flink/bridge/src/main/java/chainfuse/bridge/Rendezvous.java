@@ -1,11 +1,10 @@
 package chainfuse.bridge;
 
 import java.io.IOException;
-import java.util.BitSet;
-import java.util.HashMap;
 import java.util.concurrent.CompletableFuture;
 import org.apache.flink.api.common.functions.AggregateFunction;
 import org.apache.flink.runtime.execution.Environment;
+import org.apache.flink.util.function.SupplierWithException;
 
 /** What the tasks with sources settle among themselves, through aggregates on the JobManager. */
 final class Rendezvous {
@@ -48,9 +47,7 @@ final class Rendezvous {
     void awaitOtherSources() {
         waiter = Daemons.start("end of " + env.getTaskInfo().getTaskNameWithSubtasks(), () -> {
             try {
-                for (int pause = 5; !hasJobEnded(); pause = Math.min(pause + pause / 4, LONGEST_PAUSE_MILLIS)) {
-                    Thread.sleep(pause);
-                }
+                poll(() -> report(true));
                 allEnded.complete(null);
             } catch (InterruptedException closing) {
                 // The task has no more use for the answer.
@@ -64,27 +61,27 @@ final class Rendezvous {
         }
     }
 
-    private boolean hasJobEnded() throws InterruptedException {
-        try {
-            return report(true);
-        } catch (IOException unanswered) {
-            if (unanswered.getCause() instanceof InterruptedException interrupted) {
-                throw interrupted;
+    /** Asks the JobManager a `question` until the answer is yes. */
+    static void poll(SupplierWithException<Boolean, IOException> question) throws InterruptedException {
+        for (int pause = 5; ; pause = Math.min(pause + pause / 4, LONGEST_PAUSE_MILLIS)) {
+            try {
+                if (question.get()) {
+                    return;
+                }
+            } catch (IOException unanswered) {
+                if (unanswered.getCause() instanceof InterruptedException interrupted) {
+                    throw interrupted;
+                }
             }
-            return false;
+            Thread.sleep(pause);
         }
     }
 
     private boolean report(boolean hasEnded) throws IOException {
-        var task = env.getTaskInfo();
-        // Only the JDK's own classes reach the JobManager.
-        Object[] report = {
-            env.getJobVertexId().toString(), task.getIndexOfThisSubtask(), task.getNumberOfParallelSubtasks(), hasEnded
-        };
-        return env.getGlobalAggregateManager().updateGlobalAggregate("ends", report, ends);
+        return env.getGlobalAggregateManager().updateGlobalAggregate("ends", RollCall.answer(env, hasEnded), ends);
     }
 
-    private abstract static class Unmerged<I, A, O> implements AggregateFunction<I, A, O> {
+    abstract static class Unmerged<I, A, O> implements AggregateFunction<I, A, O> {
         private static final long serialVersionUID = 1;
 
         @Override
@@ -112,11 +109,9 @@ final class Rendezvous {
         }
     }
 
-    /** By vertex, its parallelism and the subtasks that are still reading. */
-    static final class Ends extends Unmerged<Object[], HashMap<String, Ends.Reading>, Boolean> {
+    /** Whether every subtask with sources has read them to their ends. */
+    static final class Ends extends Unmerged<Object[], RollCall, Boolean> {
         private static final long serialVersionUID = 1;
-
-        record Reading(int parallelism, BitSet subtasks) {}
 
         private final int vertices;
 
@@ -125,26 +120,18 @@ final class Rendezvous {
         }
 
         @Override
-        public HashMap<String, Reading> createAccumulator() {
-            return new HashMap<>();
+        public RollCall createAccumulator() {
+            return new RollCall(vertices);
         }
 
         @Override
-        public HashMap<String, Reading> add(Object[] report, HashMap<String, Reading> all) {
-            int parallelism = (int) report[2];
-            Reading reading = all.get((String) report[0]);
-            if (reading == null || reading.parallelism() != parallelism) {
-                reading = new Reading(parallelism, new BitSet());
-                reading.subtasks().set(0, parallelism);
-                all.put((String) report[0], reading);
-            }
-            reading.subtasks().set((int) report[1], !(boolean) report[3]);
-            return all;
+        public RollCall add(Object[] answer, RollCall ended) {
+            return ended.note(answer);
         }
 
         @Override
-        public Boolean getResult(HashMap<String, Reading> all) {
-            return all.size() == vertices && all.values().stream().allMatch(reading -> reading.subtasks().isEmpty());
+        public Boolean getResult(RollCall ended) {
+            return ended.isComplete();
         }
     }
 }

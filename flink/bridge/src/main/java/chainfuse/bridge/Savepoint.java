@@ -1,52 +1,77 @@
 package chainfuse.bridge;
 
 import java.io.IOException;
-import java.util.ArrayList;
-import java.util.Comparator;
 import java.util.List;
+import java.util.Optional;
 import org.apache.flink.core.fs.FileStatus;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.fs.Path;
 
 /** What `--from` leads to: a savepoint or checkpoint of Flink's, or the path of one from a local run. */
 record Savepoint(String place, boolean isFlinks) {
-    private static final String METADATA = "_metadata";
-
-    /** As in CHECKPOINT_DIR/JOB_ID/chk-7/_metadata. */
-    private static final int DEPTH = 3;
-
-    /** The one at `uri`, or the newest in the folder there. */
-    static Savepoint find(String uri) throws IOException {
+    /**
+     * The one at `uri`. A folder stands for the newest in it, or for the newest that descends from that in the
+     * job's `checkpointFolder`, which may be null. So the command that started a job also resumes it.
+     */
+    static Savepoint find(String uri, String checkpointFolder) throws IOException {
         Path path = new Path(uri);
         FileSystem files = path.getFileSystem();
         if (!files.exists(path)) {
             throw new Failure("the cluster cannot find %s\nhelp: `--from` takes a path that it can read".formatted(uri));
         }
         FileStatus named = files.getFileStatus(path);
-        Path newest = !named.isDir() ? path : candidates(files, path, DEPTH).stream()
-                .max(Comparator.comparingLong(FileStatus::getModificationTime))
-                .orElseThrow(() -> new Failure(uri + " holds no savepoint or checkpoint"))
-                .getPath();
-        if (newest.getName().equals(METADATA)) {
-            return new Savepoint(newest.getParent().toString(), true);
+        if (!named.isDir()) {
+            return of(Snapshot.at(named));
         }
-        if (files.isDistributedFS()) {
-            throw new Failure(uri + " is from a local run, and so has to be in a folder that the TaskManagers mount");
+        var metadata = new Path(path, Snapshot.METADATA);
+        if (files.exists(metadata)) {
+            return of(Snapshot.at(files.getFileStatus(metadata)));
         }
-        return new Savepoint(path.getPath(), false);
+        List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
+        return of(lastDescendant(newestIn(path), checkpoints));
     }
 
-    private static List<FileStatus> candidates(FileSystem files, Path folder, int depth) throws IOException {
-        var found = new ArrayList<FileStatus>();
-        FileStatus[] entries = files.listStatus(folder);
-        for (FileStatus entry : entries == null ? new FileStatus[0] : entries) {
-            String name = entry.getPath().getName();
-            if (entry.isDir() && depth > 1) {
-                found.addAll(candidates(files, entry.getPath(), depth - 1));
-            } else if (name.equals(METADATA) || depth == DEPTH && name.matches("checkpoint-\\d+")) {
-                found.add(entry);
-            }
+    private static Snapshot newestIn(Path folder) throws IOException {
+        List<Snapshot> all = Snapshot.allIn(folder);
+        Snapshot newest = all.stream()
+                .max(Snapshot.BY_TIME)
+                .orElseThrow(() -> new Failure(folder + " holds no savepoint or checkpoint"));
+        Optional<Snapshot> stamped = all.stream().filter(each -> each.stamp() != null).max(Snapshot.BY_TIME);
+        // Only the time of its file speaks for one without a stamp.
+        if (newest.stamp() == null && stamped.isPresent()) {
+            throw new Failure("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`"
+                    .formatted(newest.path(), stamped.get().path()));
         }
-        return found;
+        return newest;
+    }
+
+    private static Snapshot lastDescendant(Snapshot ancestor, List<Snapshot> checkpoints) {
+        return checkpoints.stream()
+                .filter(each -> each.stamp() != null && placeOf(ancestor).equals(each.stamp().origin()))
+                // An earlier one comes from something else that was once in the same place.
+                .filter(each -> each.time() > ancestor.time())
+                .max(Snapshot.BY_TIME)
+                .map(descendant -> lastDescendant(descendant, checkpoints))
+                .orElse(ancestor);
+    }
+
+    private static Savepoint of(Snapshot snapshot) throws IOException {
+        if (snapshot.kind() == Snapshot.Kind.DELETED) {
+            throw new Failure("""
+                    the job %s has ended, and its checkpoints are gone; anything older would repeat its output
+                    help: pass the savepoint that it was stopped with to `--from`, or to go back, an older one itself \
+                    rather than its folder""".formatted(snapshot.stamp().job()));
+        }
+        boolean isFlinks = snapshot.kind() == Snapshot.Kind.FLINK;
+        if (!isFlinks && snapshot.path().getFileSystem().isDistributedFS()) {
+            throw new Failure(
+                    snapshot.path() + " is from a local run, and so has to be in a folder that the TaskManagers mount");
+        }
+        return new Savepoint(placeOf(snapshot), isFlinks);
+    }
+
+    /** Flink opens a URI, and a child a path. */
+    private static String placeOf(Snapshot snapshot) {
+        return snapshot.kind() == Snapshot.Kind.LOCAL ? snapshot.path().getPath() : snapshot.path().toString();
     }
 }

@@ -22,8 +22,10 @@ import org.apache.flink.util.function.ThrowingRunnable;
  * Everything here runs on the task's thread, but for a watcher that sends mail when the child has output.
  */
 final class Session {
-    /** What the submitting JVM has found out for the tasks. */
-    record Terms(String localSavepoint, boolean restartsOnErrors, boolean isCheckpointed) implements Serializable {}
+    /** What the submitting JVM has found out for the tasks and the coordinators. Each place may be null. */
+    record Terms(
+            String origin, String localSavepoint, String checkpointFolder, boolean restartsOnErrors, boolean isCheckpointed)
+            implements Serializable {}
 
     /** A task has its thread to itself, and creates its operators there. */
     private static final ThreadLocal<Session> OF_TASK = new ThreadLocal<>();
@@ -37,6 +39,8 @@ final class Session {
     private final Outputs outputs;
     private final MailboxExecutor mailbox;
     private final Child child;
+    /** Null in a job with checkpoints, whose last one publishes its output. */
+    private final Ballot ballot;
 
     private Path folder;
     private Link link;
@@ -44,6 +48,8 @@ final class Session {
     private int opened;
     private long lastBarrier = -1;
     private long lastCommit = -1;
+    /** The number under which the child has prepared its last output for the ballot. */
+    private long prepared = -1;
     private boolean isStopping;
     private boolean isFinished;
     private boolean isClosed;
@@ -53,6 +59,7 @@ final class Session {
         this.terms = terms;
         layout = Layout.packed();
         rendezvous = new Rendezvous(task.getEnvironment(), layout);
+        ballot = terms.isCheckpointed() ? null : new Ballot(task.getEnvironment(), layout);
         outputs = new Outputs(task);
         mailbox = task.getMailboxExecutorFactory().createExecutor(TaskMailbox.MIN_PRIORITY);
         child = new Child(task.getEnvironment().getTaskInfo().getTaskNameWithSubtasks());
@@ -118,16 +125,29 @@ final class Session {
         if (!isFinished) {
             isFinished = true;
             ask(Frame.Kind.FINISH, 0);
+            if (ballot != null) {
+                // No barrier that Flink may still send has a lower number.
+                long number = Math.max(lastBarrier, 0) + 1;
+                ask(Frame.Kind.PREPARE, number);
+                prepared = number;
+                ballot.cast(Ballot.Vote.PREPARED);
+            }
         }
     }
 
+    /** The wait for other tasks is here, since Flink ends their input only after {@link #finish} has returned. */
     void close() throws Exception {
         if (isClosed) {
             return;
         }
         isClosed = true;
         try {
-            if (watcher != null && !task.isCanceled() && !task.isFailing()) {
+            // The savepoint of a job that is drained has committed its output already.
+            boolean publishes = prepared > lastCommit && ballot.awaitCommit(() -> isGivingUp() || !child.isAlive());
+            if (publishes) {
+                commit(prepared);
+            }
+            if (publishes || watcher != null && !isGivingUp()) {
                 ask(Frame.Kind.CLOSE, 0);
             }
         } finally {
@@ -139,6 +159,20 @@ final class Session {
             if (folder != null) {
                 Unpacked.release();
             }
+        }
+    }
+
+    private boolean isGivingUp() {
+        return task.isCanceled() || task.isFailing();
+    }
+
+    /** A child lists the splits of a source only if it has no position to go on from, and the source has not ended. */
+    private void refuseToStartAnew(Layout.Node source) {
+        if (!source.replays() && task.getEnvironment().getTaskInfo().getAttemptNumber() > 0) {
+            throw Failure.forGood("""
+                    the source `%s` cannot replay, so a restart would skip or repeat its records
+                    help: read from files or Kafka; a source that ends early needs only a `uid`, under which \
+                    checkpoints note its end""".formatted(source.name()));
         }
     }
 
@@ -182,6 +216,7 @@ final class Session {
             case BATCH -> outputs.emit(frame.subject(), frame.body());
             case STATE -> members.get(frame.subject()).state.keep(frame);
             case SPLITS -> {
+                refuseToStartAnew(members.get(frame.subject()).node);
                 byte[] agreed = rendezvous.agreeOnSplits(frame.subject(), frame.body());
                 link.send(new Frame(Frame.Kind.SPLITS, frame.subject(), 0, agreed), this::pump);
             }

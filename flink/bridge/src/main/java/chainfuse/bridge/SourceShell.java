@@ -33,11 +33,13 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
 
         private final Layout.Node node;
         private final Session.Terms terms;
+        private final boolean isFirst;
 
-        Factory(Layout.Node node, Session.Terms terms) {
+        Factory(Layout.Node node, Session.Terms terms, boolean isFirst) {
             super(STAND_IN, WatermarkStrategy.noWatermarks());
             this.node = node;
             this.terms = terms;
+            this.isFirst = isFirst;
             setChainingStrategy(node.chain());
         }
 
@@ -51,7 +53,7 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
 
         @Override
         public OperatorCoordinator.Provider getCoordinatorProvider(String name, OperatorID id) {
-            return new IdleCoordinator.Provider(id);
+            return isFirst ? new StampingCoordinator.Provider(id, terms) : new IdleCoordinator.Provider(id);
         }
     }
 

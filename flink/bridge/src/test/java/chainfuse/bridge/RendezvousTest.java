@@ -3,12 +3,11 @@ package chainfuse.bridge;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.util.HashMap;
 import org.junit.jupiter.api.Test;
 
 final class RendezvousTest {
     private final Rendezvous.Ends ends = new Rendezvous.Ends(2);
-    private final HashMap<String, Rendezvous.Ends.Reading> all = ends.createAccumulator();
+    private final RollCall all = ends.createAccumulator();
 
     @Test
     void theJobEndsWithTheLastSubtaskOfTheLastSourceAlsoAfterRestarts() {

@@ -1,0 +1,117 @@
+package chainfuse.bridge;
+
+import java.io.BufferedInputStream;
+import java.io.DataInputStream;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.apache.flink.core.fs.FileStatus;
+import org.apache.flink.core.fs.FileSystem;
+import org.apache.flink.core.fs.Path;
+import org.apache.flink.runtime.checkpoint.Checkpoints;
+import org.apache.flink.runtime.checkpoint.OperatorState;
+
+/**
+ * A checkpoint or savepoint that has been found in a folder.
+ *
+ * @param stamp null for that of a local run or of an earlier release
+ * @param time from the stamp, or else from the file, which a copy makes later than it was
+ */
+record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
+    /** In rising order of preference, since a checkpoint that still exists has the same time as its record. */
+    enum Kind {
+        /** Known from {@link Stamp#LAST} alone. */
+        DELETED,
+        LOCAL,
+        FLINK
+    }
+
+    static final Comparator<Snapshot> BY_TIME = Comparator.comparingLong(Snapshot::time).thenComparing(Snapshot::kind);
+
+    static final String METADATA = "_metadata";
+
+    /** As in CHECKPOINT_DIR/JOB_ID/chk-7/_metadata. */
+    private static final int DEPTH = 3;
+
+    private static final Pattern LOCAL_NAME = Pattern.compile("checkpoint-(\\d{1,18})");
+    private static final Pattern FLINK_NAME = Pattern.compile("chk-(\\d{1,18})");
+
+    /** The savepoints in `folder`, and the last checkpoint of each run there. */
+    static List<Snapshot> allIn(Path folder) throws IOException {
+        return allIn(folder.getFileSystem(), folder, DEPTH);
+    }
+
+    /** What the file `entry` belongs to. */
+    static Snapshot at(FileStatus entry) {
+        Path file = entry.getPath();
+        if (!file.getName().equals(METADATA)) {
+            return new Snapshot(Kind.LOCAL, file, null, entry.getModificationTime());
+        }
+        Stamp stamp = stampIn(file).orElse(null);
+        return new Snapshot(Kind.FLINK, file.getParent(), stamp, stamp == null ? entry.getModificationTime() : stamp.takenAt());
+    }
+
+    private static List<Snapshot> allIn(FileSystem files, Path folder, int depth) throws IOException {
+        var found = new ArrayList<Snapshot>();
+        FileStatus[] listed = files.exists(folder) ? files.listStatus(folder) : null;
+        List<FileStatus> entries = listed == null ? List.of() : List.of(listed);
+        for (FileStatus entry : entries) {
+            String name = entry.getPath().getName();
+            if (entry.isDir() && depth > 1 && !FLINK_NAME.matcher(name).matches()) {
+                found.addAll(allIn(files, entry.getPath(), depth - 1));
+            } else if (name.equals(METADATA)) {
+                found.add(at(entry));
+            } else if (name.equals(Stamp.LAST)) {
+                // A crash can leave it empty, but then Flink has deleted no checkpoint.
+                try (var in = files.open(entry.getPath())) {
+                    Stamp.decode(in.readAllBytes())
+                            .ifPresent(stamp -> found.add(new Snapshot(Kind.DELETED, folder, stamp, stamp.takenAt())));
+                }
+            }
+        }
+        for (FileStatus checkpoint : highestFirst(entries, FLINK_NAME)) {
+            var metadata = new Path(checkpoint.getPath(), METADATA);
+            if (files.exists(metadata)) {
+                found.add(at(files.getFileStatus(metadata)));
+                break;
+            }
+        }
+        List<FileStatus> local = highestFirst(entries, LOCAL_NAME);
+        if (depth == DEPTH && !local.isEmpty()) {
+            found.add(at(local.get(0)));
+        }
+        return found;
+    }
+
+    /** Those of `entries` whose names are `numbered`. */
+    private static List<FileStatus> highestFirst(List<FileStatus> entries, Pattern numbered) {
+        return entries.stream()
+                .filter(entry -> number(entry, numbered) >= 0)
+                .sorted(Comparator.comparingLong(entry -> -number(entry, numbered)))
+                .toList();
+    }
+
+    private static long number(FileStatus entry, Pattern numbered) {
+        Matcher name = numbered.matcher(entry.getPath().getName());
+        return name.matches() ? Long.parseLong(name.group(1)) : -1;
+    }
+
+    private static Optional<Stamp> stampIn(Path metadata) {
+        try (var in = new DataInputStream(new BufferedInputStream(metadata.getFileSystem().open(metadata)))) {
+            return Checkpoints.loadCheckpointMetadata(in, Snapshot.class.getClassLoader(), metadata.toString())
+                    .getOperatorStates().stream()
+                    .map(OperatorState::getCoordinatorState)
+                    .filter(Objects::nonNull)
+                    .flatMap(state -> Stamp.decode(state.getData()).stream())
+                    .findAny();
+        } catch (IOException | RuntimeException damaged) {
+            // It is not passed over for that: if its file is the newest, the restore says what is wrong.
+            return Optional.empty();
+        }
+    }
+}
