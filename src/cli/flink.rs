@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, process, thread};
 
 use chainfuse_core::registry::Registration;
 use chainfuse_flink::{Cluster, Submission};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::flags::{self, address, flag, is_on, switch, value, values};
 use super::run::catch_interrupts;
@@ -25,6 +27,9 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
 const SAVEPOINT_DIR: &str = "execution.checkpointing.savepoint-dir";
+
+const INTERRUPTED: &str = "the job was interrupted, and is cancelled without a savepoint\n\
+                           help: with `--savepoint DIR` it stops in order, and publishes what it has";
 
 /// `stop` and `cancel`.
 pub fn commands() -> [Command; 2] {
@@ -113,6 +118,7 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
 
 /// Waits for the end of `job`, which `stop` brings about on Ctrl-C or SIGTERM.
 fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<()> {
+    let signal_status = note_signal_status()?;
     let (interrupted, mut stop) = (catch_interrupts()?, Some(stop));
     let (mut answered, mut restarts) = (Instant::now(), RestartLog::default());
     let progress = loop {
@@ -139,12 +145,26 @@ fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Re
             }
             return Err(cluster.cause_of_failure(job)?.into());
         }
-        (_, None) => "stopped",
+        ("CANCELED", None) => {
+            _ = writeln!(io::stderr(), "error: {INTERRUPTED}");
+            process::exit(signal_status.load(Ordering::SeqCst).try_into()?);
+        }
         ("CANCELED", _) => return Err("the job has been cancelled".into()),
+        (_, None) => "stopped",
         _ => "finished",
     };
     _ = writeln!(io::stderr(), "{word}: {:.2?}", Duration::from_millis(progress.duration));
     Ok(())
+}
+
+/// Ctrl-C or SIGTERM sets the number to the status of a process that the signal has ended.
+fn note_signal_status() -> io::Result<Arc<AtomicUsize>> {
+    let status = Arc::new(AtomicUsize::new(1));
+    for signal in [SIGINT, SIGTERM] {
+        let ended = 128 + signal.unsigned_abs() as usize;
+        signal_hook::flag::register_usize(signal, Arc::clone(&status), ended)?;
+    }
+    Ok(status)
 }
 
 /// Logs each failure that a job is restarted for, once.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::CLUSTER_JOBS;
 use crate::cluster::Cluster;
 use crate::support::{
-    Sandbox, assert_contains, files_in, finish, published, sorted, stdout_lines, wait_until,
+    Sandbox, assert_contains, files_in, finish, published, signal, sorted, stdout_lines, wait_until,
 };
 
 /// A job whose sink has written all its input, while another task waits for a verdict.
@@ -59,6 +59,16 @@ fn nothing_is_published_if_the_job_is_cancelled() {
     let trial = Trial::start(&cluster, "");
     cluster.cancel(&trial.sandbox, &trial.job);
     trial.assert_ends(1, "the job has been cancelled", &[]);
+}
+
+#[test]
+fn nothing_is_published_after_an_interrupt_and_the_status_says_so() {
+    let cluster = Cluster::shared();
+    for (name, status) in [("INT", 130), ("TERM", 143)] {
+        let trial = Trial::start(&cluster, "");
+        signal(&trial.submit, name);
+        trial.assert_ends(status, "interrupted", &[]);
+    }
 }
 
 #[test]
