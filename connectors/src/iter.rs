@@ -15,6 +15,8 @@ use crate::pump::Pump;
 /// for them, as a channel's receiver does. It is read on a thread of its own, so that its records
 /// go on at once and a failing job does not wait for it. Any other is read inside the chain.
 ///
+/// It is [bounded](SourceReader::is_bounded) if its `size_hint` has an upper bound.
+///
 /// ```
 /// # use chainfuse::prelude::*;
 /// let (sender, receiver) = std::sync::mpsc::channel();
@@ -69,7 +71,10 @@ impl<I> fmt::Debug for Iter<I> {
 }
 
 /// Reads an iterator whose type cannot be named, with one indirect call per chunk.
-pub struct IterReader<T>(Box<Poll<T>>);
+pub struct IterReader<T> {
+    poll: Box<Poll<T>>,
+    is_bounded: bool,
+}
 
 type Poll<T> = dyn FnMut(&mut SourceOutput<T>) -> Result<Progress>;
 
@@ -80,14 +85,16 @@ impl<T: Send + 'static> IterReader<T> {
         I: IntoIterator<Item = T, IntoIter: Send + 'static>,
     {
         let mut records = records.into_iter();
+        let is_bounded = is_bounded(&records);
         if may_block(&records) {
-            return Self::on_own_thread(move || records.map(Ok), setup);
+            return Ok(Self { is_bounded, ..Self::on_own_thread(move || records.map(Ok), setup)? });
         }
-        Ok(Self(Box::new(move |out| {
+        let poll = Box::new(move |out: &mut SourceOutput<T>| {
             let room = out.room();
             out.extend(records.by_ref().take(room));
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
-        })))
+        });
+        Ok(Self { poll, is_bounded })
     }
 
     /// The same for items that may be errors, the first of which fails the job.
@@ -97,15 +104,17 @@ impl<T: Send + 'static> IterReader<T> {
         E: Into<BoxError> + 'static,
     {
         let mut records = records.into_iter().map(|record| record.map_err(Into::into));
+        let is_bounded = is_bounded(&records);
         if may_block(&records) {
-            return Self::on_own_thread(move || records, setup);
+            return Ok(Self { is_bounded, ..Self::on_own_thread(move || records, setup)? });
         }
-        Ok(Self(Box::new(move |out| {
+        let poll = Box::new(move |out: &mut SourceOutput<T>| {
             for record in records.by_ref().take(out.room()) {
                 out.emit(record?);
             }
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
-        })))
+        });
+        Ok(Self { poll, is_bounded })
     }
 
     pub(crate) fn on_own_thread<I>(
@@ -116,8 +125,12 @@ impl<T: Send + 'static> IterReader<T> {
         I: Iterator<Item = Result<T>>,
     {
         let mut pump = Pump::start(setup.waker(), open)?;
-        Ok(Self(Box::new(move |out| pump.poll(out))))
+        Ok(Self { poll: Box::new(move |out| pump.poll(out)), is_bounded: false })
     }
+}
+
+fn is_bounded(records: &impl Iterator) -> bool {
+    records.size_hint().1.is_some()
 }
 
 fn may_block(records: &impl Iterator) -> bool {
@@ -137,7 +150,11 @@ impl<T: 'static> SourceReader for IterReader<T> {
     }
 
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        (self.0)(out)
+        (self.poll)(out)
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.is_bounded
     }
 }
 

@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Panicked,
     /// A checkpoint could not be written or read, or does not fit the job.
     Checkpoint,
+    /// A run over bounded input was interrupted and could store no state, so it published nothing.
+    Interrupted,
 }
 
 /// The operator that an error is blamed on.

@@ -38,6 +38,7 @@ use parse::Invocation;
 ///
 /// Results go to standard output and all else to standard error. The status is 0 when a job ends
 /// or is stopped, 1 when it is refused, fails or would lose state, and 2 for a mistake on the command line.
+/// It is 130 or 143 when a signal [interrupts](crate::Stopper::interrupt) a run that then publishes nothing.
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
@@ -46,7 +47,10 @@ use parse::Invocation;
 /// ```
 #[must_use = "return it from `main`, or a job that fails exits with 0"]
 pub fn main() -> ExitCode {
-    let Err(error) = execute() else { return ExitCode::SUCCESS };
+    let error = match execute() {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         _ = usage.print();
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
@@ -55,7 +59,7 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn execute() -> Result<()> {
+fn execute() -> Result<ExitCode> {
     let jobs = registry::jobs()?;
     let arguments: Vec<_> = std::env::args_os().collect();
     #[cfg(all(feature = "flink", unix))]
@@ -63,27 +67,29 @@ fn execute() -> Result<()> {
         && command == chainfuse_flink::COMMAND
     {
         log_to_stderr(LevelFilter::INFO);
-        return chainfuse_flink::serve(socket, |submitted| {
+        chainfuse_flink::serve(socket, |submitted| {
             match parse::parse(&jobs, submitted.into_iter().map(Into::into).collect())? {
                 Invocation::OnJob(_, job, matches) => describe(job, &matches),
                 Invocation::Other(..) => unreachable!("the arguments are those of `submit`"),
             }
-        });
+        })?;
+        return Ok(ExitCode::SUCCESS);
     }
     let (action, registration, matches) = match parse::parse(&jobs, arguments)? {
         Invocation::OnJob(action, job, matches) => (action, job, matches),
         Invocation::Other(command, matches) => {
-            return match &*command {
+            match &*command {
                 "state" => state::show(&matches),
                 #[cfg(feature = "flink")]
                 "stop" | "cancel" => flink::control(&command, &matches),
                 _ => show(&list(&jobs)),
-            };
+            }?;
+            return Ok(ExitCode::SUCCESS);
         }
     };
     let (job, config) = (describe(registration, &matches)?, flags::config(&matches));
     match action {
-        Action::Run => run::run(job, config, &matches),
+        Action::Run => return run::run(job, config, &matches),
         #[cfg(feature = "flink")]
         Action::Submit => flink::submit(job, registration, &matches),
         #[cfg(not(feature = "flink"))]
@@ -94,7 +100,8 @@ fn execute() -> Result<()> {
             show(&plan::render(&job.plan(&config)?, graph, format)?)
         }
         Action::Explain => show(&plan::explain(&job.plan(&config)?)),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn describe(job: &Registration, matches: &ArgMatches) -> Result<Job> {

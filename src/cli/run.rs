@@ -1,8 +1,9 @@
 //! `run`: signals, the log, progress and the summary.
 
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use clap::ArgMatches;
@@ -12,18 +13,19 @@ use signal_hook::flag;
 use super::{flags, log_to_stderr};
 use crate::connectors::StdoutClosed;
 use crate::plan::{NodeKind, Plan};
-use crate::{Config, Job, Result, RunningJob};
+use crate::{Config, ErrorKind, Job, Result, RunningJob};
 
 /// How often progress is drawn and signals are looked for.
 const TICK: Duration = Duration::from_millis(100);
 
-pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
+pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
     log_to_stderr(flags::log_level(matches));
     let has = |flag| flags::is_given(matches, flag);
     if (has("checkpoint-interval") || has("keep-checkpoints")) && !has("checkpoint-dir") {
         tracing::warn!("without `--checkpoint-dir`, the job takes no checkpoints");
     }
     let only_prints = !has("savepoint") && !has_transactions(&job.plan(&config)?);
+    let signal_status = note_signal_status()?;
     let (interrupted, drain) = (catch_interrupts()?, flags::is_on(matches, "drain"));
     let (running, _server) = match flags::value::<String>(matches, "ui") {
         Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,
@@ -34,7 +36,7 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
         let stopping = interrupted.load(Ordering::Relaxed);
         match (stopping, drain) {
             (true, true) => running.stopper().drain(),
-            (true, false) => running.stopper().stop(),
+            (true, false) => running.stopper().interrupt(),
             (false, _) => {}
         }
         if on_terminal {
@@ -50,9 +52,16 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<()> {
         Ok(summary) => {
             let state = if summary.stopped { "stopped" } else { "finished" };
             _ = writeln!(io::stderr(), "{state}: {summary}");
-            Ok(())
+            Ok(ExitCode::SUCCESS)
         }
-        Err(error) if only_prints && error.downcast_ref::<StdoutClosed>().is_some() => Ok(()),
+        Err(error) if error.kind() == ErrorKind::Interrupted => {
+            _ = writeln!(io::stderr(), "error: {error}");
+            let status = u8::try_from(signal_status.load(Ordering::SeqCst));
+            Ok(status.map_or(ExitCode::FAILURE, ExitCode::from))
+        }
+        Err(error) if only_prints && error.downcast_ref::<StdoutClosed>().is_some() => {
+            Ok(ExitCode::SUCCESS)
+        }
         Err(error) => Err(error.into()),
     }
 }
@@ -88,6 +97,15 @@ pub fn catch_interrupts() -> io::Result<Arc<AtomicBool>> {
         flag::register(signal, Arc::clone(&interrupted))?;
     }
     Ok(interrupted)
+}
+
+/// Ctrl-C or SIGTERM sets the number to the status of a process that the signal has ended.
+fn note_signal_status() -> io::Result<Arc<AtomicUsize>> {
+    let status = Arc::new(AtomicUsize::new(1));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_usize(signal, Arc::clone(&status), 128 + signal.unsigned_abs() as usize)?;
+    }
+    Ok(status)
 }
 
 /// Replaces the current line in one write, and leaves the cursor at its start for results to

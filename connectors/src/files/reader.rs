@@ -200,6 +200,10 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         Ok(if self.splits.is_empty() { self.when_out_of_splits() } else { Progress::More })
     }
 
+    fn is_bounded(&self) -> bool {
+        self.watch.is_none() && self.splits.iter().all(|(_, split)| split.seen.is_some())
+    }
+
     fn name_of_split(&self, wanted: usize) -> Option<String> {
         let split = self.splits.iter().find(|(number, _)| *number == wanted);
         let path = split.map(|(_, split)| self.files.resolve(&split.path).display().to_string());

@@ -319,6 +319,10 @@ impl SourceReader for KafkaReader {
         Ok(progress)
     }
 
+    fn is_bounded(&self) -> bool {
+        self.source.end.is_some()
+    }
+
     fn name_of_split(&self, split: usize) -> Option<String> {
         let (topic, partition) =
             &self.readings.iter().find(|it| it.number == split)?.partition.place;

@@ -82,6 +82,9 @@ pub trait Head {
 pub trait SourceHead: Head {
     /// Reads at most `limit` records, pushes them down the chain, and says how many they were.
     fn poll(&mut self, limit: usize) -> Result<(usize, Progress), Halted>;
+
+    /// Whether its input is known to end. It can tell once it has been opened.
+    fn is_bounded(&self) -> bool;
 }
 
 /// A chain that starts with inputs.

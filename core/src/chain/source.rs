@@ -228,4 +228,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
         let pushed = self.push_polled();
         self.site.leave(outer, outcome, pushed).map(|()| (records, progress))
     }
+
+    fn is_bounded(&self) -> bool {
+        self.reader.as_ref().is_none_or(SourceReader::is_bounded)
+    }
 }

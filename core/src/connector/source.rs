@@ -64,6 +64,10 @@ use crate::{BoxError, Record, Result};
 ///     fn remaining(&mut self) -> Result<Vec<Range<u64>>> {
 ///         Ok(self.0.clone())
 ///     }
+///
+///     fn is_bounded(&self) -> bool {
+///         true
+///     }
 /// }
 ///
 /// let numbers = collect();
@@ -148,6 +152,14 @@ pub trait SourceReader: 'static {
     /// not be read again and may be acknowledged.
     fn checkpointed(&mut self, _splits: Vec<Self::Split>) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether its input is known to end, and another run could read it again, as a file can be.
+    ///
+    /// It is asked once, when the reader has been given its splits. If all readers say so, a run
+    /// that is interrupted and stores no state publishes nothing, rather than a part of its result.
+    fn is_bounded(&self) -> bool {
+        false
     }
 
     /// What metrics call the split with that [number](SourceOutput::select_split).

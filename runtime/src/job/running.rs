@@ -48,7 +48,8 @@ impl RunningJob {
         let mut recovery = Recovery::open(&config)?;
         let start = recovery.first_start(&program, &config)?;
         let savepoint = config.savepoint.clone().map(savepoint_in).transpose()?;
-        let status = Arc::new(Status::new(savepoint, check_uids(&program, &start.graph, &config)));
+        let storable = check_uids(&program, &start.graph, &config);
+        let status = Arc::new(Status::new(savepoint, storable, recovery.is_periodic()));
         let supervisor = Supervisor { program, config, recovery, status: Arc::clone(&status) };
         let attempt = supervisor.deploy(start)?;
         let thread = thread::Builder::new().name("job supervisor".to_owned());
@@ -151,6 +152,26 @@ impl Stopper {
     /// ending: open windows do not fire, and `#[finish]` is not called.
     pub fn stop(&self) {
         self.0.stop(Signal::Stop);
+    }
+
+    /// Does what the command line does on Ctrl-C: it [stops](Self::stop) the job, unless that would
+    /// publish a part of a result which no later run could complete.
+    ///
+    /// So a job with no checkpoints and no savepoint, whose sources are all
+    /// [bounded](chainfuse_core::connector::SourceReader::is_bounded), fails and publishes nothing.
+    ///
+    /// ```
+    /// # use chainfuse::{ErrorKind, prelude::*};
+    /// let running = Job::build("count", |env| {
+    ///     env.source(iter(0..u64::MAX)).for_each(drop);
+    /// })?
+    /// .start(Config::new())?;
+    /// running.stopper().interrupt();
+    /// assert_eq!(running.wait().unwrap_err().kind(), ErrorKind::Interrupted);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    pub fn interrupt(&self) {
+        self.0.interrupt();
     }
 
     /// Stops as if the input had ended here, so that every window and event-time timer fires.

@@ -23,6 +23,7 @@ pub type Crews = Arc<[Vec<Arc<TaskView>>]>;
 pub struct Status {
     /// Whether a savepoint may be asked for.
     pub storable: Result<(), String>,
+    takes_checkpoints: bool,
     started: Instant,
     state: Mutex<State>,
     changed: Condvar,
@@ -38,6 +39,8 @@ struct State {
     last_failure: Option<Failure>,
     is_restarting: bool,
     stop: Option<Signal>,
+    /// Whether that stop is an interrupt from which no run could resume.
+    is_interrupted: bool,
     cancelled: bool,
     savepoint: Option<Arc<Archive>>,
     /// Whether the last barrier is under way, so that it is too late to ask for a savepoint.
@@ -47,10 +50,15 @@ struct State {
 }
 
 impl Status {
-    pub fn new(savepoint: Option<Archive>, storable: Result<(), String>) -> Self {
+    pub fn new(
+        savepoint: Option<Archive>,
+        storable: Result<(), String>,
+        takes_checkpoints: bool,
+    ) -> Self {
         let state = State { savepoint: savepoint.map(Arc::new), ..State::default() };
         Self {
             storable,
+            takes_checkpoints,
             started: Instant::now(),
             state: Mutex::new(state),
             changed: Condvar::new(),
@@ -71,6 +79,15 @@ impl Status {
 
     pub fn stop(&self, signal: Signal) {
         self.update(|state| _ = state.stop.get_or_insert(signal));
+    }
+
+    pub fn interrupt(&self) {
+        self.update(|state| {
+            if state.stop.is_none() {
+                state.stop = Some(Signal::Stop);
+                state.is_interrupted = !self.takes_checkpoints && state.savepoint.is_none();
+            }
+        });
     }
 
     pub fn cancel(&self) {
@@ -195,6 +212,7 @@ impl Status {
         change(&mut state);
         match (&state.control, state.stop) {
             (Some(control), _) if state.cancelled => control.cancel(),
+            (Some(control), _) if state.is_interrupted => control.interrupt(),
             (Some(control), Some(signal)) => control.stop(signal),
             _ => {}
         }

@@ -179,6 +179,7 @@ pub struct Chain {
 impl Chain {
     pub fn start(&mut self) -> Flow {
         self.signal(Signal::Open)?;
+        self.host.control.task_opened(self.sources.iter().all(|source| source.chain.is_bounded()));
         self.signal(Signal::Restore)?;
         self.host.pacer.restart();
         Ok(())

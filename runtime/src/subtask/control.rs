@@ -6,10 +6,13 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Waker;
 use std::time::Duration;
 
-use chainfuse_core::Error;
 use chainfuse_core::fusion::{Flow, Halted, Signal};
 use chainfuse_core::plan::NodeId;
 use chainfuse_core::snapshot::{Barrier, Saved};
+use chainfuse_core::{Error, ErrorKind};
+
+const INTERRUPTED: &str = "the job was interrupted before its end, so nothing was published\n\
+    help: `--checkpoint-dir` lets a run resume, and `--drain` publishes the results so far";
 
 pub struct Control {
     /// What the sources end with, once they are to stop reading.
@@ -26,6 +29,10 @@ pub struct Control {
 
 struct State {
     error: Option<Error>,
+    /// The tasks that have yet to open their sources, and whether all others found theirs bounded.
+    unopened: usize,
+    is_bounded: bool,
+    is_interrupted: bool,
     /// The tasks whose input has neither ended nor stopped.
     reading: usize,
     barrier: Option<Barrier>,
@@ -48,6 +55,9 @@ impl Control {
     pub fn new(wakers: Vec<Waker>, threads: usize) -> Self {
         let state = State {
             error: None,
+            unopened: wakers.len(),
+            is_bounded: true,
+            is_interrupted: false,
             reading: wakers.len(),
             barrier: None,
             acks: Vec::new(),
@@ -69,6 +79,38 @@ impl Control {
     pub fn stop(&self, signal: Signal) {
         if self.stop.set(signal).is_ok() {
             self.wake_tasks();
+        }
+    }
+
+    /// Fails an attempt that stores no state if all its sources are bounded, and else stops it.
+    pub fn interrupt(&self) {
+        self.heed_interrupt(|state| state.is_interrupted = true);
+    }
+
+    /// Hears that a task has opened its sources, and whether they are all bounded.
+    pub fn task_opened(&self, is_bounded: bool) {
+        self.heed_interrupt(|state| {
+            state.unopened -= 1;
+            state.is_bounded &= is_bounded;
+        });
+    }
+
+    /// Makes the `change`, and acts on an interrupt as soon as enough is known of the sources.
+    fn heed_interrupt(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        change(&mut state);
+        // The only barrier of such an attempt is its last, which publishes the whole result.
+        if !state.is_interrupted || state.barrier.is_some() {
+            return;
+        }
+        if !state.is_bounded {
+            self.stop(Signal::Stop);
+        } else if state.unopened == 0 {
+            state.error.get_or_insert_with(|| Error::new(ErrorKind::Interrupted, INTERRUPTED));
+            // Under the lock, so that no barrier slips in and leaves prepared output behind.
+            self.cancelled.store(true, Release);
+            self.wake_tasks();
+            self.changed.notify_all();
         }
     }
 

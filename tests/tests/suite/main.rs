@@ -12,6 +12,7 @@ mod files;
 mod formats;
 mod guarantees;
 mod inputs;
+mod interrupts;
 mod keys;
 mod latency;
 mod metrics;
