@@ -71,7 +71,7 @@ pub mod connectors {
         StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Sink, SinkState, SinkWriter, Source, SourceExt, SourceOutput, SourceReader,
+        Progress, Reopening, Sink, SinkState, SinkWriter, Source, SourceExt, SourceOutput, SourceReader,
         SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
     };
     pub use chainfuse_core::snapshot::{Barrier, RestorePoint};

@@ -2,7 +2,9 @@
 
 use std::task::{Context, Poll, Waker};
 
-use chainfuse_core::connector::{Progress, Sink, SinkWriter, Source, SourceOutput, SourceReader};
+use chainfuse_core::connector::{
+    Progress, Reopening, Sink, SinkWriter, Source, SourceOutput, SourceReader,
+};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 use tokio::sync::mpsc::{Receiver, Sender};
@@ -70,6 +72,10 @@ impl<T: 'static> SourceReader for ChannelReader<T> {
             }
         }
         Ok(Progress::More)
+    }
+
+    fn reopening(&self) -> Reopening {
+        Reopening::AtNextRecord
     }
 }
 

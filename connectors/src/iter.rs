@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::{BoxError, Record, Result};
 
@@ -54,7 +54,11 @@ impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
-        IterReader::new(self.0.lend().ok_or("this iterator is being read already")?, setup)
+        let records = self.0.lend().ok_or("this iterator is being read already")?;
+        // A thread of its own reads ahead, and what it has taken is gone with it.
+        let reopening =
+            if may_block(&records) { Reopening::Unknown } else { Reopening::AtNextRecord };
+        Ok(IterReader { reopening, ..IterReader::new(records, setup)? })
     }
 }
 
@@ -74,12 +78,13 @@ impl<I> fmt::Debug for Iter<I> {
 pub struct IterReader<T> {
     poll: Box<Poll<T>>,
     is_bounded: bool,
+    reopening: Reopening,
 }
 
 type Poll<T> = dyn FnMut(&mut SourceOutput<T>) -> Result<Progress>;
 
 impl<T: Send + 'static> IterReader<T> {
-    /// Reads `records` as [`iter`] describes.
+    /// Reads `records` as [`iter`] describes. A source function makes them anew for each reader.
     pub fn new<I>(records: I, setup: &Setup) -> Result<Self>
     where
         I: IntoIterator<Item = T, IntoIter: Send + 'static>,
@@ -87,14 +92,14 @@ impl<T: Send + 'static> IterReader<T> {
         let mut records = records.into_iter();
         let is_bounded = is_bounded(&records);
         if may_block(&records) {
-            return Ok(Self { is_bounded, ..Self::on_own_thread(move || records.map(Ok), setup)? });
+            return Self::on_own_thread(move || records.map(Ok), is_bounded, setup);
         }
         let poll = Box::new(move |out: &mut SourceOutput<T>| {
             let room = out.room();
             out.extend(records.by_ref().take(room));
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
         });
-        Ok(Self { poll, is_bounded })
+        Ok(Self { poll, is_bounded, reopening: Reopening::AtStart })
     }
 
     /// The same for items that may be errors, the first of which fails the job.
@@ -106,7 +111,7 @@ impl<T: Send + 'static> IterReader<T> {
         let mut records = records.into_iter().map(|record| record.map_err(Into::into));
         let is_bounded = is_bounded(&records);
         if may_block(&records) {
-            return Ok(Self { is_bounded, ..Self::on_own_thread(move || records, setup)? });
+            return Self::on_own_thread(move || records, is_bounded, setup);
         }
         let poll = Box::new(move |out: &mut SourceOutput<T>| {
             for record in records.by_ref().take(out.room()) {
@@ -114,18 +119,21 @@ impl<T: Send + 'static> IterReader<T> {
             }
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
         });
-        Ok(Self { poll, is_bounded })
+        Ok(Self { poll, is_bounded, reopening: Reopening::AtStart })
     }
 
     pub(crate) fn on_own_thread<I>(
         open: impl FnOnce() -> I + Send + 'static,
+        is_bounded: bool,
         setup: &Setup,
     ) -> Result<Self>
     where
         I: Iterator<Item = Result<T>>,
     {
         let mut pump = Pump::start(setup.waker(), open)?;
-        Ok(Self { poll: Box::new(move |out| pump.poll(out)), is_bounded: false })
+        // What promises neither a record nor an end may be a pipe or a queue, which has moved on.
+        let reopening = if is_bounded { Reopening::AtStart } else { Reopening::Unknown };
+        Ok(Self { poll: Box::new(move |out| pump.poll(out)), is_bounded, reopening })
     }
 }
 
@@ -155,6 +163,10 @@ impl<T: 'static> SourceReader for IterReader<T> {
 
     fn is_bounded(&self) -> bool {
         self.is_bounded
+    }
+
+    fn reopening(&self) -> Reopening {
+        self.reopening
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chainfuse_core::Result;
-use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
 use chainfuse_core::fusion::Setup;
 
 use crate::lines::{LineError, LineReader, MAX_LINE_BYTES};
@@ -105,6 +105,10 @@ impl SourceReader for SocketReader {
         self.pump.poll(out)
     }
 
+    fn reopening(&self) -> Reopening {
+        if self.hangup.state().has_connected { Reopening::Unknown } else { Reopening::AtStart }
+    }
+
     fn close(&mut self) -> Result<()> {
         let mut state = self.hangup.state();
         state.closed = true;
@@ -127,6 +131,7 @@ struct Hangup {
 #[derive(Default)]
 struct HangupState {
     closed: bool,
+    has_connected: bool,
     stream: Option<Arc<TcpStream>>,
 }
 
@@ -197,6 +202,7 @@ impl Client {
             match TcpStream::connect((host.as_str(), *port)).map(Arc::new) {
                 Ok(stream) => {
                     let mut state = self.hangup.state();
+                    state.has_connected = true;
                     let stream = (!state.closed).then(|| Arc::clone(state.stream.insert(stream)));
                     let input = stream.map(|stream| BufReader::new(SharedStream(stream)));
                     return Ok(input.map(|input| LineReader::new(input, 0, *max_line_bytes)));

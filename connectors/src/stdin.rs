@@ -54,6 +54,6 @@ impl Source for StdinText {
         let lines = move || {
             LineReader::new(io::stdin().lock(), 0, self.max_line_bytes).into_lines("standard input")
         };
-        IterReader::on_own_thread(lines, setup)
+        IterReader::on_own_thread(lines, false, setup)
     }
 }

@@ -36,6 +36,7 @@ struct Details {
     kind: ErrorKind,
     culprit: Option<Culprit>,
     cause: BoxError,
+    note: Option<String>,
 }
 
 /// The kinds of [`Error`].
@@ -69,7 +70,7 @@ impl Error {
     #[doc(hidden)]
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
-        Self(Box::new(Details { kind, culprit: None, cause: cause.into() }))
+        Self(Box::new(Details { kind, culprit: None, cause: cause.into(), note: None }))
     }
 
     #[doc(hidden)]
@@ -81,6 +82,13 @@ impl Error {
     #[must_use]
     pub fn blame(mut self, culprit: Culprit) -> Self {
         self.0.culprit = Some(culprit);
+        self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_note(mut self, note: String) -> Self {
+        self.0.note = Some(note);
         self
     }
 
@@ -118,7 +126,8 @@ impl fmt::Display for Error {
         }
         write!(f, "{}", self.0.cause)?;
         std::iter::successors(self.0.cause.source(), |cause| cause.source())
-            .try_for_each(|cause| write!(f, ": {cause}"))
+            .try_for_each(|cause| write!(f, ": {cause}"))?;
+        self.0.note.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
 }
 

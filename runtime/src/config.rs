@@ -114,6 +114,8 @@ impl Config {
 
     /// Restarts from the last checkpoint after a failure, up to `count` times, with pauses that double
     /// from 100 ms to 10 s. After ten minutes without a failure the count starts again.
+    ///
+    /// It does not restart where a source, such as standard input, would skip or repeat records.
     pub fn restarts(self, count: u32) -> Self {
         Self { restarts: count, ..self }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use chainfuse_core::plan::{EdgeId, JobGraph, Plan};
+use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
 use chainfuse_core::schema::Spread;
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, ErrorKind, Program};
@@ -62,6 +62,8 @@ pub struct Recovery {
     pub lineage: u32,
     /// What [`Checkpoint::origin`] is for the checkpoints of this run.
     origin: Option<u32>,
+    /// The id of the checkpoint that this run first started from. Any other is its own.
+    inherited: Option<u32>,
     keep: usize,
 }
 
@@ -73,7 +75,7 @@ impl Recovery {
             .map(|storage| Archive::open(Arc::clone(storage)))
             .transpose()?;
         let lineage = archive.as_ref().map_or(Ok(fastrand::u32(..)), Archive::lineage)?;
-        Ok(Self { archive, lineage, origin: None, keep: config.keep_checkpoints })
+        Ok(Self { archive, lineage, origin: None, inherited: None, keep: config.keep_checkpoints })
     }
 
     pub fn archive(&self) -> Option<&Archive> {
@@ -87,7 +89,12 @@ impl Recovery {
     /// Starts from the savepoint that `config` names, unless the checkpoints have come from that one.
     /// So the command that started a job is also the one that resumes it.
     pub fn first_start(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
-        let Some(path) = &config.restore_from else { return self.resume(program, config) };
+        let Some(path) = &config.restore_from else {
+            let Some((place, newest)) = self.newest()? else {
+                return Start::plan(program, config, &[]);
+            };
+            return self.inherit(program, config, &place, &newest);
+        };
         let is_own = self.archive.as_ref().is_some_and(|archive| archive.holds(path));
         let newest = match self.newest() {
             // Naming an older one is the explicit choice that it takes to pass over a damaged one.
@@ -103,7 +110,7 @@ impl Recovery {
         })?;
         match newest {
             Some((place, newest)) if newest.origin == Some(savepoint.id) => {
-                return self.restore(program, config, &place, &newest);
+                return self.inherit(program, config, &place, &newest);
             }
             Some((place, newest)) if newest.id != savepoint.id => tracing::warn!(
                 "`--from` passes over {place}, which does not come from it, so output can be repeated"
@@ -111,18 +118,29 @@ impl Recovery {
             _ => {}
         }
         savepoint.origin = Some(savepoint.id);
-        let start = self.restore(program, config, &path.display().to_string(), &savepoint)?;
+        let start = self.inherit(program, config, &path.display().to_string(), &savepoint)?;
         // From here on, sinks discard what only the checkpoints that were there before refer to.
         self.archive.iter().try_for_each(|archive| archive.add(&savepoint).map(drop))?;
         Ok(start)
     }
 
-    /// Starts from the newest checkpoint, or from nothing if there is none.
-    pub fn resume(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
-        match self.newest()? {
-            Some((place, newest)) => self.restore(program, config, &place, &newest),
-            None => Start::plan(program, config, &[]),
+    /// Starts again after a failure: from the newest checkpoint, or from nothing if there is none.
+    pub fn restart(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
+        let Some((place, newest)) = self.newest()? else {
+            return Start::plan(program, config, &[]);
+        };
+        let mut start = self.restore(program, config, &place, &newest)?;
+        if self.inherited != Some(newest.id) {
+            // Within one run a generated id is sure, so a source without a uid stays ended too.
+            for (_, source) in start.graph.operators().filter(|(_, it)| it.kind == NodeKind::Source)
+            {
+                if let Some(stored) = newest.operators.iter().find(|stored| stored.id == source.id)
+                {
+                    start.claims.by_node.entry(source.node).or_insert_with(|| stored.clone());
+                }
+            }
         }
+        Ok(start)
     }
 
     /// Publishes `checkpoint`, if the run has a storage, and returns its size.
@@ -138,6 +156,17 @@ impl Recovery {
 
     fn newest(&self) -> Result<Option<(String, Checkpoint)>, Error> {
         self.archive.as_ref().map_or(Ok(None), Archive::newest)
+    }
+
+    fn inherit(
+        &mut self,
+        program: &Program,
+        config: &Config,
+        place: &str,
+        checkpoint: &Checkpoint,
+    ) -> Result<Start, Error> {
+        self.inherited = Some(checkpoint.id);
+        self.restore(program, config, place, checkpoint)
     }
 
     fn restore(

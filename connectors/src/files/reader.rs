@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Reopening, SourceOutput, SourceReader};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 
@@ -202,6 +202,13 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn is_bounded(&self) -> bool {
         self.watch.is_none() && self.splits.iter().all(|(_, split)| split.seen.is_some())
+    }
+
+    fn reopening(&self) -> Reopening {
+        match self.open {
+            Some(Open::Pipe(_)) => Reopening::Unknown,
+            _ => Reopening::AtCheckpoint,
+        }
     }
 
     fn name_of_split(&self, wanted: usize) -> Option<String> {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Running;
-use crate::connector::Progress;
+use crate::connector::{Progress, Reopening};
 use crate::fusion::{Batch, Flow, Halted, Parcel, Recipe, Signal, Stage, Task};
 use crate::operator::{Logic, Process};
 use crate::snapshot::StoredOperator;
@@ -85,6 +85,9 @@ pub trait SourceHead: Head {
 
     /// Whether its input is known to end. It can tell once it has been opened.
     fn is_bounded(&self) -> bool;
+
+    /// Where the source would start if the job restarted now.
+    fn reopening(&self) -> Reopening;
 }
 
 /// A chain that starts with inputs.

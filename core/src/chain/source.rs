@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Entry, Head, SourceEntry, SourceHead, Split};
-use crate::connector::{Progress, Source, SourceOutput, SourceReader};
+use crate::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
 use crate::fusion::{
     EventClock, Factory, Failed, Fanout, Flow, Fork, Halted, Marks, Output, Parcel, Signal, Site,
     SplitEvent, Stage, Task,
@@ -94,6 +94,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
             finished: splits.is_none(),
             splits: splits.unwrap_or_default(),
             reader: None,
+            last_reopening: Reopening::AtCheckpoint,
             unconfirmed: None,
             polled: SourceOutput::new(self.rejected.is_some(), is_awaited),
             time: None,
@@ -111,6 +112,8 @@ struct Reading<S: Source, N> {
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
     finished: bool,
+    /// What the reader said when it had been closed.
+    last_reopening: Reopening,
     /// The splits of the last barrier, with its number, until its checkpoint is complete.
     unconfirmed: Option<(u64, Vec<S::Split>)>,
     polled: SourceOutput<S::Item>,
@@ -146,6 +149,21 @@ impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
         match (self.unconfirmed.take_if(|(number, _)| *number <= complete), &mut self.reader) {
             (Some((_, splits)), Some(reader)) => reader.checkpointed(splits),
             _ => Ok(()),
+        }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let Some(mut reader) = self.reader.take() else { return Ok(()) };
+        self.last_reopening = Self::reopening_of(&reader);
+        reader.close()?;
+        self.last_reopening = Self::reopening_of(&reader);
+        Ok(())
+    }
+
+    fn reopening_of(reader: &S::Reader) -> Reopening {
+        match reader.reopening() {
+            Reopening::AtCheckpoint if !S::REPLAYS => Reopening::Unknown,
+            reopening => reopening,
         }
     }
 
@@ -209,7 +227,7 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
                 self.site.meter().note_slowest_split(self.slowest_split());
                 Ok(())
             }
-            Signal::Close => self.reader.take().map_or(Ok(()), |mut reader| reader.close()),
+            Signal::Close => self.close(),
             _ => Ok(()),
         };
         self.site.leave(outer, outcome, flow)
@@ -231,5 +249,9 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
 
     fn is_bounded(&self) -> bool {
         self.reader.as_ref().is_none_or(SourceReader::is_bounded)
+    }
+
+    fn reopening(&self) -> Reopening {
+        self.reader.as_ref().map_or(self.last_reopening, Self::reopening_of)
     }
 }

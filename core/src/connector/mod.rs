@@ -10,7 +10,7 @@ mod unordered;
 
 pub use sink::{Sink, SinkState, SinkWriter};
 pub use sinking::{Consume, Consuming, ForEach, Sinking};
-pub use source::{Progress, Source, SourceOutput, SourceReader};
+pub use source::{Progress, Reopening, Source, SourceOutput, SourceReader};
 pub use timed::{SourceExt, Timed};
 pub use two_phase::{TwoPhase, TwoPhaseWriter};
 pub use unordered::Unordered;

@@ -162,6 +162,15 @@ pub trait SourceReader: 'static {
         false
     }
 
+    /// Where a new reader would start if the job restarted now. A job does not restart by itself where
+    /// that would skip or repeat records.
+    ///
+    /// It is asked around each poll, and after [`close`](Self::close). For a source that does not
+    /// [replay](Source::REPLAYS), the default counts as [`Reopening::Unknown`].
+    fn reopening(&self) -> Reopening {
+        Reopening::AtCheckpoint
+    }
+
     /// What metrics call the split with that [number](SourceOutput::select_split).
     fn name_of_split(&self, _split: usize) -> Option<String> {
         None
@@ -183,6 +192,20 @@ pub enum Progress {
     Pending,
     /// It has read all its splits.
     End,
+}
+
+/// Where a reader starts that takes over from another in the same process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reopening {
+    /// At the positions in the checkpoint, as in a file.
+    AtCheckpoint,
+    /// After the last record that was handed over, as in a channel.
+    AtNextRecord,
+    /// At the first record of the input, as a function does that is called again.
+    AtStart,
+    /// Anywhere, as on a socket, or where records that were read ahead are lost.
+    Unknown,
 }
 
 /// Takes the records of one poll.

@@ -1,5 +1,6 @@
 //! The thread that looks after a running job: it takes the checkpoints, and restarts after a failure.
 
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use crate::local::deploy;
 use crate::metrics::CompletedCheckpoint;
 use crate::panic::panic_error;
 use crate::recovery::{Recovery, Start};
-use crate::subtask::control::Ack;
+use crate::subtask::control::{Ack, Control};
 
 /// The pause before a first restart. It doubles for each further one.
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -35,6 +36,13 @@ pub struct Supervisor {
     pub config: Config,
     pub recovery: Recovery,
     pub status: Arc<Status>,
+}
+
+/// How an attempt has failed.
+struct Failure {
+    error: Error,
+    /// Why a restart would not give the same result.
+    obstacle: Option<String>,
 }
 
 impl Supervisor {
@@ -56,7 +64,9 @@ impl Supervisor {
         let (mut attempt, mut restarts) = (Ok(first), 0);
         loop {
             let began = Instant::now();
-            let Err(error) = attempt.and_then(|attempt| self.see_through(attempt)) else {
+            let outcome = attempt.map_err(|error| Failure { error, obstacle: None });
+            let Err(Failure { error, obstacle }) = outcome.and_then(|it| self.see_through(it))
+            else {
                 return Ok(());
             };
             self.status.note_failure(&error);
@@ -70,6 +80,9 @@ impl Supervisor {
             {
                 return Err(error);
             }
+            if let Some(obstacle) = obstacle {
+                return Err(error.with_note(obstacle));
+            }
             let pause =
                 FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(restarts)).min(LONGEST_BACKOFF);
             restarts += 1;
@@ -80,20 +93,37 @@ impl Supervisor {
             self.status.count_restart();
             attempt = self
                 .recovery
-                .resume(&self.program, &self.config)
+                .restart(&self.program, &self.config)
                 .and_then(|start| self.deploy(start));
         }
     }
 
-    fn see_through(&self, attempt: Attempt) -> Result<(), Error> {
+    fn see_through(&self, attempt: Attempt) -> Result<(), Failure> {
+        let (control, mut stored) = (Arc::clone(&attempt.control), 0..=0);
         // Either way the tasks are on their way out, and any error is with their control.
-        _ = catch_unwind(AssertUnwindSafe(|| self.coordinate(&attempt)))
+        _ = catch_unwind(AssertUnwindSafe(|| self.coordinate(&attempt, &mut stored)))
             .map_err(|payload| attempt.control.fail(panic_error(&*payload)));
-        attempt.join()
+        attempt
+            .join()
+            .map_err(|error| Failure { error, obstacle: self.obstacle(&control, &stored) })
+    }
+
+    fn obstacle(&self, control: &Control, stored: &RangeInclusive<u64>) -> Option<String> {
+        let (source, effect) = control.obstacle(stored)?;
+        let source = &self.program.topology[source];
+        let uid = source.options.uid.as_ref().map(|uid| format!(" (uid {uid:?})"));
+        Some(format!(
+            "the job is not restarted, since the source `{}`{} {effect}\n\
+             help: `--restarts` needs input that can be read again, such as files or Kafka",
+            source.name,
+            uid.unwrap_or_default()
+        ))
     }
 
     /// Sends one barrier at a time. Every run ends with one, at which its sinks commit.
-    fn coordinate(&self, attempt: &Attempt) -> Flow {
+    ///
+    /// `stored` follows the barriers that may have the newest checkpoint: two while one is written.
+    fn coordinate(&self, attempt: &Attempt, stored: &mut RangeInclusive<u64>) -> Flow {
         let (control, periodic) = (&attempt.control, self.recovery.is_periodic());
         let interval = if periodic { self.config.checkpoint_interval } else { Duration::MAX };
         for number in 1.. {
@@ -108,9 +138,15 @@ impl Supervisor {
             let began = Instant::now();
             let aligned = control.align(barrier);
             let receipt = if barrier.stores {
-                let store = |acks| self.store(attempt, acks, savepoint.as_deref(), began);
-                (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
-                    .inspect_err(|_| self.status.count_failed_checkpoint())?
+                let mut store = |acks| {
+                    *stored = *stored.start()..=number;
+                    self.store(attempt, acks, savepoint.as_deref(), began)
+                };
+                let receipt =
+                    (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
+                        .inspect_err(|_| self.status.count_failed_checkpoint())?;
+                *stored = number..=number;
+                receipt
             } else {
                 aligned.map(|_| None)?
             };

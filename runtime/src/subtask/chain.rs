@@ -6,11 +6,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::chain::{Entry, OperatorEntry, SourceEntry, SourceHead, Split};
+use chainfuse_core::chain::{Entry, OperatorEntry, SourceEntry, Split};
 use chainfuse_core::connector::Progress;
 use chainfuse_core::fusion::{Batch, Flow, Halted, Host, Signal, Task, Wire};
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{EdgeId, JobVertex, NodeKind, OperatorOutput, Policies};
+use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, OperatorOutput, Policies};
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::{Error, Program, Result};
 
@@ -18,6 +18,7 @@ use super::control::{Ack, Control};
 use super::gate::Gate;
 use super::host::{Inheritance, Surroundings, TaskHost};
 use super::pace::Pacer;
+use super::source::Source;
 use super::splits::{Lister, deal_splits};
 use super::view::TaskView;
 use crate::Config;
@@ -52,6 +53,7 @@ pub struct ChainSpec {
 }
 
 struct SourceSpec {
+    node: NodeId,
     entry: Arc<dyn SourceEntry>,
     splits: Option<Vec<Split>>,
     /// Its edge into `head`, if the task has one.
@@ -106,7 +108,7 @@ impl ChainSpec {
             for (spec, splits) in specs.iter_mut().zip(shares) {
                 spec.inheritance.note_input(splits.is_none());
                 let (entry, handoff) = (Arc::clone(entry), handoff.cloned());
-                spec.sources.push(SourceSpec { entry, splits, handoff });
+                spec.sources.push(SourceSpec { node: operator.node, entry, splits, handoff });
             }
         }
         Ok(specs)
@@ -138,7 +140,7 @@ impl ChainSpec {
                 if let (Some(output), Some(head)) = (source.handoff, &head) {
                     host.wires.borrow_mut().insert(output.edge, head.handoff(lane, output.input));
                 }
-                Source { chain: source.entry.build(source.splits, &task), reading: true }
+                Source::new(source.node, source.entry.build(source.splits, &task))
             })
             .collect();
         Chain {
@@ -146,6 +148,7 @@ impl ChainSpec {
             head,
             sources,
             open_channels: channels,
+            passed: 0,
             ending: Signal::Finish,
             has_ended: false,
             is_flushed: false,
@@ -159,16 +162,13 @@ pub fn shared_batch_size(batch_size: usize, channels: usize) -> usize {
     (batch_size.saturating_mul(8) / channels).clamp(batch_size.div_ceil(16), batch_size)
 }
 
-struct Source {
-    chain: Box<dyn SourceHead>,
-    reading: bool,
-}
-
 pub struct Chain {
     pub host: Rc<TaskHost>,
     head: Option<Gate>,
     sources: Vec<Source>,
     open_channels: usize,
+    /// The number of the last barrier.
+    passed: u64,
     /// [`Signal::Stop`] once any input has stopped short of its end.
     ending: Signal,
     has_ended: bool,
@@ -235,6 +235,7 @@ impl Chain {
     pub fn pass(&mut self, barrier: Barrier) -> Result<Ack, Halted> {
         let began = Instant::now();
         self.host.pacer.restart();
+        self.passed = barrier.number;
         // A chained source holds nothing back, so it may follow the head.
         self.signal(Signal::Barrier(barrier))?;
         let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
@@ -264,7 +265,7 @@ impl Chain {
                 stop
             } else {
                 self.host.pacer.start_chunk();
-                let (records, progress) = source.chain.poll(self.host.pacer.limit())?;
+                let (records, progress) = source.poll(&self.host, self.passed)?;
                 if progress != Progress::End {
                     busy |= progress == Progress::More;
                     self.after_chunk(records)?;
@@ -317,6 +318,7 @@ impl Chain {
         // Each failure takes one operator off the list, so this ends.
         while view.guarded(&control, || self.signal(Signal::Close)).is_err() {}
         _ = view.guarded(&control, || {
+            self.sources.iter_mut().for_each(|source| source.note_closed(&self.host, self.passed));
             drop(self);
             Ok(())
         });

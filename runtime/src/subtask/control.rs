@@ -1,5 +1,7 @@
 //! What the tasks of one attempt share with each other and with their coordinator.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -10,6 +12,8 @@ use chainfuse_core::fusion::{Flow, Halted, Signal};
 use chainfuse_core::plan::NodeId;
 use chainfuse_core::snapshot::{Barrier, Saved};
 use chainfuse_core::{Error, ErrorKind};
+
+use super::hazard::Hazard;
 
 const INTERRUPTED: &str = "the job was interrupted before its end, so nothing was published\n\
     help: `--checkpoint-dir` lets a run resume, and `--drain` publishes the results so far";
@@ -40,6 +44,8 @@ struct State {
     acks: Vec<Option<Ack>>,
     /// The tasks that have committed that barrier.
     committed: usize,
+    /// By source and task.
+    hazards: BTreeMap<(NodeId, usize), Option<Hazard>>,
     /// By thread.
     ended: Vec<bool>,
 }
@@ -62,6 +68,7 @@ impl Control {
             barrier: None,
             acks: Vec::new(),
             committed: 0,
+            hazards: BTreeMap::new(),
             ended: vec![false; threads],
         };
         Self {
@@ -152,6 +159,17 @@ impl Control {
 
     pub fn acknowledge(&self, task: usize, ack: Ack) {
         self.update(|state| state.acks[task] = Some(ack));
+    }
+
+    pub(super) fn note_hazard(&self, source: NodeId, task: usize, hazard: Option<Hazard>) {
+        self.state().hazards.insert((source, task), hazard);
+    }
+
+    /// A source that rules out a restart from any of `checkpoints`, and what that would do to it.
+    pub fn obstacle(&self, checkpoints: &RangeInclusive<u64>) -> Option<(NodeId, &'static str)> {
+        self.state().hazards.iter().find_map(|(&(source, _), hazard)| {
+            Some((source, hazard.filter(|hazard| hazard.concerns(checkpoints))?.effect()))
+        })
     }
 
     pub fn input_ended(&self) {

@@ -3,8 +3,10 @@
 pub mod chain;
 pub mod control;
 pub mod gate;
+mod hazard;
 pub mod host;
 pub mod log;
 pub mod pace;
+mod source;
 pub mod splits;
 pub mod view;

@@ -41,6 +41,13 @@ fn awkward(env: &Env) {
         .sink(print());
 }
 
+/// Fails at its first record, however often it is restarted.
+#[job(parallelism = 1)]
+fn hopeless(env: &Env) {
+    let lines = env.source(ticks()).map(|_| "fail".to_owned());
+    lines.apply(Measure::lengths()).sink(print());
+}
+
 #[operator(uid = "ticks")]
 fn ticks(_: Subtask) -> impl Iterator<Item = i64> {
     0..

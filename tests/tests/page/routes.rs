@@ -60,15 +60,14 @@ fn prometheus_reads_any_name_back_and_no_series_twice() {
 
 #[test]
 fn it_is_read_only_on_loopback_and_unhealthy_between_restarts() {
-    let mut job = Served::start("awkward --restarts 100 --checkpoint-dir saved");
+    let job = Served::start("awkward");
     assert!(job.url.starts_with("http://127.0.0.1:"));
     assert_eq!(job.get("/health?from=probe"), (200, "ok\n".to_owned()));
     assert_eq!(job.get("/../etc/passwd").0, 404);
     assert_eq!(agent().post(format!("{}/status", job.url)).send("").unwrap().status(), 405);
-    wait_until(|| {
-        job.write("fail\n");
-        job.get("/health").0 == 503
-    });
+
+    let job = Served::start("hopeless --restarts 100 --checkpoint-dir saved");
+    wait_until(|| job.get("/health").0 == 503);
     assert_contains(&job.status()["last_failure"]["message"], "as asked");
 }
 

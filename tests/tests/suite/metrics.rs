@@ -127,18 +127,17 @@ fn time_goes_to_the_slow_operator_and_those_before_it_are_back_pressured() {
 #[test]
 fn checkpoints_restarts_and_the_last_failure_arekept() {
     static FAILS: AtomicBool = AtomicBool::new(false);
-    let saved = folder(&[]);
+    let (inbox, saved) = (folder(&[]), folder(&[]));
     let job = job(|env| {
-        let numbers = env.source(numbers(u64::MAX));
-        numbers
-            .uid("numbers")
-            .for_each(|_| assert!(!FAILS.swap(false, Ordering::Relaxed), "as asked"));
+        let lines = env.source(files(inbox.path()).lines().watch(SECOND / 100));
+        lines.uid("lines").for_each(|_| assert!(!FAILS.swap(false, Ordering::Relaxed), "as asked"));
     });
     let config = at(1).checkpoint_dir(saved.path()).checkpoint_interval(SECOND / 1000).restarts(1);
     let running = job.start(config).unwrap();
     let monitor = running.monitor();
     wait_until(|| monitor.metrics().checkpoints.completed > 20);
     FAILS.store(true, Ordering::Relaxed);
+    std::fs::write(inbox.path().join("new"), "line").unwrap();
     wait_until(|| monitor.metrics().restarts == 1 && monitor.metrics().state == JobState::Running);
     let JobMetrics { checkpoints, last_failure, .. } = monitor.metrics();
     assert_contains(last_failure.unwrap().message, "as asked");

@@ -6,6 +6,7 @@ mod damage;
 mod faults;
 mod fixtures;
 pub mod paced;
+mod restarts;
 mod types;
 mod upgrades;
 
