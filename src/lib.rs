@@ -71,8 +71,8 @@ pub mod connectors {
         StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Reopening, Sink, SinkState, SinkWriter, Source, SourceExt, SourceOutput, SourceReader,
-        SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
+        Progress, Reopening, Restored, Share, Sink, SinkState, SinkWriter, Source, SourceExt,
+        SourceOutput, SourceReader, SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
     };
     pub use chainfuse_core::snapshot::{Barrier, RestorePoint};
     pub use chainfuse_core::time::TimeFormat;

@@ -181,8 +181,8 @@ impl Recovery {
         self.origin = checkpoint.origin;
         if checkpoint.finished {
             tracing::warn!(
-                "restoring {place}, at which the input had ended; its sources read nothing more, \
-                 so use another checkpoint folder for new input"
+                "restoring {place}, at which the input had ended; nothing is read twice, \
+                 so use another checkpoint folder to start anew"
             );
         } else {
             tracing::info!("restoring {place}");

@@ -21,6 +21,9 @@ pub struct Options {
 pub trait Format<T>: 'static {
     type Cursor: Cursor<T>;
 
+    /// Checkpoints store it. Formats that have the same positions share one.
+    const NAME: &'static str;
+
     /// Whether reading can start in the middle of this file.
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {
         Ok(TextFile::new(path, options.text, Seen::default()).open(0)?.is_plain())

@@ -59,6 +59,12 @@ impl Files {
         Ok(found)
     }
 
+    /// Whether the path leads nowhere, or is a pattern that matches nothing.
+    pub(super) fn is_missing(&self) -> bool {
+        let is_absent = |root: &PathBuf| matches!(root.try_exists(), Ok(false));
+        self.roots(false).is_ok_and(|roots| roots.iter().all(is_absent))
+    }
+
     /// Where a file that was found is.
     pub(super) fn resolve(&self, found: &Path) -> PathBuf {
         let mut path = self.base();

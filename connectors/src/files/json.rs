@@ -13,6 +13,7 @@ use crate::formats::JsonLines;
 
 impl<T: Record> Format<T> for JsonLines {
     type Cursor = LineCursor<Self>;
+    const NAME: &'static str = "lines";
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self::Cursor> {
         LineCursor::open(path, split, options)

@@ -12,6 +12,7 @@ mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod reader;
+mod resume;
 mod source;
 mod split;
 mod text;
@@ -28,8 +29,11 @@ use crate::formats::{Csv, JsonLines, Lines};
 /// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
 ///
 /// A folder is read with its subfolders, in the order of the names. As in Flink, names in it that
-/// start with `.` or `_` are skipped. The files are listed when the job first starts, and a restore
-/// fails if what had been read of one has changed. Text in a `.gz` or `.zst` file is decompressed.
+/// start with `.` or `_` are skipped. Text in a `.gz` or `.zst` file is decompressed.
+///
+/// The files are listed whenever the job starts. A restore reads those that are new and the lines
+/// that were appended, or names them and fails if the job had finished. It also fails if what had been
+/// read of a file has changed.
 ///
 /// ```
 /// # use chainfuse::prelude::*;

@@ -26,6 +26,7 @@ use crate::formats::Parquet;
 
 impl<T: Record> Format<T> for Parquet {
     type Cursor = RowGroups<T>;
+    const NAME: &'static str = "Parquet";
 
     fn can_be_cut(_: &Path, _: &Options) -> Result<bool> {
         Ok(true)

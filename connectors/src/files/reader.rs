@@ -11,7 +11,7 @@ use chainfuse_core::{Record, Result};
 use super::Files;
 use super::cursor::{Cursor, Format, Options, Step};
 use super::discover::cannot_read;
-use super::split::{FileSplit, Kind};
+use super::split::{FileSplit, Kind, Stamp};
 use super::watch::Watch;
 use crate::pump::Pump;
 
@@ -25,6 +25,10 @@ pub struct FileReader<T, F: Format<T>> {
     /// Each with its number. The first is the one that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
     open: Option<Open<T, F::Cursor>>,
+    /// What the file that is `open` was like just before.
+    stamp: Stamp,
+    /// The splits that have been read, unless the watch keeps them.
+    done: Vec<FileSplit>,
     /// The numbers of restored splits that had been read already.
     spent: Vec<usize>,
     /// Stands for the files that a watched folder holds at the start, until they are found.
@@ -55,6 +59,8 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             options,
             splits: VecDeque::new(),
             open: None,
+            stamp: Stamp::default(),
+            done: Vec::new(),
             spent: Vec::new(),
             unlisted: None,
             has_new_splits: true,
@@ -83,7 +89,7 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
     /// the job, since every restore would stop there too.
     fn has_vanished(&self, split: &FileSplit) -> bool {
         let path = self.files.resolve(&split.path);
-        let has_vanished = split.kind == Kind::Watched && matches!(path.try_exists(), Ok(false));
+        let has_vanished = self.watch.is_some() && matches!(path.try_exists(), Ok(false));
         if has_vanished {
             tracing::warn!("{} was removed before it was read", path.display());
         }
@@ -120,6 +126,13 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         }
     }
 
+    fn remember(&mut self, done: FileSplit) {
+        match &mut self.watch {
+            Some(watch) => watch.remember(done),
+            None => self.done.push(done),
+        }
+    }
+
     fn when_out_of_splits(&self) -> Progress {
         if self.watch.is_some() { Progress::Pending } else { Progress::End }
     }
@@ -132,20 +145,20 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     fn add_split(&mut self, split: FileSplit) -> Result<()> {
         let (path, number) =
             (self.files.resolve(&split.path), self.splits.len() + self.spent.len());
-        match (split.kind, &mut self.watch) {
-            (Kind::Done, Some(watch)) => {
-                watch.remember(split);
+        match split.kind {
+            Kind::Done => {
+                self.remember(split);
                 self.spent.push(number);
                 return Ok(());
             }
-            (Kind::Watched, Some(_)) | (Kind::Listed, None) => {}
-            _ => {
+            Kind::Listed if self.watch.is_some() => {
                 return Err(
-                    "`watch` has been added or removed since the checkpoint, so files could be \
-                     missed or read twice\nhelp: undo that, or give the source another uid"
+                    "`watch` has been added since the checkpoint, so files could be read twice\n\
+                     help: let the source that wraps `files` forward `settings` and `resume`"
                         .into(),
                 );
             }
+            Kind::Listed | Kind::Watched => {}
         }
         match split.seen {
             Some(seen) => seen.verify(&path).map_err(|error| cannot_read(&path, error))?,
@@ -181,6 +194,8 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
                 if self.has_vanished(split) {
                     Progress::End
                 } else {
+                    let metadata = self.files.resolve(&split.path).metadata();
+                    self.stamp = metadata.as_ref().map(Stamp::of).unwrap_or_default();
                     self.open = Some(self.begin(split)?);
                     Progress::More
                 }
@@ -191,10 +206,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         }
         self.note_position();
         let was_open = self.open.take().is_some();
-        if let Some((number, split)) = self.splits.pop_front() {
+        if let Some((number, mut split)) = self.splits.pop_front() {
             out.finish_split(number);
-            if let Some(watch) = self.watch.as_mut().filter(|_| was_open) {
-                watch.remember(split);
+            if was_open {
+                split.finish(self.stamp);
+                self.remember(split);
             }
         }
         Ok(if self.splits.is_empty() { self.when_out_of_splits() } else { Progress::More })
@@ -220,7 +236,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
         self.note_position();
         let unread = self.splits.iter().map(|(_, split)| split);
-        Ok(unread.chain(self.watch.iter().flat_map(Watch::done)).cloned().collect())
+        Ok(unread
+            .chain(&self.done)
+            .chain(self.watch.iter().flat_map(Watch::done))
+            .cloned()
+            .collect())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use chainfuse_core::connector::{Source, SplitOrder};
+use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
@@ -14,6 +14,7 @@ use super::cursor::{Format, Options};
 use super::discover::{Found, cannot_read};
 use super::input::TextOptions;
 use super::reader::FileReader;
+use super::resume::Resumption;
 use super::split::{FileSplit, Kind, Seen};
 use super::{Files, watch};
 use crate::formats::{Csv, Text};
@@ -74,6 +75,19 @@ impl<T, F> FileSource<T, F> {
         }
         self.options.time = self.options.time.time_unit(unit);
         self
+    }
+
+    fn resumption(&self) -> Resumption<'_>
+    where
+        F: Format<T>,
+    {
+        Resumption {
+            files: &self.files,
+            options: &self.options,
+            format: F::NAME,
+            can_be_cut: F::can_be_cut,
+            is_watched: self.watch.is_some(),
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -182,6 +196,15 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
 
     fn owner(split: &FileSplit) -> Option<usize> {
         (split.kind != Kind::Listed).then(|| watch::owner(&split.path))
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        self.resumption().settings()
+    }
+
+    fn resume(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
+        self.check()?;
+        self.resumption().update(restored)
     }
 
     fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {

@@ -1,10 +1,11 @@
 //! A part of a file with the position in it, and the proof that the file is still the same.
 
 use std::cell::Cell;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,7 @@ pub struct FileSplit {
     pub(super) start: u64,
     pub(super) end: u64,
     /// The number of the CSV line or the Parquet row that comes next. It is 1 until reading starts.
+    /// A split that is done has no next, and holds its file's [`Stamp`] here.
     pub(super) line: u64,
     /// Nothing for a pipe or a device, which has no positions and may block.
     pub(super) seen: Option<Seen>,
@@ -28,12 +30,12 @@ pub struct FileSplit {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
-    /// It was there when the job first started.
+    /// It was there when the job started, and any subtask may read it.
     #[default]
     Listed,
-    /// It has appeared in a watched folder.
+    /// It belongs to the owner of its path, since it is watched or has grown after it was done.
     Watched,
-    /// The same, and it has been read. It stays so that it is not taken for new.
+    /// It has been read. It stays so that it is not taken for new.
     Done,
 }
 
@@ -45,10 +47,36 @@ pub struct Seen {
     checksum: u32,
 }
 
+/// A file's time and length in one number. While that stays, the file need not be read to compare it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        let time = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let time = time.unwrap_or_default();
+        Self((time.as_secs() << 30 | u64::from(time.subsec_nanos())) ^ file.len().reverse_bits())
+    }
+}
+
 impl FileSplit {
     pub(super) fn whole(path: PathBuf, is_regular: bool) -> Self {
         let seen = is_regular.then(Seen::default);
         Self { path, start: 0, end: u64::MAX, line: 1, seen, kind: Kind::Listed }
+    }
+
+    /// Whether it goes up to the end of its file.
+    pub(super) fn is_tail(&self) -> bool {
+        self.end == u64::MAX
+    }
+
+    /// Marks it as read, from a file that had this `stamp` before.
+    pub(super) fn finish(&mut self, stamp: Stamp) {
+        (self.kind, self.line) = (Kind::Done, stamp.0);
+    }
+
+    pub(super) fn was_read_at(&self, stamp: Stamp) -> bool {
+        self.line == stamp.0
     }
 }
 

@@ -30,6 +30,7 @@ impl LineFormat<String> for Lines {
 
 impl Format<String> for Lines {
     type Cursor = LineCursor<Self>;
+    const NAME: &'static str = "lines";
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self::Cursor> {
         LineCursor::open(path, split, options)

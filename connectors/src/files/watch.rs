@@ -79,7 +79,10 @@ impl Watch {
     }
 
     pub fn remember(&mut self, split: FileSplit) {
-        self.done.insert(split.path.clone(), FileSplit { kind: Kind::Done, ..split });
+        // A file that was cut before it was watched is known by its last part.
+        if split.is_tail() {
+            self.done.insert(split.path.clone(), split);
+        }
     }
 
     pub fn done(&self) -> impl Iterator<Item = &FileSplit> {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Running;
-use crate::connector::{Progress, Reopening};
+use crate::connector::{Progress, Reopening, Share};
 use crate::fusion::{Batch, Flow, Halted, Parcel, Recipe, Signal, Stage, Task};
 use crate::operator::{Logic, Process};
 use crate::snapshot::StoredOperator;
@@ -64,12 +64,27 @@ pub trait SourceEntry: Send + Sync {
     /// The subtask that has to read `split`, if it is not just any.
     fn owner(&self, split: &Split) -> Option<usize>;
 
-    /// The splits that remained to each subtask of `stored`.
-    fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>>;
+    /// The splits in `stored`, once the source has [brought them up to date](crate::connector::Source::resume).
+    fn resume(
+        &self,
+        stored: &StoredOperator,
+        is_final: bool,
+        list: &mut dyn FnMut() -> Result<Vec<Split>>,
+    ) -> Result<Splits>;
 
-    /// Builds the chain of one subtask, which will read `splits`. With none at all it has finished
-    /// before, and opens no reader.
-    fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead>;
+    /// Builds the chain of one subtask. One that has ended, and has no splits to keep, opens no reader.
+    fn build(&self, share: Share<Split>, task: &Task) -> Box<dyn SourceHead>;
+}
+
+/// All the splits of a source, before they are dealt out.
+#[derive(Default)]
+pub struct Splits {
+    /// By the subtask that had them at the checkpoint.
+    pub subtasks: Vec<Share<Split>>,
+    /// Those that no subtask has had.
+    pub added: Vec<Split>,
+    /// Those that are only kept.
+    pub finished: Vec<Split>,
 }
 
 /// The first operator of a chain.

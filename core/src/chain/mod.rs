@@ -8,7 +8,9 @@ mod head;
 mod link;
 mod source;
 
-pub use head::{Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split};
+pub use head::{
+    Entry, Head, Inputs, OperatorEntry, OperatorHead, SourceEntry, SourceHead, Split, Splits,
+};
 pub(crate) use link::{Blueprint, Edges};
 pub use link::{Link, Running};
 pub(crate) use source::{Rejected, states_of_source};

@@ -1,9 +1,10 @@
 //! A source at the head of a chain.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Entry, Head, SourceEntry, SourceHead, Split};
-use crate::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
+use super::{Entry, Head, SourceEntry, SourceHead, Split, Splits};
+use crate::connector::{Progress, Reopening, Restored, Share, Source, SourceOutput, SourceReader};
 use crate::fusion::{
     EventClock, Factory, Failed, Fanout, Flow, Fork, Halted, Marks, Output, Parcel, Signal, Site,
     SplitEvent, Stage, Task,
@@ -31,12 +32,26 @@ impl Entry {
     }
 }
 
-pub(crate) fn states_of_source<S: Source>() -> Vec<Declared> {
-    S::REPLAYS.then(|| slot::<S>().declare()).into_iter().collect()
+pub(crate) fn states_of_source<S: Source>(source: &S) -> Vec<Declared> {
+    let has_settings = S::REPLAYS && !source.settings().is_empty();
+    let splits = S::REPLAYS.then(|| slot::<S>().declare());
+    splits.into_iter().chain(has_settings.then(|| settings_slot().declare())).collect()
 }
 
 fn slot<S: Source>() -> Slot<(), (), S::Split> {
     Slot::new("splits", "source positions", Spread::Subtask)
+}
+
+fn settings_slot() -> Slot<(), String, String> {
+    Slot::new("settings", "source settings", Spread::Subtask)
+}
+
+fn erased(splits: Vec<impl Send + 'static>) -> Vec<Split> {
+    splits.into_iter().map(|split| Box::new(split) as Split).collect()
+}
+
+fn typed<S: Source>(split: Split) -> S::Split {
+    *split.downcast().expect("a source gets the splits that it listed")
 }
 
 struct Described<S, N> {
@@ -48,8 +63,7 @@ struct Described<S, N> {
 
 impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     fn splits(&self, parallelism: usize) -> Result<Vec<Split>> {
-        let splits = self.source.copy().splits(parallelism)?;
-        Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+        self.source.copy().splits(parallelism).map(erased)
     }
 
     #[cfg(feature = "packing")]
@@ -62,26 +76,39 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
     #[cfg(feature = "packing")]
     fn unpack_splits(&self, bytes: &[u8]) -> Result<Vec<Split>> {
         let splits: Vec<S::Split> = crate::codec::Decoder::new(bytes).read()?;
-        Ok(splits.into_iter().map(|split| Box::new(split) as Split).collect())
+        Ok(erased(splits))
     }
 
     fn owner(&self, split: &Split) -> Option<usize> {
         S::owner(split.downcast_ref()?)
     }
 
-    fn stored_splits(&self, stored: &StoredOperator) -> Result<Vec<Vec<Split>>> {
-        let mut shares = Vec::new();
+    fn resume(
+        &self,
+        stored: &StoredOperator,
+        is_final: bool,
+        list: &mut dyn FnMut() -> Result<Vec<Split>>,
+    ) -> Result<Splits> {
+        let (mut subtasks, mut settings) = (Vec::new(), BTreeMap::new());
         for saved in &stored.subtasks {
             let mut splits = Vec::new();
-            slot::<S>().read_subtask(stored, saved, |(), (), split| {
-                splits.push(Box::new(split) as Split);
-            })?;
-            shares.push(splits);
+            slot::<S>().read_subtask(stored, saved, |(), (), split| splits.push(split))?;
+            subtasks.push(Share::new(splits, saved.finished));
         }
-        Ok(shares)
+        settings_slot().read(stored, |(), name, value| _ = settings.insert(name, value))?;
+        let mut list = || Ok(list()?.into_iter().map(typed::<S>).collect());
+        let mut restored = Restored::new(subtasks, settings, is_final, &mut list);
+        self.source.copy().resume(&mut restored)?;
+        let Restored { subtasks, added, finished, .. } = restored;
+        let erase = |share: Share<_>| Share::new(erased(share.splits), share.has_ended);
+        Ok(Splits {
+            subtasks: subtasks.into_iter().map(erase).collect(),
+            added: erased(added),
+            finished: erased(finished),
+        })
     }
 
-    fn build(&self, splits: Option<Vec<Split>>, task: &Task) -> Box<dyn SourceHead> {
+    fn build(&self, share: Share<Split>, task: &Task) -> Box<dyn SourceHead> {
         let sides: &[_] = if self.rejected.is_some() { &["failed"] } else { &[] };
         let site = Site::new(self.node, sides, task);
         let policy = site.setup.policy;
@@ -91,8 +118,9 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
             && task.subtask().index() == 0;
         Box::new(Reading {
             source: self.source.clone(),
-            finished: splits.is_none(),
-            splits: splits.unwrap_or_default(),
+            settings: Vec::new(),
+            finished: share.has_ended,
+            splits: share.splits,
             reader: None,
             last_reopening: Reopening::AtCheckpoint,
             unconfirmed: None,
@@ -108,6 +136,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
 struct Reading<S: Source, N> {
     site: Site,
     source: Template<S>,
+    settings: Vec<(&'static str, String)>,
     splits: Vec<Split>,
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
@@ -125,19 +154,29 @@ struct Reading<S: Source, N> {
 impl<S: Source, N: Stage<In = S::Item>> Reading<S, N> {
     fn open(&mut self) -> Result<()> {
         let source = self.source.copy();
+        self.settings = source.settings();
+        if self.finished && self.splits.is_empty() {
+            return Ok(());
+        }
         self.time =
             source.timekeeper().map(|timekeeper| EventClock::new(timekeeper, &self.site.setup));
         let reader = self.reader.insert(source.open(&self.site.setup)?);
         self.splits.drain(..).try_for_each(|split| {
             self.polled.start_split();
-            reader.add_split(*split.downcast().expect("a source gets the splits that it listed"))
+            reader.add_split(typed::<S>(split))
         })
     }
 
     fn save(&mut self, barrier: Barrier) -> Result<()> {
         self.site.task().snapshot(barrier, |snapshot| {
             snapshot.set_finished(self.finished);
-            let Some(reader) = self.reader.as_mut().filter(|_| S::REPLAYS) else { return Ok(()) };
+            if !S::REPLAYS {
+                return Ok(());
+            }
+            settings_slot().write(snapshot, |entries| {
+                self.settings.iter().try_for_each(|(name, value)| entries.put(&(), name, value))
+            })?;
+            let Some(reader) = &mut self.reader else { return Ok(()) };
             let (_, splits) = self.unconfirmed.insert((barrier.number, reader.remaining()?));
             slot::<S>().write(snapshot, |entries| {
                 splits.iter().try_for_each(|split| entries.put(&(), &(), split))
@@ -215,7 +254,7 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
             time.timekeeper.excuse(since, self.site.task().now());
         }
         let outcome = match signal {
-            Signal::Open if flow.is_ok() && !self.finished => self.open(),
+            Signal::Open if flow.is_ok() => self.open(),
             // Only a poll finds idle splits, and asks for the next tick.
             Signal::Tick(_) if self.time.is_some() => {
                 self.site.task().waker().wake();
@@ -236,7 +275,9 @@ impl<S: Source, N: Stage<In = S::Item>> Head for Reading<S, N> {
 
 impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
     fn poll(&mut self, limit: usize) -> Result<(usize, Progress), Halted> {
-        let Some(reader) = &mut self.reader else { return Ok((0, Progress::End)) };
+        let Some(reader) = self.reader.as_mut().filter(|_| !self.finished) else {
+            return Ok((0, Progress::End));
+        };
         let (outer, mut progress) = (self.site.enter(0), Progress::End);
         self.polled.limit = limit;
         let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
@@ -248,7 +289,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for Reading<S, N> {
     }
 
     fn is_bounded(&self) -> bool {
-        self.reader.as_ref().is_none_or(SourceReader::is_bounded)
+        self.finished || self.reader.as_ref().is_some_and(SourceReader::is_bounded)
     }
 
     fn reopening(&self) -> Reopening {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::SplitOrder;
 use super::open_splits::OpenSplits;
+use super::{Restored, SplitOrder};
 use crate::fusion::{Chunk, Failed, Setup, Timekeeper, bulk};
 use crate::rules::Hints;
 use crate::{BoxError, Record, Result};
@@ -116,6 +116,35 @@ pub trait Source: Clone + Send + 'static {
     /// if it is not just any.
     fn owner(_split: &Self::Split) -> Option<usize> {
         None
+    }
+
+    /// The options that give its positions their meaning, by name. Each checkpoint stores them for
+    /// [`resume`](Self::resume).
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// Brings what a checkpoint holds up to date with the input, before that is dealt out. An error
+    /// refuses the checkpoint.
+    ///
+    /// ```
+    /// # use chainfuse::{connectors::Restored, prelude::*};
+    /// # struct Tables { schema: String }
+    /// # impl Tables {
+    /// // Each split is the name of a table and the next row in it.
+    /// fn resume(&self, restored: &mut Restored<'_, (String, u64)>) -> Result<()> {
+    ///     if restored.settings.get("schema").is_some_and(|old| *old != self.schema) {
+    ///         return Err("`schema` has changed since the checkpoint".into());
+    ///     }
+    ///     let mut tables = restored.list()?;
+    ///     tables.retain(|(table, _)| restored.splits().all(|(known, _)| known != table));
+    ///     restored.added = tables;
+    ///     Ok(())
+    /// }
+    /// # }
+    /// ```
+    fn resume(&self, _restored: &mut Restored<'_, Self::Split>) -> Result<()> {
+        Ok(())
     }
 
     /// Creates the reader of one subtask, on that subtask's thread.

@@ -1,6 +1,6 @@
 //! Timestamps and watermarks for a source.
 
-use super::{Source, SplitOrder, Unordered};
+use super::{Restored, Source, SplitOrder, Unordered};
 use crate::fusion::{Setup, Stamper, Timekeeper};
 use crate::rules::Hints;
 use crate::time::{WatermarkGenerator, Watermarks};
@@ -80,6 +80,14 @@ where
 
     fn owner(split: &S::Split) -> Option<usize> {
         S::owner(split)
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        self.source.settings()
+    }
+
+    fn resume(&self, restored: &mut Restored<'_, S::Split>) -> Result<()> {
+        self.source.resume(restored)
     }
 
     fn open(self, setup: &Setup) -> Result<S::Reader> {

@@ -1,6 +1,6 @@
 //! A source whose order does not matter.
 
-use super::{Source, SplitOrder};
+use super::{Restored, Source, SplitOrder};
 use crate::Result;
 use crate::fusion::{Setup, Timekeeper};
 use crate::rules::Hints;
@@ -30,6 +30,14 @@ impl<S: Source> Source for Unordered<S> {
 
     fn owner(split: &S::Split) -> Option<usize> {
         S::owner(split)
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        self.0.settings()
+    }
+
+    fn resume(&self, restored: &mut Restored<'_, S::Split>) -> Result<()> {
+        self.0.resume(restored)
     }
 
     fn open(self, setup: &Setup) -> Result<S::Reader> {

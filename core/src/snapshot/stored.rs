@@ -43,6 +43,9 @@ pub struct Saved {
     pub author: Option<Author>,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
+    /// Whether its task has had records since it last came to the end of its input, so that its
+    /// state waits for `#[finish]`. An older checkpoint does not say.
+    pub owes_finish: Option<bool>,
     /// Its entries.
     pub parts: Vec<Part>,
 }
@@ -56,6 +59,7 @@ impl Default for Saved {
             dropped: Dropped::default(),
             author: None,
             finished: false,
+            owes_finish: None,
             parts: Vec::new(),
         }
     }

@@ -67,8 +67,13 @@ impl Env {
     #[track_caller]
     pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
         let hints = S::HINTS.of_source(S::PARALLEL);
-        let handle =
-            self.add(NodeKind::Source, &hints, Needs::NOTHING, states_of_source::<S>(), Vec::new());
+        let handle = self.add(
+            NodeKind::Source,
+            &hints,
+            Needs::NOTHING,
+            states_of_source(&source),
+            Vec::new(),
+        );
         handle.edit(|node| {
             node.semantics.role =
                 Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };

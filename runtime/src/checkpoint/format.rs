@@ -46,6 +46,8 @@ struct SubtaskEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author: Option<(String, i64)>,
     finished: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owes_finish: Option<bool>,
     /// The state, the key group, the number of entries and the number of bytes.
     parts: Vec<(String, usize, usize, usize)>,
 }
@@ -116,6 +118,7 @@ impl OperatorEntry {
             }),
             author: saved.author.map(|it| (format!("{:016x}", it.identity), it.time.as_millis())),
             finished: saved.finished,
+            owes_finish: saved.owes_finish,
             parts: saved.parts.iter().map(part).collect(),
         };
         Self {
@@ -135,7 +138,9 @@ impl OperatorEntry {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
             Some(Part { state, group, entries, bytes })
         };
-        let saved = |SubtaskEntry { watermark, peak, dropped, author, finished, parts }| {
+        let saved = |entry| {
+            let SubtaskEntry { watermark, peak, dropped, author, finished, owes_finish, parts } =
+                entry;
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
             let (records, behind) = dropped.unwrap_or_default();
             Some(Saved {
@@ -147,6 +152,7 @@ impl OperatorEntry {
                     Some(Author { time: Timestamp::from_millis(millis), identity })
                 }),
                 finished,
+                owes_finish,
                 parts,
             })
         };

@@ -142,9 +142,9 @@ impl Supervisor {
                     *stored = *stored.start()..=number;
                     self.store(attempt, acks, savepoint.as_deref(), began)
                 };
-                let receipt =
-                    (aligned.and_then(|acks| store(acks).map_err(|error| control.fail(error))))
-                        .inspect_err(|_| self.status.count_failed_checkpoint())?;
+                let receipt = (aligned
+                    .and_then(|acks| store(acks).map_err(|error| control.fail(error))))
+                .inspect_err(|_| self.status.count_failed_checkpoint())?;
                 *stored = number..=number;
                 receipt
             } else {

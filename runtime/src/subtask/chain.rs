@@ -1,20 +1,23 @@
 //! One subtask of one chain, whatever brings it its input.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::chain::{Entry, OperatorEntry, SourceEntry, Split};
-use chainfuse_core::connector::Progress;
+use chainfuse_core::connector::{Progress, Share};
 use chainfuse_core::fusion::{Batch, Flow, Halted, Host, Signal, Task, Wire};
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, OperatorOutput, Policies};
+use chainfuse_core::plan::{
+    EdgeId, JobVertex, NodeId, NodeKind, OperatorOutput, Policies, Subtask,
+};
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::{Error, Program, Result};
 
 use super::control::{Ack, Control};
+use super::ended::Ended;
 use super::gate::Gate;
 use super::host::{Inheritance, Surroundings, TaskHost};
 use super::pace::Pacer;
@@ -55,7 +58,7 @@ pub struct ChainSpec {
 struct SourceSpec {
     node: NodeId,
     entry: Arc<dyn SourceEntry>,
-    splits: Option<Vec<Split>>,
+    share: Share<Split>,
     /// Its edge into `head`, if the task has one.
     handoff: Option<OperatorOutput>,
 }
@@ -73,14 +76,21 @@ impl ChainSpec {
         let stored: Vec<_> = (vertex.members().filter(|each| each.kind != NodeKind::Source))
             .filter_map(|each| start.claims.by_node.get_key_value(&each.node))
             .collect();
-        let spec = |view: TaskView| Self {
-            inheritance: Inheritance {
-                stored: RefCell::new(
-                    stored.iter().map(|(node, all)| (**node, all.share(view.subtask))).collect(),
-                ),
-                had_finished: Cell::new(true),
+        let ended = LazyCell::new(|| Ended::new(program, start));
+        let inheritance = |heir: Subtask| {
+            let shares: HashMap<_, _> =
+                stored.iter().map(|(node, all)| (**node, all.share(heir))).collect();
+            let owes_finish =
+                shares.iter().any(|(node, share)| ended.owes_finish(*node, share, heir.count()));
+            Inheritance {
+                stored: RefCell::new(shares),
+                had_finished: Cell::new(!owes_finish),
+                owes_finish,
                 key_groups: KeyGroups::new(vertex.key_groups()),
-            },
+            }
+        };
+        let spec = |view: TaskView| Self {
+            inheritance: inheritance(view.subtask),
             view: Arc::new(view),
             head: None,
             sources: Vec::new(),
@@ -104,11 +114,15 @@ impl ChainSpec {
             };
             let handoff = operator.chained_outputs.first().filter(|_| operator.chain_index == 0);
             let sharing = program.policies[operator.node].sharing;
-            let shares = deal_splits(&**entry, operator, start, (sharing, specs.len()), list)?;
-            for (spec, splits) in specs.iter_mut().zip(shares) {
-                spec.inheritance.note_input(splits.is_none());
+            // A subtask on a cluster sees the state of no other vertex, and so assumes the most.
+            let is_final =
+                || start.finished || surroundings.is_remote || ended.has_concluded(operator.node);
+            let shares =
+                deal_splits(&**entry, operator, start, (sharing, specs.len()), is_final, list)?;
+            for (spec, share) in specs.iter_mut().zip(shares) {
+                spec.inheritance.note_input(share.has_ended);
                 let (entry, handoff) = (Arc::clone(entry), handoff.cloned());
-                spec.sources.push(SourceSpec { node: operator.node, entry, splits, handoff });
+                spec.sources.push(SourceSpec { node: operator.node, entry, share, handoff });
             }
         }
         Ok(specs)
@@ -140,10 +154,11 @@ impl ChainSpec {
                 if let (Some(output), Some(head)) = (source.handoff, &head) {
                     host.wires.borrow_mut().insert(output.edge, head.handoff(lane, output.input));
                 }
-                Source::new(source.node, source.entry.build(source.splits, &task))
+                Source::new(source.node, source.entry.build(source.share, &task))
             })
             .collect();
         Chain {
+            owes_finish: host.inheritance.owes_finish,
             host,
             head,
             sources,
@@ -172,6 +187,8 @@ pub struct Chain {
     /// [`Signal::Stop`] once any input has stopped short of its end.
     ending: Signal,
     has_ended: bool,
+    /// Whether its state has taken in records that no [`Signal::Finish`] has followed.
+    owes_finish: bool,
     is_flushed: bool,
     next_census: Instant,
 }
@@ -239,7 +256,9 @@ impl Chain {
         // A chained source holds nothing back, so it may follow the head.
         self.signal(Signal::Barrier(barrier))?;
         let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
-        Ok(Ack { saved: self.host.saved.take(), pause })
+        let mut saved = self.host.saved.take();
+        saved.iter_mut().for_each(|(_, saved)| saved.owes_finish = Some(self.owes_finish));
+        Ok(Ack { saved, pause })
     }
 
     pub fn end_if_exhausted(&mut self) -> Flow {
@@ -247,6 +266,7 @@ impl Chain {
             self.head.iter().try_for_each(|head| head.signal(self.ending))?;
             self.signal(Signal::Census)?;
             self.has_ended = true;
+            self.owes_finish &= self.ending != Signal::Finish;
             self.host.control.input_ended();
         }
         Ok(())
@@ -266,6 +286,7 @@ impl Chain {
             } else {
                 self.host.pacer.start_chunk();
                 let (records, progress) = source.poll(&self.host, self.passed)?;
+                self.owes_finish |= records > 0;
                 if progress != Progress::End {
                     busy |= progress == Progress::More;
                     self.after_chunk(records)?;
@@ -286,6 +307,7 @@ impl Chain {
         self.host.pacer.start_chunk();
         loop {
             let records = head.feed(channel, input, batch, self.host.pacer.batch_limit())?;
+            self.owes_finish |= records > 0;
             self.after_chunk(records)?;
             self.tick()?;
             if batch.ready() == 0 {

@@ -25,8 +25,10 @@ use crate::clock::wall_clock;
 pub struct Inheritance {
     /// This subtask's share for each operator, until that takes it.
     pub stored: RefCell<HashMap<NodeId, StoredOperator>>,
-    /// Whether all its inputs had ended by then, as far as it has heard.
+    /// Whether all its inputs had ended by then, as far as it has heard, and its state had seen that.
     pub had_finished: Cell<bool>,
+    /// Whether some of that state has yet to see the end of its input.
+    pub owes_finish: bool,
     pub key_groups: KeyGroups,
 }
 

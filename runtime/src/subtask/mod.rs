@@ -2,6 +2,7 @@
 
 pub mod chain;
 pub mod control;
+mod ended;
 pub mod gate;
 mod hazard;
 pub mod host;

@@ -1,10 +1,11 @@
 //! Which subtask of a source reads which splits.
 
-use chainfuse_core::chain::{SourceEntry, Split};
+use chainfuse_core::chain::{SourceEntry, Split, Splits};
+use chainfuse_core::connector::Share;
 use chainfuse_core::plan::{NodeId, OperatorConfig, Sharing};
-use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, Result};
 
+use super::ended::source_had_ended;
 use super::view::culprit;
 use crate::panic::guarded;
 use crate::recovery::Start;
@@ -12,46 +13,84 @@ use crate::recovery::Start;
 /// Lists the splits of the source at a node for so many subtasks.
 pub type Lister<'a> = dyn FnMut(NodeId, &dyn SourceEntry, usize) -> Result<Vec<Split>> + 'a;
 
-/// The splits of each of `subtasks`, or nothing for one that has finished in an earlier run.
+/// The share of each of `subtasks`. `is_final` says whether results are out that count on the end of
+/// the source, if it had ended.
 pub fn deal_splits(
     source: &dyn SourceEntry,
     config: &OperatorConfig,
     start: &Start,
     (sharing, subtasks): (Sharing, usize),
+    is_final: impl FnOnce() -> bool,
     list: &mut Lister<'_>,
-) -> Result<Vec<Option<Vec<Split>>>, Error> {
-    let stored = start.claims.by_node.get(&config.node);
-    let had_finished = match stored {
-        Some(stored) => stored.subtasks.iter().all(|saved| saved.finished),
-        // A source with neither state nor a uid cannot be told from a new one.
-        None => start.finished && config.states.is_empty() && config.uid.is_none(),
-    };
-    let has_positions = |old: &&StoredOperator| !old.states.is_empty() && !config.states.is_empty();
+) -> Result<Vec<Share<Split>>, Error> {
+    let (stored, had_ended) =
+        (start.claims.by_node.get(&config.node), source_had_ended(config, start));
+    let mut list = || list(config.node, source, sharing.parts(subtasks));
     let shares = guarded(|| {
-        if had_finished {
-            return Ok(std::iter::repeat_with(|| None).take(subtasks).collect());
-        }
-        let stored = stored.filter(has_positions);
-        let lists = match stored {
-            Some(stored) => source.stored_splits(stored)?,
-            None => vec![list(config.node, source, sharing.parts(subtasks))?],
-        };
-        // At the same parallelism a split stays where it was, and a subtask that had finished stays so.
-        let peers = stored.map(|stored| &stored.subtasks[..]).filter(|old| old.len() == subtasks);
-        let has_ended = |index: usize| peers.is_some_and(|old| old[index].finished);
-        let mut shares: Vec<_> =
-            (0..subtasks).map(|index| (!has_ended(index)).then(Vec::new)).collect();
-        let splits = lists
-            .into_iter()
-            .enumerate()
-            .flat_map(|(old, list)| list.into_iter().map(move |split| (old, split)));
-        for (turn, (old, split)) in splits.enumerate() {
-            let owner = source.owner(&split).unwrap_or(if peers.is_some() { old } else { turn });
-            if !has_ended(old) {
-                shares[owner % sharing.readers(subtasks)].get_or_insert_default().push(split);
+        let splits = match stored.filter(|old| !old.states.is_empty() && !config.states.is_empty())
+        {
+            Some(stored) => source.resume(stored, had_ended && is_final(), &mut list)?,
+            None if had_ended => {
+                Splits { subtasks: vec![Share::new(Vec::new(), true)], ..Splits::default() }
             }
-        }
-        Ok(shares)
+            None => {
+                let ends = stored.iter().flat_map(|stored| &stored.subtasks);
+                let ends: Vec<_> = ends.map(|saved| saved.finished).collect();
+                return Ok(deal_anew(source, list()?, &ends, (sharing, subtasks)));
+            }
+        };
+        Ok(deal_again(source, splits, (sharing, subtasks)))
     });
     shares.map_err(|error| error.blame(culprit(config, None)))
+}
+
+/// Deals out the splits of a source that has no positions. At the same parallelism, a subtask of which
+/// `ends` says that it had ended stays so, and its splits are not read again.
+fn deal_anew(
+    source: &dyn SourceEntry,
+    splits: Vec<Split>,
+    ends: &[bool],
+    (sharing, subtasks): (Sharing, usize),
+) -> Vec<Share<Split>> {
+    let has_ended = |index: usize| ends.len() == subtasks && ends[index];
+    let mut shares: Vec<_> =
+        (0..subtasks).map(|index| Share::new(Vec::new(), has_ended(index))).collect();
+    for (turn, split) in splits.into_iter().enumerate() {
+        let share = &mut shares[source.owner(&split).unwrap_or(turn) % sharing.readers(subtasks)];
+        if !share.has_ended {
+            share.splits.push(split);
+        }
+    }
+    shares
+}
+
+/// At the same parallelism a split stays where it was, and a subtask that had ended stays so until
+/// it gets something to read.
+fn deal_again(
+    source: &dyn SourceEntry,
+    Splits { subtasks: old, added, finished }: Splits,
+    (sharing, subtasks): (Sharing, usize),
+) -> Vec<Share<Split>> {
+    let (readers, is_rescaled) = (sharing.readers(subtasks), old.len() != subtasks);
+    let have_all_ended = old.iter().all(|share| share.has_ended);
+    let has_ended = |index: usize| if is_rescaled { have_all_ended } else { old[index].has_ended };
+    let mut shares: Vec<_> =
+        (0..subtasks).map(|index| Share::new(Vec::new(), has_ended(index))).collect();
+
+    // Those that are still reading take the turns, so that `#[finish]` need not run twice.
+    let takers = (0..readers).filter(|&index| !shares[index].has_ended || have_all_ended);
+    let mut turns = takers.collect::<Vec<_>>().into_iter().cycle();
+    let mut deal = |split: Split, home: Option<usize>, is_spent: bool| {
+        let owner = source.owner(&split).or(home).or_else(|| turns.next()).unwrap_or(0);
+        let share = &mut shares[owner % readers];
+        share.splits.push(split);
+        share.has_ended &= is_spent;
+    };
+    for (index, Share { splits, has_ended, .. }) in old.into_iter().enumerate() {
+        let home = (!is_rescaled).then_some(index);
+        splits.into_iter().for_each(|split| deal(split, home, has_ended));
+    }
+    added.into_iter().for_each(|split| deal(split, None, false));
+    finished.into_iter().for_each(|split| deal(split, None, true));
+    shares
 }

@@ -40,10 +40,8 @@ fn each_file_is_read_once_across_restarts_and_rescaling() {
         // What has been read may be cleared away.
         fs::remove_file(inbox.join(format!("{round}-0"))).unwrap();
     }
-    assert_contains(
-        run(copying(false), config(1)).unwrap_err(),
-        "`watch` has been added or removed",
-    );
+    deliver(&inbox, "last", "last");
+    assert_eq!(run(copying(false), config(1)).unwrap().records_in, 1);
 }
 
 #[test]

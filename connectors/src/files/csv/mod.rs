@@ -37,6 +37,7 @@ impl Default for Dialect {
 
 impl<T: Record> Format<T> for Csv {
     type Cursor = Table;
+    const NAME: &'static str = "CSV";
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Table> {
         Table::open(path, split, options, Layout::of::<T>())

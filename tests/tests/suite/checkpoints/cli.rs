@@ -131,7 +131,12 @@ fn state_is_listed_and_dumped() {
         states.iter().map(|it| json!([it["uid"], it["state"], it["entries"]])).collect();
     assert_eq!(
         json!(states),
-        json!([["input", "splits", 0], ["totals", "total", 1], ["output", "commits", 1]])
+        json!([
+            ["input", "splits", 1],
+            ["input", "settings", 6],
+            ["totals", "total", 1],
+            ["output", "commits", 1]
+        ])
     );
     let [entry] = &*json_lines(&sandbox.succeed("state dump kept --operator totals").stdout) else {
         panic!("one key has one entry");
@@ -149,13 +154,13 @@ fn check_lists_each_state_and_fails_on_a_loss() {
     for baseline in baselines {
         let lines = old.succeed(&format!("check {FOLDERS} {baseline}")).stdout;
         assert_contains(&lines, "kept      `total` of operator `add` (uid \"totals\")\n");
-        assert_eq!(lines.lines().filter(|line| line.starts_with("kept")).count(), 3);
+        assert_eq!(lines.lines().filter(|line| line.starts_with("kept")).count(), 4);
     }
     let new = Sandbox { program: SHOP, ..old };
     for baseline in baselines {
         let ended = new.call(&format!("check {FOLDERS} {baseline}"));
         assert_eq!(ended.status, Some(1));
-        assert_contains(ended.stderr, "error: 2 states would be lost\nhelp: claim state");
+        assert_contains(ended.stderr, "error: 3 states would be lost\nhelp: claim state");
         new.succeed(&format!("check {FOLDERS} {baseline} --drop-unclaimed-state"));
         assert_contains(&ended.stdout, "new       `windows` of operator `count` (uid \"fives\")");
         assert_contains(&ended.stdout, "lost      `total` of operator `add` (uid \"totals\")");
@@ -187,7 +192,7 @@ fn a_start_that_may_not_do_what_was_meant_is_warned_of() {
 
     run("--savepoint kept");
     run("--checkpoint-dir saved");
-    assert_contains(run("--checkpoint-dir saved"), "its sources read nothing more");
+    assert_contains(run("--checkpoint-dir saved"), "nothing is read twice");
     assert_contains(run("--checkpoint-dir saved --from kept"), "`--from` passes over saved/");
     assert!(!run("--checkpoint-dir saved --from kept").contains("passes over"));
 

@@ -1,12 +1,15 @@
 //! Checkpoints, savepoints and restores.
 
+mod added_files;
 mod cli;
 mod crashes;
 mod damage;
 mod faults;
 mod fixtures;
+mod inherited;
 pub mod paced;
 mod restarts;
+mod resumed;
 mod types;
 mod upgrades;
 

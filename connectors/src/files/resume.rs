@@ -1,0 +1,217 @@
+//! Brings the splits of a checkpoint up to date with the files as they are now.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use chainfuse_core::Result;
+use chainfuse_core::connector::Restored;
+
+use super::Files;
+use super::cursor::Options;
+use super::discover::cannot_read;
+use super::split::{FileSplit, Kind, Seen, Stamp};
+
+/// The most files that one message names.
+const MOST_NAMES: usize = 10;
+
+const WATCH: &str = "watch";
+
+/// A file source, apart from its types.
+pub struct Resumption<'a> {
+    pub files: &'a Files,
+    pub options: &'a Options,
+    pub format: &'static str,
+    pub can_be_cut: fn(&Path, &Options) -> Result<bool>,
+    pub is_watched: bool,
+}
+
+impl Resumption<'_> {
+    /// Their names and values are stored, and so are fixed for good.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        self.layout().into_iter().chain([(WATCH, self.is_watched.to_string())]).collect()
+    }
+
+    pub fn update(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
+        self.check_layout(restored)?;
+        let was_watched = self.was_watched(restored);
+        for share in &mut restored.subtasks {
+            restored.finished.extend(share.splits.extract_if(.., |split| split.kind == Kind::Done));
+        }
+        if restored.settings.is_empty() && !was_watched {
+            self.adopt_unrecorded(restored)?;
+        }
+        if !self.is_watched && !self.files.is_missing() {
+            let mut listed = restored.list()?;
+            let known = restored.splits().chain(&restored.finished);
+            let known: HashSet<_> = known.map(|split| &split.path).collect();
+            listed.retain(|split| !known.contains(&split.path));
+            restored.added = listed;
+        }
+        if !(was_watched && self.is_watched) {
+            self.reopen_grown(restored)?;
+        }
+        if self.is_watched {
+            for share in &mut restored.subtasks {
+                share.has_ended = false;
+                share.splits.iter_mut().for_each(|split| split.kind = Kind::Watched);
+            }
+        } else if restored.is_final && !restored.added.is_empty() {
+            return Err(self.too_late(&restored.added).into());
+        }
+        Ok(())
+    }
+
+    /// The options that decide where in a file each record starts.
+    fn layout(&self) -> [(&'static str, String); 5] {
+        let Options { text, dialect, .. } = self.options;
+        [
+            ("format", self.format.to_owned()),
+            ("encoding", text.encoding.name().to_owned()),
+            ("skip_rows", text.skip_rows.to_string()),
+            ("separator", format!("{:?}", char::from(dialect.separator))),
+            ("header", dialect.header.unwrap_or(true).to_string()),
+        ]
+    }
+
+    fn check_layout(&self, restored: &Restored<'_, FileSplit>) -> Result<()> {
+        let is_untouched =
+            |split: &FileSplit| split.kind != Kind::Done && (split.start, split.line) == (0, 1);
+        if restored.splits().all(is_untouched) {
+            return Ok(());
+        }
+        for (name, now) in self.layout() {
+            if let Some(was) = restored.settings.get(name).filter(|was| **was != now) {
+                return Err(format!(
+                    "`{name}` was {was} at the checkpoint, and is now {now}, so the positions in {} \
+                     would mean something else\n\
+                     help: undo the change, or start anew with another checkpoint folder",
+                    self.files.path.display()
+                )
+                .into());
+            }
+        }
+        Ok(())
+    }
+
+    fn was_watched(&self, restored: &Restored<'_, FileSplit>) -> bool {
+        match restored.settings.get(WATCH) {
+            Some(setting) => setting == "true",
+            // Without settings, only a source that was not watched has listed splits or an end.
+            None => {
+                restored.splits().all(|split| split.kind != Kind::Listed)
+                    && restored.subtasks.iter().all(|share| !share.has_ended)
+            }
+        }
+    }
+
+    /// A checkpoint without settings does not record the files that were read to their end. So all
+    /// that it does not name are taken to be those.
+    fn adopt_unrecorded(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
+        let tails = restored.splits().filter(|split| split.is_tail());
+        let unfinished: HashSet<_> = tails.map(|split| split.path.clone()).collect();
+        let found =
+            if self.files.is_missing() { Vec::new() } else { self.files.discover(false)? };
+        let mut names = Vec::new();
+        for file in found.into_iter().filter(|file| !unfinished.contains(&file.path)) {
+            let path = self.files.resolve(&file.path);
+            let split = as_if_read(file.path, &path).map_err(|error| cannot_read(&path, error))?;
+            restored.finished.push(split);
+            names.push(path.display().to_string());
+        }
+        if !names.is_empty() {
+            tracing::warn!(
+                "the checkpoint is too old to record finished files, so these are taken as read: {}",
+                abridged(names).join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    /// Moves the rest of each file that has grown to the splits that are added.
+    fn reopen_grown(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
+        for mut split in std::mem::take(&mut restored.finished) {
+            let path = self.files.resolve(&split.path);
+            match self
+                .appended_from(&mut split, &path)
+                .map_err(|error| cannot_read(&path, error))?
+            {
+                Some(start) => {
+                    restored.added.push(FileSplit { start, line: 1, kind: Kind::Watched, ..split })
+                }
+                None => restored.finished.push(split),
+            }
+        }
+        Ok(())
+    }
+
+    /// Where records have been appended to the file of a split that is done. Any other change is an
+    /// error, but the file may be gone.
+    fn appended_from(&self, split: &mut FileSplit, path: &Path) -> Result<Option<u64>> {
+        let (seen, file) = match (split.seen, path.metadata()) {
+            (Some(seen), Ok(file)) if file.is_file() => (seen, file),
+            (Some(_), Err(error)) if error.kind() != ErrorKind::NotFound => {
+                return Err(error.into());
+            }
+            _ => return Ok(None),
+        };
+        if split.was_read_at(Stamp::of(&file)) {
+            return Ok(None);
+        }
+        seen.verify(path)?;
+        let end = seen.end();
+        if !split.is_tail() || file.len() <= end {
+            split.finish(Stamp::of(&file));
+            return Ok(None);
+        }
+        if end == 0 || (self.can_be_cut)(path, self.options)? && is_between_lines(path, end)? {
+            return Ok(Some(end));
+        }
+        Err(format!(
+            "it has grown since it was read to its end at byte {end}, and only plain UTF-8 text can be \
+             read on, after a whole line\n\
+             help: put what is new into a file of its own, or start anew with another checkpoint folder"
+        )
+        .into())
+    }
+
+    fn too_late(&self, added: &[FileSplit]) -> String {
+        let describe = |split: &FileSplit| {
+            let change = if split.kind == Kind::Listed { "is new" } else { "has grown" };
+            format!("  {} {change}", self.files.resolve(&split.path).display())
+        };
+        let mut lines: Vec<_> = added.iter().map(describe).collect();
+        lines.dedup();
+        format!(
+            "its input had ended at the checkpoint, and the results since then lack these files:\n{}\n\
+             help: start anew with another checkpoint folder, or add `.watch(..)` to go on reading",
+            abridged(lines).join("\n")
+        )
+    }
+}
+
+/// The split called `name` of the file at `path`, as its reader would have left it.
+fn as_if_read(name: PathBuf, path: &Path) -> io::Result<FileSplit> {
+    let file = path.metadata()?;
+    let seen = file.is_file().then(|| Seen::leading_up_to(path, file.len())).transpose()?;
+    let mut split = FileSplit { start: file.len(), seen, ..FileSplit::whole(name, true) };
+    split.finish(Stamp::of(&file));
+    Ok(split)
+}
+
+/// Whether a line ends just before or just after `offset`, which is inside the file.
+fn is_between_lines(path: &Path, offset: u64) -> io::Result<bool> {
+    let (mut file, mut around) = (File::open(path)?, [0; 2]);
+    file.seek(SeekFrom::Start(offset - 1))?;
+    file.read_exact(&mut around)?;
+    Ok(matches!(around, [b'\n', _] | [_, b'\r' | b'\n']))
+}
+
+fn abridged(mut names: Vec<String>) -> Vec<String> {
+    if names.len() > MOST_NAMES {
+        let rest = names.drain(MOST_NAMES..).count();
+        names.push(format!("and {rest} more"));
+    }
+    names
+}
