@@ -35,7 +35,7 @@ impl Resumption<'_> {
 
     pub fn update(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
         self.check_layout(restored)?;
-        let was_watched = self.was_watched(restored);
+        let was_watched = was_watched(restored);
         for share in &mut restored.subtasks {
             restored.finished.extend(share.splits.extract_if(.., |split| split.kind == Kind::Done));
         }
@@ -95,17 +95,6 @@ impl Resumption<'_> {
         Ok(())
     }
 
-    fn was_watched(&self, restored: &Restored<'_, FileSplit>) -> bool {
-        match restored.settings.get(WATCH) {
-            Some(setting) => setting == "true",
-            // Without settings, only a source that was not watched has listed splits or an end.
-            None => {
-                restored.splits().all(|split| split.kind != Kind::Listed)
-                    && restored.subtasks.iter().all(|share| !share.has_ended)
-            }
-        }
-    }
-
     /// A checkpoint without settings does not record the files that were read to their end. So all
     /// that it does not name are taken to be those.
     fn adopt_unrecorded(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
@@ -138,7 +127,7 @@ impl Resumption<'_> {
                 .map_err(|error| cannot_read(&path, error))?
             {
                 Some(start) => {
-                    restored.added.push(FileSplit { start, line: 1, kind: Kind::Watched, ..split })
+                    restored.added.push(FileSplit { start, line: 1, kind: Kind::Watched, ..split });
                 }
                 None => restored.finished.push(split),
             }
@@ -188,6 +177,17 @@ impl Resumption<'_> {
              help: start anew with another checkpoint folder, or add `.watch(..)` to go on reading",
             abridged(lines).join("\n")
         )
+    }
+}
+
+fn was_watched(restored: &Restored<'_, FileSplit>) -> bool {
+    match restored.settings.get(WATCH) {
+        Some(setting) => setting == "true",
+        // Without settings, only a source that was not watched has listed splits or an end.
+        None => {
+            restored.splits().all(|split| split.kind != Kind::Listed)
+                && restored.subtasks.iter().all(|share| !share.has_ended)
+        }
     }
 }
 

@@ -29,6 +29,15 @@ pub struct Status {
     changed: Condvar,
 }
 
+/// How the job has been asked to stop.
+#[derive(Clone, Copy)]
+enum Stop {
+    /// Its sources end with this signal.
+    With(Signal),
+    /// By an interrupt from which no run could resume.
+    Interrupt,
+}
+
 #[derive(Default)]
 struct State {
     control: Option<Arc<Control>>,
@@ -38,9 +47,7 @@ struct State {
     checkpoints: CheckpointMetrics,
     last_failure: Option<Failure>,
     is_restarting: bool,
-    stop: Option<Signal>,
-    /// Whether that stop is an interrupt from which no run could resume.
-    is_interrupted: bool,
+    stop: Option<Stop>,
     cancelled: bool,
     savepoint: Option<Arc<Archive>>,
     /// Whether the last barrier is under way, so that it is too late to ask for a savepoint.
@@ -78,15 +85,17 @@ impl Status {
     }
 
     pub fn stop(&self, signal: Signal) {
-        self.update(|state| _ = state.stop.get_or_insert(signal));
+        self.update(|state| _ = state.stop.get_or_insert(Stop::With(signal)));
     }
 
     pub fn interrupt(&self) {
         self.update(|state| {
-            if state.stop.is_none() {
-                state.stop = Some(Signal::Stop);
-                state.is_interrupted = !self.takes_checkpoints && state.savepoint.is_none();
-            }
+            let can_resume = self.takes_checkpoints || state.savepoint.is_some();
+            state.stop.get_or_insert(if can_resume {
+                Stop::With(Signal::Stop)
+            } else {
+                Stop::Interrupt
+            });
         });
     }
 
@@ -212,8 +221,8 @@ impl Status {
         change(&mut state);
         match (&state.control, state.stop) {
             (Some(control), _) if state.cancelled => control.cancel(),
-            (Some(control), _) if state.is_interrupted => control.interrupt(),
-            (Some(control), Some(signal)) => control.stop(signal),
+            (Some(control), Some(Stop::Interrupt)) => control.interrupt(),
+            (Some(control), Some(Stop::With(signal))) => control.stop(signal),
             _ => {}
         }
         self.changed.notify_all();

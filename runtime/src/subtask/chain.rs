@@ -257,7 +257,9 @@ impl Chain {
         self.signal(Signal::Barrier(barrier))?;
         let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
         let mut saved = self.host.saved.take();
-        saved.iter_mut().for_each(|(_, saved)| saved.owes_finish = Some(self.owes_finish));
+        for (_, saved) in &mut saved {
+            saved.owes_finish = Some(self.owes_finish);
+        }
         Ok(Ack { saved, pause })
     }
 

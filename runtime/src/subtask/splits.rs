@@ -88,9 +88,15 @@ fn deal_again(
     };
     for (index, Share { splits, has_ended, .. }) in old.into_iter().enumerate() {
         let home = (!is_rescaled).then_some(index);
-        splits.into_iter().for_each(|split| deal(split, home, has_ended));
+        for split in splits {
+            deal(split, home, has_ended);
+        }
     }
-    added.into_iter().for_each(|split| deal(split, None, false));
-    finished.into_iter().for_each(|split| deal(split, None, true));
+    for split in added {
+        deal(split, None, false);
+    }
+    for split in finished {
+        deal(split, None, true);
+    }
     shares
 }

@@ -23,7 +23,9 @@ impl Copying {
     fn new(contents: &[(&str, &str)]) -> Self {
         let this = Self(Sandbox::new(""));
         fs::create_dir(this.0.path("in")).unwrap();
-        contents.iter().for_each(|(name, text)| this.write(name, text));
+        for (name, text) in contents {
+            this.write(name, text);
+        }
         this
     }
 
@@ -55,7 +57,8 @@ fn added_files_are_read_once_at_any_parallelism() {
     for (before, after) in [(1, 1), (1, 3), (2, 2), (3, 3), (3, 1), (4, 2)] {
         let copying = Copying::new(&[("a", "a"), ("c", "c\nstop\nc\nstop\nc"), ("d", "d")]);
         let mut lines = copying.run(before).unwrap();
-        ["b", "e"].iter().for_each(|name| copying.write(name, name));
+        copying.write("b", "b");
+        copying.write("e", "e");
         lines.extend(copying.run(after).unwrap());
         copying.write("f", "f");
         lines.extend([after, before].into_iter().flat_map(|it| copying.run(it).unwrap()));
@@ -74,7 +77,8 @@ fn added_files_take_their_place_in_the_order() {
         })
     };
     assert_eq!(keyed(2).unwrap(), ["stop"]);
-    ["d", "b"].iter().for_each(|name| copying.write(name, name));
+    copying.write("d", "d");
+    copying.write("b", "b");
     assert_eq!(keyed(3).unwrap(), ["a", "b", "c", "d"]);
 }
 
