@@ -10,8 +10,11 @@ use chainfuse_core::snapshot::Dropped;
 use chainfuse_core::{Culprit, Error, ErrorKind, Program};
 
 /// Fails for the first operator whose `meters` show late records that the job has not accepted.
+///
+/// The error names the `subtask` if the meters are those of one alone.
 pub fn check_late<'a>(
     program: &Program,
+    subtask: Option<usize>,
     meters: impl IntoIterator<Item = (NodeId, &'a Meter)>,
 ) -> Result<(), Error> {
     let mut by_node = BTreeMap::<_, Dropped>::new();
@@ -23,7 +26,7 @@ pub fn check_late<'a>(
     };
     let (operator, watermark_lag) = (&program.topology[node], program.policies[node].watermark_lag);
     let culprit =
-        Culprit { name: operator.name.clone(), uid: operator.options.uid.clone(), subtask: None };
+        Culprit { name: operator.name.clone(), uid: operator.options.uid.clone(), subtask };
     Err(Error::new(ErrorKind::Failed, DroppedLate { dropped, watermark_lag }).blame(culprit))
 }
 

@@ -4,19 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, thread};
 
 use chainfuse_core::registry::Registration;
 use chainfuse_flink::{Cluster, Submission};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::flags::{self, address, flag, is_on, switch, value, values};
-use super::run::catch_interrupts;
+use super::interrupts::Interrupts;
 use super::show;
 use crate::{Job, Result};
 
@@ -69,7 +67,7 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<()> {
+pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<ExitCode> {
     super::log_to_stderr(flags::log_level(matches));
     let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
     let url = value::<String>(matches, "flink");
@@ -90,7 +88,7 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
         drop_unclaimed_state: is_on(matches, "drop-unclaimed-state"),
     };
     if let Some(jar) = value::<PathBuf>(matches, "jar") {
-        return submission.write_jar(&jar);
+        return submission.write_jar(&jar).map(|()| ExitCode::SUCCESS);
     }
     let nowhere = "name a cluster with `--flink URL`, or a file with `--jar FILE`\n";
     let cluster =
@@ -106,7 +104,7 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
     show(&format!("{job}\n"))?;
     tracing::info!("started {}", cluster.page_of(&job));
     if is_on(matches, "detach") {
-        return Ok(());
+        return Ok(ExitCode::SUCCESS);
     }
     let folder =
         [SAVEPOINT_DIR, CHECKPOINT_DIR].iter().find_map(|key| submission.options.get(*key));
@@ -117,13 +115,12 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
 }
 
 /// Waits for the end of `job`, which `stop` brings about on Ctrl-C or SIGTERM.
-fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<()> {
-    let signal_status = note_signal_status()?;
-    let (interrupted, mut stop) = (catch_interrupts()?, Some(stop));
+fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
+    let (interrupts, mut stop) = (Interrupts::catch()?, Some(stop));
     let (mut answered, mut restarts) = (Instant::now(), RestartLog::default());
     let progress = loop {
         thread::sleep(POLL);
-        if let Some(stop) = stop.take_if(|_| interrupted.load(Ordering::Relaxed)) {
+        if let Some(stop) = stop.take_if(|_| interrupts.has_come()) {
             stop().map_err(|error| format!("{error}\nnote: the job {job} may still be running"))?;
         }
         let progress = match cluster.progress(job) {
@@ -147,24 +144,14 @@ fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Re
         }
         ("CANCELED", None) => {
             _ = writeln!(io::stderr(), "error: {INTERRUPTED}");
-            process::exit(signal_status.load(Ordering::SeqCst).try_into()?);
+            return Ok(interrupts.exit_code());
         }
         ("CANCELED", _) => return Err("the job has been cancelled".into()),
         (_, None) => "stopped",
         _ => "finished",
     };
     _ = writeln!(io::stderr(), "{word}: {:.2?}", Duration::from_millis(progress.duration));
-    Ok(())
-}
-
-/// Ctrl-C or SIGTERM sets the number to the status of a process that the signal has ended.
-fn note_signal_status() -> io::Result<Arc<AtomicUsize>> {
-    let status = Arc::new(AtomicUsize::new(1));
-    for signal in [SIGINT, SIGTERM] {
-        let ended = 128 + signal.unsigned_abs() as usize;
-        signal_hook::flag::register_usize(signal, Arc::clone(&status), ended)?;
-    }
-    Ok(status)
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Logs each failure that a job is restarted for, once.

@@ -4,6 +4,7 @@ mod check;
 mod flags;
 #[cfg(feature = "flink")]
 mod flink;
+mod interrupts;
 mod parse;
 mod run;
 mod state;
@@ -91,7 +92,7 @@ fn execute() -> Result<ExitCode> {
     match action {
         Action::Run => return run::run(job, config, &matches),
         #[cfg(feature = "flink")]
-        Action::Submit => flink::submit(job, registration, &matches),
+        Action::Submit => return flink::submit(job, registration, &matches),
         #[cfg(not(feature = "flink"))]
         Action::Submit => unreachable!("parsing refuses it"),
         Action::Check => check::check(&job, &config, &matches),

@@ -2,14 +2,11 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use clap::ArgMatches;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
+use super::interrupts::Interrupts;
 use super::{flags, log_to_stderr};
 use crate::connectors::StdoutClosed;
 use crate::plan::{NodeKind, Plan};
@@ -25,15 +22,14 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
         tracing::warn!("without `--checkpoint-dir`, the job takes no checkpoints");
     }
     let only_prints = !has("savepoint") && !has_transactions(&job.plan(&config)?);
-    let signal_status = note_signal_status()?;
-    let (interrupted, drain) = (catch_interrupts()?, flags::is_on(matches, "drain"));
+    let (interrupts, drain) = (Interrupts::catch()?, flags::is_on(matches, "drain"));
     let (running, _server) = match flags::value::<String>(matches, "ui") {
         Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,
         None => (job.start(config)?, None),
     };
     let on_terminal = io::stderr().is_terminal();
     while !running.ends_within(TICK) {
-        let stopping = interrupted.load(Ordering::Relaxed);
+        let stopping = interrupts.has_come();
         match (stopping, drain) {
             (true, true) => running.stopper().drain(),
             (true, false) => running.stopper().interrupt(),
@@ -56,8 +52,7 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
         }
         Err(error) if error.kind() == ErrorKind::Interrupted => {
             _ = writeln!(io::stderr(), "error: {error}");
-            let status = u8::try_from(signal_status.load(Ordering::SeqCst));
-            Ok(status.map_or(ExitCode::FAILURE, ExitCode::from))
+            Ok(interrupts.exit_code())
         }
         Err(error) if only_prints && error.downcast_ref::<StdoutClosed>().is_some() => {
             Ok(ExitCode::SUCCESS)
@@ -87,25 +82,6 @@ fn start_with_page(
 fn start_with_page(_: Job, _: Config, _: &str) -> Result<(RunningJob, ())> {
     let problem = "this program was built without `--ui`\nhelp: enable chainfuse's feature `ui`\n";
     Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, problem).into())
-}
-
-/// The first Ctrl-C or SIGTERM sets the flag, and a second ends the process.
-pub fn catch_interrupts() -> io::Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&interrupted))?;
-        flag::register(signal, Arc::clone(&interrupted))?;
-    }
-    Ok(interrupted)
-}
-
-/// Ctrl-C or SIGTERM sets the number to the status of a process that the signal has ended.
-fn note_signal_status() -> io::Result<Arc<AtomicUsize>> {
-    let status = Arc::new(AtomicUsize::new(1));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_usize(signal, Arc::clone(&status), 128 + signal.unsigned_abs() as usize)?;
-    }
-    Ok(status)
 }
 
 /// Replaces the current line in one write, and leaves the cursor at its start for results to

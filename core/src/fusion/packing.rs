@@ -128,7 +128,7 @@ fn unpack<T: Record>(packet: &[u8], spare: Option<Box<dyn Batch>>) -> Result<Box
             tag::IDLE => marks.push((position, Signal::Idle)),
             tag::ACTIVE => marks.push((position, Signal::Active)),
             tag::PEAK => {
-                marks.push((position, Signal::Peak(Timestamp::from_millis(decoder.read()?))))
+                marks.push((position, Signal::Peak(Timestamp::from_millis(decoder.read()?))));
             }
             tag::SPLIT => marks.push((position, Signal::Split(decoder.read()?))),
             _ => return Err("its type reads less than it writes".into()),

@@ -21,6 +21,7 @@ impl Listener {
             SplitEvent::Backlog(split, has_backlog) => {
                 self.open.get_mut(&split).unwrap().1 = has_backlog;
             }
+            SplitEvent::CaughtUp(split, _) => self.open.get_mut(&split).unwrap().1 = false,
             SplitEvent::Closed(split) => _ = self.open.remove(&split).unwrap(),
         }
     }
@@ -50,7 +51,8 @@ fn the_merged_stream_has_the_splits_of_all_its_channels() {
                 }
                 (0..10, _) => SplitEvent::Expecting(random.bool()),
                 (10..20, Some(split)) => SplitEvent::Selected(Some(split)),
-                (20..30, Some(split)) => SplitEvent::Backlog(split, random.bool()),
+                (20..27, Some(split)) => SplitEvent::Backlog(split, random.bool()),
+                (27..30, Some(split)) => SplitEvent::CaughtUp(split, name.into()),
                 (30..40, Some(split)) => {
                     numbers.release(split);
                     SplitEvent::Closed(split)

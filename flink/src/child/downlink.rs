@@ -45,6 +45,10 @@ impl Downlink {
         let (signal, is_repeated) = match content {
             Content::Finish => (Signal::Finish, false),
             Content::FinishAgain => (Signal::Finish, true),
+            Content::Drain => {
+                chain.host.control.stop(Signal::Finish);
+                (Signal::Finish, false)
+            }
             Content::Stop => (Signal::Stop, false),
             Content::Packet => {
                 let (input, packing) = self.inlets[&position];

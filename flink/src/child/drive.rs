@@ -8,10 +8,10 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use chainfuse_core::Result;
 use chainfuse_core::fusion::{Flow, Halted, Host, Signal};
 use chainfuse_core::plan::JobVertex;
 use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::{Program, Result};
 use chainfuse_runtime::remote::{self, Chain, Control};
 use parking::{Parker, Unparker};
 
@@ -61,6 +61,7 @@ fn read_ahead(mut from: impl Read + Send + 'static, chain: Unparker) -> Result<R
 }
 
 struct Driver {
+    program: Program,
     chain: Chain,
     vertex: JobVertex,
     uplink: Rc<Uplink>,
@@ -70,13 +71,14 @@ struct Driver {
 
 impl Driver {
     fn new(subtask: Subtask, socket: UnixStream, control: &Arc<Control>) -> Self {
-        let Subtask { spec, config, vertex, input_channels, inlets, outlets } = subtask;
+        let Subtask { program, spec, config, vertex, input_channels, inlets, outlets } = subtask;
         let uplink = Rc::new(Uplink::new(socket));
         let chain = spec.build(control, &config, input_channels, |host| {
             let outlets = outlets.iter().enumerate();
             outlets.map(|(output, it)| (it.edge.edge, uplink.wire(output, it, host))).collect()
         });
         Self {
+            program,
             chain,
             downlink: Downlink::new(inlets, input_channels, &vertex),
             vertex,
@@ -130,6 +132,7 @@ impl Driver {
                 self.downlink.finish(&mut self.chain)?;
                 self.chain.end_if_exhausted()?;
                 self.report()?;
+                self.check_late()?;
                 self.uplink.tell(Kind::Finish, &[])
             }
             Kind::Prepare => {
@@ -139,6 +142,16 @@ impl Driver {
             }
             _ => unreachable!("the bridge sends no {kind:?} to a running chain"),
         }
+    }
+
+    /// Each subtask answers for its own late records, before its end lets the job publish.
+    fn check_late(&self) -> Flow {
+        let host = &self.chain.host;
+        if host.control.stopping().is_some() {
+            return Ok(());
+        }
+        remote::check_late(&self.program, Some(host.subtask().index()), host.view.meters())
+            .map_err(|error| host.control.fail(error))
     }
 
     /// Flink has aligned its barrier already, so every batch before it has been taken.

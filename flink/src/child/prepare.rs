@@ -50,6 +50,7 @@ struct Output {
 }
 
 pub struct Subtask {
+    pub program: Program,
     pub spec: ChainSpec,
     pub config: Config,
     pub vertex: JobVertex,
@@ -116,7 +117,8 @@ pub fn prepare(
     };
     let (at, from) = ((place, assignment.index), (origin, &checkpoint));
     let spec = remote::subtask(program, &config, graph, at, from, &surroundings, agree)?;
-    Ok(Subtask { spec, config, vertex, input_channels: assignment.input_channels, inlets, outlets })
+    let (program, input_channels) = (program.clone(), assignment.input_channels);
+    Ok(Subtask { program, spec, config, vertex, input_channels, inlets, outlets })
 }
 
 fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {

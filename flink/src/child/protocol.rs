@@ -146,6 +146,8 @@ pub enum Content {
     /// The stream had ended before the checkpoint that the job restored.
     FinishAgain,
     Stop,
+    /// The stream ends because the job is drained, and not with its input.
+    Drain,
 }
 
 impl Envelope {
@@ -162,7 +164,8 @@ impl Envelope {
     /// Takes one off the front of `bytes`.
     pub fn take(bytes: &mut &[u8]) -> Self {
         let [channel, position, writer] = [(); 3].map(|()| bytes.get_u32() as usize);
-        let contents = [Content::Packet, Content::Finish, Content::FinishAgain, Content::Stop];
+        let contents =
+            [Content::Packet, Content::Finish, Content::FinishAgain, Content::Stop, Content::Drain];
         Self { channel, position, writer, content: contents[usize::from(bytes.get_u8())] }
     }
 }

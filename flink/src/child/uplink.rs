@@ -106,6 +106,9 @@ impl Channel for Sending {
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
             Signal::Finish if self.host.had_finished() => self.post(Content::FinishAgain, &[])?,
+            Signal::Finish if self.host.control.stopping().is_some() => {
+                self.post(Content::Drain, &[])?;
+            }
             Signal::Finish => self.post(Content::Finish, &[])?,
             Signal::Stop => self.post(Content::Stop, &[])?,
             Signal::Flush => {}

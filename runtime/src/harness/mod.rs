@@ -181,7 +181,7 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
     pub fn finish(&mut self) -> Result<(), Error> {
         self.signal(Signal::Finish)?;
         let nodes = self.program.topology.iter().map(|(node, _)| node);
-        check_late(&self.program, nodes.zip(self.bench.meters.iter().map(|meter| &**meter)))
+        check_late(&self.program, None, nodes.zip(self.bench.meters.iter().map(|meter| &**meter)))
     }
 
     /// Removes the records that have come out so far.

@@ -130,7 +130,7 @@ impl Supervisor {
             let last = control.input_ends_within(interval)?;
             if last && control.stopping().is_none() {
                 let tasks = attempt.threads.iter().flat_map(|thread| &thread.tasks);
-                check_late(&self.program, tasks.flat_map(|task| task.meters()))
+                check_late(&self.program, None, tasks.flat_map(|task| task.meters()))
                     .map_err(|error| control.fail(error))?;
             }
             let savepoint = last.then(|| self.status.claim_savepoint()).flatten();

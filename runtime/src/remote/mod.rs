@@ -14,6 +14,7 @@ use crate::recovery::{Start, plan_with_state};
 use crate::subtask::splits::Lister;
 
 pub use crate::admission::check_recoverable;
+pub use crate::late::check_late;
 pub use crate::panic::guarded;
 pub use crate::subtask::chain::{Chain, ChainSpec, shared_batch_size, stack_size};
 pub use crate::subtask::control::Control;

@@ -99,6 +99,25 @@ fn copying(env: &Env) {
 }
 
 #[derive(clap::Args)]
+struct Watch {
+    #[arg(long)]
+    watch: bool,
+}
+
+/// Counts by the second the milliseconds in `in`, which should come in order.
+#[job(parallelism = 2)]
+fn seconds(env: &Env, Watch { watch }: Watch) {
+    let times = files("in").json_lines::<i64>();
+    let times = if watch { times.watch(SECOND / 20) } else { times };
+    let watermarks = Watermarks::bounded(Duration::ZERO).after_every_record();
+    let times =
+        env.source(times.event_time(|&at| Timestamp::from_millis(at), watermarks)).uid("in");
+    let seconds = times.key_by(|_| &()).window(Tumbling::event_time(SECOND)).count().uid("count");
+    let seconds = seconds.map(|it| format!("{} by {}", it.value, it.window.end().as_millis()));
+    seconds.sink(file_sink("out").lines()).uid("out");
+}
+
+#[derive(clap::Args)]
 struct Port {
     #[arg(long)]
     port: u16,

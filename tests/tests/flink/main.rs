@@ -7,6 +7,7 @@ mod cluster;
 mod endings;
 mod errors;
 mod features;
+mod guarantees;
 #[path = "../suite/inputs.rs"]
 mod inputs;
 mod recovery;
