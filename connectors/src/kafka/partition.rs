@@ -13,7 +13,6 @@ pub struct Partition {
 }
 
 /// The partitions of a topic go round the subtasks, from one that its name picks.
-/// That is [fixed for good](chainfuse_core::connector::Source::owner).
 pub fn owner((topic, partition): &Place) -> usize {
     (crc32fast::hash(topic.as_bytes()) >> 8) as usize + partition.unsigned_abs() as usize
 }
