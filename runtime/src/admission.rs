@@ -3,7 +3,8 @@
 use std::fs;
 
 use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
-use chainfuse_core::{Error, Program};
+use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::Config;
 
@@ -53,6 +54,25 @@ pub fn check_recoverable(
         );
     }
     Ok(())
+}
+
+/// Refuses to go on from the checkpoint at `place` if a source would hand the state its records again.
+pub fn check_resumable(
+    graph: &JobGraph,
+    stored: &[StoredOperator],
+    place: &str,
+) -> Result<(), Error> {
+    let mut midway = stored.iter().filter(|old| old.subtasks.iter().any(|saved| saved.is_midway));
+    let Some(source) = midway.find(|old| graph.operators().any(|(_, it)| it.id == old.id)) else {
+        return Ok(());
+    };
+    let problem = format!(
+        "the source `{}` was in the middle of its input at {place}, and would repeat records, since it \
+         can only start again\n\
+         help: read from files or Kafka, or start anew; if it now yields other records, give it a new `uid`",
+        source.name
+    );
+    Err(Error::new(ErrorKind::Checkpoint, problem))
 }
 
 /// Refuses state that the next change to the job would orphan.

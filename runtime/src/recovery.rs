@@ -9,6 +9,7 @@ use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::Config;
+use crate::admission::check_resumable;
 use crate::checkpoint::{Archive, Checkpoint, Claims, Undecodable};
 
 /// A plan, and the state that its operators start with.
@@ -166,7 +167,8 @@ impl Recovery {
         checkpoint: &Checkpoint,
     ) -> Result<Start, Error> {
         self.inherited = Some(checkpoint.id);
-        self.restore(program, config, place, checkpoint)
+        let start = self.restore(program, config, place, checkpoint)?;
+        check_resumable(&start.graph, &checkpoint.operators, place).map(|()| start)
     }
 
     fn restore(

@@ -43,6 +43,8 @@ pub struct Saved {
     pub author: Option<Author>,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
+    /// Whether it is a source in the middle of a bounded input that it can only read from the start.
+    pub is_midway: bool,
     /// Whether its task has had records since it last came to the end of its input, so that its
     /// state waits for `#[finish]`. An older checkpoint does not say.
     pub owes_finish: Option<bool>,
@@ -59,6 +61,7 @@ impl Default for Saved {
             dropped: Dropped::default(),
             author: None,
             finished: false,
+            is_midway: false,
             owes_finish: None,
             parts: Vec::new(),
         }

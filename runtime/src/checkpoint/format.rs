@@ -46,6 +46,8 @@ struct SubtaskEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author: Option<(String, i64)>,
     finished: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    midway: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     owes_finish: Option<bool>,
     /// The state, the key group, the number of entries and the number of bytes.
@@ -118,6 +120,7 @@ impl OperatorEntry {
             }),
             author: saved.author.map(|it| (format!("{:016x}", it.identity), it.time.as_millis())),
             finished: saved.finished,
+            midway: saved.is_midway,
             owes_finish: saved.owes_finish,
             parts: saved.parts.iter().map(part).collect(),
         };
@@ -139,8 +142,16 @@ impl OperatorEntry {
             Some(Part { state, group, entries, bytes })
         };
         let saved = |entry| {
-            let SubtaskEntry { watermark, peak, dropped, author, finished, owes_finish, parts } =
-                entry;
+            let SubtaskEntry {
+                watermark,
+                peak,
+                dropped,
+                author,
+                finished,
+                midway,
+                owes_finish,
+                parts,
+            } = entry;
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
             let (records, behind) = dropped.unwrap_or_default();
             Some(Saved {
@@ -152,6 +163,7 @@ impl OperatorEntry {
                     Some(Author { time: Timestamp::from_millis(millis), identity })
                 }),
                 finished,
+                is_midway: midway,
                 owes_finish,
                 parts,
             })

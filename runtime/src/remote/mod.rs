@@ -8,7 +8,7 @@ use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::{Error, Program};
 
 use crate::Config;
-use crate::admission::check_runnable;
+use crate::admission::{check_resumable, check_runnable};
 use crate::checkpoint::{Checkpoint, Claims};
 use crate::recovery::{Start, plan_with_state};
 use crate::subtask::splits::Lister;
@@ -49,6 +49,7 @@ pub fn subtask(
 ) -> Result<ChainSpec, Error> {
     let claims = Claims::new(program, &mut graph, &checkpoint.operators);
     claims.admit(config.drop_unclaimed_state, place)?;
+    check_resumable(&graph, &checkpoint.operators, place)?;
     let start =
         Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };
     let vertex = &start.graph.vertices[vertex];

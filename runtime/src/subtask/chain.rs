@@ -257,8 +257,10 @@ impl Chain {
         self.signal(Signal::Barrier(barrier))?;
         let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
         let mut saved = self.host.saved.take();
-        for (_, saved) in &mut saved {
+        for (node, saved) in &mut saved {
             saved.owes_finish = Some(self.owes_finish);
+            saved.is_midway =
+                !saved.finished && self.sources.iter().any(|it| it.node == *node && it.is_midway);
         }
         Ok(Ack { saved, pause })
     }

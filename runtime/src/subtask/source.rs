@@ -1,7 +1,7 @@
 //! One subtask of a source, as its task drives it.
 
 use chainfuse_core::chain::SourceHead;
-use chainfuse_core::connector::Progress;
+use chainfuse_core::connector::{Progress, Reopening};
 use chainfuse_core::fusion::Halted;
 use chainfuse_core::plan::NodeId;
 
@@ -12,13 +12,15 @@ use super::host::TaskHost;
 pub struct Source {
     pub chain: Box<dyn SourceHead>,
     pub reading: bool,
-    node: NodeId,
+    pub node: NodeId,
+    /// Whether it has read part of a bounded input that another process would read from its start.
+    pub is_midway: bool,
     hazard: Option<Hazard>,
 }
 
 impl Source {
     pub fn new(node: NodeId, chain: Box<dyn SourceHead>) -> Self {
-        Self { chain, reading: true, node, hazard: None }
+        Self { chain, reading: true, node, is_midway: false, hazard: None }
     }
 
     /// Pushes one chunk down the chain, in a task that has `passed` so many barriers.
@@ -27,7 +29,10 @@ impl Source {
         // A poll that fails or panics does not say whether it has read.
         self.note(Hazard::after(known, self.chain.reopening(), passed, true), host);
         let (records, progress) = self.chain.poll(host.pacer.limit())?;
-        let hazard = Hazard::after(known, self.chain.reopening(), passed, records > 0);
+        let reopening = self.chain.reopening();
+        self.is_midway |=
+            records > 0 && reopening != Reopening::AtCheckpoint && self.chain.is_bounded();
+        let hazard = Hazard::after(known, reopening, passed, records > 0);
         self.note(
             if progress == Progress::End { Hazard::ended(hazard, passed) } else { hazard },
             host,

@@ -9,6 +9,7 @@ use chainfuse::prelude::*;
 use chainfuse::{Error, Summary};
 
 use super::Sandbox;
+use super::resumed::{run_until_stopped, stops};
 use crate::support::{
     Ended, assert_contains, at, finish, folder, job, numbers, published, run, sorted, wait_until,
 };
@@ -125,4 +126,26 @@ fn a_channel_that_was_quiet_since_the_checkpoint_is_no_obstacle() {
     sender.try_send("first".to_owned()).unwrap();
     let quiet = |env: &Env| env.source(chainfuse::connectors::from_channel(receiver)).boxed();
     assert_eq!(fail_later(1, quiet).unwrap().1, ["first", "late"]);
+}
+
+#[test]
+fn a_later_run_does_not_start_a_bounded_iterator_again() {
+    for uid in [None, Some("first")] {
+        let saved = folder();
+        let joined = |uid: Option<&'static str>, words: [&str; 3]| {
+            run_until_stopped(at(2).checkpoint_dir(saved.path()), |env, brake| {
+                let words = env.source(iter(words.map(String::from)));
+                let words = match uid {
+                    Some(uid) => words.uid(uid).boxed(),
+                    None => words.boxed(),
+                };
+                let keyed = words.filter(stops(brake)).parallelism(1).key_by(|_| &());
+                keyed.reduce(|all, word| *all += &word).uid("joined").boxed()
+            })
+        };
+        assert_eq!(joined(uid, ["a", "stop", "b"]).unwrap(), ["a", "astop"]);
+        let refusal = joined(uid, ["a", "stop", "b"]).unwrap_err();
+        assert_contains(refusal.to_string(), "the source `iter` was in the middle of its input");
+        assert_eq!(joined(Some("second"), ["b", "c", "d"]).unwrap()[2], "astopbcd");
+    }
 }
