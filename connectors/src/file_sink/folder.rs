@@ -80,13 +80,10 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// Fails if a third run has published here since the sink `author` took a savepoint at `time`.
-    /// That run has gone on from there too, so this one would double its output.
+    /// Fails if a third run has published here since the sink `author` was saved at `time`.
+    /// That run may have gone on from there too, and then this one would double its output.
     pub fn refuse_other_successors(&self, author: u64, time: Timestamp) -> Result<()> {
         let author = Owner { sink: author, ..self.own };
-        if author.shares_job_with(self.own) {
-            return Ok(());
-        }
         let is_third =
             |owner: Owner| !owner.shares_job_with(self.own) && !owner.shares_job_with(author);
         let later = self.files.iter().find_map(|(path, file)| match *file {
@@ -95,7 +92,7 @@ impl<'a> Listing<'a> {
             }
             _ => None,
         });
-        let help = "it is newer than the savepoint, so go on from where that run stopped, \
+        let help = "it is newer than what the job restores, so go on from where that run stopped, \
                     remove its files, or give the sink `.append()`";
         later.map_or(Ok(()), |part| Err(self.refusal(&part, help)))
     }

@@ -174,7 +174,8 @@ impl Resumption<'_> {
         lines.dedup();
         format!(
             "its input had ended at the checkpoint, and the results since then lack these files:\n{}\n\
-             help: start anew with another checkpoint folder, or add `.watch(..)` to go on reading",
+             help: start anew with another checkpoint folder, or add `.watch(..)` to go on reading; \
+             windows that have fired then start empty",
             abridged(lines).join("\n")
         )
     }

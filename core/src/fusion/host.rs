@@ -48,8 +48,9 @@ pub trait Host {
         now
     }
 
-    /// Whether the job is cancelled, or has been asked to stop where it is.
-    fn is_stopping(&self) -> bool;
+    /// [`Signal::Finish`] once the job is drained, and [`Signal::Stop`] once it is cancelled or has
+    /// been asked to stop where it is.
+    fn stopping(&self) -> Option<Signal>;
 
     /// Asks for a [`Signal::Tick`] no later than `time`. Every tick cancels all requests.
     fn tick_at(&self, time: Timestamp);

@@ -17,11 +17,15 @@ impl LateRecords {
         Self { dropped: Dropped::default(), warnings: Throttle::default(), setup: setup.clone() }
     }
 
+    pub fn are_accepted(&self) -> bool {
+        self.setup.policy.semantics.accepts_late
+    }
+
     /// Counts a record at `time`, which had to come before the watermark reached `deadline`.
     #[cold]
     pub fn count(&mut self, time: Timestamp, deadline: Timestamp, watermark: Timestamp) {
         self.setup.meter.count_late();
-        if self.setup.policy.semantics.accepts_late {
+        if self.are_accepted() {
             return;
         }
         self.add(Dropped { records: 1, behind: watermark.shifted(1) - deadline });
@@ -45,7 +49,7 @@ impl LateRecords {
     }
 
     pub fn restore(&mut self, stored: &StoredOperator) {
-        if !self.setup.policy.semantics.accepts_late {
+        if !self.are_accepted() {
             stored.subtasks.iter().for_each(|saved| self.add(saved.dropped));
         }
     }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::fusion::Task;
+use crate::fusion::{Signal, Task};
 use crate::time::SECOND;
 use crate::{Result, Timestamp};
 
@@ -18,6 +18,9 @@ const MOST_STEPS: u32 = 1_000_000_000;
 
 /// How long timers that set timers may go on after the job has been asked to stop.
 const STOP_GRACE: Duration = SECOND;
+
+/// The same past the end of a drained input, where they have been asked to fire.
+const DRAIN_GRACE: Duration = Duration::from_secs(10);
 
 /// What is left for a key after one of its timers has fired.
 #[derive(Debug, Clone, Copy, Default)]
@@ -68,15 +71,16 @@ impl Runaway {
     }
 
     fn check_stop(&mut self, task: &Task) -> Result<()> {
-        if task.is_stopping() {
-            let now = task.now();
-            if now - *self.stop_noticed_at.get_or_insert(now) > STOP_GRACE {
-                let noun = self.noun;
-                return Err(format!(
-                    "it cannot stop in good order, since one {noun} keeps setting the next"
-                )
-                .into());
-            }
+        let grace = match task.stopping() {
+            Some(Signal::Stop) => STOP_GRACE,
+            Some(_) if self.until == Timestamp::MAX => DRAIN_GRACE,
+            _ => return Ok(()),
+        };
+        let (now, noun) = (task.now(), self.noun);
+        if now - *self.stop_noticed_at.get_or_insert(now) > grace {
+            let problem =
+                format!("it cannot stop in good order, since one {noun} keeps setting the next");
+            return Err(problem.into());
         }
         Ok(())
     }

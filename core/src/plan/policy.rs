@@ -134,10 +134,14 @@ impl Policies {
     fn demands_on(&self, node: NodeId, edge: &Input) -> Demands {
         let (Policy { semantics, demands, .. }, own) = (self[node], Some(node));
         let gathering = |sensitivity| {
-            let watermarks = semantics.accepts_late || sensitivity == Sensitivity::Watermarks;
+            // Watermarks pass through it, so what later operators need of time does too.
+            let watermarks = own
+                .filter(|_| semantics.accepts_late || sensitivity == Sensitivity::Watermarks)
+                .or(demands.watermarks);
             Demands {
-                order: own.filter(|_| watermarks || sensitivity == Sensitivity::Order),
-                watermarks: own.filter(|_| watermarks),
+                order: own.filter(|_| sensitivity == Sensitivity::Order).or(watermarks),
+                watermarks,
+                patience: demands.patience,
                 ..Demands::default()
             }
         };

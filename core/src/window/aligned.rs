@@ -76,6 +76,9 @@ impl<K: Key, V> Aligned<K, V> {
             work.reject(time, record);
             return Ok(());
         };
+        if work.expiry(grid.first_ending_after(time)) <= watermark {
+            work.reject_in_part(time);
+        }
         let mut due = open().skip_while(|window| window.last() > watermark).peekable();
         let key = due.peek().map(|_| selector.key(&record).into_owned());
         let first = self.slices().sole_bucket(time).unwrap_or(newest);

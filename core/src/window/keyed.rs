@@ -25,6 +25,14 @@ pub enum Layout {
     Global,
 }
 
+impl Layout {
+    /// The window of the last record that could have joined a session with that `end`.
+    fn sequel(self, end: Option<Timestamp>) -> Option<Window> {
+        let Self::Sessions { gap } = self else { return None };
+        Some(Window::starting(end?, gap))
+    }
+}
+
 pub struct PerKey<T, K, V, Tr: Trigger<T>> {
     layout: Layout,
     trigger: Tr,
@@ -37,6 +45,9 @@ pub struct PerKey<T, K, V, Tr: Trigger<T>> {
 struct KeyWindows<V, S> {
     /// In the order of their starts.
     open: Vec<Open<V, S>>,
+    /// The end of its last session that is gone, while a record could have joined that and still
+    /// be taken by another.
+    closed: Option<Timestamp>,
     queued: Alarms,
 }
 
@@ -51,7 +62,8 @@ struct Open<V, S> {
     ended: bool,
 }
 
-/// An [`Open`] window without its value, with its times in milliseconds.
+/// An [`Open`] window without its value, with its times in milliseconds. An empty one stands for
+/// [`KeyWindows::closed`].
 #[derive(Serialize, Deserialize)]
 pub struct StoredWindow<S> {
     start: i64,
@@ -64,7 +76,7 @@ pub struct StoredWindow<S> {
 
 impl<V, S> Default for KeyWindows<V, S> {
     fn default() -> Self {
-        Self { open: Vec::new(), queued: Alarms::NONE }
+        Self { open: Vec::new(), closed: None, queued: Alarms::NONE }
     }
 }
 
@@ -97,14 +109,7 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
         let all = &mut self.keys.place(Cow::Borrowed(key)).or_insert_with(KeyWindows::default).open;
         let touched = touched(self.layout, all, window);
         if touched.is_empty() {
-            let new = Open {
-                window,
-                value: None,
-                state: Tr::State::default(),
-                alarms: Alarms::NONE,
-                ended: false,
-            };
-            all.insert(touched.start, new);
+            all.insert(touched.start, Open::new(window));
         }
         let absorbed: Vec<_> =
             all.drain(touched.start + 1..touched.end.max(touched.start + 1)).collect();
@@ -164,14 +169,19 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
                 open.obey(if is_spent { Firing::FireAndPurge } else { Firing::Fire }, key, work)?;
             }
         }
-        windows.open.retain(|open| work.expiry(open.window) > due.watermark);
+        let gone = windows.open.extract_if(.., |open| work.expiry(open.window) <= due.watermark);
+        windows.closed = gone.map(|open| open.window.end).chain(windows.closed).max();
+        let sequel = self.layout.sequel(windows.closed).filter(|_| work.is_strict);
+        if sequel.is_none_or(|it| windows.open.is_empty() && work.expiry(it) <= work.watermark) {
+            windows.closed = None;
+        }
         Ok(has_repeated)
     }
 
     /// Queues `key` for whatever its windows wait for, or forgets it if it has none. It returns the
     /// watermark for which it has queued the key, if it has.
     fn requeue(&mut self, key: K, lateness: i64) -> Option<Timestamp> {
-        let KeyWindows { open, queued } = self.keys.get_mut(&key)?;
+        let KeyWindows { open, closed, queued } = self.keys.get_mut(&key)?;
         if let Layout::Global = self.layout {
             // It never ends, so only this frees it.
             open.pop_if(|open| {
@@ -184,7 +194,9 @@ impl<T: Record, K: Key, V, Tr: Trigger<T>> PerKey<T, K, V, Tr> {
             let watermark = open.window.last().shifted(if open.ended { lateness } else { 0 });
             open.alarms.earliest(Alarms { watermark, clock: Timestamp::MAX })
         };
-        let Some(next) = open.iter().map(next).reduce(Alarms::earliest) else {
+        let forgetting = (self.layout.sequel(*closed))
+            .map(|sequel| Alarms { watermark: sequel.last().shifted(lateness), ..Alarms::NONE });
+        let Some(next) = open.iter().map(next).reduce(Alarms::earliest).or(forgetting) else {
             self.keys.remove(&key);
             return None;
         };
@@ -211,7 +223,11 @@ fn touched<V, S>(layout: Layout, all: &[Open<V, S>], window: Window) -> std::ops
     }
 }
 
-impl<V, S> Open<V, S> {
+impl<V, S: Default> Open<V, S> {
+    fn new(window: Window) -> Self {
+        Self { window, value: None, state: S::default(), alarms: Alarms::NONE, ended: false }
+    }
+
     fn consult(
         &mut self,
         watermark: Timestamp,
@@ -262,7 +278,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
 
     fn save(&self, entries: &mut Entries<K>) -> Result<()> {
         for (key, windows) in self.keys.iter() {
-            for Open { window, value, state, alarms, ended } in &windows.open {
+            let closed = windows.closed.map(|end| Open::new(Window { start: end, end }));
+            for Open { window, value, state, alarms, ended } in windows.open.iter().chain(&closed) {
                 let [start, end, watermark_alarm, clock_alarm] =
                     [window.start, window.end, alarms.watermark, alarms.clock]
                         .map(Timestamp::as_millis);
@@ -284,13 +301,18 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         let [start, end, watermark, clock] =
             [stored.start, stored.end, stored.watermark_alarm, stored.clock_alarm]
                 .map(Timestamp::from_millis);
-        self.keys.place(Cow::Borrowed(&key)).or_insert_with(KeyWindows::default).open.push(Open {
-            window: Window { start, end },
-            value,
-            state: stored.trigger,
-            alarms: Alarms { watermark, clock },
-            ended: stored.ended,
-        });
+        let windows = self.keys.place(Cow::Borrowed(&key)).or_insert_with(KeyWindows::default);
+        if start == end {
+            windows.closed = Some(end);
+        } else {
+            windows.open.push(Open {
+                window: Window { start, end },
+                value,
+                state: stored.trigger,
+                alarms: Alarms { watermark, clock },
+                ended: stored.ended,
+            });
+        }
         self.requeue(key, lateness);
     }
 
@@ -315,11 +337,18 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
                     .get(&key)
                     .is_some_and(|own| !touched(self.layout, &own.open, window).is_empty())
             };
+            let all = windows.len();
             windows.retain(|&window| work.expiry(window) > work.watermark || is_open(window));
+            let has_missed = windows.len() < all
+                || time <= work.watermark
+                    && self.keys.get(&key).is_some_and(|own| own.closed >= Some(time));
             let Some(oldest) = windows.pop() else {
                 work.reject(time, record);
                 continue;
             };
+            if has_missed {
+                work.reject_in_part(time);
+            }
             for window in windows.drain(..) {
                 self.add_to(&key, window, (work.keeping.copy)(&record), now, work)?;
             }

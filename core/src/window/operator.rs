@@ -85,6 +85,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
             task,
             out,
             late,
+            is_strict: self.domain == Domain::Event && !late_records.are_accepted(),
             late_records,
             drops_pending: self.drops_pending,
             key: PhantomData,

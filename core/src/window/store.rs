@@ -98,6 +98,9 @@ pub struct Work<'a, T, K, F: WindowFunction<T, K>, N> {
     pub(super) late_records: &'a mut LateRecords,
     /// Whether records that no firing has covered are dropped at the end of the input.
     pub(super) drops_pending: bool,
+    /// Whether a record is late as soon as one of its windows is gone. A job that accepts late records
+    /// has Flink's rule instead, by which all have to be.
+    pub(super) is_strict: bool,
     pub(super) key: PhantomData<K>,
 }
 
@@ -165,6 +168,14 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>> Work<'_
     #[inline]
     pub(super) fn expiry(&self, window: Window) -> Timestamp {
         window.last().shifted(self.keeping.lateness)
+    }
+
+    /// For a record that some window takes, although another that it belongs in is gone.
+    pub(super) fn reject_in_part(&mut self, time: Timestamp) {
+        let deadline = time.shifted(self.keeping.lateness);
+        if self.is_strict && deadline <= self.watermark {
+            self.late_records.count(time, deadline, self.watermark);
+        }
     }
 
     /// For a record that no window took. One that merely falls between windows is not late.

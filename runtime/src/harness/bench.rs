@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use chainfuse_core::chain::Entry;
-use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Task, Wire};
+use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Signal, Task, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, Subtask, Topology};
 use chainfuse_core::snapshot::{Saved, StoredOperator};
@@ -107,8 +107,8 @@ impl Host for Bench {
         now.max(wall_clock())
     }
 
-    fn is_stopping(&self) -> bool {
-        false
+    fn stopping(&self) -> Option<Signal> {
+        None
     }
 
     fn tick_at(&self, time: Timestamp) {

@@ -144,8 +144,8 @@ impl Host for TaskHost {
         self.latest_time.get()
     }
 
-    fn is_stopping(&self) -> bool {
-        self.control.flow().is_err() || self.control.stopping() == Some(Signal::Stop)
+    fn stopping(&self) -> Option<Signal> {
+        self.control.flow().map_or(Some(Signal::Stop), |()| self.control.stopping())
     }
 
     fn tick_at(&self, time: Timestamp) {

@@ -125,6 +125,18 @@ fn a_job_that_has_lost_its_checkpoints_refuses_its_own_output() {
 }
 
 #[test]
+fn a_resumed_job_refuses_a_folder_that_another_run_has_filled_since() {
+    let (_root, [out, saved, other]) = folders();
+    let (_input, running) = start(into(&out), checkpointed(2, &saved));
+    running.stopper().stop();
+    running.wait().unwrap();
+    write(0..10, into(&other), at(2)).unwrap();
+    let error = write(0..10, into(&other), checkpointed(2, &saved)).unwrap_err();
+    assert_contains(error, "holds the output of another run");
+    assert_holds(&other, 0..10);
+}
+
+#[test]
 fn only_one_run_goes_on_from_a_savepoint_into_a_folder() {
     let (_root, [out, first, second]) = folders();
     let stop_after = |number, config, savepoint: &Path| {
@@ -137,7 +149,7 @@ fn only_one_run_goes_on_from_a_savepoint_into_a_folder() {
     stop_after(0, at(2), &first);
     stop_after(1, at(3).restore_from(&first), &second);
     let again = write(1..3, into(&out), at(2).restore_from(&first)).unwrap_err();
-    assert_contains(again, "it is newer than the savepoint");
+    assert_contains(again, "it is newer than what the job restores");
     write(2..3, into(&out), at(2).restore_from(&second)).unwrap();
     assert_holds(&out, 0..3);
 }

@@ -131,7 +131,7 @@ fn a_channel_that_was_quiet_since_the_checkpoint_is_no_obstacle() {
 #[test]
 fn a_later_run_does_not_start_a_bounded_iterator_again() {
     for uid in [None, Some("first")] {
-        let saved = folder();
+        let saved = folder(&[]);
         let joined = |uid: Option<&'static str>, words: [&str; 3]| {
             run_until_stopped(at(2).checkpoint_dir(saved.path()), |env, brake| {
                 let words = env.source(iter(words.map(String::from)));

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use chainfuse::Stopper;
 use chainfuse::prelude::*;
 use chainfuse::window::{Alarm, Firing, Trigger, TriggerContext};
 
@@ -156,6 +157,40 @@ fn a_repeating_timer_gives_the_same_reports_at_any_parallelism() {
     }
 }
 
+/// Reports how many records it has had, every five minutes.
+#[derive(Clone)]
+struct Tally;
+
+#[operator]
+impl Tally {
+    #[input]
+    fn add(count: u64, #[state] sum: &mut Value<u64>, timers: &mut EventTimers, context: &Context) {
+        *sum.or_default() += count;
+        timers
+            .set(Timestamp::from_millis((context.timestamp().as_millis() / 300_000 + 1) * 300_000));
+    }
+
+    #[timer(event_time)]
+    fn report(#[state] sum: &mut Value<u64>) -> u64 {
+        *sum.or_default()
+    }
+}
+
+#[test]
+fn a_window_before_such_a_timer_does_not_let_time_leap() {
+    let input = folder(&[("events", &text(steady(0..27_000)))]);
+    let reports = |config| {
+        output(config, |env| {
+            let events = files(input.path()).json_lines().event_time(time, within_a_second());
+            let minutes = env.source(events).window_all(Tumbling::event_time(MINUTE)).count();
+            minutes.map(|it| it.value).key_by(|_| &()).apply(Tally).boxed()
+        })
+    };
+    for config in every_config() {
+        assert_eq!(reports(config).unwrap(), (1..=9).map(|it| 3000 * it).collect::<Vec<_>>());
+    }
+}
+
 #[test]
 fn it_gives_them_wherever_a_restore_falls() -> Result<()> {
     // The last watermark, 60.099 s, completes no step.
@@ -236,15 +271,15 @@ fn a_trigger_that_never_stops_is_an_error() {
 
 #[test]
 fn a_job_can_be_stopped_while_such_a_timer_fires() {
-    let job = job(|env| {
-        let slowly = |time, _: &Context| {
-            thread::sleep(SECOND / 100);
-            Some(time + MINUTE)
-        };
-        ticks(timed(env, steady(0..1)), slowly).for_each(drop);
-    });
-    let running = job.start(at(1)).unwrap();
-    wait_until(|| running.progress().records_out > 0);
-    running.stopper().stop();
-    assert_contains(running.wait().unwrap_err(), "one timer keeps setting the next");
+    let slowly = |time, _: &Context| {
+        thread::sleep(SECOND / 100);
+        Some(time + MINUTE)
+    };
+    for stop in [Stopper::stop, Stopper::drain] {
+        let job = job(|env| _ = ticks(timed(env, steady(0..1)), slowly).for_each(drop));
+        let running = job.start(at(1)).unwrap();
+        wait_until(|| running.progress().records_out > 0);
+        stop(&running.stopper());
+        assert_contains(running.wait().unwrap_err(), "one timer keeps setting the next");
+    }
 }

@@ -55,6 +55,64 @@ fn the_bound_that_is_named_keeps_all_of_an_unsorted_file() {
     }
 }
 
+type Counting = fn(BoxStream<Event>) -> BoxStream<u64>;
+
+/// The counts for events with these keys and seconds, which are the same wherever a restore falls.
+fn counted(counting: Counting, events: &[(u32, i64)]) -> Result<Vec<u64>, String> {
+    let with_restart = |restart_after| -> Result<_> {
+        let mut test = Harness::new(|events: BoxStream<Event>| {
+            counting(events.event_time(time, within_a_second().after_every_record()).boxed())
+        })?;
+        for (place, &(key, seconds)) in events.iter().enumerate() {
+            test.push(Timestamp::MIN, (key, 1000 * seconds, 0))?;
+            if place == restart_after {
+                test.restart()?;
+            }
+        }
+        test.finish()?;
+        Ok(sorted(test.take_output()))
+    };
+    let mut outcomes: Vec<_> =
+        (0..=events.len()).map(|place| with_restart(place).map_err(|it| it.to_string())).collect();
+    outcomes.dedup();
+    assert_eq!(outcomes.len(), 1, "{outcomes:?}");
+    outcomes.remove(0)
+}
+
+#[test]
+fn a_record_that_misses_some_of_its_sliding_windows_is_late() {
+    fn windows() -> Sliding {
+        Sliding::event_time(2 * MINUTE, MINUTE)
+    }
+    let countings: [Counting; 3] = [
+        |it| it.window_all(windows()).count().map(|it| it.value).boxed(),
+        |it| it.window_all(windows()).fold(0, |n, _| *n += 1).map(|it| it.value).boxed(),
+        |it| it.window_all(windows()).trigger(Every::records(9)).count().map(|it| it.value).boxed(),
+    ];
+    for counting in countings {
+        let error = counted(counting, &[(0, 70), (0, 30)]).unwrap_err();
+        assert_contains(error, "it dropped 1 late record, and a bound of 40s");
+        assert_eq!(counted(counting, &[(0, 55), (0, 30)]).unwrap(), [2, 2]);
+    }
+    let accepting: Counting =
+        |it| it.window_all(windows()).count().drop_late().map(|it| it.value).boxed();
+    assert_eq!(counted(accepting, &[(0, 70), (0, 30)]).unwrap(), [1, 2]);
+}
+
+#[test]
+fn so_is_one_whose_session_has_fired_and_no_other() {
+    let sessions: Counting = |events| {
+        let sessions = events.key_by(|event| &event.0).window(Session::event_time(MINUTE));
+        sessions.count().map(|it| it.value).boxed()
+    };
+    let split = counted(sessions, &[(0, 0), (1, 75), (0, 50)]);
+    assert_contains(split.unwrap_err(), "it dropped 1 late record, and a bound of 25s");
+    let bridged = counted(sessions, &[(0, 0), (0, 100), (0, 150), (0, 200), (0, 50)]);
+    assert_contains(bridged.unwrap_err(), "it dropped 1 late record, and a bound of 150s");
+    assert_eq!(counted(sessions, &[(2, 0), (1, 75), (0, 50)]).unwrap(), [1, 1, 1]);
+    assert_eq!(counted(sessions, &[(0, 0), (1, 75), (0, 65), (0, 62)]).unwrap(), [1, 1, 2]);
+}
+
 #[test]
 fn the_same_records_are_late_at_any_parallelism() {
     let input = folder(&[("events", &text(STRAGGLERS))]);

@@ -244,11 +244,17 @@ fn the_files_that_a_watched_folder_starts_with_are_concurrent() {
 
 #[test]
 fn a_join_waits_for_the_next_file_of_each_watched_folder() {
-    for config in every_config() {
+    for (config, has_windows) in every_config().flat_map(|it| [(it.clone(), false), (it, true)]) {
         let (left, right, pairs, mut seen) = (folder(&[]), folder(&[]), collect(), Vec::new());
         let job = job(|env| {
-            let [left, right] =
-                [&left, &right].map(|it| watched(env, it.path(), true).key_by(|event| &event.2));
+            let [left, right] = [&left, &right].map(|inbox| {
+                let mut events = watched(env, inbox.path(), true);
+                if has_windows {
+                    let each = events.key_by(|event| &event.2).window(Tumbling::event_time(SECOND));
+                    events = each.reduce(|old, new| *old = new).boxed();
+                }
+                events.key_by(|event| &event.2)
+            });
             left.connect(right).interval_join(0..=0, |a, _| a.2).sink(pairs.clone());
         });
         let running = job.start(config).unwrap();
@@ -264,7 +270,8 @@ fn a_join_waits_for_the_next_file_of_each_watched_folder() {
         deliver(right.path(), "payments", steady(0..100));
         wait_until(|| {
             seen.extend(pairs.take());
-            seen.len() == 100
+            // The windows of the last two seconds are still open.
+            seen.len() == if has_windows { 80 } else { 100 }
         });
     }
 }
