@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use chainfuse_core::fusion::Meter;
 use chainfuse_core::plan::NodeId;
@@ -24,36 +23,35 @@ pub fn check_late<'a>(
     let Some((node, dropped)) = by_node.into_iter().find(|(_, dropped)| dropped.records > 0) else {
         return Ok(());
     };
-    let (operator, watermark_lag) = (&program.topology[node], program.policies[node].watermark_lag);
+    let (operator, has_bound) =
+        (&program.topology[node], program.policies[node].watermark_lag.is_some());
     let culprit =
         Culprit { name: operator.name.clone(), uid: operator.options.uid.clone(), subtask };
-    Err(Error::new(ErrorKind::Failed, DroppedLate { dropped, watermark_lag }).blame(culprit))
+    Err(Error::new(ErrorKind::Failed, DroppedLate { dropped, has_bound }).blame(culprit))
 }
 
 /// The cause of that error. No restart helps against it.
 #[derive(Debug)]
 pub struct DroppedLate {
     dropped: Dropped,
-    watermark_lag: Option<Duration>,
+    has_bound: bool,
 }
 
 impl fmt::Display for DroppedLate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Dropped { records, behind } = self.dropped;
+        let Dropped { records, bound } = self.dropped;
         let (noun, them) = if records == 1 { ("record", "it") } else { ("records", "them") };
-        let needed = behind.saturating_add(self.watermark_lag.unwrap_or_default());
-        let seconds = needed.as_millis().div_ceil(1000);
-        let (bound, remedy) = match self.watermark_lag {
-            Some(_) => (
-                format!("a bound of {seconds}s"),
-                format!("`Watermarks::bounded({seconds} * SECOND)`"),
-            ),
-            None => (format!("watermarks {seconds}s further behind"), "such watermarks".to_owned()),
+        let seconds = bound.as_millis().div_ceil(1000);
+        let (bound, remedy) = if self.has_bound {
+            (format!("a bound of {seconds}s"), format!("`Watermarks::bounded({seconds} * SECOND)`"))
+        } else {
+            (format!("watermarks {seconds}s further behind"), "such watermarks".to_owned())
         };
         write!(
             f,
             "it dropped {records} late {noun}, and {bound} would have kept {them}\n\
-             help: run it from the start with {remedy}, or accept late records with `.split_late()` or `.drop_late()`"
+             help: run it from the start with {remedy}, or accept late records with `.split_late()` or `.drop_late()`\n\
+             note: with `--checkpoint-dir`, the checkpoints and the output so far lack {them}, so start in new folders"
         )
     }
 }

@@ -13,7 +13,9 @@ pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
     let how = match (sharing, splits) {
         _ if !plan.topology[node].parallel => "is read in order by its one subtask",
         (Sharing::OneReader, _) => "is read in order by one subtask",
-        (Sharing::WholeSplits, _) => "is read in parallel, each file whole and in order",
+        (Sharing::WholeSplits, _) => {
+            "is read in parallel, each file whole and in order, but in no order among them"
+        }
         (Sharing::Parts, SplitOrder::Concurrent) => "is read in parallel, each split in order",
         (Sharing::Parts, _) => "is read in parallel, in any order",
     };

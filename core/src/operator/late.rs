@@ -28,7 +28,11 @@ impl LateRecords {
         if self.are_accepted() {
             return;
         }
-        self.add(Dropped { records: 1, behind: watermark.shifted(1) - deadline });
+        let lag = self.setup.policy.watermark_lag.unwrap_or_default();
+        self.add(Dropped {
+            records: 1,
+            bound: (watermark.shifted(1) - deadline).saturating_add(lag),
+        });
         if self.warnings.count(1, &self.setup.task) {
             tracing::warn!(
                 "a late record is dropped: its time is {time}, and the watermark {watermark}; \

@@ -73,14 +73,15 @@ impl Default for Saved {
 pub struct Dropped {
     /// How many they were.
     pub records: u64,
-    /// How much later the watermark would have had to be for none of them to be late.
-    pub behind: Duration,
+    /// The bound of the watermarks that would have kept them all. Without one, how much later the
+    /// watermarks would have had to be.
+    pub bound: Duration,
 }
 
 impl AddAssign for Dropped {
     fn add_assign(&mut self, more: Self) {
         self.records = self.records.saturating_add(more.records);
-        self.behind = self.behind.max(more.behind);
+        self.bound = self.bound.max(more.bound);
     }
 }
 

@@ -39,7 +39,7 @@ struct SubtaskEntry {
     watermark: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     peak: Option<i64>,
-    /// The number of records, and the milliseconds by which the worst was late.
+    /// The number of records, and the bound in milliseconds that would have kept them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dropped: Option<(u64, u64)>,
     /// A sink's identity in hex digits, which JSON would round as a number, and the time.
@@ -115,7 +115,7 @@ impl OperatorEntry {
             dropped: (saved.dropped.records > 0).then(|| {
                 (
                     saved.dropped.records,
-                    saved.dropped.behind.as_millis().try_into().unwrap_or(u64::MAX),
+                    saved.dropped.bound.as_millis().try_into().unwrap_or(u64::MAX),
                 )
             }),
             author: saved.author.map(|it| (format!("{:016x}", it.identity), it.time.as_millis())),
@@ -153,11 +153,11 @@ impl OperatorEntry {
                 parts,
             } = entry;
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
-            let (records, behind) = dropped.unwrap_or_default();
+            let (records, bound) = dropped.unwrap_or_default();
             Some(Saved {
                 watermark: Timestamp::from_millis(watermark),
                 peak: peak.map_or(Timestamp::MIN, Timestamp::from_millis),
-                dropped: Dropped { records, behind: Duration::from_millis(behind) },
+                dropped: Dropped { records, bound: Duration::from_millis(bound) },
                 author: author.and_then(|(identity, millis)| {
                     let identity = u64::from_str_radix(&identity, 16).ok()?;
                     Some(Author { time: Timestamp::from_millis(millis), identity })

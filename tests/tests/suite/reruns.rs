@@ -171,7 +171,7 @@ fn a_file_that_a_checkpoint_needs_outlasts_other_runs() {
     let (_root, [out, saved, _]) = folders();
     crash_with_an_open_file(&out, &saved);
     write(1..2, into(&out), at(2)).unwrap();
-    write(0..0, into(&out), at(2).checkpoint_dir(&saved)).unwrap();
+    write(0..0, into(&out).append(), at(2).checkpoint_dir(&saved)).unwrap();
     assert_holds(&out, 0..2);
 }
 
