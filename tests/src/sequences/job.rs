@@ -16,18 +16,12 @@ pub struct Pace {
     /// Goes no further than that record.
     #[arg(long)]
     stall: bool,
-    /// Is slower still after that record, which leaves time for checkpoints and a cancellation.
-    #[arg(long)]
-    crawl: bool,
 }
 
 impl Pace {
     fn keep(self, number: u64) {
         if self.reach.is_some() && number.is_multiple_of(64) {
             thread::sleep(SECOND / 1000);
-        }
-        if self.crawl && self.reach.is_some_and(|reach| number > reach) {
-            thread::sleep(SECOND / 500);
         }
         if self.reach == Some(number) {
             fs::write("reached", "").expect("the working directory can be written");

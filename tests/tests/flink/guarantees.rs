@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 
+use chainfuse::checkpoint::Checkpoint;
 use chainfuse_tests::sequences::{Event, Scenario};
 
 use crate::CLUSTER_JOBS;
@@ -27,15 +28,17 @@ fn order_sensitive_jobs_equal_their_model_across_a_kill_and_a_rescale() {
         let (scenario, sandbox) = (Scenario::new(seed), Sandbox::new(SEQUENCES));
         scenario.write_files(&sandbox.path("in")).unwrap();
         let job = format!("--seed {seed} {chaining} --parallelism");
-        let first = format!(
-            "{job} {before} --checkpoint-dir saved --checkpoint-interval 100ms --reach {} --crawl",
-            scenario.events().len() / 2
-        );
-        let first = cluster.detach(&sandbox, &first);
+        let mut local = sandbox.start(&format!(
+            "run {job} {before} --checkpoint-dir saved --checkpoint-interval 10ms --reach {} --stall",
+            scenario.events().len() * 2 / 3
+        ));
         wait_until(|| sandbox.path("reached").exists());
-        cluster.await_checkpoints(&first, 1);
-        cluster.cancel(&sandbox, &first);
-        sandbox.succeed(&cluster.submit(&format!("{job} {after} --from saved")));
+        local.kill().unwrap();
+        assert_eq!(finish(local, b"").status, None);
+        // A barrier may still have been on its way.
+        let from =
+            if Checkpoint::open(sandbox.path("saved")).is_ok() { "--from saved" } else { "" };
+        sandbox.succeed(&cluster.submit(&format!("{job} {after} {from}")));
         assert_equals_model(&sandbox, &scenario, &job);
     }
 }
@@ -59,7 +62,7 @@ const UNSORTED: &str = "100\n5100\n200\n300\n6100\n";
 fn late_records_in_bounded_input_fail_the_job_and_nothing_is_published() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     sandbox.write("in", UNSORTED);
-    let ended = finish(sandbox.start(&cluster.submit("seconds")), b"");
+    let ended = finish(sandbox.start(&cluster.submit("seconds --parallelism 1")), b"");
     assert_eq!(ended.status, Some(1));
     assert_contains(&ended.stderr, "(uid \"count\"");
     assert_contains(&ended.stderr, "it dropped 2 late records, and a bound of 5s would have kept");

@@ -69,8 +69,8 @@ fn no_labels_overlap_among_sixty_operators() {
 }
 
 #[test]
-fn the_live_page_shows_a_rate_change_a_failure_and_the_end() {
-    let mut job = Served::start("awkward --restarts 1 --checkpoint-dir saved");
+fn the_live_page_shows_a_rate_change_and_the_end() {
+    let mut job = Served::start("awkward");
     let browser = Browser::open(&job.url);
     assert_explains_the_awkward_job(&browser);
     let rates = || browser.text("[aria-selected=true] .detail");
@@ -80,12 +80,21 @@ fn the_live_page_shows_a_rate_change_a_failure_and_the_end() {
         job.write("line\n");
         rates() != "in 0/s · out 0/s"
     });
-    job.write("fail\n");
-    browser.await_text("#live", "failed: <i>as asked</i>");
-    browser.await_text("#summary", "1 restart");
     assert_eq!(browser.complaints(), json!([]));
     drop(job);
     browser.await_text("#verdict", "The job does not answer");
+}
+
+#[test]
+fn the_live_page_shows_a_failure_as_text_and_counts_restarts() {
+    let job = Served::start("hopeless --restarts 100 --checkpoint-dir saved");
+    let browser = Browser::open(&job.url);
+    browser.await_text("#live", "failed: <i>as asked</i>");
+    wait_until(|| {
+        let restarts = job.status()["restarts"].as_u64().unwrap();
+        restarts > 1 && browser.text("#summary").contains(&format!("{restarts} restarts"))
+    });
+    assert_eq!(browser.complaints(), json!([]));
 }
 
 #[test]
