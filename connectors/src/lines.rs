@@ -44,10 +44,16 @@ impl<R: BufRead> LineReader<R> {
         &self.bytes
     }
 
+    /// Whether it stands inside a line that was too long.
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
+    }
+
     /// Passes the rest of a line that was too long. Its refusal does not wait for that.
     pub fn recover(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.is_cut) {
+        if self.is_cut {
             self.offset += self.input.skip_until(b'\n')? as u64;
+            self.is_cut = false;
         }
         Ok(())
     }

@@ -34,13 +34,14 @@ pub trait Format<T>: 'static {
 
 /// One open split.
 pub trait Cursor<T>: 'static {
-    /// An error is one that reading cannot go on from.
+    /// An error is one that this cursor cannot go on from. After [`CaughtUp`](super::input::CaughtUp)
+    /// it is still asked to `advance`, and a new cursor goes on from there once the file has grown.
     fn step(&mut self) -> Result<Step<T>>;
 
     /// Rises with the bytes that have been read, so that a chunk of long records can be cut short.
     fn offset(&self) -> u64;
 
-    /// Moves `split` on to just after the last step.
+    /// Moves `split` on to just after the last step that succeeded.
     fn advance(&self, split: &mut FileSplit);
 
     /// The format in which its steps are to be taken.

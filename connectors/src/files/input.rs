@@ -1,7 +1,8 @@
 //! From the bytes of a file to its text.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::fmt;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -10,8 +11,9 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::cursor::Options;
 use super::discover::cannot_read;
-use super::split::{Seen, SummedFile};
+use super::split::{FileSplit, Seen, SummedFile};
 use super::zstd::Frames;
 use crate::lines::MAX_LINE_BYTES;
 
@@ -26,11 +28,38 @@ pub struct TextOptions {
     pub encoding: &'static Encoding,
     pub skip_rows: u64,
     pub max_line_bytes: usize,
+    /// Whether the file may still be written to. Its text then has no end: a read beyond the last
+    /// byte fails with [`ErrorKind::WouldBlock`], so that nothing takes half a record for a whole.
+    pub may_grow: bool,
 }
 
 impl Default for TextOptions {
     fn default() -> Self {
-        Self { encoding: UTF_8, skip_rows: 0, max_line_bytes: MAX_LINE_BYTES }
+        Self { encoding: UTF_8, skip_rows: 0, max_line_bytes: MAX_LINE_BYTES, may_grow: false }
+    }
+}
+
+/// The error of a cursor that needs more of a file that [may grow](TextOptions::may_grow).
+#[derive(Debug)]
+pub struct CaughtUp;
+
+impl fmt::Display for CaughtUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the rest of the file has not been written yet")
+    }
+}
+
+impl std::error::Error for CaughtUp {}
+
+/// The bytes of a file that [may grow](TextOptions::may_grow).
+struct Growing<R>(R);
+
+impl<R: Read> Read for Growing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 => Err(ErrorKind::WouldBlock.into()),
+            count => Ok(count),
+        }
     }
 }
 
@@ -64,6 +93,11 @@ impl TextFile {
         Self { path: path.to_owned(), options, seen: Rc::new(Cell::new(seen)) }
     }
 
+    /// The file that a cursor over `split` reads.
+    pub fn of_split(path: &Path, split: &FileSplit, options: &Options) -> Self {
+        Self::new(path, options.text, split.seen.unwrap_or_default())
+    }
+
     pub fn open(&self, offset: u64) -> Result<Input> {
         self.try_open(offset).map_err(|error| self.cannot_read(&error))
     }
@@ -80,12 +114,22 @@ impl TextFile {
     }
 
     pub fn cannot_read(&self, error: &io::Error) -> BoxError {
+        if self.options.may_grow && error.kind() == ErrorKind::WouldBlock {
+            return CaughtUp.into();
+        }
         cannot_read(&self.path, error)
     }
 
+    fn bytes_from(&self, position: u64) -> io::Result<Bytes> {
+        let mut file = SummedFile::open(&self.path, Rc::clone(&self.seen))?;
+        if position > 0 {
+            file.seek(SeekFrom::Start(position))?;
+        }
+        Ok(if self.options.may_grow { buffered(Growing(file)) } else { buffered(file) })
+    }
+
     fn try_open(&self, offset: u64) -> io::Result<Input> {
-        let open = || SummedFile::open(&self.path, Rc::clone(&self.seen));
-        let (file, extension) = (buffered(open()?), self.path.extension().unwrap_or_default());
+        let (file, extension) = (self.bytes_from(0)?, self.path.extension().unwrap_or_default());
         let (mut bytes, is_compressed) = match extension.to_ascii_lowercase().to_str() {
             Some("gz" | "gzip") => (buffered(MultiGzDecoder::new(file)), true),
             Some("zst" | "zstd") => (buffered(Frames::new(file)), true),
@@ -98,9 +142,7 @@ impl TextFile {
         }
         let mut input = Input { bytes, offset, decoding: Decoding(encoding), is_compressed };
         if offset > 0 && input.is_plain() {
-            let mut file = open()?;
-            file.seek(SeekFrom::Start(offset))?;
-            input.bytes = buffered(file);
+            input.bytes = self.bytes_from(offset)?;
         } else {
             io::copy(&mut input.bytes.by_ref().take(offset), &mut io::sink())?;
         }
@@ -126,6 +168,18 @@ impl Input {
         let is_next = self.bytes.fill_buf()?.first() == Some(&byte);
         self.consume(is_next.into());
         Ok(is_next)
+    }
+
+    /// Passes the last byte of a line that has been read. If that line had no ending then, it also
+    /// passes one that has been appended since, and returns whether the line is still open.
+    pub fn finish_line(&mut self) -> io::Result<bool> {
+        if self.skip(b'\n')? {
+            return Ok(false);
+        }
+        let is_there = !self.bytes.fill_buf()?.is_empty();
+        self.consume(is_there.into());
+        self.skip(b'\r')?;
+        Ok(!self.skip(b'\n')?)
     }
 
     /// Passes the next LF, CRLF or CR, and returns whether there was one.

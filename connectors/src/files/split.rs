@@ -19,7 +19,7 @@ pub struct FileSplit {
     pub(super) path: PathBuf,
     pub(super) start: u64,
     pub(super) end: u64,
-    /// The number of the CSV line or the Parquet row that comes next. It is 1 until reading starts.
+    /// The number of the line or the Parquet row that comes next. It is 1 unless that is known.
     /// A split that is done has no next, and holds its file's [`Stamp`] here.
     pub(super) line: u64,
     /// Nothing for a pipe or a device, which has no positions and may block.

@@ -53,9 +53,13 @@ pub struct LineCursor<F> {
 impl<F> LineCursor<F> {
     /// Goes to the first line that starts in `split`.
     pub fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self> {
-        let file = TextFile::new(path, options.text, split.seen.unwrap_or_default());
+        let file = TextFile::of_split(path, split, options);
         let (mut input, mut before) = (file.open_body()?, Some(options.text.skip_rows));
-        if split.start > input.offset {
+        if split.start > input.offset && split.line > 1 {
+            input = file.open(split.start - 1)?;
+            let is_open = input.finish_line().map_err(|error| file.cannot_read(&error))?;
+            before = Some(split.line - 1 - u64::from(is_open));
+        } else if split.start > input.offset {
             (input, before) = (file.open(split.start - 1)?, None);
             let mut within = input.bytes.by_ref().take(split.end.saturating_sub(input.offset));
             let skipped = within.skip_until(b'\n').map_err(|error| file.cannot_read(&error))?;
@@ -80,17 +84,15 @@ impl<F> LineCursor<F> {
 
     #[cold]
     fn unreadable<T>(&mut self, error: &LineError) -> Result<Step<T>> {
+        let (most, help) = match error {
+            LineError::Io(error) => return Err(self.file.cannot_read(error)),
+            LineError::NotUtf8 { .. } => (usize::MAX, format!("\n{ENCODING_HELP}")),
+            LineError::TooLong { .. } => (EXCERPT_BYTES, String::new()),
+        };
+        self.count += 1;
         let line = self.line()?;
         let (message, bytes) = (error.at(self.file.path.display(), line), self.lines.bytes());
-        match error {
-            LineError::Io(error) => Err(self.file.cannot_read(error)),
-            LineError::NotUtf8 { .. } => {
-                Ok(Step::bad(bytes, format!("{message}\n{ENCODING_HELP}")))
-            }
-            LineError::TooLong { .. } => {
-                Ok(Step::bad(&bytes[..bytes.len().min(EXCERPT_BYTES)], message))
-            }
-        }
+        Ok(Step::bad(&bytes[..bytes.len().min(most)], message + &help))
     }
 
     #[cold]
@@ -108,12 +110,12 @@ impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
         if self.lines.offset() >= self.end {
             return Ok(Step::End);
         }
-        self.count += 1;
         let line = match self.lines.next_line() {
             Ok(Some(line)) => line,
             Ok(None) => return Ok(Step::End),
             Err(error) => return self.unreadable(&error),
         };
+        self.count += 1;
         let checked = self.decoding.check(line).map_err(|problem| format!(": {problem}"));
         match checked.and_then(|()| F::parse(line)) {
             Ok(record) => Ok(record.map_or(Step::Skipped, Step::Record)),
@@ -127,5 +129,8 @@ impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
 
     fn advance(&self, split: &mut FileSplit) {
         (split.start, split.seen) = (self.lines.offset(), Some(self.file.seen.get()));
+        // Without the number of a line, the next cursor looks for the start of one.
+        let before = self.before.filter(|_| !self.lines.is_cut());
+        split.line = before.map_or(1, |before| before + self.count + 1);
     }
 }

@@ -52,6 +52,8 @@ pub struct Table {
     header: Option<Header>,
     start: u64,
     end: u64,
+    /// The offset and the line after the last row that was read whole.
+    position: (u64, u64),
 }
 
 struct Header {
@@ -69,7 +71,7 @@ impl Table {
         let has_header = dialect.header.or((layout != Layout::Positions).then_some(true)).ok_or(
             "the record has no named fields, so say with `header` whether the first row is one",
         )?;
-        let file = TextFile::new(path, *text, split.seen.unwrap_or_default());
+        let file = TextFile::of_split(path, split, options);
         let rows = |input, line| Rows::new(input, line, dialect.separator, text.max_line_bytes);
         let mut this = Self {
             rows: rows(file.open_body()?, text.skip_rows.saturating_add(1)),
@@ -78,6 +80,7 @@ impl Table {
             header: None,
             start: split.start,
             end: split.end,
+            position: (split.start, split.line),
         };
         while has_header && this.header.is_none() && this.find_row()? {
             this.read_row()?;
@@ -85,7 +88,7 @@ impl Table {
                 this.read_header(layout)?;
             }
         }
-        if split.line > 1 {
+        if split.line > 1 && split.start > this.rows.input.offset {
             this.rows = rows(this.file.open(split.start)?, split.line);
         }
         Ok(this)
@@ -240,6 +243,7 @@ impl<T: Record> Cursor<T> for Table {
         }
         let is_own = self.rows.input.offset >= self.start;
         self.read_row()?;
+        self.position = (self.rows.input.offset, self.rows.line);
         if is_own { self.record() } else { Ok(Step::Skipped) }
     }
 
@@ -248,8 +252,8 @@ impl<T: Record> Cursor<T> for Table {
     }
 
     fn advance(&self, split: &mut FileSplit) {
-        if self.rows.input.offset >= self.start {
-            (split.start, split.line) = (self.rows.input.offset, self.rows.line);
+        if self.position.0 >= self.start {
+            (split.start, split.line) = self.position;
             split.seen = Some(self.file.seen.get());
         }
     }
