@@ -75,7 +75,7 @@ pub mod connectors {
         SourceOutput, SourceReader, SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
     };
     pub use chainfuse_core::snapshot::{Barrier, RestorePoint};
-    pub use chainfuse_core::time::TimeFormat;
+    pub use chainfuse_core::time::{RepeatedHour, TimeFormat};
 }
 
 /// Stored state: where it is kept, and what a new build makes of it. [`Config`] turns checkpoints on.

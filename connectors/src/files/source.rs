@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::fusion::Setup;
-use chainfuse_core::time::TimeFormat;
+use chainfuse_core::time::{RepeatedHour, TimeFormat};
 use chainfuse_core::{Record, Result};
 
 use super::csv::Dialect;
@@ -59,6 +59,12 @@ impl<T, F> FileSource<T, F> {
             Ok(time) => self.options.time = time,
             Err(error) => self.mistake = Some(error.to_string()),
         }
+        self
+    }
+
+    /// Says which instant a timestamp without an offset means if a clock change repeats it.
+    pub fn repeated_hour(mut self, choice: RepeatedHour) -> Self {
+        self.options.time = self.options.time.repeated_hour(choice);
         self
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::civil::{Date, DateTime};
+use jiff::fmt::temporal::Pieces;
 use jiff::fmt::{rfc2822, strtime};
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
-use super::Timestamp;
+use super::{Timestamp, calendar};
 use crate::Result;
 
 pub(super) const FORMS: &str =
@@ -29,11 +30,29 @@ pub(super) const FORMS: &str =
 #[must_use]
 pub struct TimeFormat {
     zone: Option<TimeZone>,
+    repeated_hour: Option<RepeatedHour>,
     pattern: Option<Arc<str>>,
     unit: Option<Duration>,
     pub(super) request: Request,
     /// Whether timestamps are serialized as milliseconds, also for a human-readable format.
     pub(super) writes_numbers: bool,
+}
+
+/// Which instant a local time means in the hour that occurs twice when clocks are put back.
+///
+/// ```
+/// # use chainfuse::{connectors::{RepeatedHour, TimeFormat}, prelude::*};
+/// let berlin = TimeFormat::new().time_zone("Europe/Berlin")?.repeated_hour(RepeatedHour::Later);
+/// let time: Timestamp = berlin.apply(|| "2024-10-27 02:30".parse())?;
+/// assert_eq!(time.to_string(), "2024-10-27T01:30:00Z");
+/// # Ok::<(), chainfuse::BoxError>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RepeatedHour {
+    /// The one before the change, in summer time.
+    Earlier,
+    /// The one after the change.
+    Later,
 }
 
 /// What a [`Timestamp`] asks a text format for.
@@ -53,11 +72,15 @@ impl Request {
     pub const MARKER: &str = "$timestamp";
 }
 
+const DAY_NUMBER_HELP: &str =
+    "\nhelp: if it is a spreadsheet's day number, format the column as a date before you save it";
+
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// What holds outside [`TimeFormat::apply`], where timestamps are read as they were serialized.
 const OWN: TimeFormat = TimeFormat {
     zone: None,
+    repeated_hour: None,
     pattern: None,
     unit: Some(MILLISECOND),
     request: Request::Any,
@@ -76,10 +99,13 @@ impl TimeFormat {
 
     /// Takes times without an offset to be in this zone, such as `UTC` or `Asia/Tokyo`.
     pub fn time_zone(self, name: &str) -> Result<Self> {
-        let zone = TimeZone::get(name).map_err(|_| {
-            format!("`time_zone` is {name:?}, which is no known zone such as UTC or Asia/Tokyo")
-        })?;
-        Ok(Self { zone: Some(zone), ..self })
+        Ok(Self { zone: Some(find_zone(jiff::tz::db(), name)?), ..self })
+    }
+
+    /// Says which instant a time without an offset means if a clock change repeats it. Without this,
+    /// such a time is refused.
+    pub fn repeated_hour(self, choice: RepeatedHour) -> Self {
+        Self { repeated_hour: Some(choice), ..self }
     }
 
     /// Reads times by this `strftime` pattern, such as `%d/%m/%Y %H:%M`.
@@ -137,16 +163,22 @@ impl TimeFormat {
                 .ok_or_else(|| format!("{count} times {unit:?} is out of range")),
             None if looks_like_millis(count) => Ok(Timestamp::from_millis(count)),
             None => Err(format!(
-                "{count} does not look like milliseconds since 1970; \
-                 set `time_unit` to what it counts, or `time_pattern` if it is a date"
+                "{count} does not look like milliseconds since 1970; set `time_unit` to what it \
+                 counts since then, or `time_pattern` if it is a date or a year{}",
+                if (1..100_000).contains(&count) { DAY_NUMBER_HELP } else { "" }
             )),
         }
     }
 
     pub(super) fn fraction(&self, count: f64) -> Result<Timestamp, String> {
+        #[allow(clippy::cast_possible_truncation, reason = "it is whole and in range")]
+        if count.fract() == 0.0 && count.abs() < 1e15 {
+            return self.whole(count as i64);
+        }
         let unit = self.unit.ok_or_else(|| {
             format!(
-                "{count:?} is no whole number of milliseconds; set `time_unit` to what it counts"
+                "{count:?} is no whole number of milliseconds; set `time_unit` to what it counts{}",
+                if (1.0..1e5).contains(&count) { DAY_NUMBER_HELP } else { "" }
             )
         })?;
         // To the microsecond first, since a float may lie just below the digits that were written.
@@ -165,19 +197,22 @@ impl TimeFormat {
         if let Ok(count) = text.parse() {
             return self.fraction(count);
         }
+        if let Some(time) = calendar::parse_expanded(text) {
+            return Ok(time);
+        }
         let named_utc = ["UTC", "GMT"].iter().find_map(|name| text.strip_suffix(name));
         let iso = (named_utc.unwrap_or(text).trim_end().replacen('/', "-", 2))
             .replace(" +", "+")
             .replace(" -", "-");
-        if let Ok(time) = iso.parse().or_else(|_| rfc2822::parse(text).map(Into::into)) {
-            return Ok(rounded(time));
-        }
-        match (iso.parse(), named_utc) {
-            (Ok(local), Some(_)) => in_zone(&TimeZone::UTC, local, text),
-            (Ok(local), None) => self.local(local, text),
-            (Err(_), _) => {
-                Err(format!("{text:?} is not {FORMS}; `time_pattern` reads any other form"))
-            }
+        let Ok(pieces) = Pieces::parse(&iso) else {
+            return rfc2822::parse(text).map(|time| rounded(time.into())).map_err(|_| {
+                format!("{text:?} is not {FORMS}; `time_pattern` reads any other form")
+            });
+        };
+        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        match pieces.to_numeric_offset().or(named_utc.map(|_| Offset::UTC)) {
+            Some(offset) => Ok(calendar::instant(local, offset)),
+            None => self.local(local, text),
         }
     }
 
@@ -185,33 +220,59 @@ impl TimeFormat {
         let misfit =
             |error| format!("{text:?} does not fit the `time_pattern` {pattern:?}: {error}");
         let parts = strtime::parse(pattern, text).map_err(misfit)?;
-        match parts.to_timestamp() {
-            Ok(time) => Ok(rounded(time)),
-            Err(_) => self.local(parts.to_datetime().map_err(misfit)?, text),
+        if let Ok(time) = parts.to_timestamp() {
+            return Ok(rounded(time));
+        }
+        let local = parts.to_datetime().map_err(misfit)?;
+        match parts.offset() {
+            Some(offset) => Ok(calendar::instant(local, offset)),
+            None => self.local(local, text),
         }
     }
 
     fn local(&self, local: DateTime, text: &str) -> Result<Timestamp, String> {
         let unplaced = || format!("{text:?} has no offset; set `time_zone`, for example to UTC");
-        in_zone(self.zone.as_ref().ok_or_else(unplaced)?, local, text)
+        let zone = self.zone.as_ref().ok_or_else(unplaced)?;
+        let name = zone.iana_name().unwrap_or("its zone");
+        match (zone.to_ambiguous_timestamp(local).offset(), self.repeated_hour) {
+            (AmbiguousOffset::Unambiguous { offset }, _)
+            | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
+            | (AmbiguousOffset::Fold { after: offset, .. }, Some(RepeatedHour::Later)) => {
+                Ok(calendar::instant(local, offset))
+            }
+            (AmbiguousOffset::Fold { .. }, None) => Err(format!(
+                "{text:?} occurs twice in {name}, whose clocks are put back then; \
+                 add its offset, or set `repeated_hour`"
+            )),
+            (AmbiguousOffset::Gap { .. }, _) => Err(format!(
+                "{text:?} does not occur in {name}, whose clocks skip it; is `time_zone` right?"
+            )),
+        }
     }
 }
 
-fn in_zone(zone: &TimeZone, local: DateTime, text: &str) -> Result<Timestamp, String> {
-    zone.to_ambiguous_timestamp(local).unambiguous().map(rounded).map_err(|_| {
-        let zone = zone.iana_name().unwrap_or("its zone");
-        format!("{text:?} is no single instant in {zone}, whose clocks change then; add its offset")
+fn find_zone(zones: &TimeZoneDatabase, name: &str) -> Result<TimeZone, String> {
+    if name.eq_ignore_ascii_case("UTC") {
+        return Ok(TimeZone::UTC);
+    }
+    zones.get(name).map_err(|_| match zones.available().next() {
+        Some(_) => {
+            format!("`time_zone` is {name:?}, which is no known zone such as UTC or Asia/Tokyo")
+        }
+        None => format!(
+            "`time_zone` is {name:?}, but this machine has no time zone data\n\
+             help: install the package `tzdata`, or set TZDIR to a folder that has the data"
+        ),
     })
 }
 
-/// Small counts, as tests use them, and the years 1973 to 2286. That leaves out today's seconds,
-/// microseconds and nanoseconds, and dates such as 20180131 or 201801310200.
+/// The years 1973 to 2286, as far before 1970, and zero, which is the same in any unit. That leaves
+/// out years, day numbers, today's seconds and microseconds, and dates such as 201801310200.
 fn looks_like_millis(count: i64) -> bool {
     let is_date = |digits: i64| digits.to_string().parse::<Date>().is_ok();
     match count.unsigned_abs() {
-        19_000_101..21_000_000 => !is_date(count),
         190_001_010_000..210_000_000_000 => !is_date(count / 10_000),
-        0..100_000_000 | 100_000_000_000..10_000_000_000_000 => true,
+        0 | 100_000_000_000..10_000_000_000_000 => true,
         _ => matches!(count, i64::MIN | i64::MAX),
     }
 }
@@ -222,6 +283,17 @@ fn from_nanos(nanos: i128) -> Option<Timestamp> {
 }
 
 fn rounded(time: jiff::Timestamp) -> Timestamp {
-    let within_second = time.subsec_nanosecond().div_euclid(1_000_000);
-    Timestamp::from_millis(1000 * time.as_second() + i64::from(within_second))
+    calendar::rounded(time.as_second(), time.subsec_nanosecond())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_machine_without_zones_is_told_from_a_misspelt_zone() {
+        let none = TimeZoneDatabase::none();
+        assert!(find_zone(&none, "Asia/Tokyo").unwrap_err().contains("has no time zone data"));
+        assert_eq!(find_zone(&none, "UTC"), Ok(TimeZone::UTC));
+    }
 }

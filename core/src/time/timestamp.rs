@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::calendar;
 use super::format::{FORMS, Request, TimeFormat};
 use crate::{ParseError, Result};
 
@@ -72,9 +73,9 @@ impl Timestamp {
         if self == Self::MIN { Err(NO_TIMESTAMP.into()) } else { Ok(self) }
     }
 
-    /// Nothing beyond the years that RFC 3339 can write.
-    fn on_calendar(self) -> Option<jiff::Timestamp> {
-        jiff::Timestamp::from_millisecond(self.0).ok()
+    /// The two ends of time stand for no date, and are written as numbers.
+    fn is_date(self) -> bool {
+        self != Self::MIN && self != Self::MAX
     }
 }
 
@@ -110,10 +111,7 @@ impl Sub for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.on_calendar() {
-            Some(time) => time.fmt(f),
-            None => self.0.fmt(f),
-        }
+        if self.is_date() { calendar::write(*self, f) } else { self.0.fmt(f) }
     }
 }
 
@@ -135,9 +133,10 @@ impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let is_text =
             serializer.is_human_readable() && !TimeFormat::with_current(|it| it.writes_numbers);
-        match is_text.then(|| self.on_calendar()).flatten() {
-            Some(time) => serializer.collect_str(&time),
-            None => serializer.serialize_i64(self.0),
+        if is_text && self.is_date() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_i64(self.0)
         }
     }
 }

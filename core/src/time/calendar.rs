@@ -1,0 +1,51 @@
+//! Timestamps as dates, over their whole range.
+//!
+//! jiff's instants end on 9999-12-30, a day before the date that databases use for "never". The
+//! calendar repeats every 400 years, so a time beyond them is handled as its twin in another cycle.
+
+use std::fmt;
+
+use jiff::civil::{DateTime, datetime};
+use jiff::tz::Offset;
+
+use super::Timestamp;
+
+const CYCLE_YEARS: i64 = 400;
+const CYCLE_MILLIS: i64 = 146_097 * 86_400_000;
+
+/// The instant at which clocks that are `offset` ahead of UTC show `local`.
+pub fn instant(local: DateTime, offset: Offset) -> Timestamp {
+    let since_epoch = local.duration_since(datetime(1970, 1, 1, 0, 0, 0, 0));
+    rounded(since_epoch.as_secs() - i64::from(offset.seconds()), since_epoch.subsec_nanos())
+}
+
+/// Rounds down, so that a time stays in its window also before 1970.
+pub fn rounded(seconds: i64, nanos: i32) -> Timestamp {
+    Timestamp::from_millis(1000 * seconds + i64::from(nanos.div_euclid(1_000_000)))
+}
+
+/// Writes RFC 3339 or, outside the years 0 to 9999, ISO 8601's year of a sign and six or more digits.
+pub fn write(time: Timestamp, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let millis = time.as_millis();
+    if let Ok(time) = jiff::Timestamp::from_millisecond(millis) {
+        return fmt::Display::fmt(&time, f);
+    }
+    let twin = jiff::Timestamp::from_millisecond(millis.rem_euclid(CYCLE_MILLIS));
+    let twin = twin.map_err(|_| fmt::Error)?.to_string();
+    let (year, rest) = twin.split_at(4);
+    let year = year.parse::<i64>().map_err(|_| fmt::Error)?;
+    match year + millis.div_euclid(CYCLE_MILLIS) * CYCLE_YEARS {
+        year @ 0..=9999 => write!(f, "{year:04}{rest}"),
+        year => write!(f, "{year:+07}{rest}"),
+    }
+}
+
+/// Reads a time whose year has a sign.
+pub fn parse_expanded(text: &str) -> Option<Timestamp> {
+    let (year, rest) = text.split_at(1 + text.strip_prefix(['+', '-'])?.find('-')?);
+    let years = year.parse::<i64>().ok().filter(|_| year.len() > 6)?.checked_sub(2000)?;
+    let twin: jiff::Timestamp =
+        format!("{}{rest}", 2000 + years.rem_euclid(CYCLE_YEARS)).parse().ok()?;
+    let shift = i128::from(years.div_euclid(CYCLE_YEARS)) * i128::from(CYCLE_MILLIS);
+    (shift + i128::from(twin.as_millisecond())).try_into().ok().map(Timestamp::from_millis)
+}
