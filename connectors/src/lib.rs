@@ -8,6 +8,7 @@ mod collect;
 mod file_sink;
 mod files;
 pub mod formats;
+mod formula;
 mod iter;
 #[cfg(feature = "kafka")]
 pub mod kafka;

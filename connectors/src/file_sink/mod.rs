@@ -25,6 +25,7 @@ use serde::Serialize;
 
 use crate::formats::{Csv, JsonLines, Lines, Text};
 use encode::{Format, Options};
+pub use name::{Formulas, formulas_in};
 use writer::FileWriter;
 
 /// Files in `folder`, in which each record appears exactly once, whenever the job crashes.

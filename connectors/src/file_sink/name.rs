@@ -7,12 +7,33 @@
 //! | a [lock](super::lock) | `.part-lock.`, and its owner |
 
 use std::fmt;
+use std::path::Path;
 
 use chainfuse_core::Timestamp;
 use chainfuse_core::plan::Subtask;
 
 /// Those of all formats, also of one whose feature is off.
 const EXTENSIONS: [&str; 4] = ["csv", "jsonl", "parquet", "txt"];
+
+/// That of CSV files whose formulas are not escaped.
+pub const RAW_CSV: &str = "raw.csv";
+
+/// How a CSV file of the sink holds text that a spreadsheet would run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Formulas {
+    #[default]
+    Escaped,
+    Raw,
+}
+
+/// Nothing unless the name of the file at `path`, compressed or not, shows it as a CSV file of a sink.
+pub fn formulas_in(path: &Path) -> Option<Formulas> {
+    let (stem, extension) = path.file_name()?.to_str()?.split_once('.')?;
+    let Some(SinkFile::Published(Some(_), _)) = SinkFile::named(&format!("{stem}.csv")) else {
+        return None;
+    };
+    Some(if extension.starts_with(RAW_CSV) { Formulas::Raw } else { Formulas::Escaped })
+}
 
 /// One subtask of one sink, in all the runs that share a checkpoint folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +60,7 @@ impl Owner {
 
     /// The name under which a new file will be published.
     pub fn new_part_name(self, millis: u128, extension: &str) -> String {
-        debug_assert!(EXTENSIONS.contains(&extension));
+        debug_assert!(EXTENSIONS.contains(&extension) || extension == RAW_CSV);
         let (Self { sink, subtask }, random) = (self, fastrand::u32(..));
         format!("part-{millis:013}-{subtask}-{random:08x}-{sink:016x}.{extension}")
     }
@@ -73,7 +94,7 @@ impl SinkFile {
             let owner = Owner::parse(sink, subtask)?;
             return Some(if rest == "lock" { Self::Lock(owner) } else { Self::Unpublished(owner) });
         }
-        let fields: Vec<_> = stem.split('-').collect();
+        let fields: Vec<_> = stem.strip_suffix(".raw").unwrap_or(stem).split('-').collect();
         let ["part", millis, subtask, random, ref sink @ ..] = fields[..] else { return None };
         let is_part = EXTENSIONS.contains(&suffix)
             && millis.len() == 13

@@ -2,8 +2,10 @@
 
 use std::cell::Cell;
 
-use serde::de::value::Error;
+use serde::de::value::{Error, MapDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+
+use super::cells::{Cause, Problem};
 
 /// How a record type takes a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +24,15 @@ impl Layout {
         layout.get()
     }
 
+    /// The first field that a type misses when it is given none.
+    pub fn first_needed<T: DeserializeOwned>() -> Option<&'static str> {
+        let nothing = MapDeserializer::<_, Problem>::new(std::iter::empty::<((), ())>());
+        match T::deserialize(nothing).err()?.cause() {
+            Cause::MissingField(field) => Some(field),
+            _ => None,
+        }
+    }
+
     /// The name that the record knows each column by, or the column's own.
     ///
     /// A field that no column names exactly gets the one that differs only in case, spaces,
@@ -34,7 +45,7 @@ impl Layout {
             let is_exact = columns.contains(&field);
             let fits = |column: &str| {
                 column == field
-                    || !is_exact && !fields.contains(&column) && essence(column).eq(essence(field))
+                    || !is_exact && !fields.contains(&column) && is_alike(column, field)
             };
             let mut fitting = (0..columns.len()).filter(|&index| fits(columns[index]));
             match (fitting.next(), fitting.next()) {
@@ -55,6 +66,11 @@ impl Layout {
     pub fn takes(self, name: &str) -> bool {
         !matches!(self, Self::Fields(fields) if !fields.contains(&name))
     }
+}
+
+/// Whether two names differ only in case, spaces, underscores and hyphens.
+pub fn is_alike(one: &str, other: &str) -> bool {
+    essence(one).eq(essence(other))
 }
 
 fn essence(name: &str) -> impl Iterator<Item = char> {

@@ -151,6 +151,12 @@ impl TextFile {
 }
 
 impl Input {
+    /// UTF-8 text that is in memory, and that starts at `offset`.
+    pub fn of(text: Vec<u8>, offset: u64) -> Self {
+        let bytes = BufReader::new(Box::new(io::Cursor::new(text)) as Box<dyn Read>);
+        Self { bytes, offset, decoding: Decoding(UTF_8), is_compressed: false }
+    }
+
     /// Whether its offsets are those of the file.
     pub fn is_plain(&self) -> bool {
         !self.is_compressed && self.decoding.0 == UTF_8

@@ -3,14 +3,17 @@
 //! A [`FileSource`] lists splits, and a reader opens one after another. The format gives it a
 //! cursor for each, and the text formats get their bytes from an input that decompresses and decodes.
 
+mod cells;
 mod columns;
 mod csv;
 mod cursor;
 mod discover;
+mod hive;
 mod input;
 mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod peek;
 mod reader;
 mod resume;
 mod source;
@@ -22,6 +25,7 @@ mod zstd;
 use std::path::PathBuf;
 
 use chainfuse_core::Record;
+pub use csv::NESTING;
 pub use source::FileSource;
 
 use crate::formats::{Csv, JsonLines, Lines};

@@ -70,7 +70,7 @@ impl Resumption<'_> {
             ("format", self.format.to_owned()),
             ("encoding", text.encoding.name().to_owned()),
             ("skip_rows", text.skip_rows.to_string()),
-            ("separator", format!("{:?}", char::from(dialect.separator))),
+            ("separator", format!("{:?}", char::from(dialect.separator.unwrap_or(b',')))),
             ("header", dialect.header.unwrap_or(true).to_string()),
         ]
     }

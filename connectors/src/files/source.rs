@@ -9,7 +9,7 @@ use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::{RepeatedHour, TimeFormat};
 use chainfuse_core::{Record, Result};
 
-use super::csv::Dialect;
+use super::csv::{Dialect, can_separate};
 use super::cursor::{Format, Options};
 use super::discover::{Found, cannot_read};
 use super::input::TextOptions;
@@ -130,12 +130,11 @@ impl<T, F: Text> FileSource<T, F> {
 }
 
 impl<T> FileSource<T, Csv> {
-    /// Sets what lies between fields, such as `';'` or `'\t'`. The default is a comma.
+    /// Sets what lies between fields. Without this it is the one of a comma, a semicolon, a tab and
+    /// `|` that gives the record's columns, or what a first line such as `sep=;` says.
     pub fn separator(mut self, separator: char) -> Self {
         match u8::try_from(separator) {
-            Ok(byte) if byte.is_ascii() && !b"\"\r\n".contains(&byte) => {
-                self.options.dialect.separator = byte;
-            }
+            Ok(byte) if can_separate(byte) => self.options.dialect.separator = Some(byte),
             _ => {
                 self.mistake = Some(format!(
                     "`separator` is {separator:?}, but has to be ASCII and no quote or line ending"
@@ -153,9 +152,24 @@ impl<T> FileSource<T, Csv> {
         self
     }
 
-    /// Reads `12,5` as twelve and a half, and refuses a point in a number.
+    /// Takes every comma in a number for its decimal mark, also in `1,234`, and no point.
+    ///
+    /// Without this, a comma is one only where it cannot group digits, as in `12,5`.
     pub fn decimal_comma(mut self) -> Self {
-        self.options.dialect.decimal_comma = true;
+        self.options.dialect.notation.decimal_mark = Some(',');
+        self
+    }
+
+    /// Reads `1,234` as a whole number, or `1.234` after [`decimal_comma`](Self::decimal_comma).
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// # #[derive(Serialize, Deserialize)]
+    /// # struct Town { people: u32 }
+    /// let german = files("towns.csv").csv::<Town>().decimal_comma().grouped_digits();
+    /// ```
+    pub fn grouped_digits(mut self) -> Self {
+        self.options.dialect.notation.has_groups = true;
         self
     }
 

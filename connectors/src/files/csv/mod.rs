@@ -3,36 +3,47 @@
 //! Only a reader that has come from the top knows whether a line ending lies inside quotes. So a
 //! part in the middle of a file first passes the rows before it, without making records of them.
 
-mod record;
+mod header;
+mod records;
 mod rows;
-mod value;
+mod sniff;
 
 use std::fmt::Display;
+use std::io::{self, Read};
 use std::path::Path;
 
 use chainfuse_core::{BoxError, Record, Result};
+pub use header::NESTING;
 
-use super::columns::Layout;
-use super::cursor::{Cursor, Format, Options, Step, excerpt};
-use super::input::{ENCODING_HELP, TextFile};
+use super::cells::Notation;
+use super::columns::{Layout, is_alike};
+use super::cursor::{Cursor, Format, Options, Step};
+use super::input::TextFile;
 use super::split::FileSplit;
 use crate::formats::Csv;
-use record::Fields;
+use records::{Records, Refusal};
 use rows::{Row, Rows, Stuck};
-use value::Problem;
+use sniff::{Sniffer, Start};
 
-#[derive(Clone)]
+/// Those that are found without an option.
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+/// What the options say of a table.
+#[derive(Clone, Default)]
 pub struct Dialect {
-    pub separator: u8,
+    pub separator: Option<u8>,
     pub header: Option<bool>,
-    pub decimal_comma: bool,
+    pub notation: Notation,
     pub null_texts: Vec<String>,
 }
 
-impl Default for Dialect {
-    fn default() -> Self {
-        Self { separator: b',', header: None, decimal_comma: false, null_texts: Vec::new() }
-    }
+pub fn can_separate(byte: u8) -> bool {
+    byte.is_ascii() && !b"\"\r\n".contains(&byte)
+}
+
+/// Whether a column with this title is `field` or a part of it.
+fn may_name(title: &str, field: &str) -> bool {
+    is_alike(title, field) || title.split_once(NESTING).is_some_and(|(outer, _)| outer == field)
 }
 
 impl<T: Record> Format<T> for Csv {
@@ -40,58 +51,78 @@ impl<T: Record> Format<T> for Csv {
     const NAME: &'static str = "CSV";
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Table> {
-        Table::open(path, split, options, Layout::of::<T>())
+        let is_record = |records: &mut Records, row: &Row| {
+            options.time.apply(|| records.record::<T>(row).is_ok())
+        };
+        let layout = Layout::of::<T>();
+        let known = match layout {
+            Layout::Fields(fields) => fields.to_vec(),
+            Layout::Names => Layout::first_needed::<T>().into_iter().collect(),
+            Layout::Positions => Vec::new(),
+        };
+        Table::open(TextFile::of_split(path, split, options), split, options, layout, &known, &is_record)
     }
 }
 
 /// One open split.
 pub struct Table {
     file: TextFile,
-    dialect: Dialect,
     rows: Rows,
-    header: Option<Header>,
+    records: Records,
     start: u64,
     end: u64,
     /// The offset and the line after the last row that was read whole.
     position: (u64, u64),
 }
 
-struct Header {
-    line: u64,
-    /// Its fields, joined as those of a row are.
-    text: Vec<u8>,
-    titles: Vec<String>,
-    /// What the record knows each column by.
-    names: Vec<String>,
-}
-
 impl Table {
-    fn open(path: &Path, split: &FileSplit, options: &Options, layout: Layout) -> Result<Self> {
-        let Options { text, dialect, .. } = options;
+    fn open(
+        file: TextFile,
+        split: &FileSplit,
+        Options { text, dialect, .. }: &Options,
+        layout: Layout,
+        known: &[&'static str],
+        is_record: &dyn Fn(&mut Records, &Row) -> bool,
+    ) -> Result<Self> {
         let has_header = dialect.header.or((layout != Layout::Positions).then_some(true)).ok_or(
             "the record has no named fields, so say with `header` whether the first row is one",
         )?;
-        let file = TextFile::of_split(path, split, options);
-        let rows = |input, line| Rows::new(input, line, dialect.separator, text.max_line_bytes);
-        let mut this = Self {
-            rows: rows(file.open_body()?, text.skip_rows.saturating_add(1)),
-            file,
-            dialect: dialect.clone(),
-            header: None,
-            start: split.start,
-            end: split.end,
-            position: (split.start, split.line),
-        };
-        while has_header && this.header.is_none() && this.find_row()? {
-            this.read_row()?;
-            if !this.rows.row.is_blank() {
-                this.read_header(layout)?;
+        let mut input = file.open_body()?;
+        let mut records = Records::new(&file.path, layout, dialect, input.decoding)
+            .map_err(|problem| file.cannot_read(&io::Error::other(problem)))?;
+
+        let line = text.skip_rows.saturating_add(1);
+        let mut top = Start { separator: records.separator, offset: 0, line };
+        if !records.is_from_sink() {
+            let mut sniffer =
+                Sniffer { records: &mut records, dialect, has_header, line, known, is_record };
+            let found = input.peek(|head| sniffer.sniff(head)).map_err(|it| file.cannot_read(&it))?;
+            top = found.unwrap_or(Ok(top)).map_err(|problem| within(&file, problem))?;
+        }
+        records.start_over(top.separator);
+        input.offset += io::copy(&mut input.bytes.by_ref().take(top.offset as u64), &mut io::sink())
+            .map_err(|error| file.cannot_read(&error))?;
+
+        let rows = |input, line| Rows::new(input, line, top.separator, text.max_line_bytes);
+        let (start, end, position) = (split.start, split.end, (split.start, split.line));
+        let mut table = Self { rows: rows(input, top.line), file, records, start, end, position };
+        if has_header {
+            table.read_header()?;
+        }
+        if split.line > 1 && split.start > table.rows.input.offset {
+            table.rows = rows(table.file.open(split.start)?, split.line);
+        }
+        Ok(table)
+    }
+
+    fn read_header(&mut self) -> Result<()> {
+        while self.records.header.is_none() && self.find_row()? {
+            self.read_row()?;
+            if !self.rows.row.is_blank() {
+                self.records.set_header(&self.rows.row).map_err(|it| within(&self.file, it))?;
             }
         }
-        if split.line > 1 && split.start > this.rows.input.offset {
-            this.rows = rows(this.file.open(split.start)?, split.line);
-        }
-        Ok(this)
+        self.records.lacks_all().map_or(Ok(()), |problem| Err(within(&self.file, problem)))
     }
 
     #[inline]
@@ -103,136 +134,15 @@ impl Table {
     fn read_row(&mut self) -> Result<()> {
         self.rows.read_row().map_err(|stuck| match stuck {
             Stuck::Io(error) => self.file.cannot_read(&error),
-            Stuck::Problem(problem) => self.locate(None, problem).into(),
+            Stuck::Problem(problem) => {
+                within(&self.file, self.records.locate(&self.rows.row, None, problem))
+            }
         })
-    }
-
-    fn read_header(&mut self, layout: Layout) -> Result<()> {
-        let (row, fields) = (&self.rows.row, self.fields()?);
-        let titles: Vec<_> = fields.texts().map(str::to_owned).collect();
-        let names = layout.names(fields.texts()).map_err(|problem| self.locate(None, problem))?;
-        let is_of_use = names.iter().any(|name| layout.takes(name));
-        self.header = Some(Header { line: row.line, text: row.text().to_owned(), titles, names });
-        match layout {
-            Layout::Fields([first, ..]) if !is_of_use => Err(self.lacks(first)),
-            _ => Ok(()),
-        }
-    }
-
-    /// The fields of the current row, or the message for why they cannot be trusted.
-    #[inline]
-    fn fields(&self) -> Result<Fields<'_>, String> {
-        let row = &self.rows.row;
-        let text = str::from_utf8(row.text()).ok();
-        let Some(text) =
-            text.filter(|text| row.fields.iter().all(|it| text.is_char_boundary(it.end)))
-        else {
-            let is_invalid = |field: &std::ops::Range<usize>| {
-                str::from_utf8(&row.text()[field.clone()]).is_err()
-            };
-            let problem = format!("this is not valid UTF-8\n{ENCODING_HELP}");
-            return Err(self.locate(row.fields.iter().position(is_invalid), problem));
-        };
-        self.rows.input.decoding.check(text).map_err(|problem| self.locate(None, problem))?;
-        if row.misquoted.is_some() {
-            return Err(self.locate(
-                row.misquoted,
-                format_args!(
-                    "text follows its closing quote: {:?}\n\
-                 help: a quote inside quotes is written twice, and `separator` is {:?}",
-                    excerpt(String::from_utf8_lossy(&row.raw).trim_end()),
-                    char::from(self.dialect.separator),
-                ),
-            ));
-        }
-        let names = self.header.as_ref().map(|header| &*header.names);
-        Ok(Fields { text, places: &row.fields, names, dialect: &self.dialect })
-    }
-
-    #[inline]
-    fn record<T: Record>(&self) -> Result<Step<T>> {
-        let row = &self.rows.row;
-        if row.is_blank() || self.header.as_ref().is_some_and(|header| header.repeats_as(row)) {
-            return Ok(Step::Skipped);
-        }
-        let error = match self.fields() {
-            Ok(fields) if fields.names.is_some_and(|names| names.len() != row.fields.len()) => {
-                self.ragged(fields)
-            }
-            Ok(fields) => match T::deserialize(fields) {
-                Ok(record) => return Ok(Step::Record(record)),
-                Err(Problem::MissingField(field)) => return Err(self.lacks(field)),
-                Err(Problem::Invalid { column, message }) => self.locate(column, message),
-            },
-            Err(error) => error,
-        };
-        Ok(Step::bad(&row.raw, error))
-    }
-
-    #[cold]
-    fn ragged(&self, fields: Fields<'_>) -> String {
-        let (found, wanted) = (fields.places.len(), fields.names.unwrap_or_default().len());
-        let text = excerpt(String::from_utf8_lossy(&self.rows.row.raw).trim_end());
-        let help = match fields.texts().last() {
-            _ if found < wanted => "",
-            Some("") => "\nhelp: it ends with a separator, and the header does not",
-            _ => "\nhelp: a value that holds the separator has to be in quotes",
-        };
-        let problem = format!("the row has {found} fields, and the header has {wanted}: {text:?}");
-        self.locate(None, problem + help)
-    }
-
-    /// The error for a header that does not name `field`. No row could be read with it.
-    #[cold]
-    fn lacks(&self, field: &str) -> BoxError {
-        let (line, titles) = self.header.as_ref().map_or((1, &[][..]), |it| (it.line, &it.titles));
-        let (all, separator) = (titles.concat(), char::from(self.dialect.separator));
-        let other =
-            [';', '\t', '|', ','].into_iter().find(|&it| it != separator && all.contains(it));
-        let help = match other {
-            _ if all.contains('\0') => ENCODING_HELP.to_owned(),
-            Some(other) => format!(
-                "help: set `separator` to {other:?}, and `skip_rows` if the header is further down"
-            ),
-            None => {
-                "help: set `skip_rows` if the header is further down, or `header` if there is none"
-                    .to_owned()
-            }
-        };
-        let (path, titles) = (self.file.path.display(), excerpt(&format!("{titles:?}")));
-        format!(
-            "{path}, line {line}: no column is named `{field}`; \
-             split at {separator:?}, the header is {titles}\n{help}"
-        )
-        .into()
-    }
-
-    #[cold]
-    fn locate(&self, column: Option<usize>, problem: impl Display) -> String {
-        let title = |index| {
-            self.header
-                .as_ref()?
-                .titles
-                .get(index)
-                .map(|it: &String| format!(" ({:?})", excerpt(it)))
-        };
-        let column = column.map(|index: usize| {
-            format!(", column {}{}", index + 1, title(index).unwrap_or_default())
-        });
-        let (path, line) = (self.file.path.display(), self.rows.row.line);
-        format!("{path}, line {line}{}: {problem}", column.unwrap_or_default())
     }
 }
 
-impl Header {
-    /// As where files have been joined. In a table of one column it may as well be a value.
-    #[inline]
-    fn repeats_as(&self, row: &Row) -> bool {
-        let fields = row.fields.iter().map(|field| &row.text()[field.clone()]);
-        self.text == row.text()
-            && self.titles.len() > 1
-            && fields.eq(self.titles.iter().map(String::as_bytes))
-    }
+fn within(file: &TextFile, problem: impl Display) -> BoxError {
+    format!("{}, {problem}", file.path.display()).into()
 }
 
 impl<T: Record> Cursor<T> for Table {
@@ -244,7 +154,17 @@ impl<T: Record> Cursor<T> for Table {
         let is_own = self.rows.input.offset >= self.start;
         self.read_row()?;
         self.position = (self.rows.input.offset, self.rows.line);
-        if is_own { self.record() } else { Ok(Step::Skipped) }
+        let row = &self.rows.row;
+        if !is_own || self.records.passes(row) {
+            return Ok(Step::Skipped);
+        }
+        match self.records.record(row) {
+            Ok(record) => Ok(Step::Record(record)),
+            Err(Refusal::Row(problem)) => {
+                Ok(Step::bad(&row.raw, within(&self.file, problem).to_string()))
+            }
+            Err(Refusal::Table(problem)) => Err(within(&self.file, problem)),
+        }
     }
 
     fn offset(&self) -> u64 {

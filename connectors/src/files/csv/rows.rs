@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use csv_core::ReadRecordResult;
 
+use crate::files::cursor::excerpt;
 use crate::files::input::Input;
 use crate::lines::BYTE_ORDER_MARK;
 
@@ -131,12 +132,36 @@ impl Row {
         &self.text[..self.text_length]
     }
 
-    /// Whether it has no text. Quotes on the first field alone mark a record whose fields are all
-    /// empty, as the sink writes it, and as any table of one column does.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.fields.iter().map(|field| &self.text[field.clone()])
+    }
+
+    pub fn is_quoted(&self, column: usize) -> bool {
+        self.raw[self.sources[column].clone()].starts_with(b"\"")
+    }
+
+    /// Enough of it to recognize it in a message.
+    pub fn excerpt(&self) -> String {
+        excerpt(String::from_utf8_lossy(&self.raw).trim_end())
+    }
+
+    /// A copy without the room for a longer row.
+    pub fn to_owned(&self) -> Self {
+        let (raw, fields, sources) = (self.raw.clone(), self.fields.clone(), self.sources.clone());
+        Self { raw, text: self.text().to_vec(), fields, sources, ..*self }
+    }
+
+    /// Whether it has no text, and stands for no record.
+    #[inline]
     pub fn is_blank(&self) -> bool {
-        let is_marked = |rest: &[u8]| !rest.contains(&b'"');
-        self.fields.iter().all(Range::is_empty)
-            && !self.raw.strip_prefix(b"\"\"").is_some_and(is_marked)
+        self.fields.iter().all(Range::is_empty) && !self.is_empty_record()
+    }
+
+    /// Quotes on the first field alone mark a record whose fields are all empty, as the sink writes
+    /// it, and as any table of one column does.
+    pub fn is_empty_record(&self) -> bool {
+        self.raw.strip_prefix(b"\"\"").is_some_and(|rest| !rest.contains(&b'"'))
+            && self.fields.iter().all(Range::is_empty)
     }
 
     fn start(&mut self, line: u64) {

@@ -1,0 +1,184 @@
+//! Numbers as people write them: with a decimal comma, or with their digits in groups.
+
+use std::iter::repeat_n;
+
+/// A float keeps any number of this many significant digits.
+const SAFE_DIGITS: usize = 15;
+
+/// No float needs more digits than this, so a numeral that has more was not written from one.
+const FLOAT_DIGITS: usize = 17;
+
+/// The digits of the largest integer that serde has.
+const INTEGER_DIGITS: usize = 39;
+
+const GROUP_MARKS: [char; 8] = [',', '.', '\'', '’', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
+
+/// What is known of the numbers in a file.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Notation {
+    /// Without one, each numeral has to show which of `.` and `,` it uses.
+    pub decimal_mark: Option<char>,
+    /// Whether `1,234` is taken for a thousand and more, or `1.234` if the decimal mark is a comma.
+    pub has_groups: bool,
+}
+
+/// What the numerals of a file have shown of a decimal mark that no option gives.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Marks {
+    /// One such as `12,5` has been read.
+    pub has_decimal_comma: bool,
+    /// One such as `1.234` has been read as a fraction.
+    pub has_doubtful_point: bool,
+}
+
+/// A number in the form that Rust parses.
+#[derive(Debug)]
+pub struct Numeral {
+    pub plain: String,
+    pub marks: Marks,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unreadable {
+    NoNumber,
+    /// It is a number whose value depends on the notation.
+    Ambiguous,
+    /// It is a number only with the other decimal mark.
+    OtherMark,
+}
+
+impl Notation {
+    pub const POINT: Self = Self { decimal_mark: Some('.'), has_groups: false };
+
+    #[inline]
+    pub fn takes_point(self) -> bool {
+        self.decimal_mark != Some(',')
+    }
+
+    pub fn read(self, text: &str) -> Result<Numeral, Unreadable> {
+        let text = text.trim();
+        let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+        let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
+        let (digits, exponent) =
+            unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
+        if !exponent.is_empty() && exponent[1..].parse::<i32>().is_err() {
+            return Err(Unreadable::NoNumber);
+        }
+        let (by_point, by_comma) = (ungrouped(digits, '.'), ungrouped(digits, ','));
+        let has_two_values = by_point.is_some() && by_comma.is_some() && by_point != by_comma;
+        let mark = self.decimal_mark.or(self.has_groups.then_some('.'));
+        let group_mark = if self.takes_point() { ',' } else { '.' };
+        if has_two_values && digits.contains(group_mark) && !self.has_groups {
+            return Err(Unreadable::Ambiguous);
+        }
+        let marks = Marks {
+            has_decimal_comma: mark.is_none() && by_point.is_none(),
+            has_doubtful_point: mark.is_none() && has_two_values,
+        };
+        let digits = match (mark, by_point, by_comma) {
+            (_, None, None) => return Err(Unreadable::NoNumber),
+            (None | Some('.'), Some(digits), _) | (None | Some(','), _, Some(digits)) => digits,
+            _ => return Err(Unreadable::OtherMark),
+        };
+        Ok(Numeral { plain: format!("{sign}{digits}{exponent}"), marks })
+    }
+}
+
+/// `digits` with a point for its `decimal_mark`, and without the marks between its groups.
+fn ungrouped(digits: &str, decimal_mark: char) -> Option<String> {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, fraction) = digits.split_once(decimal_mark).unwrap_or((digits, ""));
+    let mut plain = whole.to_owned();
+    if let Some(mark) = whole.chars().find(|it| GROUP_MARKS.contains(it)) {
+        let lengths: Vec<_> = whole.split(mark).map(str::len).collect();
+        // Indian numbers have pairs before their last three digits.
+        let is_group = |&length: &usize| length == 3 || length == 2 && mark == ',';
+        let [1..=3, ref middle @ .., 3] = lengths[..] else { return None };
+        if whole.starts_with('0') || !middle.iter().all(is_group) {
+            return None;
+        }
+        plain.retain(|it| it != mark);
+    }
+    let is_number = is_digits(&plain) && is_digits(fraction) && plain.len() + fraction.len() > 0;
+    is_number.then(|| if fraction.is_empty() { plain } else { format!("{plain}.{fraction}") })
+}
+
+impl Numeral {
+    /// Its digits if it is a whole number, as `7.0` and `1e3` are.
+    pub fn whole(&self) -> Option<String> {
+        let (digits, exponent) = significand(&self.plain)?;
+        if digits.is_empty() {
+            return Some("0".to_owned());
+        }
+        let zeros = usize::try_from(exponent).ok().filter(|&zeros| zeros <= INTEGER_DIGITS)?;
+        let sign = self.plain.starts_with('-').then_some('-');
+        Some(sign.into_iter().chain(digits.chars()).chain(repeat_n('0', zeros)).collect())
+    }
+
+    /// Whether it may have been written from a float.
+    pub fn may_be_float(&self) -> bool {
+        significand(&self.plain).is_some_and(|(digits, _)| digits.len() <= FLOAT_DIGITS)
+    }
+}
+
+/// The significant digits of a plain numeral, and the power of ten that they count.
+fn significand(plain: &str) -> Option<(String, i64)> {
+    let (mantissa, exponent) = plain.split_once(['e', 'E']).unwrap_or((plain, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole.trim_start_matches('-'), fraction].concat();
+    let digits = all.trim_end_matches('0');
+    let shift = i64::try_from(all.len() - digits.len()).ok()? - i64::try_from(fraction.len()).ok()?;
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) + shift;
+    Some((digits.trim_start_matches('0').to_owned(), exponent))
+}
+
+/// Whether the float nearest to a plain numeral is written with the same significant digits.
+pub fn fits_a_float(plain: &str) -> bool {
+    let is_short = plain.bytes().filter(u8::is_ascii_digit).count() <= SAFE_DIGITS;
+    let round_trip = |float: f64| significand(&format!("{float:e}")) == significand(plain);
+    is_short || plain.parse().is_ok_and(round_trip)
+}
+
+/// Whether a numeral with a point may as well have its digits in groups, as `1.234` may.
+#[inline]
+pub fn has_doubtful_point(text: &str) -> bool {
+    let [whole @ .., b'.', _, _, b'0'..=b'9'] = text.as_bytes() else { return false };
+    matches!(whole.strip_prefix(b"-").unwrap_or(whole), [b'1'..=b'9', rest @ ..] if rest.len() < 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Writes a number in each notation, and reads it with the options for it and with none.
+    #[test]
+    fn a_numeral_has_its_value_or_is_refused() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let whole = (random.u64(..1 << 40) >> random.u32(..40)).to_string();
+            let fraction: String = (0..random.usize(..5)).map(|_| random.digit(10)).collect();
+            let (mark, group) = random
+                .choice([('.', ""), ('.', ","), ('.', "'"), (',', ""), (',', "."), (',', " ")])
+                .unwrap();
+            let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().collect();
+            let mut text = String::from_utf8(groups.join(group.as_bytes())).unwrap();
+            let mut plain = whole.clone();
+            if !fraction.is_empty() {
+                (text, plain) = (format!("{text}{mark}{fraction}"), format!("{whole}.{fraction}"));
+            }
+
+            let told = Notation { decimal_mark: Some(mark), has_groups: true };
+            assert_eq!(told.read(&text).unwrap().plain, plain, "{text}");
+            match Notation::default().read(&text) {
+                Ok(read) => {
+                    assert_eq!(read.marks.has_doubtful_point, has_doubtful_point(&text) && text == read.plain, "{text}");
+                    assert!(read.plain == plain || read.marks.has_doubtful_point, "{text}");
+                }
+                Err(cause) => {
+                    assert_eq!(cause, Unreadable::Ambiguous, "{text}");
+                    assert!(has_doubtful_point(&text.replace(',', ".")), "{text}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! The cells of one record, and how they nest.
+
+use std::ops::Range;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+
+use super::cell::{Cell, Context, Kind};
+use super::problem::Problem;
+use super::reading::{Hint, Reading};
+
+/// The cells of one record.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub text: &'a str,
+    pub places: &'a [Range<usize>],
+    /// Any cell beyond these is a [`Kind::Field`].
+    pub kinds: &'a [Kind],
+    pub hints: &'a [Hint],
+    pub context: &'a Context,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn cell(&self, index: usize) -> Cell<'a> {
+        let kind = self.kinds.get(index).copied().unwrap_or(Kind::Field);
+        let cell = self.context.cell(&self.text[self.places[index].clone()], kind);
+        Cell { hint: self.hints.get(index).unwrap_or(cell.hint), ..cell }
+    }
+}
+
+/// A record or a part of one: a cell, or the parts that it is made of.
+#[derive(Debug, Default)]
+pub struct Node {
+    pub name: String,
+    /// A CSV column can have both this and parts, if it holds an enum or an `Option` of a struct.
+    pub cell: Option<usize>,
+    pub parts: Option<Vec<Node>>,
+    /// Whether the parts go by their order, and not by their names.
+    pub is_list: bool,
+    /// Whether it is there only in the rows that have a value in it, as the columns of a table are.
+    pub is_optional: bool,
+}
+
+impl Node {
+    fn is_null(&self, row: &Row<'_>) -> bool {
+        self.cell.is_none_or(|cell| row.cell(cell).is_null()) && !self.has_parts(row)
+    }
+
+    fn has_parts(&self, row: &Row<'_>) -> bool {
+        let is_there = |parts: &Vec<Self>| !parts.iter().all(|part| part.is_null(row));
+        self.parts.as_ref().is_some_and(|parts| !self.is_optional || is_there(parts))
+    }
+
+    /// The names that lead to `cell`, the last first.
+    pub fn path_to(&self, cell: usize) -> Option<Vec<&str>> {
+        if self.cell == Some(cell) {
+            return Some(Vec::new());
+        }
+        self.parts.iter().flatten().find_map(|part| {
+            let mut path = part.path_to(cell)?;
+            path.push(&part.name);
+            Some(path)
+        })
+    }
+}
+
+/// A [`Node`] in one row.
+#[derive(Clone, Copy)]
+pub struct Tree<'a> {
+    pub node: &'a Node,
+    pub row: &'a Row<'a>,
+}
+
+impl<'a> Tree<'a> {
+    /// The cell that stands for the whole node in this row.
+    #[inline]
+    fn leaf(self) -> Option<usize> {
+        self.node.cell.filter(|_| self.node.parts.is_none() || !self.node.has_parts(self.row))
+    }
+
+    #[inline]
+    fn parts(self) -> Parts<'a> {
+        let parts = self.node.parts.as_deref().unwrap_or_default();
+        Parts { parts, row: self.row, skips_nulls: false }
+    }
+
+    #[inline]
+    pub fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, Problem> {
+        let value = match self.leaf() {
+            Some(cell) => seed.deserialize(self.row.cell(cell)),
+            None => seed.deserialize(self),
+        };
+        value.map_err(|problem| problem.within(self.node.cell))
+    }
+}
+
+impl<'de> Deserializer<'de> for Tree<'de> {
+    type Error = Problem;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        if self.node.is_list { self.deserialize_seq(visitor) } else { visitor.visit_map(self.parts()) }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        let mut parts = self.parts();
+        if !self.node.is_list {
+            return visitor.visit_map(parts);
+        }
+        let (length, value) = (parts.parts.len(), visitor.visit_seq(&mut parts)?);
+        match parts.parts.len() {
+            0 => Ok(value),
+            left => Err(Problem::custom(format_args!(
+                "it has {length} elements, and its type has {}",
+                length - left
+            ))),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        if self.node.has_parts(self.row) { visitor.visit_some(self) } else { visitor.visit_none() }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        let mut variants = Parts { skips_nulls: self.node.is_optional, ..self.parts() };
+        let value = visitor.visit_enum(MapAccessDeserializer::new(&mut variants))?;
+        match variants.next_part() {
+            None => Ok(value),
+            Some(other) => Err(Problem::custom(format_args!(
+                "it is one variant of an enum, and also has `{}`",
+                other.name
+            ))),
+        }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_unit()
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct tuple tuple_struct map struct identifier
+    }
+}
+
+/// The parts of a node that are still to be read.
+struct Parts<'a> {
+    parts: &'a [Node],
+    row: &'a Row<'a>,
+    skips_nulls: bool,
+}
+
+impl<'a> Parts<'a> {
+    #[inline]
+    fn next_part(&mut self) -> Option<&'a Node> {
+        loop {
+            let part = self.parts.first()?;
+            let hint = part.cell.and_then(|cell| self.row.hints.get(cell));
+            let is_absent = hint.is_some_and(|hint| matches!(hint.reading, Some(Reading::Absent)));
+            if !(is_absent || self.skips_nulls && part.is_null(self.row)) {
+                return Some(part);
+            }
+            self.parts = &self.parts[1..];
+        }
+    }
+}
+
+impl<'de> MapAccess<'de> for Parts<'de> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        let name = self.next_part().map(|part| self.row.context.cell(&part.name, Kind::Name));
+        name.map(|name| seed.deserialize(name)).transpose()
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        self.next_element_seed(seed)?.ok_or_else(|| Problem::custom("a name has no value"))
+    }
+}
+
+impl<'de> SeqAccess<'de> for Parts<'de> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        let part = self.parts.split_off_first();
+        part.map(|node| Tree { node, row: self.row }.deserialize(seed)).transpose()
+    }
+}
+
+/// A row whose cells have no names. Each plain value takes the next cell, also inside a tuple.
+pub struct Positions<'a> {
+    row: &'a Row<'a>,
+    next: usize,
+}
+
+impl<'a> Positions<'a> {
+    pub fn new(row: &'a Row<'a>) -> Self {
+        Self { row, next: 0 }
+    }
+
+    /// How many cells have been read.
+    pub fn taken(&self) -> usize {
+        self.next
+    }
+
+    #[inline]
+    fn take<T>(&mut self, read: impl FnOnce(Cell<'a>) -> Result<T, Problem>) -> Result<T, Problem> {
+        let index = self.next;
+        self.next += 1;
+        if index >= self.row.places.len() {
+            return Err(Problem::custom("the row has too few fields"));
+        }
+        read(self.row.cell(index)).map_err(|problem| problem.within(Some(index)))
+    }
+}
+
+macro_rules! from_next_cell {
+    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Problem> {
+            self.take(|cell| cell.$method($($name,)* visitor))
+        }
+    )*};
+}
+
+macro_rules! from_next_cells {
+    ($($method:ident($($type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, Problem> {
+            visitor.visit_seq(self)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for &mut Positions<'de> {
+    type Error = Problem;
+
+    from_next_cell! {
+        deserialize_any() deserialize_bool() deserialize_i8() deserialize_i16() deserialize_i32()
+        deserialize_i64() deserialize_i128() deserialize_u8() deserialize_u16() deserialize_u32()
+        deserialize_u64() deserialize_u128() deserialize_f32() deserialize_f64() deserialize_char()
+        deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
+        deserialize_option() deserialize_unit() deserialize_unit_struct(name: &'static str)
+        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+        deserialize_identifier() deserialize_ignored_any()
+    }
+
+    from_next_cells! {
+        deserialize_seq() deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
+        deserialize_map() deserialize_struct(&'static str, &'static [&'static str])
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        visitor.visit_newtype_struct(self)
+    }
+}
+
+impl<'de> SeqAccess<'de> for Positions<'de> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        (self.next < self.row.places.len()).then(|| seed.deserialize(self)).transpose()
+    }
+}

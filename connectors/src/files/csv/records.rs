@@ -1,0 +1,250 @@
+//! From the rows of one table to records.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+
+use chainfuse_core::Record;
+use serde::de::Error as _;
+
+use super::Dialect;
+use super::header::Header;
+use super::rows::Row;
+use crate::file_sink::{Formulas, formulas_in};
+use crate::files::cells::{self, Cause, Context, Hint, Kind, Marks, Node, Positions, Problem, Tree};
+use crate::files::columns::Layout;
+use crate::files::cursor::excerpt;
+use crate::files::hive::Partitions;
+use crate::files::input::{Decoding, ENCODING_HELP};
+use crate::formula;
+
+const TWO_MARKS: &str = "the file has both decimal commas, as in 12,5, and a number such as 1.234, \
+    whose point may then group its digits\n\
+    help: set `decimal_comma` and `grouped_digits` if it does";
+
+pub struct Records {
+    pub layout: Layout,
+    pub separator: u8,
+    pub header: Option<Header>,
+    pub partitions: Partitions,
+    /// The columns of a table that has folders for some fields and no header, if it lacks those.
+    beside_folders: Option<Node>,
+    decoding: Decoding,
+    context: Context,
+    hints: Vec<Hint>,
+    /// What the numerals of all the rows so far have shown.
+    marks: Marks,
+    sink: Option<SinkCells>,
+}
+
+/// The cells of a row that the file sink has written, whose quotes and marks are known to mean something.
+struct SinkCells {
+    formulas: Formulas,
+    places: Vec<Range<usize>>,
+    kinds: Vec<Kind>,
+}
+
+/// Why a row is no record. Each has what follows the name of the file in a message.
+pub enum Refusal {
+    Row(String),
+    /// No other row can be trusted either.
+    Table(String),
+}
+
+impl Records {
+    pub fn new(
+        path: &Path,
+        layout: Layout,
+        dialect: &Dialect,
+        decoding: Decoding,
+    ) -> Result<Self, String> {
+        let sink = formulas_in(path)
+            .map(|formulas| SinkCells { formulas, places: Vec::new(), kinds: Vec::new() });
+        let partitions = Partitions::of(path, layout)?;
+        let mut notation = dialect.notation;
+        notation.decimal_mark = notation.decimal_mark.or(sink.as_ref().map(|_| '.'));
+        Ok(Self {
+            layout,
+            separator: dialect.separator.unwrap_or(b','),
+            header: None,
+            beside_folders: beside_folders(layout, &partitions),
+            partitions,
+            decoding,
+            context: Context::new(notation, dialect.null_texts.clone()),
+            hints: Vec::new(),
+            marks: Marks::default(),
+            sink,
+        })
+    }
+
+    pub fn is_from_sink(&self) -> bool {
+        self.sink.is_some()
+    }
+
+    /// Forgets its header, and all that it has learnt from rows.
+    pub fn start_over(&mut self, separator: u8) {
+        (self.separator, self.header, self.marks) = (separator, None, Marks::default());
+        self.hints.clear();
+    }
+
+    pub fn set_header(&mut self, row: &Row) -> Result<(), String> {
+        self.text(row)?;
+        let header = Header::new(row, self.layout, self.is_from_sink());
+        self.header = Some(header.map_err(|problem| self.locate(row, None, problem))?);
+        Ok(())
+    }
+
+    /// The message for a header that names none of the record's fields.
+    pub fn lacks_all(&self) -> Option<String> {
+        let (Layout::Fields(fields), Some(header)) = (self.layout, &self.header) else { return None };
+        let field = fields.iter().find(|field| !self.partitions.has(field))?;
+        let is_of_use = header.names().any(|name| self.layout.takes(name));
+        (!is_of_use && self.partitions.is_empty()).then(|| self.lacks(field))
+    }
+
+    /// Whether `row` stands between the records, or repeats the header.
+    #[inline]
+    pub fn passes(&self, row: &Row) -> bool {
+        !self.is_from_sink()
+            && (row.is_blank() || self.header.as_ref().is_some_and(|it| it.repeats_as(row)))
+    }
+
+    #[inline]
+    pub fn record<T: Record>(&mut self, row: &Row) -> Result<T, Refusal> {
+        let text = self.text(row).map_err(Refusal::Row)?;
+        if let Some(header) = self.header.as_ref().filter(|it| it.titles.len() != row.fields.len()) {
+            return Err(Refusal::Row(self.ragged(row, header.titles.len())));
+        }
+        let (places, kinds) = match &mut self.sink {
+            Some(sink) => sink.classify(row, text),
+            None => (&*row.fields, &[][..]),
+        };
+        let cells = cells::Row { text, places, kinds, hints: &[], context: &self.context };
+        let node = match &self.header {
+            Some(header) => header.record.as_ref(),
+            None => self.beside_folders.as_ref().filter(|it| it.parts.iter().flatten().count() == places.len()),
+        };
+        let (has_header, hints) = (self.header.is_some(), &mut self.hints);
+        let record = self.partitions.read(|partitions| {
+            cells::read(cells, hints, |cells| deserialize(cells, node, has_header, partitions))
+        });
+        let record = record.map_err(|problem| self.refusal(row, &problem))?;
+        self.marks = self.marks.and(self.context.marks.get());
+        if self.marks.has_decimal_comma && self.marks.has_doubtful_point {
+            return Err(Refusal::Table(self.locate(row, None, TWO_MARKS)));
+        }
+        Ok(record)
+    }
+
+    /// The fields of `row` one after another, or the message for why they cannot be trusted.
+    #[inline]
+    fn text<'a>(&self, row: &'a Row) -> Result<&'a str, String> {
+        let text = str::from_utf8(row.text()).ok();
+        let Some(text) =
+            text.filter(|text| row.fields.iter().all(|it| text.is_char_boundary(it.end)))
+        else {
+            let column = row.texts().position(|field| str::from_utf8(field).is_err());
+            return Err(self.locate(row, column, format!("this is not valid UTF-8\n{ENCODING_HELP}")));
+        };
+        self.decoding.check(text).map_err(|problem| self.locate(row, None, problem))?;
+        if row.misquoted.is_some() {
+            let problem = format!(
+                "text follows its closing quote: {:?}\n\
+                 help: a quote inside quotes is written twice, and `separator` is {:?}",
+                row.excerpt(),
+                char::from(self.separator),
+            );
+            return Err(self.locate(row, row.misquoted, problem));
+        }
+        Ok(text)
+    }
+
+    #[cold]
+    fn refusal(&self, row: &Row, problem: &Problem) -> Refusal {
+        let is_in_header = |header: &Header, field| header.names().any(|name| name == field);
+        match (problem.cause(), &self.header) {
+            // Another variant may do without the column.
+            (Cause::MissingField(field), Some(header))
+                if !is_in_header(header, *field) && !self.context.has_tag() =>
+            {
+                Refusal::Table(self.lacks(field))
+            }
+            _ => Refusal::Row(self.locate(row, problem.cell(), problem)),
+        }
+    }
+
+    fn lacks(&self, field: &str) -> String {
+        let lacks = |it: &Header| format!("line {}: {}", it.line, it.lacks(field, self.separator));
+        self.header.as_ref().map(lacks).unwrap_or_default()
+    }
+
+    #[cold]
+    fn ragged(&self, row: &Row, wanted: usize) -> String {
+        let (found, text) = (row.fields.len(), row.excerpt());
+        let help = match row.texts().last() {
+            _ if found < wanted => "",
+            Some([]) => "\nhelp: it ends with a separator, and the header does not",
+            _ => "\nhelp: a value that holds the separator has to be in quotes",
+        };
+        let problem = format!("the row has {found} fields, and the header has {wanted}: {text:?}");
+        self.locate(row, None, problem + help)
+    }
+
+    #[cold]
+    pub fn locate(&self, row: &Row, column: Option<usize>, problem: impl Display) -> String {
+        let title = |index| Some(format!(" ({:?})", excerpt(self.header.as_ref()?.titles.get(index)? as &String)));
+        let column = column.map(|index: usize| {
+            format!(", column {}{}", index + 1, title(index).unwrap_or_default())
+        });
+        format!("line {}{}: {problem}", row.line, column.unwrap_or_default())
+    }
+}
+
+/// The fields that no folder fills, each with its place among them.
+fn beside_folders(layout: Layout, partitions: &Partitions) -> Option<Node> {
+    let (Layout::Fields(fields), false) = (layout, partitions.is_empty()) else { return None };
+    let names = fields.iter().filter(|field| !partitions.has(field)).map(|&it| it.to_owned());
+    let part = |(cell, name)| Node { name, cell: Some(cell), ..Node::default() };
+    Some(Node { parts: Some(names.enumerate().map(part).collect()), ..Node::default() })
+}
+
+#[inline]
+fn deserialize<T: Record>(
+    row: &cells::Row<'_>,
+    node: Option<&Node>,
+    has_header: bool,
+    partitions: &Partitions,
+) -> Result<T, Problem> {
+    if let Some(node) = node {
+        let tree = Tree { node, row };
+        return if partitions.is_empty() { T::deserialize(tree) } else { T::deserialize(partitions.after(tree)) };
+    }
+    let mut cells = Positions::new(row);
+    let record = T::deserialize(&mut cells)?;
+    let (found, taken) = (row.places.len(), cells.taken());
+    // Without a header, nothing else would notice a value that holds the separator.
+    if !has_header && found > taken {
+        let problem = format!("the row has {found} fields, and the record has {taken}");
+        return Err(Problem::custom(problem));
+    }
+    Ok(record)
+}
+
+impl SinkCells {
+    fn classify(&mut self, row: &Row, text: &str) -> (&[Range<usize>], &[Kind]) {
+        self.places.clone_from(&row.fields);
+        self.kinds.clear();
+        let is_empty_record = row.is_empty_record();
+        for (column, place) in self.places.iter_mut().enumerate() {
+            let is_marked =
+                self.formulas == Formulas::Escaped && formula::is_marked(&text[place.clone()]);
+            place.start += usize::from(is_marked);
+            self.kinds.push(match (is_marked || row.is_quoted(column), Range::is_empty(place)) {
+                (true, _) if !is_empty_record => Kind::Text,
+                (_, true) => Kind::Blank,
+                (_, false) => Kind::Field,
+            });
+        }
+        (&self.places, &self.kinds)
+    }
+}

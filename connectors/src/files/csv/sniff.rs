@@ -1,0 +1,166 @@
+//! Finds the separator of a table and the row that it starts in, from the columns that the record needs.
+
+use super::records::Records;
+use super::rows::{Row, Rows};
+use super::{Dialect, SEPARATORS};
+use crate::files::input::Input;
+use crate::files::peek::Head;
+use crate::lines::BYTE_ORDER_MARK;
+
+/// The most rows above a header that are passed without `skip_rows`.
+const MOST_TITLE_ROWS: usize = 100;
+
+/// Where a table starts in its text, and how it is split.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub separator: u8,
+    pub offset: usize,
+    /// The number of the line at that offset.
+    pub line: u64,
+}
+
+pub struct Sniffer<'a> {
+    pub records: &'a mut Records,
+    pub dialect: &'a Dialect,
+    pub has_header: bool,
+    /// The number of the first line.
+    pub line: u64,
+    /// The fields by which a header is known.
+    pub known: &'a [&'static str],
+    pub is_record: &'a dyn Fn(&mut Records, &Row) -> bool,
+}
+
+/// The first rows of a text as one separator splits them, each with its start.
+type Sample = Vec<(Start, Row)>;
+
+impl Sniffer<'_> {
+    /// Nothing if `head` does not show it. An error is what follows the file's name in a message.
+    pub fn sniff(&mut self, head: Head<'_>) -> Option<Result<Start, String>> {
+        let ending = head.text.iter().rposition(|byte| b"\r\n".contains(byte));
+        let text = if head.is_whole { head.text } else { &head.text[..=ending?] };
+        let (declared, offset) = declared_separator(text).unzip();
+        let given = self.dialect.separator.or(declared);
+        let top = Start {
+            separator: given.unwrap_or(b','),
+            offset: offset.unwrap_or(0),
+            line: self.line + u64::from(declared.is_some()),
+        };
+
+        let plain = sample(text, top, 1 + usize::from(self.has_header));
+        let is_plain = self.has_first_record(&plain) && (self.score(&plain[0].1) > 0 || !self.has_header);
+        if is_plain {
+            return Some(Ok(top));
+        }
+        let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+        let samples: Vec<_> = (separators.iter())
+            .map(|&separator| sample(text, Start { separator, ..top }, MOST_TITLE_ROWS + 1))
+            .collect();
+        let is_enough = head.is_last || samples.iter().any(|rows| rows.len() > MOST_TITLE_ROWS);
+        let by_names = if self.has_header { self.by_names(&samples) } else { None };
+        let needs_names = self.has_header && !self.known.is_empty();
+        match by_names.or_else(|| self.by_first_record(&samples)) {
+            None if is_enough || !needs_names && plain.len() > usize::from(self.has_header) => Some(Ok(top)),
+            found => found,
+        }
+    }
+
+    /// The reading whose header names the most fields.
+    fn by_names(&mut self, samples: &[Sample]) -> Option<Result<Start, String>> {
+        let best_row = |rows: &Sample| {
+            let scores = rows.iter().map(|(_, row)| self.score(row)).enumerate();
+            scores.rev().max_by_key(|&(_, score)| score)
+        };
+        let best: Vec<_> = samples.iter().filter_map(|it| Some((it, best_row(it)?))).collect();
+        let most = best.iter().map(|(_, (_, score))| *score).max().filter(|&most| most > 0)?;
+        let mut readings = (best.into_iter().filter(|(_, (_, score))| *score == most))
+            .map(|(rows, (index, _))| &rows[..=index]);
+        let rows = readings.next()?;
+        let ((start, header), titles) = rows.split_last()?;
+        // A header of one column is the same with any separator.
+        if let Some((other, _)) = readings.filter_map(<[_]>::last).find(|it| it.1.fields.len() > 1) {
+            return Some(Err(two_separators(*start, *other)));
+        }
+        self.records.start_over(start.separator);
+        _ = self.records.set_header(header);
+        let is_title = |row: &Row| {
+            header.fields.len() > 1 && row.texts().filter(|text| !text.is_empty()).count() == 1
+        };
+        let record = titles.iter().find(|(_, row)| !is_title(row) && (self.is_record)(self.records, row));
+        Some(record.map_or(Ok(*start), |(_, row)| {
+            Err(format!(
+                "line {}: this row may be a record, but the header is in line {}: {:?}\n\
+                 help: set `skip_rows` to {} if the lines above the header are no records",
+                row.line,
+                header.line,
+                row.excerpt(),
+                header.line - 1,
+            ))
+        }))
+    }
+
+    /// The reading that has several columns and starts with a record, for a type that names none.
+    fn by_first_record(&mut self, samples: &[Sample]) -> Option<Result<Start, String>> {
+        let mut readings = (samples.iter())
+            .filter(|rows| self.has_first_record(rows) && rows[0].1.fields.len() > 1)
+            .map(|rows| rows[0].0);
+        match (readings.next()?, readings.next()) {
+            (first, Some(second)) if first.separator != b',' => Some(Err(two_separators(first, second))),
+            (first, _) => Some(Ok(first)),
+        }
+    }
+
+    fn has_first_record(&mut self, rows: &Sample) -> bool {
+        let (Some((start, first)), Some((_, record))) =
+            (rows.first(), rows.get(usize::from(self.has_header)))
+        else {
+            return false;
+        };
+        self.records.start_over(start.separator);
+        (!self.has_header || self.records.set_header(first).is_ok())
+            && (self.is_record)(self.records, record)
+    }
+
+    /// How many of the known fields `row` names.
+    fn score(&self, row: &Row) -> usize {
+        let titles = row.texts().filter_map(|text| str::from_utf8(text).ok());
+        let titles: Vec<_> = titles.collect();
+        self.known.iter().filter(|field| titles.iter().any(|title| super::may_name(title, field))).count()
+    }
+}
+
+/// The separator in a first line such as `sep=;`, which Excel reads, and the length of that line.
+fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
+    let end = text.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(text.len());
+    let line = text[..end].strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text[..end]);
+    let line = line.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(line);
+    let (&separator, word) = line.split_last()?;
+    let ending = if text[end..].starts_with(b"\r\n") { 2 } else { usize::from(end < text.len()) };
+    (word.eq_ignore_ascii_case(b"sep=") && super::can_separate(separator))
+        .then_some((separator, end + ending))
+}
+
+/// Up to `most` rows that are not blank.
+fn sample(text: &[u8], top: Start, most: usize) -> Sample {
+    let input = Input::of(text[top.offset..].to_vec(), top.offset as u64);
+    let mut rows = Rows::new(input, top.line, top.separator, usize::MAX);
+    let mut sample = Vec::new();
+    while sample.len() < most && rows.find_row().unwrap_or(false) {
+        let Ok(offset) = rows.input.offset.try_into() else { break };
+        let start = Start { offset, line: rows.line, ..top };
+        if rows.read_row().is_err() {
+            break;
+        }
+        if !rows.row.is_blank() {
+            sample.push((start, rows.row.to_owned()));
+        }
+    }
+    sample
+}
+
+fn two_separators(first: Start, second: Start) -> String {
+    let (line, first, second) = (first.line, char::from(first.separator), char::from(second.separator));
+    format!(
+        "line {line}: both {first:?} and {second:?} give the columns of the record\n\
+         help: set `separator`"
+    )
+}

@@ -1,0 +1,235 @@
+//! Folders named `column=value`, which hold that column for all the files below them.
+//!
+//! Hive began this layout, and Spark, pandas and `DuckDB` write it.
+
+use std::cell;
+use std::fmt;
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+
+use super::cells::{Cell, Context, Hint, Kind, Notation, Reading};
+use super::columns::Layout;
+
+/// The value that stands for null.
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The most combinations of readings that are tried for one record.
+const MOST_ATTEMPTS: usize = 256;
+
+/// The columns that the folders above one file give a record.
+#[derive(Default)]
+pub struct Partitions {
+    columns: Vec<Column>,
+    context: Context,
+}
+
+struct Column {
+    /// What the record knows it by.
+    name: String,
+    folder: String,
+    text: String,
+    kind: Kind,
+    hint: Hint,
+    /// Whether the record that is being read has it already.
+    is_in_file: cell::Cell<bool>,
+}
+
+impl Partitions {
+    /// Those of the file at `path` that a record of this `layout` has a use for.
+    pub fn of(path: &Path, layout: Layout) -> Result<Self, String> {
+        let folders = path.parent().into_iter().flatten().filter_map(|folder| folder.to_str());
+        let mut columns = Vec::<Column>::new();
+        for folder in folders.filter(|_| layout != Layout::Positions) {
+            let Some((title, value)) = folder.split_once('=').filter(|it| !it.0.is_empty()) else {
+                continue;
+            };
+            let title = percent_decode_str(title).decode_utf8_lossy();
+            let name = layout.names([&*title].into_iter())?.remove(0);
+            if !layout.takes(&name) {
+                continue;
+            }
+            let text = percent_decode_str(value).decode_utf8().map_err(|_| {
+                format!("the escapes in the name of the folder {folder:?} are not valid UTF-8")
+            })?;
+            let (text, kind) = match value {
+                NULL => (String::new(), Kind::Null),
+                "" => (String::new(), Kind::Text),
+                _ => (text.into_owned(), Kind::Field),
+            };
+            // The folder that is nearest to the file wins.
+            columns.retain(|column| column.name != name);
+            let (hint, is_in_file) = Default::default();
+            columns.push(Column { name, folder: folder.to_owned(), text, kind, hint, is_in_file });
+        }
+        Ok(Self { columns, context: Context::new(Notation::POINT, Vec::new()) })
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    /// Whether a folder fills the field with this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name)
+    }
+
+    /// The fields of `record`, and then those of the folders that it does not have itself.
+    pub fn after<D>(&self, record: D) -> Filled<'_, D> {
+        Filled { inner: record, partitions: self }
+    }
+
+    /// The record that `attempt` deserializes [`after`](Self::after) these folders.
+    ///
+    /// Inside a `flatten` nothing says whether `year=2024` is a number or text. So each combination
+    /// of readings is tried, and the one that fits is tried first for the next record.
+    pub fn read<T, E>(&mut self, mut attempt: impl FnMut(&Self) -> Result<T, E>) -> Result<T, E> {
+        let error = match attempt(self) {
+            Err(error) if !self.is_empty() => error,
+            outcome => return outcome,
+        };
+        let before: Vec<_> = self.columns.iter().map(|column| column.hint.reading).collect();
+        let choices: Vec<_> = self.columns.iter().map(|column| self.choices(column)).collect();
+        let count = choices.iter().fold(1, |count, it| it.len().saturating_mul(count));
+        for mut number in 0..if count > 1 { count.min(MOST_ATTEMPTS) } else { 0 } {
+            for (column, choices) in self.columns.iter_mut().zip(&choices) {
+                column.hint.reading = choices[number % choices.len()];
+                number /= choices.len();
+            }
+            if let Ok(record) = attempt(self) {
+                return Ok(record);
+            }
+        }
+        self.columns.iter_mut().zip(before).for_each(|(column, it)| column.hint.reading = it);
+        Err(error)
+    }
+
+    fn choices(&self, column: &Column) -> Vec<Option<Reading>> {
+        if !column.hint.is_open.get() {
+            return vec![None];
+        }
+        self.context.cell(&column.text, column.kind).readings().into_iter().map(Some).collect()
+    }
+}
+
+/// A deserializer, a visitor or a map whose entries are followed by those of the folders.
+pub struct Filled<'a, T> {
+    inner: T,
+    partitions: &'a Partitions,
+}
+
+macro_rules! with_folders {
+    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, D::Error> {
+            self.inner.$method($($name,)* self.partitions.after(visitor))
+        }
+    )*};
+}
+
+impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for Filled<'a, D> {
+    type Error = D::Error;
+
+    with_folders! {
+        deserialize_any() deserialize_map()
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct seq tuple tuple_struct enum identifier ignored_any
+    }
+}
+
+impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for Filled<'a, V> {
+    type Value = V::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("named fields, to go with those of the file's folders")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, own: A) -> Result<V::Value, A::Error> {
+        let Partitions { columns, context } = self.partitions;
+        columns.iter().for_each(|column| column.is_in_file.set(false));
+        self.inner.visit_map(Entries { own: Some(own), columns, context })
+    }
+}
+
+struct Entries<'a, A> {
+    /// The record's own, until they end.
+    own: Option<A>,
+    columns: &'a [Column],
+    context: &'a Context,
+}
+
+impl<'de, 'a: 'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'a, A> {
+    type Error = A::Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, A::Error> {
+        let mut seed = Some(seed);
+        if let Some(own) = &mut self.own {
+            if let Some(key) = own.next_key_seed(Key { seed: &mut seed, columns: self.columns })? {
+                return Ok(Some(key));
+            }
+            self.own = None;
+        }
+        while self.columns.first().is_some_and(|column| column.is_in_file.get()) {
+            self.columns = &self.columns[1..];
+        }
+        let key = seed.zip(self.columns.first());
+        key.map(|(seed, column)| seed.deserialize(StrDeserializer::new(&column.name))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        if let Some(own) = &mut self.own {
+            return own.next_value_seed(seed);
+        }
+        let column = self.columns.split_off_first();
+        let Column { folder, text, kind, hint, .. } =
+            column.ok_or_else(|| de::Error::custom("a value has no name"))?;
+        seed.deserialize(Cell { text, kind: *kind, hint, context: self.context }).map_err(|problem| {
+            de::Error::custom(format_args!("the folder {folder:?} does not fit its field: {problem}"))
+        })
+    }
+}
+
+/// Passes a name of the record's own on to `seed`, and notes that no folder is to fill that field.
+struct Key<'a, S> {
+    seed: &'a mut Option<S>,
+    columns: &'a [Column],
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Key<'_, S> {
+    type Value = S::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, key: D) -> Result<S::Value, D::Error> {
+        key.deserialize_identifier(self)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for Key<'_, S> {
+    type Value = S::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a field")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<S::Value, E> {
+        self.columns.iter().filter(|it| it.name == name).for_each(|it| it.is_in_file.set(true));
+        let seed = self.seed.take().ok_or_else(|| E::custom("a field has two names"))?;
+        seed.deserialize(StrDeserializer::new(name))
+    }
+}
