@@ -67,8 +67,9 @@ pub mod connectors {
     #[cfg(feature = "async")]
     pub use chainfuse_connectors::{ChannelSink, ChannelSource, from_channel, to_channel};
     pub use chainfuse_connectors::{
-        Collect, FileSink, FileSource, Files, Iter, OutputFolder, Print, SocketText, StdinText,
-        StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text, stdin_text,
+        Collect, FileSink, FileSource, Files, Iter, NonFinite, OutputFolder, Print, SocketText,
+        StdinText, StdoutClosed, collect, file_sink, files, formats, iter, print, socket_text,
+        stdin_text,
     };
     pub use chainfuse_core::connector::{
         Progress, Reopening, Restored, Share, Sink, SinkState, SinkWriter, Source, SourceExt,

@@ -10,6 +10,7 @@ mod files;
 pub mod formats;
 mod formula;
 mod iter;
+mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod lent;
@@ -20,6 +21,7 @@ mod print;
 mod pump;
 mod socket;
 mod stdin;
+mod walk;
 
 #[cfg(feature = "async")]
 pub use channel::{ChannelSink, ChannelSource, from_channel, to_channel};
@@ -27,6 +29,7 @@ pub use collect::{Collect, collect};
 pub use file_sink::{FileSink, OutputFolder, file_sink};
 pub use files::{FileSource, Files, files};
 pub use iter::{Iter, IterReader, iter};
+pub use json::NonFinite;
 pub use print::{Print, StdoutClosed, print};
 pub use socket::{SocketText, socket_text};
 pub use stdin::{StdinText, stdin_text};

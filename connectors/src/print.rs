@@ -8,6 +8,8 @@ use chainfuse_core::connector::{Sink, SinkWriter};
 use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
+use crate::json::{JsonWriter, NonFinite};
+
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Erases the progress line that a run may have left under the cursor.
@@ -26,13 +28,20 @@ const ERASE_LINE: &[u8] = b"\x1b[K";
 /// }
 /// ```
 pub fn print() -> Print {
-    Print(())
+    Print(JsonWriter { non_finite: None, is_for_display: true })
 }
 
 /// The sink that [`print()`] returns.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Print(());
+pub struct Print(JsonWriter);
+
+impl Print {
+    /// Writes NaN and the infinities in this way. Without this they fail the job.
+    pub fn non_finite(self, spelling: NonFinite) -> Self {
+        Self(JsonWriter { non_finite: Some(spelling), ..self.0 })
+    }
+}
 
 impl<T: Serialize> Sink<T> for Print {
     type Writer = PrintWriter;
@@ -41,6 +50,7 @@ impl<T: Serialize> Sink<T> for Print {
     fn open(self, _: &Setup) -> Result<PrintWriter> {
         let shares_terminal = io::stdout().is_terminal() && io::stderr().is_terminal();
         Ok(PrintWriter {
+            json: self.0,
             lines: Vec::new(),
             prefix: if shares_terminal { ERASE_LINE } else { b"" },
         })
@@ -49,6 +59,7 @@ impl<T: Serialize> Sink<T> for Print {
 
 #[derive(Debug)]
 pub struct PrintWriter {
+    json: JsonWriter,
     lines: Vec<u8>,
     prefix: &'static [u8],
 }
@@ -71,11 +82,8 @@ impl PrintWriter {
 
 impl<T: Serialize> SinkWriter<T> for PrintWriter {
     fn write(&mut self, record: T) -> Result<()> {
-        let start = self.lines.len();
-        if let Err(error) = serde_json::to_writer(&mut self.lines, &record) {
-            self.lines.truncate(start);
-            return Err(format!("cannot write a record as JSON: {error}").into());
-        }
+        let written = self.json.write(&record, &mut self.lines);
+        written.map_err(|error| format!("cannot write a record as JSON: {error}"))?;
         self.lines.push(b'\n');
         if self.lines.len() >= BUFFER_BYTES { self.write_lines() } else { Ok(()) }
     }

@@ -6,12 +6,15 @@ use std::io::Write;
 use chainfuse_core::Result;
 use serde::Serialize;
 
+use super::name::Formulas;
 use crate::formats::{JsonLines, Lines};
+use crate::json::JsonWriter;
 
 /// Those of all formats. Each reads what concerns it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
-    pub escape_formulas: bool,
+    pub formulas: Formulas,
+    pub json: JsonWriter,
 }
 
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be written to files in the format `{Self}`")]
@@ -23,11 +26,25 @@ pub trait Format<T>: 'static {
 
     /// Called for each file.
     fn start(options: Options) -> Result<Self::Encoder>;
+
+    fn extension(_: Options) -> &'static str {
+        Self::EXTENSION
+    }
 }
 
-pub trait Encoder<T> {
+pub trait Encoder<T>: Sized {
     /// Appends `record` to `bytes`, now or with a later one.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()>;
+
+    /// Whether the last record did not fit the file, and was left for the [successor](Self::successor).
+    fn is_outgrown(&self) -> bool {
+        false
+    }
+
+    /// The encoder of the partition's next file, if this one has learnt something that it needs.
+    fn successor(&mut self) -> Option<Self> {
+        None
+    }
 
     /// About how many bytes it holds back.
     fn held(&self) -> usize {
@@ -45,20 +62,18 @@ pub trait Encoder<T> {
     }
 }
 
-pub struct JsonEncoder;
-
 impl<T: Serialize> Format<T> for JsonLines {
-    type Encoder = JsonEncoder;
+    type Encoder = JsonWriter;
     const EXTENSION: &'static str = "jsonl";
 
-    fn start(_: Options) -> Result<JsonEncoder> {
-        Ok(JsonEncoder)
+    fn start(options: Options) -> Result<JsonWriter> {
+        Ok(options.json)
     }
 }
 
-impl<T: Serialize> Encoder<T> for JsonEncoder {
+impl<T: Serialize> Encoder<T> for JsonWriter {
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
-        serde_json::to_writer(&mut *bytes, record)?;
+        self.write(record, bytes)?;
         bytes.push(b'\n');
         Ok(())
     }

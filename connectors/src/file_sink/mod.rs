@@ -24,6 +24,7 @@ use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use crate::formats::{Csv, JsonLines, Lines, Text};
+use crate::json::NonFinite;
 use encode::{Format, Options};
 pub use name::{Formulas, formulas_in};
 use writer::FileWriter;
@@ -191,11 +192,35 @@ impl<T, F: Text> FileSink<T, F> {
 
 impl<T> FileSink<T, Csv> {
     /// Puts `'` before text that a spreadsheet would run as a formula: what starts with `=`, `+`, `-`
-    /// or `@` and is no number, or with a tab or a line ending.
+    /// or `@` and is no number, or with a tab or a line ending. This is the default.
     ///
-    /// It is off by default, since every other reader takes that mark for part of the text.
-    pub fn escape_formulas(self) -> Self {
-        Self { options: Options { escape_formulas: true }, ..self }
+    /// The file source takes the mark off again, as long as the file keeps its name.
+    pub fn escape_formulas(mut self) -> Self {
+        self.options.formulas = Formulas::Escaped;
+        self
+    }
+
+    /// Writes all text as it is, to `.raw.csv` files, for other programs that would take the mark of
+    /// [`escape_formulas`](Self::escape_formulas) for part of it.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn export(env: &Env) {
+    ///     env.source(iter([(1, "+49 30 1234".to_owned())])).sink(file_sink("phones").csv().raw_formulas());
+    /// }
+    /// ```
+    pub fn raw_formulas(mut self) -> Self {
+        self.options.formulas = Formulas::Raw;
+        self
+    }
+}
+
+impl<T> FileSink<T, JsonLines> {
+    /// Writes NaN and the infinities in this way. Without this they fail the job.
+    pub fn non_finite(mut self, spelling: NonFinite) -> Self {
+        self.options.json.non_finite = Some(spelling);
+        self
     }
 }
 

@@ -39,6 +39,8 @@ pub struct FileWriter<T, F: Format<T>> {
     replaced: Vec<Part>,
     /// By partition value.
     open: HashMap<String, Draft<F::Encoder>>,
+    /// By partition value, the encoders that go on from a file that has rolled.
+    successors: HashMap<String, F::Encoder>,
     /// What has rolled since the last barrier.
     rolled: Vec<Draft<F::Encoder>>,
     buffered: usize,
@@ -91,6 +93,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             lock: None,
             replaced: Vec::new(),
             open: HashMap::new(),
+            successors: HashMap::new(),
             rolled: Vec::new(),
             buffered: 0,
             held: 0,
@@ -104,21 +107,23 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         let part = Part {
             root: self.sink.folder.clone(),
             subfolder: subfolder(partition),
-            name: self.owner.new_part_name(self.last_millis, F::EXTENSION),
+            name: self.owner.new_part_name(self.last_millis, F::extension(self.sink.options)),
             owner: self.owner.to_string(),
             length: 0,
             is_open: true,
         };
-        let encoder = F::start(self.sink.options)?;
+        let encoder =
+            self.successors.remove(partition).map_or_else(|| F::start(self.sink.options), Ok)?;
         Ok(Draft { part, encoder, buffer: Vec::new(), created: Instant::now(), durable: 0 })
     }
 
     /// Completes the files whose partition and draft are `due`, to be published at the next barrier.
     fn roll(&mut self, due: impl Fn(&str, &Draft<F::Encoder>) -> bool) -> Result<()> {
-        let first = self.rolled.len();
-        self.rolled.extend(self.open.extract_if(|name, draft| due(name, draft)).map(|(_, it)| it));
-        for draft in &mut self.rolled[first..] {
-            draft.encoder.finish(&mut draft.buffer).map_err(Self::unwritable)?;
+        for (partition, mut draft) in self.open.extract_if(|name, draft| due(name, draft)) {
+            let finished = draft.encoder.finish(&mut draft.buffer);
+            self.successors.extend(draft.encoder.successor().map(|next| (partition, next)));
+            self.rolled.push(draft);
+            finished.map_err(Self::unwritable)?;
         }
         self.held = self.open.values().map(|draft| draft.encoder.held()).sum();
         Ok(())
@@ -164,6 +169,10 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         };
         let (buffered, held) = (draft.buffer.len(), draft.encoder.held());
         draft.encoder.encode(&record, &mut draft.buffer).map_err(Self::unwritable)?;
+        if draft.encoder.is_outgrown() {
+            self.roll(|name, _| name == partition)?;
+            return self.write(record);
+        }
         self.buffered += draft.buffer.len() - buffered;
         self.held = self.held + draft.encoder.held() - held;
         let length = draft.length() + draft.encoder.held() as u64;

@@ -44,8 +44,7 @@ impl Layout {
         for &field in fields {
             let is_exact = columns.contains(&field);
             let fits = |column: &str| {
-                column == field
-                    || !is_exact && !fields.contains(&column) && is_alike(column, field)
+                column == field || !is_exact && !fields.contains(&column) && is_alike(column, field)
             };
             let mut fitting = (0..columns.len()).filter(|&index| fits(columns[index]));
             match (fitting.next(), fitting.next()) {

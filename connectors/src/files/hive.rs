@@ -200,9 +200,13 @@ impl<'de, 'a: 'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'a, A> {
         let column = self.columns.split_off_first();
         let Column { folder, text, kind, hint, .. } =
             column.ok_or_else(|| de::Error::custom("a value has no name"))?;
-        seed.deserialize(Cell { text, kind: *kind, hint, context: self.context }).map_err(|problem| {
-            de::Error::custom(format_args!("the folder {folder:?} does not fit its field: {problem}"))
-        })
+        seed.deserialize(Cell { text, kind: *kind, hint, context: self.context }).map_err(
+            |problem| {
+                de::Error::custom(format_args!(
+                    "the folder {folder:?} does not fit its field: {problem}"
+                ))
+            },
+        )
     }
 }
 

@@ -41,7 +41,8 @@ impl Input {
         }
         let rest = std::mem::replace(&mut self.bytes, BufReader::new(Box::new(io::empty())));
         let capacity = rest.capacity();
-        self.bytes = BufReader::with_capacity(capacity, Box::new(io::Cursor::new(text).chain(rest)));
+        self.bytes =
+            BufReader::with_capacity(capacity, Box::new(io::Cursor::new(text).chain(rest)));
         Ok(answer)
     }
 }

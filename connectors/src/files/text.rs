@@ -1,13 +1,12 @@
 //! Text files, a line to a record.
 
 use std::io::{BufRead, Read};
-use std::marker::PhantomData;
 use std::path::Path;
 
 use chainfuse_core::Result;
 
 use super::cursor::{Cursor, Format, Options, Step};
-use super::input::{Bytes, Decoding, ENCODING_HELP, TextFile};
+use super::input::{Bytes, Decoding, ENCODING_HELP, Input, TextFile};
 use super::split::FileSplit;
 use crate::formats::Lines;
 use crate::lines::{LineError, LineReader};
@@ -18,22 +17,27 @@ const EXCERPT_BYTES: usize = 1024;
 /// A format with at most one record on each line.
 pub trait LineFormat<T>: 'static {
     /// An error is what follows the number of the line in a message.
-    fn parse(line: &str) -> Result<Option<T>, String>;
+    fn parse(&mut self, line: &str) -> Result<Option<T>, String>;
 }
 
-impl LineFormat<String> for Lines {
+/// Each line is a record as it is.
+pub struct Verbatim;
+
+impl LineFormat<String> for Verbatim {
     #[inline]
-    fn parse(line: &str) -> Result<Option<String>, String> {
+    fn parse(&mut self, line: &str) -> Result<Option<String>, String> {
         Ok(Some(line.to_owned()))
     }
 }
 
 impl Format<String> for Lines {
-    type Cursor = LineCursor<Self>;
+    type Cursor = LineCursor<Verbatim>;
     const NAME: &'static str = "lines";
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self::Cursor> {
-        LineCursor::open(path, split, options)
+        let file = TextFile::of_split(path, split, options);
+        let body = file.open_body()?;
+        LineCursor::new(file, body, split, options, Verbatim)
     }
 }
 
@@ -47,14 +51,19 @@ pub struct LineCursor<F> {
     first: u64,
     /// The lines before that one. They are counted for the first error.
     before: Option<u64>,
-    format: PhantomData<F>,
+    format: F,
 }
 
 impl<F> LineCursor<F> {
-    /// Goes to the first line that starts in `split`.
-    pub fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self> {
-        let file = TextFile::of_split(path, split, options);
-        let (mut input, mut before) = (file.open_body()?, Some(options.text.skip_rows));
+    /// Goes from the start of the file's `body` to the first line that starts in `split`.
+    pub fn new(
+        file: TextFile,
+        body: Input,
+        split: &FileSplit,
+        options: &Options,
+        format: F,
+    ) -> Result<Self> {
+        let (mut input, mut before) = (body, Some(options.text.skip_rows));
         if split.start > input.offset && split.line > 1 {
             input = file.open(split.start - 1)?;
             let is_open = input.finish_line().map_err(|error| file.cannot_read(&error))?;
@@ -67,7 +76,7 @@ impl<F> LineCursor<F> {
         }
         let (first, decoding, end) = (input.offset, input.decoding, split.end);
         let lines = LineReader::new(input.bytes, first, options.text.max_line_bytes);
-        Ok(Self { file, lines, decoding, end, count: 0, first, before, format: PhantomData })
+        Ok(Self { file, lines, decoding, end, count: 0, first, before, format })
     }
 
     /// The number of the line that was read last.
@@ -117,7 +126,7 @@ impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
         };
         self.count += 1;
         let checked = self.decoding.check(line).map_err(|problem| format!(": {problem}"));
-        match checked.and_then(|()| F::parse(line)) {
+        match checked.and_then(|()| self.format.parse(line)) {
             Ok(record) => Ok(record.map_or(Step::Skipped, Step::Record)),
             Err(problem) => self.malformed(&problem),
         }

@@ -4,6 +4,8 @@ use chainfuse_core::{Result, SmallString, Timestamp};
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 use serde::{Deserialize, Serialize};
 
+use crate::json::JsonWriter;
+
 /// A record as it was read from Kafka.
 ///
 /// ```
@@ -97,9 +99,11 @@ impl KafkaMessage {
         Self { value: Some(value.into()), ..Self::EMPTY }
     }
 
-    /// A message whose value is `value` as JSON.
+    /// A message whose value is `value` as JSON. NaN and infinity are errors, since JSON lacks them.
     pub fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(Self::new(serde_json::to_vec(value)?))
+        let mut bytes = Vec::new();
+        JsonWriter::default().write(value, &mut bytes)?;
+        Ok(Self::new(bytes))
     }
 
     /// A message without a value, which deletes `key` from a compacted topic.

@@ -33,7 +33,7 @@ const TEXTS: [&str; 6] = [
 
 impl Shape {
     /// The shape of `T`.
-    pub(crate) fn of<T: DeserializeOwned>() -> Self {
+    pub fn of<T: DeserializeOwned>() -> Self {
         let run = |probe: Probe<'_>| T::deserialize(probe).map(drop);
         Tracer { run: &run, route: Vec::new(), outer: Vec::new(), parts: 0 }.shape()
     }

@@ -111,32 +111,6 @@ fn a_failed_job_publishes_nothing_and_a_bad_record_is_named() {
 }
 
 #[test]
-fn formulas_are_made_text_on_request() {
-    let cells =
-        ["=1+1", " @cmd", "-2+3", "\tx", "x;=1", "-2.5", "a=b"].map(|text| (text.into(), -1));
-    let write = |escapes: bool| {
-        let folder = tempfile::tempdir().unwrap();
-        let sink = file_sink(folder.path()).csv::<(String, i8)>();
-        let sink = if escapes { sink.escape_formulas() } else { sink };
-        run(job(|env| _ = env.source(iter(cells.clone())).sink(sink)), at(1)).unwrap();
-        published(folder.path()).join("|").replace(",-1", "")
-    };
-    assert_eq!(write(false), "=1+1|\" @cmd\"|-2+3|\"\tx\"|\"x;=1\"|-2.5|a=b");
-    assert_eq!(write(true), "'=1+1|\"' @cmd\"|'-2+3|\"'\tx\"|\"x;=1\"|-2.5|a=b");
-}
-
-#[test]
-fn a_nested_record_is_no_csv_row() {
-    #[derive(Serialize, Deserialize)]
-    struct Day {
-        best: Sale,
-    }
-    let (folder, best) = (tempfile::tempdir().unwrap(), Sale { shop: "a".into(), cents: None });
-    let job = job(|env| _ = env.source(iter([Day { best }])).sink(file_sink(folder.path()).csv()));
-    assert_contains(run(job, at(1)).unwrap_err(), "help: a row has no nested fields");
-}
-
-#[test]
 fn a_job_that_goes_on_in_another_folder_leaves_the_open_files_of_the_first_alone() {
     let root = tempfile::tempdir().unwrap();
     let [first, second, saved] = ["first", "second", "saved"].map(|name| root.path().join(name));

@@ -223,7 +223,9 @@ impl<'de> Cell<'de> {
             Reading::Digits => visitor.visit_string(self.plain()?.plain),
             Reading::Float => visitor.visit_f64(self.float()?),
             Reading::Bool => visitor.visit_bool(self.bool()?),
-            Reading::Integer if self.text.starts_with(['-', '−']) => visitor.visit_i64(self.whole()?),
+            Reading::Integer if self.text.starts_with(['-', '−']) => {
+                visitor.visit_i64(self.whole()?)
+            }
             Reading::Integer => visitor.visit_u64(self.whole()?),
         }
     }

@@ -127,7 +127,8 @@ fn significand(plain: &str) -> Option<(String, i64)> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let all = [whole.trim_start_matches('-'), fraction].concat();
     let digits = all.trim_end_matches('0');
-    let shift = i64::try_from(all.len() - digits.len()).ok()? - i64::try_from(fraction.len()).ok()?;
+    let shift =
+        i64::try_from(all.len() - digits.len()).ok()? - i64::try_from(fraction.len()).ok()?;
     let exponent = i64::from(exponent.parse::<i32>().ok()?) + shift;
     Some((digits.trim_start_matches('0').to_owned(), exponent))
 }
@@ -171,7 +172,11 @@ mod tests {
             assert_eq!(told.read(&text).unwrap().plain, plain, "{text}");
             match Notation::default().read(&text) {
                 Ok(read) => {
-                    assert_eq!(read.marks.has_doubtful_point, has_doubtful_point(&text) && text == read.plain, "{text}");
+                    assert_eq!(
+                        read.marks.has_doubtful_point,
+                        has_doubtful_point(&text) && text == read.plain,
+                        "{text}"
+                    );
                     assert!(read.plain == plain || read.marks.has_doubtful_point, "{text}");
                 }
                 Err(cause) => {

@@ -18,7 +18,10 @@ struct Details {
 pub enum Cause {
     MissingField(&'static str),
     /// A type did not take a value. Serde's buffer does not say which cell that came from.
-    Refused { offer: Offer, expected: String },
+    Refused {
+        offer: Offer,
+        expected: String,
+    },
     Other(String),
 }
 
@@ -46,6 +49,12 @@ impl Problem {
     /// The cell that it is about, if that is known.
     pub fn cell(&self) -> Option<usize> {
         self.0.cell
+    }
+
+    #[cold]
+    pub fn at(mut self, cell: usize) -> Self {
+        self.0.cell = Some(cell);
+        self
     }
 
     /// Places it in `cell`, unless it has been placed in a part of that.

@@ -56,6 +56,10 @@ impl Cell<'_> {
             }
             _ => {}
         }
+        if self.text.ends_with(['N', 'y']) {
+            // `serde_json::Value` would turn NaN and Infinity into null.
+            return sure(Reading::Text);
+        }
         match (self.as_written(), numerals) {
             (Some(Reading::Integer), _) => sure(Reading::Integer),
             (Some(_), Some(Reading::Digits)) if !has_doubtful_point(self.text) => {
@@ -75,7 +79,8 @@ impl Cell<'_> {
     pub(super) fn is_numeric(&self) -> bool {
         let unsigned = self.text.strip_prefix('-').unwrap_or(self.text);
         let is_part = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b',' | b'\'' | b' ' | 0x80..);
-        let (digits, rest) = unsigned.as_bytes().split_at(unsigned.bytes().take_while(is_part).count());
+        let (digits, rest) =
+            unsigned.as_bytes().split_at(unsigned.bytes().take_while(is_part).count());
         // Without a point, `12e34` is more likely a name in hexadecimal.
         let is_exponent = || matches!(rest, [b'e' | b'E', ..]) && digits.contains(&b'.');
         self.kind == Kind::Literal

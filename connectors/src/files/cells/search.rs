@@ -157,10 +157,11 @@ impl Search<'_> {
         let cell = self.row.cell(index);
         let problem = self.trials[index].problem.take().unwrap_or(last);
         match (problem.cause(), cell.numeral()) {
-            (Cause::Refused { .. }, Err(cause @ (Unreadable::Ambiguous | Unreadable::OtherMark))) => {
-                cell.no_number(cause).within(Some(index))
-            }
-            (Cause::Refused { .. }, _) => problem.within(Some(index)),
+            (
+                Cause::Refused { .. },
+                Err(cause @ (Unreadable::Ambiguous | Unreadable::OtherMark)),
+            ) => cell.no_number(cause).at(index),
+            (Cause::Refused { .. }, _) => problem.at(index),
             _ => problem,
         }
     }
@@ -196,7 +197,7 @@ impl Search<'_> {
                     (Reading::Digits, Some(Reading::Digits))
                 }
                 Err(cause) if cause != Unreadable::NoNumber && self.takes(index, ANY_NUMBER) => {
-                    return Err(cell.no_number(cause).within(Some(index)));
+                    return Err(cell.no_number(cause).at(index));
                 }
                 _ => return Ok(()),
             },

@@ -40,6 +40,8 @@ pub struct Node {
     pub is_list: bool,
     /// Whether it is there only in the rows that have a value in it, as the columns of a table are.
     pub is_optional: bool,
+    /// Whether its parent leaves it out if it has no value, since it may belong to another variant.
+    pub is_absent_if_null: bool,
 }
 
 impl Node {
@@ -82,16 +84,27 @@ impl<'a> Tree<'a> {
     #[inline]
     fn parts(self) -> Parts<'a> {
         let parts = self.node.parts.as_deref().unwrap_or_default();
-        Parts { parts, row: self.row, skips_nulls: false }
+        Parts { parts, row: self.row, only: Only::Present }
+    }
+
+    /// The parts that count as being there.
+    fn filled(self) -> Only {
+        if self.node.is_optional { Only::Filled } else { Only::Present }
+    }
+
+    fn expect_end(self, rest: Parts<'a>, problem: &str) -> Result<(), Problem> {
+        let mut rest = Parts { only: self.filled(), ..rest };
+        rest.next_part().map_or(Ok(()), |_| Err(Problem::custom(problem)))
     }
 
     #[inline]
     pub fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, Problem> {
-        let value = match self.leaf() {
-            Some(cell) => seed.deserialize(self.row.cell(cell)),
-            None => seed.deserialize(self),
-        };
-        value.map_err(|problem| problem.within(self.node.cell))
+        match self.leaf() {
+            Some(cell) => seed.deserialize(self.row.cell(cell)).map_err(|problem| problem.at(cell)),
+            None => seed.deserialize(self).map_err(|problem| {
+                problem.within(self.node.cell.filter(|_| !self.node.is_optional))
+            }),
+        }
     }
 }
 
@@ -100,22 +113,35 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if self.node.is_list { self.deserialize_seq(visitor) } else { visitor.visit_map(self.parts()) }
+        if self.node.is_list {
+            self.deserialize_seq(visitor)
+        } else {
+            visitor.visit_map(self.parts())
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let mut parts = self.parts();
-        if !self.node.is_list {
+        if self.node.is_optional {
+            parts.only = Only::Numbered;
+        } else if !self.node.is_list {
             return visitor.visit_map(parts);
         }
-        let (length, value) = (parts.parts.len(), visitor.visit_seq(&mut parts)?);
-        match parts.parts.len() {
-            0 => Ok(value),
-            left => Err(Problem::custom(format_args!(
-                "it has {length} elements, and its type has {}",
-                length - left
-            ))),
-        }
+        let value = visitor.visit_seq(&mut parts)?;
+        self.expect_end(parts, "it has more elements than its type").map(|()| value)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Problem> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        self.deserialize_seq(visitor)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -136,15 +162,9 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         _: &[&str],
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        let mut variants = Parts { skips_nulls: self.node.is_optional, ..self.parts() };
+        let mut variants = Parts { only: self.filled(), ..self.parts() };
         let value = visitor.visit_enum(MapAccessDeserializer::new(&mut variants))?;
-        match variants.next_part() {
-            None => Ok(value),
-            Some(other) => Err(Problem::custom(format_args!(
-                "it is one variant of an enum, and also has `{}`",
-                other.name
-            ))),
-        }
+        self.expect_end(variants, "it names more than one variant of its enum").map(|()| value)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -153,7 +173,7 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct tuple tuple_struct map struct identifier
+        unit_struct map struct identifier
     }
 }
 
@@ -161,7 +181,16 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 struct Parts<'a> {
     parts: &'a [Node],
     row: &'a Row<'a>,
-    skips_nulls: bool,
+    only: Only,
+}
+
+/// Which parts are read. The others are columns that belong to other variants.
+#[derive(Clone, Copy)]
+enum Only {
+    /// Those that are not [left out](Reading::Absent).
+    Present,
+    Filled,
+    Numbered,
 }
 
 impl<'a> Parts<'a> {
@@ -169,9 +198,16 @@ impl<'a> Parts<'a> {
     fn next_part(&mut self) -> Option<&'a Node> {
         loop {
             let part = self.parts.first()?;
-            let hint = part.cell.and_then(|cell| self.row.hints.get(cell));
-            let is_absent = hint.is_some_and(|hint| matches!(hint.reading, Some(Reading::Absent)));
-            if !(is_absent || self.skips_nulls && part.is_null(self.row)) {
+            let is_read = match (self.only, part.cell) {
+                (Only::Present, Some(cell)) => !matches!(
+                    self.row.hints.get(cell),
+                    Some(Hint { reading: Some(Reading::Absent), .. })
+                ),
+                (Only::Present, None) => !part.is_absent_if_null || !part.is_null(self.row),
+                (Only::Filled, _) => !part.is_null(self.row),
+                (Only::Numbered, _) => part.name.parse::<usize>().is_ok(),
+            };
+            if is_read {
                 return Some(part);
             }
             self.parts = &self.parts[1..];
@@ -193,7 +229,9 @@ impl<'de> MapAccess<'de> for Parts<'de> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        self.next_element_seed(seed)?.ok_or_else(|| Problem::custom("a name has no value"))
+        let node =
+            self.parts.split_off_first().ok_or_else(|| Problem::custom("a value has no name"))?;
+        Tree { node, row: self.row }.deserialize(seed)
     }
 }
 
@@ -205,8 +243,7 @@ impl<'de> SeqAccess<'de> for Parts<'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
-        let part = self.parts.split_off_first();
-        part.map(|node| Tree { node, row: self.row }.deserialize(seed)).transpose()
+        self.next_part().map(|_| self.next_value_seed(seed)).transpose()
     }
 }
 
@@ -233,7 +270,7 @@ impl<'a> Positions<'a> {
         if index >= self.row.places.len() {
             return Err(Problem::custom("the row has too few fields"));
         }
-        read(self.row.cell(index)).map_err(|problem| problem.within(Some(index)))
+        read(self.row.cell(index)).map_err(|problem| problem.at(index))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The header of a table, and the fields of the record that its columns fill.
 
 use super::rows::Row;
+use crate::file_sink::Formulas;
 use crate::files::cells::Node;
 use crate::files::columns::Layout;
 use crate::files::cursor::excerpt;
 use crate::files::input::ENCODING_HELP;
+use crate::formula;
 
 /// Joins the names of nested fields, as in `window.start`.
 pub const NESTING: char = '.';
@@ -19,15 +21,19 @@ pub struct Header {
 }
 
 impl Header {
-    /// `is_from_sink` says that a title has a dot outside quotes only where fields are nested.
-    pub fn new(row: &Row, layout: Layout, is_from_sink: bool) -> Result<Self, String> {
-        let titles: Vec<_> = row.texts().map(|text| String::from_utf8_lossy(text).into()).collect();
+    /// A file of the sink has `formulas`. There a title has a dot outside quotes only where fields are nested.
+    pub fn new(row: &Row, layout: Layout, formulas: Option<Formulas>) -> Result<Self, String> {
+        let mut titles: Vec<String> =
+            row.texts().map(|text| String::from_utf8_lossy(text).into()).collect();
+        let is_marked =
+            |title: &&mut String| formulas == Some(Formulas::Escaped) && formula::is_marked(title);
+        titles.iter_mut().filter(is_marked).for_each(|title| _ = title.remove(0));
         let names = layout.names(titles.iter().map(String::as_str))?;
         let mut record = Node { parts: Some(Vec::new()), is_optional: true, ..Node::default() };
         for (column, name) in names.iter().enumerate() {
             let is_nested = name.split_once(NESTING).is_some_and(|(field, _)| match layout {
                 Layout::Fields(_) if layout.takes(name) => false,
-                _ if is_from_sink => !row.is_quoted(column),
+                _ if formulas.is_some() => !row.is_quoted(column),
                 // Elsewhere `note.1` may well be just another column beside `note`.
                 Layout::Fields(_) => layout.takes(field) && !names.iter().any(|it| it == field),
                 Layout::Names => false,
@@ -47,6 +53,9 @@ impl Header {
             }
         }
         find_lists(&mut record);
+        for part in record.parts.iter_mut().flatten() {
+            part.is_absent_if_null = layout == Layout::Names;
+        }
         let is_nested = record.parts.iter().flatten().any(|part| part.parts.is_some());
         record.is_list &= layout == Layout::Positions;
         let record = (layout != Layout::Positions || is_nested && record.is_list).then_some(record);
@@ -76,7 +85,9 @@ impl Header {
             None => "help: set `header` if there is none, or `separator` or `skip_rows`".to_owned(),
         };
         let titles = excerpt(&format!("{:?}", self.titles));
-        format!("no column is named `{field}`; split at {separator:?}, the header is {titles}\n{help}")
+        format!(
+            "no column is named `{field}`; split at {separator:?}, the header is {titles}\n{help}"
+        )
     }
 }
 

@@ -60,7 +60,14 @@ impl<T: Record> Format<T> for Csv {
             Layout::Names => Layout::first_needed::<T>().into_iter().collect(),
             Layout::Positions => Vec::new(),
         };
-        Table::open(TextFile::of_split(path, split, options), split, options, layout, &known, &is_record)
+        Table::open(
+            TextFile::of_split(path, split, options),
+            split,
+            options,
+            layout,
+            &known,
+            &is_record,
+        )
     }
 }
 
@@ -96,12 +103,14 @@ impl Table {
         if !records.is_from_sink() {
             let mut sniffer =
                 Sniffer { records: &mut records, dialect, has_header, line, known, is_record };
-            let found = input.peek(|head| sniffer.sniff(head)).map_err(|it| file.cannot_read(&it))?;
+            let found =
+                input.peek(|head| sniffer.sniff(head)).map_err(|it| file.cannot_read(&it))?;
             top = found.unwrap_or(Ok(top)).map_err(|problem| within(&file, problem))?;
         }
         records.start_over(top.separator);
-        input.offset += io::copy(&mut input.bytes.by_ref().take(top.offset as u64), &mut io::sink())
-            .map_err(|error| file.cannot_read(&error))?;
+        input.offset +=
+            io::copy(&mut input.bytes.by_ref().take(top.offset as u64), &mut io::sink())
+                .map_err(|error| file.cannot_read(&error))?;
 
         let rows = |input, line| Rows::new(input, line, top.separator, text.max_line_bytes);
         let (start, end, position) = (split.start, split.end, (split.start, split.line));

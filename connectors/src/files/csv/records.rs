@@ -11,7 +11,9 @@ use super::Dialect;
 use super::header::Header;
 use super::rows::Row;
 use crate::file_sink::{Formulas, formulas_in};
-use crate::files::cells::{self, Cause, Context, Hint, Kind, Marks, Node, Positions, Problem, Tree};
+use crate::files::cells::{
+    self, Cause, Context, Hint, Kind, Marks, Node, Positions, Problem, Tree,
+};
 use crate::files::columns::Layout;
 use crate::files::cursor::excerpt;
 use crate::files::hive::Partitions;
@@ -58,8 +60,11 @@ impl Records {
         dialect: &Dialect,
         decoding: Decoding,
     ) -> Result<Self, String> {
-        let sink = formulas_in(path)
-            .map(|formulas| SinkCells { formulas, places: Vec::new(), kinds: Vec::new() });
+        let sink = formulas_in(path).map(|formulas| SinkCells {
+            formulas,
+            places: Vec::new(),
+            kinds: Vec::new(),
+        });
         let partitions = Partitions::of(path, layout)?;
         let mut notation = dialect.notation;
         notation.decimal_mark = notation.decimal_mark.or(sink.as_ref().map(|_| '.'));
@@ -89,14 +94,16 @@ impl Records {
 
     pub fn set_header(&mut self, row: &Row) -> Result<(), String> {
         self.text(row)?;
-        let header = Header::new(row, self.layout, self.is_from_sink());
+        let header = Header::new(row, self.layout, self.sink.as_ref().map(|sink| sink.formulas));
         self.header = Some(header.map_err(|problem| self.locate(row, None, problem))?);
         Ok(())
     }
 
     /// The message for a header that names none of the record's fields.
     pub fn lacks_all(&self) -> Option<String> {
-        let (Layout::Fields(fields), Some(header)) = (self.layout, &self.header) else { return None };
+        let (Layout::Fields(fields), Some(header)) = (self.layout, &self.header) else {
+            return None;
+        };
         let field = fields.iter().find(|field| !self.partitions.has(field))?;
         let is_of_use = header.names().any(|name| self.layout.takes(name));
         (!is_of_use && self.partitions.is_empty()).then(|| self.lacks(field))
@@ -112,7 +119,8 @@ impl Records {
     #[inline]
     pub fn record<T: Record>(&mut self, row: &Row) -> Result<T, Refusal> {
         let text = self.text(row).map_err(Refusal::Row)?;
-        if let Some(header) = self.header.as_ref().filter(|it| it.titles.len() != row.fields.len()) {
+        if let Some(header) = self.header.as_ref().filter(|it| it.titles.len() != row.fields.len())
+        {
             return Err(Refusal::Row(self.ragged(row, header.titles.len())));
         }
         let (places, kinds) = match &mut self.sink {
@@ -122,7 +130,10 @@ impl Records {
         let cells = cells::Row { text, places, kinds, hints: &[], context: &self.context };
         let node = match &self.header {
             Some(header) => header.record.as_ref(),
-            None => self.beside_folders.as_ref().filter(|it| it.parts.iter().flatten().count() == places.len()),
+            None => self
+                .beside_folders
+                .as_ref()
+                .filter(|it| it.parts.iter().flatten().count() == places.len()),
         };
         let (has_header, hints) = (self.header.is_some(), &mut self.hints);
         let record = self.partitions.read(|partitions| {
@@ -144,7 +155,11 @@ impl Records {
             text.filter(|text| row.fields.iter().all(|it| text.is_char_boundary(it.end)))
         else {
             let column = row.texts().position(|field| str::from_utf8(field).is_err());
-            return Err(self.locate(row, column, format!("this is not valid UTF-8\n{ENCODING_HELP}")));
+            return Err(self.locate(
+                row,
+                column,
+                format!("this is not valid UTF-8\n{ENCODING_HELP}"),
+            ));
         };
         self.decoding.check(text).map_err(|problem| self.locate(row, None, problem))?;
         if row.misquoted.is_some() {
@@ -192,7 +207,9 @@ impl Records {
 
     #[cold]
     pub fn locate(&self, row: &Row, column: Option<usize>, problem: impl Display) -> String {
-        let title = |index| Some(format!(" ({:?})", excerpt(self.header.as_ref()?.titles.get(index)? as &String)));
+        let title = |index| {
+            Some(format!(" ({:?})", excerpt(self.header.as_ref()?.titles.get(index)? as &String)))
+        };
         let column = column.map(|index: usize| {
             format!(", column {}{}", index + 1, title(index).unwrap_or_default())
         });
@@ -217,7 +234,11 @@ fn deserialize<T: Record>(
 ) -> Result<T, Problem> {
     if let Some(node) = node {
         let tree = Tree { node, row };
-        return if partitions.is_empty() { T::deserialize(tree) } else { T::deserialize(partitions.after(tree)) };
+        return if partitions.is_empty() {
+            T::deserialize(tree)
+        } else {
+            T::deserialize(partitions.after(tree))
+        };
     }
     let mut cells = Positions::new(row);
     let record = T::deserialize(&mut cells)?;

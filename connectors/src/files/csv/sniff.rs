@@ -47,7 +47,8 @@ impl Sniffer<'_> {
         };
 
         let plain = sample(text, top, 1 + usize::from(self.has_header));
-        let is_plain = self.has_first_record(&plain) && (self.score(&plain[0].1) > 0 || !self.has_header);
+        let is_plain =
+            self.has_first_record(&plain) && (self.score(&plain[0].1) > 0 || !self.has_header);
         if is_plain {
             return Some(Ok(top));
         }
@@ -59,7 +60,9 @@ impl Sniffer<'_> {
         let by_names = if self.has_header { self.by_names(&samples) } else { None };
         let needs_names = self.has_header && !self.known.is_empty();
         match by_names.or_else(|| self.by_first_record(&samples)) {
-            None if is_enough || !needs_names && plain.len() > usize::from(self.has_header) => Some(Ok(top)),
+            None if is_enough || !needs_names && plain.len() > usize::from(self.has_header) => {
+                Some(Ok(top))
+            }
             found => found,
         }
     }
@@ -77,7 +80,8 @@ impl Sniffer<'_> {
         let rows = readings.next()?;
         let ((start, header), titles) = rows.split_last()?;
         // A header of one column is the same with any separator.
-        if let Some((other, _)) = readings.filter_map(<[_]>::last).find(|it| it.1.fields.len() > 1) {
+        if let Some((other, _)) = readings.filter_map(<[_]>::last).find(|it| it.1.fields.len() > 1)
+        {
             return Some(Err(two_separators(*start, *other)));
         }
         self.records.start_over(start.separator);
@@ -85,7 +89,8 @@ impl Sniffer<'_> {
         let is_title = |row: &Row| {
             header.fields.len() > 1 && row.texts().filter(|text| !text.is_empty()).count() == 1
         };
-        let record = titles.iter().find(|(_, row)| !is_title(row) && (self.is_record)(self.records, row));
+        let record =
+            titles.iter().find(|(_, row)| !is_title(row) && (self.is_record)(self.records, row));
         Some(record.map_or(Ok(*start), |(_, row)| {
             Err(format!(
                 "line {}: this row may be a record, but the header is in line {}: {:?}\n\
@@ -104,7 +109,9 @@ impl Sniffer<'_> {
             .filter(|rows| self.has_first_record(rows) && rows[0].1.fields.len() > 1)
             .map(|rows| rows[0].0);
         match (readings.next()?, readings.next()) {
-            (first, Some(second)) if first.separator != b',' => Some(Err(two_separators(first, second))),
+            (first, Some(second)) if first.separator != b',' => {
+                Some(Err(two_separators(first, second)))
+            }
             (first, _) => Some(Ok(first)),
         }
     }
@@ -124,7 +131,10 @@ impl Sniffer<'_> {
     fn score(&self, row: &Row) -> usize {
         let titles = row.texts().filter_map(|text| str::from_utf8(text).ok());
         let titles: Vec<_> = titles.collect();
-        self.known.iter().filter(|field| titles.iter().any(|title| super::may_name(title, field))).count()
+        self.known
+            .iter()
+            .filter(|field| titles.iter().any(|title| super::may_name(title, field)))
+            .count()
     }
 }
 
@@ -158,7 +168,8 @@ fn sample(text: &[u8], top: Start, most: usize) -> Sample {
 }
 
 fn two_separators(first: Start, second: Start) -> String {
-    let (line, first, second) = (first.line, char::from(first.separator), char::from(second.separator));
+    let (line, first, second) =
+        (first.line, char::from(first.separator), char::from(second.separator));
     format!(
         "line {line}: both {first:?} and {second:?} give the columns of the record\n\
          help: set `separator`"

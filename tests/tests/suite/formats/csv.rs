@@ -17,9 +17,11 @@ fn the_ways_of_saving_a_table_give_the_same_records() {
         format!("taken_at,place,level\r1500,Zürich,7.5\r1500,{ODD},\r"),
         format!("\n,,\ntaken_at,place,level\n\n1500,Zürich,7.5\n  \n,,\n1500,{ODD},\n\n\n"),
         format!(" Taken At ,PLACE, level\n1500, Zürich , 7.5\n1500, {ODD} , \n"),
-        format!("level,,place,note,takenAt\n7.5,0,Zürich,x,1500\n,1,{ODD},,1500\n"),
         format!(
-            "\u{feff}\"taken_at\",\"place\",\"level\"\n\"1500\",\"Zürich\",\"7.5\"\n1500,{ODD},\"\""
+            "level,,place,note,takenAt\n7.5,0,Zürich,x,1517364000000\n,1,{ODD},,1517364000000\n"
+        ),
+        format!(
+            "\u{feff}\"taken_at\",\"place\",\"level\"\n\"1517364000000\",\"Zürich\",\"7.5\"\n1500,{ODD},\"\""
         ),
         format!("taken_at,place,level\n1500,Zürich,7.5\n\u{feff}taken_at,place,level\n1500,{ODD},"),
     ] {
@@ -29,25 +31,10 @@ fn the_ways_of_saving_a_table_give_the_same_records() {
 }
 
 #[test]
-fn what_needs_an_option_names_it_and_is_read_with_it() {
-    let text = format!("Export\n\ntaken_at;place;level\n1500;Zürich;7,5\n1500;{ODD};NA\n");
-    let read = |options: usize| {
-        let source = |source| {
-            let steps: [fn(_) -> chainfuse::connectors::FileSource<Reading, _>; 4] = [
-                |source: chainfuse::connectors::FileSource<_, _>| source.skip_rows(2),
-                |source| source.separator(';'),
-                |source| source.decimal_comma(),
-                |source| source.null_text("NA"),
-            ];
-            steps[..options].iter().fold(source, |source, step| step(source))
-        };
-        csv_with(&text, source)
-    };
-    assert_refused(read(0), &["a.csv, line 1: no column is named `taken_at`", "`skip_rows`"]);
-    assert_refused(read(1), &["a.csv, line 3", "set `separator` to ';'"]);
-    assert_refused(read(2), &["line 4, column 3 (\"level\")", "\"7,5\"", "`decimal_comma`"]);
-    assert_refused(read(3), &["line 5, column 3", "\"NA\"", "`null_text`"]);
-    assert_eq!(read(4).unwrap(), clean());
+fn another_spelling_of_null_needs_its_option() {
+    let text = CLEAN_CSV.replace("\",\n", "\",NA\n");
+    assert_refused(csv(&text), &["line 3, column 3", "\"NA\"", "`null_text`"]);
+    assert_eq!(csv_with::<Reading>(&text, |source| source.null_text("NA")).unwrap(), clean());
 }
 
 #[test]
@@ -68,7 +55,7 @@ fn a_bad_row_is_named_by_file_line_and_column() {
     let after = |row: &[u8]| csv([CLEAN_CSV.as_bytes(), row].concat());
     for (row, message) in [
         (&b"0,x,high\n"[..], "line 5, column 3 (\"level\"): this is not a number: \"high\""),
-        (b"0,x,\"1,000.5\"\n", "digits cannot be grouped"),
+        (b"0,x,\"1,000\"\n", "set `decimal_comma` or `grouped_digits`"),
         (b",x,1\n", "line 5, column 1 (\"taken_at\")"),
         (b"0,\xe9,1\n", "line 5, column 2 (\"place\"): this is not valid UTF-8"),
         (b"0,\"x\"y\",1\n", "line 5, column 2 (\"place\"): text follows its closing quote"),

@@ -2,9 +2,14 @@
 
 mod bytes;
 mod csv;
+mod dialects;
+mod folders;
 mod json;
 mod letters;
+mod numbers;
+mod round_trip;
 mod times;
+mod writing;
 
 use std::fmt::Debug;
 
@@ -23,14 +28,14 @@ struct Reading {
 }
 
 const CLEAN_CSV: &str = "taken_at,place,level\n1500,Zürich,7.5\n1500,\"a,\n\"\"b\"\"\",\n";
-const CLEAN_JSON: &str = r#"{"taken_at":1500,"place":"Zürich","level":7.5}
-{"taken_at":1500,"place":"a,\n\"b\"","level":null}
+const CLEAN_JSON: &str = r#"{"taken_at":1517364000000,"place":"Zürich","level":7.5}
+{"taken_at":1517364000000,"place":"a,\n\"b\"","level":null}
 "#;
 
 /// What the two clean files hold.
 fn clean() -> [Reading; 2] {
     [("Zürich", Some(7.5)), ("a,\n\"b\"", None)].map(|(place, level)| Reading {
-        taken_at: Timestamp::from_millis(1500),
+        taken_at: Timestamp::from_millis(1_517_364_000_000),
         place: place.to_owned(),
         level,
     })

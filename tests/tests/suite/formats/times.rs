@@ -1,8 +1,8 @@
 //! The spellings of a timestamp.
 
 use chainfuse::Error;
-use chainfuse::connectors::FileSource;
 use chainfuse::connectors::formats::Csv;
+use chainfuse::connectors::{FileSource, RepeatedHour, TimeFormat};
 use chainfuse::prelude::*;
 
 use super::{assert_refused, csv_with, json_with};
@@ -27,6 +27,7 @@ fn an_unambiguous_time_needs_no_option() {
         "20180131T020000Z",
         "Wed, 31 Jan 2018 02:00:00 GMT",
         "1517364000000",
+        "1517364000000.0",
     ] {
         assert_eq!(read(text, |source| source).unwrap(), TIME, "{text}");
     }
@@ -49,17 +50,51 @@ fn an_ambiguous_time_names_its_option_and_is_read_with_it() {
         assert_refused(read(text, |source| source), &["a.csv, line 1, column 1", option]);
         assert_eq!(read(text, with_it).unwrap(), TIME, "{text}");
     }
-    for date in ["20180131", "201801310200", "20180131020000", "43131.0833"] {
+    for date in ["20180131", "201801310200", "20180131020000", "43131.0833", "2024", "202401"] {
         assert_refused(read(date, |source| source), &["`time_unit`"]);
+    }
+    assert_refused(read("45292", |source| source), &["a spreadsheet's day number"]);
+    let millis = read("45292", |source| source.time_unit(Duration::from_millis(1)));
+    assert_eq!(millis.unwrap(), "1970-01-01T00:00:45.292Z");
+}
+
+#[test]
+fn the_ends_of_the_calendar_are_read() {
+    let last = "9999-12-31T23:59:59.999Z";
+    for text in [last, "0001-01-01T00:00:00Z", "+010000-01-01T00:00:00Z"] {
+        assert_eq!(read(text, |source| source).unwrap(), text);
+    }
+    assert_eq!(read("9999-12-31", |it| it.time_zone("UTC")).unwrap(), "9999-12-31T00:00:00Z");
+    let local = read("9999-12-31 23:00", |it| it.time_zone("America/New_York"));
+    assert_eq!(local.unwrap(), "+010000-01-01T04:00:00Z");
+    let patterned = read("31.12.9999 +0100", |it| it.time_pattern("%d.%m.%Y %z"));
+    assert_eq!(patterned.unwrap(), "9999-12-30T23:00:00Z");
+    assert_eq!(last.parse::<Timestamp>().unwrap().as_millis(), 253_402_300_799_999);
+}
+
+#[test]
+fn every_timestamp_is_read_as_it_is_displayed() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let some = (0..20_000).map(|_| random.i64(..) >> random.u32(..40));
+    for millis in some.chain([i64::MIN, i64::MIN + 1, i64::MAX - 1, i64::MAX]) {
+        let time = Timestamp::from_millis(millis);
+        assert_eq!(TimeFormat::new().apply(|| time.to_string().parse().ok()), Some(time));
+        if let Some(expected) = chrono::DateTime::from_timestamp_millis(millis) {
+            assert_eq!(time.to_string().parse(), Ok(expected));
+        }
     }
 }
 
 #[test]
-fn a_time_that_a_clock_change_skips_or_repeats_is_refused() {
-    for text in ["2018-03-25 02:30", "2018-10-28 02:30"] {
-        let outcome = read(text, |source| source.time_zone("Europe/Berlin"));
-        assert_refused(outcome, &["is no single instant in Europe/Berlin"]);
-    }
+fn a_time_that_a_clock_change_repeats_needs_its_option() {
+    let berlin =
+        |text, choice| read(text, |it| it.time_zone("Europe/Berlin").repeated_hour(choice));
+    let twice = "2018-10-28 02:30";
+    assert_refused(read(twice, |it| it.time_zone("Europe/Berlin")), &["twice", "`repeated_hour`"]);
+    assert_eq!(berlin(twice, RepeatedHour::Earlier).unwrap(), "2018-10-28T00:30:00Z");
+    assert_eq!(berlin(twice, RepeatedHour::Later).unwrap(), "2018-10-28T01:30:00Z");
+    let skipped = berlin("2018-03-25 02:30", RepeatedHour::Later);
+    assert_refused(skipped, &["does not occur in Europe/Berlin"]);
     assert_refused(read(TIME, |source| source.time_zone("Mars")), &["`time_zone` is \"Mars\""]);
 }
 

@@ -1,0 +1,79 @@
+//! Records as CSV rows.
+//!
+//! Each plain value has the column that its path names, such as `window.start`. The header comes
+//! from a file's first record. A later one that needs more columns, as another variant of a tagged
+//! enum does, goes on in a new file.
+
+mod field;
+mod row;
+
+use chainfuse_core::Result;
+use serde::Serialize;
+
+use super::encode::{Encoder, Format, Options};
+use super::name::{Formulas, RAW_CSV};
+use crate::formats::Csv;
+use crate::walk::{Place, walk};
+use row::Row;
+
+/// How often the columns of a partition may grow. Maps with ever new keys would make a file a record.
+const MOST_WIDENINGS: usize = 100;
+
+impl<T: Serialize> Format<T> for Csv {
+    type Encoder = CsvEncoder;
+    const EXTENSION: &'static str = "csv";
+
+    fn start(options: Options) -> Result<CsvEncoder> {
+        Ok(CsvEncoder { row: Row::new(options.formulas), ..CsvEncoder::default() })
+    }
+
+    fn extension(options: Options) -> &'static str {
+        if options.formulas == Formulas::Raw { RAW_CSV } else { "csv" }
+    }
+}
+
+#[derive(Default)]
+pub struct CsvEncoder {
+    row: Row,
+    place: Place,
+    /// The number of columns in the file, once it has a row.
+    width: Option<usize>,
+    widenings: usize,
+}
+
+impl<T: Serialize> Encoder<T> for CsvEncoder {
+    fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
+        self.row.clear();
+        walk(record, &mut self.place, &mut self.row)?;
+        self.row.check()?;
+        match self.width {
+            None => {
+                self.width = Some(self.row.width());
+                self.row.write_header(bytes);
+            }
+            Some(width) if width == self.row.width() => {}
+            Some(_) if self.widenings < MOST_WIDENINGS => {
+                self.widenings += 1;
+                return Ok(());
+            }
+            Some(_) => {
+                return Err(format!(
+                    "records have brought new columns {MOST_WIDENINGS} times, and now `{}`\n\
+                     help: CSV suits records that have the same fields; use `json_lines`",
+                    self.row.last_title()
+                )
+                .into());
+            }
+        }
+        self.row.write(bytes);
+        Ok(())
+    }
+
+    fn is_outgrown(&self) -> bool {
+        self.width.is_some_and(|width| width != self.row.width())
+    }
+
+    fn successor(&mut self) -> Option<Self> {
+        (self.widenings > 0).then(|| Self { width: None, ..std::mem::take(self) })
+    }
+}

@@ -1,0 +1,242 @@
+//! The values of one record, each under its column.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::field;
+use crate::file_sink::name::Formulas;
+use crate::files::NESTING;
+use crate::walk::{Group, Place, Value, Visitor};
+
+const HELP: &str = "help: `map` to a record without it, or use `json_lines`";
+
+#[derive(Default)]
+pub struct Row {
+    formulas: Formulas,
+    /// Those of all the records so far.
+    columns: Vec<Column>,
+    by_title: HashMap<String, usize>,
+    /// Whether any of those had a field with a name.
+    has_header: bool,
+    /// The fields of this record, as they are written.
+    fields: Vec<u8>,
+    /// The column after the last one that was filled, since fields come in the same order each time.
+    likely: usize,
+    filled: usize,
+    /// How many of its fields are not null, and how many of those are not empty.
+    values: usize,
+    texts: usize,
+    /// Whether it has `Some("")`.
+    has_some_empty: bool,
+    /// The groups around the current value, each with the number of `values` before it.
+    groups: Vec<(Group, usize)>,
+    displayed: String,
+}
+
+struct Column {
+    title: String,
+    /// Whether a dot in it is part of a name, and no sign of nesting. Quotes then say so.
+    has_own_dot: bool,
+    /// Where this record's value is in `fields`.
+    field: Option<Range<usize>>,
+}
+
+impl Row {
+    pub fn new(formulas: Formulas) -> Self {
+        Self { formulas, ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.field = None);
+        self.fields.clear();
+        self.groups.clear();
+        (self.likely, self.filled, self.values, self.texts) = (0, 0, 0, 0);
+        self.has_some_empty = false;
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn last_title(&self) -> &str {
+        self.columns.last().map_or("", |column| &column.title)
+    }
+
+    /// Refuses a record whose row would be read as another.
+    pub fn check(&self) -> Result<(), String> {
+        match self.columns.first() {
+            None => Err("the record has no fields".to_owned()),
+            Some(first)
+                if self.has_some_empty
+                    && self.texts == 0
+                    && self.values == 1
+                    && !self.field(first).is_empty() =>
+            {
+                Err(format!(
+                    "the field `{}`: it is `Some(\"\")` in a row with no other value, \
+                     which CSV cannot tell from `None`\n{HELP}",
+                    first.title
+                ))
+            }
+            Some(_) if !self.has_header && self.filled < self.width() => Err(format!(
+                "the record has {} values, and an earlier one had {}",
+                self.filled,
+                self.width()
+            )),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn write_header(&self, bytes: &mut Vec<u8>) {
+        if self.has_header {
+            self.join(bytes, |column, bytes| {
+                field::write(&column.title, self.formulas, column.has_own_dot, bytes);
+            });
+        }
+    }
+
+    pub fn write(&self, bytes: &mut Vec<u8>) {
+        if self.texts > 0 || self.has_some_empty {
+            return self.join(bytes, |column, bytes| bytes.extend_from_slice(self.field(column)));
+        }
+        // Readers skip a blank row, so the first field's quotes show that this is a record.
+        bytes.extend_from_slice(b"\"\"");
+        self.join(bytes, |_, _| ());
+    }
+
+    fn field(&self, column: &Column) -> &[u8] {
+        &self.fields[column.field.clone().unwrap_or_default()]
+    }
+
+    fn join(&self, bytes: &mut Vec<u8>, write: impl Fn(&Column, &mut Vec<u8>)) {
+        for column in &self.columns {
+            write(column, bytes);
+            bytes.push(b',');
+        }
+        bytes.pop();
+        bytes.push(b'\n');
+    }
+
+    /// The column of the value at `place`, which is added if it is new. A null needs none if its
+    /// field has the columns of a struct.
+    #[inline]
+    fn column(&mut self, place: &Place, is_null: bool) -> Option<usize> {
+        let title = &place.path;
+        if self.columns.get(self.likely).is_some_and(|column| column.title == *title) {
+            return Some(self.likely);
+        }
+        if let Some(&known) = self.by_title.get(title) {
+            return Some(known);
+        }
+        let is_part =
+            |it: &Column| it.title.strip_prefix(title).is_some_and(|it| it.starts_with(NESTING));
+        if is_null && self.columns.iter().any(|column| !column.has_own_dot && is_part(column)) {
+            return None;
+        }
+        let has_own_dot = title.matches(NESTING).count() >= place.depth.max(1);
+        self.by_title.insert(title.clone(), self.columns.len());
+        self.columns.push(Column { title: title.clone(), has_own_dot, field: None });
+        Some(self.columns.len() - 1)
+    }
+
+    fn push_text(&mut self, text: &str, place: &Place) {
+        if text.is_empty() {
+            self.texts -= 1;
+            self.has_some_empty |= self.is_directly_in(Group::Some);
+        }
+        let is_quoted = field::may_pass_for_literal(text, place.type_name);
+        field::write(text, self.formulas, is_quoted, &mut self.fields);
+    }
+
+    /// A point in `1e300` keeps a type that can also hold text from taking it for that.
+    fn push_float(&mut self, text: &str, place: &Place) {
+        match text.split_once('e') {
+            Some((whole, exponent))
+                if !whole.contains('.') && !matches!(place.type_name, "f32" | "f64") =>
+            {
+                self.push(&format!("{whole}.0e{exponent}"));
+            }
+            _ => self.push(text),
+        }
+    }
+
+    fn push(&mut self, literal: &str) {
+        self.fields.extend_from_slice(literal.as_bytes());
+    }
+
+    fn is_directly_in(&self, group: Group) -> bool {
+        self.groups.last().is_some_and(|(last, _)| *last == group)
+    }
+}
+
+impl Visitor for Row {
+    #[inline]
+    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String> {
+        let is_null = matches!(value, Value::None | Value::Unit | Value::Skipped);
+        let Some(column) = self.column(place, is_null) else { return Ok(()) };
+        let start = self.fields.len();
+        self.values += usize::from(!is_null);
+        self.texts += usize::from(!is_null);
+        match value {
+            Value::Unit if self.is_directly_in(Group::Flattened) => {
+                return Err(format!(
+                    "it holds nothing, so inside a `flatten` its column cannot show that it is there\n{HELP}"
+                ));
+            }
+            Value::None | Value::Unit | Value::Skipped => {}
+            Value::Bool(it) => self.push(if it { "true" } else { "false" }),
+            Value::Unsigned(it) => self.push(itoa::Buffer::new().format(it)),
+            Value::Signed(it) => self.push(itoa::Buffer::new().format(it)),
+            Value::F32(it) => self.push_float(ryu::Buffer::new().format(it), place),
+            Value::F64(it) => self.push_float(ryu::Buffer::new().format(it), place),
+            Value::Text(text) => self.push_text(text, place),
+            Value::Displayed(it) => {
+                let mut text = std::mem::take(&mut self.displayed);
+                text.clear();
+                write!(text, "{it}").map_err(|_| "it cannot be displayed")?;
+                self.push_text(&text, place);
+                self.displayed = text;
+            }
+            Value::Bytes(bytes) => {
+                let text =
+                    str::from_utf8(bytes).map_err(|_| format!("its bytes are not text\n{HELP}"))?;
+                self.push_text(text, place);
+            }
+        }
+        (self.likely, self.filled) = (column + 1, self.filled + 1);
+        match self.columns[column].field.replace(start..self.fields.len()) {
+            None => Ok(()),
+            Some(_) => Err("the record has two fields of this name".to_owned()),
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, place: &Place, group: Group) -> Result<(), String> {
+        let kind = match (group, place.depth) {
+            (Group::List, 1..) => "a list",
+            (Group::Map, 1..) => "a map",
+            (Group::Variant, 0) => {
+                return Err("the record is an enum with data, which has no columns\n\
+                            help: give it `#[serde(tag = \"type\")]`"
+                    .to_owned());
+            }
+            _ => {
+                self.has_header |= !matches!(group, Group::Some | Group::Tuple | Group::List);
+                self.groups.push((group, self.values));
+                return Ok(());
+            }
+        };
+        Err(format!("it is {kind}, which has no fixed columns\n{HELP}"))
+    }
+
+    #[inline]
+    fn leave(&mut self, _: &Place, _: Group) -> Result<(), String> {
+        match self.groups.pop() {
+            Some((Group::Some | Group::Variant, before)) if before == self.values => Err(format!(
+                "all that it holds is `None` or empty, so CSV cannot show that it is there\n{HELP}"
+            )),
+            _ => Ok(()),
+        }
+    }
+}

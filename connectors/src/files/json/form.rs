@@ -1,0 +1,79 @@
+//! How the records of a JSON file are laid out, as its first value shows.
+
+use serde::de::IgnoredAny;
+
+use super::scan::{Extent, trim_start, with_finite_numbers};
+use crate::files::columns::Layout;
+use crate::files::peek::Head;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// A record to a line. Reading can start at any line, and go on after any damage.
+    Lines,
+    /// Records one after another, wherever the lines end.
+    Documents,
+    /// Likewise, but an array stands for its elements.
+    Array,
+}
+
+/// What tells an array of records from a record that is an array.
+pub struct Clues<'a> {
+    pub layout: Layout,
+    pub is_record: &'a mut dyn FnMut(&[u8]) -> bool,
+    /// Whether the name of the file says that it is one document.
+    pub is_document: bool,
+}
+
+impl Form {
+    /// Nothing if `head` does not show it.
+    pub fn of(head: Head<'_>, clues: &mut Clues<'_>) -> Option<Self> {
+        let text = trim_start(head.text);
+        let end = Extent::default().end_in(text);
+        let (value, rest) = text.split_at(end.unwrap_or(text.len()));
+        let has_lines = value.contains(&b'\n');
+        if let Some(inside) = value.strip_prefix(b"[")
+            && clues.is_array(trim_start(inside), end.map(|_| value), has_lines, head.is_last)?
+        {
+            return Some(Self::Array);
+        }
+        if has_lines {
+            // A first line that is cut short must not swallow the lines after it.
+            let is_json = match serde_json::from_slice::<IgnoredAny>(&with_finite_numbers(value)) {
+                _ if value[1..].iter().find(|it| !b" \r".contains(it)) == Some(&b'\n') => true,
+                Err(error) if error.is_eof() => head.is_last.then_some(!head.is_whole)?,
+                parsed => parsed.is_ok(),
+            };
+            return Some(if is_json { Self::Documents } else { Self::Lines });
+        }
+        match rest.iter().find(|byte| !b" \t\r".contains(byte))? {
+            b',' | b'{' | b'[' if value.starts_with(b"{") => Some(Self::Documents),
+            _ => Some(Self::Lines),
+        }
+    }
+}
+
+impl Clues<'_> {
+    /// Whether an array that starts with `inside` holds records. It is `whole` if its end has come.
+    fn is_array(
+        &mut self,
+        inside: &[u8],
+        whole: Option<&[u8]>,
+        has_lines: bool,
+        is_last: bool,
+    ) -> Option<bool> {
+        let is_complete = whole.is_some() || is_last;
+        match (self.layout, inside.first()?) {
+            (Layout::Positions, next) => {
+                let first = &inside[..Extent::default().end_in(inside).unwrap_or(0)];
+                let holds_records = *next == b']' || (self.is_record)(first);
+                let is_record = whole.is_some_and(&mut self.is_record);
+                if holds_records { is_complete.then_some(!is_record) } else { Some(false) }
+            }
+            // A type such as `serde_json::Value` takes either.
+            (Layout::Names, b'{' | b']') if !self.is_document && (self.is_record)(b"[]") => {
+                (has_lines || is_complete).then_some(has_lines)
+            }
+            (_, next) => Some(matches!(next, b'{' | b']')),
+        }
+    }
+}

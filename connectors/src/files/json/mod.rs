@@ -1,0 +1,101 @@
+//! JSON files: a record to a line, or else pretty-printed or in an array.
+
+mod documents;
+mod form;
+mod record;
+mod scan;
+
+use std::path::Path;
+
+use chainfuse_core::{Record, Result};
+
+use super::columns::Layout;
+use super::cursor::{Cursor, Format, Options, Step};
+use super::discover::cannot_read;
+use super::input::{Input, TextFile};
+use super::split::{FileSplit, Seen};
+use super::text::{LineCursor, LineFormat};
+use crate::formats::JsonLines;
+use documents::Documents;
+use form::{Clues, Form};
+use record::Parser;
+
+/// One open split.
+pub enum JsonCursor {
+    Lines(LineCursor<Parser>),
+    Documents(Documents),
+}
+
+impl<T: Record> Format<T> for JsonLines {
+    type Cursor = JsonCursor;
+    const NAME: &'static str = "lines";
+
+    fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {
+        let (input, form, _) =
+            begin::<T>(&TextFile::new(path, options.text, Seen::default()), options)?;
+        Ok(input.is_plain() && form == Form::Lines)
+    }
+
+    fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<JsonCursor> {
+        let file = TextFile::of_split(path, split, options);
+        match begin::<T>(&file, options)? {
+            (input, Form::Lines, parser) => {
+                LineCursor::new(file, input, split, options, parser).map(JsonCursor::Lines)
+            }
+            (input, form, parser) => {
+                Documents::open(file, input, split, form, parser).map(JsonCursor::Documents)
+            }
+        }
+    }
+}
+
+/// Opens `file` at its first value.
+fn begin<T: Record>(file: &TextFile, options: &Options) -> Result<(Input, Form, Parser)> {
+    let mut input = file.open_body()?;
+    let mut parser = Parser::new::<T>(&file.path).map_err(|it| cannot_read(&file.path, it))?;
+    let mut is_record = |text: &[u8]| {
+        let text = String::from_utf8_lossy(text);
+        options.time.apply(|| parser.record::<T>(&text).is_ok())
+    };
+    let name = file.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_document = name.split('.').skip(1).any(|extension| extension == "json");
+    let mut clues = Clues { layout: Layout::of::<T>(), is_record: &mut is_record, is_document };
+    let form = input.peek(|head| Form::of(head, &mut clues)).map_err(|it| file.cannot_read(&it))?;
+    Ok((input, form.unwrap_or(Form::Lines), parser))
+}
+
+impl<T: Record> LineFormat<T> for Parser {
+    #[inline]
+    fn parse(&mut self, line: &str) -> Result<Option<T>, String> {
+        match self.record(line) {
+            Ok(record) => Ok(Some(record)),
+            Err(_) if line.trim().is_empty() => Ok(None),
+            Err(refusal) => Err(refusal.describe(line, 0).1),
+        }
+    }
+}
+
+impl<T: Record> Cursor<T> for JsonCursor {
+    #[inline]
+    fn step(&mut self) -> Result<Step<T>> {
+        match self {
+            Self::Lines(lines) => lines.step(),
+            Self::Documents(documents) => documents.step(),
+        }
+    }
+
+    #[inline]
+    fn offset(&self) -> u64 {
+        match self {
+            Self::Lines(lines) => Cursor::<T>::offset(lines),
+            Self::Documents(documents) => Cursor::<T>::offset(documents),
+        }
+    }
+
+    fn advance(&self, split: &mut FileSplit) {
+        match self {
+            Self::Lines(lines) => Cursor::<T>::advance(lines, split),
+            Self::Documents(documents) => Cursor::<T>::advance(documents, split),
+        }
+    }
+}

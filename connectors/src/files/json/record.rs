@@ -1,0 +1,241 @@
+//! From one JSON value to a record.
+//!
+//! Nearly all go straight through `serde_json`. One that it refuses, or of which it would round a
+//! number, is taken apart into [cells](crate::files::cells) and read as a CSV row is.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::path::Path;
+
+use chainfuse_core::Record;
+use chainfuse_core::schema::Shape;
+use chainfuse_core::time::{Request, TimeFormat};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::error::Category;
+use serde_json::value::RawValue;
+
+use super::scan::{has_long_number, with_finite_numbers};
+use crate::files::cells::{self, Context, Kind, Node, Notation, Problem, Row, Tree};
+use crate::files::columns::Layout;
+use crate::files::cursor::excerpt;
+use crate::files::hive::Partitions;
+use crate::files::input::ENCODING_HELP;
+
+/// The limit of `serde_json`.
+const MOST_LEVELS: usize = 127;
+
+pub struct Parser {
+    partitions: Partitions,
+    /// Whether some field takes whatever is there, as a decimal does, and so would get a float.
+    is_untyped: bool,
+}
+
+/// Why a value is no record.
+pub struct Refusal {
+    /// Where in its text.
+    offset: usize,
+    field: String,
+    problem: String,
+}
+
+impl Parser {
+    pub fn new<T: Record>(path: &Path) -> Result<Self, String> {
+        // A timestamp takes whatever is there too, but has no digits to lose.
+        let shape = TimeFormat::new().requesting(Request::Text).apply(Shape::of::<T>);
+        let partitions = Partitions::of(path, Layout::of::<T>())?;
+        Ok(Self { partitions, is_untyped: is_untyped(&shape) })
+    }
+
+    #[inline]
+    pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
+        if !(self.is_untyped && has_long_number(text))
+            && let Ok(record) = self.parse(text)
+        {
+            return Ok(record);
+        }
+        self.take_apart(text)
+    }
+
+    #[inline]
+    fn parse<T: Record>(&self, text: &str) -> serde_json::Result<T> {
+        if self.partitions.is_empty() {
+            return serde_json::from_str(text);
+        }
+        let mut json = serde_json::Deserializer::from_str(text);
+        let record = T::deserialize(self.partitions.after(&mut json))?;
+        json.end().map(|()| record)
+    }
+
+    #[inline(never)]
+    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
+        let (cells, root) = Cells::of(text)?;
+        let context = Context::new(Notation::POINT, Vec::new());
+        let Cells { text, places, kinds, .. } = &cells;
+        let row = Row { text, places, kinds, hints: &[], context: &context };
+        let record = self.partitions.read(|partitions| {
+            cells::read(row, &mut Vec::new(), |row| {
+                let tree = Tree { node: &root, row };
+                if partitions.is_empty() {
+                    tree.deserialize(PhantomData)
+                } else {
+                    T::deserialize(partitions.after(tree))
+                }
+            })
+        });
+        record.map_err(|problem| cells.refusal(&root, &problem))
+    }
+}
+
+fn is_untyped(shape: &Shape) -> bool {
+    match shape {
+        Shape::Scalar(_) | Shape::Recursion(_) => false,
+        Shape::Option(inner) | Shape::List(inner) | Shape::Map(_, inner) => is_untyped(inner),
+        Shape::Tuple(parts) => parts.iter().any(is_untyped),
+        Shape::Struct(fields) => fields.iter().any(|field| is_untyped(&field.shape)),
+        Shape::Enum(variants) => variants.values().any(is_untyped),
+        _ => true,
+    }
+}
+
+/// The values in a document, each with the text that it stands for.
+#[derive(Default)]
+struct Cells {
+    text: String,
+    places: Vec<Range<usize>>,
+    kinds: Vec<Kind>,
+    /// Where each starts in the document.
+    offsets: Vec<usize>,
+}
+
+/// The text of a document, and the copy of it that the parser can read.
+struct Document<'a> {
+    written: &'a str,
+    parsed: &'a str,
+}
+
+impl Cells {
+    fn of(written: &str) -> Result<(Self, Node), Refusal> {
+        let finite = with_finite_numbers(written.as_bytes());
+        let document = Document { written, parsed: &String::from_utf8_lossy(&finite) };
+        let value = serde_json::from_str(document.parsed).map_err(|it| malformed(written, &it))?;
+        let mut cells = Self::default();
+        let root = cells.add(String::new(), value, &document, 0)?;
+        Ok((cells, root))
+    }
+
+    fn add(
+        &mut self,
+        name: String,
+        value: &RawValue,
+        document: &Document<'_>,
+        level: usize,
+    ) -> Result<Node, Refusal> {
+        let (json, start) = (value.get(), self.text.len());
+        let offset = json.as_ptr().addr() - document.parsed.as_ptr().addr();
+        let refusal = |problem| Refusal { offset, field: String::new(), problem };
+        let invalid = |error| refusal(invalid(&error));
+        let (kind, parts) = match json.as_bytes() {
+            [b'{' | b'[', ..] if level == MOST_LEVELS => {
+                return Err(refusal(format!("it is nested more than {MOST_LEVELS} levels deep")));
+            }
+            [b'{', ..] => {
+                (Kind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
+            }
+            [b'[', ..] => {
+                let elements: Vec<_> = serde_json::from_str(json).map_err(invalid)?;
+                (
+                    Kind::Null,
+                    Some((0..).map(|index: usize| index.to_string()).zip(elements).collect()),
+                )
+            }
+            [b'"', ..] => {
+                self.text += &serde_json::from_str::<String>(json).map_err(invalid)?;
+                (Kind::Text, None)
+            }
+            b"null" => (Kind::Null, None),
+            _ => {
+                self.text += &document.written[offset..][..json.len()];
+                (Kind::Literal, None)
+            }
+        };
+        let cell = Some(self.places.len());
+        self.places.push(start..self.text.len());
+        self.kinds.push(kind);
+        self.offsets.push(offset);
+        let mut add = |(name, value)| self.add(name, value, document, level + 1);
+        let parts = parts.map(|parts| parts.into_iter().map(&mut add).collect()).transpose()?;
+        Ok(Node { name, cell, parts, is_list: json.starts_with('['), ..Node::default() })
+    }
+
+    fn refusal(&self, root: &Node, problem: &Problem) -> Refusal {
+        let cell = problem.cell().unwrap_or(0);
+        let mut path = root.path_to(cell).unwrap_or_default();
+        path.reverse();
+        Refusal { offset: self.offsets[cell], field: path.join("."), problem: problem.to_string() }
+    }
+}
+
+/// Those of an object, in their order and with any that are repeated.
+struct Entries<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Entries<'de> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(entry) = object.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+/// The parser's message without its place, which is one in a part of the file.
+fn invalid(error: &serde_json::Error) -> String {
+    let (message, place) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    format!("this is not valid JSON: {}", message.trim_end_matches(&place))
+}
+
+fn malformed(text: &str, error: &serde_json::Error) -> Refusal {
+    let above = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = above.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let help = match error.classify() {
+        _ if text.contains('\0') => format!("\n{ENCODING_HELP}"),
+        Category::Eof => {
+            "\nhelp: the file starts with a value a line, so each has to be whole on its line"
+                .into()
+        }
+        _ if offset < 2 => {
+            format!(": {:?}\nhelp: `skip_rows` passes lines above the data", excerpt(text.trim()))
+        }
+        _ => String::new(),
+    };
+    Refusal { offset, field: String::new(), problem: invalid(error) + &help }
+}
+
+impl Refusal {
+    /// The lines of `text` above the place, and what follows the number of its line in a message.
+    /// `text` starts after `indent` bytes of its first line.
+    pub fn describe(&self, text: &str, indent: u64) -> (u64, String) {
+        let before = &text.as_bytes()[..self.offset.min(text.len())];
+        let mut lines = before.rsplit(|&byte| byte == b'\n');
+        let (within, above) = (lines.next().unwrap_or_default().len() as u64, lines.count() as u64);
+        let column = 1 + within + if above == 0 { indent } else { 0 };
+        let field = match &*self.field {
+            "" => String::new(),
+            field => format!(", field `{}`", excerpt(field)),
+        };
+        (above, format!(", column {column}{field}: {}", self.problem))
+    }
+}

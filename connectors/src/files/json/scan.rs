@@ -1,0 +1,94 @@
+//! The little that has to be known of JSON text before the parser sees it.
+
+use std::borrow::Cow;
+
+use crate::files::cells::fits_a_float;
+use crate::lines::BYTE_ORDER_MARK;
+
+/// How Python and others write the floats that JSON lacks.
+const NON_FINITE: [&[u8]; 2] = [b"NaN", b"Infinity"];
+
+/// Follows quotes and brackets, to find where one value ends.
+#[derive(Default)]
+pub struct Extent {
+    depth: usize,
+    is_in_string: bool,
+    is_escaped: bool,
+}
+
+impl Extent {
+    /// How many of these further `bytes` belong to the value, if it ends among them.
+    pub fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
+        for (index, &byte) in bytes.iter().enumerate() {
+            let is_syntax = self.pass(byte);
+            match byte {
+                b'{' | b'[' if is_syntax => self.depth += 1,
+                b'}' | b']' if is_syntax && self.depth > 0 => self.depth -= 1,
+                b',' | b']' | b' ' | b'\t' | b'\r' | b'\n' if is_syntax && self.depth == 0 => {
+                    return Some(index);
+                }
+                _ => {}
+            }
+            if self.depth == 0 && !self.is_in_string && matches!(byte, b'}' | b']' | b'"') {
+                return Some(index + 1);
+            }
+        }
+        None
+    }
+
+    /// Whether a bracket or a quote is still to be closed.
+    pub fn is_open(&self) -> bool {
+        self.depth > 0 || self.is_in_string
+    }
+
+    /// Returns whether `byte` is outside any string.
+    fn pass(&mut self, byte: u8) -> bool {
+        let was_escaped = std::mem::take(&mut self.is_escaped);
+        match byte {
+            b'"' if !was_escaped => self.is_in_string = !self.is_in_string,
+            b'\\' if !was_escaped => self.is_escaped = self.is_in_string,
+            _ => return !self.is_in_string,
+        }
+        false
+    }
+}
+
+/// `text` from its first character that is no space and no byte-order mark.
+pub fn trim_start(text: &[u8]) -> &[u8] {
+    let text = text.trim_ascii_start();
+    text.strip_prefix(BYTE_ORDER_MARK).map_or(text, <[u8]>::trim_ascii_start)
+}
+
+/// `text` with a number of the same length in place of each `NaN` and `Infinity`.
+pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
+    let (mut finite, mut strings) = (Cow::Borrowed(text), Extent::default());
+    for (index, &byte) in text.iter().enumerate() {
+        let starts_word = strings.pass(byte)
+            && matches!(byte, b'N' | b'I')
+            && !text[..index].last().is_some_and(u8::is_ascii_alphanumeric);
+        if let Some(word) =
+            NON_FINITE.iter().find(|it| starts_word && text[index..].starts_with(it))
+        {
+            finite.to_mut()[index..][..word.len()].fill(b'1');
+        }
+    }
+    finite
+}
+
+/// Whether `text` seems to have a number that would lose digits on its way through a float.
+#[inline]
+pub fn has_long_number(text: &str) -> bool {
+    /// No shorter one does, so one that does covers an index that is a multiple of this.
+    const LENGTH: usize = 16;
+    let bytes = text.as_bytes();
+    let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E');
+    (0..bytes.len()).step_by(LENGTH).filter(|&index| is_part(&&bytes[index])).any(|index| {
+        let start = index - bytes[..index].iter().rev().take_while(is_part).count();
+        let number = &text[start..index + bytes[index..].iter().take_while(is_part).count()];
+        number.len() >= LENGTH
+            && matches!(bytes[..start].trim_ascii_end(), [] | [.., b':' | b',' | b'['])
+            && number.parse::<i64>().is_err()
+            && number.parse::<u64>().is_err()
+            && !fits_a_float(number)
+    })
+}

@@ -1,0 +1,147 @@
+//! Records as JSON, with no value turned into `null` in silence.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+use crate::walk::{Group, Place, Value, Visitor, walk};
+
+/// How NaN and the infinities are written, which JSON has no numbers for.
+///
+/// Without a choice they fail the job. The file source reads `Text` and `Literal` back.
+///
+/// ```
+/// # use chainfuse::{connectors::NonFinite, prelude::*};
+/// #[job]
+/// fn ratios(env: &Env) {
+///     env.source(iter([f64::NAN])).sink(print().non_finite(NonFinite::Text)); // "NaN"
+/// }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NonFinite {
+    /// As `null`, as JavaScript does.
+    Null,
+    /// As the strings `"NaN"`, `"Infinity"` and `"-Infinity"`, as Spark and Protobuf do.
+    Text,
+    /// As those words without quotes, as Python does. Strict parsers refuse them.
+    Literal,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct JsonWriter {
+    pub non_finite: Option<NonFinite>,
+    /// Whether `Some(None)` and its like may look like `None`, where nothing reads them back.
+    pub is_for_display: bool,
+}
+
+impl JsonWriter {
+    /// Appends `record` to `bytes`, or nothing if it fails.
+    #[inline]
+    pub fn write<T: Serialize>(self, record: &T, bytes: &mut Vec<u8>) -> Result<(), String> {
+        let start = bytes.len();
+        self.try_write(record, bytes, start).inspect_err(|_| bytes.truncate(start))
+    }
+
+    /// `serde_json` writes `null` for several things, and does not say which. So only a record
+    /// that has one is gone through again, and written again if a float needs its spelling.
+    #[inline]
+    fn try_write<T: Serialize>(
+        self,
+        record: &T,
+        bytes: &mut Vec<u8>,
+        start: usize,
+    ) -> Result<(), String> {
+        let mut nulls = Nulls::default();
+        let outcome = serialize(record, bytes, &mut nulls);
+        if nulls.count == 0 && outcome.is_ok() {
+            return outcome;
+        }
+        let mut survey = Survey { writer: self, nulls: Nulls::default(), is_in_some: false };
+        walk(record, &mut Place::default(), &mut survey)?;
+        if survey.nulls.spellings.is_empty() {
+            return outcome;
+        }
+        bytes.truncate(start);
+        serialize(record, bytes, &mut Nulls { count: 0, ..survey.nulls })
+    }
+}
+
+#[inline]
+fn serialize<T: Serialize>(
+    record: &T,
+    bytes: &mut Vec<u8>,
+    nulls: &mut Nulls,
+) -> Result<(), String> {
+    let mut json = serde_json::Serializer::with_formatter(bytes, nulls);
+    record.serialize(&mut json).map_err(|error| error.to_string())
+}
+
+/// Counts the `null`s of a record, and writes other text for some.
+#[derive(Default)]
+struct Nulls {
+    count: usize,
+    /// Each with the number of its `null`, in that order.
+    spellings: Vec<(usize, &'static str)>,
+}
+
+impl Formatter for &mut Nulls {
+    #[inline]
+    fn write_null<W: ?Sized + Write>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.count += 1;
+        let index = self.spellings.binary_search_by_key(&self.count, |&(number, _)| number);
+        writer.write_all(index.map_or("null", |index| self.spellings[index].1).as_bytes())
+    }
+}
+
+/// Finds what each `null` of a record stands for.
+struct Survey {
+    writer: JsonWriter,
+    nulls: Nulls,
+    is_in_some: bool,
+}
+
+impl Visitor for Survey {
+    #[inline]
+    fn value(&mut self, _: &Place, value: Value<'_>) -> Result<(), String> {
+        let is_in_some = std::mem::take(&mut self.is_in_some);
+        let float = match value {
+            Value::None | Value::Unit if is_in_some && !self.writer.is_for_display => {
+                return Err("it is `Some` of nothing, which JSON cannot tell from `None`".into());
+            }
+            Value::None | Value::Unit => None,
+            Value::F32(float) if !float.is_finite() => Some(float.into()),
+            Value::F64(float) if !float.is_finite() => Some(float),
+            _ => return Ok(()),
+        };
+        self.nulls.count += 1;
+        let Some(float) = float else { return Ok(()) };
+        let quoted = match float {
+            f64::INFINITY => "\"Infinity\"",
+            f64::NEG_INFINITY => "\"-Infinity\"",
+            _ => "\"NaN\"",
+        };
+        match self.writer.non_finite {
+            Some(NonFinite::Null) => {}
+            Some(NonFinite::Text) => self.nulls.spellings.push((self.nulls.count, quoted)),
+            Some(NonFinite::Literal) => {
+                self.nulls.spellings.push((self.nulls.count, quoted.trim_matches('"')))
+            }
+            None => {
+                return Err(format!(
+                    "it is {}, which JSON has no number for\n\
+                     help: make it an `Option`, or choose a spelling with `non_finite` on `print` or `file_sink`",
+                    quoted.trim_matches('"')
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn enter(&mut self, _: &Place, group: Group) -> Result<(), String> {
+        self.is_in_some = group == Group::Some;
+        Ok(())
+    }
+}

@@ -1,0 +1,365 @@
+//! Goes through the plain values of a record, each with the path of its field.
+
+use std::any::type_name;
+use std::fmt::{self, Display, Write};
+
+use serde::ser::{self, Serialize};
+
+use crate::files::NESTING;
+
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    None,
+    Unit,
+    /// A field that `skip_serializing_if` leaves out.
+    Skipped,
+    Bool(bool),
+    Unsigned(u128),
+    Signed(i128),
+    F32(f32),
+    F64(f64),
+    Text(&'a str),
+    Displayed(&'a dyn Display),
+    Bytes(&'a [u8]),
+}
+
+/// What holds other values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Some,
+    Variant,
+    Tuple,
+    List,
+    Struct,
+    /// A struct with `flatten`, which looks like a map of unknown length.
+    Flattened,
+    Map,
+}
+
+/// Where in the record a value or a group is.
+#[derive(Default)]
+pub struct Place {
+    /// Such as `window.start` or `pair.0`.
+    pub path: String,
+    /// How many names and numbers the path has.
+    pub depth: usize,
+    /// The Rust type that is being serialized there.
+    pub type_name: &'static str,
+}
+
+pub trait Visitor {
+    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String>;
+
+    fn enter(&mut self, _: &Place, _: Group) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn leave(&mut self, _: &Place, _: Group) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// Shows `visitor` all of `record`. An error names the field. `place` only lends its memory.
+pub fn walk<T: ?Sized + Serialize>(
+    record: &T,
+    place: &mut Place,
+    visitor: &mut impl Visitor,
+) -> Result<(), String> {
+    place.path.clear();
+    place.depth = 0;
+    Walker { place, visitor }.whole(record).map_err(|Stop(problem)| match &*place.path {
+        "" => problem,
+        path => format!("the field `{path}`: {problem}"),
+    })
+}
+
+#[derive(Debug)]
+struct Stop(String);
+
+impl Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Stop {}
+
+impl ser::Error for Stop {
+    fn custom<T: Display>(problem: T) -> Self {
+        Self(problem.to_string())
+    }
+}
+
+struct Walker<'a, V> {
+    place: &'a mut Place,
+    visitor: &'a mut V,
+}
+
+impl<'a, V: Visitor> Walker<'a, V> {
+    #[inline]
+    fn again(&mut self) -> Walker<'_, V> {
+        Walker { place: self.place, visitor: self.visitor }
+    }
+
+    #[inline]
+    fn whole<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Stop> {
+        self.place.type_name = type_name::<T>();
+        value.serialize(self)
+    }
+
+    #[inline]
+    fn value(self, value: Value<'_>) -> Result<(), Stop> {
+        self.visitor.value(self.place, value).map_err(Stop)
+    }
+
+    /// Adds `name` to the path, and returns what [`ascend`](Self::ascend) takes to remove it.
+    #[inline]
+    fn descend(&mut self, name: &str) -> usize {
+        let length = self.place.path.len();
+        if self.place.depth > 0 {
+            self.place.path.push(NESTING);
+        }
+        self.place.path.push_str(name);
+        self.place.depth += 1;
+        length
+    }
+
+    #[inline]
+    fn ascend(&mut self, length: usize) {
+        self.place.path.truncate(length);
+        self.place.depth -= 1;
+    }
+
+    #[inline]
+    fn open(mut self, variant: Option<&str>, group: Group) -> Result<Parts<'a, V>, Stop> {
+        let mut outside = None;
+        if let Some(variant) = variant {
+            self.visitor.enter(self.place, Group::Variant).map_err(Stop)?;
+            outside = Some(self.descend(variant));
+        }
+        self.visitor.enter(self.place, group).map_err(Stop)?;
+        Ok(Parts { walker: self, group, outside, count: 0, key: String::new() })
+    }
+
+    /// The one value inside an `Option` or a variant.
+    #[inline]
+    fn wrapped<T: ?Sized + Serialize>(
+        mut self,
+        group: Group,
+        name: Option<&str>,
+        value: &T,
+    ) -> Result<(), Stop> {
+        self.visitor.enter(self.place, group).map_err(Stop)?;
+        let outside = name.map(|name| self.descend(name));
+        self.again().whole(value)?;
+        outside.into_iter().for_each(|length| self.ascend(length));
+        self.visitor.leave(self.place, group).map_err(Stop)
+    }
+}
+
+macro_rules! values {
+    ($($method:ident($($name:pat_param => $type:ty),*) => $value:expr;)*) => {$(
+        #[inline]
+        fn $method(self, $($name: $type),*) -> Result<(), Stop> {
+            self.value($value)
+        }
+    )*};
+}
+
+macro_rules! groups {
+    ($($method:ident($($name:pat_param => $type:ty),*) => $variant:expr, $group:expr;)*) => {$(
+        #[inline]
+        fn $method(self, $($name: $type),*) -> Result<Parts<'a, V>, Stop> {
+            self.open($variant, $group)
+        }
+    )*};
+}
+
+type Name = &'static str;
+
+impl<'a, V: Visitor> ser::Serializer for Walker<'a, V> {
+    type Ok = ();
+    type Error = Stop;
+    type SerializeSeq = Parts<'a, V>;
+    type SerializeTuple = Parts<'a, V>;
+    type SerializeTupleStruct = Parts<'a, V>;
+    type SerializeTupleVariant = Parts<'a, V>;
+    type SerializeMap = Parts<'a, V>;
+    type SerializeStruct = Parts<'a, V>;
+    type SerializeStructVariant = Parts<'a, V>;
+
+    values! {
+        serialize_bool(it => bool) => Value::Bool(it);
+        serialize_u8(it => u8) => Value::Unsigned(it.into());
+        serialize_u16(it => u16) => Value::Unsigned(it.into());
+        serialize_u32(it => u32) => Value::Unsigned(it.into());
+        serialize_u64(it => u64) => Value::Unsigned(it.into());
+        serialize_u128(it => u128) => Value::Unsigned(it);
+        serialize_i8(it => i8) => Value::Signed(it.into());
+        serialize_i16(it => i16) => Value::Signed(it.into());
+        serialize_i32(it => i32) => Value::Signed(it.into());
+        serialize_i64(it => i64) => Value::Signed(it.into());
+        serialize_i128(it => i128) => Value::Signed(it);
+        serialize_f32(it => f32) => Value::F32(it);
+        serialize_f64(it => f64) => Value::F64(it);
+        serialize_char(it => char) => Value::Text(it.encode_utf8(&mut [0; 4]));
+        serialize_str(it => &str) => Value::Text(it);
+        serialize_bytes(it => &[u8]) => Value::Bytes(it);
+        serialize_none() => Value::None;
+        serialize_unit() => Value::Unit;
+        serialize_unit_struct(_ => Name) => Value::Unit;
+        serialize_unit_variant(_ => Name, _ => u32, variant => Name) => Value::Text(variant);
+    }
+
+    groups! {
+        serialize_seq(_ => Option<usize>) => None, Group::List;
+        serialize_tuple(_ => usize) => None, Group::Tuple;
+        serialize_tuple_struct(_ => Name, _ => usize) => None, Group::Tuple;
+        serialize_tuple_variant(_ => Name, _ => u32, it => Name, _ => usize) => Some(it), Group::Tuple;
+        serialize_map(length => Option<usize>) => None, length.map_or(Group::Flattened, |_| Group::Map);
+        serialize_struct(_ => Name, _ => usize) => None, Group::Struct;
+        serialize_struct_variant(_ => Name, _ => u32, it => Name, _ => usize) => Some(it), Group::Struct;
+    }
+
+    #[inline]
+    fn collect_str<T: ?Sized + Display>(self, value: &T) -> Result<(), Stop> {
+        self.value(Value::Displayed(&value))
+    }
+
+    #[inline]
+    fn serialize_some<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Stop> {
+        self.wrapped(Group::Some, None, value)
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: ?Sized + Serialize>(
+        self,
+        _: Name,
+        value: &T,
+    ) -> Result<(), Stop> {
+        self.whole(value)
+    }
+
+    fn serialize_newtype_variant<T: ?Sized + Serialize>(
+        self,
+        _: Name,
+        _: u32,
+        variant: Name,
+        value: &T,
+    ) -> Result<(), Stop> {
+        self.wrapped(Group::Variant, Some(variant), value)
+    }
+}
+
+/// The parts of a group.
+struct Parts<'a, V> {
+    walker: Walker<'a, V>,
+    group: Group,
+    /// The length of the path outside the variant that the group is the content of.
+    outside: Option<usize>,
+    count: usize,
+    /// Of the map's entry whose value comes next.
+    key: String,
+}
+
+impl<V: Visitor> Parts<'_, V> {
+    #[inline]
+    fn named<T: ?Sized + Serialize>(&mut self, name: &str, value: &T) -> Result<(), Stop> {
+        let outside = self.walker.descend(name);
+        self.walker.again().whole(value)?;
+        self.walker.ascend(outside);
+        Ok(())
+    }
+
+    #[inline]
+    fn numbered<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+        self.count += 1;
+        self.named(itoa::Buffer::new().format(self.count - 1), value)
+    }
+
+    #[inline]
+    fn close(self) -> Result<(), Stop> {
+        let Self { mut walker, group, outside, .. } = self;
+        walker.visitor.leave(walker.place, group).map_err(Stop)?;
+        let Some(outside) = outside else { return Ok(()) };
+        walker.ascend(outside);
+        walker.visitor.leave(walker.place, Group::Variant).map_err(Stop)
+    }
+}
+
+macro_rules! parts {
+    ($($($trait:ident)* => $methods:tt)*) => {$($(parts!(@one $trait $methods);)*)*};
+    (@one $trait:ident { $($method:item)* }) => {
+        impl<V: Visitor> ser::$trait for Parts<'_, V> {
+            type Ok = ();
+            type Error = Stop;
+
+            $(#[inline] $method)*
+
+            #[inline]
+            fn end(self) -> Result<(), Stop> {
+                self.close()
+            }
+        }
+    };
+}
+
+parts! {
+    SerializeSeq SerializeTuple => {
+        fn serialize_element<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+            self.numbered(value)
+        }
+    }
+    SerializeTupleStruct SerializeTupleVariant => {
+        fn serialize_field<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+            self.numbered(value)
+        }
+    }
+    SerializeStruct SerializeStructVariant => {
+        fn serialize_field<T: ?Sized + Serialize>(&mut self, name: Name, value: &T) -> Result<(), Stop> {
+            self.named(name, value)
+        }
+
+        fn skip_field(&mut self, name: Name) -> Result<(), Stop> {
+            let outside = self.walker.descend(name);
+            self.walker.again().value(Value::Skipped)?;
+            self.walker.ascend(outside);
+            Ok(())
+        }
+    }
+    SerializeMap => {
+        fn serialize_key<T: ?Sized + Serialize>(&mut self, key: &T) -> Result<(), Stop> {
+            self.key.clear();
+            Walker { place: &mut Place::default(), visitor: &mut Key(&mut self.key) }.whole(key)
+        }
+
+        fn serialize_value<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+            let key = std::mem::take(&mut self.key);
+            self.named(&key, value)?;
+            self.key = key;
+            Ok(())
+        }
+    }
+}
+
+/// Writes the key of a map as a name.
+struct Key<'a>(&'a mut String);
+
+impl Visitor for Key<'_> {
+    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String> {
+        let name: Option<&dyn Display> = match &value {
+            Value::Bool(it) => Some(it),
+            Value::Unsigned(it) => Some(it),
+            Value::Signed(it) => Some(it),
+            Value::F32(it) => Some(it),
+            Value::F64(it) => Some(it),
+            Value::Text(it) => Some(it),
+            Value::Displayed(it) => Some(it),
+            Value::None | Value::Unit | Value::Skipped | Value::Bytes(_) => None,
+        };
+        let name = name
+            .filter(|_| place.depth == 0)
+            .ok_or("a key of this map is no text and no number")?;
+        write!(self.0, "{name}").map_err(|error| error.to_string())
+    }
+}

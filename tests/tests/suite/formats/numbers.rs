@@ -1,0 +1,162 @@
+//! Numbers arrive with all their digits, however they are written.
+
+use std::collections::BTreeMap;
+
+use chainfuse::connectors::FileSource;
+use chainfuse::connectors::formats::Csv;
+use chainfuse::prelude::*;
+use chainfuse::{Error, Record};
+use rust_decimal::Decimal;
+use serde_json::{Value, json};
+
+use super::{assert_refused, csv_with, json_with};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct One<T> {
+    x: T,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Flat<T> {
+    #[serde(flatten)]
+    inner: T,
+}
+
+type Options<T> = fn(FileSource<T, Csv>) -> FileSource<T, Csv>;
+
+/// A column of `cells`, each as it is displayed.
+fn column<T: Record + ToString>(
+    cells: &[&str],
+    options: Options<One<T>>,
+) -> Result<Vec<String>, Error> {
+    let rows = csv_with(format!("x;y\n{};\n", cells.join(";\n")), options)?;
+    Ok(rows.iter().map(|row| row.x.to_string()).collect())
+}
+
+#[test]
+fn a_numeral_with_one_value_needs_no_option() {
+    let cells =
+        ["12,5", "0,125", "1234,567", "-1,25", "1.234,5", "1\u{a0}234,5", "1,234,567", "−3"];
+    let values = ["12.5", "0.125", "1234.567", "-1.25", "1234.5", "1234.5", "1234567", "-3"];
+    assert_eq!(column::<f64>(&cells, |it| it).unwrap(), values);
+    assert_eq!(column::<Decimal>(&cells, |it| it).unwrap(), values);
+    let whole = ["7.0", "7,00", "1e3", "1'000", "12,34,567", "9007199254740993.0"];
+    let values = ["7", "7", "1000", "1000", "1234567", "9007199254740993"];
+    assert_eq!(column::<u64>(&whole, |it| it).unwrap(), values);
+}
+
+#[test]
+fn a_numeral_with_two_values_needs_its_option() {
+    fn check<T: Record + ToString + std::fmt::Debug>() {
+        assert_refused(column::<T>(&["1,234"], |it| it), &["line 2, column 1", "`grouped_digits`"]);
+        assert_eq!(column::<T>(&["1,234"], |it| it.grouped_digits()).unwrap(), ["1234"]);
+        assert_eq!(column::<T>(&["1,234"], |it| it.decimal_comma()).unwrap(), ["1.234"]);
+        assert_eq!(column::<T>(&["1.234"], |it| it).unwrap(), ["1.234"]);
+        assert_refused(column::<T>(&["1.234"], |it| it.decimal_comma()), &["`grouped_digits`"]);
+        assert_refused(
+            column::<T>(&["12.5"], |it| it.decimal_comma()),
+            &["`decimal_comma` is set"],
+        );
+        assert_refused(column::<T>(&["12,5"], |it| it.grouped_digits()), &["set `decimal_comma`"]);
+        for mixed in [["12,5", "1.234"], ["1.234", "12,5"]] {
+            assert_refused(column::<T>(&mixed, |it| it), &["line 3", "both decimal commas"]);
+        }
+        let german = column::<T>(&["12,5", "1.234"], |it| it.decimal_comma().grouped_digits());
+        assert_eq!(german.unwrap(), ["12.5", "1234"]);
+    }
+    check::<f64>();
+    check::<Decimal>();
+    assert_refused(column::<u32>(&["1.000"], |it| it), &["this point may be a decimal mark"]);
+}
+
+#[test]
+fn a_number_that_does_not_fit_is_refused() {
+    assert_refused(column::<f32>(&["1e39"], |it| it), &["too large"]);
+    assert_refused(column::<u8>(&["256"], |it| it), &["too large"]);
+    assert_refused(column::<u8>(&["-1"], |it| it), &["too small"]);
+    assert_refused(column::<u8>(&["1e999999999"], |it| it), &["not a whole number"]);
+}
+
+#[test]
+fn a_decimal_keeps_its_digits_and_its_scale() {
+    let cells = ["19.99", "1.50", "12345678901234567.89", "0.1000000000000000055", "100", "7.25"];
+    assert_eq!(column::<Decimal>(&cells, |it| it).unwrap(), cells);
+
+    let flat = csv_with::<Flat<One<Decimal>>>(format!("x\n{}", cells.join("\n")), |it| it);
+    assert_eq!(flat.unwrap().iter().map(|it| it.inner.x.to_string()).collect::<Vec<_>>(), cells);
+
+    let lines = cells.map(|cell| format!("{{\"x\": {cell}}}\n")).concat();
+    let expected = cells.map(|cell| One { x: cell.parse::<Decimal>().unwrap() });
+    assert_eq!(json_with::<One<Decimal>>(&lines, |it| it).unwrap(), expected);
+    let flat = json_with::<Flat<One<Decimal>>>(&lines, |it| it).unwrap();
+    assert_eq!(flat, expected.map(|inner| Flat { inner }));
+}
+
+#[test]
+fn fields_inside_flatten_get_their_own_types() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Row {
+        zip: String,
+        count: u32,
+        share: f64,
+        is_open: bool,
+        note: Option<String>,
+        name: String,
+    }
+    let text =
+        "zip,count,share,is_open,note,name\n12345,12345,1.50,TRUE,,\n007,7.0,\"1,5\",0,5,true\n";
+    let row = |zip: &str, count, is_open, note: Option<&str>, name: &str| {
+        let (zip, note, name) = (zip.into(), note.map(Into::into), name.into());
+        Flat { inner: Row { zip, count, share: 1.5, is_open, note, name } }
+    };
+    let expected = [row("12345", 12345, true, None, ""), row("007", 7, false, Some("5"), "true")];
+    assert_eq!(csv_with::<Flat<Row>>(text, |it| it).unwrap(), expected);
+    let bad = csv_with::<Flat<Row>>(text.replace("7.0", "many"), |it| it);
+    assert_refused(bad, &["line 3, column 2 (\"count\"): expected u32, found \"many\""]);
+}
+
+#[test]
+fn a_type_that_takes_anything_gets_numbers_where_no_digit_is_lost() {
+    let text = "a,b,c,d,e\n1.50,007,-3,true,12345678901234567.89\n2.0,x,12e34,,1.5e-7\n";
+    let expected = [
+        json!({"a": 1.5, "b": "007", "c": -3, "d": true, "e": "12345678901234567.89"}),
+        json!({"a": 2.0, "b": "x", "c": "12e34", "d": null, "e": 1.5e-7}),
+    ];
+    assert_eq!(csv_with::<Value>(text, |it| it).unwrap(), expected);
+    let long =
+        json_with::<Value>("[1.0, 0.10000000000000001, 123456789012345678901234, NaN]", |it| it);
+    assert_eq!(long.unwrap(), [json!([1.0, 0.1, "123456789012345678901234", "NaN"])]);
+}
+
+#[test]
+fn every_float_is_read_to_its_last_bit() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let floats: Vec<_> = (0..20_000).map(|_| One { x: random.f64() * 100.0 }).collect();
+    let lines = |form: fn(f64) -> String| floats.iter().map(|it| form(it.x)).collect::<String>();
+    assert!(
+        json_with::<One<f64>>(lines(|x| format!("{{\"x\":{x}}}\n")), |it| it).unwrap() == floats
+    );
+    let table = format!("x\n{}", lines(|x| format!("{x}\n")));
+    assert!(csv_with::<One<f64>>(table, |it| it).unwrap() == floats);
+}
+
+#[test]
+fn json_takes_a_whole_number_with_a_point() {
+    type Counts = One<(u64, i8, u128, BTreeMap<u8, u8>)>;
+    let read =
+        json_with::<Counts>(r#"{"x": [9007199254740993.0, -2.00, 1e30, {"1": "2"}]}"#, |it| it);
+    let x = (9_007_199_254_740_993, -2, 10_u128.pow(30), BTreeMap::from([(1, 2)]));
+    assert_eq!(read.unwrap(), [One { x }]);
+    let flat = json_with::<Flat<One<u8>>>(r#"{"x": 1.0, "y": 1.0}"#, |it| it);
+    assert_eq!(flat.unwrap(), [Flat { inner: One { x: 1 } }]);
+    let fraction = json_with::<One<Vec<u8>>>(r#"{"x": [1.0, 1.5]}"#, |it| it);
+    assert_refused(fraction, &["line 1, column 13, field `x.1`: this is not a whole number"]);
+}
+
+#[test]
+fn json_takes_the_floats_that_python_writes() {
+    let read =
+        json_with::<(f64, f32, f64, String)>(r#"[NaN, -Infinity, "Infinity", "NaN"]"#, |it| it);
+    assert_eq!(format!("{:?}", read.unwrap()), r#"[(NaN, -inf, inf, "NaN")]"#);
+    assert_refused(json_with::<One<Option<String>>>(r#"{"x": NaN}"#, |it| it), &["field `x`"]);
+}
