@@ -200,6 +200,7 @@ pub mod __private {
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/formats.md")]
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/running.md")]

@@ -26,6 +26,18 @@ fn peak_of(config: Config, body: impl FnOnce(&Env) -> BoxStream<[u64; 8]>) -> us
 fn memory_does_not_grow_with_the_input() {
     a_slow_sink_and_a_huge_expansion_stay_bounded();
     windows_and_joins_release_their_state();
+    a_json_array_is_read_a_record_at_a_time();
+}
+
+fn a_json_array_is_read_a_record_at_a_time() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let record = format!("{{\"text\":\"{}\"}}", "x".repeat(1000));
+    std::fs::write(&file, format!("[{}]", vec![record; 20_000].join(","))).unwrap();
+    ALLOCATOR.reset_peak_usage();
+    let source = files(file.path()).json_lines::<std::collections::BTreeMap<String, String>>();
+    let job = Job::build("memory", |env| _ = env.source(source).discard());
+    assert_eq!(job.unwrap().run(Config::new()).unwrap().records_in, 20_000);
+    assert!(ALLOCATOR.peak_usage() < BOUND, "{} bytes", ALLOCATOR.peak_usage());
 }
 
 fn a_slow_sink_and_a_huge_expansion_stay_bounded() {

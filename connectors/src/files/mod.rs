@@ -63,12 +63,14 @@ impl Files {
         FileSource::new(self)
     }
 
-    /// Reads them as JSON Lines: each line that is not blank holds one `T`.
+    /// Reads them as JSON Lines: each line that is not blank holds one `T`. A file of pretty-printed
+    /// documents, or with an array of records, is read too, one record at a time.
     pub fn json_lines<T: Record>(self) -> FileSource<T, JsonLines> {
         FileSource::new(self)
     }
 
-    /// Reads them as CSV. The header names the fields of `T`, whatever the case and the spaces.
+    /// Reads them as CSV. The header names the fields of `T`, whatever the case and the spaces. The
+    /// separator, and any title rows above the header, are found from those names.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -78,8 +80,8 @@ impl Files {
     ///     level: Option<f64>,
     /// }
     ///
-    /// let exported = files("levels.csv").csv::<Reading>().separator(';').decimal_comma();
-    /// let readings = exported.encoding("windows-1252").skip_rows(2).time_zone("Europe/Paris");
+    /// let exported = files("levels.csv").csv::<Reading>().decimal_comma();
+    /// let readings = exported.encoding("windows-1252").time_zone("Europe/Paris");
     /// ```
     pub fn csv<T: Record>(self) -> FileSource<T, Csv> {
         FileSource::new(self)

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
-use serde::de::value::BorrowedStrDeserializer;
+use serde::de::value::{BorrowedStrDeserializer, SeqDeserializer};
 use serde::de::{self, Deserializer, Error as _, Unexpected, Visitor};
 
 use super::numeral::{Marks, Notation, Numeral, Unreadable, has_doubtful_point};
@@ -34,6 +34,8 @@ pub enum Kind {
 pub struct Context {
     pub notation: Notation,
     pub null_texts: Vec<String>,
+    /// Whether a name such as `"7"` is taken for an integer by a type that does not say what it wants.
+    pub has_integer_names: bool,
     /// What the numerals of the last record have shown.
     pub marks: cell::Cell<Marks>,
     /// Whether a cell of that record was given in a reading that is in doubt.
@@ -220,6 +222,8 @@ impl<'de> Cell<'de> {
             Reading::Null | Reading::Absent => visitor.visit_unit(),
             Reading::Text => visitor.visit_borrowed_str(self.text),
             Reading::Probe(text) => visitor.visit_borrowed_str(text),
+            Reading::Tracer if self.is_null() => visitor.visit_none(),
+            Reading::Tracer => visitor.visit_seq(SeqDeserializer::new(std::iter::empty::<()>())),
             Reading::Digits => visitor.visit_string(self.plain()?.plain),
             Reading::Float => visitor.visit_f64(self.float()?),
             Reading::Bool => visitor.visit_bool(self.bool()?),
@@ -278,7 +282,18 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     }
 
     texts! {
-        deserialize_char deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf
+        deserialize_char deserialize_str deserialize_string
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match self.kind {
+            Kind::Null | Kind::Literal => Err(self.no_text(&visitor)),
+            _ => visitor.visit_borrowed_bytes(self.text.as_bytes()),
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.deserialize_bytes(visitor)
     }
 
     #[inline]

@@ -68,7 +68,7 @@ impl Problem {
 impl From<Unexpected<'_>> for Offer {
     fn from(value: Unexpected<'_>) -> Self {
         match value {
-            Unexpected::Unit | Unexpected::Option => Self::Null,
+            Unexpected::Unit => Self::Null,
             Unexpected::Bool(value) => Self::Bool(value),
             Unexpected::Unsigned(value) => Self::Integer(value.into()),
             Unexpected::Signed(value) => Self::Integer(value.into()),

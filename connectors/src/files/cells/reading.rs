@@ -19,6 +19,8 @@ pub enum Reading {
     Bool,
     /// Other text in place of the cell's, to see what the type takes.
     Probe(&'static str),
+    /// Something that stands out in an error, and that a type refuses if it refuses the cell.
+    Tracer,
 }
 
 /// What is known of how the record takes one cell.
@@ -30,8 +32,19 @@ pub struct Hint {
     pub is_open: cell::Cell<bool>,
     /// How earlier rows were found to take a numeral here: as `Text`, `Digits` or `Float`.
     pub numerals: Option<Reading>,
-    /// Whether they were found to take an empty cell as text.
-    pub refuses_null: bool,
+    /// How they were found to take an empty cell.
+    pub nulls: Option<Reading>,
+}
+
+impl Hint {
+    /// Whether the cell is left out. `is_blank` is asked only if that depends on it.
+    #[inline]
+    pub(super) fn is_absent(&self, is_blank: impl FnOnce() -> bool) -> bool {
+        match self.reading {
+            Some(reading) => matches!(reading, Reading::Absent),
+            None => matches!(self.nulls, Some(Reading::Absent)) && is_blank(),
+        }
+    }
 }
 
 impl Cell<'_> {
@@ -44,12 +57,17 @@ impl Cell<'_> {
     /// A cell is a number or a `bool` first if that would be written back in the same way. Any
     /// other numeral is text first, which loses nothing.
     fn first_reading(&self) -> (Reading, bool) {
-        let Hint { numerals, refuses_null, .. } = *self.hint;
+        let Hint { numerals, nulls, .. } = *self.hint;
         let sure = |reading| (reading, false);
         match self.kind {
+            Kind::Name
+                if self.context.has_integer_names
+                    && self.as_written() == Some(Reading::Integer) =>
+            {
+                return sure(Reading::Integer);
+            }
             Kind::Text | Kind::Name => return sure(Reading::Text),
-            Kind::Field if self.is_null() && refuses_null => return sure(Reading::Text),
-            _ if self.is_null() => return sure(Reading::Null),
+            _ if self.is_null() => return sure(nulls.unwrap_or(Reading::Null)),
             _ if matches!(self.text, "true" | "false") => return sure(Reading::Bool),
             _ if !self.is_numeric() || numerals == Some(Reading::Text) => {
                 return sure(Reading::Text);
@@ -127,14 +145,16 @@ impl Cell<'_> {
             (_, Null) => &[Text],
             _ => &[Text, Digits, Float, Integer, Bool],
         };
-        let is_new = |other: &Reading| *other != first && self.offer(*other).is_some();
+        let is_new =
+            |other: &Reading| *other != first && (*other == Absent || self.offer(*other).is_some());
         [first].into_iter().chain(others.iter().copied().filter(is_new)).collect()
     }
 
     /// The value that a type gets in that reading, if the cell has it.
     pub(super) fn offer(&self, reading: Reading) -> Option<Offer> {
         match reading {
-            Reading::Null | Reading::Absent => Some(Offer::Null),
+            Reading::Null => Some(Offer::Null),
+            Reading::Absent | Reading::Tracer => None,
             Reading::Text => Some(Offer::Text(self.text.to_owned())),
             Reading::Probe(text) => Some(Offer::Text(text.to_owned())),
             Reading::Digits => self.numeral().ok().map(|numeral| Offer::Text(numeral.plain)),

@@ -1,9 +1,10 @@
 //! Finds the reading of each cell that the record takes.
 //!
 //! The record is deserialized with each cell in its first reading. If its type refuses a value, the
-//! cells that may have given it move on to their next reading, and it is deserialized again. What a
+//! cell that gave it moves on to its next reading, and it is deserialized again. What a
 //! search finds is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
 
+use super::cell::Kind;
 use super::numeral::{Marks, Unreadable};
 use super::problem::{Cause, Problem};
 use super::reading::{Hint, Reading};
@@ -36,17 +37,8 @@ struct Search<'a> {
     row: Row<'a>,
     hints: &'a mut [Hint],
     attempt: &'a mut dyn FnMut(&Row<'_>) -> Result<(), Problem>,
-    trials: Vec<Trial>,
-}
-
-/// What has become of the readings of one cell.
-#[derive(Clone, Default)]
-struct Trial {
-    refused: Vec<Reading>,
-    /// Those that gave a value which was refused, when other cells gave the same.
-    suspected: Vec<Reading>,
-    /// Why the first of them was refused.
-    problem: Option<Problem>,
+    /// For each cell, why its first reading was refused.
+    refusals: Vec<Option<Problem>>,
 }
 
 impl Search<'_> {
@@ -58,13 +50,12 @@ impl Search<'_> {
     ) -> Result<(), Problem> {
         let count = row.places.len();
         let mut earlier = std::mem::replace(hints, vec![Hint::default(); count]);
-        let mut search = Search { row, hints, attempt, trials: vec![Trial::default(); count] };
+        let mut search = Search { row, hints, attempt, refusals: vec![None; count] };
         let outcome = search.find();
         earlier.resize(count, Hint::default());
         for (hint, earlier) in hints.iter_mut().zip(earlier) {
             let numerals = hint.numerals.or(earlier.numerals);
-            let refuses_null = hint.refuses_null || earlier.refuses_null;
-            *hint = Hint { numerals, refuses_null, ..Hint::default() };
+            *hint = Hint { numerals, nulls: hint.nulls.or(earlier.nulls), ..Hint::default() };
         }
         if row.context.has_tag.get() {
             hints.clear();
@@ -77,10 +68,7 @@ impl Search<'_> {
         while let Err(problem) = self.try_now() {
             self.move_on(problem)?;
         }
-        for cell in 0..self.trials.len() {
-            self.clear_suspicion(cell);
-        }
-        for cell in 0..self.trials.len() {
+        for cell in 0..self.hints.len() {
             self.settle(cell)?;
         }
         self.try_now()
@@ -95,97 +83,98 @@ impl Search<'_> {
         self.hints[cell].reading.unwrap_or_else(|| self.row.cell(cell).reading().0)
     }
 
-    fn takes(&mut self, cell: usize, reading: Reading) -> bool {
+    /// What becomes of the record with one cell in another reading.
+    fn try_with(&mut self, cell: usize, reading: Reading) -> Result<(), Problem> {
         let before = self.hints[cell].reading.replace(reading);
-        let is_taken = self.try_now().is_ok();
+        let outcome = self.try_now();
         self.hints[cell].reading = before;
-        is_taken
+        outcome
     }
 
-    /// The cells that `problem` may be about.
-    fn suspects(&self, problem: &Problem) -> Vec<usize> {
-        let is_suspect = |&cell: &usize| {
-            let (reading, is_open) = (self.current(cell), self.hints[cell].is_open.get());
-            match problem.cause() {
-                Cause::MissingField(_) => reading == Reading::Absent,
-                _ if reading == Reading::Absent || !is_open => false,
-                Cause::Refused { offer, .. } => {
-                    self.row.cell(cell).offer(reading).as_ref() == Some(offer)
-                }
-                // An untagged enum does not say what it refused.
-                Cause::Other(_) => reading == Reading::Text && self.row.cell(cell).is_numeric(),
-            }
-        };
-        match problem.cell() {
-            Some(cell) if self.row.cell(cell).readings().len() > 1 => vec![cell],
-            _ => (0..self.trials.len()).filter(is_suspect).collect(),
-        }
+    fn takes(&mut self, cell: usize, reading: Reading) -> bool {
+        self.try_with(cell, reading).is_ok()
     }
 
-    /// Gives the cells behind `problem` another reading. It fails if none of them has one left.
+    /// The readings of a cell after its current one.
+    fn rest(&self, cell: usize) -> impl Iterator<Item = Reading> + use<> {
+        let current = self.current(cell);
+        self.row.cell(cell).readings().into_iter().skip_while(move |&it| it != current).skip(1)
+    }
+
+    /// Gives the cell behind `problem` its next reading. It fails if there is none.
     fn move_on(&mut self, problem: Problem) -> Result<(), Problem> {
-        let suspects = self.suspects(&problem);
-        let is_certain = suspects.len() == 1;
-        let mut has_moved = false;
-        for &cell in &suspects {
-            let (current, readings) = (self.current(cell), self.row.cell(cell).readings());
-            let Trial { refused, suspected, problem: first } = &mut self.trials[cell];
-            let failed = if is_certain { &mut *refused } else { &mut *suspected };
-            if failed.contains(&current) {
-                continue;
-            }
-            failed.push(current);
-            if is_certain {
-                first.get_or_insert_with(|| problem.clone());
-            }
-            let mut left = readings.into_iter().filter(|it| !refused.contains(it));
-            let next = left.clone().find(|it| !suspected.contains(it)).or_else(|| left.next());
-            has_moved |= next.is_some();
-            self.hints[cell].reading = next.or(Some(current));
+        let placed = problem.cell().filter(|&cell| self.row.cell(cell).kind != Kind::Null);
+        let Some(cell) = placed.or_else(|| self.culprit(&problem)) else {
+            return if self.guess(&problem) { Ok(()) } else { Err(problem) };
+        };
+        let next = self.rest(cell).next();
+        let first = self.refusals[cell].get_or_insert(problem);
+        if next.is_some() {
+            self.hints[cell].reading = next;
+            return Ok(());
         }
-        match suspects[..] {
-            _ if has_moved => Ok(()),
-            [cell, ..] if !matches!(problem.cause(), Cause::MissingField(_)) => {
-                Err(self.explain(cell, problem))
+        let problem = match (first.cause(), self.row.cell(cell).numeral()) {
+            (Cause::Refused { .. }, Err(cause)) if cause != Unreadable::NoNumber => {
+                self.row.cell(cell).no_number(cause)
             }
-            _ => Err(problem),
-        }
+            _ => first.clone(),
+        };
+        Err(problem.at(cell))
     }
 
-    /// The error for a cell of which no reading is taken.
-    fn explain(&mut self, index: usize, last: Problem) -> Problem {
-        let cell = self.row.cell(index);
-        let problem = self.trials[index].problem.take().unwrap_or(last);
-        match (problem.cause(), cell.numeral()) {
-            (
-                Cause::Refused { .. },
-                Err(cause @ (Unreadable::Ambiguous | Unreadable::OtherMark)),
-            ) => cell.no_number(cause).at(index),
-            (Cause::Refused { .. }, _) => problem.at(index),
-            _ => problem,
-        }
+    /// The cell that `problem` is about, which serde's buffer has forgotten.
+    fn culprit(&mut self, problem: &Problem) -> Option<usize> {
+        (0..self.hints.len()).find(|&cell| match (problem.cause(), self.current(cell)) {
+            (Cause::MissingField(field), Reading::Absent) => {
+                let outcome = self.try_with(cell, Reading::Text);
+                !outcome.is_err_and(|it| matches!(it.cause(), Cause::MissingField(it) if it == field))
+            }
+            // Several cells may have the value. The culprit's tracer is refused by the same type.
+            (Cause::Refused { offer, expected }, reading) => {
+                let is_tracer = |cause: &Cause| matches!(cause, Cause::Refused { offer: other, expected: same } if other != offer && same == expected);
+                self.hints[cell].is_open.get()
+                    && self.row.cell(cell).offer(reading).as_ref() == Some(offer)
+                    && self.try_with(cell, Reading::Tracer).is_err_and(|it| is_tracer(it.cause()))
+            }
+            _ => false,
+        })
     }
 
-    /// Takes a cell back to an earlier reading that it left for another cell's fault.
-    fn clear_suspicion(&mut self, cell: usize) {
-        let Trial { refused, suspected, .. } = std::mem::take(&mut self.trials[cell]);
-        if suspected.is_empty() {
-            return;
+    /// An untagged enum does not say what it refused. So this looks for one cell that mends it in
+    /// another reading, and else takes all the doubtful numerals for floats.
+    fn guess(&mut self, problem: &Problem) -> bool {
+        if !matches!(problem.cause(), Cause::Other(_)) {
+            return false;
         }
-        let (current, readings) = (self.current(cell), self.row.cell(cell).readings());
-        let mut earlier = readings.into_iter().take_while(|&it| it != current);
-        let taken = earlier.find(|it| !refused.contains(it) && self.takes(cell, *it));
-        self.hints[cell].reading = taken.or(Some(current));
+        let open: Vec<_> =
+            (0..self.hints.len()).filter(|&it| self.hints[it].is_open.get()).collect();
+        for &cell in &open {
+            if let Some(reading) = self.rest(cell).find(|&reading| self.takes(cell, reading)) {
+                self.hints[cell].reading = Some(reading);
+                return true;
+            }
+        }
+        let before = self.hints.to_vec();
+        for cell in open {
+            if self.row.cell(cell).is_plain_fraction() {
+                self.hints[cell].reading.get_or_insert(Reading::Float);
+            }
+        }
+        let is_mended = self.try_now().is_ok();
+        if !is_mended {
+            self.hints.clone_from_slice(&before);
+        }
+        is_mended
     }
 
     /// Finds out why the record takes a numeral as text, and notes what holds for later rows.
     fn settle(&mut self, index: usize) -> Result<(), Problem> {
         let (cell, current) = (self.row.cell(index), self.current(index));
-        if !self.hints[index].is_open.get() {
-            return Ok(());
+        let is_open = self.hints[index].is_open.get();
+        if cell.is_null() && (is_open || current == Reading::Absent) {
+            self.hints[index].nulls = Some(current);
         }
-        if cell.is_null() {
-            self.hints[index].refuses_null = current == Reading::Text;
+        if cell.is_null() || !is_open {
             return Ok(());
         }
         let (first, is_doubtful) = cell.reading();

@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess,
 
 use super::cell::{Cell, Context, Kind};
 use super::problem::Problem;
-use super::reading::{Hint, Reading};
+use super::reading::Hint;
 
 /// The cells of one record.
 #[derive(Clone, Copy)]
@@ -113,11 +113,29 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        if !self.node.has_parts(self.row) {
+            return visitor.visit_unit();
+        }
+        self.deserialize_map(visitor)
+    }
+
+    #[inline]
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         if self.node.is_list {
             self.deserialize_seq(visitor)
         } else {
             visitor.visit_map(self.parts())
         }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        self.deserialize_map(visitor)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -173,7 +191,7 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct map struct identifier
+        unit_struct identifier
     }
 }
 
@@ -187,7 +205,7 @@ struct Parts<'a> {
 /// Which parts are read. The others are columns that belong to other variants.
 #[derive(Clone, Copy)]
 enum Only {
-    /// Those that are not [left out](Reading::Absent).
+    /// Those that are not [left out](Hint::is_absent).
     Present,
     Filled,
     Numbered,
@@ -199,10 +217,10 @@ impl<'a> Parts<'a> {
         loop {
             let part = self.parts.first()?;
             let is_read = match (self.only, part.cell) {
-                (Only::Present, Some(cell)) => !matches!(
-                    self.row.hints.get(cell),
-                    Some(Hint { reading: Some(Reading::Absent), .. })
-                ),
+                (Only::Present, Some(cell)) => {
+                    let is_absent = |hint: &Hint| hint.is_absent(|| part.is_null(self.row));
+                    !self.row.hints.get(cell).is_some_and(is_absent)
+                }
                 (Only::Present, None) => !part.is_absent_if_null || !part.is_null(self.row),
                 (Only::Filled, _) => !part.is_null(self.row),
                 (Only::Numbered, _) => part.name.parse::<usize>().is_ok(),

@@ -29,7 +29,7 @@ impl Header {
             |title: &&mut String| formulas == Some(Formulas::Escaped) && formula::is_marked(title);
         titles.iter_mut().filter(is_marked).for_each(|title| _ = title.remove(0));
         let names = layout.names(titles.iter().map(String::as_str))?;
-        let mut record = Node { parts: Some(Vec::new()), is_optional: true, ..Node::default() };
+        let mut record = Node { parts: Some(Vec::new()), ..Node::default() };
         for (column, name) in names.iter().enumerate() {
             let is_nested = name.split_once(NESTING).is_some_and(|(field, _)| match layout {
                 Layout::Fields(_) if layout.takes(name) => false,

@@ -62,18 +62,20 @@ impl Clues<'_> {
         is_last: bool,
     ) -> Option<bool> {
         let is_complete = whole.is_some() || is_last;
-        match (self.layout, inside.first()?) {
-            (Layout::Positions, next) => {
-                let first = &inside[..Extent::default().end_in(inside).unwrap_or(0)];
-                let holds_records = *next == b']' || (self.is_record)(first);
-                let is_record = whole.is_some_and(&mut self.is_record);
-                if holds_records { is_complete.then_some(!is_record) } else { Some(false) }
+        let next = inside.first()?;
+        let first = &inside[..Extent::default().end_in(inside).unwrap_or(0)];
+        let holds_records = *next == b']' || (self.is_record)(first);
+        match self.layout {
+            Layout::Positions if holds_records => {
+                is_complete.then(|| !whole.is_some_and(&mut self.is_record))
             }
+            Layout::Positions => Some(false),
             // A type such as `serde_json::Value` takes either.
-            (Layout::Names, b'{' | b']') if !self.is_document && (self.is_record)(b"[]") => {
-                (has_lines || is_complete).then_some(has_lines)
+            Layout::Names if (self.is_record)(b"[]") => {
+                let is_array = matches!(next, b'{' | b']') && (self.is_document || has_lines);
+                (is_array || is_complete).then_some(is_array)
             }
-            (_, next) => Some(matches!(next, b'{' | b']')),
+            _ => Some(holds_records || *next == b'{'),
         }
     }
 }

@@ -15,7 +15,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
-use super::scan::{has_long_number, with_finite_numbers};
+use super::scan::{deeper_than, has_long_number, with_finite_numbers};
 use crate::files::cells::{self, Context, Kind, Node, Notation, Problem, Row, Tree};
 use crate::files::columns::Layout;
 use crate::files::cursor::excerpt;
@@ -70,19 +70,24 @@ impl Parser {
     #[inline(never)]
     fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
         let (cells, root) = Cells::of(text)?;
-        let context = Context::new(Notation::POINT, Vec::new());
         let Cells { text, places, kinds, .. } = &cells;
-        let row = Row { text, places, kinds, hints: &[], context: &context };
-        let record = self.partitions.read(|partitions| {
-            cells::read(row, &mut Vec::new(), |row| {
-                let tree = Tree { node: &root, row };
-                if partitions.is_empty() {
-                    tree.deserialize(PhantomData)
-                } else {
-                    T::deserialize(partitions.after(tree))
-                }
+        let mut read = |has_integer_names| {
+            let mut context = Context::new(Notation::POINT, Vec::new());
+            context.has_integer_names = has_integer_names;
+            let row = Row { text, places, kinds, hints: &[], context: &context };
+            self.partitions.read(|partitions| {
+                cells::read(row, &mut Vec::new(), |row| {
+                    let tree = Tree { node: &root, row };
+                    if partitions.is_empty() {
+                        tree.deserialize(PhantomData)
+                    } else {
+                        T::deserialize(partitions.after(tree))
+                    }
+                })
             })
-        });
+        };
+        // JSON writes the integer keys of a map as text, which serde's buffer does not undo.
+        let record = read(false).or_else(|problem| read(true).map_err(|_| problem));
         record.map_err(|problem| cells.refusal(&root, &problem))
     }
 }
@@ -116,11 +121,15 @@ struct Document<'a> {
 
 impl Cells {
     fn of(written: &str) -> Result<(Self, Node), Refusal> {
+        if let Some(offset) = deeper_than(MOST_LEVELS, written.as_bytes()) {
+            let problem = format!("it is nested more than {MOST_LEVELS} levels deep");
+            return Err(Refusal { offset, field: String::new(), problem });
+        }
         let finite = with_finite_numbers(written.as_bytes());
         let document = Document { written, parsed: &String::from_utf8_lossy(&finite) };
         let value = serde_json::from_str(document.parsed).map_err(|it| malformed(written, &it))?;
         let mut cells = Self::default();
-        let root = cells.add(String::new(), value, &document, 0)?;
+        let root = cells.add(String::new(), value, &document)?;
         Ok((cells, root))
     }
 
@@ -129,16 +138,11 @@ impl Cells {
         name: String,
         value: &RawValue,
         document: &Document<'_>,
-        level: usize,
     ) -> Result<Node, Refusal> {
         let (json, start) = (value.get(), self.text.len());
         let offset = json.as_ptr().addr() - document.parsed.as_ptr().addr();
-        let refusal = |problem| Refusal { offset, field: String::new(), problem };
-        let invalid = |error| refusal(invalid(&error));
+        let invalid = |error| Refusal { offset, field: String::new(), problem: invalid(&error) };
         let (kind, parts) = match json.as_bytes() {
-            [b'{' | b'[', ..] if level == MOST_LEVELS => {
-                return Err(refusal(format!("it is nested more than {MOST_LEVELS} levels deep")));
-            }
             [b'{', ..] => {
                 (Kind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
             }
@@ -163,7 +167,7 @@ impl Cells {
         self.places.push(start..self.text.len());
         self.kinds.push(kind);
         self.offsets.push(offset);
-        let mut add = |(name, value)| self.add(name, value, document, level + 1);
+        let mut add = |(name, value)| self.add(name, value, document);
         let parts = parts.map(|parts| parts.into_iter().map(&mut add).collect()).transpose()?;
         Ok(Node { name, cell, parts, is_list: json.starts_with('['), ..Node::default() })
     }

@@ -53,6 +53,15 @@ impl Extent {
     }
 }
 
+/// Where `text` first nests more than `levels` deep.
+pub fn deeper_than(levels: usize, text: &[u8]) -> Option<usize> {
+    let mut extent = Extent::default();
+    text.chunks(1).position(|byte| {
+        extent.end_in(byte);
+        extent.depth > levels
+    })
+}
+
 /// `text` from its first character that is no space and no byte-order mark.
 pub fn trim_start(text: &[u8]) -> &[u8] {
     let text = text.trim_ascii_start();

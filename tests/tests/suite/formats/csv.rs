@@ -13,17 +13,21 @@ const ODD: &str = "\"a,\n\"\"b\"\"\"";
 fn the_ways_of_saving_a_table_give_the_same_records() {
     for text in [
         CLEAN_CSV.to_owned(),
-        format!("\u{feff}taken_at,place,level\r\n1500,Zürich,7.5\r\n1500,{ODD},"),
-        format!("taken_at,place,level\r1500,Zürich,7.5\r1500,{ODD},\r"),
-        format!("\n,,\ntaken_at,place,level\n\n1500,Zürich,7.5\n  \n,,\n1500,{ODD},\n\n\n"),
-        format!(" Taken At ,PLACE, level\n1500, Zürich , 7.5\n1500, {ODD} , \n"),
+        format!("\u{feff}taken_at,place,level\r\n1517364000000,Zürich,7.5\r\n1517364000000,{ODD},"),
+        format!("taken_at,place,level\r1517364000000,Zürich,7.5\r1517364000000,{ODD},\r"),
+        format!(
+            "\n,,\ntaken_at,place,level\n\n1517364000000,Zürich,7.5\n  \n,,\n1517364000000,{ODD},\n\n\n"
+        ),
+        format!(" Taken At ,PLACE, level\n1517364000000, Zürich , 7.5\n1517364000000, {ODD} , \n"),
         format!(
             "level,,place,note,takenAt\n7.5,0,Zürich,x,1517364000000\n,1,{ODD},,1517364000000\n"
         ),
         format!(
-            "\u{feff}\"taken_at\",\"place\",\"level\"\n\"1517364000000\",\"Zürich\",\"7.5\"\n1500,{ODD},\"\""
+            "\u{feff}\"taken_at\",\"place\",\"level\"\n\"1517364000000\",\"Zürich\",\"7.5\"\n1517364000000,{ODD},\"\""
         ),
-        format!("taken_at,place,level\n1500,Zürich,7.5\n\u{feff}taken_at,place,level\n1500,{ODD},"),
+        format!(
+            "taken_at,place,level\n1517364000000,Zürich,7.5\n\u{feff}taken_at,place,level\n1517364000000,{ODD},"
+        ),
     ] {
         assert_eq!(csv(&text).unwrap(), clean(), "{text:?}");
     }

@@ -27,7 +27,8 @@ struct Reading {
     level: Option<f64>,
 }
 
-const CLEAN_CSV: &str = "taken_at,place,level\n1500,Zürich,7.5\n1500,\"a,\n\"\"b\"\"\",\n";
+const CLEAN_CSV: &str =
+    "taken_at,place,level\n1517364000000,Zürich,7.5\n1517364000000,\"a,\n\"\"b\"\"\",\n";
 const CLEAN_JSON: &str = r#"{"taken_at":1517364000000,"place":"Zürich","level":7.5}
 {"taken_at":1517364000000,"place":"a,\n\"b\"","level":null}
 "#;

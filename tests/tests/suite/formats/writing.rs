@@ -52,7 +52,7 @@ fn a_record_with_new_columns_goes_on_in_a_wider_file() {
     let records = SKIPPING.map(|rest| Flat { zip: "01234".into(), rest });
     let files = ["zip,n,b\n01234,1,3\n", "zip,n,b,a\n01234,2,,4\n01234,3,5,\n"];
     assert_eq!(written(&records, OutputFolder::csv).unwrap(), files);
-    let rolled = written(&records, |it| it.csv().roll_at_bytes(1)).unwrap();
+    let rolled = written(&records, |it| it.csv().roll_at_bytes(20)).unwrap();
     assert_eq!(rolled[2], "zip,n,b,a\n01234,3,5,\n");
 
     let maps: Vec<_> = (0..200).map(|key| BTreeMap::from([(key, 1)])).collect();
