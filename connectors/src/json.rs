@@ -126,7 +126,7 @@ impl Visitor for Survey {
             Some(NonFinite::Null) => {}
             Some(NonFinite::Text) => self.nulls.spellings.push((self.nulls.count, quoted)),
             Some(NonFinite::Literal) => {
-                self.nulls.spellings.push((self.nulls.count, quoted.trim_matches('"')))
+                self.nulls.spellings.push((self.nulls.count, quoted.trim_matches('"')));
             }
             None => {
                 return Err(format!(

@@ -152,7 +152,9 @@ impl<'a, V: Visitor> Walker<'a, V> {
         self.visitor.enter(self.place, group).map_err(Stop)?;
         let outside = name.map(|name| self.descend(name));
         self.again().whole(value)?;
-        outside.into_iter().for_each(|length| self.ascend(length));
+        if let Some(outside) = outside {
+            self.ascend(outside);
+        }
         self.visitor.leave(self.place, group).map_err(Stop)
     }
 }

@@ -160,7 +160,9 @@ impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for Filled<'a, V> {
 
     fn visit_map<A: MapAccess<'de>>(self, own: A) -> Result<V::Value, A::Error> {
         let Partitions { columns, context } = self.partitions;
-        columns.iter().for_each(|column| column.is_in_file.set(false));
+        for column in columns {
+            column.is_in_file.set(false);
+        }
         self.inner.visit_map(Entries { own: Some(own), columns, context })
     }
 }

@@ -83,8 +83,8 @@ impl<'a> Tree<'a> {
 
     #[inline]
     fn parts(self) -> Parts<'a> {
-        let parts = self.node.parts.as_deref().unwrap_or_default();
-        Parts { parts, row: self.row, only: Only::Present }
+        let nodes = self.node.parts.as_deref().unwrap_or_default();
+        Parts { nodes, row: self.row, only: Only::Present }
     }
 
     /// The parts that count as being there.
@@ -196,8 +196,9 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 }
 
 /// The parts of a node that are still to be read.
+#[derive(Clone, Copy)]
 struct Parts<'a> {
-    parts: &'a [Node],
+    nodes: &'a [Node],
     row: &'a Row<'a>,
     only: Only,
 }
@@ -215,7 +216,7 @@ impl<'a> Parts<'a> {
     #[inline]
     fn next_part(&mut self) -> Option<&'a Node> {
         loop {
-            let part = self.parts.first()?;
+            let part = self.nodes.first()?;
             let is_read = match (self.only, part.cell) {
                 (Only::Present, Some(cell)) => {
                     let is_absent = |hint: &Hint| hint.is_absent(|| part.is_null(self.row));
@@ -228,7 +229,7 @@ impl<'a> Parts<'a> {
             if is_read {
                 return Some(part);
             }
-            self.parts = &self.parts[1..];
+            self.nodes = &self.nodes[1..];
         }
     }
 }
@@ -248,7 +249,7 @@ impl<'de> MapAccess<'de> for Parts<'de> {
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
         let node =
-            self.parts.split_off_first().ok_or_else(|| Problem::custom("a value has no name"))?;
+            self.nodes.split_off_first().ok_or_else(|| Problem::custom("a value has no name"))?;
         Tree { node, row: self.row }.deserialize(seed)
     }
 }
