@@ -1,13 +1,12 @@
 //! How clients are configured, and what they report on the side.
 
 use std::fmt::Display;
+use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::metrics::Gauge;
 use chainfuse_core::{BoxError, Result};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
@@ -15,7 +14,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message, Statistics, TopicPartitionList};
 
-use super::Kafka;
+use super::record::describe_message;
+use super::{Kafka, notices};
 
 /// librdkafka takes its timeouts as 32 bits of milliseconds.
 const LONGEST_CALL: Duration = Duration::from_secs(86_400);
@@ -66,6 +66,11 @@ impl Kafka {
         Ok(config)
     }
 
+    /// The user's value of a property. librdkafka refuses one that is no number.
+    pub(super) fn number<N: FromStr>(&self, property: &str) -> Option<N> {
+        self.properties.get(property)?.trim().parse().ok()
+    }
+
     pub(super) fn call_timeout(&self) -> Duration {
         self.timeout.min(LONGEST_CALL)
     }
@@ -83,12 +88,11 @@ impl Kafka {
     }
 }
 
-pub fn create<C>(config: &ClientConfig, waker: Option<Waker>) -> Result<C>
+pub fn create<C>(config: &ClientConfig) -> Result<C>
 where
     C: FromClientConfigAndContext<Listener>,
 {
-    let listener = Listener { waker, has_heard: AtomicBool::new(false), reports: Mutex::default() };
-    config.create_with_context(listener).map_err(|error| match error {
+    config.create_with_context(Listener::default()).map_err(|error| match error {
         // Its own message has the value, which may be a secret under a mistyped name.
         KafkaError::ClientConfig(_, problem, name, value) => {
             let problem = if value.is_empty() { problem } else { problem.replace(&value, "…") };
@@ -99,9 +103,8 @@ where
 }
 
 /// Hears a client's events while that is polled.
+#[derive(Default)]
 pub struct Listener {
-    /// A consumer's poll that meets an event returns nothing, although messages may be queued.
-    waker: Option<Waker>,
     has_heard: AtomicBool,
     reports: Mutex<Reports>,
 }
@@ -110,22 +113,11 @@ pub struct Listener {
 pub struct Reports {
     /// The latest error that has a cause of its own.
     pub trouble: Option<(RDKafkaErrorCode, String)>,
-    /// Why the first message that failed did.
-    pub undelivered: Option<String>,
-    /// Where a consumer shows how far it is behind.
-    pub pending_records: Option<Gauge>,
-}
-
-/// The offsets from what a consumer has handed over to the first open transaction, or to the end.
-#[allow(clippy::cast_precision_loss)]
-fn pending_records(statistics: &Statistics) -> f64 {
-    let partitions = statistics.topics.values().flat_map(|topic| topic.partitions.values());
-    let pending = partitions.filter(|it| it.desired && it.ls_offset >= 0).map(|it| {
-        // It has none until it has handed over a record.
-        let next = if it.app_offset >= 0 { it.app_offset } else { it.next_offset };
-        (it.ls_offset - next.max(it.lo_offset)).max(0)
-    });
-    pending.sum::<i64>() as f64
+    /// The error of the first message that failed, and that in words.
+    pub undelivered: Option<(Option<RDKafkaErrorCode>, String)>,
+    pub statistics: Option<Box<Statistics>>,
+    /// The latest topic whose id the client has learnt, and that id.
+    pub topic_id: Option<(String, String)>,
 }
 
 impl Listener {
@@ -139,35 +131,39 @@ impl Listener {
     pub fn catch_up(&self, poll: impl Fn()) {
         let began = Instant::now();
         poll();
-        while self.has_heard.swap(false, Relaxed) && began.elapsed() < LONGEST_CATCH_UP {
+        while self.take_has_heard() && began.elapsed() < LONGEST_CATCH_UP {
             poll();
         }
     }
 
+    /// Whether it has heard an event since the last call. A poll that meets one returns nothing,
+    /// although more may be queued.
+    pub fn take_has_heard(&self) -> bool {
+        self.has_heard.swap(false, Relaxed)
+    }
+
     fn note_event(&self) {
         self.has_heard.store(true, Relaxed);
-        self.waker.iter().for_each(Waker::wake_by_ref);
     }
 }
 
 impl ClientContext for Listener {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility}: {message}");
-        self.note_event();
-    }
-
-    fn stats(&self, statistics: Statistics) {
-        if let Some(gauge) = &self.reports().pending_records {
-            gauge.set(pending_records(&statistics));
+        if let Some(topic_id) = notices::topic_id(message) {
+            self.reports().topic_id = Some(topic_id);
         }
         self.note_event();
     }
 
+    fn stats(&self, statistics: Statistics) {
+        self.reports().statistics = Some(Box::new(statistics));
+        self.note_event();
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
-        use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
-        if let Some(code) =
-            error.rdkafka_error_code().filter(|code| !matches!(code, AllBrokersDown | PartitionEOF))
-        {
+        let code = error.rdkafka_error_code();
+        if let Some(code) = code.filter(|&code| code != RDKafkaErrorCode::AllBrokersDown) {
             self.reports().trouble = Some((code, reason.to_owned()));
         }
         self.note_event();
@@ -189,8 +185,17 @@ impl ProducerContext for Listener {
 
     fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {
         if let Err((error, message)) = outcome {
-            let describe = || format!("{error}, for the topic {:?}", message.topic());
-            self.reports().undelivered.get_or_insert_with(describe);
+            self.reports().undelivered.get_or_insert_with(|| {
+                let (code, topic) = (error.rdkafka_error_code(), message.topic());
+                let size = message.key_len() + message.payload_len();
+                let name = describe_message(size, message.key());
+                let cause = if code == Some(RDKafkaErrorCode::MessageSizeTooLarge) {
+                    format!("{name} is too large for the topic {topic:?}, alone or in its batch")
+                } else {
+                    format!("{name} has not reached the topic {topic:?} ({error})")
+                };
+                (code, cause)
+            });
         }
         self.note_event();
     }

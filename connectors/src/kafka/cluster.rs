@@ -1,6 +1,7 @@
 //! Questions to the brokers. Each waits for its answer, and most are asked again until the timeout.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ pub struct Cluster {
     group: Option<String>,
     /// Until then, a refused handshake is a wrong setting rather than a broker on its way down.
     has_answered: Cell<bool>,
+    /// Whether the last listing of offsets failed. librdkafka would go on asking the same leaders.
+    has_stale_leaders: Cell<bool>,
 }
 
 impl Cluster {
@@ -39,9 +42,10 @@ impl Cluster {
         let of_group =
             group.map(|group| [("group.id", group), ("isolation.level", "read_committed")]);
         let mut config = kafka.config(&[], of_group.as_ref().map_or(&[], |both| both))?;
-        let client = create(config.set("enable.auto.commit", "false"), None)?;
+        let client = create(config.set("enable.auto.commit", "false"))?;
         let group = group.map(str::to_owned);
-        Ok(Self { kafka: kafka.clone(), client, group, has_answered: Cell::new(false) })
+        let (has_answered, has_stale_leaders) = Default::default();
+        Ok(Self { kafka: kafka.clone(), client, group, has_answered, has_stale_leaders })
     }
 
     pub fn partitions(&self, topic: &str) -> Result<Vec<Place>> {
@@ -113,7 +117,26 @@ impl Cluster {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        self.ask("list offsets", |wait| self.list_offsets(places, time, wait))
+        let began = Instant::now();
+        self.ask("list offsets", |wait| self.list_offsets(places, time, wait)).map_err(|error| {
+            let has_timed_out = began.elapsed() >= self.kafka.timeout;
+            match has_timed_out.then(|| self.find_unserved(places)).flatten() {
+                Some(unserved) => format!("{error}; for {unserved}").into(),
+                None => error,
+            }
+        })
+    }
+
+    /// The first of `places` whose offsets cannot be listed, and why.
+    fn find_unserved(&self, places: &[Place]) -> Option<String> {
+        places.iter().find_map(|place| {
+            let answer = self.list_offsets(std::slice::from_ref(place), Offset::End, FIRST_WAIT);
+            let cause = match answer.err()?.rdkafka_error_code() {
+                Some(Code::UnknownPartition | Code::LeaderNotAvailable) => "it has no leader",
+                _ => "its leader does not answer",
+            };
+            Some(format!("{}, {cause}", describe(place)))
+        })
     }
 
     /// The protocol takes a time, or one of the two bounds, in place of an offset.
@@ -123,8 +146,15 @@ impl Cluster {
         time: Offset,
         wait: Duration,
     ) -> KafkaResult<Vec<Option<i64>>> {
+        if self.has_stale_leaders.replace(true) {
+            for topic in places.iter().map(|(topic, _)| topic).collect::<BTreeSet<_>>() {
+                self.client.fetch_metadata(Some(topic), wait)?;
+            }
+        }
         let asked = list(places.iter().map(|place| (place, time)))?;
-        offsets(places, &self.client.offsets_for_times(asked, wait)?)
+        let found = offsets(places, &self.client.offsets_for_times(asked, wait)?)?;
+        self.has_stale_leaders.set(false);
+        Ok(found)
     }
 
     fn hear_events(&self) {
@@ -176,6 +206,10 @@ impl Cluster {
     }
 }
 
+pub fn describe((topic, partition): &Place) -> String {
+    format!("partition {partition} of the topic {topic:?}")
+}
+
 pub fn list<'a>(
     offsets: impl IntoIterator<Item = (&'a Place, Offset)>,
 ) -> KafkaResult<TopicPartitionList> {
@@ -187,7 +221,7 @@ pub fn list<'a>(
 }
 
 /// What `list` has for each of `places`.
-pub fn offsets(places: &[Place], list: &TopicPartitionList) -> KafkaResult<Vec<Option<i64>>> {
+fn offsets(places: &[Place], list: &TopicPartitionList) -> KafkaResult<Vec<Option<i64>>> {
     list.elements()
         .iter()
         .try_for_each(rdkafka::topic_partition_list::TopicPartitionListElem::error)?;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::sink::Encoder;
-use super::{KafkaMessage, KafkaSink};
+use super::{KafkaMessage, KafkaSink, OutputTopic};
 
 /// About the most that one transaction writes, so that it ends well within its timeout.
 const BATCH_BYTES: usize = 32 << 20;
@@ -63,8 +63,9 @@ impl<T: 'static> Sink<T> for ExactlyOnce<T> {
         }
         let (encoder, writer) =
             (Encoder::open(sink)?, format!("{name}-{}", setup.subtask().index()));
+        let OutputTopic { kafka, topic } = &encoder.sink.to;
         let writer = BatchWriter {
-            ledger: Ledger::open(&encoder.sink.to.kafka, writer, encoder.sink.to.topic.clone())?,
+            ledger: Ledger::open(kafka, encoder.limits.batch_bytes(), writer, topic.clone())?,
             encoder,
             max_pending_bytes,
             assume_published,
@@ -138,12 +139,20 @@ impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
     }
 
     fn commit(&mut self, batches: Vec<Batch>) -> Result<()> {
+        self.ledger.limit_batches(self.encoder.limits.batch_bytes())?;
         batches.iter().try_for_each(|batch| self.ledger.publish(batch.number, &batch.messages))
     }
 
     /// Other writers are those of subtasks that are gone, or of an earlier name or topic.
     fn recover(&mut self, batches: Vec<Batch>) -> Result<()> {
-        let kafka = &self.encoder.sink.to.kafka;
+        let Encoder { sink, limits, .. } = &mut self.encoder;
+        for Batch { topic, messages, .. } in &batches {
+            for message in messages {
+                limits.look_up(message.topic.as_ref().unwrap_or(topic))?;
+            }
+        }
+        let (kafka, batch_bytes) = (&sink.to.kafka, limits.batch_bytes());
+        self.ledger.limit_batches(batch_bytes)?;
         for of_writer in batches.chunk_by(|a, b| a.writer == b.writer) {
             let (Batch { writer, topic, .. }, own) = (&of_writer[0], &mut self.ledger);
             if (writer, topic) == (&own.writer, &own.place.0) {
@@ -151,12 +160,12 @@ impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
                 continue;
             }
             catch_up(
-                &mut Ledger::open(kafka, writer.clone(), topic.clone())?,
+                &mut Ledger::open(kafka, batch_bytes, writer.clone(), topic.clone())?,
                 of_writer,
                 self.assume_published,
             )?;
             if *writer == own.writer {
-                *own = Ledger::open(kafka, writer.clone(), own.place.0.clone())?;
+                *own = Ledger::open(kafka, batch_bytes, writer.clone(), own.place.0.clone())?;
             }
         }
         self.last_number = self.ledger.published.unwrap_or(0);

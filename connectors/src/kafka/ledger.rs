@@ -4,6 +4,7 @@
 //! offset of a consumer group, so after a crash the group tells whether the batch is out.
 
 use std::cmp::Ordering;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::{BoxError, Result};
 use rdkafka::Offset;
@@ -14,8 +15,11 @@ use super::cluster::{Cluster, Place, list};
 use super::producer::Producer;
 use super::{Kafka, KafkaMessage};
 
-/// How often a transaction is tried, if it times out or the brokers abort it.
+/// How often a transaction is tried at least, if it times out or the brokers abort it.
 const ATTEMPTS: u32 = 3;
+
+/// librdkafka's default for `transaction.timeout.ms`.
+const TRANSACTION_MILLIS: u64 = 60_000;
 
 const RIVAL_HELP: &str = "\nhelp: another sink or job has the same `exactly_once` name, \
                           or a transaction outlasted `transaction.timeout.ms`";
@@ -31,18 +35,24 @@ pub struct Ledger {
     cluster: Cluster,
 }
 
+/// Why a transaction has failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Setback {
+    /// The brokers were slow or away, which is waited out for the `timeout`.
+    Outage,
+    /// It was refused after `transaction.timeout.ms`, when the brokers abort it and shut its
+    /// producer out as they would for a rival. That is waited out too.
+    Expired,
     /// Another transaction may succeed.
-    Passing(BoxError),
-    Fatal(BoxError),
+    Passing,
+    Fatal,
 }
 
 impl Ledger {
     /// Shuts out any earlier producer of `writer`, and settles its transaction.
-    pub fn open(kafka: &Kafka, writer: String, topic: String) -> Result<Self> {
+    pub fn open(kafka: &Kafka, batch_bytes: usize, writer: String, topic: String) -> Result<Self> {
         let cluster = Cluster::connect(kafka, Some(&format!("{writer}-progress")))?;
-        let (producer, place) =
-            (Producer::connect(kafka, &[("transactional.id", &writer)])?, (topic, 0));
+        let (producer, place) = (Producer::connect(kafka, batch_bytes, Some(&writer))?, (topic, 0));
         producer.client.init_transactions(kafka.call_timeout()).map_err(|error| {
             producer.catch_up();
             kafka.failure(
@@ -55,54 +65,87 @@ impl Ledger {
         Ok(Self { writer, place, published, producer, cluster })
     }
 
+    /// Makes its producer put no more than that in one batch.
+    pub fn limit_batches(&mut self, bytes: usize) -> Result<()> {
+        if bytes < self.producer.batch_bytes {
+            let published = self.published;
+            self.reopen(bytes)?;
+            if self.published > published {
+                let cause = format!("another producer has written as {:?}", self.writer);
+                return Err(format!("{}{RIVAL_HELP}", self.producer.failure(cause)).into());
+            }
+        }
+        Ok(())
+    }
+
     pub fn publish(&mut self, number: i64, messages: &[KafkaMessage]) -> Result<()> {
+        let (began, timeout) = (Instant::now(), self.producer.kafka.timeout);
         for attempt in 1.. {
-            match self.transact(number, messages) {
-                Ok(()) => break,
-                Err(Setback::Passing(error)) if attempt < ATTEMPTS => {
-                    tracing::warn!("{error}; trying again");
-                    // As after a crash, since a commit that timed out may yet have happened.
-                    *self = Self::open(
-                        &self.producer.kafka,
-                        self.writer.clone(),
-                        self.place.0.clone(),
-                    )?;
-                    match self.published.cmp(&Some(number)) {
-                        Ordering::Less => {}
-                        Ordering::Equal => break,
-                        Ordering::Greater => return Err(format!("{error}{RIVAL_HELP}").into()),
-                    }
+            let Err((setback, error)) = self.transact(number, messages) else { break };
+            let may_retry = match setback {
+                Setback::Outage | Setback::Expired => {
+                    attempt < ATTEMPTS || began.elapsed() < timeout
                 }
-                Err(Setback::Passing(error) | Setback::Fatal(error)) => return Err(error),
+                Setback::Passing => attempt < ATTEMPTS,
+                Setback::Fatal => false,
+            };
+            if !may_retry {
+                return Err(error);
+            }
+            tracing::warn!("{error}; trying again");
+            // As after a crash, since a commit that timed out may yet have happened.
+            self.reopen(self.producer.batch_bytes)?;
+            match self.published.cmp(&Some(number)) {
+                Ordering::Less => {}
+                Ordering::Equal if setback != Setback::Expired => break,
+                _ => return Err(format!("{error}{RIVAL_HELP}").into()),
             }
         }
         self.published = Some(number);
         Ok(())
     }
 
-    fn transact(&self, number: i64, messages: &[KafkaMessage]) -> Result<(), Setback> {
-        let Producer { client, kafka } = &self.producer;
-        let setback = |error: KafkaError| match &error {
-            KafkaError::Transaction(cause)
-                if cause.txn_requires_abort() || cause.is_retriable() =>
-            {
-                Setback::Passing(self.explain(&error))
-            }
-            _ => Setback::Fatal(self.explain(&error)),
+    fn reopen(&mut self, batch_bytes: usize) -> Result<()> {
+        let (writer, topic) = (self.writer.clone(), self.place.0.clone());
+        *self = Self::open(&self.producer.kafka, batch_bytes, writer, topic)?;
+        Ok(())
+    }
+
+    fn transact(&self, number: i64, messages: &[KafkaMessage]) -> Result<(), (Setback, BoxError)> {
+        let (Producer { client, kafka, .. }, began) = (&self.producer, Instant::now());
+        let lifetime = kafka.number("transaction.timeout.ms").unwrap_or(TRANSACTION_MILLIS);
+        let fatal = |error| (Setback::Fatal, error);
+        let setback = |error: KafkaError| {
+            let setback =
+                match &error {
+                    KafkaError::Transaction(it) if it.is_retriable() => Setback::Outage,
+                    KafkaError::Transaction(it) if it.txn_requires_abort() => {
+                        if is_timeout(it.code()) { Setback::Outage } else { Setback::Passing }
+                    }
+                    _ if began.elapsed() >= Duration::from_millis(lifetime) => Setback::Expired,
+                    _ => Setback::Fatal,
+                };
+            (setback, self.explain(&error))
         };
         client.begin_transaction().map_err(setback)?;
         let sent =
             messages.iter().try_for_each(|message| self.producer.send(message, &self.place.0));
-        self.producer.drain().map_err(Setback::Fatal)?;
-        let delivered = self.producer.check();
+        self.producer.drain().map_err(fatal)?;
+        let delivered = match self.producer.take_undelivered() {
+            Some((Some(Code::MessageSizeTooLarge), error)) => return Err(fatal(error)),
+            Some((Some(code), error)) if is_timeout(code) => {
+                return Err((Setback::Outage, error));
+            }
+            other => other.map_or(Ok(()), |(_, error)| Err(error)),
+        };
 
         let marker = list([(&self.place, Offset::Offset(number))]).map_err(setback)?;
-        let group = self.cluster.group().map_err(Setback::Fatal)?;
+        let group = self.cluster.group().map_err(fatal)?;
         // Before the outcome of the messages, since only this says whether to try again.
         client
             .send_offsets_to_transaction(&marker, &group, kafka.call_timeout())
             .map_err(setback)?;
-        sent.and(delivered).map_err(Setback::Fatal)?;
+        sent.and(delivered).map_err(fatal)?;
         client.commit_transaction(kafka.call_timeout()).map_err(setback)
     }
 
@@ -113,4 +156,9 @@ impl Ledger {
         format!("{}{help}", self.producer.failure(format_args!("as {:?}: {error}", self.writer)))
             .into()
     }
+}
+
+fn is_timeout(code: Code) -> bool {
+    use Code::{MessageTimedOut, OperationTimedOut, RequestTimedOut, TimedOutQueue};
+    matches!(code, MessageTimedOut | OperationTimedOut | RequestTimedOut | TimedOutQueue)
 }

@@ -3,8 +3,14 @@
 mod backlog;
 mod client;
 mod cluster;
+mod discovery;
 mod exactly_once;
+mod fetcher;
 mod ledger;
+mod limits;
+mod loss;
+mod native;
+mod notices;
 mod partition;
 mod probe;
 mod producer;
@@ -13,6 +19,8 @@ mod reading;
 mod record;
 mod sink;
 mod source;
+mod status;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -66,7 +74,8 @@ impl Kafka {
         self
     }
 
-    /// Sets how long the cluster may give no answer before the job fails, one minute by default.
+    /// Sets how long the cluster, or one partition, may give no answer before the job fails. The
+    /// default is one minute.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

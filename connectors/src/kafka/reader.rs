@@ -1,22 +1,25 @@
 //! Reads the partitions of one subtask.
 
-use std::sync::mpsc;
-use std::thread;
+use std::collections::HashMap;
+use std::task::Waker;
 use std::time::Duration;
 
-use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
 use chainfuse_core::fusion::Setup;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Offset, TopicPartitionList};
+use chainfuse_core::metrics::Gauge;
+use chainfuse_core::plan::Subtask;
+use chainfuse_core::{BoxError, Result};
 
 use super::backlog::Backlogs;
-use super::client::{Listener, create};
-use super::cluster::{Cluster, Place, list, offsets};
-use super::partition::{Partition, owner};
+use super::cluster::{Cluster, Place, describe};
+use super::discovery::{self, Sighting};
+use super::fetcher::{Fetched, Fetcher};
+use super::loss::{self, LossCheck};
+use super::partition::Partition;
 use super::probe::EndProbe;
 use super::reading::{Phase, Reading};
+use super::status::Status;
+use super::watchdog::Watchdog;
 use super::{KafkaRecord, KafkaSource};
 use crate::lookout::Lookout;
 
@@ -28,17 +31,20 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct KafkaReader {
     source: KafkaSource,
+    subtask: Subtask,
+    waker: Waker,
+    pending_records: Gauge,
     /// Present until it closes.
-    consumer: Option<BaseConsumer<Listener>>,
-    /// This subtask's partitions, with their earliest offsets. It also notices a silent cluster.
-    lookout: Lookout<Vec<(Place, i64)>>,
+    fetcher: Option<Fetcher>,
+    lookout: Lookout<Vec<Sighting>>,
+    watchdog: Watchdog,
     /// Present if partitions may be idle. If the source has an end, each has a backlog up to that.
     probe: Option<EndProbe>,
     backlogs: Backlogs,
     readings: Vec<Reading>,
     /// The one among them that the last record came from.
     current: usize,
-    /// The numbers of the splits whose topic the source no longer names.
+    /// The numbers of the splits whose partition is gone, or whose topic the source no longer names.
     dropped: Vec<usize>,
     /// Whether any of them may have to be assigned or finished.
     has_changes: bool,
@@ -46,43 +52,19 @@ pub struct KafkaReader {
 
 impl KafkaReader {
     pub(super) fn open(source: KafkaSource, setup: &Setup) -> Result<Self> {
-        // By default, a full queue pauses fetching for a second.
-        let defaults = [
-            ("isolation.level", "read_committed"),
-            ("fetch.queue.backoff.ms", "10"),
-            ("statistics.interval.ms", "1000"),
-        ];
-        let fixed = [
-            // librdkafka assigns nothing without a group, although it does not join it.
-            ("group.id", source.group.as_deref().unwrap_or("chainfuse")),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("auto.offset.reset", "error"),
-            ("enable.partition.eof", if source.end.is_some() { "true" } else { "false" }),
-        ];
-        let (config, waker) = (source.kafka.config(&defaults, &fixed)?, setup.waker());
-        let mut consumer: BaseConsumer<_> = create(&config, Some(setup.waker()))?;
-        consumer.set_nonempty_callback(move || waker.wake_by_ref());
-        consumer.context().reports().pending_records = Some(setup.gauge("pending_records"));
-
-        let (cluster, subtask) = (Cluster::connect(&source.kafka, None)?, setup.subtask());
-        let (watched, mut known) = (source.clone(), Vec::new());
-        let look = move || {
-            let mut new = watched.places(&cluster)?;
-            new.retain(|place| {
-                owner(place) % subtask.count() == subtask.index() && !known.contains(place)
-            });
-            known.extend_from_slice(&new);
-            let earliest = cluster.earliest(&new)?;
-            Ok((new.into_iter().zip(earliest).collect(), watched.discovery_interval))
-        };
+        let (subtask, waker) = (setup.subtask(), setup.waker());
+        let pending_records = setup.gauge("pending_records");
         let may_idle = setup.may_idle() && source.end.is_none();
         Ok(Self {
             probe: may_idle.then(|| EndProbe::start(&source.kafka, setup.waker())).transpose()?,
             backlogs: Backlogs::default(),
+            fetcher: Some(Fetcher::connect(&source, waker.clone(), pending_records.clone())?),
+            lookout: discovery::start(&source, subtask, waker.clone())?,
+            watchdog: Watchdog::new(&source.kafka),
             source,
-            consumer: Some(consumer),
-            lookout: Lookout::start(setup.waker(), look)?,
+            subtask,
+            waker,
+            pending_records,
             readings: Vec::new(),
             current: 0,
             dropped: Vec::new(),
@@ -91,11 +73,12 @@ impl KafkaReader {
     }
 
     fn take_news(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
-        for (place, next) in self.lookout.take()?.unwrap_or_default() {
-            if self.source.end.is_none()
+        for Sighting { place, earliest, latest } in self.lookout.take()?.unwrap_or_default() {
+            self.watchdog.note_end(&place, latest);
+            if let Some(earliest) = earliest
                 && self.readings.iter().all(|it| it.partition.place != place)
             {
-                let partition = Partition { place, next, end: None };
+                let partition = Partition::new(place, earliest, None);
                 self.readings.push(Reading::new(partition, out.start_split()));
                 self.has_changes = true;
             }
@@ -105,33 +88,29 @@ impl KafkaReader {
 
     /// Starts to fetch what is new, and stops for what has come to its end.
     fn apply_changes(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
-        let Some(consumer) = &self.consumer else { return Ok(()) };
+        let Some(fetcher) = &self.fetcher else { return Ok(()) };
         self.dropped.drain(..).for_each(|number| out.finish_split(number));
-        for reading in &mut self.readings {
-            match reading.phase {
-                Phase::Unassigned | Phase::Assigned if reading.is_due() => {
-                    if reading.phase == Phase::Assigned {
-                        consumer.pause(&list([reading.position()])?)?;
-                    }
-                    reading.phase = Phase::Finished;
-                    out.finish_split(reading.number);
+        for reading in self.readings.iter_mut().filter(|it| it.phase != Phase::Finished) {
+            if reading.is_due() {
+                if reading.phase != Phase::Unassigned {
+                    fetcher.pause(&reading.partition)?;
                 }
-                Phase::Unassigned => {
-                    consumer.incremental_assign(&list([reading.position()])?)?;
-                    reading.phase = Phase::Assigned;
-                    out.report_backlog(reading.number, true);
+                reading.phase = Phase::Finished;
+                out.finish_split(reading.number);
+            } else if reading.phase == Phase::Unassigned {
+                let partition = &mut reading.partition;
+                if partition.topic_id.is_none() {
+                    partition.topic_id = fetcher.topic_id(&partition.place.0).cloned();
                 }
-                Phase::Assigned | Phase::Finished => {}
+                fetcher.assign(partition)?;
+                reading.phase = Phase::Assigned;
+                out.report_backlog(reading.number, true);
             }
         }
         if let Some(probe) = &self.probe {
-            probe.watch(self.places());
+            probe.watch(self.readings.iter().map(|it| it.partition.place.clone()).collect());
         }
         Ok(())
-    }
-
-    fn places(&self) -> Vec<Place> {
-        self.readings.iter().map(|it| it.partition.place.clone()).collect()
     }
 
     fn report_backlogs(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
@@ -143,11 +122,13 @@ impl KafkaReader {
 
     /// Moves past what the consumer has skipped: aborted records, and the markers of transactions.
     fn catch_up(&mut self) -> Result<()> {
-        let Some(consumer) = &self.consumer else { return Ok(()) };
-        let positions = offsets(&self.places(), &consumer.position()?)?;
-        for (reading, position) in self.readings.iter_mut().zip(positions) {
-            reading.move_to(position.unwrap_or(0));
-            self.has_changes |= reading.phase == Phase::Assigned && reading.is_due();
+        let Some(fetcher) = &self.fetcher else { return Ok(()) };
+        let positions = fetcher.positions()?;
+        for reading in &mut self.readings {
+            if let Some(&(offset, leader_epoch)) = positions.get(&reading.partition.place) {
+                reading.move_to(offset, leader_epoch);
+                self.has_changes |= reading.phase != Phase::Finished && reading.is_due();
+            }
         }
         Ok(())
     }
@@ -163,7 +144,8 @@ impl KafkaReader {
             out.select_split(self.readings[index].number);
         }
         let reading = &mut self.readings[self.current];
-        reading.move_to(record.offset + 1);
+        reading.confirm();
+        reading.move_to(record.offset + 1, None);
         self.has_changes |= reading.is_due();
         if record.offset >= reading.horizon {
             if reading.partition.end.is_some() {
@@ -174,81 +156,111 @@ impl KafkaReader {
         out.emit(record);
     }
 
-    /// librdkafka recovers by itself from all errors but these.
-    fn consider(&mut self, error: &KafkaError) -> Result<()> {
-        match error {
-            // It names no topic. It matters only where compaction has emptied the end of a log.
-            KafkaError::PartitionEOF(partition) => {
-                let mut named =
-                    self.readings.iter_mut().filter(|it| it.partition.place.1 == *partition);
-                if let (Some(only), None) = (named.next(), named.next()) {
-                    only.move_to(only.partition.end.unwrap_or(0));
-                    self.has_changes = true;
-                }
-                Ok(())
-            }
-            KafkaError::MessageConsumption(Code::AutoOffsetReset) => self.face_loss(),
-            KafkaError::MessageConsumptionFatal(_)
-            | KafkaError::MessageConsumption(
-                Code::TopicAuthorizationFailed
-                | Code::BadMessage
-                | Code::BadCompression
-                | Code::NotImplemented
-                | Code::MessageSizeTooLarge,
-            ) => Err(self.consumer.as_ref().map_or_else(
-                || error.clone().into(),
-                |consumer| self.source.kafka.failure("read", error, consumer.context()),
-            )),
-            _ => {
-                tracing::debug!("{error}");
-                Ok(())
+    /// Compares the id that `topic` has now with that of the topic which was read.
+    #[cold]
+    fn identify(&mut self, topic: &str) -> Result<()> {
+        let id = self.fetcher.as_ref().and_then(|fetcher| fetcher.topic_id(topic)).cloned();
+        let is_of_topic =
+            |it: &Reading| it.phase != Phase::Finished && it.partition.place.0 == topic;
+        for reading in self.readings.iter_mut().filter(|it| is_of_topic(it)) {
+            if reading.partition.topic_id.is_none() {
+                reading.partition.topic_id.clone_from(&id);
             }
         }
+        // After a rescale, another subtask may have started over with some of these already.
+        let is_outdated = |it: &Reading| is_of_topic(it) && it.partition.topic_id != id;
+        if !self.readings.iter().any(is_outdated) {
+            return Ok(());
+        }
+        self.catch_up()?;
+        let fresh = loss::start_over(&self.source, topic)?;
+        self.readings.retain_mut(|reading| {
+            if is_outdated(reading) {
+                let Some(new) = fresh.iter().find(|it| it.place == reading.partition.place) else {
+                    self.dropped.push(reading.number);
+                    return false;
+                };
+                let partition = Partition { topic_id: id.clone(), ..new.clone() };
+                *reading = Reading::new(partition, reading.number);
+            }
+            true
+        });
+        self.reconnect()
     }
 
-    /// Finds the partitions whose next offset is not there, which the consumer has stopped reading.
-    #[cold]
-    fn face_loss(&mut self) -> Result<()> {
-        let cluster = Cluster::connect(&self.source.kafka, None)?;
-        let places = self.places();
-        let kept = cluster.earliest(&places)?.into_iter().zip(cluster.latest(&places)?);
-        let mut restarted = TopicPartitionList::new();
-        for (reading, (earliest, latest)) in self.readings.iter_mut().zip(kept) {
-            let Partition { place: (topic, partition), next, .. } = &mut reading.partition;
-            let place = format!("partition {partition} of the Kafka topic {topic:?}");
-            let loss = match *next {
-                _ if reading.phase != Phase::Assigned => continue,
-                next if next < earliest => Some(format!(
-                    "offsets {next} to {} of {place} were deleted, as by retention, before they were read",
-                    earliest - 1
-                )),
-                next if next > latest => Some(format!(
-                    "offset {next} is beyond the end of {place}, {latest}; was it truncated or made anew?"
-                )),
-                _ => None,
+    fn take_statuses(&mut self, statuses: &HashMap<Place, Status>) -> Result<()> {
+        self.catch_up()?;
+        let (mut check, mut must_reconnect) = (None, false);
+        for reading in &mut self.readings {
+            let is_fetched = matches!(reading.phase, Phase::Assigned | Phase::Confirmed);
+            let status = statuses.get(&reading.partition.place).filter(|_| is_fetched);
+            let Some(status) = status else { continue };
+            self.watchdog.note_status(&reading.partition.place, status);
+            let truncation = match *status {
+                Status::Served { position, high_watermark } => {
+                    // Before that, the position may be of a fetch that the first seek discarded.
+                    if reading.phase == Phase::Confirmed {
+                        reading.move_to(position, None);
+                    }
+                    reading.confirm();
+                    self.has_changes |= reading.is_due();
+                    if reading.partition.end.is_none_or(|end| end <= high_watermark) {
+                        continue;
+                    }
+                    None
+                }
+                Status::Stopped { position, ref truncations } => {
+                    must_reconnect = true;
+                    let positions = [position, reading.partition.next];
+                    let own = truncations.iter().filter(|it| positions.contains(&it.position));
+                    own.min_by_key(|it| it.cut).copied()
+                }
+                Status::Unserved | Status::Leaderless => continue,
             };
-            match loss {
-                Some(loss) if self.source.skips_lost_records => {
-                    tracing::warn!("{loss}; reading on from {earliest}");
-                    *next = earliest;
-                }
-                Some(loss) => {
-                    return Err(format!(
-                        "{loss}\nhelp: `skip_lost_records` goes on with what is left"
-                    )
-                    .into());
-                }
-                None => {}
-            }
-            // All of them, since the one that stopped may be in range again by now.
-            restarted.add_partition(topic, *partition);
-            reading.phase = Phase::Unassigned;
+            let check = match &check {
+                Some(check) => check,
+                None => check.insert(LossCheck::connect(&self.source)?),
+            };
+            must_reconnect |= check.fit(&mut reading.partition, truncation)?;
         }
+        if must_reconnect { self.reconnect() } else { Ok(()) }
+    }
+
+    /// Starts again at the readings' positions, with clients that remember nothing of the old logs.
+    #[cold]
+    fn reconnect(&mut self) -> Result<()> {
+        let fetcher =
+            Fetcher::connect(&self.source, self.waker.clone(), self.pending_records.clone())?;
+        self.fetcher.replace(fetcher).map_or(Ok(()), |old| old.close(Duration::ZERO))?;
+        self.lookout = discovery::start(&self.source, self.subtask, self.waker.clone())?;
+        self.readings.iter_mut().for_each(Reading::unassign);
         self.has_changes = true;
-        Ok(self
-            .consumer
-            .iter()
-            .try_for_each(|consumer| consumer.incremental_unassign(&restarted))?)
+        Ok(())
+    }
+
+    /// The error for a batch at `offset`. That is in a partition which has been read up to it.
+    #[cold]
+    fn unreadable(&mut self, offset: Option<i64>, problem: &str) -> Result<BoxError> {
+        self.catch_up()?;
+        let mut suspects: Vec<_> = self.readings.iter().map(|it| &it.partition).collect();
+        if suspects.iter().any(|it| Some(it.next) == offset) {
+            suspects.retain(|it| Some(it.next) == offset);
+        }
+        let places: Vec<_> = suspects.iter().map(|it| describe(&it.place)).collect();
+        let batch = offset.map_or("a batch".into(), |it| format!("the batch at offset {it}"));
+        Ok(self.failure(&places.join(" or "), &format!("{batch} {problem}")))
+    }
+
+    fn check_for_stalls(&mut self) -> Result<()> {
+        let Some((place, cause)) = self.watchdog.check(&self.readings) else { return Ok(()) };
+        let timeout = self.source.kafka.timeout;
+        let cause = format!("no answer within the `timeout` of {timeout:?}, as {cause}");
+        Err(self.failure(&describe(place), &cause))
+    }
+
+    fn failure(&self, places: &str, cause: &str) -> BoxError {
+        let Some(fetcher) = &self.fetcher else { return cause.into() };
+        self.source.kafka.failure(format_args!("read {places}"), cause, fetcher.listener())
     }
 
     fn read(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
@@ -257,14 +269,17 @@ impl KafkaReader {
         }
         let mut bytes = 0;
         while out.room() > 0 && bytes < POLL_BYTES && !self.has_changes {
-            let polled = self.consumer.as_ref().and_then(|consumer| consumer.poll(Duration::ZERO));
-            match polled.map(|polled| polled.map(|message| KafkaRecord::copy(&message))) {
-                Some(Ok(record)) => {
+            match self.fetcher.as_mut().map_or(Ok(None), Fetcher::poll)? {
+                Some(Fetched::Record(record)) => {
                     bytes += record.value.as_ref().map_or(0, Vec::len);
                     self.hand_over(record, out);
                 }
-                Some(Err(error)) => self.consider(&error)?,
-                None => return Ok(Progress::Pending),
+                Some(Fetched::TopicId(topic)) => self.identify(&topic)?,
+                Some(Fetched::Statuses(statuses)) => self.take_statuses(&statuses)?,
+                Some(Fetched::Unreadable { offset, problem }) => {
+                    return Err(self.unreadable(offset, problem)?);
+                }
+                None => return self.check_for_stalls().map(|()| Progress::Pending),
             }
         }
         Ok(Progress::More)
@@ -286,6 +301,7 @@ impl SourceReader for KafkaReader {
             self.dropped.push(number);
             return Ok(());
         }
+        let has_tentative_end = partition.end.is_none() && self.source.end.is_some();
         match (partition.end, self.source.end) {
             (Some(_), None) => {
                 return Err(
@@ -300,7 +316,7 @@ impl SourceReader for KafkaReader {
             }
             _ => {}
         }
-        self.readings.push(Reading::new(partition, number));
+        self.readings.push(Reading { has_tentative_end, ..Reading::new(partition, number) });
         Ok(())
     }
 
@@ -331,24 +347,17 @@ impl SourceReader for KafkaReader {
 
     fn remaining(&mut self) -> Result<Vec<Partition>> {
         self.catch_up()?;
-        Ok(self.readings.iter().map(|reading| reading.partition.clone()).collect())
+        Ok(self.readings.iter().map(Reading::remaining).collect())
     }
 
     fn checkpointed(&mut self, partitions: Vec<Partition>) -> Result<()> {
-        match (&self.source.group, &self.consumer) {
-            (Some(_), Some(consumer)) if !partitions.is_empty() => {
-                let positions = partitions.iter().map(|it| (&it.place, Offset::Offset(it.next)));
-                Ok(consumer.commit(&list(positions)?, CommitMode::Async)?)
-            }
+        match (&self.source.group, &self.fetcher) {
+            (Some(_), Some(fetcher)) if !partitions.is_empty() => fetcher.commit(&partitions),
             _ => Ok(()),
         }
     }
 
-    /// A consumer that is dropped waits for its commits, and for long if the brokers are gone.
     fn close(&mut self) -> Result<()> {
-        let (consumer, (closing, closed)) = (self.consumer.take(), mpsc::channel::<()>());
-        thread::Builder::new().spawn(move || drop((consumer, closing)))?;
-        _ = closed.recv_timeout(CLOSING_PATIENCE);
-        Ok(())
+        self.fetcher.take().map_or(Ok(()), |fetcher| fetcher.close(CLOSING_PATIENCE))
     }
 }

@@ -1,10 +1,17 @@
 //! What is read from a topic, and what is written to one.
 
 use chainfuse_core::{Result, SmallString, Timestamp};
-use rdkafka::message::{BorrowedMessage, Headers, Message};
+use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 
+use super::native;
 use crate::json::JsonWriter;
+
+/// The bytes of a batch before its first record.
+const BATCH_HEADER_BYTES: usize = 61;
+
+/// How much of a key an error shows.
+const SHOWN_KEY_BYTES: usize = 64;
 
 /// A record as it was read from Kafka.
 ///
@@ -40,20 +47,50 @@ pub struct KafkaRecord {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Header {
-    /// Its name.
+    /// Its name, with `U+FFFD` for what is not UTF-8. [`name_bytes`](Self::name_bytes) is exact.
     pub name: String,
     /// Its value.
     #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
+    /// Its name, if that is not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "serde_bytes")]
+    raw_name: Option<Vec<u8>>,
+}
+
+impl Header {
+    pub(super) fn new(name: &[u8], value: Option<&[u8]>) -> Self {
+        Self {
+            name: String::from_utf8_lossy(name).into_owned(),
+            value: value.map(<[u8]>::to_vec),
+            raw_name: str::from_utf8(name).is_err().then(|| name.to_vec()),
+        }
+    }
+
+    /// Its name as Kafka has it, which need not be UTF-8. A copy of the record is written with this.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// fn has_latin_1_region(record: &KafkaRecord) -> bool {
+    ///     record.headers.iter().any(|header| header.name_bytes() == b"r\xE9gion")
+    /// }
+    /// ```
+    pub fn name_bytes(&self) -> &[u8] {
+        let is_not_renamed = |raw: &&[u8]| String::from_utf8_lossy(raw) == self.name;
+        self.raw_name.as_deref().filter(is_not_renamed).unwrap_or(self.name.as_bytes())
+    }
 }
 
 impl KafkaRecord {
-    pub(super) fn copy(message: &BorrowedMessage<'_>) -> Self {
-        let header = |header: rdkafka::message::Header<'_, &[u8]>| Header {
-            name: header.key.to_owned(),
-            value: header.value.map(<[u8]>::to_vec),
-        };
-        Self {
+    pub(super) fn copy(message: &BorrowedMessage<'_>) -> Result<Self> {
+        let headers = native::headers(message).ok_or_else(|| {
+            let (topic, partition, offset) =
+                (message.topic(), message.partition(), message.offset());
+            format!(
+                "the headers at offset {offset} in partition {partition} of the Kafka topic \
+                 {topic:?} are damaged, or are more than 100,000"
+            )
+        })?;
+        Ok(Self {
             topic: message.topic().into(),
             partition: message.partition(),
             offset: message.offset(),
@@ -63,10 +100,8 @@ impl KafkaRecord {
                 .map_or(Timestamp::MIN, Timestamp::from_millis),
             key: message.key().map(<[u8]>::to_vec),
             value: message.payload().map(<[u8]>::to_vec),
-            headers: message
-                .headers()
-                .map_or_else(Vec::new, |all| all.iter().map(header).collect()),
-        }
+            headers,
+        })
     }
 }
 
@@ -118,7 +153,7 @@ impl KafkaMessage {
 
     /// Adds a header.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
-        self.headers.push(Header { name: name.into(), value: Some(value.into()) });
+        self.headers.push(Header { name: name.into(), value: Some(value.into()), raw_name: None });
         self
     }
 
@@ -139,6 +174,25 @@ impl KafkaMessage {
             self.headers.iter().map(|header| 20 + header.name.len() + length(&header.value));
         100 + length(&self.key) + length(&self.value) + headers.sum::<usize>()
     }
+
+    /// What a broker counts against `max.message.bytes` if it comes alone and uncompressed.
+    pub(super) fn batch_size(&self) -> usize {
+        let varint = |number: usize| (2 * number).max(1).ilog2() as usize / 7 + 1;
+        let sized = |bytes: Option<&[u8]>| bytes.map_or(1, |it| varint(it.len()) + it.len());
+        let header = |it: &Header| sized(Some(it.name_bytes())) + sized(it.value.as_deref());
+        let headers = varint(self.headers.len()) + self.headers.iter().map(header).sum::<usize>();
+        // The attributes, and the distances from the batch's time and offset, take a byte each.
+        let record = 3 + sized(self.key.as_deref()) + sized(self.value.as_deref()) + headers;
+        BATCH_HEADER_BYTES + varint(record) + record
+    }
+}
+
+/// What an error calls a message.
+pub fn describe_message(size: usize, key: Option<&[u8]>) -> String {
+    let Some(key) = key else { return format!("a message of {size} bytes without a key") };
+    let (shown, rest) = key.split_at(key.len().min(SHOWN_KEY_BYTES));
+    let (shown, more) = (shown.escape_ascii(), if rest.is_empty() { "" } else { "…" });
+    format!("the message of {size} bytes with the key \"{shown}{more}\"")
 }
 
 /// A copy with the same key, value, headers and timestamp, for the topic of the sink.

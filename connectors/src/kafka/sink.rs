@@ -10,7 +10,9 @@ use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use super::cluster::Cluster;
+use super::limits::TopicLimits;
 use super::producer::Producer;
+use super::record::describe_message;
 use super::{ExactlyOnce, Kafka, KafkaMessage};
 
 /// librdkafka's default for `message.max.bytes`.
@@ -61,17 +63,24 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
     const NAME: &'static str = "kafka";
 
     fn open(self, _: &Setup) -> Result<KafkaWriter<T>> {
-        let producer = Producer::connect(&self.to.kafka, &[])?;
-        Ok(KafkaWriter { encoder: Encoder::open(self)?, producer })
+        let encoder = Encoder::open(self)?;
+        let producer =
+            Producer::connect(&encoder.sink.to.kafka, encoder.limits.batch_bytes(), None)?;
+        Ok(KafkaWriter { encoder, producer })
     }
 }
 
 /// Makes messages of records, and refuses at once what Kafka would refuse later.
 pub struct Encoder<T> {
     pub sink: KafkaSink<T>,
+    pub limits: TopicLimits,
     cluster: Cluster,
     known_topics: HashSet<String>,
     max_bytes: usize,
+    /// The limit of the sink's own topic.
+    own_limit: Option<usize>,
+    /// Whether the producer compresses, so that only the broker can tell what is too large.
+    compresses: bool,
 }
 
 impl<T> Encoder<T> {
@@ -79,9 +88,18 @@ impl<T> Encoder<T> {
         let OutputTopic { kafka, topic } = &sink.to;
         let cluster = Cluster::connect(kafka, None)?;
         cluster.partitions(topic)?;
-        let max_bytes = kafka.properties.get("message.max.bytes").and_then(|it| it.parse().ok());
-        let max_bytes = max_bytes.unwrap_or(MESSAGE_MAX_BYTES);
-        Ok(Self { sink, cluster, known_topics: HashSet::new(), max_bytes })
+        let mut limits = TopicLimits::new(kafka);
+        let codecs = ["compression.type", "compression.codec"].map(|it| kafka.properties.get(it));
+        let compresses = codecs.into_iter().flatten().any(|codec| codec != "none");
+        Ok(Self {
+            own_limit: limits.look_up(topic)?,
+            limits,
+            cluster,
+            known_topics: HashSet::new(),
+            max_bytes: kafka.number("message.max.bytes").unwrap_or(MESSAGE_MAX_BYTES),
+            compresses,
+            sink,
+        })
     }
 
     pub fn encode(&mut self, record: T) -> Result<KafkaMessage> {
@@ -90,19 +108,38 @@ impl<T> Encoder<T> {
             self.cluster.partitions(topic)?;
             self.known_topics.insert(topic.clone());
         }
-        let (size, most) = (message.size(), self.max_bytes);
-        if size > most {
-            return Err(format!(
-                "a message of {size} bytes is larger than {most}\n\
-                 help: raise the Kafka property `message.max.bytes`, and the topic's own limit"
-            )
-            .into());
-        }
+        self.check_size(&message)?;
         match message.millis {
             Some(millis @ ..=0) => {
                 Err(format!("Kafka takes no timestamp of {millis} ms since 1970").into())
             }
             _ => Ok(message),
+        }
+    }
+
+    fn check_size(&mut self, message: &KafkaMessage) -> Result<()> {
+        let (topic, limit) = match &message.topic {
+            Some(topic) => (topic, self.limits.look_up(topic)?),
+            None => (&self.sink.to.topic, self.own_limit),
+        };
+        let (size, name) = (message.size(), |size| describe_message(size, message.key.as_deref()));
+        if size > self.max_bytes {
+            return Err(format!(
+                "{} for the topic {topic:?} is larger than {}\n\
+                 help: raise the Kafka property `message.max.bytes`, and the topic's own limit",
+                name(size),
+                self.max_bytes
+            )
+            .into());
+        }
+        match limit {
+            Some(limit) if !self.compresses && message.batch_size() > limit => Err(format!(
+                "{} is too large for the topic {topic:?}, whose `max.message.bytes` is {limit}\n\
+                 help: raise that limit, or set the Kafka property `compression.type`",
+                name(message.batch_size())
+            )
+            .into()),
+            _ => Ok(()),
         }
     }
 }
@@ -115,6 +152,12 @@ pub struct KafkaWriter<T> {
 impl<T: 'static> SinkWriter<T> for KafkaWriter<T> {
     fn write(&mut self, record: T) -> Result<()> {
         let message = self.encoder.encode(record)?;
+        let batch_bytes = self.encoder.limits.batch_bytes();
+        if batch_bytes < self.producer.batch_bytes {
+            // The old producer's messages go first, which keeps the order.
+            self.sync()?;
+            self.producer = Producer::connect(&self.producer.kafka, batch_bytes, None)?;
+        }
         self.producer.send(&message, &self.encoder.sink.to.topic)
     }
 

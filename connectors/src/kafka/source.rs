@@ -101,6 +101,9 @@ impl KafkaSource {
     }
 
     /// Goes on with a warning, rather than failing, where records were deleted before it read them.
+    ///
+    /// It reads on from the oldest record after retention, from the cut in a log that was truncated,
+    /// and from the start of a topic that was deleted and created again.
     pub fn skip_lost_records(self) -> Self {
         Self { skips_lost_records: true, ..self }
     }
@@ -155,7 +158,7 @@ impl Source for KafkaSource {
         Ok(places
             .into_iter()
             .zip(bounds)
-            .map(|(place, (next, end))| Partition { place, next, end })
+            .map(|(place, (next, end))| Partition::new(place, next, end))
             .collect())
     }
 

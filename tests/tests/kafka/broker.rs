@@ -12,13 +12,17 @@ use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::RDKafkaApiKey;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tempfile::TempDir;
 
 use crate::support::{DEADLINE, wait_until};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+pub type Mock = MockCluster<'static, DefaultProducerContext>;
 
 pub struct Broker {
     pub address: String,
@@ -42,6 +46,24 @@ impl Broker {
         let broker = Self { address: format!("127.0.0.1:{port}"), home: tempfile::tempdir().ok() };
         broker.tool("start");
         broker
+    }
+
+    /// A mock cluster of two brokers, where the first leads every partition of `topics`.
+    pub fn mock(topics: &[(&str, i32)]) -> (Self, Mock) {
+        let mock = Mock::new(2).unwrap();
+        // Later versions name the new leader, and the mock crashes where there is none.
+        mock.apiversion(RDKafkaApiKey::Fetch, Some(0), Some(11)).unwrap();
+        mock.apiversion(RDKafkaApiKey::Produce, Some(0), Some(9)).unwrap();
+        for &(topic, partitions) in topics {
+            mock.create_topic(topic, partitions, 2).unwrap();
+            (0..partitions).for_each(|it| mock.partition_leader(topic, it, Some(1)).unwrap());
+        }
+        (Self { address: mock.bootstrap_servers(), home: None }, mock)
+    }
+
+    /// Where a broker that is the test's own keeps the first partition of `topic`.
+    pub fn log_folder(&self, topic: &str) -> PathBuf {
+        self.home.as_ref().unwrap().path().join(format!("data/{topic}-0"))
     }
 
     pub fn tool(&self, command: &str) {
@@ -87,14 +109,32 @@ impl Broker {
     }
 
     pub fn create(&self, name: &str, partitions: i32) {
+        self.create_with(name, partitions, &[]);
+    }
+
+    pub fn create_with(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         // Tests give their records times that are long past.
         let topic = topic.set("retention.ms", "-1");
+        let topic = settings.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
         wait(self.admin().create_topics([&topic], &AdminOptions::new()))
             .unwrap()
             .remove(0)
             .unwrap();
         self.await_partitions(name, partitions);
+    }
+
+    /// Deletes `topic`, and creates another of that name.
+    pub fn recreate(&self, topic: &str, partitions: i32) {
+        wait(self.admin().delete_topics(&[topic], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        let consumer: BaseConsumer = self.client(&[]);
+        wait_until(|| {
+            consumer.fetch_metadata(Some(topic), DEADLINE).unwrap().topics()[0].error().is_some()
+        });
+        self.create(topic, partitions);
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {

@@ -48,6 +48,15 @@ impl Following {
         assert_eq!(sorted(seen), expected);
     }
 
+    /// Waits for the job to fail, with no more numbers.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert!(self.running.ends_within(DEADLINE), "the job goes on");
+        let error = self.running.wait().unwrap_err();
+        assert_eq!(self.sink.take(), [0; 0]);
+        error.to_string()
+    }
+
     pub fn stop(self) -> chainfuse::Summary {
         self.running.stopper().stop();
         let summary = self.running.wait().unwrap();

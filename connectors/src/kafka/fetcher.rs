@@ -1,0 +1,193 @@
+//! The consumer of one subtask, with what it reports in the order of its records.
+
+use std::collections::HashMap;
+use std::sync::mpsc;
+use std::task::Waker;
+use std::thread;
+use std::time::Duration;
+
+use chainfuse_core::Result;
+use chainfuse_core::metrics::Gauge;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, Statistics};
+
+use super::client::{Listener, create};
+use super::cluster::{Place, list};
+use super::notices::{self, Truncation};
+use super::partition::Partition;
+use super::status::{self, Status};
+use super::{Kafka, KafkaRecord, KafkaSource, native};
+
+pub struct Fetcher {
+    kafka: Kafka,
+    consumer: BaseConsumer<Listener>,
+    pending_records: Gauge,
+    topic_ids: HashMap<String, String>,
+    /// Whether the consumer has given up on a partition, which only its statistics name.
+    has_stopped: bool,
+    truncations: Vec<Truncation>,
+    records_polled: u64,
+    /// Statistics jump the queue, so these wait until that many records have been polled.
+    early_statistics: Option<(u64, Box<Statistics>)>,
+}
+
+pub enum Fetched {
+    Record(KafkaRecord),
+    /// The records of this topic that follow are of the [id](Fetcher::topic_id) that it has now.
+    TopicId(String),
+    Statuses(HashMap<Place, Status>),
+    /// A batch that librdkafka has skipped, at this offset of a partition that it does not name.
+    Unreadable {
+        offset: Option<i64>,
+        problem: &'static str,
+    },
+}
+
+impl Fetcher {
+    pub fn connect(source: &KafkaSource, waker: Waker, pending_records: Gauge) -> Result<Self> {
+        let kafka = source.kafka.clone();
+        let defaults = [
+            ("isolation.level", "read_committed"),
+            ("check.crcs", "true"),
+            // By default, a full queue pauses fetching for a second.
+            ("fetch.queue.backoff.ms", "10"),
+        ];
+        let interval = status::interval(&kafka).as_millis().to_string();
+        let debug = kafka.properties.get("debug").filter(|own| !own.is_empty());
+        let debug = debug.map_or("metadata".into(), |own| format!("metadata,{own}"));
+        let fixed = [
+            // librdkafka assigns nothing without a group, although it does not join it.
+            ("group.id", source.group.as_deref().unwrap_or("chainfuse")),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("auto.offset.reset", "error"),
+            ("statistics.interval.ms", &interval),
+            // For `notices::topic_id`.
+            ("debug", &debug),
+        ];
+        let mut consumer: BaseConsumer<_> = create(&kafka.config(&defaults, &fixed)?)?;
+        consumer.set_nonempty_callback(move || waker.wake_by_ref());
+        Ok(Self {
+            kafka,
+            consumer,
+            pending_records,
+            topic_ids: HashMap::new(),
+            has_stopped: false,
+            truncations: Vec::new(),
+            records_polled: 0,
+            early_statistics: None,
+        })
+    }
+
+    pub fn listener(&self) -> &Listener {
+        self.consumer.context()
+    }
+
+    pub fn topic_id(&self, topic: &str) -> Option<&String> {
+        self.topic_ids.get(topic)
+    }
+
+    pub fn assign(&self, partition: &Partition) -> Result<()> {
+        let mut position = list([partition.position()])?;
+        self.consumer.incremental_assign(&position)?;
+        if let Some(epoch) = partition.leader_epoch {
+            // Only after a seek does librdkafka ask the leader whether the epoch reaches that far.
+            native::set_leader_epoch(&mut position, 0, epoch);
+            self.consumer.seek_partitions(position, self.kafka.call_timeout())?;
+        }
+        Ok(())
+    }
+
+    pub fn pause(&self, partition: &Partition) -> Result<()> {
+        Ok(self.consumer.pause(&list([partition.position()])?)?)
+    }
+
+    pub fn commit(&self, partitions: &[Partition]) -> Result<()> {
+        let positions = list(partitions.iter().map(Partition::position))?;
+        Ok(self.consumer.commit(&positions, CommitMode::Async)?)
+    }
+
+    /// The offset after the last record or transaction marker that was polled, and its leader epoch.
+    pub fn positions(&self) -> Result<HashMap<Place, (i64, Option<i32>)>> {
+        let list = self.consumer.position()?;
+        let known = list.elements().into_iter().enumerate().filter_map(|(index, element)| {
+            let Offset::Offset(offset) = element.offset() else { return None };
+            let place = (element.topic().to_owned(), element.partition());
+            Some((place, (offset, native::leader_epoch(&list, index))))
+        });
+        Ok(known.collect())
+    }
+
+    /// Returns `None` only when the consumer's queue is empty. Its next entry wakes the task.
+    pub fn poll(&mut self) -> Result<Option<Fetched>> {
+        loop {
+            let polled = self.records_polled;
+            if let Some((_, statistics)) = self.early_statistics.take_if(|it| it.0 <= polled) {
+                let statuses = status::statuses(&statistics, self.has_stopped, &self.truncations);
+                return Ok(Some(Fetched::Statuses(statuses)));
+            }
+            let polled = self.consumer.poll(Duration::ZERO);
+            let event = match polled.map(|it| it.map(|message| KafkaRecord::copy(&message))) {
+                Some(Ok(record)) => {
+                    self.records_polled += 1;
+                    return Ok(Some(Fetched::Record(record?)));
+                }
+                Some(Err(error)) => self.consider(&error)?,
+                None if self.listener().take_has_heard() => self.take_reports(),
+                None => return Ok(None),
+            };
+            if event.is_some() {
+                return Ok(event);
+            }
+        }
+    }
+
+    fn take_reports(&mut self) -> Option<Fetched> {
+        let mut reports = self.consumer.context().reports();
+        if let Some(statistics) = reports.statistics.take() {
+            self.pending_records.set(status::pending_records(&statistics));
+            let due = self.records_polled + status::queue_length(&statistics);
+            if self.early_statistics.as_ref().is_none_or(|(earlier, _)| due <= *earlier) {
+                self.early_statistics = Some((due, statistics));
+            }
+        }
+        let (topic, id) = reports.topic_id.take()?;
+        self.topic_ids.insert(topic.clone(), id);
+        Some(Fetched::TopicId(topic))
+    }
+
+    /// librdkafka retries after any error that is not matched here, for as long as it is let.
+    #[cold]
+    fn consider(&mut self, error: &KafkaError) -> Result<Option<Fetched>> {
+        let trouble = self.listener().reports().trouble.clone();
+        let reason = trouble.map(|(_, reason)| reason).unwrap_or_default();
+        let problem = match error {
+            KafkaError::MessageConsumption(Code::AutoOffsetReset) => {
+                self.has_stopped = true;
+                self.truncations.extend(Truncation::parse(&reason));
+                return Ok(None);
+            }
+            KafkaError::MessageConsumption(Code::BadMessage | Code::BadCompression) => "is damaged",
+            KafkaError::MessageConsumption(Code::NotImplemented) => "has an unknown format",
+            KafkaError::MessageConsumption(Code::MessageSizeTooLarge) => "is too large to fetch",
+            KafkaError::MessageConsumption(Code::TopicAuthorizationFailed)
+            | KafkaError::MessageConsumptionFatal(_) => {
+                return Err(self.kafka.failure("read", error, self.listener()));
+            }
+            _ => {
+                tracing::debug!("{error}");
+                return Ok(None);
+            }
+        };
+        Ok(Some(Fetched::Unreadable { offset: notices::offset(&reason), problem }))
+    }
+
+    /// A consumer that is dropped waits for its commits, and for long if the brokers are gone.
+    pub fn close(self, patience: Duration) -> Result<()> {
+        let (consumer, (closing, closed)) = (self.consumer, mpsc::channel::<()>());
+        thread::Builder::new().spawn(move || drop((consumer, closing)))?;
+        _ = closed.recv_timeout(patience);
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! How large a batch each topic takes.
+//!
+//! A broker holds a whole batch to the topic's `max.message.bytes`. librdkafka neither asks for that
+//! limit nor splits a batch that is refused, so the sink asks, and keeps its batches below it.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::thread;
+use std::time::Duration;
+
+use chainfuse_core::Result;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+
+use super::Kafka;
+use super::client::{Listener, create};
+
+/// librdkafka's default for `batch.size`.
+const BATCH_BYTES: usize = 1_000_000;
+
+/// For a topic whose limit is unknown. It is the default of Java's producer, which topics allow for.
+const CAUTIOUS_BATCH_BYTES: usize = 16_384;
+
+/// How long the cluster may take to tell a limit.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct TopicLimits {
+    kafka: Kafka,
+    /// A topic has none if the cluster does not tell it, as to a client without the right to ask.
+    by_topic: HashMap<String, Option<usize>>,
+    batch_bytes: usize,
+}
+
+impl TopicLimits {
+    pub fn new(kafka: &Kafka) -> Self {
+        let batch_bytes = kafka.number("batch.size").unwrap_or(BATCH_BYTES);
+        Self { kafka: kafka.clone(), by_topic: HashMap::new(), batch_bytes }
+    }
+
+    /// The size of a batch that every topic takes which has been [looked up](Self::look_up).
+    pub fn batch_bytes(&self) -> usize {
+        self.batch_bytes
+    }
+
+    /// The `max.message.bytes` of `topic`, which the cluster is asked for only once.
+    pub fn look_up(&mut self, topic: &str) -> Result<Option<usize>> {
+        if let Some(&limit) = self.by_topic.get(topic) {
+            return Ok(limit);
+        }
+        let limit = max_message_bytes(&self.kafka, topic)?;
+        let fitting = match limit {
+            // A batch may grow a little where the broker compresses it.
+            Some(limit) => (limit - limit / 32).saturating_sub(64).max(1),
+            None => self.kafka.number("batch.size").unwrap_or(CAUTIOUS_BATCH_BYTES),
+        };
+        if limit.is_none() && fitting < self.batch_bytes {
+            tracing::info!(
+                "Kafka does not tell `max.message.bytes` of the topic {topic:?}, so batches hold up to \
+                 {fitting} bytes; for more, allow `DescribeConfigs` on it or set `batch.size`"
+            );
+        }
+        self.batch_bytes = self.batch_bytes.min(fitting);
+        self.by_topic.insert(topic.to_owned(), limit);
+        Ok(limit)
+    }
+}
+
+fn max_message_bytes(kafka: &Kafka, topic: &str) -> Result<Option<usize>> {
+    let admin: AdminClient<Listener> = create(&kafka.config(&[], &[])?)?;
+    let patience = kafka.timeout.min(PATIENCE);
+    // Any broker can tell, so this does not wait for a controller as librdkafka would.
+    let metadata = admin.inner().fetch_metadata(Some(topic), patience).ok();
+    let leader = metadata.and_then(|it| Some(it.topics().first()?.partitions().first()?.leader()));
+    let options = AdminOptions::new().request_timeout(Some(patience));
+    let options = options.broker_id(leader.filter(|&id| id >= 0));
+    let answer = block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+    // Dropping the client waits a tenth of a second for its thread.
+    thread::Builder::new().spawn(move || drop(admin))?;
+    let settings = answer.ok().and_then(|mut topics| topics.pop()?.ok());
+    Ok(settings.and_then(|it| it.get("max.message.bytes")?.value.as_ref()?.parse().ok()))
+}
+
+/// Waits for a future that the admin client's own thread completes.
+fn block_on<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}

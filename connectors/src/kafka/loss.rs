@@ -1,0 +1,80 @@
+//! The ways in which a log ceases to be the one that was being read, and where to read on.
+
+use chainfuse_core::Result;
+
+use super::KafkaSource;
+use super::cluster::Cluster;
+use super::notices::Truncation;
+use super::partition::Partition;
+
+/// Compares positions with the logs as they are now, and fails at a loss unless that may be skipped.
+pub struct LossCheck<'a> {
+    source: &'a KafkaSource,
+    cluster: Cluster,
+}
+
+impl<'a> LossCheck<'a> {
+    pub fn connect(source: &'a KafkaSource) -> Result<Self> {
+        // A log reaches beyond its open transactions.
+        let kafka = source.kafka.clone().set("isolation.level", "read_uncommitted");
+        Ok(Self { source, cluster: Cluster::connect(&kafka, None)? })
+    }
+
+    /// Moves `partition` into its log. Returns whether it was outside.
+    pub fn fit(&self, partition: &mut Partition, truncation: Option<Truncation>) -> Result<bool> {
+        let place = std::slice::from_ref(&partition.place);
+        let (earliest, latest) = (self.cluster.earliest(place)?[0], self.cluster.latest(place)?[0]);
+        let Partition { place: (topic, number), next, end, .. } = &*partition;
+        let (name, next) = (format!("partition {number} of the Kafka topic {topic:?}"), *next);
+        let (loss, resumption) = match (truncation.map(|it| it.cut), *end) {
+            _ if next < earliest => {
+                let lost = format!("offsets {next} to {} of {name}", earliest - 1);
+                (format!("{lost} were deleted, as by retention, before they were read"), earliest)
+            }
+            (Some(Some(cut)), _) if cut < next => (
+                format!("{name} was truncated to offset {cut} after it had been read up to {next}"),
+                cut.max(earliest),
+            ),
+            (Some(None), _) => (
+                format!("{name} was truncated after it had been read up to offset {next}"),
+                next.min(latest),
+            ),
+            _ if next > latest => {
+                let loss = format!("{name} ends at offset {latest}, before the position {next}");
+                (format!("{loss}; was it truncated, or deleted and created again?"), latest)
+            }
+            (_, Some(end)) if end > latest => {
+                (format!("{name} ends at offset {latest}, and was truncated from {end}"), next)
+            }
+            _ => return Ok(false),
+        };
+        skip(self.source, &loss, format_args!("offset {resumption}"))?;
+        partition.end = partition.end.map(|end| end.min(latest));
+        if resumption != next || truncation.is_some() {
+            (partition.next, partition.leader_epoch) = (resumption, None);
+        }
+        Ok(true)
+    }
+}
+
+/// The partitions of a topic that has replaced another of its name, each from its start.
+pub fn start_over(source: &KafkaSource, topic: &str) -> Result<Vec<Partition>> {
+    let loss = format!(
+        "the Kafka topic {topic:?} was deleted and created again, or is on another cluster, \
+         so what was unread in the old one is lost"
+    );
+    skip(source, &loss, format_args!("the start of the new one"))?;
+    let cluster = Cluster::connect(&source.kafka, None)?;
+    let places = cluster.partitions(topic)?;
+    let bounds = cluster.earliest(&places)?.into_iter().zip(source.ends(&cluster, &places)?);
+    let partition = |(place, (next, end))| Partition::new(place, next, end);
+    Ok(places.into_iter().zip(bounds).map(partition).collect())
+}
+
+fn skip(source: &KafkaSource, loss: &str, resumption: std::fmt::Arguments<'_>) -> Result<()> {
+    if !source.skips_lost_records {
+        return Err(format!("{loss}\nhelp: `skip_lost_records` reads on from {resumption}").into());
+    }
+    tracing::warn!("{loss}; reading on from {resumption}");
+    Ok(())
+}

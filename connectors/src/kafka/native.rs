@@ -1,0 +1,63 @@
+//! The calls into librdkafka that rdkafka has no safe form of.
+
+#![allow(unsafe_code, reason = "rdkafka hides leader epochs, and panics at some header names")]
+
+use std::ffi::CStr;
+use std::{ptr, slice};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings::{
+    rd_kafka_header_get_all, rd_kafka_message_headers, rd_kafka_topic_partition_get_leader_epoch,
+    rd_kafka_topic_partition_set_leader_epoch,
+};
+use rdkafka::message::{self, BorrowedMessage, OwnedHeaders};
+use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR_NO_ERROR};
+
+use super::Header;
+
+/// The headers of `message`, unless librdkafka cannot parse them.
+pub fn headers(message: &BorrowedMessage<'_>) -> Option<Vec<Header>> {
+    let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
+    // SAFETY: The message is alive, and it owns the list that this gives.
+    match unsafe { rd_kafka_message_headers(message.ptr(), &raw mut list) } {
+        RD_KAFKA_RESP_ERR_NO_ERROR => {}
+        RD_KAFKA_RESP_ERR__NOENT => return Some(headers),
+        _ => return None,
+    }
+    loop {
+        let (index, mut name, mut value, mut size) = (headers.len(), ptr::null(), ptr::null(), 0);
+        // SAFETY: The call checks the index. If it succeeds, `name` ends with a NUL and `value` is
+        // null or has `size` bytes, and both live as long as the message.
+        let (name, value) = unsafe {
+            let outcome =
+                rd_kafka_header_get_all(list, index, &raw mut name, &raw mut value, &raw mut size);
+            if outcome != RD_KAFKA_RESP_ERR_NO_ERROR {
+                return Some(headers);
+            }
+            let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), size));
+            (CStr::from_ptr(name), value)
+        };
+        headers.push(Header::new(name.to_bytes(), value));
+    }
+}
+
+pub fn with_header(headers: OwnedHeaders, header: &Header) -> OwnedHeaders {
+    // SAFETY: `insert` never reads the name as text. It gives librdkafka its address and length.
+    let key = unsafe { str::from_utf8_unchecked(header.name_bytes()) };
+    headers.insert(message::Header { key, value: header.value.as_deref() })
+}
+
+/// The leader epoch of the element of `list` at `index`.
+pub fn leader_epoch(list: &TopicPartitionList, index: usize) -> Option<i32> {
+    assert!(index < list.count());
+    // SAFETY: The list is alive, and has an element at that index.
+    let epoch =
+        unsafe { rd_kafka_topic_partition_get_leader_epoch((*list.ptr()).elems.add(index)) };
+    (epoch >= 0).then_some(epoch)
+}
+
+pub fn set_leader_epoch(list: &mut TopicPartitionList, index: usize, epoch: i32) {
+    assert!(index < list.count());
+    // SAFETY: The list is alive and not shared, and has an element at that index.
+    unsafe { rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems.add(index), epoch) };
+}
