@@ -131,7 +131,8 @@ impl Visitor for Survey {
             None => {
                 return Err(format!(
                     "it is {}, which JSON has no number for\n\
-                     help: make it an `Option`, or choose a spelling with `non_finite` on `print` or `file_sink`",
+                     help: choose a spelling with `non_finite` on the sink, or with \
+                     `KafkaMessage::json_with`",
                     quoted.trim_matches('"')
                 ));
             }

@@ -62,8 +62,8 @@ impl<R: BufRead> LineReader<R> {
     pub fn next_line(&mut self) -> Result<Option<&str>, LineError> {
         self.bytes.clear();
         let most = self.max_line_bytes.saturating_add(BYTE_ORDER_MARK.len() + "\r\n".len());
-        let read = self.input.by_ref().take(most as u64).read_until(b'\n', &mut self.bytes);
-        let mut line = &self.bytes[..read.map_err(LineError::Io)?];
+        self.read_line(most).map_err(LineError::Io)?;
+        let mut line = &self.bytes[..];
         self.offset += line.len() as u64;
         // On any line, since files are joined with their marks.
         line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
@@ -78,6 +78,24 @@ impl<R: BufRead> LineReader<R> {
         }
         (str::from_utf8(line).map(Some))
             .map_err(|error| LineError::NotUtf8 { byte: error.valid_up_to() + 1 })
+    }
+
+    /// Reads up to `most` bytes of a line. `memchr` finds the end of most far sooner than `read_until`.
+    #[inline]
+    fn read_line(&mut self, most: usize) -> io::Result<()> {
+        match self.input.fill_buf() {
+            Ok([]) => return Ok(()),
+            Ok(buffer) => {
+                if let Some(end) = memchr::memchr(b'\n', buffer).filter(|&end| end < most) {
+                    self.bytes.extend_from_slice(&buffer[..=end]);
+                    self.input.consume(end + 1);
+                    return Ok(());
+                }
+            }
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+            Err(_) => {}
+        }
+        self.input.by_ref().take(most as u64).read_until(b'\n', &mut self.bytes).map(drop)
     }
 
     /// All the lines of an input that is read from its start. Errors name `origin` and the line.

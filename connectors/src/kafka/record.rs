@@ -5,7 +5,7 @@ use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 
 use super::native;
-use crate::json::JsonWriter;
+use crate::json::{JsonWriter, NonFinite};
 
 /// The bytes of a batch before its first record.
 const BATCH_HEADER_BYTES: usize = 61;
@@ -136,8 +136,17 @@ impl KafkaMessage {
 
     /// A message whose value is `value` as JSON. NaN and infinity are errors, since JSON lacks them.
     pub fn json(value: &impl Serialize) -> Result<Self> {
+        Self::written(JsonWriter::default(), value)
+    }
+
+    /// Like [`json`](Self::json), with this spelling for NaN and infinity.
+    pub fn json_with(value: &impl Serialize, spelling: NonFinite) -> Result<Self> {
+        Self::written(JsonWriter { non_finite: Some(spelling), ..JsonWriter::default() }, value)
+    }
+
+    fn written(json: JsonWriter, value: &impl Serialize) -> Result<Self> {
         let mut bytes = Vec::new();
-        JsonWriter::default().write(value, &mut bytes)?;
+        json.write(value, &mut bytes)?;
         Ok(Self::new(bytes))
     }
 

@@ -14,7 +14,7 @@ mod search;
 mod tree;
 
 pub use cell::{Cell, Context, Kind};
-pub use numeral::{Marks, Notation, fits_a_float};
+pub use numeral::{Marks, Notation, fits_a_float, may_be_float};
 pub use problem::{Cause, Problem};
 pub use reading::{Hint, Reading};
 pub use search::read;

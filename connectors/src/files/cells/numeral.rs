@@ -114,11 +114,6 @@ impl Numeral {
         let sign = self.plain.starts_with('-').then_some('-');
         Some(sign.into_iter().chain(digits.chars()).chain(repeat_n('0', zeros)).collect())
     }
-
-    /// Whether it may have been written from a float.
-    pub fn may_be_float(&self) -> bool {
-        significand(&self.plain).is_some_and(|(digits, _)| digits.len() <= FLOAT_DIGITS)
-    }
 }
 
 /// The significant digits of a plain numeral, and the power of ten that they count.
@@ -133,11 +128,32 @@ fn significand(plain: &str) -> Option<(String, i64)> {
     Some((digits.trim_start_matches('0').to_owned(), exponent))
 }
 
+/// Whether a plain numeral has so few digits that any float keeps them.
+#[inline]
+pub fn is_short(plain: &str) -> bool {
+    plain.len() <= SAFE_DIGITS + 1 && plain.contains('.') || digit_count(plain) <= SAFE_DIGITS
+}
+
+/// Whether a plain numeral may have been written from a float.
+#[inline]
+pub fn may_be_float(plain: &str) -> bool {
+    let is_padded = || significand(plain).is_some_and(|(digits, _)| digits.len() <= FLOAT_DIGITS);
+    digit_count(plain) <= FLOAT_DIGITS || is_padded()
+}
+
+/// Without leading zeros, but with trailing ones and those of an exponent.
+fn digit_count(plain: &str) -> usize {
+    plain.trim_start_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
+}
+
 /// Whether the float nearest to a plain numeral is written with the same significant digits.
 pub fn fits_a_float(plain: &str) -> bool {
-    let is_short = plain.bytes().filter(u8::is_ascii_digit).count() <= SAFE_DIGITS;
-    let round_trip = |float: f64| significand(&format!("{float:e}")) == significand(plain);
-    is_short || plain.parse().is_ok_and(round_trip)
+    let comes_back = |float: f64| {
+        let mut buffer = ryu::Buffer::new();
+        let written = buffer.format(float);
+        written == plain || significand(written) == significand(plain)
+    };
+    is_short(plain) || plain.parse().is_ok_and(comes_back)
 }
 
 /// Whether a numeral with a point may as well have its digits in groups, as `1.234` may.

@@ -3,7 +3,7 @@
 use std::cell;
 
 use super::cell::{Cell, Kind};
-use super::numeral::{fits_a_float, has_doubtful_point};
+use super::numeral::{fits_a_float, has_doubtful_point, is_short, may_be_float};
 use super::problem::Offer;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,46 +56,70 @@ impl Cell<'_> {
 
     /// A cell is a number or a `bool` first if that would be written back in the same way. Any
     /// other numeral is text first, which loses nothing.
+    #[inline]
     fn first_reading(&self) -> (Reading, bool) {
-        let Hint { numerals, nulls, .. } = *self.hint;
         let sure = |reading| (reading, false);
         match self.kind {
-            Kind::Name
-                if self.context.has_integer_names
-                    && self.as_written() == Some(Reading::Integer) =>
-            {
-                return sure(Reading::Integer);
+            Kind::Name if self.context.has_integer_names && self.is_integer() => {
+                sure(Reading::Integer)
             }
-            Kind::Text | Kind::Name => return sure(Reading::Text),
-            _ if self.is_null() => return sure(nulls.unwrap_or(Reading::Null)),
-            _ if matches!(self.text, "true" | "false") => return sure(Reading::Bool),
-            _ if !self.is_numeric() || numerals == Some(Reading::Text) => {
-                return sure(Reading::Text);
-            }
-            _ => {}
+            Kind::Text | Kind::Name => sure(Reading::Text),
+            _ if self.is_null() => sure(self.hint.nulls.unwrap_or(Reading::Null)),
+            _ if matches!(self.text, "true" | "false") => sure(Reading::Bool),
+            _ if self.hint.numerals == Some(Reading::Text) => sure(Reading::Text),
+            _ if self.is_integer() => sure(Reading::Integer),
+            _ if self.is_numeric() => self.reading_of_numeral().map_or((Reading::Text, true), sure),
+            _ => sure(Reading::Text),
         }
-        if self.text.ends_with(['N', 'y']) {
+    }
+
+    /// Nothing if a search has to find it.
+    fn reading_of_numeral(&self) -> Option<Reading> {
+        if self.kind == Kind::Literal {
             // `serde_json::Value` would turn NaN and Infinity into null.
-            return sure(Reading::Text);
+            let is_finite = self.text.ends_with(|it: char| it.is_ascii_digit());
+            return if is_finite {
+                fits_a_float(self.text).then_some(Reading::Float)
+            } else {
+                Some(Reading::Text)
+            };
         }
-        match (self.as_written(), numerals) {
-            (Some(Reading::Integer), _) => sure(Reading::Integer),
-            (Some(_), Some(Reading::Digits)) if !has_doubtful_point(self.text) => {
-                sure(Reading::Text)
+        let (whole, fraction) = self.unsigned().split_once('.')?;
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_plain = self.context.notation.takes_point()
+            && (whole == "0" || !whole.starts_with('0') && is_digits(whole))
+            && is_digits(fraction);
+        match self.hint.numerals {
+            _ if !is_plain => None,
+            Some(Reading::Digits) if has_doubtful_point(self.text) => Some(Reading::Digits),
+            Some(Reading::Digits) => Some(Reading::Text),
+            Some(_) => may_be_float(self.text).then_some(Reading::Float),
+            None => (is_short(self.text) && !fraction.ends_with('0')).then_some(Reading::Float),
+        }
+    }
+
+    #[inline]
+    fn unsigned(&self) -> &str {
+        self.text.strip_prefix('-').unwrap_or(self.text)
+    }
+
+    /// Whether it is an integer of 64 bits, just as that is written.
+    #[inline]
+    fn is_integer(&self) -> bool {
+        match self.unsigned().as_bytes() {
+            [b'0', ..] => self.text == "0",
+            [b'1'..=b'9', rest @ ..] if rest.len() < 18 => rest.iter().all(u8::is_ascii_digit),
+            [b'1'..=b'9', ..] => {
+                self.text.parse::<u64>().is_ok() || self.text.parse::<i64>().is_ok()
             }
-            (Some(_), Some(Reading::Digits)) => sure(Reading::Digits),
-            (Some(_), Some(Reading::Float)) => sure(Reading::Float),
-            (Some(_), _) if self.kind == Kind::Literal || !self.text.ends_with('0') => {
-                sure(Reading::Float)
-            }
-            _ => (Reading::Text, true),
+            _ => false,
         }
     }
 
     /// Whether it has nothing but digits and what may stand between them.
     #[inline]
     pub(super) fn is_numeric(&self) -> bool {
-        let unsigned = self.text.strip_prefix('-').unwrap_or(self.text);
+        let unsigned = self.unsigned();
         let is_part = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b',' | b'\'' | b' ' | 0x80..);
         let (digits, rest) =
             unsigned.as_bytes().split_at(unsigned.bytes().take_while(is_part).count());
@@ -105,32 +129,16 @@ impl Cell<'_> {
             || digits.first().is_some_and(u8::is_ascii_digit) && (rest.is_empty() || is_exponent())
     }
 
-    /// `Integer` or `Float`, if the cell is a plain numeral whose value that type holds exactly.
-    fn as_written(&self) -> Option<Reading> {
-        let digits = self.text.strip_prefix('-').unwrap_or(self.text).as_bytes();
-        if matches!(digits, [b'0', b'0'..=b'9', ..]) {
-            return None;
-        }
-        if self.text.parse::<u64>().is_ok() || self.text.parse().is_ok_and(i64::is_negative) {
-            return Some(Reading::Integer);
-        }
-        let is_float = self.kind == Kind::Literal
-            || self.context.notation.takes_point()
-                && self.text.contains('.')
-                && self.text.parse::<f64>().is_ok();
-        (is_float && fits_a_float(self.text)).then_some(Reading::Float)
-    }
-
     /// Whether a type that takes both text and numbers, such as `serde_json::Value`, should get a
     /// float. `007` keeps its zeros, and a long number its digits.
     pub(super) fn is_plain_fraction(&self) -> bool {
         let mark = self.context.notation.decimal_mark.unwrap_or('.');
-        let digits = self.text.strip_prefix('-').unwrap_or(self.text);
+        let digits = self.unsigned();
         let is_fraction = digits.contains(mark)
             && !matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..])
             && digits.chars().all(|it| it.is_ascii_digit() || it == mark || "eE+-".contains(it));
         (is_fraction || self.kind == Kind::Literal)
-            && self.numeral().is_ok_and(|numeral| numeral.may_be_float())
+            && self.numeral().is_ok_and(|numeral| may_be_float(&numeral.plain))
     }
 
     /// All its readings, the likeliest first.

@@ -13,8 +13,6 @@ pub const NESTING: char = '.';
 
 pub struct Header {
     pub line: u64,
-    /// Its fields, joined as those of a row are.
-    text: Vec<u8>,
     pub titles: Vec<String>,
     /// Nothing if the record takes the columns in their order.
     pub record: Option<Node>,
@@ -59,7 +57,7 @@ impl Header {
         let is_nested = record.parts.iter().flatten().any(|part| part.parts.is_some());
         record.is_list &= layout == Layout::Positions;
         let record = (layout != Layout::Positions || is_nested && record.is_list).then_some(record);
-        Ok(Self { line: row.line, text: row.text().to_owned(), titles, record })
+        Ok(Self { line: row.line, titles, record })
     }
 
     /// The names that the record knows the columns by.
@@ -70,9 +68,7 @@ impl Header {
     /// As where files have been joined. In a table of one column it may as well be a value.
     #[inline]
     pub fn repeats_as(&self, row: &Row) -> bool {
-        self.text == row.text()
-            && self.titles.len() > 1
-            && row.texts().eq(self.titles.iter().map(String::as_bytes))
+        self.titles.len() > 1 && row.texts().eq(self.titles.iter().map(String::as_bytes))
     }
 
     /// The message for a header that does not name `field`.

@@ -1,12 +1,14 @@
 //! From text to rows of fields.
 //!
-//! The parser accepts any text, and would join two rows at a stray quote. So it is asked for one
-//! field at a time, and each is compared with the bytes that it came from.
+//! A plain row is split where it lies. Any other goes to the parser, which accepts any text and
+//! would join two rows at a stray quote. So it is asked for one field at a time, and each is
+//! compared with the bytes that it came from.
 
 use std::io::{self, BufRead};
 use std::ops::Range;
 
 use csv_core::ReadRecordResult;
+use memchr::memchr3;
 
 use crate::files::cursor::excerpt;
 use crate::files::input::Input;
@@ -20,6 +22,7 @@ pub struct Rows {
     /// The number of the line that `input` stands in.
     pub line: u64,
     parser: csv_core::Reader,
+    separator: u8,
     max_bytes: usize,
     pub row: Row,
 }
@@ -30,7 +33,7 @@ pub struct Row {
     pub line: u64,
     /// As it stands in the file, with its line ending.
     pub raw: Vec<u8>,
-    /// Its fields one after another, and then room for a longer row.
+    /// What its fields hold, and then room for a longer row.
     text: Vec<u8>,
     text_length: usize,
     /// Where each field is in `text`, without the spaces around it.
@@ -56,7 +59,7 @@ impl From<io::Error> for Stuck {
 impl Rows {
     pub fn new(input: Input, line: u64, separator: u8, max_bytes: usize) -> Self {
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { input, line, parser, max_bytes, row: Row::default() }
+        Self { input, line, parser, separator, max_bytes, row: Row::default() }
     }
 
     /// Goes to where the next row starts, and returns whether there is one.
@@ -80,7 +83,24 @@ impl Rows {
     }
 
     /// Reads the row that has been found.
+    #[inline]
     pub fn read_row(&mut self) -> Result<(), Stuck> {
+        self.row.start(self.line);
+        if self.row.split_plain(self.input.bytes.fill_buf()?, self.separator).is_some() {
+            self.input.consume(self.row.raw.len());
+            self.row.check_size(self.max_bytes, false).map_err(Stuck::Problem)?;
+            self.line += u64::from(self.row.raw.ends_with(b"\n"));
+        } else {
+            self.parse_row()?;
+        }
+        if self.row.raw.ends_with(b"\r") {
+            self.input.skip(b'\n')?;
+            self.line += 1;
+        }
+        Ok(())
+    }
+
+    fn parse_row(&mut self) -> Result<(), Stuck> {
         let row = &mut self.row;
         row.start(self.line);
         self.parser.set_line(self.line);
@@ -118,10 +138,6 @@ impl Rows {
             row.check_size(self.max_bytes, is_last && !is_whole).map_err(Stuck::Problem)?;
         }
         self.line = self.parser.line();
-        if row.raw.ends_with(b"\r") {
-            self.input.skip(b'\n')?;
-            self.line += 1;
-        }
         row.tidy();
         Ok(())
     }
@@ -171,6 +187,39 @@ impl Row {
         self.sources.clear();
     }
 
+    /// Takes the row that `buffer` starts with, if it ends there and is plain: no field has spaces
+    /// around it, or a quote or a line ending inside its quotes.
+    #[inline]
+    fn split_plain(&mut self, buffer: &[u8], separator: u8) -> Option<()> {
+        let mut start = 0;
+        loop {
+            let (field, end) = match buffer.get(start..)? {
+                [b'"', inside @ ..] => {
+                    let close = start + 1 + memchr3(b'"', b'\r', b'\n', inside)?;
+                    (buffer[close] == b'"').then_some((start + 1..close, close + 1))?
+                }
+                [b' ', ..] => return None,
+                rest => {
+                    let text = &rest[..memchr3(separator, b'\r', b'\n', rest)?];
+                    let end = start + text.len();
+                    (text.trim_ascii().len() == text.len()).then_some((start..end, end))?
+                }
+            };
+            self.fields.push(field);
+            self.sources.push(start..end);
+            start = end + 1;
+            match *buffer.get(end)? {
+                b'\r' | b'\n' => break,
+                byte if byte == separator => {}
+                _ => return None,
+            }
+        }
+        self.raw.extend_from_slice(&buffer[..start]);
+        self.text.clone_from(&self.raw);
+        self.text_length = start;
+        Some(())
+    }
+
     #[inline]
     fn check_size(&self, max_bytes: usize, is_unclosed: bool) -> Result<(), String> {
         if is_unclosed {
@@ -211,4 +260,35 @@ impl Row {
 
 fn has_paired_quotes(inner: &[u8]) -> bool {
     inner.split(|&byte| byte != b'"').all(|quotes| quotes.len() % 2 == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufReader, Cursor, Read};
+
+    use super::*;
+
+    /// The line, the fields and the misplaced quote of each row, up to one that does not end.
+    fn rows(text: &[u8], buffer_bytes: usize) -> Vec<(u64, Vec<Vec<u8>>, Option<usize>)> {
+        let mut input = Input::of(Vec::new(), 0);
+        let bytes: Box<dyn Read> = Box::new(Cursor::new(text.to_vec()));
+        input.bytes = BufReader::with_capacity(buffer_bytes, bytes);
+        let (mut rows, mut all) = (Rows::new(input, 1, b',', usize::MAX), Vec::new());
+        while rows.find_row().unwrap() && rows.read_row().is_ok() {
+            let row = &rows.row;
+            all.push((row.line, row.texts().map(<[u8]>::to_vec).collect(), row.misquoted));
+        }
+        all
+    }
+
+    /// No row ends within a buffer of one byte, so there the parser reads them all.
+    #[test]
+    fn a_plain_row_is_split_as_the_parser_would() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: Vec<_> =
+                (0..20).map(|_| *random.choice(b"aaaa,,,\"\" \t\r\n\n").unwrap()).collect();
+            assert_eq!(rows(&text, 100), rows(&text, 1), "{:?}", String::from_utf8_lossy(&text));
+        }
+    }
 }

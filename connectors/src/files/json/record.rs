@@ -16,7 +16,9 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 
 use super::scan::{deeper_than, has_long_number, with_finite_numbers};
-use crate::files::cells::{self, Context, Kind, Node, Notation, Problem, Row, Tree};
+use crate::files::cells::{
+    self, Context, Kind, Node, Notation, Problem, Row, Tree, fits_a_float, may_be_float,
+};
 use crate::files::columns::Layout;
 use crate::files::cursor::excerpt;
 use crate::files::hive::Partitions;
@@ -27,8 +29,8 @@ const MOST_LEVELS: usize = 127;
 
 pub struct Parser {
     partitions: Partitions,
-    /// Whether some field takes whatever is there, as a decimal does, and so would get a float.
-    is_untyped: bool,
+    /// If some field takes whatever is there, as a decimal does: whether a float will do for a number.
+    float_will_do: Option<fn(&str) -> bool>,
 }
 
 /// Why a value is no record.
@@ -44,12 +46,16 @@ impl Parser {
         // A timestamp takes whatever is there too, but has no digits to lose.
         let shape = TimeFormat::new().requesting(Request::Text).apply(Shape::of::<T>);
         let partitions = Partitions::of(path, Layout::of::<T>())?;
-        Ok(Self { partitions, is_untyped: is_untyped(&shape) })
+        let takes_all =
+            ["[]", "{}", "\"?\"", "0.5"].iter().all(|it| serde_json::from_str::<T>(it).is_ok());
+        // A type such as `serde_json::Value` has no decimals, and keeps a float as a float.
+        let float_will_do = if takes_all { may_be_float } else { fits_a_float };
+        Ok(Self { partitions, float_will_do: is_untyped(&shape).then_some(float_will_do) })
     }
 
     #[inline]
     pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
-        if !(self.is_untyped && has_long_number(text))
+        if !self.float_will_do.is_some_and(|will_do| has_long_number(text, will_do))
             && let Ok(record) = self.parse(text)
         {
             return Ok(record);

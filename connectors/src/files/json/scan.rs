@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use crate::files::cells::fits_a_float;
 use crate::lines::BYTE_ORDER_MARK;
 
 /// How Python and others write the floats that JSON lacks.
@@ -84,9 +83,9 @@ pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
     finite
 }
 
-/// Whether `text` seems to have a number that would lose digits on its way through a float.
+/// Whether `text` seems to have a number that is no 64-bit integer, and for which a float will not do.
 #[inline]
-pub fn has_long_number(text: &str) -> bool {
+pub fn has_long_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
     /// No shorter one does, so one that does covers an index that is a multiple of this.
     const LENGTH: usize = 16;
     let bytes = text.as_bytes();
@@ -96,8 +95,8 @@ pub fn has_long_number(text: &str) -> bool {
         let number = &text[start..index + bytes[index..].iter().take_while(is_part).count()];
         number.len() >= LENGTH
             && matches!(bytes[..start].trim_ascii_end(), [] | [.., b':' | b',' | b'['])
+            && !float_will_do(number)
             && number.parse::<i64>().is_err()
             && number.parse::<u64>().is_err()
-            && !fits_a_float(number)
     })
 }
