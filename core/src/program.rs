@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::chain::Entry;
 use crate::plan::{NodeId, Policies, Topology};
-use crate::snapshot::{StoredOperator, Verifier};
+use crate::snapshot::Declared;
 use crate::{Error, Result};
 
 /// The options of `#[job]`, which a run may override.
@@ -29,14 +29,14 @@ pub struct Program {
     pub options: JobOptions,
     /// By node. Each entry also holds the next, so dropping them in this order never recurses.
     pub(crate) entries: Vec<Option<Entry>>,
-    /// By node, and then like its states.
-    pub(crate) verifiers: Vec<Vec<Verifier>>,
+    /// By node, in the order of the states in its transformation.
+    pub(crate) states: Vec<Vec<Declared>>,
 }
 
 impl Program {
-    /// Decodes all that `stored` holds for the state at that place among those of `node`.
-    pub fn verify(&self, node: NodeId, state: usize, stored: &StoredOperator) -> Result<()> {
-        self.verifiers[node.index()][state](stored)
+    /// The states of `node`, in the order in which a plan has them.
+    pub fn states(&self, node: NodeId) -> &[Declared] {
+        &self.states[node.index()]
     }
 
     /// How to build the chain that starts at `node`.

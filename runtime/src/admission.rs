@@ -3,8 +3,8 @@
 use std::fs;
 
 use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
-use chainfuse_core::snapshot::StoredOperator;
-use chainfuse_core::{Error, ErrorKind, Program};
+use chainfuse_core::snapshot::{Declared, StoredOperator};
+use chainfuse_core::{Culprit, Error, ErrorKind, Program};
 
 use crate::Config;
 
@@ -39,13 +39,14 @@ pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     })
 }
 
-/// Refuses state without a uid, and warns of each source that cannot go back to a checkpoint.
+/// Refuses state without a uid or that would not come back, and warns of each source that cannot go back to a checkpoint.
 pub fn check_recoverable(
     program: &Program,
     graph: &JobGraph,
     config: &Config,
 ) -> Result<(), Error> {
     check_uids(program, graph, config).map_err(Error::setup)?;
+    check_storable(program, graph)?;
     let operators = graph.operators().map(|(_, operator)| operator);
     for source in operators.filter(|each| each.kind == NodeKind::Source && each.states.is_empty()) {
         tracing::warn!(
@@ -54,6 +55,15 @@ pub fn check_recoverable(
         );
     }
     Ok(())
+}
+
+/// Refuses state whose types alone show that they do not read back what they write.
+pub fn check_storable(program: &Program, graph: &JobGraph) -> Result<(), Error> {
+    graph.operators().try_for_each(|(_, operator)| {
+        let checked = program.states(operator.node).iter().try_for_each(Declared::check_storable);
+        let (name, uid) = (operator.name.clone(), operator.uid.clone());
+        checked.map_err(|problem| Error::setup(problem).blame(Culprit { name, uid, subtask: None }))
+    })
 }
 
 /// Refuses to go on from the checkpoint at `place` if a source would hand the state its records again.

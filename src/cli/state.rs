@@ -1,15 +1,17 @@
 //! `state list` and `state dump`: a savepoint as JSON Lines. They need none of the job's types.
 
-use std::fmt;
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use chainfuse_core::codec::Decoder;
+use chainfuse_core::codec::{Decoder, Tree};
+use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::{Spread, StateSpec};
 use chainfuse_core::snapshot::StoredOperator;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
-use serde_json::{Value, json};
+use serde::ser::{Error as _, SerializeMap};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use crate::Result;
 use crate::checkpoint::Checkpoint;
@@ -77,78 +79,70 @@ fn dump(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io
         for part in saved.parts.iter().filter(|part| part.state == state.name) {
             let mut decoder = Decoder::new(&part.bytes);
             while !decoder.is_at_end() {
-                let mut next = || decoder.read().map(|Json(value)| value).map_err(io::Error::other);
-                let line = json!({
-                    "uid": operator.uid,
-                    "id": operator.id,
-                    "state": state.name,
-                    "subtask": subtask,
-                    "key": next()?,
-                    "index": next()?,
-                    "value": next()?,
-                });
-                writeln!(out, "{line}")?;
+                let mut next = || decoder.read::<Tree<'_>>().map_err(io::Error::other);
+                let (key, index, value) = (next()?, next()?, next()?);
+                let line = Entry {
+                    uid: operator.uid.as_deref(),
+                    id: operator.id,
+                    state: &state.name,
+                    subtask,
+                    key: Json(&key),
+                    index: Json(&index),
+                    value: Json(&value),
+                };
+                writeln!(out, "{}", serde_json::to_string(&line)?)?;
             }
         }
     }
     Ok(())
 }
 
-/// Any stored value. What JSON lacks becomes text: keys of other types, numbers beyond 64 bits, and
-/// those that are not finite.
-struct Json(Value);
-
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue).map(Self)
-    }
+/// One line of a dump.
+#[derive(Serialize)]
+struct Entry<'a> {
+    id: OperatorId,
+    index: Json<'a>,
+    key: Json<'a>,
+    state: &'a str,
+    subtask: usize,
+    uid: Option<&'a str>,
+    value: Json<'a>,
 }
 
-struct AnyValue;
+/// A stored value as JSON, such that different values of one type never look alike.
+struct Json<'a>(&'a Tree<'a>);
 
-macro_rules! scalars {
-    ($($method:ident($($value:ident: $type:ty)?) => $json:expr;)*) => {$(
-        fn $method<E>(self $(, $value: $type)?) -> Result<Value, E> {
-            Ok($json)
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Tree::Some(inner) if matches!(**inner, Tree::Unit | Tree::None | Tree::Some(_)) => {
+                BTreeMap::from([("Some", Json(inner))]).serialize(serializer)
+            }
+            Tree::Some(inner) => Json(inner).serialize(serializer),
+            // Many readers of JSON would round these.
+            &Tree::Unsigned(wide) if u64::try_from(wide).is_err() => serializer.collect_str(&wide),
+            &Tree::Negative(wide) if i64::try_from(wide).is_err() => serializer.collect_str(&wide),
+            &Tree::F32(bits) if !f32::from_bits(bits).is_finite() => {
+                serializer.collect_str(&f32::from_bits(bits))
+            }
+            &Tree::F64(bits) if !f64::from_bits(bits).is_finite() => {
+                serializer.collect_str(&f64::from_bits(bits))
+            }
+            Tree::List(elements) => serializer.collect_seq(elements.iter().map(Json)),
+            Tree::Map(entries) => {
+                let are_names = entries.iter().all(|(key, _)| matches!(key, Tree::Text(_)));
+                let mut map = serializer.serialize_map(None)?;
+                for (key, value) in entries {
+                    if are_names {
+                        map.serialize_entry(key, &Json(value))?;
+                    } else {
+                        let key = serde_json::to_string(&Json(key)).map_err(S::Error::custom)?;
+                        map.serialize_entry(&key, &Json(value))?;
+                    }
+                }
+                map.end()
+            }
+            scalar => scalar.serialize(serializer),
         }
-    )*};
-}
-
-impl<'de> de::Visitor<'de> for AnyValue {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    scalars! {
-        visit_unit() => Value::Null;
-        visit_none() => Value::Null;
-        visit_bool(value: bool) => value.into();
-        visit_u64(value: u64) => value.into();
-        visit_i64(value: i64) => value.into();
-        visit_u128(value: u128) => u64::try_from(value).map_or_else(|_| value.to_string().into(), Value::from);
-        visit_i128(value: i128) => i64::try_from(value).map_or_else(|_| value.to_string().into(), Value::from);
-        visit_f64(value: f64) => if value.is_finite() { value.into() } else { value.to_string().into() };
-        visit_str(value: &str) => value.into();
-        visit_bytes(value: &[u8]) => value.into();
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<Value, D::Error> {
-        inner.deserialize_any(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose())
-            .map(|each| each.map(|Json(it)| it))
-            .collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let entry = |(Json(key), Json(value))| match key {
-            Value::String(text) => (text, value),
-            other => (other.to_string(), value),
-        };
-        std::iter::from_fn(|| map.next_entry().transpose()).map(|each| each.map(entry)).collect()
     }
 }

@@ -92,7 +92,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceEntry for Described<S, N> {
         let (mut subtasks, mut settings) = (Vec::new(), BTreeMap::new());
         for saved in &stored.subtasks {
             let mut splits = Vec::new();
-            slot::<S>().read_subtask(stored, saved, |(), (), split| splits.push(split))?;
+            slot::<S>().read_subtask(saved, |(), (), split| splits.push(split))?;
             subtasks.push(Share::new(splits, saved.finished));
         }
         settings_slot().read(stored, |(), name, value| _ = settings.insert(name, value))?;

@@ -1,27 +1,31 @@
 //! From bytes to values. No input makes it panic.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 
-use serde::Serialize;
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
-use serde::de::{self, Deserialize, DeserializeSeed, Error as _, IgnoredAny, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Visitor};
 
-use super::{Encoder, Error, MOST_LEVELS, tag, too_deep};
+use super::{Error, MOST_LEVELS, tag, too_deep};
 
-/// Reads the values that one [`Encoder`] wrote.
+/// Reads the values that one [`Encoder`](super::Encoder) wrote.
 #[derive(Debug)]
 pub struct Decoder<'de> {
     bytes: &'de [u8],
-    names: Vec<&'de str>,
+    names: Cow<'de, [&'de str]>,
     levels: u16,
-    /// The field names of the current value that went to a type which did not say what it expects.
-    unasked: Vec<&'de str>,
+    /// Whether the type has just passed over a value.
+    has_ignored: bool,
 }
 
 impl<'de> Decoder<'de> {
     /// Starts at the first value of `bytes`.
     pub fn new(bytes: &'de [u8]) -> Self {
-        Self { bytes, names: Vec::new(), levels: 0, unasked: Vec::new() }
+        Self::knowing(bytes, &[])
+    }
+
+    /// Starts at a later value, given the `names` that have been spelt up to its end.
+    pub(super) fn knowing(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
+        Self { bytes, names: Cow::Borrowed(names), levels: 0, has_ignored: false }
     }
 
     /// Whether every value has been read.
@@ -32,27 +36,19 @@ impl<'de> Decoder<'de> {
     /// Reads the next value.
     #[inline]
     pub fn read<T: Deserialize<'de>>(&mut self) -> Result<T, Error> {
-        self.unasked.clear();
         T::deserialize(self)
     }
 
-    /// Fails if `value`, which has just been read, lacks a field that was stored.
-    ///
-    /// Inside a `flatten` or a tagged enum, serde drops unknown fields, and no shape shows them.
-    pub fn check_kept(&self, value: &impl Serialize) -> Result<(), Error> {
-        if self.unasked.is_empty() {
-            return Ok(());
-        }
-        let mut encoder = Encoder::default();
-        encoder.write(value)?;
-        let bytes = encoder.into_bytes();
-        let mut again = Decoder::new(&bytes);
-        again.read::<IgnoredAny>()?;
-        let kept: HashSet<_> = again.unasked.into_iter().collect();
-        match self.unasked.iter().find(|name| !kept.contains(*name)) {
-            Some(name) => Err(Error::custom(format_args!("the field `{name}` is gone"))),
-            None => Ok(()),
-        }
+    /// Reads the next value, and also returns a way to read it again.
+    pub(crate) fn read_replayable<T: Deserialize<'de>>(
+        &mut self,
+    ) -> Result<(T, Replay<'_>), Error> {
+        let before = self.bytes;
+        let value = self.read()?;
+        Ok((
+            value,
+            Replay { bytes: &before[..before.len() - self.bytes.len()], names: &self.names },
+        ))
     }
 
     #[inline]
@@ -111,22 +107,20 @@ impl<'de> Decoder<'de> {
     fn name(&mut self) -> Result<&'de str, Error> {
         if self.skips(tag::TEXT) {
             let name = self.text()?;
-            self.names.push(name);
+            self.names.to_mut().push(name);
             return Ok(name);
         }
         let place = self.count()?;
         self.names.get(place).copied().ok_or_else(malformed)
     }
 
-    /// Notes the next value as a field name, if it is text.
-    fn note_key(&mut self) -> Result<(), Error> {
+    /// The next value if it is text, without moving past it.
+    #[inline]
+    fn peek_text(&mut self) -> &'de [u8] {
         let before = self.bytes;
-        if self.skips(tag::TEXT) {
-            let name = self.text()?;
-            self.unasked.push(name);
-        }
+        let text = if self.skips(tag::TEXT) { self.counted().unwrap_or_default() } else { &[] };
         self.bytes = before;
-        Ok(())
+        text
     }
 
     /// Lets `visit` read the inside of the compound that `tag` opened.
@@ -134,25 +128,25 @@ impl<'de> Decoder<'de> {
     fn inside<T>(
         &mut self,
         tag: u8,
-        asked: bool,
-        visit: impl FnOnce(Inside<'_, 'de>) -> Result<T, Error>,
+        visit: impl FnOnce(&mut Inside<'_, 'de>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.levels += 1;
         if self.levels > MOST_LEVELS {
             return Err(too_deep());
         }
-        let value = visit(Inside { decoder: self, tag, asked, has_name: tag == tag::VARIANT })?;
+        let has_name = tag == tag::VARIANT;
+        let mut inside = Inside { decoder: self, tag, has_name, field: &[], ignored: &[] };
+        let value = visit(&mut inside).map_err(|error| error.after_ignoring(inside.ignored))?;
         self.levels -= 1;
         if matches!(tag, tag::SOME | tag::VARIANT) || self.skips(tag::END) {
             Ok(value)
         } else {
-            Err(Error::custom("more elements are stored than the type has"))
+            Err(Error::new("more elements are stored than the type has"))
         }
     }
 
-    /// `asked` says whether the visitor named the kind of value that it expects.
     #[inline]
-    fn visit<V: Visitor<'de>>(&mut self, visitor: V, asked: bool) -> Result<V::Value, Error> {
+    fn visit<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
         match self.tag()? {
             small @ ..tag::UNSIGNED => visitor.visit_u64(small.into()),
             wide @ tag::UNSIGNED..tag::NEGATIVE => {
@@ -161,8 +155,12 @@ impl<'de> Decoder<'de> {
             wide @ tag::NEGATIVE..tag::U128 => {
                 visitor.visit_i64(!self.wide(wide - tag::NEGATIVE)?.cast_signed())
             }
-            tag::U128 => visitor.visit_u128(u128::from_le_bytes(self.array()?)),
-            tag::I128 => visitor.visit_i128(i128::from_le_bytes(self.array()?)),
+            tag::U128 => {
+                visitor.visit_u128(u128::from_le_bytes(self.array()?)).map_err(Error::wide_integer)
+            }
+            tag::I128 => {
+                visitor.visit_i128(i128::from_le_bytes(self.array()?)).map_err(Error::wide_integer)
+            }
             tag::F32 => visitor.visit_f32(f32::from_le_bytes(self.array()?)),
             tag::F64 => visitor.visit_f64(f64::from_le_bytes(self.array()?)),
             tag @ (tag::FALSE | tag::TRUE) => visitor.visit_bool(tag == tag::TRUE),
@@ -171,10 +169,10 @@ impl<'de> Decoder<'de> {
             tag::TEXT => visitor.visit_borrowed_str(self.text()?),
             tag::BYTES => visitor.visit_borrowed_bytes(self.counted()?),
             tag::UNIT_VARIANT => visitor.visit_borrowed_str(self.name()?),
-            tag::SOME => self.inside(tag::SOME, asked, |some| visitor.visit_some(some.decoder)),
-            tag::LIST => self.inside(tag::LIST, asked, |list| visitor.visit_seq(list)),
+            tag::SOME => self.inside(tag::SOME, |some| visitor.visit_some(&mut *some.decoder)),
+            tag::LIST => self.inside(tag::LIST, |list| visitor.visit_seq(list)),
             tag @ (tag::MAP | tag::STRUCT | tag::VARIANT) => {
-                self.inside(tag, asked, |map| visitor.visit_map(map))
+                self.inside(tag, |map| visitor.visit_map(map))
             }
             _ => Err(malformed()),
         }
@@ -183,28 +181,29 @@ impl<'de> Decoder<'de> {
 
 #[cold]
 fn malformed() -> Error {
-    Error::custom("the bytes are malformed")
-}
-
-macro_rules! asked {
-    ($($method:ident($($type:ty),*))*) => {$(
-        #[inline]
-        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, Error> {
-            self.visit(visitor, true)
-        }
-    )*};
+    Error::new("the bytes are malformed")
 }
 
 impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
     type Error = Error;
 
+    #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.visit(visitor, false)
+        self.visit(visitor)
     }
 
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.note_key()?;
-        self.visit(visitor, true)
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.visit(visitor).inspect(|_| self.has_ignored = true)
+    }
+
+    /// A value that was stored before its type became optional is read as `Some`.
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.skips(tag::NONE) {
+            return visitor.visit_none();
+        }
+        self.skips(tag::SOME);
+        self.inside(tag::SOME, |some| visitor.visit_some(&mut *some.decoder))
     }
 
     #[inline]
@@ -216,6 +215,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
         visitor.visit_newtype_struct(self)
     }
 
+    /// It also takes the forms that variants have in a [`Tree`](super::Tree).
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -224,23 +224,49 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
     ) -> Result<V::Value, Error> {
         if self.skips(tag::UNIT_VARIANT) {
             visitor.visit_enum(BorrowedStrDeserializer::new(self.name()?))
-        } else if self.skips(tag::VARIANT) {
-            self.inside(tag::VARIANT, true, |map| {
-                visitor.visit_enum(MapAccessDeserializer::new(map))
-            })
+        } else if let Some(tag) = [tag::VARIANT, tag::MAP].into_iter().find(|&tag| self.skips(tag))
+        {
+            self.inside(tag, |map| visitor.visit_enum(MapAccessDeserializer::new(map)))
+        } else if self.skips(tag::TEXT) {
+            visitor.visit_enum(BorrowedStrDeserializer::new(self.text()?))
         } else {
-            self.visit(visitor, true)
+            self.visit(visitor)
         }
-    }
-
-    asked! {
-        deserialize_seq() deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
-        deserialize_map() deserialize_struct(&'static str, &'static [&'static str])
     }
 
     serde::forward_to_deserialize_any! {
         bool u8 u16 u32 u64 u128 i8 i16 i32 i64 i128 f32 f64 char str string bytes byte_buf
-        option unit unit_struct ignored_any
+        unit unit_struct seq tuple tuple_struct map struct identifier
+    }
+}
+
+/// The bytes of one value that a [`Decoder`] has read.
+#[derive(Clone, Copy)]
+pub(crate) struct Replay<'a> {
+    bytes: &'a [u8],
+    names: &'a [&'a str],
+}
+
+impl<'a> Replay<'a> {
+    pub(crate) fn read<T: Deserialize<'a>>(self) -> Result<T, Error> {
+        Decoder::knowing(self.bytes, self.names).read()
+    }
+
+    /// Reads it as if `text`, which is borrowed from it, were as many times the ASCII letter `mask`.
+    pub(crate) fn read_masking<T: DeserializeOwned>(
+        self,
+        text: &str,
+        mask: u8,
+    ) -> Result<T, Error> {
+        let masked = char::from(mask).to_string().repeat(text.len());
+        let swap = |&name: &&'a str| if std::ptr::eq(name, text) { &*masked } else { name };
+        let names: Vec<_> = self.names.iter().map(swap).collect();
+        let mut bytes = self.bytes.to_vec();
+        if self.bytes.as_ptr_range().contains(&text.as_ptr()) {
+            let start = text.as_ptr().addr() - self.bytes.as_ptr().addr();
+            bytes[start..][..text.len()].fill(mask);
+        }
+        Decoder::knowing(&bytes, &names).read()
     }
 }
 
@@ -248,9 +274,11 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
 struct Inside<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     tag: u8,
-    asked: bool,
     /// Whether it is a variant whose name has not been read.
     has_name: bool,
+    /// For errors, the name of the current part, and of the last that the type passed over.
+    field: &'de [u8],
+    ignored: &'de [u8],
 }
 
 impl Inside<'_, '_> {
@@ -287,21 +315,21 @@ impl<'de> de::MapAccess<'de> for Inside<'_, 'de> {
             return Ok(None);
         }
         if self.tag == tag::MAP {
-            if !self.asked {
-                self.decoder.note_key()?;
-            }
+            self.field = self.decoder.peek_text();
             return seed.deserialize(&mut *self.decoder).map(Some);
         }
         let name = self.decoder.name()?;
-        self.has_name = false;
-        if !self.asked {
-            self.decoder.unasked.push(name);
-        }
+        (self.has_name, self.field) = (false, name.as_bytes());
         seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
     }
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(&mut *self.decoder)
+        let value =
+            seed.deserialize(&mut *self.decoder).map_err(|error| error.within(self.field))?;
+        if self.decoder.has_ignored {
+            (self.decoder.has_ignored, self.ignored) = (false, self.field);
+        }
+        Ok(value)
     }
 }

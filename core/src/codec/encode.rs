@@ -2,7 +2,7 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{Error, MOST_LEVELS, tag, too_deep};
+use super::{Decoder, Error, MOST_LEVELS, tag, too_deep};
 
 /// Writes values one after another. They share their names, so they are read back in that order.
 #[derive(Debug, Default)]
@@ -12,6 +12,7 @@ pub struct Encoder {
     /// The name after the last one used, since fields come in the same order each time.
     likely_name: usize,
     levels: u16,
+    is_unusual: bool,
 }
 
 impl Encoder {
@@ -29,6 +30,17 @@ impl Encoder {
     /// What has been written.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
+    }
+
+    /// A decoder for what has been written since its [`size`](Self::size) was `start`.
+    pub(crate) fn decoder(&self, start: usize) -> Decoder<'_> {
+        Decoder::knowing(&self.bytes[start..], &self.names)
+    }
+
+    /// Whether a value since the last call has left out a field, or was the first to use some name.
+    #[inline]
+    pub(crate) fn take_unusual(&mut self) -> bool {
+        std::mem::take(&mut self.is_unusual)
     }
 
     #[inline]
@@ -80,6 +92,7 @@ impl Encoder {
             self.likely_name = place + 1;
             self.unsigned(place as u64);
         } else {
+            self.is_unusual = true;
             self.names.push(name);
             self.counted(tag::TEXT, name.as_bytes());
         }
@@ -209,7 +222,7 @@ impl ser::Serializer for &mut Encoder {
 
 /// Each with the number of levels that it opened.
 macro_rules! compounds {
-    ($($trait:ident $levels:literal { $($method:ident($($name:ident)?)),* })*) => {$(
+    ($($trait:ident $levels:literal { $($method:ident($($name:ident)?)),* $(; $skip:ident)? })*) => {$(
         impl ser::$trait for &mut Encoder {
             type Ok = ();
             type Error = Error;
@@ -219,6 +232,12 @@ macro_rules! compounds {
                 $(self.name($name);)?
                 self.write(part)
             })*
+
+            $(#[inline]
+            fn $skip(&mut self, _: &'static str) -> Result<(), Error> {
+                self.is_unusual = true;
+                Ok(())
+            })?
 
             #[inline]
             fn end(self) -> Result<(), Error> {
@@ -236,6 +255,6 @@ compounds! {
     SerializeTupleStruct 1 { serialize_field() }
     SerializeTupleVariant 2 { serialize_field() }
     SerializeMap 1 { serialize_key(), serialize_value() }
-    SerializeStruct 1 { serialize_field(name) }
-    SerializeStructVariant 2 { serialize_field(name) }
+    SerializeStruct 1 { serialize_field(name); skip_field }
+    SerializeStructVariant 2 { serialize_field(name); skip_field }
 }

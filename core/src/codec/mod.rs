@@ -7,17 +7,20 @@
 
 mod decode;
 mod encode;
+mod error;
+mod tree;
 
 pub use decode::Decoder;
+pub(crate) use decode::Replay;
 pub use encode::Encoder;
-
-type Error = serde::de::value::Error;
+pub use error::Error;
+pub use tree::Tree;
 
 /// How deeply a value may nest. It is checked on both sides, so what is written can be read.
 const MOST_LEVELS: u16 = 256;
 
 fn too_deep() -> Error {
-    serde::de::Error::custom(format_args!("the value nests more than {MOST_LEVELS} levels deep"))
+    Error::new(format_args!("the value nests more than {MOST_LEVELS} levels deep"))
 }
 
 /// The first byte of a value. One below [`UNSIGNED`](tag::UNSIGNED) is that number itself.

@@ -96,7 +96,7 @@ impl<T> Parcel<T> {
     }
 
     /// The next `count` records, as a chunk to be emptied.
-    pub(crate) fn take(&mut self, count: usize) -> &mut Chunk<T> {
+    pub fn take(&mut self, count: usize) -> &mut Chunk<T> {
         move_front(&mut self.records, count, &mut self.front.records);
         let timed = count.min(self.times.len());
         move_front(&mut self.times, timed, &mut self.front.times);

@@ -7,6 +7,7 @@ use std::any::Any;
 
 use super::{Batch, Chunk, Marks, Parcel, Signal};
 use crate::codec::{Decoder, Encoder};
+use crate::schema::{ReadBack, Traced};
 use crate::time::TimeFormat;
 use crate::{Record, Result, Timestamp};
 
@@ -31,20 +32,33 @@ pub struct Packing {
     pub pack: fn(&mut dyn Batch, &mut Vec<Vec<u8>>) -> Result<usize>,
     /// Makes a batch of one packet, in the memory of an emptied one if there is any.
     pub unpack: Unpack,
+    /// Fails if the type alone shows that its records would not arrive as they are.
+    pub check: fn() -> Result<()>,
 }
 
 type Unpack = fn(&[u8], Option<Box<dyn Batch>>) -> Result<Box<dyn Batch>>;
 
 impl Packing {
-    pub(crate) fn of<T: Record>() -> Self {
+    /// For records of type `T`.
+    pub fn of<T: Record>() -> Self {
         Self {
-            pack: |batch, packets| TimeFormat::numeric().apply(|| pack::<T>(batch, packets)),
+            pack: |batch, packets| {
+                let writer = ReadBack::<T>::new();
+                let mut pack = || pack(batch, &writer, packets);
+                // Any other type may take a timestamp that is a number for something else.
+                if writer.is_plain() { TimeFormat::numeric().apply(pack) } else { pack() }
+            },
             unpack: unpack::<T>,
+            check: || Traced::of::<T>().asymmetry.clone().map_or(Ok(()), |flaw| Err(flaw.into())),
         }
     }
 }
 
-fn pack<T: Record>(batch: &mut dyn Batch, packets: &mut Vec<Vec<u8>>) -> Result<usize> {
+fn pack<T: Record>(
+    batch: &mut dyn Batch,
+    writer: &ReadBack<T>,
+    packets: &mut Vec<Vec<u8>>,
+) -> Result<usize> {
     let parcel: &mut Parcel<T> =
         (batch as &mut dyn Any).downcast_mut().expect("an edge is typed like its input");
     let (mut packet, mut records) = (Packet::default(), 0);
@@ -62,7 +76,7 @@ fn pack<T: Record>(batch: &mut dyn Batch, packets: &mut Vec<Vec<u8>>) -> Result<
                 packets.push(std::mem::take(&mut packet).encoder.into_bytes());
             }
             packet.announce(chunk.times.get(index).copied())?;
-            packet.encoder.write(record)?;
+            writer.write(&mut packet.encoder, record)?;
         }
         records += chunk.len();
         chunk.clear();

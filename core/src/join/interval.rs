@@ -46,7 +46,7 @@ const LEFT: &str = "left";
 const RIGHT: &str = "right";
 
 /// The index is a record's timestamp.
-fn slot<K: Record, T: Record>(side: &'static str) -> Slot<K, i64, T> {
+fn slot<K: Key, T: Record>(side: &'static str) -> Slot<K, i64, T> {
     Slot::new(side, "records of an interval join", Spread::Keyed)
 }
 

@@ -8,7 +8,7 @@ use crate::key::{Place, Selector, Table};
 use crate::rules::Hints;
 use crate::schema::Spread;
 use crate::snapshot::{Declared, Slot};
-use crate::{Record, Result};
+use crate::{Key, Record, Result};
 
 /// A function that folds one record into another.
 pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
@@ -31,7 +31,7 @@ pub struct RollingTotals<R: Logic, K: Selector<R::Out>> {
     task: Task,
 }
 
-fn slot<K: Record, T: Record>() -> Slot<K, (), T> {
+fn slot<K: Key, T: Record>() -> Slot<K, (), T> {
     Slot::new("total", "rolling totals", Spread::Keyed)
 }
 

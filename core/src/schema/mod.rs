@@ -1,8 +1,22 @@
-//! What a plan and a checkpoint say about the types of state, and when a new build can read an old one.
+//! What a plan and a checkpoint say about the types of state, and when stored values can be trusted
+//! to come back.
+//!
+//! A type is first judged by itself: `trace` finds its [`Shape`], and `evolution` compares that with
+//! the shape of an earlier build. Where a shape cannot tell, the values do: `read_back` checks those
+//! that are written, and `loss` those that are restored.
 
+mod digest;
+mod evolution;
+mod loss;
+mod probe;
+mod read_back;
 mod shape;
 mod spec;
 mod trace;
+mod type_names;
 
-pub use shape::{Field, Shape};
-pub use spec::{Spread, StateSpec};
+pub(crate) use loss::read_whole;
+pub(crate) use read_back::{Asymmetry, ReadBack};
+pub use shape::{Field, Notes, Shape};
+pub use spec::{Changes, Spread, StateSpec};
+pub(crate) use trace::{Step, Traced};

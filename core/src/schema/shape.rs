@@ -1,6 +1,6 @@
-//! A type as serde sees it, and the changes that stored values survive.
+//! A type as serde sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -42,61 +42,44 @@ pub struct Field {
     pub required: bool,
 }
 
-impl Shape {
-    /// The fields that `new` adds to this shape, or the first change that values do not survive.
-    /// Both are named by their path from `place`.
-    pub(super) fn additions(&self, new: &Self, place: &str) -> Result<Vec<String>, String> {
-        let within = |name: &dyn fmt::Display| format!("{place}.{name}");
-        let mut added = Vec::new();
-        match (self, new) {
-            (Self::Option(old), Self::Option(new)) | (Self::List(old), Self::List(new)) => {
-                return old.additions(new, place);
-            }
-            (Self::Map(old_key, old), Self::Map(new_key, new)) if old_key.is_key_like(new_key) => {
-                return old.additions(new, place);
-            }
-            (Self::Tuple(old), Self::Tuple(new)) if old.len() == new.len() => {
-                for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                    added.extend(old.additions(new, &within(&index))?);
-                }
-            }
-            (Self::Enum(old), Self::Enum(new)) if old.keys().eq(new.keys()) => {
-                for ((variant, old), new) in old.iter().zip(new.values()) {
-                    added.extend(old.additions(new, &within(variant))?);
-                }
-            }
-            (Self::Struct(old), Self::Struct(new)) => {
-                if let Some(gone) = old.iter().find(|field| field.among(new).is_none()) {
-                    return Err(format!("the field `{}` is gone", within(&gone.name)));
-                }
-                for field in new {
-                    let place = within(&field.name);
-                    match field.among(old) {
-                        Some(old) => added.extend(old.shape.additions(&field.shape, &place)?),
-                        None if field.required => {
-                            return Err(format!(
-                                "the new field `{place}` has no `#[serde(default)]`"
-                            ));
-                        }
-                        None => added.push(place),
-                    }
-                }
-            }
-            _ if self == new => {}
-            _ => return Err(format!("`{place}` was {self} and is now {new}")),
-        }
-        Ok(added)
-    }
-
-    /// Whether keys of both shapes hash alike: defaults do not matter, but the order of fields does.
-    pub(super) fn is_key_like(&self, other: &Self) -> bool {
-        self.to_string() == other.to_string()
-    }
+/// What a [`Shape`] does not show of a type, by the path of each part.
+///
+/// A path goes on with `.name` for a field, a variant or the place in a tuple, with `[]` for the
+/// elements of a list or the values of a map, and with `{}` for its keys. An `Option` adds nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Notes {
+    /// The fields and variants that are only another name of one, with the name that is written.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub aliases: BTreeMap<String, String>,
+    /// The parts that may refuse or convert a value of their shape, with the name of their type.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parsers: BTreeMap<String, String>,
+    /// The structs and enums of which it is not known which fields are required, or which of
+    /// several names is written.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub incomplete: BTreeSet<String>,
 }
 
-impl Field {
-    fn among<'a>(&self, fields: &'a [Self]) -> Option<&'a Self> {
-        fields.iter().find(|field| field.name == self.name)
+impl Notes {
+    /// Adds the `other` notes, with `root` before their paths.
+    pub(crate) fn extend(&mut self, root: &str, other: &Self) {
+        let rooted = |(path, note): (&String, &String)| (format!("{root}{path}"), note.clone());
+        self.aliases.extend(other.aliases.iter().map(rooted));
+        self.parsers.extend(other.parsers.iter().map(rooted));
+        self.incomplete.extend(other.incomplete.iter().map(|path| format!("{root}{path}")));
+    }
+
+    /// Removes those of the part at `root` and of all within it.
+    pub(crate) fn remove(&mut self, root: &str) {
+        let is_within = |path: &str| {
+            let rest = path.strip_prefix(root);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '{']))
+        };
+        self.aliases.retain(|path, _| !is_within(path));
+        self.parsers.retain(|path, _| !is_within(path));
+        self.incomplete.retain(|path| !is_within(path));
     }
 }
 

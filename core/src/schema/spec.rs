@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
+use super::evolution::{Evolution, Side};
+use super::{Notes, Shape};
 
 /// One named state of an operator. Each of its entries is a key, an index and a value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +27,10 @@ pub struct StateSpec {
     pub version: u32,
     /// The earlier versions that it converts, and their types.
     pub migrations: BTreeMap<u32, Shape>,
+    /// What those shapes do not show, under the paths `key`, `index`, `value` and `from(VERSION)`.
+    /// The first release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notes: Option<Notes>,
 }
 
 /// How the entries of a state are shared out when a job is restored.
@@ -41,31 +46,55 @@ pub enum Spread {
     Broadcast,
 }
 
+/// How the entries of an earlier build change on their way into a state, as far as types tell.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Those that are certain, and lose nothing.
+    pub lossless: Vec<String>,
+    /// The parts of which only the entries themselves can tell whether they fit.
+    pub doubtful: Vec<String>,
+}
+
 impl StateSpec {
     /// How the entries of `old` change on their way into this state, or why they cannot get there.
     #[doc(hidden)]
-    pub fn changes_from(&self, old: &Self) -> Result<Vec<String>, String> {
+    pub fn changes_from(&self, old: &Self) -> Result<Changes, String> {
         if (&old.kind, old.spread) != (&self.kind, self.spread) {
             return Err(format!("it was stored as {}, and is now {}", old.kind, self.kind));
         }
-        if !old.key.is_key_like(&self.key) {
-            return Err(format!("its key was {} and is now {}", old.key, self.key));
-        }
-        let (mut changes, mut reader) = (Vec::new(), &self.value);
+        let mut changes = Changes::default();
+        let evolution = |place, new_root, is_key| Evolution {
+            old: Side { notes: old.notes.as_ref(), root: place },
+            new: Side { notes: self.notes.as_ref(), root: new_root },
+            is_key,
+        };
+        evolution("key", "key", true).compare(&old.key, &self.key, &mut changes).map_err(
+            |why| {
+                format!(
+                    "its key was {} and is now {}, which hashes otherwise: {why}",
+                    old.key, self.key
+                )
+            },
+        )?;
+        let (mut reader, mut root) = (&self.value, "value".to_owned());
         if old.version != self.version {
             reader = self.migrations.get(&old.version).ok_or_else(|| {
                 format!(
-                    "it has version {}, and this build has version {} with no `from({0} = ..)`",
+                    "it has version {}, and this build has version {} with no migration from {0}",
                     old.version, self.version
                 )
             })?;
-            changes.push(format!("version {} becomes {}", old.version, self.version));
+            root = Self::root_of_migration(old.version);
+            changes.lossless.push(format!("version {} becomes {}", old.version, self.version));
         }
-        for (old, new, place) in [(&old.index, &self.index, "index"), (&old.value, reader, "value")]
-        {
-            let added = old.additions(new, place)?;
-            changes.extend(added.iter().map(|field| format!("`{field}` gets its default")));
-        }
+        evolution("index", "index", false).compare(&old.index, &self.index, &mut changes)?;
+        evolution("value", &root, false).compare(&old.value, reader, &mut changes)?;
         Ok(changes)
+    }
+
+    /// Where the [`notes`](Self::notes) of the type that `version` is read as start.
+    pub(crate) fn root_of_migration(version: u32) -> String {
+        format!("from({version})")
     }
 }

@@ -1,395 +1,365 @@
-//! Finds a type's [`Shape`] by watching it deserialize.
+//! Finds out what a type is like by watching it deserialize.
 //!
-//! Each run steers the type along one route to one of its parts, notes what that part asks for, and
-//! gives up. So a value is made up only where it stands in the way, as an earlier element of a
-//! tuple does, and a type that validates its input hides no more than what lies behind it.
+//! Each run steers the type along one route to one of its parts, and notes what that part asks for.
+//! So a type that validates its input hides no more than what lies behind it. For each variant,
+//! option and collection, a further run makes up a whole value, a *specimen*, and reads that back.
 
-use std::any::type_name;
-use std::cell::Cell;
-use std::fmt;
+use std::any::{TypeId, type_name};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, PoisonError, RwLock};
 
-use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
+use super::digest::Outline;
+use super::probe::{Ask, Found, Goal, Probe, Run, TEXTS, TextPlace, Turn, Verdict};
+use super::read_back::{self, Asymmetry};
+use super::type_names::{Reader, is_container};
+use super::{Field, Notes, Shape};
+use crate::Record;
+use crate::codec::Encoder;
 
-use super::{Field, Shape};
-
-/// Beyond this depth, parts count as [`Shape::Any`] and no value is made up.
+/// Beyond this depth, parts count as [`Shape::Any`].
 const MOST_LEVELS: usize = 32;
 
 /// Likewise for the number of parts.
 const MOST_PARTS: usize = 10_000;
 
-/// Made-up strings, for types that parse theirs. They decide how much of a shape is seen, so they
-/// are part of the stored format.
-const TEXTS: [&str; 6] = [
-    "1",
-    "2000-01-01T00:00:00Z",
-    "2000-01-01",
-    "00000000-0000-0000-0000-000000000000",
-    "127.0.0.1",
-    "a://b",
-];
+type Name = &'static str;
 
-impl Shape {
-    /// The shape of `T`.
-    pub fn of<T: DeserializeOwned>() -> Self {
-        let run = |probe: Probe<'_>| T::deserialize(probe).map(drop);
-        Tracer { run: &run, route: Vec::new(), outer: Vec::new(), parts: 0 }.shape()
+/// What a type shows of itself without any value.
+pub(crate) struct Traced {
+    pub shape: Shape,
+    pub notes: Notes,
+    /// How a specimen failed to come back.
+    pub asymmetry: Option<Asymmetry>,
+    /// Whether it is made of derived and well-known types alone, and all its specimens have come back.
+    pub is_plain: bool,
+    /// The type itself and those in its [containers](is_container), by name, with the way to each.
+    pub contents: Vec<(Name, Vec<Step>)>,
+}
+
+/// One level of the way into a container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Some,
+    Elements,
+    /// A field or a variant.
+    Member(Name),
+}
+
+impl Traced {
+    /// Each type is traced once in a process.
+    pub(crate) fn of<T: Record>() -> Arc<Self> {
+        static KNOWN: RwLock<BTreeMap<TypeId, Arc<Traced>>> = RwLock::new(BTreeMap::new());
+        let id = TypeId::of::<T>();
+        let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+        known.unwrap_or_else(|| {
+            let traced = Arc::new(Self::new(type_name::<T>(), examine::<T>, Asymmetry::of::<T>));
+            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(id, Arc::clone(&traced));
+            traced
+        })
+    }
+
+    fn new(type_name: Name, examine: Examine, blame: fn(String) -> Asymmetry) -> Self {
+        let (notes, contents) = Default::default();
+        let mut tracer = Tracer {
+            type_name,
+            examine,
+            blame,
+            traced: Self { shape: Shape::Any, notes, asymmetry: None, is_plain: true, contents },
+            route: Vec::new(),
+            outer: Vec::new(),
+            parts: 0,
+            texts: HashMap::new(),
+            written: HashSet::new(),
+            read: HashSet::new(),
+        };
+        tracer.try_specimen();
+        let shape = tracer.shape("", Some(Vec::new()));
+        let Tracer { traced, written, read, .. } = tracer;
+        let is_plain = traced.is_plain && traced.asymmetry.is_none() && written.is_subset(&read);
+        Self { shape, is_plain, ..traced }
     }
 }
 
-/// What a part asks for.
-#[derive(Clone, Copy)]
-enum Ask {
-    Any,
-    Scalar(&'static str),
-    Option,
-    List,
-    Map,
-    Tuple(usize),
-    Struct(&'static [&'static str]),
-    Enum(&'static [&'static str]),
+/// What a specimen writes, and whether that comes back.
+type Specimen = (Outline, Result<(), Asymmetry>);
+
+type Examine = fn(Probe<'_>) -> Option<Specimen>;
+
+fn examine<T: Record>(probe: Probe<'_>) -> Option<Specimen> {
+    let value = T::deserialize(probe).ok().filter(|_| !probe.is_looking())?;
+    let mut encoder = Encoder::default();
+    encoder.write(&value).ok()?;
+    Some((Outline::of(&value).ok()?, read_back::check::<T>(&encoder, 0, &value, |_| true)))
 }
 
-struct Tracer<'a> {
-    run: &'a dyn Fn(Probe<'_>) -> Result<(), Stop>,
-    /// The child to take at each level.
-    route: Vec<usize>,
+/// What one run has shown.
+struct Outcome {
+    found: Option<Found>,
+    verdict: Option<Verdict>,
+    identity: Option<u64>,
+    specimen: Option<Specimen>,
+}
+
+struct Tracer {
+    type_name: Name,
+    examine: Examine,
+    blame: fn(String) -> Asymmetry,
+    traced: Traced,
+    route: Vec<Turn>,
     /// The visitor of each level. One that comes twice is a recursion.
-    outer: Vec<&'static str>,
+    outer: Vec<Name>,
     parts: usize,
+    texts: HashMap<TextPlace, usize>,
+    /// The fields and variants that specimens have written, and those that the type lists, each
+    /// behind the name of its struct or enum.
+    written: HashSet<(Name, Name)>,
+    read: HashSet<(Name, Name)>,
 }
 
-impl Tracer<'_> {
-    fn shape(&mut self) -> Shape {
+impl Tracer {
+    /// The shape of the part at the end of the route. `path` is as in [`Notes`], and `steps` lead
+    /// here if only containers lie on the way.
+    fn shape(&mut self, path: &str, steps: Option<Vec<Step>>) -> Shape {
         self.parts += 1;
-        let found = TEXTS.iter().find_map(|text| self.probe(text, &[]).0);
-        let Some((ask, visitor)) =
-            found.filter(|_| self.route.len() < MOST_LEVELS && self.parts < MOST_PARTS)
-        else {
+        let is_in_reach = self.route.len() < MOST_LEVELS && self.parts < MOST_PARTS;
+        let Some(found) = self.run(Goal::Look(&[])).found.filter(|_| is_in_reach) else {
+            self.traced.is_plain = false;
             return Shape::Any;
         };
-        if let Some(levels) = self.outer.iter().rev().position(|&outer| outer == visitor) {
+        self.traced.contents.extend(steps.clone().map(|steps| (found.declared, steps)));
+        self.note_reader(path, &found);
+        if let Some(levels) = self.outer.iter().rev().position(|&outer| outer == found.visitor) {
             return Shape::Recursion(levels + 1);
         }
-        let required = self.required_fields(ask);
-        let mut child = |index| {
-            self.route.push(index);
-            self.outer.push(visitor);
-            let shape = self.shape();
-            self.route.pop();
-            self.outer.pop();
-            shape
-        };
-        match ask {
+        let steps = steps.filter(|_| is_container(found.declared));
+        let then = |step| Some([steps.as_deref()?, &[step]].concat());
+        let at = |index| Turn { index, position: index };
+        let elements = format!("{path}[]");
+
+        self.outer.push(found.visitor);
+        let shape = match found.ask {
             Ask::Any => Shape::Any,
             Ask::Scalar(name) => Shape::Scalar(name.to_owned()),
-            Ask::Option => Shape::Option(child(0).into()),
-            Ask::List => Shape::List(child(0).into()),
-            Ask::Map => Shape::Map(child(0).into(), child(1).into()),
-            Ask::Tuple(length) => Shape::Tuple((0..length).map(child).collect()),
+            Ask::Option => Shape::Option(self.choice(at(0), path, then(Step::Some)).into()),
+            Ask::List => Shape::List(self.choice(at(0), &elements, then(Step::Elements)).into()),
+            Ask::Map => Shape::Map(
+                self.choice(at(0), &format!("{path}{{}}"), None).into(),
+                self.child(at(1), &elements, None).into(),
+            ),
+            Ask::Tuple(length) => {
+                let part = |index| self.child(at(index), &format!("{path}.{index}"), None);
+                Shape::Tuple((0..length).map(part).collect())
+            }
             Ask::Struct(names) => {
-                let field = |(index, name): (usize, &&str)| Field {
-                    name: (*name).to_owned(),
-                    shape: child(index),
-                    required: required.iter().any(|(required, _)| required == name),
+                let (turns, required) = (self.turns(names), self.required_fields(path, names));
+                let field = |(&turn, &name): (&Turn, &Name)| Field {
+                    name: name.to_owned(),
+                    shape: self.child(turn, &format!("{path}.{name}"), then(Step::Member(name))),
+                    required: required.contains(&turn.index),
                 };
-                Shape::Struct(names.iter().enumerate().map(field).collect())
+                let fields: Vec<_> = turns.iter().zip(names).map(field).collect();
+                self.note_names(path, found.owner, names, &turns);
+                self.find_unwritten(path, found.owner, names, &turns);
+                Shape::Struct(fields)
             }
             Ask::Enum(names) => {
-                let variant = |(index, name): (usize, &&str)| ((*name).to_owned(), child(index));
-                Shape::Enum(names.iter().enumerate().map(variant).collect())
+                let turns = self.turns(names);
+                let variant = |(&turn, &name): (&Turn, &Name)| {
+                    let path = format!("{path}.{name}");
+                    (name.to_owned(), self.choice(turn, &path, then(Step::Member(name))))
+                };
+                let variants = turns.iter().zip(names).map(variant).collect();
+                self.note_names(path, found.owner, names, &turns);
+                Shape::Enum(variants)
+            }
+        };
+        self.outer.pop();
+        shape
+    }
+
+    fn child(&mut self, turn: Turn, path: &str, steps: Option<Vec<Step>>) -> Shape {
+        self.after(turn, |this| this.shape(path, steps))
+    }
+
+    /// The same for a child that not every value has.
+    fn choice(&mut self, turn: Turn, path: &str, steps: Option<Vec<Step>>) -> Shape {
+        self.after(turn, Self::try_specimen);
+        self.child(turn, path, steps)
+    }
+
+    fn after<R>(&mut self, turn: Turn, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.route.push(turn);
+        let result = work(self);
+        self.route.pop();
+        result
+    }
+
+    fn note_reader(&mut self, path: &str, found: &Found) {
+        let is_any = matches!(found.ask, Ask::Any);
+        let parser = match &found.reader {
+            Reader::Literal if !is_any => None,
+            Reader::Library(name) => Some(name),
+            Reader::Custom(name) if !is_any => {
+                self.traced.is_plain = false;
+                Some(name)
+            }
+            // Its name says nothing of what it holds, as with a tagged enum.
+            Reader::Literal | Reader::Custom(_) => {
+                self.traced.is_plain = false;
+                None
+            }
+        };
+        if let Some(name) = parser {
+            self.traced.notes.parsers.entry(path.to_owned()).or_insert_with(|| name.clone());
+        }
+    }
+
+    /// The turn to each of `names`. The names of one field or variant share their position.
+    fn turns(&mut self, names: &[Name]) -> Vec<Turn> {
+        let mut identities = Vec::new();
+        let turn = |index| {
+            let look = |this: &mut Self| this.run(Goal::Look(&[])).identity;
+            let identity = self.after(Turn { index, position: index }, look);
+            let known =
+                identities.iter().position(|known| identity.is_some() && *known == identity);
+            identities.extend(known.is_none().then_some(identity));
+            Turn { index, position: known.unwrap_or(identities.len() - 1) }
+        };
+        (0..names.len()).map(turn).collect()
+    }
+
+    /// Notes which of `names` are aliases. It takes the specimens that have those members.
+    fn note_names(&mut self, path: &str, owner: Name, names: &[Name], turns: &[Turn]) {
+        self.read.extend(names.iter().map(|&name| (owner, name)));
+        let members = turns.chunk_by(|one, next| one.position == next.position);
+        for member in members.filter(|member| member.len() > 1) {
+            let own: Vec<_> = member.iter().map(|turn| names[turn.index]).collect();
+            let written: Vec<_> =
+                own.iter().filter(|&&name| self.written.contains(&(owner, name))).collect();
+            let (main, notes) =
+                (*written.first().copied().unwrap_or(&own[0]), &mut self.traced.notes);
+            if written.len() != 1 {
+                notes.incomplete.insert(path.to_owned());
+            }
+            let aliases = own.iter().filter(|&&name| name != main);
+            notes.aliases.extend(aliases.map(|alias| (format!("{path}.{alias}"), main.to_owned())));
+        }
+    }
+
+    /// Looks for an `Option` with `skip_serializing` and no default. No specimen shows it, since
+    /// serde makes a missing one `None` unasked.
+    fn find_unwritten(&mut self, path: &str, owner: Name, names: &[Name], turns: &[Turn]) {
+        if !self.written.iter().any(|(written, _)| *written == owner) {
+            return;
+        }
+        for field in turns.chunk_by(|one, next| one.position == next.position) {
+            if field.iter().all(|turn| !self.written.contains(&(owner, names[turn.index])))
+                && self.after(field[0], Self::can_be_some)
+                && self.run(Goal::MakeWithout(field[0].position)).specimen.is_none()
+            {
+                let field =
+                    format!("{path}.{}", names[field[0].index]).replace(['[', ']', '{', '}'], "");
+                let cause =
+                    format!("the field `{}` has no default and is never written", &field[1..]);
+                self.traced.asymmetry.get_or_insert((self.blame)(cause));
             }
         }
     }
 
-    /// Gives a struct the fields that it misses, one by one, as long as they can be made up.
-    fn required_fields(&self, ask: Ask) -> Vec<Given> {
-        let (Ask::Struct(names), mut given) = (ask, Vec::new()) else { return Vec::new() };
-        let missing = |given: &[Given]| TEXTS.iter().find_map(|text| self.probe(text, given).1);
-        let mut next = missing(&given);
-        while let Some(name) = next.filter(|_| given.len() < names.len()) {
-            let with = |text| [&given[..], &[(name, text)]].concat();
-            let accepted = TEXTS.into_iter().find_map(|text| Some((text, missing(&with(text))?)));
-            next = accepted.map(|(_, next)| next);
-            given.push((name, accepted.map_or("", |(text, _)| text)));
-        }
-        given
+    /// Whether the part is an `Option` that a specimen has filled.
+    fn can_be_some(&mut self) -> bool {
+        let some = Turn { index: 0, position: 0 };
+        matches!(self.run(Goal::Look(&[])).found, Some(Found { ask: Ask::Option, .. }))
+            && self.after(some, |this| this.run(Goal::Make).specimen.is_some())
     }
 
-    /// What the part at the end of the route asks for, and the field that it then misses.
-    fn probe(&self, text: &'static str, given: &[Given]) -> (Option<Found>, Option<&'static str>) {
-        let notes = Notes { given, found: Cell::new(None), missing: Cell::new(None) };
-        let probe = Probe { route: Some(&self.route), level: 0, text, notes: &notes };
-        _ = catch_unwind(AssertUnwindSafe(|| (self.run)(probe)));
-        (notes.found.get(), notes.missing.get())
-    }
-}
-
-/// A field, and the text to make its value from.
-type Given = (&'static str, &'static str);
-
-/// With the name of the visitor, which is compared within one process and never stored.
-type Found = (Ask, &'static str);
-
-struct Notes<'a> {
-    given: &'a [Given],
-    found: Cell<Option<Found>>,
-    missing: Cell<Option<&'static str>>,
-}
-
-#[derive(Clone, Copy)]
-struct Probe<'a> {
-    /// Nothing off the route, where a value is made up.
-    route: Option<&'a [usize]>,
-    level: usize,
-    text: &'static str,
-    notes: &'a Notes<'a>,
-}
-
-impl<'a> Probe<'a> {
-    /// The child that the route leads to, or nothing if a value is to be made up.
-    fn arrive<V>(self, ask: Ask) -> Result<Option<usize>, Stop> {
-        match self.route {
-            Some([]) => {
-                self.notes.found.set(Some((ask, type_name::<V>())));
-                Err(Stop(None))
-            }
-            Some([child, ..]) => Ok(Some(*child)),
-            None if self.level > 2 * MOST_LEVELS => Err(Stop(None)),
-            None => Ok(None),
+    /// Gives a struct the fields that it misses, one by one, and returns their indexes.
+    fn required_fields(&mut self, path: &str, names: &[Name]) -> Vec<usize> {
+        let mut given = Vec::new();
+        loop {
+            let missing = match self.run(Goal::Look(&given)).verdict {
+                Some(Verdict::Content) => return given,
+                Some(Verdict::Misses(missing)) => names.iter().position(|&name| name == missing),
+                None => None,
+            };
+            let Some(index) = missing.filter(|index| !given.contains(index)) else {
+                self.traced.notes.incomplete.insert(path.to_owned());
+                return given;
+            };
+            given.push(index);
         }
     }
 
-    fn child(self, index: usize) -> Self {
-        let route = self.route.and_then(|route| route.strip_prefix(&[index]));
-        Self { route, level: self.level + 1, ..self }
+    fn try_specimen(&mut self) {
+        let Some((outline, read_back)) = self.run(Goal::Make).specimen else {
+            self.traced.is_plain = false;
+            return;
+        };
+        self.written.extend(outline.members);
+        self.traced.is_plain &= !outline.has_serialize_with;
+        self.traced.asymmetry = self.traced.asymmetry.take().or(read_back.err());
     }
 
-    fn children(self, count: usize) -> Children<'a> {
-        Children((0..count).rev().map(|index| Named("", self.child(index))).collect())
-    }
-
-    fn named(self, names: &[&'static str], index: usize) -> Result<Named<'a>, Stop> {
-        Ok(Named(names.get(index).ok_or(Stop(None))?, self.child(index)))
-    }
-}
-
-macro_rules! scalars {
-    ($($method:ident($($type:ty)?) $name:literal => $visit:ident($($value:expr)?);)*) => {$(
-        fn $method<V: Visitor<'de>>(self, $(_: $type,)? visitor: V) -> Result<V::Value, Stop> {
-            self.arrive::<V>(Ask::Scalar($name))?;
-            visitor.$visit($($value)?)
-        }
-    )*};
-}
-
-impl<'de> Deserializer<'de> for Probe<'_> {
-    type Error = Stop;
-
-    scalars! {
-        deserialize_bool() "bool" => visit_bool(false);
-        deserialize_u8() "u8" => visit_u64(1);
-        deserialize_u16() "u16" => visit_u64(1);
-        deserialize_u32() "u32" => visit_u64(1);
-        deserialize_u64() "u64" => visit_u64(1);
-        deserialize_u128() "u128" => visit_u128(1);
-        deserialize_i8() "i8" => visit_i64(1);
-        deserialize_i16() "i16" => visit_i64(1);
-        deserialize_i32() "i32" => visit_i64(1);
-        deserialize_i64() "i64" => visit_i64(1);
-        deserialize_i128() "i128" => visit_i128(1);
-        deserialize_f32() "f32" => visit_f32(1.0);
-        deserialize_f64() "f64" => visit_f64(1.0);
-        deserialize_char() "char" => visit_char('1');
-        deserialize_bytes() "bytes" => visit_bytes(&[]);
-        deserialize_byte_buf() "bytes" => visit_bytes(&[]);
-        deserialize_unit() "()" => visit_unit();
-        deserialize_unit_struct(&'static str) "()" => visit_unit();
-    }
-
-    serde::forward_to_deserialize_any!(ignored_any);
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.arrive::<V>(Ask::Any)?;
-        visitor.visit_str(self.text)
-    }
-
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.deserialize_any(visitor)
-    }
-
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.arrive::<V>(Ask::Scalar("string"))?;
-        visitor.visit_str(self.text)
-    }
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.deserialize_str(visitor)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        match self.arrive::<V>(Ask::Option)? {
-            Some(_) => visitor.visit_some(self.child(0)),
-            None => visitor.visit_none(),
+    /// Deserializes along the route. While the type refuses a text, that place gets the next one.
+    fn run(&mut self, goal: Goal<'_>) -> Outcome {
+        let mut refusals = HashMap::<_, usize>::new();
+        loop {
+            let (last_text, verdict, identity) =
+                (Cell::new(None), Cell::new(None), Cell::new(None));
+            let found = RefCell::new(None);
+            let run = Run { goal, texts: &self.texts, last_text, found, verdict, identity };
+            let probe = Probe::new(&self.route, self.type_name, &run);
+            let specimen = catch_unwind(AssertUnwindSafe(|| (self.examine)(probe))).unwrap_or(None);
+            let (found, verdict, identity) =
+                (run.found.take(), run.verdict.get(), run.identity.get());
+            let is_done = specimen.is_some() || verdict.is_some();
+            let refused = run.last_text.get().filter(|place| {
+                !is_done && refusals.get(place).is_none_or(|&count| count < TEXTS.len())
+            });
+            let Some(place) = refused else {
+                return Outcome { found, verdict, identity, specimen };
+            };
+            *refusals.entry(place).or_default() += 1;
+            let text = self.texts.entry(place).or_default();
+            *text = (*text + 1) % TEXTS.len();
         }
     }
+}
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        visitor.visit_newtype_struct(self)
-    }
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::net::IpAddr;
+    use std::time::Duration;
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        let elements = self.arrive::<V>(Ask::List)?.map_or(0, |_| 1);
-        visitor.visit_seq(self.children(elements))
-    }
+    use serde::{Deserialize, Serialize};
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Stop> {
-        self.arrive::<V>(Ask::Tuple(len))?;
-        visitor.visit_seq(self.children(len))
-    }
+    use super::*;
+    use crate::{SmallString, Timestamp};
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        len: usize,
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        self.deserialize_tuple(len, visitor)
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        let key_and_value = self.arrive::<V>(Ask::Map)?.map_or(0, |_| 2);
-        visitor.visit_map(self.children(key_and_value))
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        match self.arrive::<V>(Ask::Struct(fields)) {
-            Ok(Some(field)) => visitor.visit_map(Children(vec![self.named(fields, field)?])),
-            // By position, since `fields` may hold aliases.
-            Ok(None) => visitor.visit_seq(self.children(fields.len())),
-            Err(stop) if self.route.is_none() => Err(stop),
-            Err(stop) => {
-                let made_up =
-                    |&(name, text): &Given| Named(name, Self { route: None, text, ..self });
-                let given = Children(self.notes.given.iter().map(made_up).collect());
-                self.notes.missing.set(visitor.visit_map(given).err().and_then(|stop| stop.0));
-                Err(stop)
-            }
+    /// Only speed shows the difference, and it rests on the names that the compiler gives to types.
+    #[test]
+    fn derived_and_well_known_types_are_plain() {
+        #[derive(Serialize, Deserialize)]
+        struct Id(u64);
+        #[derive(Serialize, Deserialize)]
+        enum Event<T> {
+            Unit,
+            Pair(Id, [i8; 2]),
+            Struct {
+                #[serde(alias = "when")]
+                at: Timestamp,
+                host: IpAddr,
+                next: Option<Box<Self>>,
+                #[serde(default, skip_serializing_if = "Vec::is_empty")]
+                items: Vec<T>,
+            },
         }
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        variants: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        let variant = self.arrive::<V>(Ask::Enum(variants))?.unwrap_or(0);
-        visitor.visit_enum(self.named(variants, variant)?)
-    }
-}
-
-/// A field or a variant. Other children have an empty name.
-struct Named<'a>(&'static str, Probe<'a>);
-
-/// The children still to be visited, last first.
-struct Children<'a>(Vec<Named<'a>>);
-
-impl<'de> de::SeqAccess<'de> for Children<'_> {
-    type Error = Stop;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Stop> {
-        // What a child misses is not what its parent misses.
-        self.0
-            .pop()
-            .map(|Named(_, child)| seed.deserialize(child).map_err(|_| Stop(None)))
-            .transpose()
-    }
-}
-
-impl<'de> de::MapAccess<'de> for Children<'_> {
-    type Error = Stop;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Stop> {
-        match self.0.last() {
-            None | Some(Named("", _)) => de::SeqAccess::next_element_seed(self, seed),
-            Some(Named(name, _)) => seed.deserialize(StrDeserializer::new(name)).map(Some),
-        }
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
-        de::SeqAccess::next_element_seed(self, seed)?.ok_or(Stop(None))
-    }
-}
-
-impl<'de, 'a> de::EnumAccess<'de> for Named<'a> {
-    type Error = Stop;
-    type Variant = Probe<'a>;
-
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Probe<'a>), Stop> {
-        Ok((seed.deserialize(StrDeserializer::new(self.0))?, self.1))
-    }
-}
-
-impl<'de> de::VariantAccess<'de> for Probe<'_> {
-    type Error = Stop;
-
-    fn unit_variant(self) -> Result<(), Stop> {
-        de::Deserialize::deserialize(self)
-    }
-
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
-        seed.deserialize(self)
-    }
-
-    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Stop> {
-        self.deserialize_tuple(len, visitor)
-    }
-
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        self.deserialize_struct("", fields, visitor)
-    }
-}
-
-/// Ends a run, with the field that a struct misses if that is the cause.
-#[derive(Debug)]
-struct Stop(Option<&'static str>);
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this only traces a type")
-    }
-}
-
-impl std::error::Error for Stop {}
-
-impl de::Error for Stop {
-    fn custom<T: fmt::Display>(_: T) -> Self {
-        Self(None)
-    }
-
-    fn missing_field(name: &'static str) -> Self {
-        Self(Some(name))
+        type Std = (HashMap<String, BTreeSet<char>>, Duration, Result<(), f32>, usize);
+        assert!(Traced::of::<Event<SmallString>>().is_plain);
+        assert!(Traced::of::<Std>().is_plain);
+        assert!(Traced::of::<serde_json::Value>().is_plain);
     }
 }

@@ -4,10 +4,14 @@
 //! which a later build decides whether it can take the state on, and it writes and reads the
 //! state's entries. A subtask's entries are [`Saved`] as bytes, a [`Part`] for each key group.
 
+mod declared;
+mod migration;
 mod slot;
 mod stored;
 
-pub use slot::{Declared, Entries, Label, Slot, Snapshot, Verifier};
+pub use declared::Declared;
+pub(crate) use migration::Migration;
+pub use slot::{Entries, Label, Slot, Snapshot};
 pub use stored::{Dropped, Part, Saved, StoredOperator};
 
 use crate::Timestamp;

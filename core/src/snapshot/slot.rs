@@ -5,51 +5,33 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Author, Dropped, Part, Saved, StoredOperator};
+use super::{Author, Declared, Dropped, Migration, Part, Saved, StoredOperator};
 use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
-use crate::schema::{Shape, Spread, StateSpec};
-use crate::{Record, Result, Timestamp};
+use crate::schema::{Asymmetry, Notes, ReadBack, Spread, StateSpec, Traced, read_whole};
+use crate::{Key, Record, Result, Timestamp};
 
-/// The name of a state whose values are `V`, and the versions of them that it reads.
+/// The name of a `#[state]` whose values are `V`, and the versions of them that it reads.
 pub struct Label<V> {
     name: &'static str,
     version: u32,
-    migrations: Vec<Migration<V>>,
-}
-
-struct Migration<V> {
-    version: u32,
-    shape: fn() -> Shape,
-    read: Read<V>,
-}
-
-/// Reads a value, and if asked makes sure that nothing of it was dropped.
-type Read<V> = fn(&mut Decoder<'_>, bool) -> Result<V>;
-
-#[inline]
-fn read_as<Stored: Record + Into<V>, V>(decoder: &mut Decoder<'_>, thorough: bool) -> Result<V> {
-    let stored: Stored = decoder.read()?;
-    if thorough {
-        decoder.check_kept(&stored)?;
-    }
-    Ok(stored.into())
+    migrations: Vec<Migration>,
+    values: PhantomData<fn(V)>,
 }
 
 impl<V> Label<V> {
     /// A state that reads only its own `version`.
     pub fn new(name: &'static str, version: u32) -> Self {
-        Self { name, version, migrations: Vec::new() }
+        Self { name, version, migrations: Vec::new(), values: PhantomData }
     }
 
     /// Also reads `version`, whose values are `Old`.
     #[must_use]
-    pub fn migrating<Old: Record + Into<V>>(mut self, version: u32) -> Self {
-        self.migrations.push(Migration {
-            version,
-            shape: Shape::of::<Old>,
-            read: read_as::<Old, V>,
-        });
+    pub fn migrating<Old: Record + Into<V>>(mut self, version: u32) -> Self
+    where
+        V: Record,
+    {
+        self.migrations.push(Migration::new::<Old, V>(version, Old::into));
         self
     }
 }
@@ -57,85 +39,91 @@ impl<V> Label<V> {
 /// A state whose entries are a key `K`, an index `I` and a value `V`.
 pub struct Slot<K, I, V> {
     label: Label<V>,
+    has_own_version: bool,
     kind: String,
     spread: Spread,
     types: PhantomData<fn(K, I)>,
 }
 
-/// A state for the plan, and the code that knows its types.
-pub struct Declared {
-    pub(crate) spec: StateSpec,
-    pub(crate) verifier: Verifier,
-}
-
-/// Decodes every entry of one state, and keeps none.
-pub type Verifier = Arc<dyn Fn(&StoredOperator) -> Result<()> + Send + Sync>;
-
-impl<K: Record, I: Record, V: Record> Slot<K, I, V> {
-    /// A state that users give no version.
+impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
+    /// A state that has the version of its operator.
     pub fn new(name: &'static str, kind: impl Into<String>, spread: Spread) -> Self {
-        Self::labelled(Label::new(name, 1), kind, spread)
+        Self { has_own_version: false, ..Self::labelled(Label::new(name, 1), kind, spread) }
     }
 
     pub(crate) fn labelled(label: Label<V>, kind: impl Into<String>, spread: Spread) -> Self {
-        Self { label, kind: kind.into(), spread, types: PhantomData }
+        Self { label, has_own_version: true, kind: kind.into(), spread, types: PhantomData }
     }
 
     /// Describes it for the plan.
     pub fn declare(self) -> Declared {
-        let Label { name, version, migrations } = &self.label;
-        let spec = StateSpec {
-            name: (*name).to_owned(),
-            kind: self.kind.clone(),
-            spread: self.spread,
-            key: Shape::of::<K>(),
-            index: Shape::of::<I>(),
-            value: Shape::of::<V>(),
-            version: *version,
-            migrations: migrations.iter().map(|old| (old.version, (old.shape)())).collect(),
+        self.declare_filling::<V>()
+    }
+
+    /// The same, where only the part `Filled` of its values ever holds anything.
+    pub(crate) fn declare_filling<Filled: Record>(self) -> Declared {
+        let [key, index, value] = Self::traced();
+        let mut notes = Notes::default();
+        for (root, traced) in [("key", &key), ("index", &index), ("value", &value)] {
+            notes.extend(root, &traced.notes);
+        }
+        let Label { name, version, migrations, .. } = self.label;
+        let mut declared = Declared {
+            spec: StateSpec {
+                name: name.to_owned(),
+                kind: self.kind,
+                spread: self.spread,
+                key: key.shape.clone(),
+                index: index.shape.clone(),
+                value: value.shape.clone(),
+                version,
+                migrations: [].into(),
+                notes: Some(notes),
+            },
+            has_own_version: self.has_own_version,
+            value,
+            migrations: Vec::new(),
+            asymmetry: [key, index, Traced::of::<Filled>()]
+                .iter()
+                .find_map(|it| it.asymmetry.clone()),
+            verify: Self::verify,
         };
-        Declared { spec, verifier: Arc::new(move |stored| self.verify(stored)) }
+        for migration in migrations {
+            declared.add(migration);
+        }
+        declared
     }
 
     /// Adds the entries that `fill` puts.
     pub fn write(
         &self,
         snapshot: &mut Snapshot,
-        fill: impl FnOnce(&mut Entries<K>) -> Result<()>,
+        fill: impl FnOnce(&mut Entries<K, I, V>) -> Result<()>,
     ) -> Result<()> {
         let groups = if self.spread == Spread::Keyed { snapshot.groups } else { KeyGroups::new(1) };
         let encoders = std::iter::repeat_with(Default::default).take(groups.count()).collect();
+        let (keys, indexes, values) = (ReadBack::new(), ReadBack::new(), ReadBack::new());
         let (mut entries, name) =
-            (Entries { groups, encoders, keys: PhantomData }, self.label.name);
-        fill(&mut entries).map_err(|error| format!("cannot store the state `{name}`: {error}"))?;
-
-        let first = snapshot.saved.parts.len();
+            (Entries { groups, encoders, keys, indexes, values }, self.label.name);
+        fill(&mut entries).map_err(|error| match error.downcast_ref() {
+            Some(asymmetry) => unreadable(name, asymmetry),
+            None => format!("cannot store the state `{name}`: {error}"),
+        })?;
         snapshot.add(name, entries.encoders);
-        // A type that cannot read what it writes is better found now than after a crash.
-        if let Some(part) = snapshot.saved.parts.get(first) {
-            Self::entry(&mut Decoder::new(&part.bytes), read_as::<V, V>, false).map_err(
-                |error| format!("the state `{name}` cannot read back what it stores: {error}"),
-            )?;
-        }
         Ok(())
     }
 
     /// Hands `each` all its entries in `stored`, those of one key in the order in which they were put.
     pub fn read(&self, stored: &StoredOperator, mut each: impl FnMut(K, I, V)) -> Result<()> {
-        stored.subtasks.iter().try_for_each(|saved| self.read_subtask(stored, saved, &mut each))
+        stored.subtasks.iter().try_for_each(|saved| self.read_subtask(saved, &mut each))
     }
 
-    /// The same for one of the subtasks of `stored`.
-    pub(crate) fn read_subtask(
-        &self,
-        stored: &StoredOperator,
-        saved: &Saved,
-        mut each: impl FnMut(K, I, V),
-    ) -> Result<()> {
+    /// The same for one of the stored subtasks.
+    pub(crate) fn read_subtask(&self, saved: &Saved, mut each: impl FnMut(K, I, V)) -> Result<()> {
         for part in saved.parts.iter().filter(|part| part.state == self.label.name) {
-            let (mut decoder, read) = (Decoder::new(&part.bytes), self.reader(stored));
+            let mut decoder = Decoder::new(&part.bytes);
             while !decoder.is_at_end() {
-                let (key, index, value) = Self::entry(&mut decoder, read, false)?;
+                let (key, index, value) = Self::entry(&mut decoder, [false; 3])?;
                 each(key, index, value);
             }
         }
@@ -147,12 +135,17 @@ impl<K: Record, I: Record, V: Record> Slot<K, I, V> {
         stored.entries(self.label.name)
     }
 
-    fn verify(&self, stored: &StoredOperator) -> Result<()> {
-        for part in stored.parts(self.label.name) {
-            let (mut decoder, read) = (Decoder::new(&part.bytes), self.reader(stored));
+    fn traced() -> [Arc<Traced>; 3] {
+        [Traced::of::<K>(), Traced::of::<I>(), Traced::of::<V>()]
+    }
+
+    fn verify(spec: &StateSpec, stored: &StoredOperator, in_doubt: bool) -> Result<()> {
+        let compares = Self::traced().map(|traced| in_doubt || !traced.is_plain);
+        for part in stored.parts(&spec.name) {
+            let mut decoder = Decoder::new(&part.bytes);
             while !decoder.is_at_end() {
-                let (key, ..) = Self::entry(&mut decoder, read, true)?;
-                if self.spread == Spread::Keyed
+                let (key, ..) = Self::entry(&mut decoder, compares)?;
+                if spec.spread == Spread::Keyed
                     && stored.key_groups.group_of(key_hash(&key)?) != part.group
                 {
                     return Err("a key no longer serializes as it did".into());
@@ -162,36 +155,41 @@ impl<K: Record, I: Record, V: Record> Slot<K, I, V> {
         Ok(())
     }
 
-    fn reader(&self, stored: &StoredOperator) -> Read<V> {
-        let version = stored.state(self.label.name).map(|state| state.version);
-        let migration = self.label.migrations.iter().find(|old| Some(old.version) == version);
-        migration.map_or(read_as::<V, V>, |old| old.read)
-    }
-
+    /// `compares` says which of the three are compared with what was stored.
     #[inline(never)]
-    fn entry(decoder: &mut Decoder<'_>, read: Read<V>, thorough: bool) -> Result<(K, I, V)> {
-        let key = read_as::<K, K>(decoder, thorough)?;
-        Ok((key, read_as::<I, I>(decoder, thorough)?, read(decoder, thorough)?))
+    fn entry(decoder: &mut Decoder<'_>, compares: [bool; 3]) -> Result<(K, I, V)> {
+        #[inline]
+        fn read<T: Record>(decoder: &mut Decoder<'_>, compares: bool) -> Result<T> {
+            if compares { read_whole(decoder) } else { Ok(decoder.read()?) }
+        }
+        let [key, index, value] = compares;
+        Ok((read(decoder, key)?, read(decoder, index)?, read(decoder, value)?))
     }
 }
 
-/// Takes the entries of one state.
-pub struct Entries<K> {
+pub(super) fn unreadable(state: &str, asymmetry: &Asymmetry) -> String {
+    format!("the state `{state}` cannot read back what it stores: {asymmetry}")
+}
+
+/// Takes the entries of one state, and refuses any that would not come back as it is.
+pub struct Entries<K, I, V> {
     groups: KeyGroups,
     /// By key group, each with its number of entries.
     encoders: Vec<(usize, Encoder)>,
-    keys: PhantomData<fn(K)>,
+    keys: ReadBack<K>,
+    indexes: ReadBack<I>,
+    values: ReadBack<V>,
 }
 
-impl<K: Serialize> Entries<K> {
-    /// Adds one. The index and the value may be borrowed forms of the slot's types.
+impl<K: Key, I: Record, V: Record> Entries<K, I, V> {
+    /// Adds one. The index may be a borrowed form of an `I`.
     #[inline]
-    pub fn put(&mut self, key: &K, index: &impl Serialize, value: &impl Serialize) -> Result<()> {
+    pub fn put(&mut self, key: &K, index: &impl Serialize, value: &V) -> Result<()> {
         let (count, encoder) = &mut self.encoders[self.groups.group_of(key_hash(key)?)];
         *count += 1;
-        encoder.write(key)?;
-        encoder.write(index)?;
-        Ok(encoder.write(value)?)
+        self.keys.write_key(encoder, key)?;
+        self.indexes.write_borrowed(encoder, index)?;
+        self.values.write(encoder, value)
     }
 }
 

@@ -21,7 +21,11 @@ pub trait KeyedPart: Default + 'static {
     const KIND: &'static str;
 
     /// Writes its entries.
-    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()>;
+    fn save<K: Key>(
+        &self,
+        key: &K,
+        entries: &mut Entries<K, Self::Index, Self::Item>,
+    ) -> Result<()>;
 
     /// Takes one back, to expire no later than `deadline`.
     fn load(&mut self, index: Self::Index, item: Self::Item, deadline: Timestamp);

@@ -80,7 +80,11 @@ impl<V: Record> KeyedPart for List<V> {
     type Item = V;
     const KIND: &'static str = "a list";
 
-    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+    fn save<K: Key>(
+        &self,
+        key: &K,
+        entries: &mut Entries<K, Self::Index, Self::Item>,
+    ) -> Result<()> {
         self.items.iter().try_for_each(|(item, expiry)| entries.put(key, &stored(*expiry), item))
     }
 

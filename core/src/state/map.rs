@@ -158,7 +158,11 @@ impl<K: Key, V: Record> KeyedPart for Map<K, V> {
     type Item = V;
     const KIND: &'static str = "a map";
 
-    fn save<Outer: Key>(&self, outer: &Outer, entries: &mut Entries<Outer>) -> Result<()> {
+    fn save<Outer: Key>(
+        &self,
+        outer: &Outer,
+        entries: &mut Entries<Outer, Self::Index, Self::Item>,
+    ) -> Result<()> {
         let mut live = self.entries.iter().filter(|(_, (_, expiry))| *expiry > self.now);
         live.try_for_each(|(key, (value, expiry))| {
             entries.put(outer, &(key, stored(*expiry)), value)

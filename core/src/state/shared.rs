@@ -22,7 +22,7 @@ pub trait SharedPart: Default + 'static {
     const SPREAD: Spread;
 
     /// Writes its entries.
-    fn save(&self, entries: &mut Entries<()>) -> Result<()>;
+    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()>;
 
     /// Takes one back.
     fn load(&mut self, index: Self::Index, item: Self::Item);
@@ -86,7 +86,7 @@ impl<V: Record> SharedPart for SubtaskList<V> {
     const KIND: &'static str = "a subtask list";
     const SPREAD: Spread = Spread::Subtask;
 
-    fn save(&self, entries: &mut Entries<()>) -> Result<()> {
+    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
         self.0.iter().try_for_each(|item| entries.put(&(), &(), item))
     }
 
@@ -154,7 +154,7 @@ impl<K: Key, V: Record> SharedPart for Broadcast<K, V> {
     const KIND: &'static str = "a broadcast map";
     const SPREAD: Spread = Spread::Broadcast;
 
-    fn save(&self, entries: &mut Entries<()>) -> Result<()> {
+    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
         self.0.iter().try_for_each(|(key, value)| entries.put(&(), key, value))
     }
 

@@ -90,7 +90,11 @@ impl<const EVENT_TIME: bool> KeyedPart for Timers<EVENT_TIME> {
     type Item = i64;
     const KIND: &'static str = "timers";
 
-    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+    fn save<K: Key>(
+        &self,
+        key: &K,
+        entries: &mut Entries<K, Self::Index, Self::Item>,
+    ) -> Result<()> {
         self.0.iter().try_for_each(|time| entries.put(key, &(), &time.as_millis()))
     }
 

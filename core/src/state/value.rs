@@ -98,7 +98,11 @@ impl<V: Record> KeyedPart for Value<V> {
     type Item = V;
     const KIND: &'static str = "a value";
 
-    fn save<K: Key>(&self, key: &K, entries: &mut Entries<K>) -> Result<()> {
+    fn save<K: Key>(
+        &self,
+        key: &K,
+        entries: &mut Entries<K, Self::Index, Self::Item>,
+    ) -> Result<()> {
         self.held.iter().try_for_each(|(value, expiry)| {
             entries.put(key, &stored(Timestamp::from_millis(expiry.get())), value)
         })

@@ -16,6 +16,7 @@ use crate::plan::{
     Topology, Transformation,
 };
 use crate::rules::{Fact, Hints};
+use crate::schema::StateSpec;
 use crate::snapshot::Declared;
 use crate::{Error, JobOptions, JobOutcome, Program};
 
@@ -49,7 +50,7 @@ impl Program {
             policies: Arc::default(),
             options: JobOptions::default(),
             entries: Vec::new(),
-            verifiers: Vec::new(),
+            states: Vec::new(),
         };
         let draft = Draft { program, has_options: false, uid_prefix: String::new(), refusal: None };
         let env = Env(Rc::new(RefCell::new(draft)));
@@ -159,22 +160,20 @@ impl Env {
         } else {
             Role::PerRecord
         };
-        let (states, verifiers) =
-            states.into_iter().map(|state| (state.spec, state.verifier)).unzip();
         let transformation = Transformation {
             options: (&Hints { uid: Fact::Unset, ..*hints }).into(),
             timed: hints.sets_time || self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
             semantics: Semantics { role, ..Semantics::default() },
-            states,
+            states: specs(&states),
             location: Some(Location::caller()),
             ..Transformation::new(kind, hints.name)
         };
         let handle = {
             let mut draft = self.0.borrow_mut();
             draft.program.entries.push(None);
-            draft.program.verifiers.push(verifiers);
+            draft.program.states.push(states);
             let node = draft.program.topology.add(transformation);
             Handle { env: self.share(), node, uid_prefix: draft.uid_prefix.clone() }
         };
@@ -186,6 +185,19 @@ impl Env {
 
     pub(super) fn edit(&self, node: NodeId, edit: impl FnOnce(&mut Transformation)) {
         edit(&mut self.0.borrow_mut().program.topology[node]);
+    }
+
+    /// An error comes with the name of `node`.
+    pub(super) fn edit_states(
+        &self,
+        node: NodeId,
+        edit: impl FnOnce(&mut [Declared]) -> Result<(), String>,
+    ) -> Result<(), (String, String)> {
+        let Program { topology, states, .. } = &mut self.0.borrow_mut().program;
+        let (transformation, states) = (&mut topology[node], &mut states[node.index()]);
+        edit(states).map_err(|problem| (transformation.name.clone(), problem))?;
+        transformation.states = specs(states);
+        Ok(())
     }
 
     /// Edits the inputs of every node from `first` on.
@@ -251,6 +263,10 @@ impl Env {
         let error = Error::setup(format!("{message}\n --> {}", Location::caller()));
         self.0.borrow_mut().refusal.get_or_insert(error);
     }
+}
+
+fn specs(states: &[Declared]) -> Vec<StateSpec> {
+    states.iter().map(|state| state.spec.clone()).collect()
 }
 
 impl fmt::Debug for Env {

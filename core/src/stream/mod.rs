@@ -17,6 +17,7 @@ mod node;
 mod partition;
 mod split;
 mod timeless;
+mod versions;
 mod windowed;
 
 use std::marker::PhantomData;

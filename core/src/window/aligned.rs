@@ -134,7 +134,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Aligned<K, F
         format!("{}{}", self.grid, if self.pane.is_some() { ", in panes" } else { "" })
     }
 
-    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+    fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()> {
         self.buckets.iter().try_for_each(|(start, values)| {
             values.iter().try_for_each(|(key, value)| entries.put(key, &start.as_millis(), value))
         })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Count, Store, Window, WindowFunction, Work};
 use crate::fusion::{Chunk, Stage};
 use crate::key::{Selector, Table};
-use crate::snapshot::Entries;
+use crate::snapshot::{Declared, Entries, Slot};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct Counting<T, K, V> {
@@ -54,7 +54,15 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
         format!("windows of {} records every {}", self.windows.size, self.windows.slide)
     }
 
-    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+    fn declare(&self, slot: Slot<K, (), Self::Held>) -> Declared {
+        if self.windows.size == self.windows.slide {
+            slot.declare_filling::<F::Value>()
+        } else {
+            slot.declare_filling::<T>()
+        }
+    }
+
+    fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()> {
         self.keys.iter().try_for_each(|(key, tally)| entries.put(key, &(), tally))
     }
 

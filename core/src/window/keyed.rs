@@ -276,7 +276,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         }
     }
 
-    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+    fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()> {
         for (key, windows) in self.keys.iter() {
             let closed = windows.closed.map(|end| Open::new(Window { start: end, end }));
             for Open { window, value, state, alarms, ended } in windows.open.iter().chain(&closed) {

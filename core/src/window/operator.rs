@@ -136,7 +136,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
         subtasks.sort_by_key(|saved| saved.watermark);
         for saved in subtasks {
             self.work(saved.watermark, None, out, late)?;
-            slot.read_subtask(stored, saved, |key, index, held| {
+            slot.read_subtask(saved, |key, index, held| {
                 self.store.load(key, index, held, lateness);
             })?;
         }
@@ -172,7 +172,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
 
     fn states(&self) -> Vec<Declared> {
         let store = self.windows.clone().store::<S::Key, F>();
-        vec![slot(&store, self.windows.domain()).declare()]
+        vec![store.declare(slot(&store, self.windows.domain()))]
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {

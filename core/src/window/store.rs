@@ -9,7 +9,7 @@ use super::{Assigner, Window, WindowFunction};
 use crate::fusion::{Chunk, Emit, Fanout, Output, Stage, Task};
 use crate::key::{Selector, Table};
 use crate::operator::LateRecords;
-use crate::snapshot::Entries;
+use crate::snapshot::{Declared, Entries, Slot};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The open windows of one subtask.
@@ -22,8 +22,16 @@ pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
     /// Which windows these are. Stored entries mean nothing in any others.
     fn describe(&self) -> String;
 
+    /// Describes its `slot` for the plan.
+    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> Declared
+    where
+        K: Key,
+    {
+        slot.declare()
+    }
+
     /// Writes all its entries.
-    fn save(&self, entries: &mut Entries<K>) -> Result<()>;
+    fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()>;
 
     /// Takes one back.
     fn load(&mut self, key: K, index: Self::Index, held: Self::Held, lateness: i64);

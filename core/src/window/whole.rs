@@ -24,7 +24,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for UntilEnd<K, 
         "windows until the end of the input".to_owned()
     }
 
-    fn save(&self, entries: &mut Entries<K>) -> Result<()> {
+    fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()> {
         self.0.iter().try_for_each(|(key, value)| entries.put(key, &(), value))
     }
 

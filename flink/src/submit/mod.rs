@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use chainfuse_core::Result;
-use chainfuse_core::plan::{Plan, Resources};
+use chainfuse_core::chain::Entry;
+use chainfuse_core::plan::{JobGraph, Plan, Resources};
+use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
 use chainfuse_runtime::{Config, Job, remote};
 
@@ -68,6 +69,7 @@ impl Submission {
         let savepoint = savepoint.as_ref().map(|(path, savepoint)| (*path, savepoint));
         let (program, config) = (self.job.program(), &self.config);
         let plan = remote::plan(program, config, savepoint, slots)?;
+        check_sendable(program, &plan.job_graph)?;
         let storing = ["execution.checkpointing.interval", "execution.checkpointing.savepoint-dir"];
         if storing.iter().any(|option| self.options.contains_key(*option)) {
             remote::check_recoverable(program, &plan.job_graph, config)?;
@@ -94,4 +96,16 @@ impl Submission {
         let written = contents.write(path, &bridge, &layout, &launch);
         written.map_err(|error| format!("cannot write {}: {error}", path.display()).into())
     }
+}
+
+/// Refuses records whose type alone shows that they would change on their way between processes.
+fn check_sendable(program: &Program, graph: &JobGraph) -> Result<()> {
+    for edge in graph.vertices.iter().flat_map(|vertex| &vertex.inputs) {
+        let Entry::Operator(reader) = program.entry(edge.edge.to)? else { continue };
+        (reader.packing(edge.input).check)().map_err(|error| {
+            let name = &program.topology[edge.edge.to].name;
+            format!("the records for `{name}` cannot be sent to another process: {error}")
+        })?;
+    }
+    Ok(())
 }

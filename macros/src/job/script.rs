@@ -57,6 +57,8 @@ const NEUTRAL: &[&str] = &[
     "retries",
     "cpu_millis",
     "memory_mib",
+    "state_version",
+    "migrate_state",
 ];
 /// Each option's method, and its constant in the core crate.
 const OPTIONS: &[(&str, &str)] = &[

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::fmt;
 
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
-use chainfuse_core::schema::{Spread, StateSpec};
-use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::schema::{Changes, Spread, StateSpec};
+use chainfuse_core::snapshot::{Declared, StoredOperator};
 use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::panic::guarded;
 
 /// What becomes of one state when a build takes over from another.
 ///
-/// It is displayed as a line that starts with `kept`, `migrated`, `new` or `lost`.
+/// It is displayed as a line that starts with `kept`, `migrated`, `unknown`, `new` or `lost`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StateFate {
@@ -36,6 +36,9 @@ pub enum Fate {
     Kept,
     /// It is restored with these changes.
     Migrated(String),
+    /// A plan shows no loss, but cannot see inside the parts that this names. A checkpoint can:
+    /// [`Job::check_from`](crate::Job::check_from) never gives this.
+    Unknown(String),
     /// It starts empty.
     New,
     /// No operator has its id and its name.
@@ -56,6 +59,7 @@ impl fmt::Display for StateFate {
         let (word, detail) = match &self.fate {
             Fate::Kept => ("kept", ""),
             Fate::Migrated(changes) => ("migrated", &**changes),
+            Fate::Unknown(parts) => ("unknown", &**parts),
             Fate::New => ("new", ""),
             Fate::Unclaimed => ("lost", "it is unclaimed"),
             Fate::Incompatible(reason) => ("lost", &**reason),
@@ -79,7 +83,7 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// Matches `stored` to `graph`, and decodes all that is claimed.
+    /// Matches `stored` to `graph`, and migrates and decodes all that is claimed.
     ///
     /// A vertex whose maximum parallelism is unset gets that of its keyed state.
     pub fn new(program: &Program, graph: &mut JobGraph, stored: &[StoredOperator]) -> Self {
@@ -89,23 +93,23 @@ impl Claims {
             let mut key_groups = None;
             for operator in vertex.members() {
                 let old = claim(operator, &mut unclaimed);
-                for (place, state) in operator.states.iter().enumerate() {
-                    let fate = match old.and_then(|old| Some((old, old.state(&state.name)?))) {
-                        Some((old, old_state)) => {
+                let mut taken = old.cloned();
+                for (state, declared) in operator.states.iter().zip(program.states(operator.node)) {
+                    let fate = match (old.and_then(|old| old.state(&state.name)), &mut taken) {
+                        (Some(old_state), Some(old)) => {
                             if state.spread == Spread::Keyed {
                                 key_groups = Some(old.key_groups.count());
                             }
-                            let decode = || guarded(|| program.verify(operator.node, place, old));
-                            fate(vertex, state, old, old_state, decode)
+                            fate(vertex, state, declared, old, old_state)
                                 .unwrap_or_else(Fate::Incompatible)
                         }
-                        None => Fate::New,
+                        _ => Fate::New,
                     };
                     this.note((&operator.name, operator.uid.as_ref(), operator.id), state, fate);
                 }
-                if let Some(old) = old {
+                if let Some((old, taken)) = old.zip(taken) {
                     this.note_unclaimed(old, &operator.states);
-                    this.by_node.insert(operator.node, old.clone());
+                    this.by_node.insert(operator.node, taken);
                 }
             }
             vertex.max_parallelism = vertex.max_parallelism.or(key_groups);
@@ -138,8 +142,9 @@ impl Claims {
         }
         if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
             lines.push(
-                "help: undo the change, give a new field `#[serde(default)]`, \
-                 or convert a value with `#[state(version = 2, from(1 = Old))]`"
+                "help: undo the change, give a new field `#[serde(default)]` or a renamed one `#[serde(alias = ..)]`, \
+                 or convert the values with `#[state(version = 2, from(1 = Old))]` or \
+                 `.state_version(2).migrate_state(1, |old: Old| ..)`"
                     .to_owned(),
             );
         }
@@ -179,11 +184,11 @@ fn claim<'a>(
 fn fate(
     vertex: &JobVertex,
     state: &StateSpec,
-    old: &StoredOperator,
+    declared: &Declared,
+    old: &mut StoredOperator,
     old_state: &StateSpec,
-    decode: impl FnOnce() -> Result<(), Error>,
 ) -> Result<Fate, String> {
-    let changes = state.changes_from(old_state)?;
+    let Changes { mut lossless, doubtful } = state.changes_from(old_state)?;
     if state.spread == Spread::Keyed {
         let (groups, parallelism) = (old.key_groups.count(), vertex.parallelism);
         if let Some(maximum) = vertex.max_parallelism.filter(|&maximum| maximum != groups) {
@@ -195,6 +200,13 @@ fn fate(
             ));
         }
     }
-    decode().map_err(|error| format!("an entry cannot be read: {error}"))?;
-    Ok(if changes.is_empty() { Fate::Kept } else { Fate::Migrated(changes.join(", ")) })
+    // What a plan describes has no subtasks.
+    if old.subtasks.is_empty() && !doubtful.is_empty() {
+        let parts = doubtful.join("`, `");
+        lossless.push(format!("a plan cannot tell whether `{parts}` still fits, but `--from` can"));
+        return Ok(Fate::Unknown(lossless.join(", ")));
+    }
+    guarded(|| declared.take_on(old, !doubtful.is_empty()))
+        .map_err(|error| format!("an entry cannot be read: {error}"))?;
+    Ok(if lossless.is_empty() { Fate::Kept } else { Fate::Migrated(lossless.join(", ")) })
 }

@@ -16,6 +16,7 @@ use chainfuse_core::stream::{BoxStream, Env, Stream};
 use chainfuse_core::{Error, Program, Record, Timestamp};
 
 use crate::Config;
+use crate::admission::check_storable;
 use crate::checkpoint::Checkpoint;
 use crate::late::check_late;
 use crate::recovery::Start;
@@ -118,9 +119,11 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
     /// # Ok::<(), chainfuse::Error>(())
     /// ```
     pub fn restart(&mut self) -> Result<(), Error> {
-        self.signal(Signal::Barrier(Barrier { number: 1, stores: true, last: false }))?;
-        let (config, mut saved) = (Config::new().parallelism(1), self.bench.saved.take());
+        let config = Config::new().parallelism(1);
         let graph = config.plan(&self.program, None)?.job_graph;
+        check_storable(&self.program, &graph)?;
+        self.signal(Signal::Barrier(Barrier { number: 1, stores: true, last: false }))?;
+        let mut saved = self.bench.saved.take();
         let operators = graph.operators().filter_map(|(vertex, operator)| {
             let subtasks = vec![saved.remove(&operator.node)?];
             Some(StoredOperator { subtasks, ..StoredOperator::planned(vertex, operator) })

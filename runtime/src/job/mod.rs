@@ -15,6 +15,7 @@ use chainfuse_core::stream::Env;
 use chainfuse_core::{Error, JobOutcome, Program};
 
 use crate::Config;
+use crate::admission::check_storable;
 use crate::checkpoint::{Checkpoint, StateFate};
 use crate::recovery::Start;
 pub use monitor::Monitor;
@@ -53,16 +54,17 @@ impl Job {
     }
 
     /// What would become of each state if the job started from `savepoint`. It decodes all that the
-    /// job claims, and opens no operator.
+    /// job claims, and opens no operator. A job whose own state could not be stored is an error.
     pub fn check_from(
         &self,
         savepoint: &Checkpoint,
         config: &Config,
     ) -> Result<Vec<StateFate>, Error> {
-        Ok(Start::plan(&self.0, config, &savepoint.operators)?.claims.fates)
+        self.fates(&savepoint.operators, config)
     }
 
     /// The same for whatever a job with the plan `old` may store, judged by the types alone.
+    /// Where those cannot tell, the fate is [`Unknown`](crate::checkpoint::Fate::Unknown).
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -81,7 +83,12 @@ impl Job {
             .operators()
             .map(|(vertex, operator)| StoredOperator::planned(vertex, operator))
             .collect();
-        Ok(Start::plan(&self.0, config, &stored)?.claims.fates)
+        self.fates(&stored, config)
+    }
+
+    fn fates(&self, stored: &[StoredOperator], config: &Config) -> Result<Vec<StateFate>, Error> {
+        let Start { graph, claims, .. } = Start::plan(&self.0, config, stored)?;
+        check_storable(&self.0, &graph).map(|()| claims.fates)
     }
 
     /// Plans the job, restores its state if `config` names any, and starts all its subtasks.

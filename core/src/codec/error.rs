@@ -1,0 +1,108 @@
+//! Why a value cannot be written or read, and at which of its fields.
+
+use std::fmt::{self, Display};
+
+use serde::de::{self, Expected, Unexpected};
+use serde::ser;
+
+/// Serde holds the inside of those types in a buffer whose numbers end at 64 bits.
+const WIDE_INTEGER: &str = "a 128-bit integer cannot be read inside `flatten`, an untagged or \
+    internally tagged enum, or anything else that takes any value";
+
+/// A value that cannot be written or read.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    /// The fields that lead to the fault, innermost first.
+    fields: Vec<String>,
+    cause: String,
+    is_unknown_variant: bool,
+}
+
+impl Error {
+    #[cold]
+    pub(super) fn new(cause: impl Display) -> Self {
+        let cause = cause.to_string();
+        Self(Box::new(Details { fields: Vec::new(), cause, is_unknown_variant: false }))
+    }
+
+    /// The same, as the struct or map that has `field` sees it.
+    #[cold]
+    pub(super) fn within(mut self, field: &[u8]) -> Self {
+        if !field.is_empty() {
+            self.0.fields.push(String::from_utf8_lossy(field).into_owned());
+        }
+        self
+    }
+
+    /// Adds that the struct which failed has passed over `field`, as one does that renames it one way only.
+    #[cold]
+    pub(super) fn after_ignoring(mut self, field: &[u8]) -> Self {
+        if self.0.fields.is_empty() && !field.is_empty() {
+            let Details { cause, .. } = &mut *self.0;
+            *cause = format!("{cause}, and `{}` is not read", String::from_utf8_lossy(field));
+        }
+        self
+    }
+
+    #[cold]
+    pub(super) fn wide_integer(self) -> Self {
+        if self.0.cause.ends_with("any value") { Self::new(WIDE_INTEGER) } else { self }
+    }
+
+    /// Whether an enum was given a name that it does not have.
+    pub(crate) fn is_unknown_variant(&self) -> bool {
+        self.0.is_unknown_variant
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { fields, cause, .. } = &*self.0;
+        if !fields.is_empty() {
+            let path: Vec<_> = fields.iter().rev().map(String::as_str).collect();
+            write!(f, "at `{}`, ", path.join("."))?;
+        }
+        f.write_str(cause)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl ser::Error for Error {
+    fn custom<T: Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+}
+
+impl de::Error for Error {
+    fn custom<T: Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::new(format_args!("{found} was written, and the type reads {expected}"))
+    }
+
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::new(format_args!("the field `{field}` has no default and was not written"))
+    }
+
+    fn unknown_field(field: &str, _: &'static [&'static str]) -> Self {
+        Self::new(format_args!("the field `{field}` was written, and the type does not read it"))
+    }
+
+    fn unknown_variant(variant: &str, _: &'static [&'static str]) -> Self {
+        let mut error = Self::new(format_args!(
+            "the variant `{variant}` was written, and the type does not read it"
+        ));
+        error.0.is_unknown_variant = true;
+        error
+    }
+}

@@ -1,0 +1,437 @@
+//! A deserializer that steers a type to one of its parts, and makes up what stands in the way.
+
+use std::any::type_name;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::mem::discriminant;
+
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+
+use super::type_names::{Reader, inside_option, is_derived, is_derived_identifier};
+
+/// No value is made up that nests more deeply.
+const MOST_LEVELS: usize = 64;
+
+/// Made-up strings, for types that parse theirs.
+pub(super) const TEXTS: [&str; 9] = [
+    "1",
+    "2000-01-01T00:00:00Z",
+    "2000-01-01",
+    "00000000-0000-0000-0000-000000000000",
+    "127.0.0.1",
+    "a://b",
+    "2000-01-01T00:00:00",
+    "00:00:00",
+    "127.0.0.1:1",
+];
+
+type Name = &'static str;
+
+/// What a part asks for.
+#[derive(Clone, Copy)]
+pub(super) enum Ask {
+    Any,
+    Scalar(Name),
+    Option,
+    List,
+    Map,
+    Tuple(usize),
+    Struct(&'static [Name]),
+    Enum(&'static [Name]),
+}
+
+/// One level of a route: the child to take.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    /// Among the names that a struct lists, which include aliases.
+    pub index: usize,
+    /// Among its fields.
+    pub position: usize,
+}
+
+/// What happens at the end of the route.
+#[derive(Clone, Copy)]
+pub(super) enum Goal<'a> {
+    /// The part is noted, and the run ends. A struct is first given the fields at these indexes.
+    Look(&'a [usize]),
+    /// The part is made up too, so that there is a whole value.
+    Make,
+    /// The same, but the struct there is not given the field at this position.
+    MakeWithout(usize),
+}
+
+/// The part at the end of a route.
+#[derive(Clone)]
+pub(super) struct Found {
+    pub ask: Ask,
+    pub reader: Reader,
+    /// The name of its Rust type, and that of its visitor. They are never stored.
+    pub declared: Name,
+    pub visitor: Name,
+    /// What serde calls the struct, or the enum that it is or belongs to.
+    pub owner: Name,
+}
+
+/// What a struct says to the fields that it was given.
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    Content,
+    Misses(Name),
+}
+
+/// Tells the places in a type apart at which a text is made up.
+pub(super) type TextPlace = (u64, Name);
+
+/// One deserialization, and what it has shown.
+pub(super) struct Run<'a> {
+    pub goal: Goal<'a>,
+    /// Which of the [`TEXTS`] each place gets, if not the first.
+    pub texts: &'a HashMap<TextPlace, usize>,
+    /// The place of the last value that was made up, if that was a text.
+    pub last_text: Cell<Option<TextPlace>>,
+    pub found: RefCell<Option<Found>>,
+    pub verdict: Cell<Option<Verdict>>,
+    /// The same for all the names of the field or variant at the end of the route.
+    pub identity: Cell<Option<u64>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    /// Nothing off the route, where a value is made up.
+    route: Option<&'a [Turn]>,
+    level: usize,
+    /// A hash of the way here.
+    place: u64,
+    /// The type of this part, and the same without the newtypes around it.
+    declared: Name,
+    wanted: Name,
+    owner: Name,
+    run: &'a Run<'a>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(route: &'a [Turn], type_name: Name, run: &'a Run<'a>) -> Self {
+        let (declared, wanted) = (type_name, type_name);
+        Self { route: Some(route), level: 0, place: 0, declared, wanted, owner: "", run }
+    }
+
+    pub fn is_looking(self) -> bool {
+        matches!(self.run.goal, Goal::Look(_))
+    }
+
+    fn reader<'de, V: Visitor<'de>>(self) -> Reader {
+        Reader::of(self.wanted, type_name::<V>(), type_name::<V::Value>())
+    }
+
+    /// The turn that the route takes here, or nothing if a value is to be made up.
+    fn arrive<'de, V: Visitor<'de>>(self, ask: Ask) -> Result<Option<Turn>, Stop> {
+        self.run.last_text.set(None);
+        match self.route {
+            Some([]) if self.is_looking() => {
+                let Self { declared, owner, .. } = self;
+                let (reader, visitor) = (self.reader::<V>(), type_name::<V>());
+                self.run.found.replace(Some(Found { ask, reader, declared, visitor, owner }));
+                Err(Stop(None))
+            }
+            Some([turn, ..]) => Ok(Some(*turn)),
+            _ if self.level > MOST_LEVELS => Err(Stop(None)),
+            _ => Ok(None),
+        }
+    }
+
+    fn text(self) -> Name {
+        let place = (self.place, self.wanted);
+        self.run.last_text.set(Some(place));
+        TEXTS[self.run.texts.get(&place).copied().unwrap_or(0)]
+    }
+
+    fn child(self, index: usize, is_on_route: bool) -> Self {
+        let route = self.route.and_then(|route| route.get(1..)).filter(|_| is_on_route);
+        Self { route, level: self.level + 1, place: hash((self.place, index)), ..self }
+    }
+
+    /// The children at the first `count` positions, of which the route may lead to one.
+    fn children(self, count: usize, turn: Option<Turn>) -> Children<'a> {
+        let is_next = |position| turn.is_some_and(|turn| turn.position == position);
+        let child = |position| Some(Named("", self.child(position, is_next(position))));
+        Children((0..count).rev().map(child).collect())
+    }
+
+    fn named(self, names: &[Name], index: usize, is_on_route: bool) -> Result<Named<'a>, Stop> {
+        Ok(Named(names.get(index).ok_or(Stop(None))?, self.child(index, is_on_route)))
+    }
+
+    fn give<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
+        let wanted = type_name::<S::Value>();
+        let declared = if self.declared.is_empty() { wanted } else { self.declared };
+        // What a child misses is not what its parent misses.
+        seed.deserialize(Self { declared, wanted, ..self }).map_err(|_| Stop(None))
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($($type:ty)?) $name:literal => $visit:ident($($value:expr)?);)*) => {$(
+        fn $method<V: Visitor<'de>>(self, $(_: $type,)? visitor: V) -> Result<V::Value, Stop> {
+            self.arrive::<V>(Ask::Scalar($name))?;
+            visitor.$visit($($value)?)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Probe<'_> {
+    type Error = Stop;
+
+    // None of these is a default, so a field that is not read back shows.
+    scalars! {
+        deserialize_bool() "bool" => visit_bool(true);
+        deserialize_u8() "u8" => visit_u64(1);
+        deserialize_u16() "u16" => visit_u64(1);
+        deserialize_u32() "u32" => visit_u64(1);
+        deserialize_u64() "u64" => visit_u64(1);
+        deserialize_u128() "u128" => visit_u128(1);
+        deserialize_i8() "i8" => visit_i64(1);
+        deserialize_i16() "i16" => visit_i64(1);
+        deserialize_i32() "i32" => visit_i64(1);
+        deserialize_i64() "i64" => visit_i64(1);
+        deserialize_i128() "i128" => visit_i128(1);
+        deserialize_f32() "f32" => visit_f32(1.0);
+        deserialize_f64() "f64" => visit_f64(1.0);
+        deserialize_char() "char" => visit_char('1');
+        deserialize_bytes() "bytes" => visit_bytes(b"1");
+        deserialize_byte_buf() "bytes" => visit_bytes(b"1");
+        deserialize_unit() "()" => visit_unit();
+        deserialize_unit_struct(Name) "()" => visit_unit();
+    }
+
+    serde::forward_to_deserialize_any!(identifier ignored_any);
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        self.arrive::<V>(Ask::Any)?;
+        visitor.visit_str(self.text())
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        self.arrive::<V>(Ask::Scalar("string"))?;
+        visitor.visit_str(self.text())
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        if self.arrive::<V>(Ask::Option)?.is_none() {
+            return visitor.visit_none();
+        }
+        let inner = inside_option(type_name::<V::Value>());
+        visitor.visit_some(Self { declared: inner, wanted: inner, ..self.child(0, true) })
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: Name,
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        if is_derived(type_name::<V>()) && self.reader::<V>() == Reader::Literal {
+            // Only as an element does the field show its type.
+            visitor.visit_seq(Newtype(Some(self)))
+        } else {
+            visitor.visit_newtype_struct(self)
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        let turn = self.arrive::<V>(Ask::List)?;
+        visitor.visit_seq(self.children(turn.map_or(0, |_| 1), turn))
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Stop> {
+        let turn = self.arrive::<V>(Ask::Tuple(len))?;
+        visitor.visit_seq(self.children(len, turn))
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: Name,
+        len: usize,
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        self.deserialize_tuple(len, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        let turn = self.arrive::<V>(Ask::Map)?;
+        visitor.visit_map(self.children(turn.map_or(0, |_| 2), turn))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        mut self,
+        owner: Name,
+        fields: &'static [Name],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        self.owner = owner;
+        match (self.arrive::<V>(Ask::Struct(fields)), self.run.goal, self.route) {
+            (Ok(Some(turn)), Goal::Look(_), _) => {
+                visitor.visit_map(Children(vec![Some(self.named(fields, turn.index, true)?)]))
+            }
+            // By position, since `fields` may hold aliases.
+            (Ok(turn), goal, route) => {
+                let mut children = self.children(fields.len(), turn);
+                if let (Goal::MakeWithout(position), Some([])) = (goal, route) {
+                    children.0[fields.len() - 1 - position] = None;
+                }
+                visitor.visit_seq(children)
+            }
+            (Err(stop), Goal::Look(given), Some([])) => {
+                let given = given.iter().map(|&index| self.named(fields, index, false).map(Some));
+                self.run.verdict.set(
+                    match visitor.visit_map(Children(given.collect::<Result<_, _>>()?)) {
+                        Ok(_) => Some(Verdict::Content),
+                        Err(Stop(missing)) => missing.map(Verdict::Misses),
+                    },
+                );
+                Err(stop)
+            }
+            (Err(stop), ..) => Err(stop),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        mut self,
+        owner: Name,
+        variants: &'static [Name],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        self.owner = owner;
+        let turn = self.arrive::<V>(Ask::Enum(variants))?;
+        visitor.visit_enum(self.named(
+            variants,
+            turn.map_or(0, |turn| turn.index),
+            turn.is_some(),
+        )?)
+    }
+}
+
+/// A field or a variant. Other children have an empty name.
+struct Named<'a>(Name, Probe<'a>);
+
+impl Named<'_> {
+    fn identify<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Stop> {
+        let Self(name, Probe { route, run, .. }) = self;
+        let identifier = seed.deserialize(StrDeserializer::new(name))?;
+        if matches!(route, Some([])) && is_derived_identifier(type_name::<S::Value>()) {
+            run.identity.set(Some(hash(discriminant(&identifier))));
+        }
+        Ok(identifier)
+    }
+}
+
+/// The children still to be visited, last first. A field may be left out.
+struct Children<'a>(Vec<Option<Named<'a>>>);
+
+impl<'de> de::SeqAccess<'de> for Children<'_> {
+    type Error = Stop;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Stop> {
+        let child = self.0.pop().flatten();
+        child.map(|Named(_, child)| Probe { declared: "", ..child }.give(seed)).transpose()
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Children<'_> {
+    type Error = Stop;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Stop> {
+        match self.0.last() {
+            Some(Some(field)) if !field.0.is_empty() => field.identify(seed).map(Some),
+            _ => de::SeqAccess::next_element_seed(self, seed),
+        }
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
+        de::SeqAccess::next_element_seed(self, seed)?.ok_or(Stop(None))
+    }
+}
+
+/// The field of a newtype, which is no level of its own.
+struct Newtype<'a>(Option<Probe<'a>>);
+
+impl<'de> de::SeqAccess<'de> for Newtype<'_> {
+    type Error = Stop;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Stop> {
+        self.0.take().map(|field| field.give(seed)).transpose()
+    }
+}
+
+impl<'de, 'a> de::EnumAccess<'de> for Named<'a> {
+    type Error = Stop;
+    type Variant = Probe<'a>;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Probe<'a>), Stop> {
+        Ok((self.identify(seed)?, Probe { declared: "", ..self.1 }))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for Probe<'_> {
+    type Error = Stop;
+
+    fn unit_variant(self) -> Result<(), Stop> {
+        self.give(std::marker::PhantomData)
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
+        self.give(seed)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Stop> {
+        self.deserialize_tuple(len, visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [Name],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        self.deserialize_struct(self.owner, fields, visitor)
+    }
+}
+
+/// Ends a run, with the field that a struct misses if that is the cause.
+#[derive(Debug)]
+pub(super) struct Stop(Option<Name>);
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("this only traces a type")
+    }
+}
+
+impl std::error::Error for Stop {}
+
+impl de::Error for Stop {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self(None)
+    }
+
+    fn missing_field(name: Name) -> Self {
+        Self(Some(name))
+    }
+}

@@ -1,0 +1,135 @@
+//! What the names of Rust types reveal that serde does not, such as a `deserialize_with`.
+//!
+//! The compiler does not promise those names. One that is not recognized counts as
+//! [custom](Reader::Custom), which costs more checks and never fewer.
+
+use std::any::type_name;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::marker::PhantomData;
+
+/// Types of these paths read back whatever they write.
+const LIBRARIES: [&str; 9] = [
+    "chainfuse_core::time::",
+    "chrono::",
+    "core::net::",
+    "jiff::civil::",
+    "jiff::signed_duration::",
+    "jiff::timestamp::",
+    "rust_decimal::",
+    "serde_json::value::",
+    "uuid::",
+];
+
+/// The code that reads one part of a value.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Reader {
+    /// It takes every value of its shape as it is.
+    Literal,
+    /// It takes what it wrote itself, but maybe not every value of its shape, as with a `Uuid` or a set.
+    Library(String),
+    /// It may do anything.
+    Custom(String),
+}
+
+impl Reader {
+    /// The reader of the type `wanted`, which has come up with a `visitor` that builds a `built`.
+    pub(super) fn of(wanted: &str, visitor: &str, built: &str) -> Self {
+        let wanted = unboxed(wanted);
+        let literals = [
+            type_name::<String>(),
+            type_name::<crate::SmallString>(),
+            type_name::<std::path::PathBuf>(),
+            type_name::<Option<()>>(),
+            type_name::<Result<(), ()>>(),
+            type_name::<Vec<()>>(),
+            type_name::<VecDeque<()>>(),
+            type_name::<BTreeMap<u8, u8>>(),
+            type_name::<HashMap<u8, u8>>(),
+            type_name::<PhantomData<()>>(),
+            type_name::<std::time::Duration>(),
+        ];
+        let is_built_in = wanted.starts_with(['(', '[']) || !wanted.contains("::");
+        let is_std = ["core::", "alloc::", "std::"].iter().any(|path| wanted.starts_with(path));
+        if LIBRARIES.iter().any(|path| wanted.starts_with(path)) {
+            Self::Library(short(wanted))
+        } else if head(visitor).contains("serde_bytes::") {
+            Self::Literal
+        } else if wanted != built {
+            Self::Custom(last_segment(wanted).to_owned())
+        } else if is_built_in
+            || is_derived(visitor)
+            || literals.iter().any(|known| head(known) == head(wanted))
+        {
+            Self::Literal
+        } else if is_std {
+            Self::Library(last_segment(wanted).to_owned())
+        } else {
+            Self::Custom(last_segment(wanted).to_owned())
+        }
+    }
+}
+
+/// Whether `#[derive(Deserialize)]` wrote this visitor.
+pub(super) fn is_derived(visitor: &str) -> bool {
+    visitor.contains("::__Visitor")
+}
+
+/// Whether it is the enum that `#[derive(Deserialize)]` makes of the names of fields or variants.
+pub(super) fn is_derived_identifier(name: &str) -> bool {
+    name.ends_with("::__Field")
+}
+
+/// Whether it stands for a field with `serialize_with`.
+pub(super) fn is_serialized_with(name: &str) -> bool {
+    last_segment(name).starts_with("__SerializeWith")
+}
+
+/// Whether it is one of the containers in which operators keep the user's values.
+pub(super) fn is_container(name: &str) -> bool {
+    let containers =
+        [type_name::<Option<()>>(), type_name::<Vec<()>>(), type_name::<VecDeque<()>>()];
+    name.starts_with("chainfuse_core::") || containers.iter().any(|it| head(it) == head(name))
+}
+
+/// Whether the list or the text that this type writes is sure to be in an order that matters. That
+/// of any other may come from a hash table.
+pub(super) fn is_ordered(name: &str) -> bool {
+    let name = name.trim_start_matches('&');
+    name == type_name::<String>()
+        || name.starts_with(type_name::<Vec<()>>().trim_end_matches("()>"))
+        || name.starts_with(type_name::<VecDeque<()>>().trim_end_matches("()>"))
+}
+
+/// The `T` of an `Option<T>`.
+pub(super) fn inside_option(name: &'static str) -> &'static str {
+    argument(name, type_name::<Option<()>>()).unwrap_or(name)
+}
+
+/// The name without its paths, as in `Vec<Order>`.
+pub(super) fn short(name: &str) -> String {
+    let pieces = name.split_inclusive(|letter: char| "<>()[],;& ".contains(letter));
+    pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
+}
+
+fn unboxed(name: &str) -> &str {
+    argument(name, type_name::<Box<()>>()).map_or(name, unboxed)
+}
+
+/// The argument of `name`, if it is the same generic type as `example`.
+fn argument<'a>(name: &'a str, example: &str) -> Option<&'a str> {
+    name.strip_prefix(head(example))?.strip_prefix('<')?.strip_suffix('>')
+}
+
+/// The name without the arguments at its end. A type that is declared in an `impl` has others before.
+fn head(name: &str) -> &str {
+    let mut depth = 0;
+    let opening = name.rfind(|letter| {
+        depth += i32::from(letter == '>') - i32::from(letter == '<');
+        depth == 0
+    });
+    if name.ends_with('>') { &name[..opening.unwrap_or(name.len())] } else { name }
+}
+
+fn last_segment(name: &str) -> &str {
+    head(name).rsplit("::").next().unwrap_or(name)
+}

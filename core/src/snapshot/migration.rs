@@ -1,0 +1,159 @@
+//! Converts the stored entries of an earlier version of a state, before any operator sees them.
+//!
+//! An operator keeps the user's values in containers of its own, such as a list of the records of
+//! either input. A migration names only the user's types, and is applied wherever those are held.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use super::Part;
+use crate::codec::{Decoder, Encoder, Tree};
+use crate::schema::{Notes, ReadBack, Shape, Step, Traced, read_whole};
+use crate::{Record, Result};
+
+/// How the values of one type are made of what an earlier version of a state held in their place.
+#[derive(Clone)]
+pub(crate) struct Migration {
+    /// The version that it reads.
+    pub(crate) version: u32,
+    /// The name of the type that it makes.
+    pub(crate) target: &'static str,
+    old: fn() -> Arc<Traced>,
+    /// From the bytes of one old value to those of the new one.
+    convert: Arc<Convert>,
+}
+
+type Convert = dyn Fn(&[u8]) -> Result<Vec<u8>> + Send + Sync;
+
+impl Migration {
+    pub(crate) fn new<Old: Record, New: Record>(
+        version: u32,
+        convert: impl Fn(Old) -> New + Send + Sync + 'static,
+    ) -> Self {
+        let convert = move |old: &[u8]| {
+            let (new, mut encoder) =
+                (convert(read_whole(&mut Decoder::new(old))?), Encoder::default());
+            ReadBack::new().write(&mut encoder, &new)?;
+            Ok(encoder.into_bytes())
+        };
+        Self {
+            version,
+            target: type_name::<New>(),
+            old: Traced::of::<Old>,
+            convert: Arc::new(convert),
+        }
+    }
+
+    /// The ways to its target within a `held` value.
+    pub(super) fn places<'a>(&self, held: &'a Traced) -> impl Iterator<Item = &'a [Step]> {
+        held.contents.iter().filter(|(name, _)| *name == self.target).map(|(_, steps)| &steps[..])
+    }
+}
+
+/// The migrations from one version of a state whose values are now like `held`.
+pub(super) struct Upgrade<'a> {
+    held: &'a Traced,
+    places: Vec<(&'a [Step], &'a Migration)>,
+}
+
+impl<'a> Upgrade<'a> {
+    pub fn new(held: &'a Traced, all: &'a [Migration], version: u32) -> Self {
+        let migrations = all.iter().filter(|migration| migration.version == version);
+        let places = migrations.flat_map(|it| it.places(held).map(move |steps| (steps, it)));
+        Self { held, places: places.collect() }
+    }
+
+    /// What it takes the stored values to be like.
+    pub fn reads(&self) -> (Shape, Notes) {
+        let (mut shape, mut notes) = (self.held.shape.clone(), self.held.notes.clone());
+        for (steps, migration) in &self.places {
+            let (old, path) = ((migration.old)(), steps.iter().map(|&step| path_of(step)));
+            let path: String = path.collect();
+            if let Some(part) =
+                steps.iter().try_fold(&mut shape, |shape, &step| inside(shape, step))
+            {
+                part.clone_from(&old.shape);
+                notes.remove(&path);
+                notes.extend(&path, &old.notes);
+            }
+        }
+        (shape, notes)
+    }
+
+    /// Converts the value of each entry of `part`.
+    pub fn apply(&self, part: &mut Part) -> Result<()> {
+        let (mut decoder, mut encoder) = (Decoder::new(&part.bytes), Encoder::default());
+        while !decoder.is_at_end() {
+            let [key, index, mut value]: [Tree<'_>; 3] =
+                [decoder.read()?, decoder.read()?, decoder.read()?];
+            // The new values are borrowed from their bytes, so all of those are made first.
+            let mut converted = Vec::new();
+            self.visit(&mut value, &mut Vec::new(), &mut |old, migration| {
+                let mut bytes = Encoder::default();
+                bytes.write(old)?;
+                converted.push((migration.convert)(&bytes.into_bytes())?);
+                Ok(())
+            })?;
+            let mut converted = converted.iter();
+            self.visit(&mut value, &mut Vec::new(), &mut |old, _| {
+                *old = Decoder::new(converted.next().map_or(&[], Vec::as_slice)).read()?;
+                Ok(())
+            })?;
+            [key, index, value].iter().try_for_each(|each| encoder.write(each))?;
+        }
+        part.bytes = encoder.into_bytes().into();
+        Ok(())
+    }
+
+    /// Hands `each` the parts of `tree` that are to be converted. `steps` lead to `tree`.
+    fn visit<'t>(
+        &self,
+        tree: &mut Tree<'t>,
+        steps: &mut Vec<Step>,
+        each: &mut dyn FnMut(&mut Tree<'t>, &Migration) -> Result<()>,
+    ) -> Result<()> {
+        let mut onward = Vec::new();
+        for (place, migration) in &self.places {
+            match place.strip_prefix(&steps[..]) {
+                Some([]) => return each(tree, migration),
+                Some([step, ..]) if !onward.contains(step) => onward.push(*step),
+                _ => {}
+            }
+        }
+        for step in onward {
+            steps.push(step);
+            let children = match (step, &mut *tree) {
+                (Step::Some, Tree::Some(inner)) => std::slice::from_mut(&mut **inner),
+                (Step::Elements, Tree::List(elements)) => elements,
+                (Step::Member(name), Tree::Map(entries)) => {
+                    let entry = entries.iter_mut().find(|(key, _)| *key == Tree::Text(name));
+                    entry.map(|(_, value)| std::slice::from_mut(value)).unwrap_or_default()
+                }
+                _ => &mut [],
+            };
+            children.iter_mut().try_for_each(|child| self.visit(child, steps, each))?;
+            steps.pop();
+        }
+        Ok(())
+    }
+}
+
+/// What `step` adds to a path in [`Notes`].
+fn path_of(step: Step) -> String {
+    match step {
+        Step::Some => String::new(),
+        Step::Elements => "[]".to_owned(),
+        Step::Member(name) => format!(".{name}"),
+    }
+}
+
+fn inside(shape: &mut Shape, step: Step) -> Option<&mut Shape> {
+    match (shape, step) {
+        (Shape::Option(inner), Step::Some) | (Shape::List(inner), Step::Elements) => Some(inner),
+        (Shape::Enum(variants), Step::Member(name)) => variants.get_mut(name),
+        (Shape::Struct(fields), Step::Member(name)) => {
+            fields.iter_mut().find(|field| field.name == name).map(|field| &mut field.shape)
+        }
+        _ => None,
+    }
+}
