@@ -1,12 +1,14 @@
 //! What earlier builds have stored.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use chainfuse::checkpoint::{Checkpoint, StateFate};
+use chainfuse::prelude::*;
 use serde_json::Value;
 
-use super::{SHOP, Sandbox};
-use crate::support::{copy_folder, published, sorted};
+use super::{SHOP, Sandbox, serde_job};
+use crate::support::{assert_contains, at, copy_folder, job, published, run, sorted};
 
 #[test]
 fn a_savepoint_of_format_1_with_every_kind_of_state_is_restored_whole() {
@@ -39,4 +41,84 @@ fn a_plan_of_format_1_is_read_and_its_states_are_kept() {
     let fates = sandbox.succeed(&check).stdout;
     let kept = fates.lines().filter(|line| line.starts_with("kept")).count();
     assert_eq!(kept, 22 + usize::from(cfg!(feature = "async")), "{fates}");
+}
+
+fn serde_fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("data/savepoints").join(name)
+}
+
+/// The uids of the states whose line starts with `word`.
+fn uids<'a>(fates: &'a [StateFate], word: &str) -> Vec<&'a str> {
+    let chosen = fates.iter().filter(|each| each.to_string().starts_with(word));
+    sorted(chosen.filter_map(|each| each.uid.as_deref()).collect())
+}
+
+#[test]
+fn savepoints_with_tagged_and_flattened_types_are_restored_whole() {
+    for (name, subtasks) in [("1-serde", 1), ("1-serde", 3), ("1-notes", 2)] {
+        let lines = collect();
+        let config = at(subtasks).restore_from(serde_fixture(name).join("savepoint"));
+        let resumed = job(|env| serde_job::describe(env, "second", &lines));
+        run(resumed, config.drop_unclaimed_state(true)).unwrap();
+        let lines = lines.take();
+        assert_eq!(lines.len(), 17);
+        for (stored, restored) in lines {
+            assert_eq!(restored, Some(stored), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_check_of_those_keeps_all_that_their_plans_show() {
+    let same = job(|env| serde_job::describe(env, "second", &collect()));
+    let buffered = ["adjacent", "flattened", "internal", "untagged"];
+    for (name, unknown) in [("1-serde", &["libraries"][..]), ("1-notes", &[])] {
+        let fixture = serde_fixture(name);
+        let savepoint = Checkpoint::open(fixture.join("savepoint")).unwrap();
+        let fates = same.check_from(&savepoint, &at(1)).unwrap();
+        assert_eq!(uids(&fates, "kept").len(), 6, "{fates:#?}");
+
+        let plan = serde_json::from_slice(&fs::read(fixture.join("plan.json")).unwrap()).unwrap();
+        let fates = same.check_against(&plan, &at(1)).unwrap();
+        assert_eq!(uids(&fates, "unknown"), sorted([&buffered[..], unknown].concat()));
+        assert!(uids(&fates, "kept").contains(&"aliased"), "{fates:#?}");
+    }
+}
+
+#[test]
+fn an_alias_that_was_never_written_may_be_dropped() {
+    records! {
+        enum Kind { View, Buy }
+        struct Bare { coupon: Option<String>, kind: Kind }
+    }
+    for name in ["1-serde", "1-notes"] {
+        let (lines, config) =
+            (collect(), at(1).restore_from(serde_fixture(name).join("savepoint")));
+        let bare = Bare { coupon: Some("SAVE10".to_owned()), kind: Kind::Buy };
+        let resumed = job(|env| serde_job::keep(env, "second", "aliased", vec![bare], &lines));
+        run(resumed, config.drop_unclaimed_state(true)).unwrap();
+        assert_eq!(
+            lines.take()[0].1.as_deref(),
+            Some(r#"Bare { coupon: Some("SAVE10"), kind: Buy }"#)
+        );
+    }
+}
+
+/// The first release accepted it, although serde cannot read it.
+#[test]
+fn a_128_bit_integer_inside_flatten_is_restored_by_a_type_without_the_flatten() {
+    records! {
+        struct Inner { total: Option<u128> }
+        struct Flat { id: u8, #[serde(flatten)] inner: Inner }
+        struct Wide { id: u8, total: Option<u128> }
+    }
+    let savepoint = serde_fixture("1-serde").join("savepoint");
+    let (lines, config) = (collect(), at(1).restore_from(savepoint).drop_unclaimed_state(true));
+    let flat = job(|env| serde_job::keep::<Flat>(env, "second", "wide", Vec::new(), &lines));
+    assert_contains(run(flat, config.clone()).unwrap_err(), "at `total`, a 128-bit integer cannot");
+
+    let values = vec![Wide { id: 0, total: None }, Wide { id: 1, total: Some(u128::MAX) }];
+    run(job(|env| serde_job::keep(env, "second", "wide", values.clone(), &lines)), config).unwrap();
+    let restored: Vec<_> = lines.take().into_iter().map(|(_, restored)| restored).collect();
+    assert_eq!(restored, values.iter().map(|value| Some(format!("{value:?}"))).collect::<Vec<_>>());
 }

@@ -1,14 +1,16 @@
 //! Whatever serde can express is stored whole, and a type may change only in ways that are safe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use chainfuse::prelude::*;
 use chainfuse::{Error, Record};
+use chainfuse_tests::family::{self, Check, Sample};
 use serde_json::json;
 
-use crate::support::{assert_contains, at, job, run};
+use super::RUNNING_TOTALS;
+use crate::support::{Sandbox, assert_contains, at, job, run};
 
 /// Emits what it held before.
 #[operator(uid = "swap", map)]
@@ -39,10 +41,6 @@ fn assert_survives<V: Record + Clone + PartialEq + Debug>(value: V) {
 #[track_caller]
 fn assert_refused<Old: Record, New: Record + Debug>(old: Old, new: New, reason: &str) {
     assert_contains(restored(old, new).unwrap_err(), reason);
-}
-
-macro_rules! records {
-    ($($item:item)*) => {$(#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)] $item)*};
 }
 
 #[test]
@@ -120,7 +118,7 @@ fn fields_may_be_reordered_and_added_with_defaults() {
 }
 
 #[test]
-fn any_other_change_is_refused_with_its_place() {
+fn a_change_that_loses_something_is_refused_with_its_place() {
     records! {
         struct Required { cents: u64, owner: String, payments: u64 }
         struct Dropped { cents: u64 }
@@ -157,4 +155,60 @@ fn a_value_that_could_not_be_restored_fails_its_checkpoint() {
     );
     let deep = (0..300).fold(json!(0), |inner, _| json!([inner]));
     assert_refused(deep, (), "nests more than 256 levels deep");
+}
+
+#[test]
+fn each_type_of_the_family_comes_back_the_same_or_is_refused_when_it_is_stored() {
+    #[derive(Default)]
+    struct Refused(BTreeSet<String>);
+
+    impl Check for Refused {
+        fn check<T: Sample>(&mut self, name: &str, values: Vec<T>) {
+            let mut test = Harness::new(|values: BoxStream<Vec<T>>| values.apply(swap())).unwrap();
+            test.push(Timestamp::MIN, values.clone()).unwrap();
+            if let Err(error) = test.restart() {
+                assert_contains(
+                    &error,
+                    "the state `held` cannot read back what it stores: in `Vec<",
+                );
+                assert_contains(
+                    &error,
+                    "unsigned`, a 128-bit integer cannot be read inside `flatten`",
+                );
+                self.0.insert(name.to_owned());
+                return;
+            }
+            test.push(Timestamp::MIN, Vec::new()).unwrap();
+            let restored = test.take_output().concat().concat();
+            assert!(restored.is_same(&values), "{name}: {values:?} became {restored:?}");
+        }
+    }
+
+    for seed in 0..8 {
+        let mut refused = Refused::default();
+        family::each(seed, &mut refused);
+        let wide = ["buffered_wide_integers", "flatten_huge_integers", "flatten_wide_integers"];
+        assert_eq!(Vec::from_iter(refused.0), wide, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_dump_tells_apart_what_json_has_no_form_for() {
+    let value = (
+        [f64::NAN, f64::NEG_INFINITY, -0.0],
+        0.1_f32,
+        (u128::MAX, i128::MIN, 5_u128),
+        [None, Some(None), Some(Some(1_u8))],
+        [None, Some(())],
+        BTreeMap::from([(None, 1), (Some("null".to_owned()), 2)]),
+    );
+    let sandbox = Sandbox::new(RUNNING_TOTALS);
+    let storing = job(|env| env.source(iter([value])).uid("source").apply(swap()).discard());
+    run(storing, at(1).savepoint(sandbox.path("kept"))).unwrap();
+    let expected = concat!(
+        r#""value":[["NaN","-inf",-0.0],0.1,"#,
+        r#"["340282366920938463463374607431768211455","-170141183460469231731687303715884105728",5],"#,
+        r#"[null,{"Some":null},{"Some":1}],[null,{"Some":null}],{"null":1,"\"null\"":2}]}"#
+    );
+    assert_contains(sandbox.succeed("state dump kept --operator swap").stdout, expected);
 }
