@@ -89,7 +89,7 @@ impl<'a> Digester<'a> {
     #[inline]
     fn part<T: ?Sized + Serialize>(self, value: &T) -> Result<u64, Error> {
         self.note(|outline| {
-            outline.has_serialize_with |= is_serialized_with(type_name::<T>()) && !is_bytes(value)
+            outline.has_serialize_with |= is_serialized_with(type_name::<T>()) && !is_bytes(value);
         });
         value.serialize(Self { type_name: type_name::<T>(), ..self })
     }

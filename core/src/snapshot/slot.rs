@@ -24,13 +24,12 @@ impl<V> Label<V> {
     pub fn new(name: &'static str, version: u32) -> Self {
         Self { name, version, migrations: Vec::new(), values: PhantomData }
     }
+}
 
+impl<V: Record> Label<V> {
     /// Also reads `version`, whose values are `Old`.
     #[must_use]
-    pub fn migrating<Old: Record + Into<V>>(mut self, version: u32) -> Self
-    where
-        V: Record,
-    {
+    pub fn migrating<Old: Record + Into<V>>(mut self, version: u32) -> Self {
         self.migrations.push(Migration::new::<Old, V>(version, Old::into));
         self
     }

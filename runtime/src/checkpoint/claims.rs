@@ -142,8 +142,9 @@ impl Claims {
         }
         if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
             lines.push(
-                "help: undo the change, give a new field `#[serde(default)]` or a renamed one `#[serde(alias = ..)]`, \
-                 or convert the values with `#[state(version = 2, from(1 = Old))]` or \
+                "help: undo the change, or give a new field `#[serde(default)]` and a renamed one \
+                 `#[serde(alias = ..)]`\n\
+                 help: or convert the values with `#[state(version = 2, from(1 = Old))]` or \
                  `.state_version(2).migrate_state(1, |old: Old| ..)`"
                     .to_owned(),
             );
