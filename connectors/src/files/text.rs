@@ -113,7 +113,7 @@ impl<F> LineCursor<F> {
 }
 
 impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Result<Step<T>> {
         self.lines.recover().map_err(|error| self.file.cannot_read(&error))?;
         if self.lines.offset() >= self.end {

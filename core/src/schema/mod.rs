@@ -14,9 +14,11 @@ mod shape;
 mod spec;
 mod trace;
 mod type_names;
+mod untyped;
 
 pub(crate) use loss::read_whole;
 pub(crate) use read_back::{Asymmetry, ReadBack};
 pub use shape::{Field, Notes, Shape};
 pub use spec::{Changes, Spread, StateSpec};
 pub(crate) use trace::{Step, Traced};
+pub use untyped::has_untyped_part;

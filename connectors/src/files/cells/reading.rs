@@ -51,7 +51,10 @@ impl Cell<'_> {
     /// The reading that a type is given now, and whether it is in doubt even if the type takes it.
     #[inline]
     pub(super) fn reading(&self) -> (Reading, bool) {
-        self.hint.reading.map_or_else(|| self.first_reading(), |reading| (reading, false))
+        match self.hint.reading {
+            Some(reading) => (reading, false),
+            None => self.first_reading(),
+        }
     }
 
     /// A cell is a number or a `bool` first if that would be written back in the same way. Any

@@ -17,17 +17,25 @@ const ANY_TEXT: Reading = Reading::Probe("?");
 const ANY_NUMBER: Reading = Reading::Probe("1");
 
 /// The record that `attempt` makes of `row`. The `hints` are those of the previous row of its table.
-#[inline]
+#[inline(always)]
 pub fn read<T>(
     row: Row<'_>,
     hints: &mut Vec<Hint>,
     attempt: impl Fn(&Row<'_>) -> Result<T, Problem>,
 ) -> Result<T, Problem> {
     row.context.marks.set(Marks::default());
-    let record = attempt(&Row { hints, ..row });
-    if !row.context.has_doubt.take() && record.is_ok() {
-        return record;
+    match (attempt(&Row { hints, ..row }), row.context.has_doubt.take()) {
+        (Ok(record), false) => Ok(record),
+        _ => search(row, hints, &attempt),
     }
+}
+
+#[inline(never)]
+fn search<T>(
+    row: Row<'_>,
+    hints: &mut Vec<Hint>,
+    attempt: &dyn Fn(&Row<'_>) -> Result<T, Problem>,
+) -> Result<T, Problem> {
     let mut record = None;
     let outcome = Search::run(row, hints, &mut |row| attempt(row).map(|it| record = Some(it)));
     outcome.map(|()| record.expect("a search ends with an attempt that succeeds"))

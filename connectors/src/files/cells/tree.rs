@@ -213,7 +213,7 @@ enum Only {
 }
 
 impl<'a> Parts<'a> {
-    #[inline]
+    #[inline(always)]
     fn next_part(&mut self) -> Option<&'a Node> {
         loop {
             let part = self.nodes.first()?;

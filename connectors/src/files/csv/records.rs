@@ -116,7 +116,7 @@ impl Records {
             && (row.is_blank() || self.header.as_ref().is_some_and(|it| it.repeats_as(row)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record<T: Record>(&mut self, row: &Row) -> Result<T, Refusal> {
         let text = self.text(row).map_err(Refusal::Row)?;
         if let Some(header) = self.header.as_ref().filter(|it| it.titles.len() != row.fields.len())
@@ -136,9 +136,15 @@ impl Records {
                 .filter(|it| it.parts.iter().flatten().count() == places.len()),
         };
         let (has_header, hints) = (self.header.is_some(), &mut self.hints);
-        let record = self.partitions.read(|partitions| {
-            cells::read(cells, hints, |cells| deserialize(cells, node, has_header, partitions))
-        });
+        let record = match node {
+            Some(node) if self.partitions.is_empty() => {
+                cells::read(cells, hints, |row| T::deserialize(Tree { node, row }))
+            }
+            Some(node) => self.partitions.read(|folders| {
+                cells::read(cells, hints, |row| T::deserialize(folders.after(Tree { node, row })))
+            }),
+            None => cells::read(cells, hints, |row| by_position(row, has_header)),
+        };
         let record = record.map_err(|problem| self.refusal(row, &problem))?;
         self.marks = self.marks.and(self.context.marks.get());
         if self.marks.has_decimal_comma && self.marks.has_doubtful_point {
@@ -226,20 +232,7 @@ fn beside_folders(layout: Layout, partitions: &Partitions) -> Option<Node> {
 }
 
 #[inline]
-fn deserialize<T: Record>(
-    row: &cells::Row<'_>,
-    node: Option<&Node>,
-    has_header: bool,
-    partitions: &Partitions,
-) -> Result<T, Problem> {
-    if let Some(node) = node {
-        let tree = Tree { node, row };
-        return if partitions.is_empty() {
-            T::deserialize(tree)
-        } else {
-            T::deserialize(partitions.after(tree))
-        };
-    }
+fn by_position<T: Record>(row: &cells::Row<'_>, has_header: bool) -> Result<T, Problem> {
     let mut cells = Positions::new(row);
     let record = T::deserialize(&mut cells)?;
     let (found, taken) = (row.places.len(), cells.taken());

@@ -65,7 +65,7 @@ fn begin<T: Record>(file: &TextFile, options: &Options) -> Result<(Input, Form, 
 }
 
 impl<T: Record> LineFormat<T> for Parser {
-    #[inline]
+    #[inline(always)]
     fn parse(&mut self, line: &str) -> Result<Option<T>, String> {
         match self.record(line) {
             Ok(record) => Ok(Some(record)),
@@ -76,7 +76,7 @@ impl<T: Record> LineFormat<T> for Parser {
 }
 
 impl<T: Record> Cursor<T> for JsonCursor {
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Result<Step<T>> {
         match self {
             Self::Lines(lines) => lines.step(),

@@ -9,8 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use chainfuse_core::Record;
-use chainfuse_core::schema::Shape;
-use chainfuse_core::time::{Request, TimeFormat};
+use chainfuse_core::schema::has_untyped_part;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::error::Category;
 use serde_json::value::RawValue;
@@ -43,18 +42,16 @@ pub struct Refusal {
 
 impl Parser {
     pub fn new<T: Record>(path: &Path) -> Result<Self, String> {
-        // A timestamp takes whatever is there too, but has no digits to lose.
-        let shape = TimeFormat::new().requesting(Request::Text).apply(Shape::of::<T>);
         let partitions = Partitions::of(path, Layout::of::<T>())?;
         let takes_all =
             ["[]", "{}", "\"?\"", "0.5"].iter().all(|it| serde_json::from_str::<T>(it).is_ok());
         // A type such as `serde_json::Value` has no decimals, and keeps a float as a float.
         let float_will_do = if takes_all { may_be_float } else { fits_a_float };
-        Ok(Self { partitions, float_will_do: is_untyped(&shape).then_some(float_will_do) })
+        Ok(Self { partitions, float_will_do: has_untyped_part::<T>().then_some(float_will_do) })
     }
 
-    #[inline]
-    pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
+    #[inline(always)]
+    pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<Refusal>> {
         if !self.float_will_do.is_some_and(|will_do| has_long_number(text, will_do))
             && let Ok(record) = self.parse(text)
         {
@@ -63,18 +60,23 @@ impl Parser {
         self.take_apart(text)
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse<T: Record>(&self, text: &str) -> serde_json::Result<T> {
         if self.partitions.is_empty() {
             return serde_json::from_str(text);
         }
+        self.parse_with_folders(text)
+    }
+
+    #[inline(never)]
+    fn parse_with_folders<T: Record>(&self, text: &str) -> serde_json::Result<T> {
         let mut json = serde_json::Deserializer::from_str(text);
         let record = T::deserialize(self.partitions.after(&mut json))?;
         json.end().map(|()| record)
     }
 
     #[inline(never)]
-    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Refusal> {
+    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Box<Refusal>> {
         let (cells, root) = Cells::of(text)?;
         let Cells { text, places, kinds, .. } = &cells;
         let mut read = |has_integer_names| {
@@ -94,18 +96,7 @@ impl Parser {
         };
         // JSON writes the integer keys of a map as text, which serde's buffer does not undo.
         let record = read(false).or_else(|problem| read(true).map_err(|_| problem));
-        record.map_err(|problem| cells.refusal(&root, &problem))
-    }
-}
-
-fn is_untyped(shape: &Shape) -> bool {
-    match shape {
-        Shape::Scalar(_) | Shape::Recursion(_) => false,
-        Shape::Option(inner) | Shape::List(inner) | Shape::Map(_, inner) => is_untyped(inner),
-        Shape::Tuple(parts) => parts.iter().any(is_untyped),
-        Shape::Struct(fields) => fields.iter().any(|field| is_untyped(&field.shape)),
-        Shape::Enum(variants) => variants.values().any(is_untyped),
-        _ => true,
+        record.map_err(|problem| cells.refusal(&root, &problem).into())
     }
 }
 

@@ -1,0 +1,38 @@
+//! Whether a format has to guess what a type wants.
+
+use super::{Shape, Traced};
+use crate::Record;
+
+/// Whether some part of `T` takes whatever a format gives it, as a decimal or a `flatten` does.
+/// A [`Timestamp`](crate::Timestamp) does so too, but does not count.
+pub fn has_untyped_part<T: Record>() -> bool {
+    let traced = Traced::of::<T>();
+    is_untyped(&traced.shape, "", &traced)
+}
+
+fn is_untyped(shape: &Shape, path: &str, traced: &Traced) -> bool {
+    let part = |step: String, shape| is_untyped(shape, &format!("{path}{step}"), traced);
+    match shape {
+        Shape::Any => traced.notes.parsers.get(path).is_none_or(|parser| parser != "Timestamp"),
+        Shape::Scalar(_) | Shape::Recursion(_) => false,
+        Shape::Option(inner) => is_untyped(inner, path, traced),
+        Shape::List(inner) | Shape::Map(_, inner) => part("[]".to_owned(), inner),
+        Shape::Tuple(parts) => {
+            parts.iter().zip(0..).any(|(it, place)| part(format!(".{place}"), it))
+        }
+        Shape::Struct(fields) => fields.iter().any(|it| part(format!(".{}", it.name), &it.shape)),
+        Shape::Enum(variants) => variants.iter().any(|(name, it)| part(format!(".{name}"), it)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Timestamp;
+
+    #[test]
+    fn a_timestamp_is_not_untyped() {
+        assert!(!has_untyped_part::<(f64, Vec<Option<Timestamp>>, crate::window::Window)>());
+        assert!(has_untyped_part::<(Timestamp, Vec<serde_json::Value>)>());
+    }
+}
