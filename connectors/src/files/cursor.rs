@@ -1,6 +1,7 @@
 //! What a format does for the reader of files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use chainfuse_core::Result;
 use chainfuse_core::time::TimeFormat;
@@ -8,6 +9,7 @@ use chainfuse_core::time::TimeFormat;
 use super::csv::Dialect;
 use super::input::{TextFile, TextOptions};
 use super::split::{FileSplit, Seen};
+use super::watch::View;
 
 /// Those of all formats. Each reads what concerns it.
 #[derive(Clone)]
@@ -15,6 +17,8 @@ pub struct Options {
     pub text: TextOptions,
     pub dialect: Dialect,
     pub time: TimeFormat,
+    /// For one pass over a followed file: what to read in place of the file at its path.
+    pub view: Option<Arc<View>>,
 }
 
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be read from files in the format `{Self}`")]
@@ -23,6 +27,9 @@ pub trait Format<T>: 'static {
 
     /// Checkpoints store it. Formats that have the same positions share one.
     const NAME: &'static str;
+
+    /// For a binary format, the bytes that end a file once it has been written whole.
+    const TRAILER: Option<&'static [u8]> = None;
 
     /// Whether reading can start in the middle of this file.
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {

@@ -2,9 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fmt::Display;
+use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
 
 use chainfuse_core::{BoxError, Result};
 use glob::MatchOptions;
@@ -13,12 +13,11 @@ use walkdir::WalkDir;
 use super::Files;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Found {
     /// To be [resolved](Files::resolve).
     pub path: PathBuf,
     pub length: Option<u64>,
-    pub modified: Option<SystemTime>,
+    pub metadata: Metadata,
 }
 
 impl Files {
@@ -48,7 +47,7 @@ impl Files {
                     found.push(Found {
                         path: levels(entry.path()).skip(depth).collect(),
                         length: metadata.is_file().then_some(metadata.len()),
-                        modified: metadata.modified().ok(),
+                        metadata,
                     });
                 }
             }
@@ -68,12 +67,16 @@ impl Files {
     /// Where a file that was found is.
     pub(super) fn resolve(&self, found: &Path) -> PathBuf {
         let mut path = self.base();
-        path.extend(found);
+        // A log that is watched by its own path has its rotated files beside it.
+        match found.strip_prefix("..") {
+            Ok(name) => path.set_file_name(name),
+            Err(_) => path.extend(found),
+        }
         path
     }
 
     /// The path up to its first wildcard.
-    fn base(&self) -> PathBuf {
+    pub(super) fn base(&self) -> PathBuf {
         let is_pattern = self.pattern().is_some();
         let is_fixed =
             |level: &Component| !is_pattern || !has_wildcard(&level.as_os_str().to_string_lossy());

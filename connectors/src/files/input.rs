@@ -5,15 +5,19 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use chainfuse_core::{BoxError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 
+use super::bookmark::Bookmark;
 use super::cursor::Options;
 use super::discover::cannot_read;
 use super::split::{FileSplit, Seen, SummedFile};
+use super::watch::View;
 use super::zstd::Frames;
 use crate::lines::MAX_LINE_BYTES;
 
@@ -68,6 +72,30 @@ pub struct TextFile {
     pub path: PathBuf,
     pub options: TextOptions,
     pub seen: Rc<Cell<Seen>>,
+    view: Option<Arc<View>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "gz" | "gzip" => Some(Self::Gzip),
+            "zst" | "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn decoder(self, compressed: impl BufRead + 'static) -> Box<dyn Read> {
+        match self {
+            Self::Gzip => Box::new(MultiGzDecoder::new(compressed)),
+            Self::Zstd => Box::new(Frames::new(compressed)),
+        }
+    }
 }
 
 /// The text of a [`TextFile`] from some offset on.
@@ -90,12 +118,13 @@ fn buffered(bytes: impl Read + 'static) -> Bytes {
 
 impl TextFile {
     pub fn new(path: &Path, options: TextOptions, seen: Seen) -> Self {
-        Self { path: path.to_owned(), options, seen: Rc::new(Cell::new(seen)) }
+        Self { path: path.to_owned(), options, seen: Rc::new(Cell::new(seen)), view: None }
     }
 
     /// The file that a cursor over `split` reads.
     pub fn of_split(path: &Path, split: &FileSplit, options: &Options) -> Self {
-        Self::new(path, options.text, split.seen.unwrap_or_default())
+        let view = options.view.clone();
+        Self { view, ..Self::new(path, options.text, split.seen.unwrap_or_default()) }
     }
 
     pub fn open(&self, offset: u64) -> Result<Input> {
@@ -113,6 +142,15 @@ impl TextFile {
         Ok(input)
     }
 
+    /// The number of lines that start before `offset`.
+    pub fn lines_before(&self, offset: u64) -> Result<u64> {
+        let (mut above, mut lines) = (self.open(0)?.bytes.take(offset), 0);
+        while above.skip_until(b'\n').map_err(|error| self.cannot_read(&error))? > 0 {
+            lines += 1;
+        }
+        Ok(lines)
+    }
+
     pub fn cannot_read(&self, error: &io::Error) -> BoxError {
         if self.options.may_grow && error.kind() == ErrorKind::WouldBlock {
             return CaughtUp.into();
@@ -121,32 +159,50 @@ impl TextFile {
     }
 
     fn bytes_from(&self, position: u64) -> io::Result<Bytes> {
+        if let Some(view) = &self.view {
+            let bytes = view.bytes_from(position);
+            return Ok(if self.options.may_grow {
+                buffered(Growing(bytes))
+            } else {
+                buffered(bytes)
+            });
+        }
         let mut file = SummedFile::open(&self.path, Rc::clone(&self.seen))?;
         if position > 0 {
             file.seek(SeekFrom::Start(position))?;
         }
-        Ok(if self.options.may_grow { buffered(Growing(file)) } else { buffered(file) })
+        Ok(buffered(file))
     }
 
     fn try_open(&self, offset: u64) -> io::Result<Input> {
-        let (file, extension) = (self.bytes_from(0)?, self.path.extension().unwrap_or_default());
-        let (mut bytes, is_compressed) = match extension.to_ascii_lowercase().to_str() {
-            Some("gz" | "gzip") => (buffered(MultiGzDecoder::new(file)), true),
-            Some("zst" | "zstd") => (buffered(Frames::new(file)), true),
-            _ => (file, false),
-        };
+        let compression =
+            self.view.as_ref().map_or_else(|| Compression::of(&self.path), |view| view.compression);
+        let (mut bytes, mut skipped) = (self.bytes_from(0)?, 0);
+        if let Some(compression) = compression {
+            bytes = buffered(compression.decoder(bytes));
+        }
         let marked = Encoding::for_bom(bytes.fill_buf()?).map(|(encoding, _)| encoding);
         let encoding = marked.unwrap_or(self.options.encoding);
+        if offset > 0 && compression.is_none() {
+            let Bookmark { in_file, in_text } = match &self.view {
+                _ if encoding == UTF_8 => Bookmark { in_file: offset, in_text: offset },
+                Some(view) => view.bookmark_for(offset, encoding)?,
+                None => Bookmark::default(),
+            };
+            if in_file > 0 {
+                (bytes, skipped) = (self.bytes_from(in_file)?, in_text);
+            }
+        }
         if encoding != UTF_8 {
             bytes = buffered(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes));
         }
-        let mut input = Input { bytes, offset, decoding: Decoding(encoding), is_compressed };
-        if offset > 0 && input.is_plain() {
-            input.bytes = self.bytes_from(offset)?;
-        } else {
-            io::copy(&mut input.bytes.by_ref().take(offset), &mut io::sink())?;
-        }
-        Ok(input)
+        io::copy(&mut bytes.by_ref().take(offset - skipped), &mut io::sink())?;
+        Ok(Input {
+            bytes,
+            offset,
+            decoding: Decoding(encoding),
+            is_compressed: compression.is_some(),
+        })
     }
 }
 

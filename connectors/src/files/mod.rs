@@ -4,6 +4,7 @@
 //! cursor for each, and the text formats get their bytes from an input that decompresses and decodes.
 
 mod cells;
+mod bookmark;
 mod columns;
 mod csv;
 mod cursor;

@@ -27,6 +27,7 @@ use crate::formats::Parquet;
 impl<T: Record> Format<T> for Parquet {
     type Cursor = RowGroups<T>;
     const NAME: &'static str = "Parquet";
+    const TRAILER: Option<&'static [u8]> = Some(b"PAR1");
 
     fn can_be_cut(_: &Path, _: &Options) -> Result<bool> {
         Ok(true)

@@ -21,18 +21,17 @@ const POLL_BYTES: u64 = 8 << 10;
 pub struct FileReader<T, F: Format<T>> {
     files: Files,
     options: Options,
-    watch: Option<Watch>,
+    /// It reads all but the `splits`.
+    watch: Option<Watch<T, F>>,
     /// Each with its number. The first is the one that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
     open: Option<Open<T, F::Cursor>>,
     /// What the file that is `open` was like just before.
     stamp: Stamp,
-    /// The splits that have been read, unless the watch keeps them.
+    /// The splits that have been read, unless the source is watched.
     done: Vec<FileSplit>,
-    /// The numbers of restored splits that had been read already.
+    /// The numbers of restored splits that had been read already, or that the watch has taken.
     spent: Vec<usize>,
-    /// Stands for the files that a watched folder holds at the start, until they are found.
-    unlisted: Option<usize>,
     has_new_splits: bool,
     waker: Waker,
     is_checkpointed: bool,
@@ -50,11 +49,10 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         options: Options,
         watch: Option<Duration>,
         setup: &Setup,
-    ) -> Result<Self> {
-        Ok(Self {
+    ) -> Self {
+        Self {
             watch: watch
-                .map(|interval| Watch::start(files.clone(), interval, setup))
-                .transpose()?,
+                .map(|interval| Watch::new(files.clone(), options.clone(), interval, setup)),
             files,
             options,
             splits: VecDeque::new(),
@@ -62,11 +60,10 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             stamp: Stamp::default(),
             done: Vec::new(),
             spent: Vec::new(),
-            unlisted: None,
             has_new_splits: true,
             waker: setup.waker(),
             is_checkpointed: setup.is_checkpointed(),
-        })
+        }
     }
 
     fn begin(&self, split: &FileSplit) -> Result<Open<T, F::Cursor>> {
@@ -85,38 +82,21 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         Pump::start(self.waker.clone(), steps).map(Open::Pipe)
     }
 
-    /// Whether `split` is a watched file that was taken away before its turn. That must not stop
-    /// the job, since every restore would stop there too.
+    /// Whether `split` is of a watched source, and its file was taken away. That must not stop the
+    /// job, since every restore would stop there too.
     fn has_vanished(&self, split: &FileSplit) -> bool {
-        let path = self.files.resolve(&split.path);
-        let has_vanished = self.watch.is_some() && matches!(path.try_exists(), Ok(false));
-        if has_vanished {
-            tracing::warn!("{} was removed before it was read", path.display());
-        }
-        has_vanished
-    }
-
-    fn take_news(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
-        let Some(watch) = &mut self.watch else { return Ok(()) };
-        let new = watch.news(&self.files, self.splits.iter().map(|(_, split)| split))?;
-        self.splits.extend(new.into_iter().map(|split| (start_unread(out), split)));
-        if !watch.has_caught_up {
-            self.unlisted.get_or_insert_with(|| start_unread(out));
-        } else if let Some(unlisted) = self.unlisted.take() {
-            out.finish_split(unlisted);
-        }
-        Ok(())
+        self.watch.is_some() && matches!(self.files.resolve(&split.path).try_exists(), Ok(false))
     }
 
     /// Puts the splits that it was given in the order of the input, which a rescale may have mixed up.
-    fn arrange(&mut self, out: &mut SourceOutput<T>) {
-        if self.watch.is_none() {
-            self.splits
-                .make_contiguous()
-                .sort_by(|(_, a), (_, b)| (&a.path, a.start).cmp(&(&b.path, b.start)));
-        }
+    fn arrange(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
+        self.splits
+            .make_contiguous()
+            .sort_by(|(_, a), (_, b)| (&a.path, a.start).cmp(&(&b.path, b.start)));
         self.splits.iter().for_each(|(number, _)| out.report_backlog(*number, true));
+        self.watch.iter_mut().try_for_each(|watch| watch.start(out))?;
         self.spent.drain(..).for_each(|spent| out.finish_split(spent));
+        Ok(())
     }
 
     fn note_position(&mut self) {
@@ -127,14 +107,7 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
     }
 
     fn remember(&mut self, done: FileSplit) {
-        match &mut self.watch {
-            Some(watch) => watch.remember(done),
-            None => self.done.push(done),
-        }
-    }
-
-    fn when_out_of_splits(&self) -> Progress {
-        if self.watch.is_some() { Progress::Pending } else { Progress::End }
+        self.done.extend(self.watch.is_none().then_some(done));
     }
 }
 
@@ -142,25 +115,18 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     type Item = T;
     type Split = FileSplit;
 
-    fn add_split(&mut self, split: FileSplit) -> Result<()> {
+    fn add_split(&mut self, mut split: FileSplit) -> Result<()> {
         let (path, number) =
             (self.files.resolve(&split.path), self.splits.len() + self.spent.len());
-        match split.kind {
-            Kind::Done => {
-                self.remember(split);
-                self.spent.push(number);
-                return Ok(());
-            }
-            Kind::Listed if self.watch.is_some() => {
-                return Err(
-                    "`watch` has been added since the checkpoint, so files could be read twice\n\
-                     help: let the source that wraps `files` forward `settings` and `resume`"
-                        .into(),
-                );
-            }
-            Kind::Listed | Kind::Watched => {}
+        let is_followed =
+            self.watch.as_mut().map_or(Ok(false), |watch| watch.restore(&mut split))?;
+        if is_followed || split.kind == Kind::Done {
+            self.remember(split);
+            self.spent.push(number);
+            return Ok(());
         }
         match split.seen {
+            Some(_) if self.has_vanished(&split) => {}
             Some(seen) => seen.verify(&path).map_err(|error| cannot_read(&path, error))?,
             None if self.is_checkpointed => tracing::warn!(
                 "{} is a pipe or a device and cannot replay, so a restore can lose or repeat its records",
@@ -174,11 +140,10 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         if std::mem::take(&mut self.has_new_splits) {
-            self.arrange(out);
+            self.arrange(out)?;
         }
-        self.take_news(out)?;
         let Some((number, split)) = self.splits.front() else {
-            return Ok(self.when_out_of_splits());
+            return self.watch.as_mut().map_or(Ok(Progress::End), |watch| watch.poll(out));
         };
         out.select_split(*number);
         let progress = match &mut self.open {
@@ -192,6 +157,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
             }
             None => {
                 if self.has_vanished(split) {
+                    let path = self.files.resolve(&split.path);
+                    tracing::warn!(
+                        "{} was removed before it was read to its end; the rest is lost",
+                        path.display()
+                    );
                     Progress::End
                 } else {
                     let metadata = self.files.resolve(&split.path).metadata();
@@ -213,7 +183,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
                 self.remember(split);
             }
         }
-        Ok(if self.splits.is_empty() { self.when_out_of_splits() } else { Progress::More })
+        Ok(if self.splits.is_empty() && self.watch.is_none() {
+            Progress::End
+        } else {
+            Progress::More
+        })
     }
 
     fn is_bounded(&self) -> bool {
@@ -229,29 +203,21 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn name_of_split(&self, wanted: usize) -> Option<String> {
         let split = self.splits.iter().find(|(number, _)| *number == wanted);
-        let path = split.map(|(_, split)| self.files.resolve(&split.path).display().to_string());
+        let path = split.map(|(_, split)| self.files.resolve(&split.path));
+        let path = path.as_deref().or_else(|| self.watch.as_ref()?.path_of_split(wanted));
+        let path = path.map(|path| path.display().to_string());
         Some(path.unwrap_or_else(|| "the next file to appear".to_owned()))
     }
 
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
         self.note_position();
         let unread = self.splits.iter().map(|(_, split)| split);
-        Ok(unread
-            .chain(&self.done)
-            .chain(self.watch.iter().flat_map(Watch::done))
-            .cloned()
-            .collect())
+        let followed = self.watch.iter_mut().flat_map(Watch::splits);
+        Ok(unread.chain(&self.done).cloned().chain(followed).collect())
     }
 }
 
-/// A file that waits its turn is never idle.
-fn start_unread<T>(out: &mut SourceOutput<T>) -> usize {
-    let split = out.start_split();
-    out.report_backlog(split, true);
-    split
-}
-
-fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
+pub fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
     let enough = cursor.offset() + POLL_BYTES;
     while out.room() > 0 && cursor.offset() < enough {
         if !hand_over(cursor.step()?, out)? {

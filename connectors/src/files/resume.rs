@@ -11,6 +11,7 @@ use chainfuse_core::connector::Restored;
 use super::Files;
 use super::cursor::Options;
 use super::discover::cannot_read;
+use super::input::TextFile;
 use super::split::{FileSplit, Kind, Seen, Stamp};
 
 /// The most files that one message names.
@@ -37,27 +38,31 @@ impl Resumption<'_> {
         self.check_layout(restored)?;
         let was_watched = was_watched(restored);
         for share in &mut restored.subtasks {
+            if !self.is_watched {
+                share.splits.retain_mut(FileSplit::unfollow);
+            }
             restored.finished.extend(share.splits.extract_if(.., |split| split.kind == Kind::Done));
         }
         if restored.settings.is_empty() && !was_watched {
             self.adopt_unrecorded(restored)?;
         }
-        if !self.is_watched && !self.files.is_missing() {
+        if self.is_watched {
+            restored.subtasks.iter_mut().for_each(|share| share.has_ended = false);
+            let unfinished = restored.subtasks.iter_mut().flat_map(|share| &mut share.splits);
+            for split in unfinished.chain(&mut restored.finished) {
+                split.follow(&self.files.resolve(&split.path));
+            }
+            return Ok(());
+        }
+        if !self.files.is_missing() {
             let mut listed = restored.list()?;
             let known = restored.splits().chain(&restored.finished);
             let known: HashSet<_> = known.map(|split| &split.path).collect();
             listed.retain(|split| !known.contains(&split.path));
             restored.added = listed;
         }
-        if !(was_watched && self.is_watched) {
-            self.reopen_grown(restored)?;
-        }
-        if self.is_watched {
-            for share in &mut restored.subtasks {
-                share.has_ended = false;
-                share.splits.iter_mut().for_each(|split| split.kind = Kind::Watched);
-            }
-        } else if restored.is_final && !restored.added.is_empty() {
+        self.reopen_grown(restored)?;
+        if restored.is_final && !restored.added.is_empty() {
             return Err(self.too_late(&restored.added).into());
         }
         Ok(())
@@ -105,7 +110,14 @@ impl Resumption<'_> {
         let mut names = Vec::new();
         for file in found.into_iter().filter(|file| !unfinished.contains(&file.path)) {
             let path = self.files.resolve(&file.path);
-            let split = as_if_read(file.path, &path).map_err(|error| cannot_read(&path, error))?;
+            let mut split =
+                as_if_read(file.path, &path).map_err(|error| cannot_read(&path, error))?;
+            if self.is_watched && split.seen.is_some() && !(self.can_be_cut)(&path, self.options)? {
+                // Reading goes on if it grows, from an offset in its text.
+                let text = TextFile::of_split(&path, &split, self.options);
+                let length = io::copy(&mut text.open(0)?.bytes, &mut io::sink());
+                split.start = length.map_err(|error| cannot_read(&path, error))?;
+            }
             restored.finished.push(split);
             names.push(path.display().to_string());
         }

@@ -42,13 +42,27 @@ impl<T, F> FileSource<T, F> {
             text: TextOptions::default(),
             dialect: Dialect::default(),
             time: TimeFormat::new(),
+            view: None,
         };
         Self { files, watch: None, options, mistake: None, types: PhantomData }
     }
 
-    /// Goes on for ever, and looks for new files at this `interval`.
+    /// Goes on for ever, and looks for new files and new lines at this `interval`.
     ///
-    /// A file is known by its path and read once, when it has stayed the same between two looks.
+    /// It follows logs as they are appended to, renamed, truncated and compressed, and yields each
+    /// line once. A last line without an ending waits until its file is rotated, or has not been
+    /// modified for a minute. Compressed and Parquet files are read when they are whole.
+    ///
+    /// One subtask reads all files of text. Add `.rebalance()` to share out the work that follows.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[job]
+    /// fn errors(env: &Env) {
+    ///     let log = env.source(files("/var/log/app.log").lines().watch(SECOND)).uid("log");
+    ///     log.filter(|line| line.contains("ERROR")).sink(print());
+    /// }
+    /// ```
     pub fn watch(self, interval: Duration) -> Self {
         Self { watch: Some(interval), ..self }
     }
@@ -215,7 +229,9 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
     }
 
     fn owner(split: &FileSplit) -> Option<usize> {
-        (split.kind != Kind::Listed).then(|| watch::owner(&split.path))
+        let by_path = || crc32fast::hash(split.path.as_os_str().as_encoded_bytes()) as usize;
+        let followed = split.tracking.map(|file| watch::owner::<T, F>(file.length));
+        followed.or_else(|| (split.kind != Kind::Listed).then(by_path))
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -229,7 +245,7 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
 
     fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {
         self.check()?;
-        FileReader::new(self.files, self.options, self.watch, setup)
+        Ok(FileReader::new(self.files, self.options, self.watch, setup))
     }
 }
 

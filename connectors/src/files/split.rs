@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::UNIX_EPOCH;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use super::watch::{Tracking, nanoseconds};
 
 /// How much of what comes before a part is looked at, to notice if its start has shifted.
 const LEAD_IN: u64 = 4096;
@@ -26,6 +28,9 @@ pub struct FileSplit {
     pub(super) seen: Option<Seen>,
     #[serde(default)]
     pub(super) kind: Kind,
+    /// Only for a file that is followed. Its `line` is then a line even when it is done.
+    #[serde(default)]
+    pub(super) tracking: Option<Tracking>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +38,7 @@ pub enum Kind {
     /// It was there when the job started, and any subtask may read it.
     #[default]
     Listed,
-    /// It belongs to the owner of its path, since it is watched or has grown after it was done.
+    /// It has an owner, since it is watched or has grown after it was done.
     Watched,
     /// It has been read. It stays so that it is not taken for new.
     Done,
@@ -53,16 +58,20 @@ pub struct Stamp(u64);
 
 impl Stamp {
     pub fn of(file: &Metadata) -> Self {
-        let time = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let time = time.unwrap_or_default();
-        Self((time.as_secs() << 30 | u64::from(time.subsec_nanos())) ^ file.len().reverse_bits())
+        Self::new(file.len(), file.modified().map_or(0, nanoseconds))
+    }
+
+    /// `modified` is in nanoseconds since 1970.
+    pub fn new(length: u64, modified: u64) -> Self {
+        let time = Duration::from_nanos(modified);
+        Self((time.as_secs() << 30 | u64::from(time.subsec_nanos())) ^ length.reverse_bits())
     }
 }
 
 impl FileSplit {
     pub(super) fn whole(path: PathBuf, is_regular: bool) -> Self {
         let seen = is_regular.then(Seen::default);
-        Self { path, start: 0, end: u64::MAX, line: 1, seen, kind: Kind::Listed }
+        Self { path, start: 0, end: u64::MAX, line: 1, seen, kind: Kind::Listed, tracking: None }
     }
 
     /// Whether it goes up to the end of its file.
@@ -86,6 +95,24 @@ impl Seen {
         Self::read(path, start.saturating_sub(LEAD_IN), start)
     }
 
+    /// For all of `bytes`, which start at `from` in their file.
+    pub fn of(mut bytes: impl Read, from: u64) -> io::Result<Self> {
+        let mut seen = Self { from, to: from, checksum: 0 };
+        io::copy(&mut bytes, &mut seen)?;
+        Ok(seen)
+    }
+
+    /// Adds the `bytes` that come next.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
+        checksum.update(bytes);
+        (self.to, self.checksum) = (self.to + bytes.len() as u64, checksum.finalize());
+    }
+
+    pub fn start(self) -> u64 {
+        self.from
+    }
+
     pub fn end(self) -> u64 {
         self.to
     }
@@ -103,14 +130,23 @@ impl Seen {
     }
 
     fn read(path: &Path, from: u64, to: u64) -> io::Result<Self> {
-        let nothing = Self { from, to: from, checksum: 0 };
         if to <= from {
-            return Ok(nothing);
+            return Self::of(io::empty(), from);
         }
-        let mut file = SummedFile::open(path, Rc::new(Cell::new(nothing)))?;
+        let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(from))?;
-        io::copy(&mut file.by_ref().take(to - from), &mut io::sink())?;
-        Ok(file.seen.get())
+        Self::of(file.take(to - from), from)
+    }
+}
+
+impl Write for Seen {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.extend(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -129,13 +165,12 @@ impl SummedFile {
 
 impl Read for SummedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (count, seen) = (self.file.read(buffer)?, self.seen.get());
+        let (count, mut seen) = (self.file.read(buffer)?, self.seen.get());
         let known = seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
         self.position += count as u64;
         if let Some(new) = known.and_then(|known| buffer[..count].get(known..)) {
-            let mut checksum = crc32fast::Hasher::new_with_initial(seen.checksum);
-            checksum.update(new);
-            self.seen.set(Seen { to: self.position, checksum: checksum.finalize(), ..seen });
+            seen.extend(new);
+            self.seen.set(seen);
         }
         Ok(count)
     }

@@ -74,6 +74,10 @@ impl<F> LineCursor<F> {
             let skipped = within.skip_until(b'\n').map_err(|error| file.cannot_read(&error))?;
             input.offset += skipped as u64;
         }
+        if before.is_none() && options.view.is_some() {
+            // The position in a followed file has to be exact, which takes the number of its line.
+            before = Some(file.lines_before(input.offset)?);
+        }
         let (first, decoding, end) = (input.offset, input.decoding, split.end);
         let lines = LineReader::new(input.bytes, first, options.text.max_line_bytes);
         Ok(Self { file, lines, decoding, end, count: 0, first, before, format })
@@ -82,11 +86,7 @@ impl<F> LineCursor<F> {
     /// The number of the line that was read last.
     fn line(&mut self) -> Result<u64> {
         if self.before.is_none() {
-            let (mut above, mut lines) = (self.file.open(0)?.bytes.take(self.first), 0);
-            while above.skip_until(b'\n').map_err(|error| self.file.cannot_read(&error))? > 0 {
-                lines += 1;
-            }
-            self.before = Some(lines);
+            self.before = Some(self.file.lines_before(self.first)?);
         }
         Ok(self.before.unwrap_or(0) + self.count)
     }

@@ -132,7 +132,7 @@ fn output_that_several_savepoints_have_prepared_is_published_once() {
 fn a_key_keeps_the_watermark_of_its_own_subtask_through_a_rescale() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     // This key belongs to the second of two subtasks.
-    sandbox.write("in/key", "a");
+    sandbox.write("in/key", "a\n");
     let flags = "sliding --checkpoint-dir saved --checkpoint-interval 50ms";
     for more in ["--parallelism 2", "--parallelism 1 --from savepoints"] {
         let job = cluster.detach(&sandbox, &format!("{flags} {more}"));
@@ -148,12 +148,12 @@ fn a_key_keeps_the_watermark_of_its_own_subtask_through_a_rescale() {
 fn an_iterator_that_had_ended_does_not_stand_in_the_way_of_a_restart() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     let output = || sorted(published(&sandbox.path("out")));
-    sandbox.write("in/a", "a");
+    sandbox.write("in/a", "a\n");
     let job = cluster.detach(&sandbox, "copying --checkpoint-dir saved --checkpoint-interval 50ms");
     wait_until(|| output().len() == 2);
     cluster.await_checkpoints(&job, 2);
     Cluster::kill(&cluster.children()[0].0);
-    sandbox.write("in/b", "b");
+    sandbox.write("in/b", "b\n");
     wait_until(|| cluster.restores(&job) > 0 && output().len() > 2);
     cluster.stop(&sandbox, &job, "");
     assert_eq!(output(), ["-", "a", "b"]);

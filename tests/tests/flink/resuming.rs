@@ -11,7 +11,7 @@ const FLAGS: &str = "copying --checkpoint-dir saved --checkpoint-interval 50ms";
 
 /// Adds `line` to the input, and starts a job. Returns its id once it has published the line.
 fn copy(cluster: &Cluster, sandbox: &Sandbox, line: &str, flags: &str) -> String {
-    sandbox.write(&format!("in/{line}"), line);
+    sandbox.write(&format!("in/{line}"), format!("{line}\n"));
     let job = cluster.detach(sandbox, &format!("{FLAGS} {flags}"));
     wait_until(|| published(&sandbox.path("out")).iter().any(|found| found == line));
     cluster.await_checkpoints(&job, 2);

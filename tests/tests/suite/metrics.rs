@@ -137,7 +137,7 @@ fn checkpoints_restarts_and_the_last_failure_arekept() {
     let monitor = running.monitor();
     wait_until(|| monitor.metrics().checkpoints.completed > 20);
     FAILS.store(true, Ordering::Relaxed);
-    std::fs::write(inbox.path().join("new"), "line").unwrap();
+    std::fs::write(inbox.path().join("new"), "line\n").unwrap();
     wait_until(|| monitor.metrics().restarts == 1 && monitor.metrics().state == JobState::Running);
     let JobMetrics { checkpoints, last_failure, .. } = monitor.metrics();
     assert_contains(last_failure.unwrap().message, "as asked");

@@ -198,10 +198,10 @@ fn a_large_file_that_was_cut_is_known_as_one() {
 
 #[test]
 fn a_source_that_is_now_watched_goes_on() {
-    for (first, rest) in [(None, ""), (Some("a"), ""), (Some("stop\nrest"), "rest ")] {
+    for (first, rest) in [(None, ""), (Some("a"), ""), (Some("stop\nrest\n"), "rest ")] {
         let copying = Copying::new(first.map(|text| ("a", text)).as_slice());
         copying.run(2).unwrap();
-        copying.write("b", "stop");
+        copying.write("b", "stop\n");
         let watched = copying.read(copying.files().lines().watch(SECOND / 100), 1).unwrap();
         assert_eq!(watched.join(" "), format!("{rest}stop"));
         copying.write("c", "c");
@@ -247,7 +247,7 @@ fn stored_checkpoints_never_have_a_finished_file_read_twice() {
             })
         };
         assert_eq!(read(copying.files().lines()).unwrap(), [""; 0], "{name}");
-        copying.write("b", "stop");
+        copying.write("b", "stop\n");
         assert_contains(read(copying.files().lines()).unwrap_err(), "b is new");
         assert_eq!(read(copying.files().lines().watch(SECOND / 100)).unwrap(), ["stop"], "{name}");
     }

@@ -55,7 +55,7 @@ fn fail_later(
     ready: usize,
     source: impl FnOnce(&Env) -> BoxStream<String>,
 ) -> Result<(Summary, Vec<String>), Error> {
-    let root = folder(&[("in/.late", b"late")]);
+    let root = folder(&[("in/.late", b"late\n")]);
     let [inbox, out, saved] = ["in", "out", "saved"].map(|name| root.path().join(name));
     let has_failed = Arc::new(AtomicBool::new(false));
     let job = job(|env| {

@@ -5,12 +5,11 @@ use std::path::Path;
 
 use chainfuse::prelude::*;
 
-use crate::support::{Tag, assert_contains, at, folder, job, published, run, sorted, wait_until};
-
-const OFTEN: Duration = Duration::from_millis(10);
+use super::OFTEN;
+use crate::support::{assert_contains, at, folder, job, published, run, sorted, wait_until};
 
 fn deliver(folder: &Path, name: &str, text: &str) {
-    fs::write(folder.join(".new"), text).unwrap();
+    fs::write(folder.join(".new"), format!("{text}\n")).unwrap();
     fs::rename(folder.join(".new"), folder.join(name)).unwrap();
 }
 
@@ -75,7 +74,7 @@ fn a_missing_folder_is_named() {
 
 #[test]
 fn a_file_that_is_removed_before_its_turn_is_passed_over() {
-    let (inbox, lines) = (folder(&[("a", b"a"), ("b", b"b"), ("c", b"c")]), collect());
+    let (inbox, lines) = (folder(&[("a", b"a\n"), ("b", b"b\n"), ("c", b"c\n")]), collect());
     let doomed = inbox.path().join("b");
     let job = job(|env| {
         let read = env.source(files(inbox.path()).lines().watch(OFTEN));
@@ -90,22 +89,4 @@ fn a_file_that_is_removed_before_its_turn_is_passed_over() {
     running.stopper().stop();
     running.wait().unwrap();
     assert_eq!(seen, ["a", "c"]);
-}
-
-#[test]
-fn a_file_belongs_to_the_subtask_of_the_crc_32_of_its_path() {
-    let inbox = folder(&[("a", b"0"), ("b", b"1"), ("c", b"2"), ("d", b"3"), ("e", b"4")]);
-    let (tagged, mut seen) = (collect(), Vec::new());
-    let job = job(|env| {
-        let numbers = env.source(files(inbox.path()).json_lines::<u64>().watch(OFTEN));
-        numbers.apply(Tag::with_subtask()).sink(tagged.clone());
-    });
-    let running = job.start(at(5)).unwrap();
-    wait_until(|| {
-        seen.extend(tagged.take());
-        seen.len() == 5
-    });
-    running.stopper().stop();
-    running.wait().unwrap();
-    assert_eq!(sorted(seen), [(0, 2), (1, 1), (2, 0), (3, 1), (4, 4)]);
 }

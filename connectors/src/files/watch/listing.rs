@@ -1,0 +1,166 @@
+//! Lists the watched files, and those beside them that rotation has taken out of the watch.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use chainfuse_core::Result;
+
+use super::names::copied_from;
+use super::stat::{FileId, Stat, nanoseconds};
+use crate::files::Files;
+use crate::files::discover::Found;
+
+/// The longest pause between looks for a while after a change, when much is decided by waiting.
+const BRISK_PAUSE: Duration = Duration::from_secs(1);
+const BRISK_PERIOD: Duration = Duration::from_millis(2500);
+
+/// The result of one look. Files may have been renamed while it was made, and since.
+pub struct Listing {
+    pub began: Instant,
+    /// The same in nanoseconds since 1970.
+    pub clock: u64,
+    /// Each file once, however many links it has.
+    pub files: HashMap<FileId, Sighting>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Sighting {
+    pub path: PathBuf,
+    pub stat: Stat,
+    /// Whether the source's path or pattern leads to it.
+    pub is_watched: bool,
+}
+
+pub struct Lister {
+    files: Files,
+    interval: Duration,
+    previous: HashMap<FileId, Sighting>,
+    /// Files to search for beyond those: the restored ones, or those that the last look has missed.
+    missed: HashMap<FileId, PathBuf>,
+    /// Whether the source's path may be that of a log, which is missing for a while as it is rotated.
+    may_be_missing: bool,
+    last_change: Instant,
+}
+
+impl Lister {
+    pub fn new(
+        files: Files,
+        interval: Duration,
+        restored: HashMap<FileId, PathBuf>,
+        may_be_missing: bool,
+    ) -> Self {
+        let (previous, last_change) = (HashMap::new(), Instant::now());
+        Self { files, interval, previous, missed: restored, may_be_missing, last_change }
+    }
+
+    /// Also returns the pause until the next look.
+    pub fn look(&mut self) -> Result<(Listing, Duration)> {
+        let (began, clock) = (Instant::now(), nanoseconds(SystemTime::now()));
+        let watched = self.watched()?;
+        let mut paths: HashSet<_> = watched.iter().map(|file| file.path.clone()).collect();
+        let mut files = HashMap::with_capacity(watched.len());
+        for file in watched {
+            self.add(&mut files, file);
+        }
+        if !self.files.path.is_dir() {
+            for copy in self.rotated_copies(&paths) {
+                paths.insert(copy.path.clone());
+                self.add(&mut files, copy);
+            }
+        }
+        self.add_renamed(&mut files, &paths);
+
+        if files != self.previous {
+            self.last_change = Instant::now();
+        }
+        let previous = std::mem::replace(&mut self.previous, files.clone());
+        let missed = previous.into_iter().filter(|(id, _)| !files.contains_key(id));
+        self.missed = missed.map(|(id, file)| (id, file.path)).collect();
+        let is_brisk = self.last_change.elapsed() < BRISK_PERIOD;
+        let pause = if is_brisk { self.interval.min(BRISK_PAUSE) } else { self.interval };
+        Ok((Listing { began, clock, files }, pause))
+    }
+
+    fn watched(&mut self) -> Result<Vec<Sighting>> {
+        let (path, base) = (&self.files.path, self.files.base());
+        let is_one_log = self.may_be_missing && *path == base && !path.is_dir();
+        if is_one_log && folder_of(path).is_dir() {
+            let log = Stat::at(path).map(|stat| Sighting { path: base, stat, is_watched: true });
+            return Ok(Vec::from_iter(log));
+        }
+        let found = self.files.discover(true)?;
+        self.may_be_missing = matches!(&*found, [log] if log.path.as_os_str().is_empty());
+        let regular = found.into_iter().filter(|file| file.metadata.is_file());
+        let sighting = |file: Found| {
+            let path = base.iter().chain(&file.path).collect::<PathBuf>();
+            Sighting { stat: Stat::new(&path, &file.metadata), path, is_watched: true }
+        };
+        Ok(regular.map(sighting).collect())
+    }
+
+    /// Of several links to one file, it keeps to the one that it has used before.
+    fn add(&self, files: &mut HashMap<FileId, Sighting>, file: Sighting) {
+        let id = file.stat.id;
+        let is_usual = || self.known_path(id) == Some(&file.path);
+        if !files.contains_key(&id) || is_usual() {
+            files.insert(id, file);
+        }
+    }
+
+    fn known_path(&self, id: FileId) -> Option<&PathBuf> {
+        self.previous.get(&id).map(|file| &file.path).or_else(|| self.missed.get(&id))
+    }
+
+    fn known(&self) -> impl Iterator<Item = (&FileId, &PathBuf)> {
+        self.previous.iter().map(|(id, file)| (id, &file.path)).chain(&self.missed)
+    }
+
+    /// The files outside the watch that are named after one that is or was `watched`.
+    fn rotated_copies(&self, watched: &HashSet<PathBuf>) -> Vec<Sighting> {
+        let base = self.files.base();
+        let single = (base == self.files.path).then_some(&base);
+        let known = self.known().map(|(_, path)| path);
+        let logs: HashSet<_> = watched.iter().chain(known).chain(single).collect();
+        let is_copy = |path: &PathBuf| {
+            !watched.contains(path) && copied_from(path).iter().any(|log| logs.contains(log))
+        };
+        neighbors(logs.iter().copied()).filter(is_copy).filter_map(unwatched).collect()
+    }
+
+    /// Adds the known files that have any other name in their folder than those that are `listed`.
+    fn add_renamed(&self, files: &mut HashMap<FileId, Sighting>, listed: &HashSet<PathBuf>) {
+        let mut sought = HashMap::new();
+        for (&id, path) in self.known() {
+            if files.contains_key(&id) {
+                continue;
+            }
+            match unwatched(path.clone()).filter(|file| file.stat.id == id) {
+                Some(file) => _ = files.insert(id, file),
+                None => _ = sought.insert(id, path),
+            }
+        }
+        let others = neighbors(sought.values().copied()).filter(|path| !listed.contains(path));
+        let found = others.filter_map(unwatched).filter(|file| sought.contains_key(&file.stat.id));
+        files.extend(found.map(|file| (file.stat.id, file)));
+    }
+}
+
+fn unwatched(path: PathBuf) -> Option<Sighting> {
+    Stat::at(&path).map(|stat| Sighting { path, stat, is_watched: false })
+}
+
+/// All that is in the folders of `paths`, as far as those can be listed.
+fn neighbors<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
+    let folders: BTreeSet<_> = paths.filter_map(|path| path.parent()).collect();
+    folders.into_iter().flat_map(|folder| {
+        let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+        // A checkpoint holds paths as text.
+        entries.filter_map(|entry| Some(folder.join(entry.file_name().to_str()?)))
+    })
+}
+
+fn folder_of(path: &Path) -> PathBuf {
+    Path::new(".").join(path.parent().unwrap_or(path))
+}

@@ -1,0 +1,300 @@
+//! Finds the content of a file again in another inode: in the copy that was made before it was
+//! truncated, in its compressed form, or in the file that has replaced it.
+//!
+//! Equal content alone proves nothing, since two files may be equal. It takes a file that is gone, and
+//! another that has not been read and whose name or history ties it to the first.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::Result;
+
+use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, first, head};
+use super::followed::{Backlog, Followed, Presence, QUIET, Steadiness};
+use super::names::{copied_from, rotated_from};
+use super::stored::Role;
+use super::tracker::Key;
+use crate::files::input::Compression;
+
+/// How long a successor has to turn up, and how long one that is being written may pause.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// How long a file that is being written may stay too short to be compared.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+type Files = BTreeMap<Key, Followed>;
+
+enum Verdict {
+    Successor(Key, Fingerprint),
+    /// A file may yet become the successor, if it does so within this time after the loss.
+    Wait(Duration),
+}
+
+/// Hands the position of each lost file to its successor, and returns the files that are done with.
+pub fn settle(
+    files: &mut Files,
+    now: Instant,
+    being_read: Option<Key>,
+) -> Result<Vec<(Key, Followed)>> {
+    let lost = files.iter().filter_map(|(key, file)| match file.presence {
+        Presence::Lost(since) => Some((*key, now.saturating_duration_since(since))),
+        _ => None,
+    });
+    let (lost, mut gone): (Vec<_>, _) = (lost.collect(), Vec::new());
+    if lost.is_empty() {
+        return Ok(gone);
+    }
+    let candidates = Candidates::new(files);
+    let mut verdicts = Vec::new();
+    // Files that have kept their paths go first, so that none is taken for the copy of another.
+    for (key, waited) in lost {
+        match judge(files, key, candidates.at_path.get(&files[&key].path).copied(), now)? {
+            Verdict::Successor(heir, fingerprint) => {
+                gone.extend(hand_over(files, key, heir, fingerprint, now));
+            }
+            Verdict::Wait(patience) => verdicts.push((key, waited, patience)),
+        }
+    }
+    for (key, waited, patience) in verdicts {
+        match judge(files, key, candidates.elsewhere(key, &files[&key]), now)? {
+            Verdict::Successor(heir, fingerprint) => {
+                gone.extend(hand_over(files, key, heir, fingerprint, now));
+            }
+            Verdict::Wait(more) if waited < patience.max(more) || being_read == Some(key) => {}
+            Verdict::Wait(_) => gone.extend(give_up(files, key, now)),
+        }
+    }
+    Ok(gone)
+}
+
+/// The files of which nothing has been read.
+#[derive(Default)]
+struct Candidates {
+    at_path: HashMap<PathBuf, Key>,
+    named_after: HashMap<PathBuf, Vec<Key>>,
+    copies_of: HashMap<Key, Vec<Key>>,
+    compressed: Vec<Key>,
+    all: Vec<Key>,
+}
+
+impl Candidates {
+    fn new(files: &Files) -> Self {
+        let mut this = Self::default();
+        let lost = files.values().filter(|file| file.is_lost());
+        let vacated: HashSet<_> = lost.map(|file| &file.path).collect();
+        for (&key, file) in files.iter().filter(|(_, file)| is_candidate(file)) {
+            this.at_path.insert(file.path.clone(), key);
+            let names = if file.compression.is_some() { copied_from } else { rotated_from };
+            for log in names(&file.path) {
+                this.named_after.entry(log).or_default().push(key);
+            }
+            if let Some(original) = file.original {
+                this.copies_of.entry(original).or_default().push(key);
+            }
+            if !vacated.contains(&file.path) {
+                this.compressed.extend(file.compression.map(|_| key));
+                this.all.push(key);
+            }
+        }
+        this
+    }
+
+    /// Those at other paths that can be the successor of `lost`, the likeliest first.
+    fn elsewhere(&self, key: Key, lost: &Followed) -> impl Iterator<Item = Key> + use<'_> {
+        let tied = [self.named_after.get(&lost.path), self.copies_of.get(&key)];
+        let others = match lost.compression {
+            _ if !lost.is_started() => None,
+            // A truncation, unlike a deletion, is a sign that a copy has been made.
+            _ if lost.was_truncated() => Some(&self.all),
+            None => Some(&self.compressed),
+            Some(_) => None,
+        };
+        tied.into_iter().chain([others]).flatten().flatten().copied()
+    }
+}
+
+fn is_candidate(file: &Followed) -> bool {
+    file.presence == Presence::Listed && !file.is_started()
+}
+
+fn judge(
+    files: &Files,
+    key: Key,
+    candidates: impl IntoIterator<Item = Key>,
+    now: Instant,
+) -> Result<Verdict> {
+    let (lost, mut patience, mut short_copy) = (&files[&key], GRACE, None);
+    for (heir, file) in candidates.into_iter().map(|heir| (heir, &files[&heir])) {
+        let is_replacement = file.path == lost.path;
+        if !is_candidate(file) || lost.role == Role::Bystander {
+            continue;
+        }
+        if !lost.is_started() {
+            let is_its_archive = !is_replacement && file.compression.is_some();
+            if file.original == Some(key) || file.length == lost.length || is_its_archive {
+                return Ok(Verdict::Successor(heir, Fingerprint::empty()));
+            }
+            continue;
+        }
+        let Some(handle) = open(file)? else {
+            patience = patience.max(PATIENCE);
+            continue;
+        };
+        let decompression = file.compression.filter(|_| lost.compression.is_none());
+        let likeness =
+            match content(&handle, decompression).and_then(|it| lost.fingerprint.compare(it)) {
+                Err(_) if decompression.is_some() => {
+                    // An archive that is still being written may be tied to the lost file by its name.
+                    let is_tied =
+                        file.original == Some(key) || copied_from(&file.path).contains(&lost.path);
+                    let is_awaited = is_tied && !file.is_quiet();
+                    patience = patience.max(if is_awaited { QUIET } else { GRACE });
+                    continue;
+                }
+                likeness => file.attempt(likeness)?,
+            };
+        let is_changing = now.saturating_duration_since(file.changed_at) < GRACE;
+        match likeness {
+            Likeness::Whole if decompression.is_none() => {
+                let fingerprint = Fingerprint::of(&handle, lost.fingerprint.seen);
+                return Ok(Verdict::Successor(heir, file.attempt(fingerprint)?));
+            }
+            Likeness::Whole => {
+                return Ok(Verdict::Successor(heir, file.attempt(Fingerprint::of_all(&handle))?));
+            }
+            Likeness::Beginning if is_replacement && is_changing => patience = QUIET,
+            Likeness::TooShort if is_replacement && is_changing => {
+                patience = patience.max(PATIENCE);
+            }
+            // Lines that were written between the copy and the truncation have been read.
+            Likeness::Beginning | Likeness::TooShort if !is_replacement && lost.was_truncated() => {
+                let is_named =
+                    likeness == Likeness::Beginning && copied_from(&file.path).contains(&lost.path);
+                if is_named || file.original == Some(key) {
+                    short_copy = Some((heir, file.attempt(Fingerprint::of_all(&handle))?));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(short_copy.map_or(Verdict::Wait(patience), |(heir, all)| Verdict::Successor(heir, all)))
+}
+
+/// A file outside the watch that cannot be read is none of the source's business.
+fn open(file: &Followed) -> Result<Option<Arc<File>>> {
+    file.open().or_else(|error| if file.is_watched { Err(error) } else { Ok(None) })
+}
+
+fn content(file: &Arc<File>, compression: Option<Compression>) -> io::Result<Box<dyn Read>> {
+    let file = first(file, u64::MAX)?;
+    Ok(match compression {
+        Some(compression) => compression.decoder(BufReader::new(file)),
+        None => Box::new(file),
+    })
+}
+
+fn hand_over(
+    files: &mut Files,
+    key: Key,
+    heir: Key,
+    fingerprint: Fingerprint,
+    now: Instant,
+) -> Option<(Key, Followed)> {
+    let (mut lost, heir) = (files.remove(&key)?, files.get_mut(&heir)?);
+    (heir.start, heir.line, heir.fingerprint) = (lost.start, lost.line, fingerprint);
+    heir.compression = heir.compression.or(lost.compression);
+    heir.original = None;
+    let is_same = (heir.length, heir.compression) == (lost.length, lost.compression);
+    let is_read = is_same && lost.backlog == Backlog::Nothing;
+    heir.backlog = if is_read { Backlog::Nothing } else { Backlog::Unread };
+    if heir.path == lost.path {
+        heir.role = if is_same { lost.role } else { lost.role.after_growth() };
+    } else {
+        (heir.role, heir.changed_at) = (Role::Rotated, now);
+        heir.former_path = Some(lost.path.clone());
+    }
+    if heir.split.is_none() {
+        heir.split = lost.split.take();
+    }
+    lost.backlog = Backlog::Nothing;
+    Some((key, lost))
+}
+
+/// A deleted file stays until it has been read to its end, if its handle allows that.
+fn give_up(files: &mut Files, key: Key, now: Instant) -> Option<(Key, Followed)> {
+    let file = files.get_mut(&key)?;
+    match file.stat_by_handle() {
+        Some(stat) if file.backlog != Backlog::Nothing || stat.length > file.length => {
+            file.mark_rotated(now);
+            (file.presence, file.backlog) = (Presence::Deleted, Backlog::Unread);
+            // The next look takes its length.
+            file.verified_at = None;
+            None
+        }
+        _ => files.remove_entry(&key),
+    }
+}
+
+/// Notes which unread files seem to be copies of a followed one that is about to be truncated or
+/// deleted. Such a copy waits for that, or until it has been quiet.
+pub fn find_originals(files: &mut Files) -> Result<()> {
+    let unread = files.iter().filter(|(_, file)| is_candidate(file) && file.length > 0);
+    let named: Vec<_> = unread.map(|(key, file)| (*key, copied_from(&file.path))).collect();
+    if named.iter().all(|(_, originals)| originals.is_empty()) {
+        return Ok(());
+    }
+    let present = files.iter().filter(|(_, file)| file.presence == Presence::Listed);
+    let keys: HashMap<&Path, _> = present.map(|(key, file)| (&*file.path, *key)).collect();
+    let mut findings = Vec::new();
+    for (key, paths) in named {
+        let copy = &files[&key];
+        let is_settling =
+            copy.original.and_then(|it| files.get(&it)).is_some_and(Followed::is_lost);
+        if is_settling || copy.role == Role::Bystander && copy.steadiness >= Steadiness::Still {
+            continue;
+        }
+        let is_its_own = copy.is_watched && copy.is_quiet();
+        let (mut original, mut is_sure) = (None, true);
+        for &other in paths.iter().filter(|_| !is_its_own).filter_map(|path| keys.get(&**path)) {
+            let answer = is_copy(copy, &files[&other])?;
+            original = original.or((answer == Some(true)).then_some(other));
+            is_sure &= answer.is_some();
+        }
+        findings.push((key, original, is_sure));
+    }
+    for (key, original, is_sure) in findings {
+        let is_covered = |file: &Followed| file.is_started() || file.role == Role::Bystander;
+        let is_redundant = original.is_some_and(|original| is_covered(&files[&original]));
+        let Some(copy) = files.get_mut(&key) else { continue };
+        if is_redundant && !copy.is_watched {
+            copy.role = Role::Bystander;
+        }
+        if is_sure || original.is_some() {
+            copy.original = original;
+        } else {
+            copy.verified_at = None;
+        }
+    }
+    Ok(())
+}
+
+/// Whether `copy` begins as `original` does. There is no answer if either has changed since the look.
+fn is_copy(copy: &Followed, original: &Followed) -> Result<Option<bool>> {
+    let (Some(new), Some(old)) = (open(copy)?, open(original)?) else { return Ok(None) };
+    let decompression = copy.compression.filter(|_| original.compression.is_none());
+    let mut beginning = Vec::new();
+    let read =
+        content(&new, decompression).and_then(|it| it.take(EDGE_BYTES).read_to_end(&mut beginning));
+    if decompression.is_none() {
+        copy.attempt(read)?;
+    }
+    let (expected, length) =
+        original.attempt(head(&old, EDGE_BYTES).and_then(|it| Ok((it, old.metadata()?.len()))))?;
+    let is_intact = original.attempt(original.fingerprint.verified_tail(&old))?.is_some();
+    let fits = decompression.is_some() || copy.length <= length;
+    Ok(is_intact.then(|| fits && expected.starts_with(&beginning)))
+}

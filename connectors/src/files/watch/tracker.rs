@@ -1,0 +1,210 @@
+//! Matches each listing with the files that are followed, and says which have something to read.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use chainfuse_core::Result;
+
+use super::followed::{Backlog, Followed, Presence, Steadiness};
+use super::listing::{Listing, Sighting};
+use super::names::rotated_from;
+use super::stat::FileId;
+use super::stored::Role;
+use super::succession;
+
+/// Allows for a file that a look has missed, and that is older than others which it has found.
+const LOOK_NANOS: u64 = 1_000_000_000;
+
+/// Stands for one followed file, whatever becomes of its name and its inode.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(u64);
+
+#[derive(Default)]
+pub struct Tracker {
+    /// In the order in which they were found.
+    pub files: BTreeMap<Key, Followed>,
+    next_key: Key,
+    /// The restored copies with the ids of their originals, until all files are restored.
+    unlinked: Vec<(Key, FileId)>,
+}
+
+impl Tracker {
+    pub fn restore(&mut self, file: Followed, original: Option<FileId>) {
+        self.unlinked.extend(original.map(|id| (self.next_key, id)));
+        self.insert(file);
+    }
+
+    pub fn link_copies(&mut self) {
+        let keys: HashMap<_, _> = self.files.iter().map(|(key, file)| (file.id, *key)).collect();
+        for (copy, original) in self.unlinked.drain(..) {
+            self.files
+                .entry(copy)
+                .and_modify(|copy| copy.original = keys.get(&Some(original)).copied());
+        }
+    }
+
+    fn insert(&mut self, file: Followed) {
+        self.files.insert(self.next_key, file);
+        self.next_key.0 += 1;
+    }
+
+    /// Returns the files that are no longer followed, with all the backlog that is lost with them.
+    /// The one that is `being_read` is not given up.
+    pub fn update(
+        &mut self,
+        listing: Listing,
+        being_read: Option<Key>,
+    ) -> Result<Vec<(Key, Followed)>> {
+        let Listing { began, clock, files: mut unclaimed } = listing;
+        let times = self.files.values().map(|file| file.modified);
+        let last_write = times.filter(|time| (1..=clock).contains(time)).max();
+        for file in self.files.values_mut() {
+            locate(file, &mut unclaimed, began, clock)?;
+        }
+        self.add_new(unclaimed.into_values().collect(), last_write, began);
+        let mut gone = succession::settle(&mut self.files, began, being_read)?;
+        succession::find_originals(&mut self.files)?;
+        self.recognize_logs();
+
+        let is_over = |file: &Followed| match file.presence {
+            Presence::Away => file.is_quiet(),
+            Presence::Deleted => true,
+            Presence::Listed | Presence::Lost(_) => false,
+        };
+        let over =
+            self.files.iter().filter(|(_, file)| file.backlog == Backlog::Nothing && is_over(file));
+        let over: Vec<_> = over.map(|(key, _)| *key).collect();
+        gone.extend(over.iter().filter_map(|key| self.files.remove_entry(key)));
+        Ok(gone)
+    }
+
+    /// Outside the watch, a file is read only if it is a generation of a log that has come and gone
+    /// between two looks, and so is younger than the `last_write` that was known.
+    fn add_new(&mut self, new: Vec<Sighting>, last_write: Option<u64>, now: Instant) {
+        if new.is_empty() {
+            return;
+        }
+        let known = self.files.values().map(|file| &file.path);
+        let paths: HashSet<_> = known.chain(new.iter().map(|file| &file.path)).collect();
+        let log_of = |path| rotated_from(path).into_iter().find(|log| paths.contains(log));
+        let logs: Vec<_> = new.iter().map(|file| log_of(&file.path)).collect();
+        let may_be_old_archive = self.files.values().any(|file| {
+            file.role == Role::Bystander && file.is_lost() && file.compression.is_none()
+        });
+        let follow = |(sighting, log): (Sighting, Option<PathBuf>)| {
+            let mut file = Followed::new(sighting, now);
+            let is_missed = last_write
+                .is_some_and(|time| file.modified >= time.saturating_sub(LOOK_NANOS))
+                && !(may_be_old_archive && file.compression.is_some())
+                && !rotated_from(&file.path).is_empty();
+            file.role = match log {
+                _ if !file.is_watched && !is_missed => Role::Bystander,
+                Some(_) => Role::Rotated,
+                None => Role::Plain,
+            };
+            file.former_path = log;
+            file
+        };
+        let mut new: Vec<_> = new.into_iter().zip(logs).map(follow).collect();
+        new.sort_by(|a, b| place_in_order(a).cmp(&place_in_order(b)));
+        for file in new {
+            self.insert(file);
+        }
+    }
+
+    /// A new file in the place of one that was rotated is a log, even before it is seen to grow.
+    fn recognize_logs(&mut self) {
+        let rotated = self.files.values().filter(|file| file.role == Role::Rotated);
+        let logs: HashSet<_> = rotated.filter_map(|file| file.former_path.clone()).collect();
+        for file in self.files.values_mut() {
+            if file.role == Role::Plain && !file.is_started() && logs.contains(&file.path) {
+                file.role = Role::Log;
+            }
+        }
+    }
+
+    /// The files that can be read on now, in the order in which they should be.
+    pub fn due(&self, is_binary: bool) -> Vec<Key> {
+        let occupied: HashSet<_> = self.files.values().filter_map(occupied_path).collect();
+        let is_due = |file: &Followed| {
+            let is_ripe = match file.backlog {
+                Backlog::Nothing => return false,
+                Backlog::Unfinished => file.is_complete(is_binary),
+                Backlog::Unread if file.length == 0 => true,
+                Backlog::Unread if file.is_indivisible(is_binary) => {
+                    file.steadiness >= Steadiness::Still
+                }
+                // A second look shows whether a new file is the copy of a log that was truncated.
+                Backlog::Unread => file.is_started() || file.steadiness > Steadiness::New,
+            };
+            let may_start = || file.original.is_none() && !occupied.contains(&*file.path);
+            let is_readable = file.verified_at.is_some() && !file.is_lost();
+            is_ripe
+                && is_readable
+                && file.role != Role::Bystander
+                && (file.is_started() || may_start())
+        };
+        let due = self.files.iter().filter(|(_, file)| is_due(file));
+        let mut due: Vec<_> = due.map(|(key, _)| *key).collect();
+        due.sort_by_key(|key| !self.files[key].is_started());
+        due
+    }
+}
+
+/// Finds `file` among the `unclaimed` ones or by its handle, or else marks it as lost.
+fn locate(
+    file: &mut Followed,
+    unclaimed: &mut HashMap<FileId, Sighting>,
+    now: Instant,
+    clock: u64,
+) -> Result<()> {
+    let listed = file.id.and_then(|id| unclaimed.remove(&id));
+    let presence = match file.presence {
+        _ if listed.is_some() => Presence::Listed,
+        Presence::Deleted => Presence::Deleted,
+        _ => Presence::Away,
+    };
+    let by_handle = || {
+        let stat = file.stat_by_handle()?;
+        let sighting = Sighting { path: file.path.clone(), stat, is_watched: false };
+        (!stat.is_deleted || presence == Presence::Deleted).then_some(sighting)
+    };
+    let Some(sighting) = listed.or_else(by_handle) else {
+        file.mark_lost();
+        return Ok(());
+    };
+    if file.observe(&sighting, now, clock)? {
+        if presence == Presence::Away && file.presence != Presence::Away {
+            file.mark_rotated(now);
+        }
+        if sighting.is_watched && file.role == Role::Bystander {
+            file.role = Role::Plain;
+        }
+        (file.presence, file.is_watched) = (presence, sighting.is_watched);
+    } else {
+        (file.id, file.handle) = (None, None);
+        file.mark_lost();
+        unclaimed.extend((presence == Presence::Listed).then_some((sighting.stat.id, sighting)));
+    }
+    Ok(())
+}
+
+/// The path at which no new file is read yet, because it may turn out to continue `file`, or would
+/// overtake its last lines.
+fn occupied_path(file: &Followed) -> Option<&Path> {
+    match file.role {
+        Role::Bystander => None,
+        _ if file.is_lost() || file.presence == Presence::Deleted => Some(&file.path),
+        Role::Rotated if file.is_started() && file.backlog != Backlog::Nothing => {
+            file.former_path.as_deref()
+        }
+        _ => None,
+    }
+}
+
+/// New files are read by name, but the generations of one log from the oldest on.
+fn place_in_order(file: &Followed) -> impl Ord {
+    let log = file.former_path.as_ref();
+    (log.unwrap_or(&file.path), log.is_none(), file.modified, &file.path)
+}
