@@ -11,6 +11,7 @@ mod error;
 pub mod fusion;
 pub mod join;
 pub mod key;
+pub mod location;
 pub mod metrics;
 pub mod operator;
 pub mod plan;

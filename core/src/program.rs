@@ -1,5 +1,6 @@
 //! A described job: its topology, and the code of each chain that a plan may ask for.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::chain::Entry;
@@ -27,6 +28,8 @@ pub struct Program {
     pub policies: Arc<Policies>,
     /// The options of the job's attribute.
     pub options: JobOptions,
+    /// The paths of its sources and sinks, each with what is done to it, such as `read`.
+    pub paths: Vec<(&'static str, PathBuf)>,
     /// By node. Each entry also holds the next, so dropping them in this order never recurses.
     pub(crate) entries: Vec<Option<Entry>>,
     /// By node, in the order of the states in its transformation.

@@ -4,7 +4,7 @@ use std::fs;
 
 use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
 use chainfuse_core::snapshot::{Declared, StoredOperator};
-use chainfuse_core::{Culprit, Error, ErrorKind, Program};
+use chainfuse_core::{Culprit, Error, ErrorKind, Program, location};
 
 use crate::Config;
 
@@ -21,6 +21,13 @@ pub fn check_size(graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Er
         )));
     }
     Ok(())
+}
+
+/// Refuses a URI as the path of a source, a sink or a user file.
+pub fn check_paths(program: &Program) -> Result<(), Error> {
+    let user_files = program.topology.user_files.values().map(|path| ("find the user file", path));
+    let mut paths = program.paths.iter().map(|(action, path)| (*action, path)).chain(user_files);
+    paths.try_for_each(|(action, path)| location::require_local(action, path)).map_err(Error::setup)
 }
 
 /// Refuses a job with a dropped stream or a missing user file.

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use chainfuse_core::plan::{Plan, Settings};
-use chainfuse_core::{Error, Program};
+use chainfuse_core::{Error, Program, location};
 
 use crate::checkpoint::{Folder, Storage};
 
@@ -124,12 +124,12 @@ impl Config {
     ///
     /// If the job's own checkpoints descend from that very savepoint, it resumes from them instead.
     pub fn restore_from(self, savepoint: impl Into<PathBuf>) -> Self {
-        Self { restore_from: Some(savepoint.into()), ..self }
+        Self { restore_from: Some(location::resolve(savepoint)), ..self }
     }
 
     /// Writes a savepoint into `folder` when the job stops or ends. Those already there are kept.
     pub fn savepoint(self, folder: impl Into<PathBuf>) -> Self {
-        Self { savepoint: Some(folder.into()), ..self }
+        Self { savepoint: Some(location::resolve(folder)), ..self }
     }
 
     /// Whether an operator with no uid may store state, under an id that changes with the job around it.
@@ -159,6 +159,19 @@ impl Config {
             return Ok(());
         };
         Err(Error::setup(problem))
+    }
+
+    /// For a run in this process, since a cluster serves URIs of its own. The checkpoint folder is the
+    /// first thing that a run opens, and refuses a URI itself.
+    pub(crate) fn check_paths(&self) -> Result<(), Error> {
+        for (action, path) in
+            [("start from", &self.restore_from), ("write a savepoint to", &self.savepoint)]
+        {
+            path.iter()
+                .try_for_each(|path| location::require_local(action, path))
+                .map_err(Error::setup)?;
+        }
+        Ok(())
     }
 
     /// A parallelism that nobody has set stays within `limit`.

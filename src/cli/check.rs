@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use chainfuse_core::location;
 use clap::ArgMatches;
 
 use super::flags::{is_on, value};
@@ -43,6 +44,8 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
 }
 
 fn read_plan(path: &Path) -> Result<JobGraph> {
+    let path = &location::resolve(path);
+    location::require_local("read", path)?;
     let text = fs::read_to_string(path)
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use chainfuse_core::location;
 use chainfuse_core::registry::Registration;
 use chainfuse_flink::{Cluster, Submission};
 use clap::error::ErrorKind;
@@ -81,13 +82,13 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
         job,
         config: flags::config(matches),
         arguments: arguments.collect::<Result<_, _>>()?,
-        executable: value(matches, "executable"),
+        executable: local(matches, "executable", "read")?,
         environment: environment(registration, matches)?,
         options: options(matches)?,
         from: uri(matches, "from")?,
         drop_unclaimed_state: is_on(matches, "drop-unclaimed-state"),
     };
-    if let Some(jar) = value::<PathBuf>(matches, "jar") {
+    if let Some(jar) = local(matches, "jar", "write to")? {
         return submission.write_jar(&jar).map(|()| ExitCode::SUCCESS);
     }
     let nowhere = "name a cluster with `--flink URL`, or a file with `--jar FILE`\n";
@@ -224,14 +225,22 @@ fn environment(job: &Registration, matches: &ArgMatches) -> Result<BTreeMap<Stri
     read.chain(values(matches, "env")).map(with_value).collect()
 }
 
-/// The place that a flag names. A plain path is one that the cluster shares with this machine.
+/// The file on this machine that a flag names.
+fn local(matches: &ArgMatches, flag: &str, action: &str) -> Result<Option<PathBuf>> {
+    let path = value::<PathBuf>(matches, flag).map(location::resolve);
+    path.iter().try_for_each(|path| location::require_local(action, path))?;
+    Ok(path)
+}
+
+/// The place that a flag names. A plain path is one that the cluster shares with this machine, and
+/// any other URI is for the cluster to serve.
 fn uri(matches: &ArgMatches, flag: &str) -> Result<Option<String>> {
     let Some(path) = value::<PathBuf>(matches, flag) else { return Ok(None) };
     let text = path.to_string_lossy();
-    Ok(Some(if text.contains("://") {
-        text.into_owned()
+    let path = text.strip_prefix("file:").map_or(&*path, Path::new);
+    Ok(Some(if text.contains("://") || location::check(path).is_err() {
+        text.to_string()
     } else {
-        let path = text.strip_prefix("file:").map_or(&*path, Path::new);
         format!("file://{}", path::absolute(path)?.display())
     }))
 }

@@ -14,13 +14,13 @@ mod writer;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use chainfuse_core::Result;
 use chainfuse_core::connector::{Sink, TwoPhase};
 use chainfuse_core::fusion::Setup;
+use chainfuse_core::{Result, location};
 use serde::Serialize;
 
 use crate::formats::{Csv, JsonLines, Lines, Text};
@@ -52,7 +52,7 @@ use writer::FileWriter;
 /// }
 /// ```
 pub fn file_sink(folder: impl Into<PathBuf>) -> OutputFolder {
-    OutputFolder(folder.into())
+    OutputFolder(location::resolve(folder))
 }
 
 /// A file sink whose format is still to be chosen. See [`file_sink`].
@@ -229,7 +229,12 @@ impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
     const NAME: &'static str = "file_sink";
 
     fn open(self, setup: &Setup) -> Result<Self::Writer> {
+        location::require_local("write to", &self.folder)?;
         Ok(TwoPhase::new(FileWriter::open(self, setup)?, setup))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.folder)
     }
 }
 

@@ -25,13 +25,15 @@ mod zstd;
 
 use std::path::PathBuf;
 
-use chainfuse_core::Record;
+use chainfuse_core::{Record, location};
 pub use csv::NESTING;
 pub use source::FileSource;
 
 use crate::formats::{Csv, JsonLines, Lines};
 
 /// The files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
+///
+/// It is local, or a `file:///` URI. Any other URI is refused.
 ///
 /// A folder is read with its subfolders, in the order of the names. As in Flink, names in it that
 /// start with `.` or `_` are skipped. Text in a `.gz` or `.zst` file is decompressed.
@@ -48,7 +50,7 @@ use crate::formats::{Csv, JsonLines, Lines};
 /// }
 /// ```
 pub fn files(path: impl Into<PathBuf>) -> Files {
-    Files { path: path.into() }
+    Files { path: location::resolve(path) }
 }
 
 /// Files whose format is still to be chosen. See [`files`].

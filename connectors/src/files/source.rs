@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::Path;
 use std::time::Duration;
 
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::{RepeatedHour, TimeFormat};
-use chainfuse_core::{Record, Result};
+use chainfuse_core::{Record, Result, location};
 
 use super::csv::{Dialect, can_separate};
 use super::cursor::{Format, Options};
@@ -111,6 +112,7 @@ impl<T, F> FileSource<T, F> {
     }
 
     fn check(&self) -> Result<()> {
+        location::require_local("read", &self.files.path)?;
         self.mistake.as_deref().map_or(Ok(()), |mistake| Err(mistake.into()))
     }
 }
@@ -241,6 +243,10 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
     fn resume(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
         self.check()?;
         self.resumption().update(restored)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.files.path)
     }
 
     fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {

@@ -1,6 +1,7 @@
 //! Where records leave a job.
 
 use std::fmt;
+use std::path::Path;
 
 use crate::Result;
 use crate::fusion::Setup;
@@ -61,6 +62,12 @@ pub trait Sink<T>: Clone + Send + 'static {
 
     /// Creates the writer of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Writer>;
+
+    /// Where its files are, so that a URI is refused before the job creates anything.
+    #[doc(hidden)]
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// Writes the records of one subtask of a [`Sink`].

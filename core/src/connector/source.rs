@@ -1,5 +1,6 @@
 //! Where records enter a job.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::open_splits::OpenSplits;
@@ -149,6 +150,12 @@ pub trait Source: Clone + Send + 'static {
 
     /// Creates the reader of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Reader>;
+
+    /// Where its files are, so that a URI is refused before the job creates anything.
+    #[doc(hidden)]
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 
     #[doc(hidden)]
     fn timekeeper(&self) -> Option<Box<dyn Timekeeper<Self::Item>>> {

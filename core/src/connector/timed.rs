@@ -1,5 +1,7 @@
 //! Timestamps and watermarks for a source.
 
+use std::path::Path;
+
 use super::{Restored, Source, SplitOrder, Unordered};
 use crate::fusion::{Setup, Stamper, Timekeeper};
 use crate::rules::Hints;
@@ -92,6 +94,10 @@ where
 
     fn open(self, setup: &Setup) -> Result<S::Reader> {
         self.source.open(setup)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.source.path()
     }
 
     fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {

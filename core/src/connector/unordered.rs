@@ -1,5 +1,7 @@
 //! A source whose order does not matter.
 
+use std::path::Path;
+
 use super::{Restored, Source, SplitOrder};
 use crate::Result;
 use crate::fusion::{Setup, Timekeeper};
@@ -42,6 +44,10 @@ impl<S: Source> Source for Unordered<S> {
 
     fn open(self, setup: &Setup) -> Result<S::Reader> {
         self.0.open(setup)
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.0.path()
     }
 
     fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {

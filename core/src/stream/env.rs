@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::collections::btree_map;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::node::{Handle, Node, Start};
 use crate::chain::{Entry, states_of_source};
 use crate::connector::Source;
+use crate::location;
 use crate::operator::Needs;
 use crate::plan::{
     Input, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics, Sensitivity,
@@ -48,6 +49,7 @@ impl Program {
         let program = Self {
             topology: Topology::new(name),
             policies: Arc::default(),
+            paths: Vec::new(),
             options: JobOptions::default(),
             entries: Vec::new(),
             states: Vec::new(),
@@ -82,6 +84,7 @@ impl Env {
             node.semantics.detects_idleness =
                 source.timekeeper().is_some_and(|time| time.detects_idleness());
         });
+        self.note_path("read", source.path());
         Node::new(handle, Start::default(), source)
     }
 
@@ -114,7 +117,7 @@ impl Env {
     /// [`Setup::user_file`](crate::fusion::Setup::user_file). It must exist when the job starts.
     #[track_caller]
     pub fn user_file(&self, name: impl Into<String>, path: impl Into<PathBuf>) {
-        let (name, path) = (name.into(), path.into());
+        let (name, path) = (name.into(), location::resolve(path));
         let clash = match self.0.borrow_mut().program.topology.user_files.entry(name) {
             btree_map::Entry::Occupied(known) if *known.get() != path => format!(
                 "the user file {:?} is both {} and {}\nhelp: give one of them another name",
@@ -181,6 +184,10 @@ impl Env {
             handle.set_uid(uid);
         }
         handle
+    }
+
+    pub(super) fn note_path(&self, action: &'static str, path: Option<&Path>) {
+        self.0.borrow_mut().program.paths.extend(path.map(|path| (action, path.to_owned())));
     }
 
     pub(super) fn edit(&self, node: NodeId, edit: impl FnOnce(&mut Transformation)) {

@@ -219,6 +219,7 @@ pub struct Ended<Up, S, Set = ()> {
 impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
     #[track_caller]
     pub(super) fn after(upstream: Up, sink: S) -> Self {
+        Up::env(&upstream).note_path("write to", sink.path());
         let node = Applied::of_kind(NodeKind::Sink, upstream, Sinking(sink, PhantomData));
         let Handle { env, node: id, uid_prefix } = &node.handle;
         let handle = Handle { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };

@@ -9,6 +9,7 @@ mod storage;
 use std::fmt;
 use std::path::Path;
 
+use chainfuse_core::location;
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{BoxError, Error, ErrorKind};
 
@@ -46,7 +47,8 @@ impl Checkpoint {
     ///
     /// One that is damaged, or has a newer format, is an error that names it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
+        let path = &location::resolve(path.as_ref());
+        location::require_local("read", path).map_err(failure)?;
         if !path.is_dir() {
             let bytes = std::fs::read(path)
                 .map_err(|error| failure(format!("cannot read {}: {error}", path.display())))?;

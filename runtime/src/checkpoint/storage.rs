@@ -6,6 +6,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use chainfuse_core::location;
+
 /// A flat collection of named files. [`Folder`] is the usual one.
 ///
 /// ```
@@ -80,19 +82,23 @@ pub trait Storage: fmt::Debug + Send + Sync + 'static {
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// The folder at `path`.
+    /// The folder at `path`, which is local or a `file:///` URI.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self(location::resolve(path))
+    }
+
+    fn path(&self) -> io::Result<&Path> {
+        location::check(&self.0).map(|()| &*self.0).map_err(io::Error::other)
     }
 }
 
 impl Storage for Folder {
     fn locate(&self, name: &str) -> String {
-        if name.is_empty() { self.0.clone() } else { self.0.join(name) }.display().to_string()
+        location::shown(&if name.is_empty() { self.0.clone() } else { self.0.join(name) })
     }
 
     fn lock(&self) -> io::Result<Box<dyn Any + Send + Sync>> {
-        let path = std::path::absolute(&self.0)?;
+        let path = std::path::absolute(self.path()?)?;
         let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(&path)?;
         path.ancestors().skip(1).take(missing).try_for_each(sync_folder)?;
@@ -106,17 +112,18 @@ impl Storage for Folder {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        let names = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+        let names =
+            fs::read_dir(self.path()?)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
         names.filter_map(Result::transpose).collect()
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        fs::read(self.0.join(name))
+        fs::read(self.path()?.join(name))
     }
 
     fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
         // Always the same name, so what a crash leaves is overwritten.
-        let draft = self.0.join(".unpublished");
+        let draft = self.path()?.join(".unpublished");
         let written = File::create(&draft).and_then(|file| {
             let mut file = BufWriter::new(file);
             pieces.iter().try_for_each(|piece| file.write_all(piece))?;
@@ -124,12 +131,12 @@ impl Storage for Folder {
         });
         // A full disk gets its space back.
         written.inspect_err(|_| _ = fs::remove_file(&draft))?;
-        fs::rename(draft, self.0.join(name))?;
-        sync_folder(&self.0)
+        fs::rename(draft, self.path()?.join(name))?;
+        sync_folder(self.path()?)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.0.join(name))
+        fs::remove_file(self.path()?.join(name))
     }
 }
 

@@ -14,7 +14,7 @@ use super::monitor::Monitor;
 use super::sampler::sample;
 use super::status::Status;
 use super::supervisor::Supervisor;
-use crate::admission::{check_recoverable, check_uids};
+use crate::admission::{check_paths, check_recoverable, check_uids};
 use crate::checkpoint::{Archive, Folder};
 use crate::recovery::Recovery;
 use crate::{Config, Summary};
@@ -42,6 +42,8 @@ pub struct RunningJob {
 impl RunningJob {
     pub(crate) fn start(program: Program, config: Config) -> Result<Self, Error> {
         config.check()?;
+        config.check_paths()?;
+        check_paths(&program)?;
         if config.is_checkpointed() {
             check_recoverable(&program, &config.plan(&program, None)?.job_graph, &config)?;
         }

@@ -8,7 +8,7 @@ use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::{Error, Program};
 
 use crate::Config;
-use crate::admission::{check_resumable, check_runnable};
+use crate::admission::{check_paths, check_resumable, check_runnable};
 use crate::checkpoint::{Checkpoint, Claims};
 use crate::recovery::{Start, plan_with_state};
 use crate::subtask::splits::Lister;
@@ -31,6 +31,7 @@ pub fn plan(
     slots: Option<usize>,
 ) -> Result<Plan, Error> {
     config.check()?;
+    check_paths(program)?;
     let stored = savepoint.map_or(&[][..], |(_, savepoint)| &savepoint.operators);
     let (plan, claims) = plan_with_state(program, config, stored, slots)?;
     savepoint.iter().try_for_each(|(place, _)| claims.admit(config.drop_unclaimed_state, place))?;

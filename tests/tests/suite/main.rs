@@ -32,6 +32,7 @@ mod time_conformance;
 mod topologies;
 mod triggers;
 mod typed_plans;
+mod uris;
 mod watch;
 mod windows;
 mod wrapped_sinks;

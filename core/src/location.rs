@@ -1,0 +1,106 @@
+//! The one rule for every path that a job is given: it is local, or it is refused.
+//!
+//! To the file system, `s3://bucket/out` is a folder named `s3:` with two more inside it.
+
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+
+/// The path that a local `file:` URI stands for. Anything else stays as it is, for [`check`].
+pub fn resolve(location: impl Into<PathBuf>) -> PathBuf {
+    let location = location.into();
+    location.to_str().and_then(local_path).unwrap_or(location)
+}
+
+/// Refuses a [resolved](resolve) path that is a URI. The message does not repeat the path, which the
+/// caller names through [`shown`].
+pub fn check(path: &Path) -> Result<(), String> {
+    let problem = match scheme(&path.to_string_lossy()) {
+        None => return Ok(()),
+        Some(scheme) if scheme.eq_ignore_ascii_case("file") => {
+            "it is a `file:` URI, but not one of an absolute path on this machine".to_owned()
+        }
+        Some(scheme) => format!("it is a URI, and the scheme `{scheme}` is not supported"),
+    };
+    Err(format!(
+        "{problem}\nhelp: give a local path or a `file:///` URI; if this is a local name, put `./` before it"
+    ))
+}
+
+/// [`check`] with a message that says what the path is for, as in "cannot `action` PATH".
+pub fn require_local(action: &str, path: &Path) -> Result<(), String> {
+    check(path).map_err(|problem| format!("cannot {action} {}: {problem}", shown(path)))
+}
+
+/// The path for a message, without the password that a URI may hold.
+pub fn shown(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let concealed = || {
+        let (scheme, rest) = text.split_once("://").filter(|_| scheme(&text).is_some())?;
+        let (user, rest) = rest.split_once(':').filter(|(user, _)| !user.contains(['/', '@']))?;
+        Some(format!("{scheme}://{user}:***@{}", rest.rsplit_once('@')?.1))
+    };
+    concealed().unwrap_or_else(|| text.into_owned())
+}
+
+/// Hadoop's `hdfs:/data` counts, and so do stacked schemes such as `zip::s3://`. A name such as
+/// `out:1` does not, and nor does the drive in `C:/data`.
+fn scheme(text: &str) -> Option<&str> {
+    if let Some(file) = text.get(..5).filter(|start| start.eq_ignore_ascii_case("file:")) {
+        return file.strip_suffix(':');
+    }
+    let (first, rest) = text.split_once('/')?;
+    let scheme = first.strip_suffix(':')?.trim_start();
+    let is_drive = scheme.len() == 1 && (cfg!(windows) || !rest.starts_with('/'));
+    let is_well_formed = scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+        && scheme.chars().all(|it| it.is_ascii_alphanumeric() || "+-._:".contains(it));
+    (is_well_formed && !is_drive).then_some(scheme)
+}
+
+fn local_path(uri: &str) -> Option<PathBuf> {
+    let (_, rest) =
+        uri.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file"))?;
+    let path = match rest.strip_prefix("//") {
+        Some(rest) => rest.strip_prefix("localhost").unwrap_or(rest),
+        None => rest,
+    };
+    let below_root = path.strip_prefix('/')?;
+    let has_drive = cfg!(windows) && below_root.get(1..2) == Some(":");
+    let path = if has_drive { below_root } else { path };
+    Some(percent_decode_str(path).decode_utf8().ok()?.into_owned().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn local_names_and_file_uris_are_served() {
+        for path in
+            ["out", "out:1", "10:00/a", "a/s3://b", "./s3:/b", "/s3://b", "C:/a", "a%20b", ""]
+        {
+            assert_eq!((resolve(path), check(path.as_ref())), (path.into(), Ok(())));
+        }
+        for uri in ["file:///a%20b/*", "FILE:/a b/*", "file://localhost/a b/*"] {
+            assert_eq!(resolve(uri), Path::new("/a b/*"));
+        }
+    }
+
+    #[test]
+    fn other_uris_are_refused() {
+        let remote =
+            ["s3://b/k", "S3A://b", "hdfs:/a", "zip::gs://b", " https://h/a", "git+ssh://h"];
+        let odd = ["file://host/a", "file://localhosts/a", "file:a", "file://", "file:///%ff"];
+        for uri in remote.into_iter().chain(odd) {
+            assert!(check(&resolve(uri)).is_err(), "{uri}");
+        }
+    }
+
+    #[test]
+    fn passwords_are_not_shown() {
+        assert_eq!(shown("s3://key:se/cr@et@bucket/a".as_ref()), "s3://key:***@bucket/a");
+        for path in ["abfs://box@account/a:b", "hdfs://host:9000/a", "s3://b/a:b@c"] {
+            assert_eq!(shown(path.as_ref()), path);
+        }
+    }
+}
