@@ -3,8 +3,8 @@
 //! A [`FileSource`] lists splits, and a reader opens one after another. The format gives it a
 //! cursor for each, and the text formats get their bytes from an input that decompresses and decodes.
 
-mod cells;
 mod bookmark;
+mod cells;
 mod columns;
 mod csv;
 mod cursor;

@@ -28,10 +28,21 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 type Files = BTreeMap<Key, Followed>;
 
+/// What a candidate is to a lost file.
 enum Verdict {
-    Successor(Key, Fingerprint),
-    /// A file may yet become the successor, if it does so within this time after the loss.
-    Wait(Duration),
+    Successor(Fingerprint),
+    /// A copy that lacks the last lines, since those were written between the copy and the truncation.
+    /// It is the successor unless there is a whole one.
+    ShortCopy(Fingerprint),
+    /// It may yet become the successor, if it does so within this time after the loss.
+    Undecided(Duration),
+    Unrelated,
+}
+
+/// What all its candidates are to a lost file.
+enum Search {
+    Found(Key, Fingerprint),
+    WaitFor(Duration),
 }
 
 /// Hands the position of each lost file to its successor, and returns the files that are done with.
@@ -49,23 +60,23 @@ pub fn settle(
         return Ok(gone);
     }
     let candidates = Candidates::new(files);
-    let mut verdicts = Vec::new();
+    let mut unsettled = Vec::new();
     // Files that have kept their paths go first, so that none is taken for the copy of another.
     for (key, waited) in lost {
-        match judge(files, key, candidates.at_path.get(&files[&key].path).copied(), now)? {
-            Verdict::Successor(heir, fingerprint) => {
+        match search(files, key, candidates.at_path.get(&files[&key].path).copied(), now)? {
+            Search::Found(heir, fingerprint) => {
                 gone.extend(hand_over(files, key, heir, fingerprint, now));
             }
-            Verdict::Wait(patience) => verdicts.push((key, waited, patience)),
+            Search::WaitFor(patience) => unsettled.push((key, waited, patience)),
         }
     }
-    for (key, waited, patience) in verdicts {
-        match judge(files, key, candidates.elsewhere(key, &files[&key]), now)? {
-            Verdict::Successor(heir, fingerprint) => {
+    for (key, waited, patience) in unsettled {
+        match search(files, key, candidates.elsewhere(key, &files[&key]), now)? {
+            Search::Found(heir, fingerprint) => {
                 gone.extend(hand_over(files, key, heir, fingerprint, now));
             }
-            Verdict::Wait(more) if waited < patience.max(more) || being_read == Some(key) => {}
-            Verdict::Wait(_) => gone.extend(give_up(files, key, now)),
+            Search::WaitFor(more) if waited < patience.max(more) || being_read == Some(key) => {}
+            Search::WaitFor(_) => gone.extend(give_up(files, key, now)),
         }
     }
     Ok(gone)
@@ -121,67 +132,63 @@ fn is_candidate(file: &Followed) -> bool {
     file.presence == Presence::Listed && !file.is_started()
 }
 
-fn judge(
+fn search(
     files: &Files,
-    key: Key,
+    lost: Key,
     candidates: impl IntoIterator<Item = Key>,
     now: Instant,
-) -> Result<Verdict> {
-    let (lost, mut patience, mut short_copy) = (&files[&key], GRACE, None);
-    for (heir, file) in candidates.into_iter().map(|heir| (heir, &files[&heir])) {
-        let is_replacement = file.path == lost.path;
-        if !is_candidate(file) || lost.role == Role::Bystander {
-            continue;
-        }
-        if !lost.is_started() {
-            let is_its_archive = !is_replacement && file.compression.is_some();
-            if file.original == Some(key) || file.length == lost.length || is_its_archive {
-                return Ok(Verdict::Successor(heir, Fingerprint::empty()));
-            }
-            continue;
-        }
-        let Some(handle) = open(file)? else {
-            patience = patience.max(PATIENCE);
-            continue;
-        };
-        let decompression = file.compression.filter(|_| lost.compression.is_none());
-        let likeness =
-            match content(&handle, decompression).and_then(|it| lost.fingerprint.compare(it)) {
-                Err(_) if decompression.is_some() => {
-                    // An archive that is still being written may be tied to the lost file by its name.
-                    let is_tied =
-                        file.original == Some(key) || copied_from(&file.path).contains(&lost.path);
-                    let is_awaited = is_tied && !file.is_quiet();
-                    patience = patience.max(if is_awaited { QUIET } else { GRACE });
-                    continue;
-                }
-                likeness => file.attempt(likeness)?,
-            };
-        let is_changing = now.saturating_duration_since(file.changed_at) < GRACE;
-        match likeness {
-            Likeness::Whole if decompression.is_none() => {
-                let fingerprint = Fingerprint::of(&handle, lost.fingerprint.seen);
-                return Ok(Verdict::Successor(heir, file.attempt(fingerprint)?));
-            }
-            Likeness::Whole => {
-                return Ok(Verdict::Successor(heir, file.attempt(Fingerprint::of_all(&handle))?));
-            }
-            Likeness::Beginning if is_replacement && is_changing => patience = QUIET,
-            Likeness::TooShort if is_replacement && is_changing => {
-                patience = patience.max(PATIENCE);
-            }
-            // Lines that were written between the copy and the truncation have been read.
-            Likeness::Beginning | Likeness::TooShort if !is_replacement && lost.was_truncated() => {
-                let is_named =
-                    likeness == Likeness::Beginning && copied_from(&file.path).contains(&lost.path);
-                if is_named || file.original == Some(key) {
-                    short_copy = Some((heir, file.attempt(Fingerprint::of_all(&handle))?));
-                }
-            }
-            _ => {}
+) -> Result<Search> {
+    let (mut patience, mut short_copy) = (GRACE, None);
+    for key in candidates {
+        let file = &files[&key];
+        match judge(&files[&lost], file, file.original == Some(lost), now)? {
+            Verdict::Successor(fingerprint) => return Ok(Search::Found(key, fingerprint)),
+            Verdict::ShortCopy(fingerprint) => short_copy = Some(Search::Found(key, fingerprint)),
+            Verdict::Undecided(time) => patience = patience.max(time),
+            Verdict::Unrelated => {}
         }
     }
-    Ok(short_copy.map_or(Verdict::Wait(patience), |(heir, all)| Verdict::Successor(heir, all)))
+    Ok(short_copy.unwrap_or(Search::WaitFor(patience)))
+}
+
+/// `was_copy` says whether `file` was seen to begin like `lost` while that was still there.
+fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Result<Verdict> {
+    if !is_candidate(file) || lost.role == Role::Bystander {
+        return Ok(Verdict::Unrelated);
+    }
+    let is_replacement = file.path == lost.path;
+    let decompression = file.compression.filter(|_| lost.compression.is_none());
+    if !lost.is_started() {
+        // There is no position to hand over, so this decides only whether records count as lost.
+        let is_same = was_copy || file.length == lost.length || decompression.is_some();
+        return Ok(if is_same {
+            Verdict::Successor(Fingerprint::empty())
+        } else {
+            Verdict::Unrelated
+        });
+    }
+    let Some(handle) = open(file)? else { return Ok(Verdict::Undecided(PATIENCE)) };
+    let is_named = copied_from(&file.path).contains(&lost.path);
+    let likeness = content(&handle, decompression).and_then(|it| lost.fingerprint.compare(it));
+    if likeness.is_err() && decompression.is_some() {
+        let is_being_written = (was_copy || is_named) && !file.is_quiet();
+        return Ok(if is_being_written { Verdict::Undecided(QUIET) } else { Verdict::Unrelated });
+    }
+    let is_being_rewritten =
+        is_replacement && now.saturating_duration_since(file.changed_at) < GRACE;
+    let whole = || file.attempt(Fingerprint::of_all(&handle));
+    Ok(match file.attempt(likeness)? {
+        Likeness::Whole if decompression.is_some() => Verdict::Successor(whole()?),
+        Likeness::Whole => {
+            Verdict::Successor(file.attempt(Fingerprint::of(&handle, lost.fingerprint.seen))?)
+        }
+        Likeness::Beginning if is_being_rewritten => Verdict::Undecided(QUIET),
+        Likeness::TooShort if is_being_rewritten => Verdict::Undecided(PATIENCE),
+        _ if !lost.was_truncated() => Verdict::Unrelated,
+        Likeness::Beginning if was_copy || is_named => Verdict::ShortCopy(whole()?),
+        Likeness::TooShort if was_copy => Verdict::ShortCopy(whole()?),
+        _ => Verdict::Unrelated,
+    })
 }
 
 /// A file outside the watch that cannot be read is none of the source's business.

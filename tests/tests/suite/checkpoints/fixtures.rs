@@ -39,7 +39,9 @@ fn a_plan_of_format_1_is_read_and_its_states_are_kept() {
     let drop = if cfg!(feature = "async") { "" } else { "--drop-unclaimed-state" };
     let check = format!("check --input in --output out --against plan.json {drop}");
     let fates = sandbox.succeed(&check).stdout;
-    let kept = fates.lines().filter(|line| line.starts_with("kept")).count();
+    // The positions of its file sources have gained a field since.
+    let is_kept = |line: &&str| line.starts_with("kept") || line.starts_with("migrated  `splits`");
+    let kept = fates.lines().filter(is_kept).count();
     assert_eq!(kept, 22 + usize::from(cfg!(feature = "async")), "{fates}");
 }
 
