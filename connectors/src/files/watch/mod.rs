@@ -19,7 +19,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput};
@@ -55,6 +55,8 @@ pub struct Watch<T, F: Format<T>> {
     listings: Option<Lookout<Listing>>,
     /// The split that stands for the files that are there at the start, until they are listed.
     unlisted: Option<usize>,
+    /// Reading gets as much time as the last listing took, so that large ones cannot starve it.
+    reads_until: Instant,
     tracker: Tracker,
     queue: VecDeque<Key>,
     pass: Option<(Key, Pass<T, F>)>,
@@ -97,6 +99,7 @@ impl<T, F: Format<T>> Watch<T, F> {
             is_one_log: false,
             listings: None,
             unlisted: None,
+            reads_until: Instant::now(),
             tracker: Tracker::default(),
             queue: VecDeque::new(),
             pass: None,
@@ -140,17 +143,21 @@ impl<T, F: Format<T>> Watch<T, F> {
     }
 
     pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
-        if let Some(listing) = self.listings.as_mut().map(Lookout::take).transpose()?.flatten() {
+        let has_work = self.pass.is_some() || !self.queue.is_empty();
+        if (!has_work || Instant::now() >= self.reads_until)
+            && let Some(listing) = self.listings.as_mut().map(Lookout::take).transpose()?.flatten()
+        {
+            let began = Instant::now();
             self.take_listing(listing, out)?;
-            // Another may be waiting, whose wake-up has been used.
-            self.waker.wake_by_ref();
+            self.reads_until = Instant::now() + began.elapsed();
+        } else if !has_work {
+            return Ok(Progress::Pending);
         }
         if self.pass.is_none() {
             self.begin_pass()?;
         }
         self.continue_pass(out)?;
-        let has_more = self.pass.is_some() || !self.queue.is_empty();
-        Ok(if has_more { Progress::More } else { Progress::Pending })
+        Ok(Progress::More)
     }
 
     pub fn path_of_split(&self, split: usize) -> Option<&Path> {

@@ -47,7 +47,8 @@ fn each_file_is_read_once_across_restarts_and_rescaling() {
 fn time_moves_on_with_the_files() {
     let (inbox, counts) = (folder(&[]), collect());
     let job = job(|env| {
-        let times = files(inbox.path().join("*.jsonl")).json_lines::<Timestamp>().watch(OFTEN);
+        let times = files(inbox.path().join("*.jsonl")).json_lines::<Timestamp>();
+        let times = times.time_unit(SECOND / 1000).watch(OFTEN);
         let times = env.source(times.event_time(|&time| time, Watermarks::bounded(Duration::ZERO)));
         let windows = times.window_all(Tumbling::event_time(SECOND));
         windows.count().map(|count| count.value).sink(counts.clone());
