@@ -124,7 +124,7 @@ fn parquet_files_are_read_once_when_they_are_whole() {
             _ = env
                 .source(iter([(id, text)]))
                 .map(|(id, text)| Note { id, text })
-                .sink(file_sink(&out).parquet())
+                .sink(file_sink(&out).parquet());
         };
         run(job(write), at(1)).unwrap();
         std::fs::read(&files_in(&out)[0]).unwrap()

@@ -262,9 +262,9 @@ fn a_log_that_is_moved_away_or_deleted_is_read_to_its_end() {
         with_a_log(|logs, follower, _| {
             logs.append("app.log", "b\nc");
             if is_deleted {
-                logs.remove("app.log")
+                logs.remove("app.log");
             } else {
-                logs.rename("app.log", "../archived")
+                logs.rename("app.log", "../archived");
             }
             logs.append("app.log", "d\n");
             follower.expect("b c d");
