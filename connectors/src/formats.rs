@@ -1,5 +1,8 @@
 //! The formats of files. They appear in the types of sources and sinks, and decide their options.
 
+#[cfg(feature = "parquet")]
+pub use crate::file_sink::ColumnType;
+
 /// Text, a line to a record.
 #[derive(Debug)]
 pub enum Lines {}

@@ -17,6 +17,8 @@ mod lent;
 mod lines;
 mod local;
 mod lookout;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod print;
 mod pump;
 mod socket;

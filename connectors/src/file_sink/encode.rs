@@ -7,14 +7,17 @@ use chainfuse_core::Result;
 use serde::Serialize;
 
 use super::name::Formulas;
+use super::partition::Partition;
 use crate::formats::{JsonLines, Lines};
 use crate::json::JsonWriter;
 
 /// Those of all formats. Each reads what concerns it.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Options {
     pub formulas: Formulas,
     pub json: JsonWriter,
+    #[cfg(feature = "parquet")]
+    pub columns: std::sync::Arc<super::parquet::Columns>,
 }
 
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be written to files in the format `{Self}`")]
@@ -27,12 +30,20 @@ pub trait Format<T>: 'static {
     /// Called for each file.
     fn start(options: Options) -> Result<Self::Encoder>;
 
-    fn extension(_: Options) -> &'static str {
+    fn extension(_: &Options) -> &'static str {
         Self::EXTENSION
+    }
+
+    /// The partition of `record`, for which `partition_by` has given `name`.
+    fn partition(name: String, _record: &T) -> Result<Partition> {
+        Ok(Partition { name, keys: Vec::new() })
     }
 }
 
 pub trait Encoder<T>: Sized {
+    /// Tells it the partition of its file, before the first record.
+    fn place(&mut self, _partition: &Partition) {}
+
     /// Appends `record` to `bytes`, now or with a later one.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()>;
 
@@ -46,7 +57,12 @@ pub trait Encoder<T>: Sized {
         None
     }
 
-    /// About how many bytes it holds back.
+    /// About how much memory the records take that it holds back.
+    fn pending(&self) -> usize {
+        0
+    }
+
+    /// About how much memory it takes in all, of which the rest is freed only when the file ends.
     fn held(&self) -> usize {
         0
     }

@@ -27,6 +27,8 @@ use crate::formats::{Csv, JsonLines, Lines, Text};
 use crate::json::NonFinite;
 use encode::{Format, Options};
 pub use name::{Formulas, formulas_in};
+#[cfg(feature = "parquet")]
+pub use parquet::ColumnType;
 use writer::FileWriter;
 
 /// Files in `folder`, in which each record appears exactly once, whenever the job crashes.
@@ -240,7 +242,8 @@ impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
 
 impl<T, F> Clone for FileSink<T, F> {
     fn clone(&self) -> Self {
-        Self { folder: self.folder.clone(), partition: self.partition.clone(), ..*self }
+        let (folder, options) = (self.folder.clone(), self.options.clone());
+        Self { folder, options, partition: self.partition.clone(), ..*self }
     }
 }
 

@@ -1,5 +1,6 @@
 //! One subtask of a file sink.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::time::{Instant, SystemTime};
@@ -15,15 +16,16 @@ use super::folder::Listing;
 use super::lock::WriterLock;
 use super::name::Owner;
 use super::part::{Part, cannot, commit, sync_names};
-use super::partition::subfolder;
+use super::partition::Partition;
 use super::restore::Restore;
 use super::{FileSink, SaveMode};
 
 /// How much one subtask gathers, over all its partitions, before it writes.
 const BUFFER_BYTES: usize = 1 << 20;
 
-/// How much it lets encoders hold back, over all its partitions. It sizes Parquet's row groups.
-const HELD_BYTES: usize = 64 << 20;
+/// How much memory it lets encoders hold, over all its partitions. That leaves room within 64 MiB
+/// for a column that grows, and for a row group that is being encoded.
+const HELD_BYTES: usize = 40 << 20;
 
 pub struct FileWriter<T, F: Format<T>> {
     sink: FileSink<T, F>,
@@ -37,10 +39,9 @@ pub struct FileWriter<T, F: Format<T>> {
     /// The output of earlier runs, until it has something to publish in its place. Every subtask
     /// knows all of it, since any may be the first.
     replaced: Vec<Part>,
-    /// By partition value.
-    open: HashMap<String, Draft<F::Encoder>>,
-    /// By partition value, the encoders that go on from a file that has rolled.
-    successors: HashMap<String, F::Encoder>,
+    open: HashMap<Partition, Draft<F::Encoder>>,
+    /// The encoders that go on from a file that has rolled.
+    successors: HashMap<Partition, F::Encoder>,
     /// What has rolled since the last barrier.
     rolled: Vec<Draft<F::Encoder>>,
     buffered: usize,
@@ -78,7 +79,7 @@ impl<E> Draft<E> {
 impl<T, F: Format<T>> FileWriter<T, F> {
     pub(super) fn open(mut sink: FileSink<T, F>, setup: &Setup) -> Result<Self> {
         // A type that the format cannot hold is refused before its first record.
-        F::start(sink.options)?;
+        F::start(sink.options.clone())?;
         let missing = sink.folder.ancestors().take_while(|folder| !folder.exists()).count();
         sink.folder = fs::create_dir_all(&sink.folder)
             .and_then(|()| std::path::absolute(&sink.folder))
@@ -101,31 +102,58 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         })
     }
 
-    fn start(&mut self, partition: &str) -> Result<Draft<F::Encoder>> {
+    fn start(&mut self, partition: &Partition) -> Result<Draft<F::Encoder>> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         self.last_millis = now.max(self.last_millis + 1);
         let part = Part {
             root: self.sink.folder.clone(),
-            subfolder: subfolder(partition),
-            name: self.owner.new_part_name(self.last_millis, F::extension(self.sink.options)),
+            subfolder: partition.subfolder(),
+            name: self.owner.new_part_name(self.last_millis, F::extension(&self.sink.options)),
             owner: self.owner.to_string(),
             length: 0,
             is_open: true,
         };
-        let encoder =
-            self.successors.remove(partition).map_or_else(|| F::start(self.sink.options), Ok)?;
+        let successor = self.successors.remove(partition);
+        let mut encoder = successor.map_or_else(|| F::start(self.sink.options.clone()), Ok)?;
+        encoder.place(partition);
+        self.held += encoder.held();
         Ok(Draft { part, encoder, buffer: Vec::new(), created: Instant::now(), durable: 0 })
     }
 
     /// Completes the files whose partition and draft are `due`, to be published at the next barrier.
-    fn roll(&mut self, due: impl Fn(&str, &Draft<F::Encoder>) -> bool) -> Result<()> {
+    fn roll(&mut self, due: impl Fn(&Partition, &Draft<F::Encoder>) -> bool) -> Result<()> {
         for (partition, mut draft) in self.open.extract_if(|name, draft| due(name, draft)) {
+            let buffered = draft.buffer.len();
             let finished = draft.encoder.finish(&mut draft.buffer);
+            self.buffered += draft.buffer.len() - buffered;
             self.successors.extend(draft.encoder.successor().map(|next| (partition, next)));
             self.rolled.push(draft);
             finished.map_err(Self::unwritable)?;
         }
         self.held = self.open.values().map(|draft| draft.encoder.held()).sum();
+        Ok(())
+    }
+
+    /// Frees a quarter of [`HELD_BYTES`], by writing out the records of the files that hold back the most.
+    /// Files are closed early only if even those without records take most of the memory.
+    #[cold]
+    fn shed(&mut self) -> Result<()> {
+        self.lock_folder();
+        let mut drafts: Vec<_> = self.open.values_mut().collect();
+        drafts.sort_unstable_by_key(|draft| Reverse(draft.encoder.pending()));
+        for draft in drafts {
+            if self.held <= HELD_BYTES / 4 * 3 {
+                break;
+            }
+            self.held -= draft.encoder.held();
+            draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
+            draft.write_buffer(false)?;
+            self.held += draft.encoder.held();
+        }
+        let pending: usize = self.open.values().map(|draft| draft.encoder.pending()).sum();
+        if self.held - pending > HELD_BYTES / 4 * 3 {
+            self.roll(|_, _| true)?;
+        }
         Ok(())
     }
 
@@ -138,11 +166,16 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         self.rolled.iter_mut().chain(self.open.values_mut())
     }
 
-    fn write_buffers(&mut self, durably: bool) -> Result<()> {
+    /// Called before anything is written to disk.
+    fn lock_folder(&mut self) {
         let has_files = self.drafts().next().is_some();
         if has_files && !self.is_in_checkpoint && self.lock.is_none() {
             self.lock = WriterLock::acquire(self.sink.folder.join(self.owner.lock_name()));
         }
+    }
+
+    fn write_buffers(&mut self, durably: bool) -> Result<()> {
+        self.lock_folder();
         self.buffered = 0;
         self.drafts().try_for_each(|draft| draft.write_buffer(durably))
     }
@@ -160,7 +193,10 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     type Prepared = Part;
 
     fn write(&mut self, record: T) -> Result<()> {
-        let partition = self.sink.partition.as_ref().map(|name| name(&record)).unwrap_or_default();
+        let partition = match &self.sink.partition {
+            Some(name) => F::partition(name(&record), &record).map_err(Self::unwritable)?,
+            None => Partition::default(),
+        };
         let draft = if let Some(draft) = self.open.get_mut(&partition) {
             draft
         } else {
@@ -170,21 +206,21 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         let (buffered, held) = (draft.buffer.len(), draft.encoder.held());
         draft.encoder.encode(&record, &mut draft.buffer).map_err(Self::unwritable)?;
         if draft.encoder.is_outgrown() {
-            self.roll(|name, _| name == partition)?;
+            self.roll(|it, _| *it == partition)?;
             return self.write(record);
+        }
+        let enough = self.sink.roll_at_bytes.unwrap_or(u64::MAX);
+        // What is held back shrinks when it is encoded, so only that tells whether the file is full.
+        if draft.encoder.pending() as u64 >= enough.saturating_sub(draft.length()).max(enough / 4) {
+            draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
         }
         self.buffered += draft.buffer.len() - buffered;
         self.held = self.held + draft.encoder.held() - held;
-        let length = draft.length() + draft.encoder.held() as u64;
-        if self.sink.roll_at_bytes.is_some_and(|enough| length >= enough) {
-            self.buffered += draft.encoder.held();
-            self.roll(|name, _| name == partition)?;
+        if draft.length() >= enough {
+            self.roll(|it, _| *it == partition)?;
         }
         if self.held >= HELD_BYTES {
-            self.buffered += std::mem::take(&mut self.held);
-            for draft in self.open.values_mut() {
-                draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
-            }
+            self.shed()?;
         }
         if self.buffered >= BUFFER_BYTES {
             self.write_buffers(false)?;

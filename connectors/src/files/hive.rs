@@ -72,6 +72,12 @@ impl Partitions {
         self.columns.is_empty()
     }
 
+    /// Leaves the field with this name to the file, even in records that do not have it.
+    #[cfg(feature = "parquet")]
+    pub fn remove(&mut self, name: &str) {
+        self.columns.retain(|column| column.name != name);
+    }
+
     /// Whether a folder fills the field with this name.
     pub fn has(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column.name == name)

@@ -27,6 +27,8 @@ use std::path::PathBuf;
 
 use chainfuse_core::{Record, location};
 pub use csv::NESTING;
+#[cfg(feature = "parquet")]
+pub(crate) use cursor::excerpt;
 pub use source::FileSource;
 
 use crate::formats::{Csv, JsonLines, Lines};

@@ -64,12 +64,15 @@ pub enum Request {
     Any,
     /// Text, for a format that would give numbers without their unit.
     Text,
-    /// A struct with the one field [`Request::MARKER`], by which a traced schema shows it.
+    /// A newtype named [`Request::MARKER`], by which a format with a type for times knows it.
+    /// Such a format may answer with an `i128` of milliseconds.
     Marker,
 }
 
 impl Request {
     pub const MARKER: &str = "$timestamp";
+    /// What a timestamp says that it expects, by which it is known in serde's buffer.
+    pub const EXPECTING: &str = FORMS;
 }
 
 const DAY_NUMBER_HELP: &str =

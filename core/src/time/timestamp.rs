@@ -131,38 +131,49 @@ impl FromStr for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let is_text =
-            serializer.is_human_readable() && !TimeFormat::with_current(|it| it.writes_numbers);
-        if is_text && self.is_date() {
-            serializer.collect_str(self)
-        } else {
-            serializer.serialize_i64(self.0)
+        struct Unmarked(Timestamp);
+
+        impl Serialize for Unmarked {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if serializer.is_human_readable() && self.0.is_date() {
+                    serializer.collect_str(&self.0)
+                } else {
+                    serializer.serialize_i64(self.0.0)
+                }
+            }
+        }
+
+        if !serializer.is_human_readable() {
+            return serializer.serialize_i64(self.0);
+        }
+        match TimeFormat::with_current(|format| (format.writes_numbers, format.request)) {
+            (true, _) => serializer.serialize_i64(self.0),
+            (_, Request::Any | Request::Text) => Unmarked(*self).serialize(serializer),
+            (_, Request::Marker) => {
+                serializer.serialize_newtype_struct(Request::MARKER, &Unmarked(*self))
+            }
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Marker {
-            #[serde(rename = "$timestamp")]
-            millis: i64,
-        }
-
         if !deserializer.is_human_readable() {
             return i64::deserialize(deserializer).map(Self);
         }
         match TimeFormat::with_current(|format| format.request) {
             Request::Any => deserializer.deserialize_any(TextOrNumber),
             Request::Text => deserializer.deserialize_str(TextOrNumber),
-            Request::Marker => Marker::deserialize(deserializer).map(|marker| Self(marker.millis)),
+            Request::Marker => {
+                deserializer.deserialize_newtype_struct(Request::MARKER, TextOrNumber)
+            }
         }
     }
 }
 
 struct TextOrNumber;
 
-impl de::Visitor<'_> for TextOrNumber {
+impl<'de> de::Visitor<'de> for TextOrNumber {
     type Value = Timestamp;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -176,6 +187,17 @@ impl de::Visitor<'_> for TextOrNumber {
     fn visit_u64<E: de::Error>(self, count: u64) -> Result<Timestamp, E> {
         let too_large = |_| E::invalid_value(de::Unexpected::Unsigned(count), &self);
         Self.visit_i64(count.try_into().map_err(too_large)?)
+    }
+
+    fn visit_i128<E: de::Error>(self, millis: i128) -> Result<Timestamp, E> {
+        match (TimeFormat::with_current(|format| format.request), millis.try_into()) {
+            (Request::Marker, Ok(millis)) => Ok(Timestamp(millis)),
+            _ => Err(E::invalid_value(de::Unexpected::Other("a 128-bit integer"), &self)),
+        }
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Timestamp, D::Error> {
+        inner.deserialize_any(self)
     }
 
     fn visit_f64<E: de::Error>(self, count: f64) -> Result<Timestamp, E> {

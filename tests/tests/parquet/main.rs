@@ -1,12 +1,17 @@
-//! Parquet, beside pyarrow and `DuckDB`. It needs a `python3` with both.
+//! Parquet, beside pyarrow, pandas and `DuckDB`. It needs a `python3` with all three.
 
+mod damage;
+mod partitions;
+mod reading;
 #[allow(dead_code, reason = "it serves the whole suite")]
 #[path = "../suite/support.rs"]
 mod support;
+mod writing;
 
 use std::fs;
 use std::path::Path;
 
+use chainfuse::connectors::{FileSink, formats::Parquet};
 use chainfuse::prelude::*;
 use chainfuse::{Error, Record};
 use serde_json::{Value, json};
@@ -38,7 +43,7 @@ struct Place {
     is_open: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Id {
     id: u32,
 }
@@ -64,10 +69,28 @@ fn peer(command: &str, folder: &Path) -> String {
     ended.stdout
 }
 
-fn theirs() -> TempDir {
+/// The files that a command of the peer writes.
+fn theirs(command: &str) -> TempDir {
     let folder = folder(&[]);
-    peer("write", folder.path());
+    peer(command, folder.path());
     folder
+}
+
+/// What the peers make of the one file in `folder`.
+fn described(folder: &TempDir) -> Value {
+    peer("read", folder.path()).parse().unwrap()
+}
+
+type Sink<T> = FileSink<T, Parquet>;
+
+/// Writes `records` to a new folder, with a sink that `configure` has had.
+fn write<T: Record + Clone + Sync>(
+    records: &[T],
+    configure: impl FnOnce(Sink<T>) -> Sink<T>,
+) -> Result<TempDir, Error> {
+    let folder = folder(&[]);
+    let sink = configure(file_sink(folder.path()).parquet());
+    run(job(|env| _ = env.source(iter(records.to_vec())).sink(sink)), at(1)).map(|_| folder)
 }
 
 fn read<T: Record>(path: impl AsRef<Path>, parallelism: usize) -> Result<Vec<T>, Error> {
@@ -76,10 +99,8 @@ fn read<T: Record>(path: impl AsRef<Path>, parallelism: usize) -> Result<Vec<T>,
 
 #[test]
 fn they_read_ours_with_the_right_types() {
-    let folder = folder(&[]);
-    let sink = file_sink(folder.path()).parquet();
-    run(job(|env| _ = env.source(iter(sales())).sink(sink)), at(1)).unwrap();
-    let found: Value = peer("read", folder.path()).parse().unwrap();
+    let folder = write(&sales(), |sink| sink).unwrap();
+    let found = described(&folder);
     for (column, pyarrow, duckdb) in [
         ("id", "uint32", "UINTEGER"),
         ("sold_at", "timestamp[ms, tz=UTC]", "TIMESTAMP WITH TIME ZONE"),
@@ -102,7 +123,7 @@ fn they_read_ours_with_the_right_types() {
 
 #[test]
 fn we_read_theirs_in_every_compression() {
-    let rows = read::<Sale>(theirs().path().join("same-*"), 1).unwrap();
+    let rows = read::<Sale>(theirs("basics").path().join("same-*"), 1).unwrap();
     assert_eq!(rows, vec![sales(); 7].concat());
 }
 
@@ -114,16 +135,15 @@ fn times_without_a_zone_need_one() {
         day: Timestamp,
         sum: String,
     }
-    let folder = theirs();
-    for path in ["others.parquet", "int96.parquet"].map(|name| folder.path().join(name)) {
-        let error = read::<Row>(&path, 1).unwrap_err();
-        assert_contains(&error, ".parquet, row 1");
-        assert_contains(&error, "has no offset; set `time_zone`");
-        let rows = files(path).parquet::<Row>().time_zone("UTC");
-        let rows = output(at(1), |env| env.source(rows).boxed()).unwrap();
-        let expected = json!({ "local": "2018-01-31T02:00:00.005Z", "day": "2018-01-31T00:00:00Z", "sum": "12.50" });
-        assert_eq!(json!(rows), json!([expected]));
-    }
+    let folder = theirs("basics");
+    let path = folder.path().join("others.parquet");
+    let error = read::<Row>(&path, 1).unwrap_err();
+    assert_contains(&error, "others.parquet, row 1: the column `local`");
+    assert_contains(&error, "has no offset; set `time_zone`");
+    let rows = files(path).parquet::<Row>().time_zone("UTC");
+    let rows = output(at(1), |env| env.source(rows).boxed()).unwrap();
+    let expected = json!({ "local": "2018-01-31T02:00:00.005Z", "day": "2018-01-31T00:00:00Z", "sum": "12.50" });
+    assert_eq!(json!(rows), json!([expected]));
 }
 
 #[test]
@@ -132,31 +152,23 @@ fn what_does_not_fit_is_named() {
     struct Small {
         id: u16,
     }
-    #[derive(Debug, Serialize, Deserialize)]
-    struct Nested {
-        outcome: Result<u8, u8>,
-    }
-    let folder = theirs();
+    let folder = theirs("basics");
     let (many, cut) = (folder.path().join("many.parquet"), folder.path().join("cut.parquet"));
     let error = read::<Small>(&many, 1).unwrap_err();
     assert_contains(&error, "many.parquet, row 65537");
-    assert_contains(&error, "id");
+    assert_contains(&error, "`id` has 65536, where the field needs a whole number that fits u16");
     assert_contains(read::<Sale>(&many, 1).unwrap_err(), "missing field `sold_at`");
     assert_contains(
         read::<Place>(&many, 1).unwrap_err(),
         "none of its columns [\"id\"] names a field",
     );
     fs::write(&cut, &fs::read(many).unwrap()[..5000]).unwrap();
-    assert_contains(read::<Id>(cut, 1).unwrap_err(), "cut.parquet: Parquet error");
-
-    let sink = file_sink(folder.path().join("out")).parquet();
-    let job = job(|env| _ = env.source(iter([1])).map(|n| Nested { outcome: Ok(n) }).sink(sink));
-    assert_contains(run(job, at(1)).unwrap_err(), "the field `outcome` is an enum with data");
+    assert_contains(read::<Id>(cut, 1).unwrap_err(), "cut.parquet: it has no Parquet footer");
 }
 
 #[test]
 fn failures_and_rescaling_leave_each_row_once() {
-    let folder = theirs();
+    let folder = theirs("basics");
     let [many, out, saved] = ["many.parquet", "out", "saved"].map(|name| folder.path().join(name));
     for (parallelism, last) in [(3, 3), (1, 6), (2, 9), (2, usize::MAX)] {
         let out = out.clone();

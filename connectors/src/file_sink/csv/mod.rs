@@ -27,7 +27,7 @@ impl<T: Serialize> Format<T> for Csv {
         Ok(CsvEncoder { row: Row::new(options.formulas), ..CsvEncoder::default() })
     }
 
-    fn extension(options: Options) -> &'static str {
+    fn extension(options: &Options) -> &'static str {
         if options.formulas == Formulas::Raw { RAW_CSV } else { "csv" }
     }
 }

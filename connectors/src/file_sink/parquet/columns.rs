@@ -1,0 +1,152 @@
+//! The columns of a sink's files.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use chainfuse_core::{Record, Result};
+
+use crate::parquet::calendar::MICROSECOND;
+use crate::parquet::column::{Column, Data, Logical};
+use crate::parquet::trace::Tracer;
+use crate::parquet::tree::Tree;
+
+/// The most columns that records may add. A map with ever new keys would make ever wider files.
+const MOST_DISCOVERED: usize = 1000;
+
+/// One of Parquet's own types, for [`FileSink::column`](crate::FileSink::column).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ColumnType {
+    /// UUID, for a `Uuid`.
+    Uuid,
+    /// DECIMAL, for a `Decimal` or any number.
+    Decimal {
+        /// The most digits in all, from 1 to 38.
+        precision: u8,
+        /// The digits after the point, with which every value is read back.
+        scale: u8,
+    },
+    /// DATE, for chrono's `NaiveDate` or jiff's `Date`.
+    Date,
+    /// TIMESTAMP in UTC and in microseconds, for chrono's `DateTime<Utc>` or jiff's `Timestamp`.
+    Timestamp,
+    /// Likewise in nanoseconds, which reach from the year 1677 to 2262.
+    TimestampNanos,
+    /// TIMESTAMP without a zone and in microseconds, for chrono's `NaiveDateTime` or jiff's `DateTime`.
+    LocalTimestamp,
+    /// Likewise in nanoseconds.
+    LocalTimestampNanos,
+}
+
+impl ColumnType {
+    fn logical(self) -> Option<Logical> {
+        Some(match self {
+            Self::Uuid => Logical::Uuid,
+            Self::Decimal { precision: precision @ 1..=38, scale } if scale <= precision => {
+                Logical::Decimal { precision: precision.into(), scale: scale.into() }
+            }
+            Self::Decimal { .. } => return None,
+            Self::Date => Logical::Date,
+            Self::Timestamp => Logical::Timestamp { unit: MICROSECOND, is_utc: true },
+            Self::TimestampNanos => Logical::Timestamp { unit: 1, is_utc: true },
+            Self::LocalTimestamp => Logical::Timestamp { unit: MICROSECOND, is_utc: false },
+            Self::LocalTimestampNanos => Logical::Timestamp { unit: 1, is_utc: false },
+        })
+    }
+}
+
+/// The subtasks of one process share it, so that the record's type is traced once.
+#[derive(Debug, Default)]
+pub struct Columns {
+    declared: Vec<(String, ColumnType)>,
+    traced: OnceLock<Result<Traced, String>>,
+}
+
+#[derive(Debug)]
+struct Traced {
+    tracer: Mutex<Tracer>,
+    /// The columns that the type has shown, and below those that records have added.
+    fixed: Vec<Column>,
+    discovered: Mutex<Vec<Column>>,
+}
+
+impl Columns {
+    pub fn and(&self, path: &str, column_type: ColumnType) -> Self {
+        let declared = self.declared.iter().cloned().chain([(path.to_owned(), column_type)]);
+        Self { declared: declared.collect(), traced: OnceLock::new() }
+    }
+
+    /// The empty columns that a new file starts with.
+    pub fn known<T: Record>(&self) -> Result<Vec<Column>> {
+        let traced =
+            self.traced.get_or_init(|| self.trace::<T>()).as_ref().map_err(String::clone)?;
+        Ok([&traced.fixed[..], &locked(&traced.discovered)].concat())
+    }
+
+    /// The empty column for a field of `record` that its type did not show.
+    pub fn discover(&self, name: &str, record: &Tree) -> Result<Column> {
+        let Some(Ok(traced)) = self.traced.get() else {
+            return Err("no file has been started".into());
+        };
+        let mut discovered = locked(&traced.discovered);
+        if let Some(column) = discovered.iter().find(|column| *column.name == *name) {
+            return Ok(column.clone());
+        }
+        if discovered.len() == MOST_DISCOVERED {
+            return Err(format!(
+                "the field `{name}` is new, and records have added {MOST_DISCOVERED} columns already\n\
+                 help: keep a map with many keys in a field of its own, without `flatten`"
+            )
+            .into());
+        }
+        let column = locked(&traced.tracer).field_of(name, record);
+        discovered.push(column.clone());
+        Ok(column)
+    }
+
+    fn trace<T: Record>(&self) -> Result<Traced, String> {
+        let (name, mut tracer) = (std::any::type_name::<T>(), Tracer::new::<T>());
+        let columns = tracer.columns().ok_or_else(|| {
+            format!(
+                "`{name}` has no fields to be the columns of a Parquet file, so put it in a struct"
+            )
+        })?;
+        let mut row = Column::new(Data::Struct(columns));
+        for (path, column_type) in &self.declared {
+            let mistake = |cause| format!("`column({path:?}, ..)` {cause}");
+            let logical = column_type.logical().ok_or_else(|| {
+                mistake("needs a precision from 1 to 38, and a scale no greater than that".into())
+            })?;
+            if row.child(path).is_none()
+                && let Some(skipped) = tracer.field(path)
+            {
+                row.add_field(skipped);
+            }
+            let leaf = leaf(&mut row, path).ok_or_else(|| {
+                mistake(format!("names no field of `{name}` that holds one value"))
+            })?;
+            leaf.data = Column::leaf(logical).data;
+        }
+        let fixed = row.children().to_vec();
+        Ok(Traced { tracer: Mutex::new(tracer), fixed, discovered: Mutex::default() })
+    }
+}
+
+/// The leaf at `path` below `column`.
+fn leaf<'a>(column: &'a mut Column, path: &str) -> Option<&'a mut Column> {
+    match column.data {
+        Data::Leaf(..) => path.is_empty().then_some(column),
+        Data::List { is_map: true, .. } => {
+            leaf(column.children_mut().first_mut()?.children_mut().last_mut()?, path)
+        }
+        Data::List { .. } => leaf(column.children_mut().first_mut()?, path),
+        Data::Struct(_) => column.children_mut().iter_mut().find_map(|field| {
+            let rest = path.strip_prefix(&*field.name)?;
+            leaf(field, if rest.is_empty() { rest } else { rest.strip_prefix('.')? })
+        }),
+    }
+}
+
+/// A panic leaves nothing half done in what these locks guard.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,176 @@
+//! Dates and times as ISO 8601 text, for every year that a column can hold, which is more than jiff has.
+
+use std::fmt::{self, Display};
+
+pub const MICROSECOND: i64 = 1000;
+pub const MILLISECOND: i64 = 1000 * MICROSECOND;
+pub const SECOND: i64 = 1000 * MILLISECOND;
+pub const DAY: i64 = 86_400 * SECOND;
+
+/// The days in 400 years, after which the calendar repeats.
+const ERA: i64 = 146_097;
+
+/// The days from 0000-03-01 to 1970. Years are counted from March, so that a leap day comes last.
+const EPOCH: i64 = 719_468;
+
+/// Days since 1970.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Date(pub i64);
+
+/// Nanoseconds since midnight.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Time(pub i64);
+
+/// Nanoseconds since 1970, in UTC or on some local clock.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct DateTime {
+    pub nanos: i128,
+    pub is_utc: bool,
+}
+
+/// Parquet's INTERVAL.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval {
+    pub months: u32,
+    pub days: u32,
+    pub millis: u32,
+}
+
+impl Date {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.rsplitn(3, '-');
+        let (day, month) = (two_digits(parts.next()?)?, two_digits(parts.next()?)?);
+        let year = i64::from(parts.next()?.parse::<i32>().ok()?) - i64::from(month <= 2);
+        let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
+        let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
+        let date = Self(era * ERA + year * 365 + year / 4 - year / 100 + in_year - EPOCH);
+        matches!(date.parts(), (_, m, d) if (m, d) == (month, day)).then_some(date)
+    }
+
+    fn parts(self) -> (i64, i64, i64) {
+        let (era, day) = ((self.0 + EPOCH).div_euclid(ERA), (self.0 + EPOCH).rem_euclid(ERA));
+        let year = (day - day / 1460 + day / 36_524 - day / (ERA - 1)) / 365;
+        let in_year = day - (year * 365 + year / 4 - year / 100);
+        let from_march = (5 * in_year + 2) / 153;
+        let month = (from_march + 2) % 12 + 1;
+        let day = in_year - (153 * from_march + 2) / 5 + 1;
+        (era * 400 + year + i64::from(month <= 2), month, day)
+    }
+
+    pub fn midnight(self) -> DateTime {
+        DateTime { nanos: i128::from(self.0) * i128::from(DAY), is_utc: false }
+    }
+}
+
+impl Time {
+    fn parse(text: &str) -> Option<Self> {
+        let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
+        let mut parts = clock.splitn(3, ':').map(two_digits);
+        let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next()??);
+        let unit = 10_i64.pow(9_usize.checked_sub(fraction.len())?.try_into().ok()?);
+        let nanos = i64::from(fraction.parse::<u32>().ok()?) * unit;
+        (hour < 24 && minute < 60 && second < 60)
+            .then_some(Self(((hour * 60 + minute) * 60 + second) * SECOND + nanos))
+    }
+}
+
+impl DateTime {
+    /// Of offsets it takes only `Z`, since a column cannot keep one.
+    pub fn parse(text: &str) -> Option<Self> {
+        let local = text.strip_suffix('Z');
+        let (date, time) = local.unwrap_or(text).split_once('T')?;
+        let nanos = Date::parse(date)?.midnight().nanos + i128::from(Time::parse(time)?.0);
+        Some(Self { nanos, is_utc: local.is_some() })
+    }
+
+    #[allow(clippy::cast_possible_truncation, reason = "no column counts more days than an i64")]
+    pub fn parts(self) -> (Date, Time) {
+        let day = i128::from(DAY);
+        (Date(self.nanos.div_euclid(day) as i64), Time(self.nanos.rem_euclid(day) as i64))
+    }
+
+    /// The number of `unit`s since 1970, if that is whole.
+    pub fn count(self, unit: i64) -> Option<i128> {
+        let unit = i128::from(unit);
+        (self.nanos % unit == 0).then(|| self.nanos / unit)
+    }
+}
+
+fn two_digits(text: &str) -> Option<i64> {
+    let &[tens @ b'0'..=b'9', ones @ b'0'..=b'9'] = text.as_bytes() else { return None };
+    Some(i64::from((tens - b'0') * 10 + (ones - b'0')))
+}
+
+impl Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parts() {
+            (year @ 0..=9999, month, day) => write!(f, "{year:04}-{month:02}-{day:02}"),
+            (year, month, day) => write!(f, "{year:+07}-{month:02}-{day:02}"),
+        }
+    }
+}
+
+impl Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.0 / SECOND;
+        write!(f, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+        match self.0 % SECOND {
+            0 => Ok(()),
+            nanos if nanos % MILLISECOND == 0 => write!(f, ".{:03}", nanos / MILLISECOND),
+            nanos if nanos % MICROSECOND == 0 => write!(f, ".{:06}", nanos / MICROSECOND),
+            nanos => write!(f, ".{nanos:09}"),
+        }
+    }
+}
+
+impl Display for DateTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (date, time) = self.parts();
+        write!(f, "{date}T{time}{}", if self.is_utc { "Z" } else { "" })
+    }
+}
+
+impl Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("P")?;
+        for (count, unit) in [(self.months, 'M'), (self.days, 'D')] {
+            if count > 0 {
+                write!(f, "{count}{unit}")?;
+            }
+        }
+        match (self.millis / 1000, self.millis % 1000) {
+            (0, 0) if self.months > 0 || self.days > 0 => Ok(()),
+            (seconds, 0) => write!(f, "T{seconds}S"),
+            (seconds, millis) => write!(f, "T{seconds}.{millis:03}S"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dates_agree_with_counting_days() {
+        let (mut year, mut month, mut day) = (-400, 1, 1);
+        for days in -865_625..200_000 {
+            assert_eq!(Date(days).parts(), (year, month, day));
+            if days % 97 == 0 {
+                assert_eq!(Date::parse(&Date(days).to_string()), Some(Date(days)));
+            }
+            let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+            let length = match month {
+                2 => 28 + i64::from(is_leap),
+                4 | 6 | 9 | 11 => 30,
+                _ => 31,
+            };
+            (year, month, day) = match (month, day == length) {
+                (12, true) => (year + 1, 1, 1),
+                (_, true) => (year, month + 1, 1),
+                _ => (year, month, day + 1),
+            };
+        }
+        assert_eq!(Date(0).to_string(), "1970-01-01");
+        assert_eq!(["2023-02-29", "2024-13-01", "2024-1-01", ""].map(Date::parse), [None; 4]);
+    }
+}

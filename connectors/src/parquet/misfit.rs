@@ -1,0 +1,101 @@
+//! Why a value and a field do not fit each other.
+
+use std::fmt::{self, Display};
+
+use serde::de::{self, Expected, Unexpected};
+
+use crate::files::excerpt;
+
+/// It is raised with a cause, and gains the value and the column's name on its way out.
+#[derive(Debug, PartialEq)]
+pub struct Misfit(Box<Details>);
+
+#[derive(Debug, Default, PartialEq)]
+struct Details {
+    /// A clause that follows the value, such as "which is no whole number".
+    cause: String,
+    value: Option<String>,
+    path: String,
+    missing: Option<&'static str>,
+}
+
+impl Misfit {
+    #[cold]
+    pub fn new(cause: impl Display) -> Self {
+        Self(Box::new(Details { cause: cause.to_string(), ..Details::default() }))
+    }
+
+    #[cold]
+    pub fn needs(what: impl Display) -> Self {
+        Self::new(format_args!("where the field needs {what}"))
+    }
+
+    /// Notes the value, unless the misfit is that of a part of it.
+    #[cold]
+    pub fn of(mut self, value: impl Display) -> Self {
+        self.0.value.get_or_insert_with(|| excerpt(&value.to_string()));
+        self
+    }
+
+    /// Puts the name of a field, or `[index]`, before the path.
+    #[cold]
+    pub fn within(mut self, name: impl Display) -> Self {
+        let path = &self.0.path;
+        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        self.0.path = format!("{name}{dot}{path}");
+        self
+    }
+
+    pub fn has_path(&self) -> bool {
+        !self.0.path.is_empty()
+    }
+
+    /// The field of the record itself that got no value, if that is the cause.
+    pub fn missing(&self) -> Option<&'static str> {
+        self.0.missing.filter(|_| !self.has_path())
+    }
+}
+
+impl Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { cause, value, path, .. } = &*self.0;
+        match (self.missing(), value) {
+            (Some(field), _) => write!(f, "missing field `{field}`"),
+            (None, Some(value)) if self.has_path() => {
+                write!(f, "the column `{path}` has {value}, {cause}")
+            }
+            (None, Some(value)) => write!(f, "the row is {value}, {cause}"),
+            (None, None) => write!(f, "the row has a value {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Misfit {}
+
+impl de::Error for Misfit {
+    fn custom<T: Display>(message: T) -> Self {
+        Self::new(format_args!("which the field's type refuses: {message}"))
+    }
+
+    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::needs(expected)
+    }
+
+    fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::needs(expected)
+    }
+
+    fn invalid_length(_: usize, expected: &dyn Expected) -> Self {
+        Self::needs(expected)
+    }
+
+    fn unknown_variant(_: &str, variants: &'static [&'static str]) -> Self {
+        Self::needs(format_args!("one of {variants:?}"))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        let mut misfit = Self::new(format_args!("which lacks the field `{field}`"));
+        misfit.0.missing = Some(field);
+        misfit
+    }
+}

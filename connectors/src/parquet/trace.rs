@@ -1,0 +1,394 @@
+//! Finds the columns for a record's type, by watching it deserialize [`Sample`]s.
+//!
+//! So a column's type never depends on the values in it. A part that has no fixed shape, or cannot
+//! be reached, gets a column of JSON, which holds anything.
+//!
+//! A struct with `flatten`, an internally tagged enum and a map do not list their fields. Those are
+//! found by making up whole records, in which one field at a time is then probed.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use chainfuse_core::Record;
+use chainfuse_core::time::TimeFormat;
+
+use super::calendar::MILLISECOND;
+use super::column::{Column, Data, Logical, Null, Values};
+use super::marking;
+use super::sample::{Ask, Feed, INSTANT, Sample, Stop};
+use super::target::Target;
+use super::tree::Tree;
+
+/// Beyond this depth, a part is stored as JSON.
+const MOST_LEVELS: usize = 24;
+
+/// The most values that are put into one record that is made up.
+const MOST_FIELDS: usize = 2000;
+
+/// For types that parse their text.
+const TEXTS: [&str; 11] = [
+    "1",
+    INSTANT,
+    "2000-01-01",
+    "2000-01-01T00:00:00",
+    "2000-01-01T00:00:00Z[UTC]",
+    "00:00:00",
+    "PT1S",
+    "00000000-0000-0000-0000-000000000001",
+    "127.0.0.1",
+    "127.0.0.1:1",
+    "a://b",
+];
+
+/// Puts a sample at the place in a record that is under study.
+type Place<'a> = &'a dyn Fn(Sample) -> Sample;
+
+/// The fields of a record.
+type Fields = Vec<(Sample, Sample)>;
+
+#[derive(Debug)]
+pub struct Tracer {
+    deserialize: fn(Feed<'_>) -> Result<Tree, Stop>,
+    /// The visitors around the part under study. One that comes twice is a recursion.
+    outer: Vec<&'static str>,
+    /// For a type that does not list its fields, a record of each variant, as far as one could be made up.
+    examples: Vec<Fields>,
+}
+
+impl Tracer {
+    pub fn new<T: Record>() -> Self {
+        let deserialize =
+            |feed: Feed<'_>| Tree::of(&T::deserialize(feed)?).map_err(|_| Stop::Other);
+        let mut tracer = Self { deserialize, outer: Vec::new(), examples: Vec::new() };
+        if !matches!(tracer.run(&Sample::Probe), Err(Stop::Asked(ask, _)) if ask != Ask::Map) {
+            tracer.make_up(Vec::new());
+        }
+        tracer
+    }
+
+    /// Whether the type does not list its fields.
+    pub fn is_open(&self) -> bool {
+        !self.examples.is_empty()
+    }
+
+    /// The columns that the type is known to have. It has none if it is one plain value or a list.
+    pub fn columns(&mut self) -> Option<Vec<Column>> {
+        if !self.is_open() {
+            let row = self.part(&|sample| sample);
+            let Data::Struct(columns) = row.data else { return None };
+            return (row.null == Null::Never).then_some(columns);
+        }
+        let mut names = Vec::new();
+        for (name, _) in self.examples.iter().flatten() {
+            if let Sample::Text(name) = name
+                && !names.contains(name)
+            {
+                names.push(name.clone());
+            }
+        }
+        Some(
+            names
+                .iter()
+                .map(|name| self.field(name).unwrap_or_else(|| json().named(name)))
+                .collect(),
+        )
+    }
+
+    /// The column for `name`, if the type does not list its fields and has a use for that one.
+    pub fn field(&mut self, name: &str) -> Option<Column> {
+        let (examples, key) = (self.examples.clone(), Sample::text(name));
+        let is_named = examples.iter().flatten().any(|field| field.0 == key);
+        let mut found = (examples.iter())
+            .filter(|example| !is_named || example.iter().any(|field| field.0 == key))
+            .map(|example| self.field_among(name, example))
+            .filter(|column| is_named || !column.is_serialized());
+        let first = found.next()?;
+        // Variants may have fields of one name and different types.
+        Some(found.fold(first, |all, one| {
+            let target = all.target.filter(|_| all.target == one.target);
+            if all.data == one.data { Column { target, ..all } } else { json().named(name) }
+        }))
+    }
+
+    /// The column for a field that only a real `record` has shown.
+    pub fn field_of(&mut self, name: &str, record: &Tree) -> Column {
+        let Sample::Map(fields) = Sample::of(record) else { return json().named(name) };
+        self.field_among(name, &fields)
+    }
+
+    fn field_among(&mut self, name: &str, example: &Fields) -> Column {
+        let key = Sample::text(name);
+        let others: Fields = example.iter().filter(|field| field.0 != key).cloned().collect();
+        let place = |sample| Sample::Map([vec![(key.clone(), sample)], others.clone()].concat());
+        let column = self.part(&place).named(name);
+        // An `Option` that has a `deserialize_with` needs its null.
+        let needs_null = !column.is_serialized()
+            && self.run(&place(Sample::Null)).is_ok()
+            && self.run(&Sample::Map(others.clone())).is_err();
+        match column.null {
+            _ if needs_null => column.with_null(Null::None),
+            Null::Never => column.with_null(Null::Absent),
+            _ => column,
+        }
+    }
+
+    /// The record that the type makes of `sample`, or why it makes none.
+    fn run(&self, sample: &Sample) -> Result<Tree, Stop> {
+        let attempt = |text| {
+            let run = || (self.deserialize)(Feed::new(sample, text));
+            catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err(Stop::Other))
+        };
+        let mut outcomes = TEXTS.into_iter().map(attempt);
+        marking(TimeFormat::new())
+            .apply(|| outcomes.find(|it| *it != Err(Stop::Other)).unwrap_or(Err(Stop::Other)))
+    }
+
+    fn part(&mut self, place: Place<'_>) -> Column {
+        match self.run(&place(Sample::Probe)) {
+            _ if self.outer.len() >= MOST_LEVELS => json(),
+            Err(Stop::Asked(_, visitor)) if self.outer.contains(&visitor) => json(),
+            Err(Stop::Asked(ask, visitor)) => {
+                self.outer.push(visitor);
+                let column = self.asked(ask, place);
+                self.outer.pop();
+                column
+            }
+            Err(Stop::Refused(target)) => self.refused(target, place),
+            _ => Column { target: Some(Target::Unknown), ..json() },
+        }
+    }
+
+    /// The column for a part that says what it wants.
+    fn asked(&mut self, ask: Ask, place: Place<'_>) -> Column {
+        match ask {
+            Ask::Scalar(target @ Target::Epoch { .. }) => {
+                Column { target: Some(target), ..leaf(target) }
+            }
+            Ask::Scalar(target) => leaf(target),
+            Ask::Identifier => Column::leaf(Logical::Text),
+            Ask::Bytes => Column::leaf(Logical::Plain),
+            Ask::Unit | Ask::UnitVariant => Column::leaf(Logical::Null).with_null(Null::None),
+            Ask::Option => nullable(self.part(&|it| place(Sample::Some(it.into())))),
+            Ask::List => Column::list(self.item(place), false),
+            Ask::Map => self.map(place, &Sample::MadeUp),
+            Ask::Tuple(length) => group((0..length).map(|index| {
+                let after_others = |it| [vec![Sample::MadeUp; index], vec![it]].concat();
+                self.part(&|it| place(Sample::List(after_others(it)))).named(&index.to_string())
+            })),
+            Ask::Struct(names) => self.fields(names, place),
+            Ask::Window => group(["start", "end"].map(|name| Column {
+                target: Some(Target::WindowBound),
+                ..nullable(leaf(Target::Timestamp)).named(name)
+            })),
+            Ask::Enum(names) => self.variants(names, place),
+        }
+    }
+
+    /// The column for a part that takes whatever is there or lies in serde's buffer, and has refused the probe.
+    fn refused(&mut self, target: Target, place: Place<'_>) -> Column {
+        let is_refused = |sample| self.run(&place(sample)) == Err(Stop::Mistyped);
+        let column = match target {
+            Target::List | Target::Map => {
+                self.outer.push("");
+                let column = self.buffered_collection(target, place);
+                self.outer.pop();
+                column
+            }
+            Target::Enum => match self.run(&place(Sample::text("\0"))) {
+                Err(Stop::Variants(all)) if all.iter().any(|it| is_refused(Sample::text(it))) => {
+                    json()
+                }
+                _ => Column::leaf(Logical::Text),
+            },
+            Target::Unknown => {
+                let scalars = [Sample::Bool(true), Sample::Int(1), Sample::Float(0.5)];
+                let compounds = [Sample::List(Vec::new()), Sample::Map(Vec::new())];
+                let is_text = !is_refused(Sample::text("1"))
+                    && scalars.into_iter().chain(compounds).all(is_refused);
+                if is_text { Column::leaf(Logical::Text) } else { json() }
+            }
+            _ => leaf(target),
+        };
+        Column { target: Some(target), ..column }
+    }
+
+    /// The buffer hides whether an item or a value is an `Option`, so they may all be null.
+    fn buffered_collection(&mut self, target: Target, place: Place<'_>) -> Column {
+        if target == Target::List {
+            return Column::list(self.item(place).with_null(Null::None), false);
+        }
+        let with_key = |key| self.run(&place(Sample::Map(vec![(key, Sample::Probe)])));
+        let mut keys =
+            [Sample::Int(1), Sample::Bool(true)].into_iter().chain(TEXTS.map(Sample::text));
+        let key = keys.find(|key| matches!(with_key(key.clone()), Err(Stop::Refused(_))));
+        let Some(key) = key else { return json() };
+        let mut map = self.map(place, &key);
+        if let [entry] = map.children_mut()
+            && let [_, value] = entry.children_mut()
+        {
+            value.null = Null::None;
+        }
+        map
+    }
+
+    fn item(&mut self, place: Place<'_>) -> Column {
+        self.part(&|it| place(Sample::List(vec![it])))
+    }
+
+    fn map(&mut self, place: Place<'_>, some_key: &Sample) -> Column {
+        let at_key = |it| place(Sample::Map(vec![(it, Sample::MadeUp)]));
+        // Only a struct with `flatten` has identifiers for keys, and its values are of many types.
+        if let Err(Stop::Asked(Ask::Identifier, _)) = self.run(&at_key(Sample::Probe)) {
+            return json();
+        }
+        let key = self.part(&at_key).named("key");
+        let value =
+            self.part(&|it| place(Sample::Map(vec![(some_key.clone(), it)]))).named("value");
+        // The keys of Parquet's maps are never null, so other maps are lists of entries.
+        let key = if key.is_serialized() { key.with_null(Null::Never) } else { key };
+        let is_map = key.null == Null::Never;
+        Column::list(group([key, value]), is_map)
+    }
+
+    fn fields(&mut self, names: &[&'static str], place: Place<'_>) -> Column {
+        let given = |names: &[&str]| {
+            let fields = names.iter().map(|name| (Sample::text(name), Sample::MadeUp));
+            self.run(&place(Sample::Last(Sample::Map(fields.collect()).into())))
+        };
+        let mut required = Vec::new();
+        while let Err(Stop::Missing(name)) = given(&required)
+            && !required.contains(&name)
+        {
+            required.push(name);
+        }
+        // A field that is given twice is reported under its own name, and never under an alias.
+        let is_alias =
+            |name| matches!(given(&[name, name]), Err(Stop::Duplicate(own)) if own != name);
+        let names: Vec<_> = names.iter().copied().filter(|name| !is_alias(name)).collect();
+        group(names.into_iter().map(|name| {
+            let column = self.part(&|it| place(Sample::field(name, it))).named(name);
+            let may_be_skipped = column.null == Null::Never && !required.contains(&name);
+            if may_be_skipped { column.with_null(Null::Absent) } else { column }
+        }))
+    }
+
+    /// Text if no variant has content, and otherwise a struct with a field for each variant.
+    fn variants(&mut self, names: &[&'static str], place: Place<'_>) -> Column {
+        let within = |name, sample: Sample| place(Sample::Variant(name, sample.into()));
+        let is_unit = |name| {
+            matches!(self.run(&within(name, Sample::Probe)), Err(Stop::Asked(Ask::UnitVariant, _)))
+        };
+        if names.iter().copied().all(is_unit) {
+            return Column::leaf(Logical::Text);
+        }
+        group(names.iter().map(|name| {
+            let content = self.part(&|it| within(name, it));
+            let is_option = content.null == Null::None && !is_unit_column(&content);
+            nullable(if is_option { json() } else { content }).named(name)
+        }))
+    }
+
+    /// Adds to `fields` what the type misses, and keeps the result as an example. A tag leads to one for each variant.
+    fn make_up(&mut self, mut fields: Fields) {
+        for _ in 0..MOST_FIELDS {
+            let name = match self.run(&Sample::Map(fields.clone())) {
+                Err(Stop::Missing(name)) => name,
+                Ok(record) => {
+                    // The record also has the fields that may be missing, and all in their order.
+                    if let Sample::Map(all) = Sample::of(&record) {
+                        fields = all;
+                    }
+                    break;
+                }
+                Err(_) => break,
+            };
+            let with = |value| [fields.clone(), vec![(Sample::text(name), value)]].concat();
+            if let Err(Stop::Asked(Ask::Identifier, _) | Stop::Refused(Target::Tag)) =
+                self.run(&Sample::Map(with(Sample::Probe)))
+                && let Err(Stop::Variants(variants)) =
+                    self.run(&Sample::Map(with(Sample::text("\0"))))
+            {
+                return variants
+                    .iter()
+                    .for_each(|variant| self.make_up(with(Sample::text(variant))));
+            }
+            let value = self.accepted(name, &|it| Sample::Map(with(it)), 0);
+            let is_stuck = value.is_none();
+            fields = with(value.unwrap_or(Sample::MadeUp));
+            if is_stuck {
+                break;
+            }
+        }
+        self.examples.push(fields);
+    }
+
+    /// A value that the field `name` at `place` accepts.
+    fn accepted(&self, name: &str, place: Place<'_>, level: usize) -> Option<Sample> {
+        let outcome = |sample: &Sample| self.run(&place(sample.clone()));
+        let fits = |sample: &Sample| match outcome(sample) {
+            Ok(_) => true,
+            Err(Stop::Missing(next)) => next != name,
+            Err(_) => false,
+        };
+        let variants = match outcome(&Sample::text("\0")) {
+            Err(Stop::Variants(variants)) => variants,
+            _ => &[],
+        };
+        let texts =
+            variants.iter().chain(&TEXTS[1..]).chain(&TEXTS[..1]).map(|it| Sample::text(it));
+        let others = [Sample::Null, Sample::MadeUp, Sample::Int(1), Sample::Bool(true)];
+        let tuples = (0..=4).map(|length| Sample::List(vec![Sample::Int(1); length]));
+        if let Some(plain) = texts.chain(others).chain(tuples).find(fits) {
+            return Some(plain);
+        }
+        // A struct. A missing field is its own, rather than its parent's, if to give it makes a difference.
+        let mut fields = Fields::new();
+        while let Err(Stop::Missing(next)) = outcome(&Sample::Map(fields.clone())) {
+            let with =
+                |value| Sample::Map([fields.clone(), vec![(Sample::text(next), value)]].concat());
+            let is_given = fields.iter().any(|field| field.0 == Sample::text(next));
+            if is_given || level == 4 || outcome(&with(Sample::Probe)) == Err(Stop::Missing(next)) {
+                break;
+            }
+            let value = self.accepted(next, &|it| place(with(it)), level + 1)?;
+            fields.push((Sample::text(next), value));
+        }
+        Some(Sample::Map(fields)).filter(fits)
+    }
+}
+
+fn json() -> Column {
+    Column::leaf(Logical::Serialized).with_null(Null::Absent)
+}
+
+fn leaf(target: Target) -> Column {
+    match target {
+        Target::Bool => Column::plain(Values::Bool(Vec::new())),
+        Target::F32 => Column::plain(Values::Float(Vec::new())),
+        Target::F64 => Column::plain(Values::Double(Vec::new())),
+        Target::Int { bits: bits @ ..=64, is_signed } => {
+            Column::leaf(Logical::Int { bits, is_signed })
+        }
+        Target::Epoch { .. } => Column::leaf(Logical::Int { bits: 64, is_signed: true }),
+        Target::Timestamp => Column::leaf(Logical::Timestamp { unit: MILLISECOND, is_utc: true }),
+        // The widest DECIMAL that other readers know holds only a part of the 128-bit integers.
+        Target::Int { .. } | Target::Text | Target::Tag => Column::leaf(Logical::Text),
+        _ if target.as_text().is_some() => Column::leaf(Logical::Text),
+        _ => json(),
+    }
+}
+
+/// A struct, which in Parquet needs a field.
+fn group(fields: impl IntoIterator<Item = Column>) -> Column {
+    let fields: Vec<_> = fields.into_iter().collect();
+    if fields.is_empty() { json() } else { Column::new(Data::Struct(fields)) }
+}
+
+fn is_unit_column(column: &Column) -> bool {
+    matches!(column.data, Data::Leaf(Logical::Null, _))
+}
+
+/// Lets a null stand for `None` or for another variant. `()` then needs a value of its own, which is true.
+fn nullable(column: Column) -> Column {
+    let column = if is_unit_column(&column) { leaf(Target::Bool) } else { column };
+    column.with_null(Null::None)
+}
