@@ -203,6 +203,7 @@ pub mod __private {
 #[doc = include_str!("../docs/formats.md")]
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/operators.md")]
+#[cfg_attr(feature = "parquet", doc = include_str!("../docs/parquet.md"))]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/state.md")]
 #[doc = include_str!("../docs/time.md")]
