@@ -35,7 +35,7 @@ fn a_json_array_is_read_a_record_at_a_time() {
     std::fs::write(&file, format!("[{}]", vec![record; 20_000].join(","))).unwrap();
     ALLOCATOR.reset_peak_usage();
     let source = files(file.path()).json_lines::<std::collections::BTreeMap<String, String>>();
-    let job = Job::build("memory", |env| _ = env.source(source).discard());
+    let job = Job::build("memory", |env| _ = env.source(source).for_each(drop));
     assert_eq!(job.unwrap().run(Config::new()).unwrap().records_in, 20_000);
     assert!(ALLOCATOR.peak_usage() < BOUND, "{} bytes", ALLOCATOR.peak_usage());
 }

@@ -6,6 +6,7 @@ mod reading;
 #[allow(dead_code, reason = "it serves the whole suite")]
 #[path = "../suite/support.rs"]
 mod support;
+mod text;
 mod writing;
 
 use std::fs;

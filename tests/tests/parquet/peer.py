@@ -1,4 +1,4 @@
-"""Reads and writes Parquet with pyarrow, pandas and DuckDB: `peer.py COMMAND FOLDER`."""
+"""Reads and writes files with pyarrow, pandas and DuckDB: `peer.py COMMAND FOLDER`."""
 
 import json
 import sys
@@ -10,6 +10,8 @@ from uuid import UUID
 import duckdb
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet as pq
 
 
@@ -179,6 +181,34 @@ def lakes(folder):
     duckdb.from_arrow(table).write_parquet(str(folder / "duckdb"), partition_by=keys)
 
 
+def copy_text(folder):
+    """Each peer reads the CSV and the JSON file, and writes both formats of each."""
+    (table,), (lines,) = folder.glob("ours/*.csv"), folder.glob("ours/*.jsonl")
+    quoted = pa.csv.ParseOptions(newlines_in_values=True)
+    tables = {
+        "pyarrow-csv": pa.csv.read_csv(table, parse_options=quoted),
+        "pyarrow-json": pa.json.read_json(lines),
+        "duckdb-csv": duckdb.read_csv(str(table)).to_arrow_table(),
+        "duckdb-json": duckdb.read_json(str(lines)).to_arrow_table(),
+    }
+    for name, rows in tables.items():
+        pa.csv.write_csv(rows, folder / f"{name}.csv")
+        duckdb.from_arrow(rows).write_csv(str(folder / f"{name}.tabs.csv"), sep="\t")
+        for array in ["true", "false"]:
+            path = folder / f"{name}.{array}.json"
+            duckdb.sql(f"COPY (FROM rows) TO '{path}' (FORMAT json, ARRAY {array})")
+
+
+def read_floats(folder):
+    (text,), (literal,) = folder.glob("text/*"), folder.glob("literal/*")
+    found = [pa.json.read_json(literal)["x"].to_pylist()]
+    for path in [text, literal]:
+        rows = duckdb.read_json(str(path), columns={"x": "DOUBLE"})
+        found.append([x for (x,) in rows.fetchall()])
+    print(found)
+
+
 if __name__ == "__main__":
     commands = [read, read_lake, totals, basics, values, fragile, lakes]
+    commands += [copy_text, read_floats]
     {command.__name__: command for command in commands}[sys.argv[1]](Path(sys.argv[2]))

@@ -46,6 +46,7 @@ fn a_numeral_with_one_value_needs_no_option() {
 }
 
 #[test]
+#[allow(clippy::redundant_closure_for_method_calls, reason = "the path would name its types")]
 fn a_numeral_with_two_values_needs_its_option() {
     fn check<T: Record + ToString + std::fmt::Debug>() {
         assert_refused(column::<T>(&["1,234"], |it| it), &["line 2, column 1", "`grouped_digits`"]);
