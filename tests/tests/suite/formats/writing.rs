@@ -63,8 +63,9 @@ fn a_record_with_new_columns_goes_on_in_a_wider_file() {
 fn the_results_of_windows_are_rows() {
     let folder = tempfile::tempdir().unwrap();
     let counting = job(|env| {
-        let times = env.source(iter([0, 1, 60_000]));
-        let timed = times.event_time(|&at| Timestamp::from_millis(at), Watermarks::bounded(SECOND));
+        let millis = env.source(iter([0, 1, 60_000]));
+        let timed =
+            millis.event_time(|&at| Timestamp::from_millis(at), Watermarks::bounded(SECOND));
         let windows =
             timed.key_with(|_| (7_u8, "a".to_owned())).window(Tumbling::event_time(MINUTE));
         windows.count().sink(file_sink(folder.path()).csv());
