@@ -8,7 +8,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::cells::{Cell, Context, Hint, Kind, Notation, Reading};
 use super::columns::Layout;
@@ -127,10 +127,22 @@ pub struct Filled<'a, T> {
     partitions: &'a Partitions,
 }
 
-macro_rules! with_folders {
-    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+/// Passes each request on. Only a visitor that may be given named fields gets those of the folders.
+macro_rules! requests {
+    ($wrap:ident: $($method:ident($($name:ident: $type:ty),*))*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, D::Error> {
-            self.inner.$method($($name,)* self.partitions.after(visitor))
+            self.inner.$method($($name,)* requests!(@$wrap self.partitions, visitor))
+        }
+    )*};
+    (@filled $partitions:expr, $visitor:ident) => { $partitions.after($visitor) };
+    (@plain $partitions:expr, $visitor:ident) => { $visitor };
+}
+
+/// Passes on a record that has no named fields.
+macro_rules! visits {
+    ($($method:ident($($name:ident: $type:ty)?))*) => {$(
+        fn $method<E: de::Error>(self $(, $name: $type)?) -> Result<V::Value, E> {
+            self.inner.$method($($name)?)
         }
     )*};
 }
@@ -138,9 +150,19 @@ macro_rules! with_folders {
 impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for Filled<'a, D> {
     type Error = D::Error;
 
-    with_folders! {
-        deserialize_any() deserialize_map()
+    requests! { filled:
+        deserialize_any() deserialize_map() deserialize_option()
         deserialize_struct(name: &'static str, fields: &'static [&'static str])
+    }
+
+    requests! { plain:
+        deserialize_bool() deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64()
+        deserialize_i128() deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64()
+        deserialize_u128() deserialize_f32() deserialize_f64() deserialize_char() deserialize_str()
+        deserialize_string() deserialize_bytes() deserialize_byte_buf() deserialize_unit()
+        deserialize_unit_struct(name: &'static str) deserialize_seq() deserialize_tuple(length: usize)
+        deserialize_tuple_struct(name: &'static str, length: usize) deserialize_identifier()
+        deserialize_enum(name: &'static str, variants: &'static [&'static str]) deserialize_ignored_any()
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -150,18 +172,26 @@ impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for Filled<'a, D> {
     ) -> Result<V::Value, D::Error> {
         visitor.visit_newtype_struct(self)
     }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct seq tuple tuple_struct enum identifier ignored_any
-    }
 }
 
 impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for Filled<'a, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("named fields, to go with those of the file's folders")
+        self.inner.expecting(f)
+    }
+
+    visits! {
+        visit_bool(value: bool) visit_i64(value: i64) visit_u64(value: u64) visit_f64(value: f64)
+        visit_str(value: &str) visit_unit() visit_none()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<V::Value, A::Error> {
+        self.inner.visit_seq(elements)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, record: D) -> Result<V::Value, D::Error> {
+        self.inner.visit_some(self.partitions.after(record))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, own: A) -> Result<V::Value, A::Error> {

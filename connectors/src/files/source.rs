@@ -83,7 +83,7 @@ impl<T, F> FileSource<T, F> {
         self
     }
 
-    /// Reads timestamps by this `strftime` pattern, such as `%d/%m/%Y %H:%M`.
+    /// Reads timestamps by this `strftime` pattern, such as `%d/%m/%Y %H:%M`. It can be repeated.
     pub fn time_pattern(mut self, pattern: &str) -> Self {
         self.options.time = self.options.time.time_pattern(pattern);
         self

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::civil::{Date, DateTime};
-use jiff::fmt::temporal::Pieces;
-use jiff::fmt::{rfc2822, strtime};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
+use super::written::Written;
 use super::{Timestamp, calendar};
 use crate::Result;
 
@@ -31,7 +30,7 @@ pub(super) const FORMS: &str =
 pub struct TimeFormat {
     zone: Option<TimeZone>,
     repeated_hour: Option<RepeatedHour>,
-    pattern: Option<Arc<str>>,
+    patterns: Option<Arc<[String]>>,
     unit: Option<Duration>,
     pub(super) request: Request,
     /// Whether timestamps are serialized as milliseconds, also for a human-readable format.
@@ -53,6 +52,15 @@ pub enum RepeatedHour {
     Earlier,
     /// The one after the change.
     Later,
+}
+
+/// The forms in which the types of chrono and jiff take a time.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum IsoForm {
+    Local,
+    Date,
+    Instant,
 }
 
 /// What a [`Timestamp`] asks a text format for.
@@ -84,7 +92,7 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 const OWN: TimeFormat = TimeFormat {
     zone: None,
     repeated_hour: None,
-    pattern: None,
+    patterns: None,
     unit: Some(MILLISECOND),
     request: Request::Any,
     writes_numbers: false,
@@ -111,9 +119,11 @@ impl TimeFormat {
         Self { repeated_hour: Some(choice), ..self }
     }
 
-    /// Reads times by this `strftime` pattern, such as `%d/%m/%Y %H:%M`.
+    /// Reads times by this `strftime` pattern, such as `%d/%m/%Y %H:%M`. It can be repeated, for
+    /// input that has times in several forms.
     pub fn time_pattern(self, pattern: &str) -> Self {
-        Self { pattern: Some(pattern.into()), ..self }
+        let earlier = self.patterns.as_deref().unwrap_or_default().iter().cloned();
+        Self { patterns: Some(earlier.chain([pattern.to_owned()]).collect()), ..self }
     }
 
     /// Takes a number to count this unit since 1970.
@@ -146,20 +156,48 @@ impl TimeFormat {
         read()
     }
 
+    /// The time in `text`, read in this thread's format, as ISO 8601 for another library's type. It
+    /// is nothing if `text` is no time, or if `form` would lose a part of it.
+    #[doc(hidden)]
+    pub fn respell(text: &str, form: IsoForm) -> Option<String> {
+        Self::with_current(|format| {
+            let patterned =
+                format.patterns.as_ref().and_then(|it| Written::by_patterns(it, text.trim()).ok());
+            let Written { local, offset } =
+                patterned.or_else(|| Written::by_standards(text.trim()))?;
+            match (form, offset) {
+                (IsoForm::Local, None) => Some(local.to_string()),
+                (IsoForm::Date, None) if local.time() == Time::midnight() => {
+                    Some(local.date().to_string())
+                }
+                (IsoForm::Instant, _) => {
+                    let seconds = offset.or_else(|| format.offset_at(local, text).ok())?.seconds();
+                    let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
+                    match seconds {
+                        0 => Some(format!("{local}Z")),
+                        _ if seconds % 60 != 0 => None,
+                        _ => Some(format!("{local}{sign}{:02}:{:02}", minutes / 60, minutes % 60)),
+                    }
+                }
+                _ => None,
+            }
+        })
+    }
+
     pub(super) fn with_current<R>(read: impl FnOnce(&Self) -> R) -> R {
         CURRENT.with_borrow(read)
     }
 
     pub(super) fn text(&self, text: &str) -> Result<Timestamp, String> {
-        if let Some(pattern) = &self.pattern {
-            return self.patterned(pattern, text.trim());
+        if let Some(patterns) = &self.patterns {
+            return self.instant(Written::by_patterns(patterns, text.trim())?, text);
         }
         text.parse().map_or_else(|_| self.spelling(text.trim()), |time| Ok(rounded(time)))
     }
 
     pub(super) fn whole(&self, count: i64) -> Result<Timestamp, String> {
         match self.unit {
-            _ if self.pattern.is_some() => self.text(&count.to_string()),
+            _ if self.patterns.is_some() => self.text(&count.to_string()),
             Some(MILLISECOND) => Ok(Timestamp::from_millis(count)),
             Some(unit) => (unit.as_nanos().try_into().ok())
                 .and_then(|nanos| from_nanos(i128::from(count).checked_mul(nanos)?))
@@ -203,37 +241,15 @@ impl TimeFormat {
         if let Some(time) = calendar::parse_expanded(text) {
             return Ok(time);
         }
-        let named_utc = ["UTC", "GMT"].iter().find_map(|name| text.strip_suffix(name));
-        let iso = (named_utc.unwrap_or(text).trim_end().replacen('/', "-", 2))
-            .replace(" +", "+")
-            .replace(" -", "-");
-        let Ok(pieces) = Pieces::parse(&iso) else {
-            return rfc2822::parse(text).map(|time| rounded(time.into())).map_err(|_| {
-                format!("{text:?} is not {FORMS}; `time_pattern` reads any other form")
-            });
-        };
-        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        match pieces.to_numeric_offset().or(named_utc.map(|_| Offset::UTC)) {
-            Some(offset) => Ok(calendar::instant(local, offset)),
-            None => self.local(local, text),
-        }
+        let unknown = || format!("{text:?} is not {FORMS}; `time_pattern` reads any other form");
+        self.instant(Written::by_standards(text).ok_or_else(unknown)?, text)
     }
 
-    fn patterned(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
-        let misfit =
-            |error| format!("{text:?} does not fit the `time_pattern` {pattern:?}: {error}");
-        let parts = strtime::parse(pattern, text).map_err(misfit)?;
-        if let Ok(time) = parts.to_timestamp() {
-            return Ok(rounded(time));
-        }
-        let local = parts.to_datetime().map_err(misfit)?;
-        match parts.offset() {
-            Some(offset) => Ok(calendar::instant(local, offset)),
-            None => self.local(local, text),
-        }
+    fn instant(&self, Written { local, offset }: Written, text: &str) -> Result<Timestamp, String> {
+        Ok(calendar::instant(local, offset.map_or_else(|| self.offset_at(local, text), Ok)?))
     }
 
-    fn local(&self, local: DateTime, text: &str) -> Result<Timestamp, String> {
+    fn offset_at(&self, local: DateTime, text: &str) -> Result<Offset, String> {
         let unplaced = || format!("{text:?} has no offset; set `time_zone`, for example to UTC");
         let zone = self.zone.as_ref().ok_or_else(unplaced)?;
         let name = zone.iana_name().unwrap_or("its zone");
@@ -241,7 +257,7 @@ impl TimeFormat {
             (AmbiguousOffset::Unambiguous { offset }, _)
             | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
             | (AmbiguousOffset::Fold { after: offset, .. }, Some(RepeatedHour::Later)) => {
-                Ok(calendar::instant(local, offset))
+                Ok(offset)
             }
             (AmbiguousOffset::Fold { .. }, None) => Err(format!(
                 "{text:?} occurs twice in {name}, whose clocks are put back then; \

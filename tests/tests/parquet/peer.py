@@ -201,7 +201,7 @@ def copy_text(folder):
 
 def read_floats(folder):
     (text,), (literal,) = folder.glob("text/*"), folder.glob("literal/*")
-    found = [pa.json.read_json(literal)["x"].to_pylist()]
+    found = [[json.loads(line)["x"] for line in literal.read_text().splitlines()]]
     for path in [text, literal]:
         rows = duckdb.read_json(str(path), columns={"x": "DOUBLE"})
         found.append([x for (x,) in rows.fetchall()])

@@ -1,5 +1,9 @@
 //! Text as one field of a row.
 
+use std::any::type_name;
+
+use chainfuse_core::SmallString;
+
 use crate::file_sink::name::Formulas;
 use crate::formula;
 
@@ -29,11 +33,14 @@ fn needs_quotes(text: &str) -> bool {
 
 /// Whether only quotes would tell `text` from a number or a `bool` when it is read into a type that
 /// can hold either, as an untagged enum can. The types that are always text go without them.
-pub fn may_pass_for_literal(text: &str, type_name: &str) -> bool {
+pub fn may_pass_for_literal(text: &str, type_of_text: &str) -> bool {
     let is_numeral = || {
         text.ends_with(|it: char| it.is_ascii_digit() || it == '.') && text.parse::<f64>().is_ok()
     };
-    let name = type_name.trim_end_matches('>');
-    (matches!(text, "true" | "false") || is_numeral())
-        && !["String", "str", "char", "Decimal"].iter().any(|known| name.ends_with(known))
+    let is_always_text = || {
+        [type_name::<String>(), type_name::<str>(), type_name::<char>(), type_name::<SmallString>()]
+            .contains(&type_of_text.trim_start_matches('&'))
+            || type_of_text.starts_with("rust_decimal::")
+    };
+    (matches!(text, "true" | "false") || is_numeral()) && !is_always_text()
 }

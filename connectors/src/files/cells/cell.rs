@@ -1,17 +1,25 @@
 //! From the text of one cell to a value.
 
+use std::any::type_name;
 use std::cell;
 use std::fmt::Display;
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
-use serde::de::value::{BorrowedStrDeserializer, SeqDeserializer};
+use chainfuse_core::time::TimeFormat;
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, Deserializer, Error as _, Unexpected, Visitor};
 
-use super::numeral::{Marks, Notation, Numeral, Unreadable, has_doubtful_point};
-use super::problem::Problem;
+use super::numeral::{
+    Marks, Notation, Numeral, Unreadable, has_doubtful_point, significand, split_sign,
+};
+use super::problem::{Cause, Problem, TRACER};
 use super::reading::{Hint, Reading};
 use crate::files::cursor::excerpt;
+
+const NULL_HELP: &str = "if it stands for no value, set `null_text` and use an `Option`";
+
+const TIME_HELP: &str = "\nhelp: `time_pattern` reads a time in any form, and `time_zone` gives an offset to one without";
 
 /// What the format says of a cell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,16 +78,6 @@ impl Context {
 
     fn note(&self, marks: Marks) {
         self.marks.set(self.marks.get().and(marks));
-    }
-}
-
-impl Marks {
-    #[inline]
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            has_decimal_comma: self.has_decimal_comma | other.has_decimal_comma,
-            has_doubtful_point: self.has_doubtful_point | other.has_doubtful_point,
-        }
     }
 }
 
@@ -165,14 +163,13 @@ impl Cell<'_> {
     #[cold]
     pub(super) fn no_number(&self, cause: Unreadable) -> Problem {
         let (problem, help) = match (cause, self.context.notation.takes_point()) {
-            (Unreadable::NoNumber, _) if !self.text.contains(char::is_numeric) => (
-                "this is not a number",
-                "if it stands for no value, set `null_text` and use an `Option`",
-            ),
+            (Unreadable::NoNumber, _) if !self.text.contains(char::is_numeric) => {
+                ("this is not a number", NULL_HELP)
+            }
             (Unreadable::NoNumber, _) => return self.refuse("this is not a number"),
             (Unreadable::Ambiguous, true) if self.text.contains('.') => (
                 "this point may be a decimal mark or group the digits",
-                "set `decimal_comma` and `grouped_digits` if it groups them",
+                "set `decimal_comma` and `grouped_digits` if it groups them, or else `grouped_digits` alone",
             ),
             (Unreadable::Ambiguous, true) => (
                 "this comma may be a decimal mark or group the digits",
@@ -197,6 +194,31 @@ impl Cell<'_> {
         Problem::custom(format_args!("{refusal}\nhelp: {help}"))
     }
 
+    /// `problem` with the text that a type has refused in words of its own, as chrono's types do.
+    #[cold]
+    pub(super) fn refused_by_type(&self, problem: Problem) -> Problem {
+        let (message, text) = (problem.to_string(), excerpt(self.text));
+        let has_digit = text.contains(char::is_numeric);
+        match problem.cause() {
+            _ if text.is_empty() || self.kind == Kind::Literal || message.contains("help: ") => {
+                problem
+            }
+            Cause::Refused { .. } if self.kind == Kind::Field && !has_digit => {
+                Problem::custom(format_args!("{message}\nhelp: {NULL_HELP}"))
+            }
+            Cause::Other(_)
+                if !message.contains(&text) && !message.contains(&format!("{text:?}")) =>
+            {
+                let is_time = has_digit && text.matches(['-', '/', '.', ':']).count() > 1;
+                let help = if is_time { TIME_HELP } else { "" };
+                Problem::custom(format_args!(
+                    "the field's type does not take {text:?}: {message}{help}"
+                ))
+            }
+            _ => problem,
+        }
+    }
+
     #[cold]
     fn refuse(&self, cause: impl Display) -> Problem {
         match self.kind {
@@ -206,6 +228,19 @@ impl Cell<'_> {
             }
             _ => Problem::custom(format_args!("{cause}: {:?}", excerpt(self.text))),
         }
+    }
+
+    /// `rust_decimal` rounds what it has no room for: more than 96 bits, or 28 places.
+    #[inline]
+    fn is_too_long_for<V>(&self) -> bool {
+        const PLACES: i64 = 28;
+        let fits = |(digits, exponent): (String, i64)| {
+            digits.is_empty()
+                || exponent >= -PLACES && digits.parse().is_ok_and(|it: u128| it >> 96 == 0)
+        };
+        type_name::<V>().starts_with("rust_decimal::")
+            && (self.text.len() > 28 || self.text.contains(['e', 'E']))
+            && self.numeral().is_ok_and(|numeral| !significand(&numeral.plain).is_some_and(fits))
     }
 
     /// The error for a cell that a type wants as text, and that the format says is none.
@@ -219,17 +254,22 @@ impl Cell<'_> {
 impl<'de> Cell<'de> {
     fn visit_as<V: Visitor<'de>>(self, reading: Reading, visitor: V) -> Result<V::Value, Problem> {
         match reading {
+            Reading::Text | Reading::Digits | Reading::Float if self.is_too_long_for::<V>() => {
+                Err(self.refuse("a `Decimal` cannot hold all the digits of this"))
+            }
             Reading::Null | Reading::Absent => visitor.visit_unit(),
             Reading::Text => visitor.visit_borrowed_str(self.text),
             Reading::Probe(text) => visitor.visit_borrowed_str(text),
             Reading::Tracer if self.is_null() => visitor.visit_none(),
-            Reading::Tracer => visitor.visit_seq(SeqDeserializer::new(std::iter::empty::<()>())),
+            Reading::Tracer => visitor.visit_bytes(TRACER),
             Reading::Digits => visitor.visit_string(self.plain()?.plain),
+            Reading::Time(form) => {
+                let time = TimeFormat::respell(self.text, form);
+                visitor.visit_string(time.ok_or_else(|| self.refuse("this is no time"))?)
+            }
             Reading::Float => visitor.visit_f64(self.float()?),
             Reading::Bool => visitor.visit_bool(self.bool()?),
-            Reading::Integer if self.text.starts_with(['-', '−']) => {
-                visitor.visit_i64(self.whole()?)
-            }
+            Reading::Integer if split_sign(self.text).0 => visitor.visit_i64(self.whole()?),
             Reading::Integer => visitor.visit_u64(self.whole()?),
         }
     }
@@ -248,8 +288,8 @@ macro_rules! texts {
     ($($method:ident)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-            match (self.kind, self.hint.reading) {
-                (_, Some(reading @ Reading::Digits)) => self.visit_as(reading, visitor),
+            match (self.kind, self.hint.reading.or(self.time_form().map(Reading::Time))) {
+                (_, Some(reading @ (Reading::Digits | Reading::Time(_)))) => self.visit_as(reading, visitor),
                 (Kind::Field | Kind::Text | Kind::Name, _) | (Kind::Blank, Some(Reading::Text)) => {
                     visitor.visit_borrowed_str(self.text)
                 }

@@ -12,6 +12,7 @@ mod problem;
 mod reading;
 mod search;
 mod tree;
+mod trial;
 
 pub use cell::{Cell, Context, Kind};
 pub use numeral::{Marks, Notation, fits_a_float, may_be_float};

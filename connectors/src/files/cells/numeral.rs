@@ -20,6 +20,8 @@ pub struct Notation {
     pub decimal_mark: Option<char>,
     /// Whether `1,234` is taken for a thousand and more, or `1.234` if the decimal mark is a comma.
     pub has_groups: bool,
+    /// Whether `1.234` is refused for want of those, as `1,234` is.
+    pub doubts_point: bool,
 }
 
 /// What the numerals of a file have shown of a decimal mark that no option gives.
@@ -29,6 +31,16 @@ pub struct Marks {
     pub has_decimal_comma: bool,
     /// One such as `1.234` has been read as a fraction.
     pub has_doubtful_point: bool,
+}
+
+impl Marks {
+    #[inline]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            has_decimal_comma: self.has_decimal_comma | other.has_decimal_comma,
+            has_doubtful_point: self.has_doubtful_point | other.has_doubtful_point,
+        }
+    }
 }
 
 /// A number in the form that Rust parses.
@@ -48,7 +60,8 @@ pub enum Unreadable {
 }
 
 impl Notation {
-    pub const POINT: Self = Self { decimal_mark: Some('.'), has_groups: false };
+    pub const POINT: Self =
+        Self { decimal_mark: Some('.'), has_groups: false, doubts_point: false };
 
     #[inline]
     pub fn takes_point(self) -> bool {
@@ -56,9 +69,8 @@ impl Notation {
     }
 
     pub fn read(self, text: &str) -> Result<Numeral, Unreadable> {
-        let text = text.trim();
-        let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
-        let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
+        let (is_negative, unsigned) = split_sign(text.trim());
+        let sign = if is_negative { "-" } else { "" };
         let (digits, exponent) =
             unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
         if !exponent.is_empty() && exponent[1..].parse::<i32>().is_err() {
@@ -68,7 +80,8 @@ impl Notation {
         let has_two_values = by_point.is_some() && by_comma.is_some() && by_point != by_comma;
         let mark = self.decimal_mark.or(self.has_groups.then_some('.'));
         let group_mark = if self.takes_point() { ',' } else { '.' };
-        if has_two_values && digits.contains(group_mark) && !self.has_groups {
+        let is_doubted = digits.contains(group_mark) || self.doubts_point && mark.is_none();
+        if has_two_values && is_doubted && !self.has_groups {
             return Err(Unreadable::Ambiguous);
         }
         let marks = Marks {
@@ -81,6 +94,15 @@ impl Notation {
             _ => return Err(Unreadable::OtherMark),
         };
         Ok(Numeral { plain: format!("{sign}{digits}{exponent}"), marks })
+    }
+}
+
+/// Whether `text` is negative, and what follows its sign.
+#[inline]
+pub fn split_sign(text: &str) -> (bool, &str) {
+    match text.strip_prefix(['-', '−']) {
+        Some(unsigned) => (true, unsigned),
+        None => (false, text.strip_prefix('+').unwrap_or(text)),
     }
 }
 
@@ -117,7 +139,7 @@ impl Numeral {
 }
 
 /// The significant digits of a plain numeral, and the power of ten that they count.
-fn significand(plain: &str) -> Option<(String, i64)> {
+pub fn significand(plain: &str) -> Option<(String, i64)> {
     let (mantissa, exponent) = plain.split_once(['e', 'E']).unwrap_or((plain, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let all = [whole.trim_start_matches('-'), fraction].concat();
@@ -159,8 +181,8 @@ pub fn fits_a_float(plain: &str) -> bool {
 /// Whether a numeral with a point may as well have its digits in groups, as `1.234` may.
 #[inline]
 pub fn has_doubtful_point(text: &str) -> bool {
-    let [whole @ .., b'.', _, _, b'0'..=b'9'] = text.as_bytes() else { return false };
-    matches!(whole.strip_prefix(b"-").unwrap_or(whole), [b'1'..=b'9', rest @ ..] if rest.len() < 3)
+    let is_thousands = |whole: &[u8]| matches!(whole, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
+    matches!(split_sign(text).1.as_bytes(), [whole @ .., b'.', _, _, b'0'..=b'9'] if is_thousands(whole))
 }
 
 #[cfg(test)]
@@ -184,7 +206,7 @@ mod tests {
                 (text, plain) = (format!("{text}{mark}{fraction}"), format!("{whole}.{fraction}"));
             }
 
-            let told = Notation { decimal_mark: Some(mark), has_groups: true };
+            let told = Notation { decimal_mark: Some(mark), has_groups: true, doubts_point: true };
             assert_eq!(told.read(&text).unwrap().plain, plain, "{text}");
             match Notation::default().read(&text) {
                 Ok(read) => {

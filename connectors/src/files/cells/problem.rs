@@ -1,8 +1,30 @@
 //! Why cells make no record.
 
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
+
+/// Bytes that no type but one of bytes takes, since they are not UTF-8.
+pub const TRACER: &[u8] = &[0xff];
+
+thread_local! {
+    /// Serde drops the refusals inside a flattened `Option` and an untagged enum, so they are
+    /// counted where they are made, and during a search also kept.
+    static COUNT: Cell<u32> = const { Cell::new(0) };
+    static KEPT: RefCell<Option<Vec<Problem>>> = const { RefCell::new(None) };
+}
+
+/// It changes whenever a type refuses a value on this thread.
+#[inline]
+pub fn refusal_count() -> u32 {
+    COUNT.get()
+}
+
+pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<Problem>) {
+    KEPT.set(Some(Vec::new()));
+    (attempt(), KEPT.take().unwrap_or_default())
+}
 
 /// Boxed, so that the result of each field stays small.
 #[derive(Debug, Clone)]
@@ -33,6 +55,8 @@ pub enum Offer {
     Integer(i128),
     Float(u64),
     Text(String),
+    /// That of [`Reading::Tracer`](super::Reading::Tracer).
+    Tracer,
     Other(String),
 }
 
@@ -44,6 +68,20 @@ impl Problem {
 
     pub fn cause(&self) -> &Cause {
         &self.0.cause
+    }
+
+    pub fn is_about_tracer(&self) -> bool {
+        matches!(self.cause(), Cause::Refused { offer: Offer::Tracer, .. })
+    }
+
+    /// Whether it is the refusal of a tracer by the type that raised `other`.
+    pub fn traces(&self, other: &Self) -> bool {
+        match (self.cause(), other.cause()) {
+            (Cause::Refused { expected, .. }, Cause::Refused { expected: same, .. }) => {
+                self.is_about_tracer() && expected == same
+            }
+            _ => false,
+        }
     }
 
     /// The cell that it is about, if that is known.
@@ -74,6 +112,7 @@ impl From<Unexpected<'_>> for Offer {
             Unexpected::Signed(value) => Self::Integer(value.into()),
             Unexpected::Float(value) => Self::Float(value.to_bits()),
             Unexpected::Str(text) => Self::Text(text.to_owned()),
+            Unexpected::Option | Unexpected::Bytes(TRACER) => Self::Tracer,
             Unexpected::Seq => Self::Other("a list".to_owned()),
             Unexpected::Map => Self::Other("a set of named fields".to_owned()),
             other => Self::Other(other.to_string()),
@@ -87,7 +126,11 @@ impl de::Error for Problem {
     }
 
     fn invalid_type(value: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::new(Cause::Refused { offer: value.into(), expected: expected.to_string() })
+        let problem =
+            Self::new(Cause::Refused { offer: value.into(), expected: expected.to_string() });
+        COUNT.set(COUNT.get().wrapping_add(1));
+        KEPT.with_borrow_mut(|kept| kept.as_mut().map(|kept| kept.push(problem.clone())));
+        problem
     }
 
     fn invalid_value(value: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -117,6 +160,7 @@ impl Display for Offer {
             Self::Integer(value) => value.fmt(f),
             Self::Float(bits) => write!(f, "{:?}", f64::from_bits(*bits)),
             Self::Text(text) => write!(f, "{:?}", crate::files::cursor::excerpt(text)),
+            Self::Tracer => f.write_str("no value"),
             Self::Other(kind) => f.write_str(kind),
         }
     }

@@ -2,11 +2,13 @@
 
 use std::cell;
 
+use chainfuse_core::time::{IsoForm, TimeFormat};
+
 use super::cell::{Cell, Kind};
-use super::numeral::{fits_a_float, has_doubtful_point, is_short, may_be_float};
+use super::numeral::{fits_a_float, has_doubtful_point, is_short, may_be_float, split_sign};
 use super::problem::Offer;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reading {
     Null,
     /// The field is left out, so that it gets its default.
@@ -17,10 +19,29 @@ pub enum Reading {
     Integer,
     Float,
     Bool,
+    /// A time in the one spelling that a type of chrono or jiff takes.
+    Time(IsoForm),
     /// Other text in place of the cell's, to see what the type takes.
     Probe(&'static str),
     /// Something that stands out in an error, and that a type refuses if it refuses the cell.
     Tracer,
+}
+
+/// What a field was found to take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Taste {
+    /// It takes text and no number, as `String` does.
+    Text,
+    /// It parses their digits itself, as a decimal does.
+    Digits,
+    /// It takes numbers and no text.
+    Numbers,
+    /// It takes integers and no floats.
+    Integers,
+    /// It takes times in this form.
+    Time(IsoForm),
+    /// It takes both text and numbers, as `serde_json::Value` does.
+    Anything,
 }
 
 /// What is known of how the record takes one cell.
@@ -30,9 +51,9 @@ pub struct Hint {
     pub reading: Option<Reading>,
     /// Whether the type has left the choice to the cell.
     pub is_open: cell::Cell<bool>,
-    /// How earlier rows were found to take a numeral here: as `Text`, `Digits` or `Float`.
-    pub numerals: Option<Reading>,
-    /// How they were found to take an empty cell.
+    /// As earlier rows have shown it.
+    pub taste: Option<Taste>,
+    /// How those rows were found to take an empty cell.
     pub nulls: Option<Reading>,
 }
 
@@ -62,6 +83,9 @@ impl Cell<'_> {
     #[inline]
     fn first_reading(&self) -> (Reading, bool) {
         let sure = |reading| (reading, false);
+        if let Some(form) = self.time_form() {
+            return sure(Reading::Time(form));
+        }
         match self.kind {
             Kind::Name if self.context.has_integer_names && self.is_integer() => {
                 sure(Reading::Integer)
@@ -69,10 +93,19 @@ impl Cell<'_> {
             Kind::Text | Kind::Name => sure(Reading::Text),
             _ if self.is_null() => sure(self.hint.nulls.unwrap_or(Reading::Null)),
             _ if matches!(self.text, "true" | "false") => sure(Reading::Bool),
-            _ if self.hint.numerals == Some(Reading::Text) => sure(Reading::Text),
+            _ if self.hint.taste == Some(Taste::Text) => sure(Reading::Text),
             _ if self.is_integer() => sure(Reading::Integer),
             _ if self.is_numeric() => self.reading_of_numeral().map_or((Reading::Text, true), sure),
             _ => sure(Reading::Text),
+        }
+    }
+
+    /// The form in which earlier rows have shown the field to take a time, unless the cell is null.
+    #[inline]
+    pub(super) fn time_form(&self) -> Option<IsoForm> {
+        match self.hint.taste {
+            Some(Taste::Time(form)) if !self.is_null() => Some(form),
+            _ => None,
         }
     }
 
@@ -87,20 +120,27 @@ impl Cell<'_> {
                 Some(Reading::Text)
             };
         }
-        let (whole, fraction) = self.unsigned().split_once('.')?;
+        let (whole, fraction) = self.unsigned().split_once('.').unwrap_or_default();
         let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let is_plain = self.context.notation.takes_point()
-            && (whole == "0" || !whole.starts_with('0') && is_digits(whole))
+            && (whole == "0" || whole.starts_with(|it| it != '0') && is_digits(whole))
             && is_digits(fraction);
-        match self.hint.numerals {
-            _ if !is_plain => None,
-            Some(Reading::Digits) if has_doubtful_point(self.text) => Some(Reading::Digits),
-            Some(Reading::Digits) => Some(Reading::Text),
-            Some(_) => may_be_float(self.text).then_some(Reading::Float),
-            None => (is_short(self.text) && !fraction.ends_with('0')).then_some(Reading::Float),
+        match self.hint.taste {
+            Some(Taste::Digits) if is_plain && !has_doubtful_point(self.text) => {
+                Some(Reading::Text)
+            }
+            Some(Taste::Digits) => Some(Reading::Digits),
+            Some(Taste::Numbers | Taste::Anything) if is_plain => {
+                may_be_float(self.text).then_some(Reading::Float)
+            }
+            Some(Taste::Numbers) => Some(Reading::Float),
+            Some(Taste::Integers) => Some(Reading::Integer),
+            _ => (is_plain && is_short(self.text) && !fraction.ends_with('0'))
+                .then_some(Reading::Float),
         }
     }
 
+    /// The text without the only sign that a number is written back with.
     #[inline]
     fn unsigned(&self) -> &str {
         self.text.strip_prefix('-').unwrap_or(self.text)
@@ -122,12 +162,16 @@ impl Cell<'_> {
     /// Whether it has nothing but digits and what may stand between them.
     #[inline]
     pub(super) fn is_numeric(&self) -> bool {
-        let unsigned = self.unsigned();
+        let unsigned = split_sign(self.text).1;
         let is_part = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.' | b',' | b'\'' | b' ' | 0x80..);
         let (digits, rest) =
             unsigned.as_bytes().split_at(unsigned.bytes().take_while(is_part).count());
-        // Without a point, `12e34` is more likely a name in hexadecimal.
-        let is_exponent = || matches!(rest, [b'e' | b'E', ..]) && digits.contains(&b'.');
+        // Without a point or a sign, `12e34` is more likely a name in hexadecimal.
+        let is_exponent = || match rest {
+            [b'e' | b'E', b'-' | b'+', ..] => true,
+            [b'e' | b'E', ..] => digits.contains(&b'.'),
+            _ => false,
+        };
         self.kind == Kind::Literal
             || digits.first().is_some_and(u8::is_ascii_digit) && (rest.is_empty() || is_exponent())
     }
@@ -137,8 +181,8 @@ impl Cell<'_> {
     pub(super) fn is_plain_fraction(&self) -> bool {
         let mark = self.context.notation.decimal_mark.unwrap_or('.');
         let digits = self.unsigned();
-        let is_fraction = digits.contains(mark)
-            && !matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..])
+        let is_fraction = digits.contains([mark, 'e', 'E'])
+            && !matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
             && digits.chars().all(|it| it.is_ascii_digit() || it == mark || "eE+-".contains(it));
         (is_fraction || self.kind == Kind::Literal)
             && self.numeral().is_ok_and(|numeral| may_be_float(&numeral.plain))
@@ -146,7 +190,7 @@ impl Cell<'_> {
 
     /// All its readings, the likeliest first.
     pub fn readings(&self) -> Vec<Reading> {
-        use Reading::{Absent, Bool, Digits, Float, Integer, Null, Text};
+        use Reading::{Absent, Bool, Digits, Float, Integer, Null, Text, Time};
         let first = self.first_reading().0;
         let others: &[_] = match (self.kind, first) {
             (Kind::Blank, _) => &[Absent, Text],
@@ -154,7 +198,16 @@ impl Cell<'_> {
             (Kind::Literal, Text) => &[Float, Integer],
             (Kind::Literal | Kind::Null, _) => &[],
             (_, Null) => &[Text],
-            _ => &[Text, Digits, Float, Integer, Bool],
+            _ => &[
+                Text,
+                Digits,
+                Float,
+                Integer,
+                Bool,
+                Time(IsoForm::Local),
+                Time(IsoForm::Date),
+                Time(IsoForm::Instant),
+            ],
         };
         let is_new =
             |other: &Reading| *other != first && (*other == Absent || self.offer(*other).is_some());
@@ -171,6 +224,7 @@ impl Cell<'_> {
             Reading::Digits => self.numeral().ok().map(|numeral| Offer::Text(numeral.plain)),
             Reading::Integer => self.whole().ok().map(Offer::Integer),
             Reading::Float => self.float().ok().map(|float: f64| Offer::Float(float.to_bits())),
+            Reading::Time(form) => TimeFormat::respell(self.text, form).map(Offer::Text),
             Reading::Bool => self.bool().ok().map(Offer::Bool),
         }
     }

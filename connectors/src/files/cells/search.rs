@@ -1,14 +1,15 @@
 //! Finds the reading of each cell that the record takes.
 //!
 //! The record is deserialized with each cell in its first reading. If its type refuses a value, the
-//! cell that gave it moves on to its next reading, and it is deserialized again. What a
-//! search finds is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
+//! cell that gave it moves on to its next reading, and it is deserialized again. What a search finds
+//! is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
 
 use super::cell::Kind;
 use super::numeral::{Marks, Unreadable};
-use super::problem::{Cause, Problem};
-use super::reading::{Hint, Reading};
+use super::problem::{Cause, Problem, refusal_count};
+use super::reading::{Hint, Reading, Taste};
 use super::tree::Row;
+use super::trial::{Attempt, Outcome, Trials};
 
 /// Text that only a type which takes any text takes.
 const ANY_TEXT: Reading = Reading::Probe("?");
@@ -24,8 +25,9 @@ pub fn read<T>(
     attempt: impl Fn(&Row<'_>) -> Result<T, Problem>,
 ) -> Result<T, Problem> {
     row.context.marks.set(Marks::default());
+    let refusals = refusal_count();
     match (attempt(&Row { hints, ..row }), row.context.has_doubt.take()) {
-        (Ok(record), false) => Ok(record),
+        (Ok(record), false) if refusal_count() == refusals => Ok(record),
         _ => search(row, hints, &attempt),
     }
 }
@@ -42,30 +44,30 @@ fn search<T>(
 }
 
 struct Search<'a> {
-    row: Row<'a>,
-    hints: &'a mut [Hint],
-    attempt: &'a mut dyn FnMut(&Row<'_>) -> Result<(), Problem>,
+    trials: Trials<'a>,
     /// For each cell, why its first reading was refused.
     refusals: Vec<Option<Problem>>,
+    /// Whether a flattened `Option` has dropped a refusal, so that other rows may be read otherwise.
+    has_option: bool,
 }
 
 impl Search<'_> {
     #[cold]
-    fn run(
-        row: Row<'_>,
-        hints: &mut Vec<Hint>,
-        attempt: &mut dyn FnMut(&Row<'_>) -> Result<(), Problem>,
-    ) -> Result<(), Problem> {
+    fn run(row: Row<'_>, hints: &mut Vec<Hint>, attempt: &mut Attempt<'_>) -> Result<(), Problem> {
         let count = row.places.len();
         let mut earlier = std::mem::replace(hints, vec![Hint::default(); count]);
-        let mut search = Search { row, hints, attempt, refusals: vec![None; count] };
+        let mut attempt = |row: &Row<'_>| attempt(row);
+        let trials = Trials::new(row, hints, &mut attempt);
+        let mut search = Search { trials, refusals: vec![None; count], has_option: false };
         let outcome = search.find();
+        let (outcome, has_option) = (search.trials.check_limit().and(outcome), search.has_option);
+
         earlier.resize(count, Hint::default());
         for (hint, earlier) in hints.iter_mut().zip(earlier) {
-            let numerals = hint.numerals.or(earlier.numerals);
-            *hint = Hint { numerals, nulls: hint.nulls.or(earlier.nulls), ..Hint::default() };
+            let (taste, nulls) = (hint.taste.or(earlier.taste), hint.nulls.or(earlier.nulls));
+            *hint = Hint { taste, nulls, ..Hint::default() };
         }
-        if row.context.has_tag.get() {
+        if has_option || row.context.has_tag() {
             hints.clear();
         }
         row.context.has_doubt.set(false);
@@ -73,140 +75,247 @@ impl Search<'_> {
     }
 
     fn find(&mut self) -> Result<(), Problem> {
-        while let Err(problem) = self.try_now() {
+        let mut emptied = Vec::new();
+        loop {
+            let Outcome { result, refusals } = self.trials.run();
+            let problem = match result {
+                Err(problem) => problem,
+                Ok(()) => match self.dropped(&refusals) {
+                    Some(problem) => problem,
+                    None => break,
+                },
+            };
+            if self.has_option {
+                emptied.extend(problem.cell().filter(|&it| self.trials.row.cell(it).is_null()));
+            }
             self.move_on(problem)?;
         }
-        for cell in 0..self.hints.len() {
-            self.settle(cell)?;
+        self.restore_none(&emptied);
+
+        let mut is_settled = vec![false; self.refusals.len()];
+        for cell in 0..is_settled.len() {
+            if !is_settled[cell] {
+                self.settle(cell)?.into_iter().for_each(|peer| is_settled[peer] = true);
+            }
         }
-        self.try_now()
+        self.trials.run().result
     }
 
-    fn try_now(&mut self) -> Result<(), Problem> {
-        self.row.context.marks.set(Marks::default());
-        (self.attempt)(&Row { hints: self.hints, ..self.row })
-    }
-
-    fn current(&self, cell: usize) -> Reading {
-        self.hints[cell].reading.unwrap_or_else(|| self.row.cell(cell).reading().0)
-    }
-
-    /// What becomes of the record with one cell in another reading.
-    fn try_with(&mut self, cell: usize, reading: Reading) -> Result<(), Problem> {
-        let before = self.hints[cell].reading.replace(reading);
-        let outcome = self.try_now();
-        self.hints[cell].reading = before;
-        outcome
-    }
-
-    fn takes(&mut self, cell: usize, reading: Reading) -> bool {
-        self.try_with(cell, reading).is_ok()
+    fn cells(&self) -> std::ops::Range<usize> {
+        0..self.refusals.len()
     }
 
     /// The readings of a cell after its current one.
     fn rest(&self, cell: usize) -> impl Iterator<Item = Reading> + use<> {
-        let current = self.current(cell);
-        self.row.cell(cell).readings().into_iter().skip_while(move |&it| it != current).skip(1)
+        let (current, all) = (self.trials.current(cell), self.trials.row.cell(cell).readings());
+        all.into_iter().skip_while(move |&it| it != current).skip(1)
+    }
+
+    /// The cells that stand where `cell` does in the elements of a long list, and are read as it is.
+    fn peers(&self, cell: usize) -> Vec<usize> {
+        let row = self.trials.row;
+        let Some(role) = row.roles.get(cell) else { return vec![cell] };
+        let manner = |cell| (self.trials.current(cell), row.cell(cell).is_plain_fraction());
+        let own = manner(cell);
+        self.cells().filter(|&peer| row.roles[peer] == *role && manner(peer) == own).collect()
+    }
+
+    /// Gives a cell and those of its peers that have it this reading.
+    fn choose(&mut self, cell: usize, reading: Reading) {
+        for peer in self.peers(cell) {
+            if peer == cell || self.trials.row.cell(peer).offer(reading).is_some() {
+                self.trials.hints[peer].reading = Some(reading);
+            }
+        }
+    }
+
+    /// The refusal for which a flattened `Option` has become `None` although it may have a value.
+    fn dropped(&mut self, refusals: &[Problem]) -> Option<Problem> {
+        let cells =
+            if refusals.is_empty() { Vec::new() } else { self.one_of_each_role(|_, _| true) };
+        let problem = cells.into_iter().find_map(|cell| {
+            let (kind, next) = (self.trials.row.cell(cell).kind, self.rest(cell).next());
+            let is_no_value =
+                kind == Kind::Null || kind == Kind::Blank && next != Some(Reading::Absent);
+            if is_no_value || next.is_none() && self.trials.row.cell(cell).is_null() {
+                return None;
+            }
+            Some(self.trials.dropped(cell, self.trials.current(cell), refusals)?.at(cell))
+        });
+        self.has_option |= problem.is_some();
+        problem
+    }
+
+    /// Takes `emptied` cells for null again if they are all that a flattened `Option` has.
+    fn restore_none(&mut self, emptied: &[usize]) {
+        let row = self.trials.row;
+        let has_value = |cell: usize| !row.cell(cell).is_null() && self.trials.is_in_option(cell);
+        if !emptied.is_empty() && !(0..row.places.len()).any(has_value) {
+            for &cell in emptied {
+                self.trials.hints[cell].reading = None;
+            }
+        }
+    }
+
+    /// Of the open cells that `is_wanted`, the first with each role and reading.
+    fn one_of_each_role(&self, is_wanted: impl Fn(&Trials<'_>, usize) -> bool) -> Vec<usize> {
+        let (trials, mut seen) = (&self.trials, std::collections::HashSet::new());
+        let role = |cell: usize| trials.row.roles.get(cell).copied().unwrap_or(cell);
+        (self.cells().filter(|&cell| trials.is_open(cell) && is_wanted(trials, cell)))
+            .filter(|&cell| seen.insert((role(cell), trials.current(cell))))
+            .collect()
     }
 
     /// Gives the cell behind `problem` its next reading. It fails if there is none.
     fn move_on(&mut self, problem: Problem) -> Result<(), Problem> {
-        let placed = problem.cell().filter(|&cell| self.row.cell(cell).kind != Kind::Null);
+        let row = self.trials.row;
+        let placed = problem.cell().filter(|&cell| row.cell(cell).kind != Kind::Null);
         let Some(cell) = placed.or_else(|| self.culprit(&problem)) else {
             return if self.guess(&problem) { Ok(()) } else { Err(problem) };
         };
-        let next = self.rest(cell).next();
-        let first = self.refusals[cell].get_or_insert(problem);
-        if next.is_some() {
-            self.hints[cell].reading = next;
+        let first = self.refusals[cell].get_or_insert(problem).clone();
+        if let Some(next) = self.rest(cell).next() {
+            self.choose(cell, next);
             return Ok(());
         }
-        let problem = match (first.cause(), self.row.cell(cell).numeral()) {
+        match (first.cause(), row.cell(cell).numeral()) {
             (Cause::Refused { .. }, Err(cause)) if cause != Unreadable::NoNumber => {
-                self.row.cell(cell).no_number(cause)
+                Err(row.cell(cell).no_number(cause).at(cell))
             }
-            _ => first.clone(),
-        };
-        Err(problem.at(cell))
+            _ => Err(row.cell(cell).refused_by_type(first).at(cell)),
+        }
     }
 
     /// The cell that `problem` is about, which serde's buffer has forgotten.
     fn culprit(&mut self, problem: &Problem) -> Option<usize> {
-        (0..self.hints.len()).find(|&cell| match (problem.cause(), self.current(cell)) {
-            (Cause::MissingField(field), Reading::Absent) => {
-                let outcome = self.try_with(cell, Reading::Text);
-                !outcome.is_err_and(|it| matches!(it.cause(), Cause::MissingField(it) if it == field))
-            }
-            // Several cells may have the value. The culprit's tracer is refused by the same type.
-            (Cause::Refused { offer, expected }, reading) => {
-                let is_tracer = |cause: &Cause| matches!(cause, Cause::Refused { offer: other, expected: same } if other != offer && same == expected);
-                self.hints[cell].is_open.get()
-                    && self.row.cell(cell).offer(reading).as_ref() == Some(offer)
-                    && self.try_with(cell, Reading::Tracer).is_err_and(|it| is_tracer(it.cause()))
-            }
-            _ => false,
+        if let Cause::MissingField(field) = problem.cause() {
+            let is_same =
+                |other: Problem| matches!(other.cause(), Cause::MissingField(it) if it == field);
+            return self.cells().find(|&cell| {
+                self.trials.current(cell) == Reading::Absent
+                    && !self.trials.run_with(cell, Reading::Text).result.is_err_and(is_same)
+            });
+        }
+        if let Cause::Other(_) = problem.cause() {
+            return self.refused_time();
+        }
+        let suspects = self.one_of_each_role(|trials, cell| {
+            trials.has_value_of(problem, cell, trials.current(cell))
+        });
+        suspects.into_iter().find(|&cell| self.trials.has_type_of(problem, cell))
+    }
+
+    /// The cell with a time that is refused, by a type whose error says nothing of its text.
+    ///
+    /// No cell is read after the one that is refused. So another reading of that one lets more
+    /// times be read, or ends the errors of that kind.
+    fn refused_time(&mut self) -> Option<usize> {
+        let row = self.trials.row;
+        let is_time =
+            |cell: usize| row.cell(cell).readings().iter().any(|it| matches!(it, Reading::Time(_)));
+        let times = self.one_of_each_role(|_, cell| is_time(cell));
+        let progress = |trials: &mut Trials<'_>| {
+            let is_past_times =
+                !trials.run().result.is_err_and(|it| matches!(it.cause(), Cause::Other(_)));
+            (times.iter().filter(|&&cell| trials.is_read(cell)).count(), is_past_times)
+        };
+        if times.is_empty() {
+            return None;
+        }
+        let now = progress(&mut self.trials);
+        times.iter().copied().find(|&cell| {
+            self.rest(cell).filter(|it| matches!(it, Reading::Time(_))).any(|reading| {
+                let before = self.trials.hints[cell].reading.replace(reading);
+                let then = progress(&mut self.trials);
+                self.trials.hints[cell].reading = before;
+                then > now
+            })
         })
     }
 
-    /// An untagged enum does not say what it refused. So this looks for one cell that mends it in
-    /// another reading, and else takes all the doubtful numerals for floats.
+    /// An untagged enum does not say what it refused. So this looks for one cell, with its peers,
+    /// that mends it in another reading, and else takes all the doubtful numerals for floats.
     fn guess(&mut self, problem: &Problem) -> bool {
         if !matches!(problem.cause(), Cause::Other(_)) {
             return false;
         }
-        let open: Vec<_> =
-            (0..self.hints.len()).filter(|&it| self.hints[it].is_open.get()).collect();
-        for &cell in &open {
-            if let Some(reading) = self.rest(cell).find(|&reading| self.takes(cell, reading)) {
-                self.hints[cell].reading = Some(reading);
-                return true;
+        let before = self.trials.hints.to_vec();
+        let is_mended = |search: &mut Self| {
+            let is_taken = search.trials.run().result.is_ok();
+            if !is_taken {
+                search.trials.hints.clone_from_slice(&before);
+            }
+            is_taken
+        };
+        for cell in self.one_of_each_role(|_, _| true) {
+            for reading in self.rest(cell) {
+                self.choose(cell, reading);
+                if is_mended(self) {
+                    return true;
+                }
             }
         }
-        let before = self.hints.to_vec();
-        for cell in open {
-            if self.row.cell(cell).is_plain_fraction() {
-                self.hints[cell].reading.get_or_insert(Reading::Float);
+        for cell in self.cells() {
+            if self.trials.is_open(cell) && self.trials.row.cell(cell).is_plain_fraction() {
+                self.trials.hints[cell].reading.get_or_insert(Reading::Float);
             }
         }
-        let is_mended = self.try_now().is_ok();
-        if !is_mended {
-            self.hints.clone_from_slice(&before);
-        }
-        is_mended
+        is_mended(self)
     }
 
-    /// Finds out why the record takes a numeral as text, and notes what holds for later rows.
-    fn settle(&mut self, index: usize) -> Result<(), Problem> {
-        let (cell, current) = (self.row.cell(index), self.current(index));
-        let is_open = self.hints[index].is_open.get();
+    /// Decides a reading that is still in doubt, and notes what holds for later rows. It returns the
+    /// peers that it has decided for.
+    fn settle(&mut self, index: usize) -> Result<Vec<usize>, Problem> {
+        let (cell, current) = (self.trials.row.cell(index), self.trials.current(index));
+        let is_open = self.trials.is_open(index);
         if cell.is_null() && (is_open || current == Reading::Absent) {
-            self.hints[index].nulls = Some(current);
+            self.trials.hints[index].nulls = Some(current);
         }
-        if cell.is_null() || !is_open {
-            return Ok(());
+        if let Reading::Time(form) = current {
+            self.trials.hints[index].taste = Some(Taste::Time(form));
+        }
+        if cell.is_null() || !is_open || !cell.is_numeric() || cell.reading() == (current, false) {
+            return Ok(Vec::new());
+        }
+        let peers = self.peers(index);
+        let taste = match current {
+            Reading::Float => Some(Taste::Numbers),
+            Reading::Integer => Some(Taste::Integers),
+            Reading::Time(form) => Some(Taste::Time(form)),
+            Reading::Digits => Some(Taste::Digits),
+            Reading::Text => self.taste_of_text(index)?,
+            _ => None,
+        };
+        self.trials.hints[index].taste = taste;
+        match taste {
+            Some(Taste::Digits) => self.choose(index, Reading::Digits),
+            Some(Taste::Anything) => self.choose(index, Reading::Float),
+            _ => {}
+        }
+        Ok(peers)
+    }
+
+    /// Why the record takes a numeral as text, if that shows.
+    fn taste_of_text(&mut self, index: usize) -> Result<Option<Taste>, Problem> {
+        let (cell, trials) = (self.trials.row.cell(index), &mut self.trials);
+        if !trials.takes(index, ANY_TEXT) {
+            return match cell.numeral() {
+                Ok(_) => Ok(trials.takes(index, Reading::Digits).then_some(Taste::Digits)),
+                Err(cause) if cause != Unreadable::NoNumber && trials.takes(index, ANY_NUMBER) => {
+                    Err(cell.no_number(cause).at(index))
+                }
+                Err(_) => Ok(None),
+            };
         }
         let (first, is_doubtful) = cell.reading();
-        let (reading, numerals) = match current {
-            _ if !cell.is_numeric() || current == first && !is_doubtful => return Ok(()),
-            Reading::Float | Reading::Digits => (current, Some(current)),
-            Reading::Text if !self.takes(index, ANY_TEXT) => match cell.numeral() {
-                Ok(_) if self.takes(index, Reading::Digits) => {
-                    (Reading::Digits, Some(Reading::Digits))
-                }
-                Err(cause) if cause != Unreadable::NoNumber && self.takes(index, ANY_NUMBER) => {
-                    return Err(cell.no_number(cause).at(index));
-                }
-                _ => return Ok(()),
-            },
-            Reading::Text if is_doubtful && !cell.is_plain_fraction() => return Ok(()),
-            Reading::Text if is_doubtful && self.takes(index, Reading::Float) => {
-                (Reading::Float, Some(Reading::Float))
-            }
-            // An untagged enum may take text and integers but no float.
-            Reading::Text if first == Reading::Integer => (current, Some(current)),
-            _ => return Ok(()),
-        };
-        self.hints[index] = Hint { reading: Some(reading), numerals, ..Hint::default() };
-        Ok(())
+        if !is_doubtful {
+            // An untagged enum may take text and integers, and yet no float.
+            return Ok((first == Reading::Integer).then_some(Taste::Text));
+        }
+        // In JSON, an untagged enum that tries a float before text has asked for a float.
+        let wants_float = cell.is_plain_fraction()
+            || cell.kind == Kind::Literal
+                && trials.run().refusals.iter().any(|it| trials.has_value_of(it, index, first));
+        Ok((wants_float && trials.takes(index, Reading::Float)).then_some(Taste::Anything))
     }
 }

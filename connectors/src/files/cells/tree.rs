@@ -16,6 +16,8 @@ pub struct Row<'a> {
     pub places: &'a [Range<usize>],
     /// Any cell beyond these is a [`Kind::Field`].
     pub kinds: &'a [Kind],
+    /// If any: a number that cells share if they stand at one place in the elements of a long list.
+    pub roles: &'a [usize],
     pub hints: &'a [Hint],
     pub context: &'a Context,
 }

@@ -11,6 +11,9 @@ use crate::formula;
 /// Joins the names of nested fields, as in `window.start`.
 pub const NESTING: char = '.';
 
+/// A title with more names is taken as one, which bounds the depth of a record.
+const MOST_LEVELS: usize = 127;
+
 pub struct Header {
     pub line: u64,
     pub titles: Vec<String>,
@@ -37,7 +40,7 @@ impl Header {
                 Layout::Names => false,
                 Layout::Positions => field.parse::<usize>().is_ok(),
             });
-            if is_nested {
+            if is_nested && name.matches(NESTING).count() < MOST_LEVELS {
                 name.split(NESTING).fold(&mut record, part_of).cell = Some(column);
             } else {
                 let part = part_of(&mut record, name);

@@ -19,6 +19,7 @@ use super::cells::Notation;
 use super::columns::{Layout, is_alike};
 use super::cursor::{Cursor, Format, Options, Step};
 use super::input::TextFile;
+use super::peek::Head;
 use super::split::FileSplit;
 use crate::formats::Csv;
 use records::{Records, Refusal};
@@ -27,6 +28,9 @@ use sniff::{Sniffer, Start};
 
 /// Those that are found without an option.
 const SEPARATORS: [u8; 4] = *b",;\t|";
+
+/// How many rows at the top of a file tell a reader further down of its decimal mark.
+const MARK_ROWS: usize = 1000;
 
 /// What the options say of a table.
 #[derive(Clone, Default)]
@@ -99,13 +103,23 @@ impl Table {
             .map_err(|problem| file.cannot_read(&io::Error::other(problem)))?;
 
         let line = text.skip_rows.saturating_add(1);
+        let known: &Vec<_> =
+            &known.iter().copied().filter(|it| !records.partitions.has(it)).collect();
         let mut top = Start { separator: records.separator, offset: 0, line };
         if !records.is_from_sink() {
             let mut sniffer =
                 Sniffer { records: &mut records, dialect, has_header, line, known, is_record };
-            let found =
-                input.peek(|head| sniffer.sniff(head)).map_err(|it| file.cannot_read(&it))?;
+            let mut doubts_point = false;
+            let sniff = |head: Head<'_>| {
+                let start = sniffer.sniff(head)?;
+                doubts_point = start.as_ref().is_ok_and(|&start| sniff::doubts_point(head, start));
+                Some(start)
+            };
+            let found = input.peek(sniff).map_err(|it| file.cannot_read(&it))?;
             top = found.unwrap_or(Ok(top)).map_err(|problem| within(&file, problem))?;
+            if doubts_point && dialect.separator.is_none() {
+                records.doubt_point();
+            }
         }
         records.start_over(top.separator);
         input.offset +=
@@ -118,7 +132,11 @@ impl Table {
         if has_header {
             table.read_header()?;
         }
-        if split.line > 1 && split.start > table.rows.input.offset {
+        let is_further_on = split.start > table.rows.input.offset;
+        if is_further_on && dialect.notation.decimal_mark.is_none() {
+            table.read_marks(is_record)?;
+        }
+        if split.line > 1 && is_further_on {
             table.rows = rows(table.file.open(split.start)?, split.line);
         }
         Ok(table)
@@ -132,6 +150,19 @@ impl Table {
             }
         }
         self.records.lacks_all().map_or(Ok(()), |problem| Err(within(&self.file, problem)))
+    }
+
+    /// Learns from the first rows whether the file has decimal commas, as a reader from its top would.
+    fn read_marks(&mut self, is_record: &dyn Fn(&mut Records, &Row) -> bool) -> Result<()> {
+        for _ in 0..MARK_ROWS {
+            let is_before = |table: &Self| table.rows.input.offset < table.start;
+            if !(is_before(self) && self.find_row()? && is_before(self)) {
+                break;
+            }
+            self.read_row()?;
+            is_record(&mut self.records, &self.rows.row);
+        }
+        Ok(())
     }
 
     #[inline]

@@ -86,6 +86,10 @@ impl Records {
         self.sink.is_some()
     }
 
+    pub fn doubt_point(&mut self) {
+        self.context.notation.doubts_point = true;
+    }
+
     /// Forgets its header, and all that it has learnt from rows.
     pub fn start_over(&mut self, separator: u8) {
         (self.separator, self.header, self.marks) = (separator, None, Marks::default());
@@ -127,7 +131,8 @@ impl Records {
             Some(sink) => sink.classify(row, text),
             None => (&*row.fields, &[][..]),
         };
-        let cells = cells::Row { text, places, kinds, hints: &[], context: &self.context };
+        let cells =
+            cells::Row { text, places, kinds, roles: &[], hints: &[], context: &self.context };
         let node = match &self.header {
             Some(header) => header.record.as_ref(),
             None => self
@@ -204,7 +209,10 @@ impl Records {
         let (found, text) = (row.fields.len(), row.excerpt());
         let help = match row.texts().last() {
             _ if found < wanted => "",
-            Some([]) => "\nhelp: it ends with a separator, and the header does not",
+            Some([]) => {
+                "\nhelp: a value that holds the separator has to be in quotes, \
+                 and a row must not end with a separator unless the header does"
+            }
             _ => "\nhelp: a value that holds the separator has to be in quotes",
         };
         let problem = format!("the row has {found} fields, and the header has {wanted}: {text:?}");

@@ -162,7 +162,7 @@ impl Row {
     }
 
     /// A copy without the room for a longer row.
-    pub fn to_owned(&self) -> Self {
+    pub fn compact_copy(&self) -> Self {
         let (raw, fields, sources) = (self.raw.clone(), self.fields.clone(), self.sources.clone());
         Self { raw, text: self.text().to_vec(), fields, sources, ..*self }
     }

@@ -3,6 +3,7 @@
 use super::records::Records;
 use super::rows::{Row, Rows};
 use super::{Dialect, SEPARATORS};
+use crate::files::cells::Notation;
 use crate::files::input::Input;
 use crate::files::peek::Head;
 use crate::lines::BYTE_ORDER_MARK;
@@ -47,9 +48,8 @@ impl Sniffer<'_> {
         };
 
         let plain = sample(text, top, 1 + usize::from(self.has_header));
-        let is_plain =
-            self.has_first_record(&plain) && (self.score(&plain[0].1) > 0 || !self.has_header);
-        if is_plain {
+        let names_all = |(_, row): &(Start, Row)| self.score(row) == self.known.len();
+        if self.has_header && !self.known.is_empty() && plain.first().is_some_and(names_all) {
             return Some(Ok(top));
         }
         let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
@@ -57,30 +57,39 @@ impl Sniffer<'_> {
             .map(|&separator| sample(text, Start { separator, ..top }, MOST_TITLE_ROWS + 1))
             .collect();
         let is_enough = head.is_last || samples.iter().any(|rows| rows.len() > MOST_TITLE_ROWS);
-        let by_names = if self.has_header { self.by_names(&samples) } else { None };
+        let by_names = if self.has_header { self.by_names(&samples, is_enough) } else { None };
         let needs_names = self.has_header && !self.known.is_empty();
         match by_names.or_else(|| self.by_first_record(&samples)) {
             None if is_enough || !needs_names && plain.len() > usize::from(self.has_header) => {
                 Some(Ok(top))
             }
+            // More rows may rule one of two readings out.
+            Some(Err(_)) if !is_enough => None,
             found => found,
         }
     }
 
-    /// The reading whose header names the most fields.
-    fn by_names(&mut self, samples: &[Sample]) -> Option<Result<Start, String>> {
+    /// The reading whose header names the most fields. Unless `is_enough`, one that lacks some has to
+    /// have a row below it, since it may be a title.
+    fn by_names(&mut self, samples: &[Sample], is_enough: bool) -> Option<Result<Start, String>> {
         let best_row = |rows: &Sample| {
             let scores = rows.iter().map(|(_, row)| self.score(row)).enumerate();
             scores.rev().max_by_key(|&(_, score)| score)
         };
         let best: Vec<_> = samples.iter().filter_map(|it| Some((it, best_row(it)?))).collect();
         let most = best.iter().map(|(_, (_, score))| *score).max().filter(|&most| most > 0)?;
-        let mut readings = (best.into_iter().filter(|(_, (_, score))| *score == most))
-            .map(|(rows, (index, _))| &rows[..=index]);
-        let rows = readings.next()?;
-        let ((start, header), titles) = rows.split_last()?;
+        let mut readings: Vec<_> =
+            best.into_iter().filter(|(_, (_, score))| *score == most).collect();
+        readings.sort_by_key(|(rows, (index, _))| rows[*index].0.line);
+        let &(rows, (index, _)) = readings.first()?;
+        let (titles, (start, header)) = (&rows[..index], &rows[index]);
+        if most < self.known.len() && index + 1 == rows.len() && !is_enough {
+            return None;
+        }
         // A header of one column is the same with any separator.
-        if let Some((other, _)) = readings.filter_map(<[_]>::last).find(|it| it.1.fields.len() > 1)
+        let mut others = readings[1..].iter().map(|(rows, (index, _))| &rows[*index]);
+        if let Some((other, _)) =
+            others.find(|(it, row)| it.line == start.line && row.fields.len() > 1)
         {
             return Some(Err(two_separators(*start, *other)));
         }
@@ -103,16 +112,27 @@ impl Sniffer<'_> {
         }))
     }
 
-    /// The reading that has several columns and starts with a record, for a type that names none.
+    /// The reading that gives records, for a type that names no column. Any but the first of `samples`
+    /// has to give several columns. Without a header it also has to give as many in each row.
     fn by_first_record(&mut self, samples: &[Sample]) -> Option<Result<Start, String>> {
-        let mut readings = (samples.iter())
-            .filter(|rows| self.has_first_record(rows) && rows[0].1.fields.len() > 1)
-            .map(|rows| rows[0].0);
-        match (readings.next()?, readings.next()) {
-            (first, Some(second)) if first.separator != b',' => {
+        let mut readings = Vec::new();
+        for (index, rows) in samples.iter().enumerate() {
+            let is_plain = index == 0 && !self.has_header;
+            let is_even = |(_, row): &(Start, Row)| row.fields.len() == rows[0].1.fields.len();
+            if self.has_first_record(rows)
+                && (is_plain || rows[0].1.fields.len() > 1)
+                && (is_plain || self.has_header || rows.iter().all(is_even))
+            {
+                readings.push(rows[0].0);
+            }
+        }
+        match readings[..] {
+            [] => None,
+            // A comma between names is more likely than one within a name.
+            [first, second, ..] if !(self.has_header && first.separator == b',') => {
                 Some(Err(two_separators(first, second)))
             }
-            (first, _) => Some(Ok(first)),
+            [first, ..] => Some(Ok(first)),
         }
     }
 
@@ -138,6 +158,25 @@ impl Sniffer<'_> {
     }
 }
 
+/// Whether the point in `1.234` may group digits. Semicolons are what programs write where the
+/// decimal mark is a comma, so it may unless the first rows show a decimal point and no such comma.
+pub fn doubts_point(head: Head<'_>, start: Start) -> bool {
+    if start.separator != b';' {
+        return false;
+    }
+    let (mut has_point, mut has_comma) = (false, false);
+    for (_, row) in sample(head.text, start, MOST_TITLE_ROWS) {
+        for text in row.texts().filter_map(|text| str::from_utf8(text).ok()) {
+            let Ok(numeral) = Notation::default().read(text) else { continue };
+            has_comma |= numeral.marks.has_decimal_comma && text.contains(',');
+            has_point |= numeral.plain.contains('.')
+                && !numeral.marks.has_doubtful_point
+                && !numeral.marks.has_decimal_comma;
+        }
+    }
+    has_comma || !has_point
+}
+
 /// The separator in a first line such as `sep=;`, which Excel reads, and the length of that line.
 fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
     let end = text.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(text.len());
@@ -161,7 +200,7 @@ fn sample(text: &[u8], top: Start, most: usize) -> Sample {
             break;
         }
         if !rows.row.is_blank() {
-            sample.push((start, rows.row.to_owned()));
+            sample.push((start, rows.row.compact_copy()));
         }
     }
     sample

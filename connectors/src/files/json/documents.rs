@@ -128,7 +128,7 @@ impl Documents {
         {
             Ok(text) => match self.parser.record(text) {
                 Ok(record) => return Ok(Step::Record(record)),
-                Err(refusal) => refusal.describe(text, indent),
+                Err(bad) => bad.describe(text, indent),
             },
             Err(problem) => (0, format!(": {problem}")),
         };

@@ -28,6 +28,7 @@ pub enum JsonCursor {
 
 impl<T: Record> Format<T> for JsonLines {
     type Cursor = JsonCursor;
+    /// Its positions are those of plain lines, so a job may change between the two.
     const NAME: &'static str = "lines";
 
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {
@@ -70,7 +71,7 @@ impl<T: Record> LineFormat<T> for Parser {
         match self.record(line) {
             Ok(record) => Ok(Some(record)),
             Err(_) if line.trim().is_empty() => Ok(None),
-            Err(refusal) => Err(refusal.describe(line, 0).1),
+            Err(bad) => Err(bad.describe(line, 0).1),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Nearly all go straight through `serde_json`. One that it refuses, or of which it would round a
 //! number, is taken apart into [cells](crate::files::cells) and read as a CSV row is.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -26,6 +27,9 @@ use crate::files::input::ENCODING_HELP;
 /// The limit of `serde_json`.
 const MOST_LEVELS: usize = 127;
 
+/// Serde has no longer ones, so the elements of a longer list are all of one type.
+const LONGEST_TUPLE: usize = 16;
+
 pub struct Parser {
     partitions: Partitions,
     /// If some field takes whatever is there, as a decimal does: whether a float will do for a number.
@@ -33,7 +37,7 @@ pub struct Parser {
 }
 
 /// Why a value is no record.
-pub struct Refusal {
+pub struct BadValue {
     /// Where in its text.
     offset: usize,
     field: String,
@@ -51,7 +55,7 @@ impl Parser {
     }
 
     #[inline(always)]
-    pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<Refusal>> {
+    pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
         if !self.float_will_do.is_some_and(|will_do| has_long_number(text, will_do))
             && let Ok(record) = self.parse(text)
         {
@@ -76,17 +80,17 @@ impl Parser {
     }
 
     #[inline(never)]
-    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Box<Refusal>> {
+    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
         let (cells, root) = Cells::of(text)?;
-        let Cells { text, places, kinds, .. } = &cells;
+        let Cells { text, places, kinds, roles, .. } = &cells;
         let mut read = |has_integer_names| {
             let mut context = Context::new(Notation::POINT, Vec::new());
             context.has_integer_names = has_integer_names;
-            let row = Row { text, places, kinds, hints: &[], context: &context };
+            let row = Row { text, places, kinds, roles, hints: &[], context: &context };
             self.partitions.read(|partitions| {
                 cells::read(row, &mut Vec::new(), |row| {
                     let tree = Tree { node: &root, row };
-                    if partitions.is_empty() {
+                    if partitions.is_empty() || root.parts.is_none() {
                         tree.deserialize(PhantomData)
                     } else {
                         T::deserialize(partitions.after(tree))
@@ -96,7 +100,7 @@ impl Parser {
         };
         // JSON writes the integer keys of a map as text, which serde's buffer does not undo.
         let record = read(false).or_else(|problem| read(true).map_err(|_| problem));
-        record.map_err(|problem| cells.refusal(&root, &problem).into())
+        record.map_err(|problem| cells.bad_value(&root, &problem).into())
     }
 }
 
@@ -106,6 +110,7 @@ struct Cells {
     text: String,
     places: Vec<Range<usize>>,
     kinds: Vec<Kind>,
+    roles: Vec<usize>,
     /// Where each starts in the document.
     offsets: Vec<usize>,
 }
@@ -117,16 +122,18 @@ struct Document<'a> {
 }
 
 impl Cells {
-    fn of(written: &str) -> Result<(Self, Node), Refusal> {
+    fn of(written: &str) -> Result<(Self, Node), BadValue> {
         if let Some(offset) = deeper_than(MOST_LEVELS, written.as_bytes()) {
             let problem = format!("it is nested more than {MOST_LEVELS} levels deep");
-            return Err(Refusal { offset, field: String::new(), problem });
+            return Err(BadValue { offset, field: String::new(), problem });
         }
         let finite = with_finite_numbers(written.as_bytes());
         let document = Document { written, parsed: &String::from_utf8_lossy(&finite) };
         let value = serde_json::from_str(document.parsed).map_err(|it| malformed(written, &it))?;
         let mut cells = Self::default();
         let root = cells.add(String::new(), value, &document)?;
+        cells.roles = vec![0; cells.places.len()];
+        cells.cast(&root, 0, &mut HashMap::new());
         Ok((cells, root))
     }
 
@@ -135,10 +142,10 @@ impl Cells {
         name: String,
         value: &RawValue,
         document: &Document<'_>,
-    ) -> Result<Node, Refusal> {
+    ) -> Result<Node, BadValue> {
         let (json, start) = (value.get(), self.text.len());
         let offset = json.as_ptr().addr() - document.parsed.as_ptr().addr();
-        let invalid = |error| Refusal { offset, field: String::new(), problem: invalid(&error) };
+        let invalid = |error| BadValue { offset, field: String::new(), problem: invalid(&error) };
         let (kind, parts) = match json.as_bytes() {
             [b'{', ..] => {
                 (Kind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
@@ -169,11 +176,28 @@ impl Cells {
         Ok(Node { name, cell, parts, is_list: json.starts_with('['), ..Node::default() })
     }
 
-    fn refusal(&self, root: &Node, problem: &Problem) -> Refusal {
+    /// Gives `node` this role, and each of its parts the one that is `known` for its name there.
+    fn cast<'a>(
+        &mut self,
+        node: &'a Node,
+        role: usize,
+        known: &mut HashMap<(usize, &'a str), usize>,
+    ) {
+        self.roles[node.cell.unwrap_or(0)] = role;
+        let parts = node.parts.as_deref().unwrap_or_default();
+        for part in parts {
+            let name = if node.is_list && parts.len() > LONGEST_TUPLE { "" } else { &part.name };
+            let new = known.len() + 1;
+            let role = *known.entry((role, name)).or_insert(new);
+            self.cast(part, role, known);
+        }
+    }
+
+    fn bad_value(&self, root: &Node, problem: &Problem) -> BadValue {
         let cell = problem.cell().unwrap_or(0);
         let mut path = root.path_to(cell).unwrap_or_default();
         path.reverse();
-        Refusal { offset: self.offsets[cell], field: path.join("."), problem: problem.to_string() }
+        BadValue { offset: self.offsets[cell], field: path.join("."), problem: problem.to_string() }
     }
 }
 
@@ -208,7 +232,7 @@ fn invalid(error: &serde_json::Error) -> String {
     format!("this is not valid JSON: {}", message.trim_end_matches(&place))
 }
 
-fn malformed(text: &str, error: &serde_json::Error) -> Refusal {
+fn malformed(text: &str, error: &serde_json::Error) -> BadValue {
     let above = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = above.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let help = match error.classify() {
@@ -222,10 +246,10 @@ fn malformed(text: &str, error: &serde_json::Error) -> Refusal {
         }
         _ => String::new(),
     };
-    Refusal { offset, field: String::new(), problem: invalid(error) + &help }
+    BadValue { offset, field: String::new(), problem: invalid(error) + &help }
 }
 
-impl Refusal {
+impl BadValue {
     /// The lines of `text` above the place, and what follows the number of its line in a message.
     /// `text` starts after `indent` bytes of its first line.
     pub fn describe(&self, text: &str, indent: u64) -> (u64, String) {

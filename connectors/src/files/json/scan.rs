@@ -86,17 +86,26 @@ pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
 /// Whether `text` seems to have a number that is no 64-bit integer, and for which a float will not do.
 #[inline]
 pub fn has_long_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
-    /// No shorter one does, so one that does covers an index that is a multiple of this.
+    /// No shorter one does, so steps of this length miss none.
     const LENGTH: usize = 16;
     let bytes = text.as_bytes();
     let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E');
-    (0..bytes.len()).step_by(LENGTH).filter(|&index| is_part(&&bytes[index])).any(|index| {
-        let start = index - bytes[..index].iter().rev().take_while(is_part).count();
-        let number = &text[start..index + bytes[index..].iter().take_while(is_part).count()];
-        number.len() >= LENGTH
-            && matches!(bytes[..start].trim_ascii_end(), [] | [.., b':' | b',' | b'['])
-            && !float_will_do(number)
-            && number.parse::<i64>().is_err()
-            && number.parse::<u64>().is_err()
-    })
+    let mut index = 0;
+    while let Some(rest) = bytes.get(index..) {
+        let end = index + rest.iter().take_while(is_part).count();
+        if end > index {
+            let start = index - bytes[..index].iter().rev().take_while(is_part).count();
+            let number = &text[start..end];
+            if number.len() >= LENGTH
+                && matches!(bytes[..start].trim_ascii_end(), [] | [.., b':' | b',' | b'['])
+                && !float_will_do(number)
+                && number.parse::<i64>().is_err()
+                && number.parse::<u64>().is_err()
+            {
+                return true;
+            }
+        }
+        index = end + LENGTH;
+    }
+    false
 }

@@ -58,6 +58,31 @@ fn what_has_two_readings_is_refused() {
 }
 
 #[test]
+fn a_title_that_names_one_field_is_no_header() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Level {
+        place: String,
+        level: Option<f64>,
+    }
+    for text in
+        ["Place,Zurich\nExported,today\n\nplace,level\nBern,7.5", "Place\nplace;level\nBern;7.5"]
+    {
+        let expected = Level { place: "Bern".into(), level: Some(7.5) };
+        assert_eq!(csv_with::<Level>(text, |it| it).unwrap(), [expected]);
+    }
+    let deep = format!("place,level{}\nBern,7.5", ".a".repeat(200_000));
+    assert_eq!(csv_with::<Level>(deep, |it| it).unwrap()[0].level, None);
+}
+
+#[test]
+fn a_table_without_a_header_may_have_two_readings() {
+    let pairs = csv_with::<(String, f64)>("Bern;1,5\nGenf;2,25", |it| it.header(false));
+    assert_refused(pairs, &["both ',' and ';' give", "set `separator`"]);
+    let texts = csv_with::<(String, String)>("a;b,c\nd,e", |it| it.header(false)).unwrap();
+    assert_eq!(texts[0], ("a;b".into(), "c".into()));
+}
+
+#[test]
 fn a_given_separator_is_the_only_one() {
     let given = csv_with::<Reading>(table(';'), |it| it.separator(','));
     assert_refused(given, &["line 1: no column is named `taken_at`", "';'"]);

@@ -82,3 +82,14 @@ fn a_folder_that_does_not_fit_its_field_is_named() {
     let escapes = lake(&["month=1/region=%E9"], "id\n1\n", Files::csv::<Sale>);
     assert_refused(escapes, &["\"region=%E9\" are not valid UTF-8"]);
 }
+
+#[test]
+fn a_record_without_fields_takes_nothing_from_folders() {
+    let results =
+        lake(&["day=1"], "{\"Ok\":1}\n{\"Err\":2.0}", Files::json_lines::<Result<u8, u8>>);
+    assert_eq!(results.unwrap(), [Ok(1), Err(2)]);
+    let numbers = lake(&["day=1"], "1\nnull\n2.0", Files::json_lines::<Option<u8>>);
+    assert_eq!(numbers.unwrap(), [Some(1), None, Some(2)]);
+    let values = lake(&["day=1"], "[1]\n\"a\"", Files::json_lines::<serde_json::Value>);
+    assert_eq!(serde_json::json!(values.unwrap()), serde_json::json!([[1], "a"]));
+}

@@ -10,6 +10,7 @@ use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::{assert_refused, csv_with, json_with};
+use crate::support::{at, folder, output};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct One<T> {
@@ -52,7 +53,9 @@ fn a_numeral_with_two_values_needs_its_option() {
         assert_refused(column::<T>(&["1,234"], |it| it), &["line 2, column 1", "`grouped_digits`"]);
         assert_eq!(column::<T>(&["1,234"], |it| it.grouped_digits()).unwrap(), ["1234"]);
         assert_eq!(column::<T>(&["1,234"], |it| it.decimal_comma()).unwrap(), ["1.234"]);
-        assert_eq!(column::<T>(&["1.234"], |it| it).unwrap(), ["1.234"]);
+        assert_refused(column::<T>(&["980", "1.234"], |it| it), &["line 3", "this point may be"]);
+        assert_eq!(column::<T>(&["1.234", "0.5"], |it| it).unwrap(), ["1.234", "0.5"]);
+        assert_eq!(column::<T>(&["1.234"], |it| it.separator(';')).unwrap(), ["1.234"]);
         assert_refused(column::<T>(&["1.234"], |it| it.decimal_comma()), &["`grouped_digits`"]);
         assert_refused(
             column::<T>(&["12.5"], |it| it.decimal_comma()),
@@ -60,7 +63,10 @@ fn a_numeral_with_two_values_needs_its_option() {
         );
         assert_refused(column::<T>(&["12,5"], |it| it.grouped_digits()), &["set `decimal_comma`"]);
         for mixed in [["12,5", "1.234"], ["1.234", "12,5"]] {
-            assert_refused(column::<T>(&mixed, |it| it), &["line 3", "both decimal commas"]);
+            assert_refused(
+                column::<T>(&mixed, |it| it.separator(';')),
+                &["line 3", "both decimal commas"],
+            );
         }
         let german = column::<T>(&["12,5", "1.234"], |it| it.decimal_comma().grouped_digits());
         assert_eq!(german.unwrap(), ["12.5", "1234"]);
@@ -160,4 +166,91 @@ fn json_takes_the_floats_that_python_writes() {
         json_with::<(f64, f32, f64, String)>(r#"[NaN, -Infinity, "Infinity", "NaN"]"#, |it| it);
     assert_eq!(format!("{:?}", read.unwrap()), r#"[(NaN, -inf, inf, "NaN")]"#);
     assert_refused(json_with::<One<Option<String>>>(r#"{"x": NaN}"#, |it| it), &["field `x`"]);
+}
+
+#[test]
+fn a_plus_sign_changes_nothing() {
+    let german = column::<Decimal>(&["+1.234", "+1,5"], |it| it.decimal_comma().grouped_digits());
+    assert_eq!(german.unwrap(), ["1234", "1.5"]);
+    assert_refused(column::<f64>(&["12,5", "+1.234"], |it| it), &["this point may be"]);
+    assert_eq!(
+        column::<Value>(&["+49301234", "1e-05"], |it| it).unwrap(),
+        ["\"+49301234\"", "0.00001"]
+    );
+}
+
+#[test]
+fn a_later_part_of_a_file_knows_of_its_decimal_commas() {
+    let text = format!("x;y\n12,5;\n{}1.234;\n", "1;padding\n".repeat(300_000));
+    let folder = folder(&[("a.csv", text.as_bytes())]);
+    let source = files(folder.path()).csv::<One<f64>>().separator(';').unordered();
+    assert_refused(output(at(2), |env| env.source(source).boxed()), &["both decimal commas"]);
+}
+
+#[test]
+fn a_decimal_is_never_rounded() {
+    for cell in ["0.1234567890123456789012345678901234", "1e-30"] {
+        assert_refused(column::<Decimal>(&[cell], |it| it), &["cannot hold all the digits"]);
+    }
+}
+
+#[test]
+fn a_flattened_option_is_none_only_without_values() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Extra {
+        name: String,
+        zip: String,
+        share: f64,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Row {
+        id: u8,
+        #[serde(flatten)]
+        extra: Option<Extra>,
+    }
+    let row = |share: Option<f64>| {
+        let extra = share.map(|share| Extra { name: String::new(), zip: "1234".into(), share });
+        Row { id: 1, extra }
+    };
+    let text = "id,name,zip,share\n1,,1234,1e3\n1,,,\n1,,1234,.5\n1,,1234,1.50\n";
+    let expected = [Some(1000.0), None, Some(0.5), Some(1.5)].map(row);
+    assert_eq!(csv_with::<Row>(text, |it| it).unwrap(), expected);
+    assert_refused(
+        csv_with::<Row>(text.replace("1e3", "high"), |it| it),
+        &["column 4", "\"high\""],
+    );
+    let json = r#"{"id":1,"name":"","zip":"1234","share":0.5000000000000000000001}"#;
+    assert_eq!(json_with::<Row>(json, |it| it).unwrap(), [row(Some(0.5))]);
+
+    let texts = csv_with::<Flat<Option<One<String>>>>("x,y\n,1\n7,1\n", |it| it).unwrap();
+    assert_eq!(texts, [None, Some(One { x: "7".to_owned() })].map(|inner| Flat { inner }));
+}
+
+#[test]
+fn an_untagged_enum_takes_the_first_variant_that_fits() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Either {
+        Flag(bool),
+        Number(f64),
+        Text(String),
+    }
+    let expected =
+        [Either::Number(1.0), Either::Number(0.5), Either::Text("x".into())].map(|x| One { x });
+    assert_eq!(csv_with::<One<Either>>("x\n1\n0.50\nx", |it| it).unwrap(), expected);
+    let json = "{\"x\":1}\n{\"x\":0.5000000000000000000001}\n{\"x\":\"x\"}";
+    assert_eq!(json_with::<One<Either>>(json, |it| it).unwrap(), expected);
+}
+
+/// One attempt for each element would pass the limit of attempts.
+#[test]
+fn the_elements_of_a_long_list_are_read_alike() {
+    let list = |number: &str| format!("{{\"x\":[{}]}}", [number; 20_000].join(","));
+    let whole = json_with::<Flat<One<Vec<i64>>>>(list("1.0"), |it| it).unwrap();
+    assert!(whole[0].inner.x == [1; 20_000]);
+    let floats = json_with::<Flat<One<Vec<f64>>>>(list("10.500000000000000001"), |it| it).unwrap();
+    assert!(floats[0].inner.x == [10.5; 20_000]);
+    let digits = "7".repeat(4 << 20);
+    let text = json_with::<Flat<One<String>>>(format!("{{\"x\":\"{digits}\"}}"), |it| it).unwrap();
+    assert!(text[0].inner.x == digits);
 }

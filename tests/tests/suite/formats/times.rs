@@ -54,6 +54,8 @@ fn an_ambiguous_time_names_its_option_and_is_read_with_it() {
         assert_refused(read(date, |source| source), &["`time_unit`"]);
     }
     assert_refused(read("45292", |source| source), &["a spreadsheet's day number"]);
+    let year = read("2024", |source| source.time_pattern("%Y").time_zone("UTC"));
+    assert_eq!(year.unwrap(), "2024-01-01T00:00:00Z");
     let millis = read("45292", |source| source.time_unit(Duration::from_millis(1)));
     assert_eq!(millis.unwrap(), "1970-01-01T00:00:45.292Z");
 }
@@ -104,4 +106,57 @@ fn json_takes_the_same_options() {
     assert_refused(json_with::<Timestamp>(text, |source| source), &["line 1", "`time_unit`"]);
     let times = json_with::<Timestamp>(text, |source| source.time_unit(SECOND).time_zone("UTC"));
     assert_eq!(times.unwrap(), [TIME.parse().unwrap(); 3]);
+}
+
+#[test]
+fn patterns_add_up_and_take_no_short_year() {
+    let both =
+        |it: Source| it.time_pattern("%d.%m.%Y %H:%M").time_pattern("%d.%m.%Y").time_zone("UTC");
+    assert_eq!(read("31.01.2018 02:00", both).unwrap(), TIME);
+    assert_eq!(read("01.02.0024", both).unwrap(), "0024-02-01T00:00:00Z");
+    assert_refused(read("01.02.24", both), &["`%y` reads one of two"]);
+    let either = read("01.02.2024", |it| both(it).time_pattern("%m.%d.%Y"));
+    assert_refused(either, &["fits more than one `time_pattern`"]);
+}
+
+#[test]
+fn the_types_of_chrono_take_the_same_spellings_and_options() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Times {
+        at: chrono::DateTime<chrono::Utc>,
+        note: String,
+        local: chrono::NaiveDateTime,
+        again: chrono::NaiveDateTime,
+        day: chrono::NaiveDate,
+        count: u8,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(flatten)]
+        times: Times,
+    }
+    let expected = |note: &str| {
+        let local = "2024-01-31T03:00:00.000007".parse().unwrap();
+        let (at, day) =
+            ("2024-01-31T02:00:00.000007Z".parse().unwrap(), "9999-12-31".parse().unwrap());
+        Times { at, note: note.to_owned(), local, again: local, day, count: 1 }
+    };
+    for (at, local, day) in [
+        ("2024-01-31 02:00:00.000007+00", "2024-01-31 03:00:00.000007", "9999-12-31T00:00:00.000"),
+        ("31.01.2024 03:00:00.000007", "31.01.2024 03:00:00.000007", "31.12.9999"),
+    ] {
+        let row = format!("{at},{local},{local},{local},{day},1.0\n");
+        let table = format!("at,note,local,again,day,count\n{row}{row}");
+        let flat = csv_with::<Flat>(&table, german).unwrap();
+        assert_eq!(flat, [local; 2].map(|note| Flat { times: expected(note) }));
+        assert_eq!(csv_with::<Times>(&table, german).unwrap(), [local; 2].map(expected));
+        let json = serde_json::json!({"at": at, "note": local, "local": local, "again": local, "day": day, "count": 1});
+        assert_eq!(json_with::<Times>(json.to_string(), german).unwrap(), [expected(local)]);
+    }
+    let noon = csv_with::<(chrono::NaiveDate,)>("2024-01-31 12:00", |it| it.header(false));
+    assert_refused(noon, &["does not take \"2024-01-31 12:00\"", "`time_pattern`"]);
+}
+
+fn german<T, F>(source: FileSource<T, F>) -> FileSource<T, F> {
+    source.time_pattern("%d.%m.%Y %H:%M:%S%.f").time_pattern("%d.%m.%Y").time_zone("Europe/Berlin")
 }

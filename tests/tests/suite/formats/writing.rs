@@ -116,6 +116,19 @@ fn formulas_are_made_text_unless_raw_ones_are_asked_for() {
 }
 
 #[test]
+fn quotes_keep_text_from_passing_for_a_number() {
+    #[derive(Clone, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum IntOrString {
+        Int(u8),
+        Text(String),
+    }
+    let rows =
+        [IntOrString::Int(80), IntOrString::Text("80".into())].map(|it| (it, "80".to_owned()));
+    assert_eq!(written(&rows, OutputFolder::csv).unwrap(), ["80,80\n\"80\",80\n"]);
+}
+
+#[test]
 fn a_mark_in_a_file_of_another_program_is_text() {
     let read = super::csv_with::<(String,)>("'=1+1\n", |it| it.header(false));
     assert_eq!(read.unwrap(), [("'=1+1".to_owned(),)]);
