@@ -6,11 +6,12 @@ use std::sync::Arc;
 use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
 use chainfuse_core::schema::Spread;
 use chainfuse_core::snapshot::StoredOperator;
-use chainfuse_core::{Error, ErrorKind, Program};
+use chainfuse_core::{Error, ErrorKind, Program, Timestamp};
 
 use crate::Config;
 use crate::admission::check_resumable;
-use crate::checkpoint::{Archive, Checkpoint, Claims, Undecodable};
+use crate::checkpoint::{Archive, Checkpoint, Claims, Lineage, Undecodable};
+use crate::clock::wall_clock;
 
 /// A plan, and the state that its operators start with.
 pub struct Start {
@@ -59,8 +60,8 @@ pub fn plan_with_state(
 /// The checkpoint storage of one run, across its restarts.
 pub struct Recovery {
     archive: Option<Archive>,
-    /// Tells what this job's sinks leave behind from what other jobs' do.
-    pub lineage: u32,
+    pub lineage: Lineage,
+    began: Timestamp,
     /// What [`Checkpoint::origin`] is for the checkpoints of this run.
     origin: Option<u32>,
     /// The id of the checkpoint that this run first started from. Any other is its own.
@@ -75,8 +76,10 @@ impl Recovery {
             .as_ref()
             .map(|storage| Archive::open(Arc::clone(storage)))
             .transpose()?;
-        let lineage = archive.as_ref().map_or(Ok(fastrand::u32(..)), Archive::lineage)?;
-        Ok(Self { archive, lineage, origin: None, inherited: None, keep: config.keep_checkpoints })
+        let lineage =
+            archive.as_ref().map_or(Ok(Lineage::new(fastrand::u32(..))), Archive::lineage)?;
+        let (began, keep) = (wall_clock(), config.keep_checkpoints);
+        Ok(Self { archive, lineage, began, origin: None, inherited: None, keep })
     }
 
     pub fn archive(&self) -> Option<&Archive> {
@@ -127,6 +130,7 @@ impl Recovery {
 
     /// Starts again after a failure: from the newest checkpoint, or from nothing if there is none.
     pub fn restart(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
+        self.lineage.earlier_start.get_or_insert(self.began);
         let Some((place, newest)) = self.newest()? else {
             return Start::plan(program, config, &[]);
         };

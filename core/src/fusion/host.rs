@@ -81,6 +81,9 @@ pub trait Host {
     /// A number for the operator in [`Focus`], shared by the runs that continue each other.
     fn identity(&self) -> u64;
 
+    /// When the first of those runs began, unless that is this one.
+    fn earlier_start(&self) -> Option<Timestamp>;
+
     /// Whether a later run may continue from a barrier of this one.
     fn is_checkpointed(&self) -> bool;
 

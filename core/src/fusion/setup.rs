@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::{Meter, Signal, Task};
-use crate::Result;
 use crate::metrics::{Counter, Gauge, Histogram};
 use crate::plan::{NodeId, Policy, Subtask};
 use crate::schema::StateSpec;
 use crate::snapshot::RestorePoint;
+use crate::{Result, Timestamp};
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
 ///
@@ -107,6 +107,12 @@ impl Setup {
     /// Its upper 32 bits are the same for all the operators of those runs.
     pub fn identity(&self) -> u64 {
         self.task.identity()
+    }
+
+    /// When the first run with this checkpoint folder began, if that was an earlier one. A source
+    /// that has no checkpoint to go by learns from it what has happened since. A cluster does not tell.
+    pub fn earlier_start(&self) -> Option<Timestamp> {
+        self.task.earlier_start()
     }
 
     /// Whether the job takes checkpoints or a savepoint.

@@ -103,6 +103,7 @@ pub fn prepare(
     let surroundings = Surroundings {
         user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
         lineage: crc32fast::hash(assignment.job_id.as_bytes()),
+        earlier_start: None,
         is_checkpointed: assignment.checkpointed,
         is_remote: true,
     };

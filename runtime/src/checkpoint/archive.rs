@@ -5,14 +5,31 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use chainfuse_core::Error;
+use chainfuse_core::{Error, Timestamp};
 
 use super::{Checkpoint, Receipt, Storage, failure};
+use crate::clock::wall_clock;
 
 const PREFIX: &str = "checkpoint-";
 
 /// The file from which [`Archive::lineage`] comes.
 const LINEAGE: &str = "id";
+
+/// What all the runs with one storage share, also before its first checkpoint.
+#[derive(Debug, Clone, Copy)]
+pub struct Lineage {
+    /// Tells what this job's sinks leave behind from what other jobs' do.
+    pub id: u32,
+    /// When the first of them began, unless that is this one.
+    pub earlier_start: Option<Timestamp>,
+}
+
+impl Lineage {
+    /// That of a first run.
+    pub fn new(id: u32) -> Self {
+        Self { id, earlier_start: None }
+    }
+}
 
 /// A storage that this job has to itself.
 pub struct Archive {
@@ -26,20 +43,25 @@ impl Archive {
         Ok(Self { storage, _lock: lock })
     }
 
-    /// A number that all the runs with this storage share, also before its first checkpoint.
-    pub fn lineage(&self) -> Result<u32, Error> {
+    pub fn lineage(&self) -> Result<Lineage, Error> {
         let storage = &*self.storage;
-        let content = match storage.read(LINEAGE) {
+        match storage.read(LINEAGE) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let new = format!("{:016x}\n", fastrand::u64(..)).into_bytes();
+                let (number, now) = (fastrand::u64(..), wall_clock().as_millis());
+                let new = format!("{number:016x}\n{now}\n").into_bytes();
                 storage
                     .publish(LINEAGE, &[&new])
                     .map_err(|error| cannot("write", storage, LINEAGE, &error))?;
-                new
+                Ok(Lineage::new(crc32fast::hash(&new)))
             }
-            read => read.map_err(|error| cannot("read", storage, LINEAGE, &error))?,
-        };
-        Ok(crc32fast::hash(&content))
+            Err(error) => Err(cannot("read", storage, LINEAGE, &error)),
+            Ok(content) => {
+                let text = String::from_utf8_lossy(&content);
+                let millis = text.lines().nth(1).map(str::parse);
+                let earlier_start = millis.and_then(Result::ok).map(Timestamp::from_millis);
+                Ok(Lineage { id: crc32fast::hash(&content), earlier_start })
+            }
+        }
     }
 
     /// The newest checkpoint, and where it is.

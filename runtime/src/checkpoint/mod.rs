@@ -13,7 +13,7 @@ use chainfuse_core::location;
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{BoxError, Error, ErrorKind};
 
-pub(crate) use archive::{Archive, Undecodable};
+pub(crate) use archive::{Archive, Lineage, Undecodable};
 pub(crate) use claims::Claims;
 pub use claims::{Fate, StateFate};
 pub(crate) use receipt::Receipt;

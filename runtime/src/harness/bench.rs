@@ -143,6 +143,10 @@ impl Host for Bench {
         self.focus.get().index() as u64
     }
 
+    fn earlier_start(&self) -> Option<Timestamp> {
+        None
+    }
+
     fn is_checkpointed(&self) -> bool {
         true
     }

@@ -16,6 +16,7 @@ use super::task::{OutputSpec, TaskSpec};
 use super::worker;
 use crate::Config;
 use crate::admission::{check_runnable, check_size};
+use crate::checkpoint::Lineage;
 use crate::recovery::Start;
 use crate::subtask::chain::{ChainSpec, stack_size};
 use crate::subtask::control::Control;
@@ -33,7 +34,7 @@ pub fn start(
     program: &Program,
     start: Start,
     config: &Config,
-    lineage: u32,
+    lineage: Lineage,
 ) -> Result<Attempt, Error> {
     let graph = &start.graph;
     let execution = graph.expand()?;
@@ -41,7 +42,8 @@ pub fn start(
     check_runnable(program, graph)?;
     let surroundings = Surroundings {
         user_files: Arc::new(graph.user_files.clone()),
-        lineage,
+        lineage: lineage.id,
+        earlier_start: lineage.earlier_start,
         is_checkpointed: config.is_checkpointed(),
         is_remote: false,
     };

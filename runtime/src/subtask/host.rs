@@ -44,6 +44,7 @@ pub struct Surroundings {
     pub user_files: Arc<BTreeMap<String, PathBuf>>,
     /// Tells what this job's sinks leave behind from what other jobs' do.
     pub lineage: u32,
+    pub earlier_start: Option<Timestamp>,
     pub is_checkpointed: bool,
     pub is_remote: bool,
 }
@@ -183,6 +184,10 @@ impl Host for TaskHost {
     fn identity(&self) -> u64 {
         let operator = crc32fast::hash(self.view.in_focus().config.id.to_string().as_bytes());
         u64::from(self.surroundings.lineage) << 32 | u64::from(operator)
+    }
+
+    fn earlier_start(&self) -> Option<Timestamp> {
+        self.surroundings.earlier_start
     }
 
     fn is_checkpointed(&self) -> bool {

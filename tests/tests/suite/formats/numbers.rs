@@ -245,11 +245,11 @@ fn an_untagged_enum_takes_the_first_variant_that_fits() {
 /// One attempt for each element would pass the limit of attempts.
 #[test]
 fn the_elements_of_a_long_list_are_read_alike() {
-    let list = |number: &str| format!("{{\"x\":[{}]}}", [number; 20_000].join(","));
+    let list = |number: &str| format!("{{\"x\":[{}]}}", vec![number; 20_000].join(","));
     let whole = json_with::<Flat<One<Vec<i64>>>>(list("1.0"), |it| it).unwrap();
-    assert!(whole[0].inner.x == [1; 20_000]);
+    assert!(whole[0].inner.x == vec![1; 20_000]);
     let floats = json_with::<Flat<One<Vec<f64>>>>(list("10.500000000000000001"), |it| it).unwrap();
-    assert!(floats[0].inner.x == [10.5; 20_000]);
+    assert!(floats[0].inner.x == vec![10.5; 20_000]);
     let digits = "7".repeat(4 << 20);
     let text = json_with::<Flat<One<String>>>(format!("{{\"x\":\"{digits}\"}}"), |it| it).unwrap();
     assert!(text[0].inner.x == digits);
