@@ -32,15 +32,22 @@ pub fn require_local(action: &str, path: &Path) -> Result<(), String> {
     check(path).map_err(|problem| format!("cannot {action} {}: {problem}", shown(path)))
 }
 
-/// The path for a message, without the password that a URI may hold.
+/// The path for a message, without the password and the query of a URI, which may hold secrets.
 pub fn shown(path: &Path) -> String {
     let text = path.to_string_lossy();
+    if scheme(&text).is_none() {
+        return text.into_owned();
+    }
+    let before_query = text.split_once('?').map_or(&*text, |(before, _)| before);
     let concealed = || {
-        let (scheme, rest) = text.split_once("://").filter(|_| scheme(&text).is_some())?;
-        let (user, rest) = rest.split_once(':').filter(|(user, _)| !user.contains(['/', '@']))?;
-        Some(format!("{scheme}://{user}:***@{}", rest.rsplit_once('@')?.1))
+        let (scheme, rest) = text.split_once("://")?;
+        let (user, rest) =
+            rest.split_once(':').filter(|(user, _)| !user.contains(['/', '@', '?']))?;
+        let at = text.len() - rest.len() + rest.rfind('@')?;
+        // An `@` after a `?` may end a password or lie inside the query, so neither side is shown.
+        Some(format!("{scheme}://{user}:***{}", before_query.get(at..).unwrap_or_default()))
     };
-    concealed().unwrap_or_else(|| text.into_owned())
+    concealed().unwrap_or_else(|| before_query.to_owned())
 }
 
 /// Hadoop's `hdfs:/data` counts, and so do stacked schemes such as `zip::s3://`. A name such as
@@ -101,6 +108,21 @@ mod tests {
         assert_eq!(shown("s3://key:se/cr@et@bucket/a".as_ref()), "s3://key:***@bucket/a");
         for path in ["abfs://box@account/a:b", "hdfs://host:9000/a", "s3://b/a:b@c"] {
             assert_eq!(shown(path.as_ref()), path);
+        }
+    }
+
+    #[test]
+    fn queries_are_not_shown() {
+        for (path, expected) in [
+            ("https://host/a?sig=SECRET", "https://host/a"),
+            ("hdfs:/a?token=SECRET", "hdfs:/a"),
+            ("s3://key:SECRET@bucket/a?sig=SECRET", "s3://key:***@bucket/a"),
+            ("s3://key:SECRET?SECRET@bucket/a", "s3://key:***"),
+            ("https://host:443/a?sig=SECRET@SECRET", "https://host:***"),
+            ("https://host?sig=SECRET:SECRET@SECRET", "https://host"),
+            ("in/day-?.csv", "in/day-?.csv"),
+        ] {
+            assert_eq!(shown(path.as_ref()), expected);
         }
     }
 }
