@@ -208,7 +208,9 @@ impl<T, F: Format<T>> Watch<T, F> {
         for (key, file) in gone {
             self.retire(key, &file, out);
         }
-        self.unlisted.take().into_iter().for_each(|unlisted| out.finish_split(unlisted));
+        if let Some(unlisted) = self.unlisted.take() {
+            out.finish_split(unlisted);
+        }
 
         // Files that are waiting keep their places, so that a busy log starves no other.
         let mut due = self.tracker.due(F::TRAILER.is_some());
@@ -231,7 +233,9 @@ impl<T, F: Format<T>> Watch<T, F> {
             _ if self.share.has::<T, F>(file) => file.warn_of_loss(),
             _ => {}
         }
-        file.split.into_iter().for_each(|split| out.finish_split(split));
+        if let Some(split) = file.split {
+            out.finish_split(split);
+        }
     }
 
     fn begin_pass(&mut self) -> Result<()> {
@@ -268,10 +272,10 @@ impl<T, F: Format<T>> Watch<T, F> {
     fn continue_pass(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         let Some((key, pass)) = &mut self.pass else { return Ok(()) };
         let Some(file) = self.tracker.files.get_mut(key) else { return Ok(()) };
-        file.split.into_iter().for_each(|split| {
+        if let Some(split) = file.split {
             out.select_split(split);
             out.report_backlog(split, true);
-        });
+        }
         let Some(outcome) = pass.poll(out)? else { return Ok(()) };
         pass.advance(file);
         file.backlog = pass.backlog(&outcome, file);

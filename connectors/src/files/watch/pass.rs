@@ -71,7 +71,7 @@ impl<T, F: Format<T>> Pass<T, F> {
 
     /// Moves `file` on to just after the last record that was handed over.
     pub fn advance(&mut self, file: &mut Followed) {
-        self.cursor.iter().for_each(|cursor| cursor.advance(&mut self.split));
+        self.note_position();
         let findings = self.view.findings();
         (file.start, file.line) = (self.split.start, self.split.line);
         (file.fingerprint, file.bookmark) = (findings.fingerprint, findings.bookmark);
@@ -83,6 +83,12 @@ impl<T, F: Format<T>> Pass<T, F> {
             Outcome::Finished if file.length <= self.view.length => Backlog::Nothing,
             Outcome::Unfinished(_) if file.length <= self.view.length => Backlog::Unfinished,
             _ => Backlog::Unread,
+        }
+    }
+
+    fn note_position(&mut self) {
+        if let Some(cursor) = &self.cursor {
+            cursor.advance(&mut self.split);
         }
     }
 
@@ -157,6 +163,8 @@ impl<T, F: Format<T>> Pass<T, F> {
         if hole > 1 && self.options.text.encoding == UTF_8 {
             let seen = Seen::of(io::empty(), hole)?;
             self.view.findings().fingerprint = Fingerprint::of(&self.view.file, seen)?;
+            // The hole counts as a line. A `line` of 1 would tell the cursor that `start` is a cut at
+            // an unknown place, and it would skip the first record as the rest of an earlier one.
             (self.split.start, self.split.line) = (hole, 2);
         }
         Ok(())
@@ -177,7 +185,7 @@ impl<T, F: Format<T>> Pass<T, F> {
 
     /// Reads the rest as if the file were complete, to learn whether it ends inside a record.
     fn try_ending(&mut self) -> Outcome<T> {
-        self.cursor.iter().for_each(|cursor| cursor.advance(&mut self.split));
+        self.note_position();
         self.options.text.may_grow = false;
         let mut records = Vec::new();
         let is_sound = F::open(&self.path, &self.split, &self.options).is_ok_and(|mut cursor| {
