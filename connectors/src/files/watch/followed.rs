@@ -23,10 +23,10 @@ use crate::files::split::{FileSplit, Kind};
 pub const QUIET: Duration = Duration::from_secs(60);
 
 /// The same for one that was rotated, whose writer may just be finishing a line.
-const SETTLING: Duration = Duration::from_secs(1);
+pub const SETTLING: Duration = Duration::from_secs(1);
 
 /// Up to this length, all that has been read is compared after every change.
-const SMALL_BYTES: u64 = 64 << 10;
+pub const SMALL_BYTES: u64 = 64 << 10;
 
 pub struct Followed {
     pub path: PathBuf,
@@ -54,6 +54,11 @@ pub struct Followed {
     pub former_path: Option<PathBuf>,
     /// The followed file of which it seems to be a copy.
     pub original: Option<Key>,
+    /// As in [`Tracking`].
+    pub head: Option<u32>,
+    /// It had changed since the look when it was first read, at this time. A truncation before then
+    /// has left no trace in the fingerprint.
+    pub unverified_until: Option<Instant>,
     /// Kept for a few files, so that they can be read to their end if they are moved away or deleted.
     pub handle: Option<Arc<File>>,
     /// The number of its split, while it holds event time back.
@@ -94,12 +99,11 @@ pub enum Steadiness {
 
 impl Followed {
     pub fn new(Sighting { path, stat, is_watched }: Sighting, now: Instant) -> Self {
-        let role = Role::Plain;
         let Stat { id, length, modified, touched, .. } = stat;
         let compression = Compression::of(&path);
         let edges = Fingerprint::empty().edges;
         let tracking =
-            Tracking { id: Some(id), length, modified, edges, compression, role, original: None };
+            Tracking { id: Some(id), length, modified, edges, compression, ..Tracking::default() };
         Self {
             verified_at: Some(touched),
             changed_at: now,
@@ -109,7 +113,7 @@ impl Followed {
     }
 
     pub fn restore(path: PathBuf, split: &FileSplit, tracking: Tracking) -> Self {
-        let Tracking { id, length, modified, edges, compression, role, .. } = tracking;
+        let Tracking { id, length, modified, edges, compression, role, head, .. } = tracking;
         Self {
             path,
             id,
@@ -129,15 +133,27 @@ impl Followed {
             steadiness: Steadiness::New,
             former_path: None,
             original: None,
+            head,
+            unverified_until: tracking.may_be_truncated.then(Instant::now),
             handle: None,
             split: None,
         }
     }
 
+    /// The same inode with nothing read, as after a truncation.
+    pub fn begun_anew(&self) -> Self {
+        let Self { id, length, modified, compression, verified_at, changed_at, .. } = *self;
+        let edges = Fingerprint::empty().edges;
+        let tracking = Tracking { id, length, modified, edges, compression, ..Tracking::default() };
+        let unread = FileSplit::whole(PathBuf::new(), true);
+        let file = Self::restore(self.path.clone(), &unread, tracking);
+        Self { verified_at, changed_at, is_watched: self.is_watched, ..file }
+    }
+
     /// Its position, for a source whose own path leads to `base`. It is given its `original`, if any.
     pub fn to_split(&self, base: &Path, original: Option<&Self>) -> FileSplit {
         let original = original.and_then(|file| file.id);
-        let Self { id, length, modified, compression, role, start, line, .. } = *self;
+        let Self { id, length, modified, compression, role, start, line, head, .. } = *self;
         let Fingerprint { seen, edges } = self.fingerprint;
         let path = match self.path.strip_prefix(base) {
             Ok(path) => path.to_owned(),
@@ -148,7 +164,17 @@ impl Followed {
             line,
             seen: Some(seen),
             kind: if self.backlog == Backlog::Nothing { Kind::Done } else { Kind::Watched },
-            tracking: Some(Tracking { id, length, modified, edges, compression, role, original }),
+            tracking: Some(Tracking {
+                id,
+                length,
+                modified,
+                edges,
+                compression,
+                role,
+                original,
+                head,
+                may_be_truncated: self.unverified_until.is_some(),
+            }),
             ..FileSplit::whole(path, true)
         }
     }
@@ -237,6 +263,14 @@ impl Followed {
         };
         (self.length, self.modified) = (stat.length, stat.modified);
         Ok(true)
+    }
+
+    /// Takes note that its first bytes have just been read from `handle`.
+    pub fn note_first_read(&mut self, handle: &File) {
+        let stat = handle.metadata().map(|file| Stat::new(&self.path, &file));
+        if !stat.is_ok_and(|it| (it.length, it.modified) == (self.length, self.modified)) {
+            self.unverified_until = Some(Instant::now());
+        }
     }
 
     /// Whether `sighting` has what has been read, unless it has moved on meanwhile.

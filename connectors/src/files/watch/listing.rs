@@ -16,6 +16,9 @@ use crate::files::discover::Found;
 const BRISK_PAUSE: Duration = Duration::from_secs(1);
 const BRISK_PERIOD: Duration = Duration::from_millis(2500);
 
+/// How often one look lists the files again while they are being rotated.
+const MOST_REPEATS: usize = 4;
+
 /// The result of one look. Files may have been renamed while it was made, and since.
 pub struct Listing {
     pub began: Instant,
@@ -58,6 +61,22 @@ impl Lister {
     /// Also returns the pause until the next look.
     pub fn look(&mut self) -> Result<(Listing, Duration)> {
         let (began, clock) = (Instant::now(), nanoseconds(SystemTime::now()));
+        let mut files = self.list()?;
+        if files != self.previous {
+            if !self.files.path.is_dir() {
+                files = self.confirm(files)?;
+            }
+            self.last_change = Instant::now();
+        }
+        let previous = std::mem::replace(&mut self.previous, files.clone());
+        let missed = previous.into_iter().filter(|(id, _)| !files.contains_key(id));
+        self.missed = missed.map(|(id, file)| (id, file.path)).collect();
+        let is_brisk = self.last_change.elapsed() < BRISK_PERIOD;
+        let pause = if is_brisk { self.interval.min(BRISK_PAUSE) } else { self.interval };
+        Ok((Listing { began, clock, files }, pause))
+    }
+
+    fn list(&mut self) -> Result<HashMap<FileId, Sighting>> {
         let watched = self.watched()?;
         let mut paths: HashSet<_> = watched.iter().map(|file| file.path.clone()).collect();
         let mut files = HashMap::with_capacity(watched.len());
@@ -71,16 +90,26 @@ impl Lister {
             }
         }
         self.add_renamed(&mut files, &paths);
+        Ok(files)
+    }
 
-        if files != self.previous {
-            self.last_change = Instant::now();
+    /// Lists again until two listings agree on the files outside the watch. A generation is known by
+    /// appearing in the same look as the rotation of its log, which one listing may catch halfway.
+    fn confirm(
+        &mut self,
+        mut files: HashMap<FileId, Sighting>,
+    ) -> Result<HashMap<FileId, Sighting>> {
+        let outside = |files: &HashMap<FileId, Sighting>| -> HashSet<_> {
+            let unwatched = files.values().filter(|file| !file.is_watched);
+            unwatched.map(|file| (file.stat.id, file.path.clone())).collect()
+        };
+        for _ in 0..MOST_REPEATS {
+            let earlier = std::mem::replace(&mut files, self.list()?);
+            if outside(&earlier) == outside(&files) {
+                break;
+            }
         }
-        let previous = std::mem::replace(&mut self.previous, files.clone());
-        let missed = previous.into_iter().filter(|(id, _)| !files.contains_key(id));
-        self.missed = missed.map(|(id, file)| (id, file.path)).collect();
-        let is_brisk = self.last_change.elapsed() < BRISK_PERIOD;
-        let pause = if is_brisk { self.interval.min(BRISK_PAUSE) } else { self.interval };
-        Ok((Listing { began, clock, files }, pause))
+        Ok(files)
     }
 
     fn watched(&mut self) -> Result<Vec<Sighting>> {

@@ -2,10 +2,12 @@
 //!
 //! A thread makes a `listing` at each interval. The `tracker` matches that with the files that are
 //! `followed`: by inode, which a `fingerprint` of the bytes that were read has to confirm, or else by
-//! `succession`. Each file with something new then gets a `pass`, which reads it through a `view`.
+//! `succession`. Files that rotation has left beside the watch join them as `generations`. Each file
+//! with something new then gets a `pass`, which reads it through a `view`.
 
 mod fingerprint;
 mod followed;
+mod generations;
 mod listing;
 mod names;
 mod pass;
@@ -19,7 +21,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput};
@@ -171,9 +173,12 @@ impl<T, F: Format<T>> Watch<T, F> {
         let own = files.values().filter(|file| self.share.has::<T, F>(file));
         let splits = own
             .map(|file| file.to_split(&self.base, file.original.and_then(|key| files.get(&key))));
-        // It tells the next run that the log has existed, and that its path is no mistake.
-        let is_gone = self.is_one_log && files.is_empty();
-        splits.chain(is_gone.then(FileSplit::of_missing_log))
+        // With no file to go by, the next run needs to be told which generations are new, and that
+        // the path of a missing log is no mistake.
+        let is_glob = self.listings.is_some() && self.base != self.files.path;
+        let is_vacant = files.is_empty() && (self.is_one_log || is_glob);
+        let horizon = self.tracker.horizon.unwrap_or_else(|| nanoseconds(SystemTime::now()));
+        splits.chain(is_vacant.then(|| FileSplit::of_missing_log(horizon)))
     }
 
     fn follows_one_log(&self) -> bool {
@@ -276,8 +281,11 @@ impl<T, F: Format<T>> Watch<T, F> {
             out.select_split(split);
             out.report_backlog(split, true);
         }
-        let Some(outcome) = pass.poll(out)? else { return Ok(()) };
-        pass.advance(file);
+        let outcome = pass.poll(out)?;
+        if outcome.is_some() || !file.is_started() {
+            pass.advance(file);
+        }
+        let Some(outcome) = outcome else { return Ok(()) };
         file.backlog = pass.backlog(&outcome, file);
         match outcome {
             Outcome::Finished => _ = self.last_records.remove(key),

@@ -6,6 +6,9 @@ use crate::files::input::Compression;
 
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 
+/// Dates and process ids, which backups and temporary files are named with, are longer.
+const COUNTER_DIGITS: usize = 3;
+
 /// The logs that `path` may be an earlier generation of: `app.log` for `app.log.1` and for
 /// `app.log-20240131.gz`.
 pub fn rotated_from(path: &Path) -> Vec<PathBuf> {
@@ -25,6 +28,18 @@ pub fn copied_from(path: &Path) -> Vec<PathBuf> {
     }
     originals.extend((plain != path).then_some(plain));
     originals
+}
+
+/// The number of a generation that is counted, as `app.log.2` and `app.log.2.gz` are.
+pub fn generation_number(path: &Path) -> Option<u16> {
+    uncompressed(path).extension()?.to_str().filter(|tag| tag.len() <= COUNTER_DIGITS)?.parse().ok()
+}
+
+/// Whether a file at `from` may have replaced its log, and have been rotated to `to` from there, as a
+/// writer's temporary `app.log.4711` may. Rotators only count a name up, or add to it.
+pub fn may_have_been_log(from: &Path, to: &Path) -> bool {
+    let digits = name(&uncompressed(from)).bytes().rev().take_while(u8::is_ascii_digit).count();
+    digits > COUNTER_DIGITS && !name(to).starts_with(name(from))
 }
 
 fn uncompressed(path: &Path) -> PathBuf {

@@ -73,6 +73,9 @@ impl<T, F: Format<T>> Pass<T, F> {
     pub fn advance(&mut self, file: &mut Followed) {
         self.note_position();
         let findings = self.view.findings();
+        if !file.is_started() && findings.fingerprint.end() > 0 {
+            file.note_first_read(&self.view.file);
+        }
         (file.start, file.line) = (self.split.start, self.split.line);
         (file.fingerprint, file.bookmark) = (findings.fingerprint, findings.bookmark);
     }

@@ -12,7 +12,7 @@ use crate::files::split::{FileSplit, Kind, Seen, Stamp};
 /// As a split's `line`, for a position at the start of a record whose line is still to be counted.
 pub const UNCOUNTED: u64 = 0;
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tracking {
     pub id: Option<FileId>,
     pub length: u64,
@@ -23,11 +23,18 @@ pub struct Tracking {
     pub role: Role,
     /// The file of which it seems to be a copy.
     pub original: Option<FileId>,
+    /// The CRC-32 of the first edge of a bystander, by which its archive is recognized.
+    #[serde(default)]
+    pub head: Option<u32>,
+    /// Whether it may have been truncated between the last look and its first read.
+    #[serde(default)]
+    pub may_be_truncated: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// It may have been delivered whole, so time does not wait for more of it.
+    #[default]
     Plain,
     /// It has grown after it was first read.
     Log,
@@ -49,17 +56,10 @@ impl Role {
 }
 
 impl FileSplit {
-    /// An empty file at the source's own path, that no look will find.
-    pub(super) fn of_missing_log() -> Self {
-        let tracking = Tracking {
-            id: None,
-            length: 0,
-            modified: 0,
-            edges: Some(Edges::default()),
-            compression: None,
-            role: Role::Plain,
-            original: None,
-        };
+    /// An empty file at the source's own path, that no look will find. Generations that were
+    /// `modified` later than it are new.
+    pub(super) fn of_missing_log(modified: u64) -> Self {
+        let tracking = Tracking { modified, edges: Some(Edges::default()), ..Tracking::default() };
         Self { kind: Kind::Done, tracking: Some(tracking), ..Self::whole(PathBuf::new(), true) }
     }
 
@@ -84,13 +84,9 @@ impl FileSplit {
         self.seen = Some(seen);
         self.line = if is_done { UNCOUNTED } else { self.line };
         self.tracking = Some(Tracking {
-            id: None,
             length: present.map_or(seen.end(), |file| file.len()),
-            modified: 0,
-            edges: None,
             compression: Compression::of(file),
-            role: Role::Plain,
-            original: None,
+            ..Tracking::default()
         });
     }
 

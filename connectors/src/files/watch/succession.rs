@@ -15,6 +15,7 @@ use chainfuse_core::Result;
 
 use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, first, head};
 use super::followed::{Backlog, Followed, Presence, QUIET, Steadiness};
+use super::generations::has_outgrown;
 use super::names::{copied_from, rotated_from};
 use super::stored::Role;
 use super::tracker::Key;
@@ -26,7 +27,7 @@ const GRACE: Duration = Duration::from_millis(100);
 /// How long a file that is being written may stay too short to be compared.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-type Files = BTreeMap<Key, Followed>;
+pub type Files = BTreeMap<Key, Followed>;
 
 /// What a candidate is to a lost file.
 enum Verdict {
@@ -82,6 +83,20 @@ pub fn settle(
     Ok(gone)
 }
 
+/// Hands the position of the file `key` to `copy`, if that holds all that was read. It then returns
+/// the file that is done with.
+pub fn move_to_copy(
+    files: &mut Files,
+    key: Key,
+    copy: Key,
+    now: Instant,
+) -> Result<Option<(Key, Followed)>> {
+    Ok(match judge(&files[&key], &files[&copy], false, now)? {
+        Verdict::Successor(fingerprint) => hand_over(files, key, copy, fingerprint, now),
+        _ => None,
+    })
+}
+
 /// The files of which nothing has been read.
 #[derive(Default)]
 struct Candidates {
@@ -128,7 +143,7 @@ impl Candidates {
     }
 }
 
-fn is_candidate(file: &Followed) -> bool {
+pub fn is_candidate(file: &Followed) -> bool {
     file.presence == Presence::Listed && !file.is_started()
 }
 
@@ -160,7 +175,9 @@ fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Resu
     let decompression = file.compression.filter(|_| lost.compression.is_none());
     if !lost.is_started() {
         // There is no position to hand over, so this decides only whether records count as lost.
-        let is_same = was_copy || file.length == lost.length || decompression.is_some();
+        let is_old = file.role == Role::Bystander && file.changed_at != now;
+        let is_alike = file.length == lost.length || decompression.is_some();
+        let is_same = was_copy || is_alike && !is_old;
         return Ok(if is_same {
             Verdict::Successor(Fingerprint::empty())
         } else {
@@ -192,11 +209,11 @@ fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Resu
 }
 
 /// A file outside the watch that cannot be read is none of the source's business.
-fn open(file: &Followed) -> Result<Option<Arc<File>>> {
+pub fn open(file: &Followed) -> Result<Option<Arc<File>>> {
     file.open().or_else(|error| if file.is_watched { Err(error) } else { Ok(None) })
 }
 
-fn content(file: &Arc<File>, compression: Option<Compression>) -> io::Result<Box<dyn Read>> {
+pub fn content(file: &Arc<File>, compression: Option<Compression>) -> io::Result<Box<dyn Read>> {
     let file = first(file, u64::MAX)?;
     Ok(match compression {
         Some(compression) => compression.decoder(BufReader::new(file)),
@@ -267,7 +284,13 @@ pub fn find_originals(files: &mut Files) -> Result<()> {
         let is_its_own = copy.is_watched && copy.is_quiet();
         let (mut original, mut is_sure) = (None, true);
         for &other in paths.iter().filter(|_| !is_its_own).filter_map(|path| keys.get(&**path)) {
-            let answer = is_copy(copy, &files[&other])?;
+            // Beside a log that has begun anew, it is an earlier generation with the same beginning.
+            let log = &files[&other];
+            if copy.original.is_none() && !log.is_started() && has_outgrown(log, copy, copy.length)
+            {
+                continue;
+            }
+            let answer = is_copy(copy, log)?;
             original = original.or((answer == Some(true)).then_some(other));
             is_sure &= answer.is_some();
         }

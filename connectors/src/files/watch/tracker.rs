@@ -1,5 +1,6 @@
 //! Matches each listing with the files that are followed, and says which have something to read.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -7,14 +8,12 @@ use std::time::Instant;
 use chainfuse_core::Result;
 
 use super::followed::{Backlog, Followed, Presence, Steadiness};
+use super::generations::{self, Look};
 use super::listing::{Listing, Sighting};
-use super::names::rotated_from;
+use super::names::{generation_number, may_have_been_log, rotated_from};
 use super::stat::FileId;
 use super::stored::Role;
 use super::succession;
-
-/// Allows for a file that a look has missed, and that is older than others which it has found.
-const LOOK_NANOS: u64 = 1_000_000_000;
 
 /// Stands for one followed file, whatever becomes of its name and its inode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,6 +23,9 @@ pub struct Key(u64);
 pub struct Tracker {
     /// In the order in which they were found.
     pub files: BTreeMap<Key, Followed>,
+    /// The last write that was known before the last look, or else the time of the first look, in
+    /// nanoseconds since 1970. It outlasts the files.
+    pub horizon: Option<u64>,
     next_key: Key,
     /// The restored copies with the ids of their originals, until all files are restored.
     unlinked: Vec<(Key, FileId)>,
@@ -44,9 +46,11 @@ impl Tracker {
         }
     }
 
-    fn insert(&mut self, file: Followed) {
-        self.files.insert(self.next_key, file);
+    fn insert(&mut self, file: Followed) -> Key {
+        let key = self.next_key;
+        self.files.insert(key, file);
         self.next_key.0 += 1;
+        key
     }
 
     /// Returns the files that are no longer followed, with all the backlog that is lost with them.
@@ -58,14 +62,35 @@ impl Tracker {
     ) -> Result<Vec<(Key, Followed)>> {
         let Listing { began, clock, files: mut unclaimed } = listing;
         let times = self.files.values().map(|file| file.modified);
-        let last_write = times.filter(|time| (1..=clock).contains(time)).max();
-        for file in self.files.values_mut() {
+        let last_write = times.filter(|time| (1..=clock).contains(time)).max().or(self.horizon);
+        let is_first = self.horizon.replace(last_write.unwrap_or(clock)).is_none();
+        let mut former_logs = Vec::new();
+        for (key, file) in &mut self.files {
+            let before = (file.role == Role::Bystander).then(|| file.path.clone());
             locate(file, &mut unclaimed, began, clock)?;
+            if before.is_some_and(|before| may_have_been_log(&before, &file.path)) {
+                former_logs.push(*key);
+            }
         }
-        self.add_new(unclaimed.into_values().collect(), last_write, began);
-        let mut gone = succession::settle(&mut self.files, began, being_read)?;
+        let new = self.add_new(unclaimed.into_values().collect(), began);
+        let look = Look { began, clock, is_first, last_write, new, former_logs };
+        let mut gone = Vec::new();
+        for (key, log) in generations::uncover_rotations(&mut self.files, &look)? {
+            if !log.is_lost() {
+                self.insert(log.begun_anew());
+            }
+            gone.push((key, log));
+        }
+        gone.extend(succession::settle(&mut self.files, began, being_read)?);
+        generations::admit_missed(&mut self.files, &look);
+        gone.extend(generations::dismiss_old_archives(&mut self.files));
         succession::find_originals(&mut self.files)?;
+        generations::note_heads(&mut self.files, began);
         self.recognize_logs();
+        // Any generation that was made before this look began has been listed by now.
+        for file in self.files.values_mut() {
+            file.unverified_until.take_if(|until| *until < began);
+        }
 
         let is_over = |file: &Followed| match file.presence {
             Presence::Away => file.is_quiet(),
@@ -79,27 +104,19 @@ impl Tracker {
         Ok(gone)
     }
 
-    /// Outside the watch, a file is read only if it is a generation of a log that has come and gone
-    /// between two looks, and so is younger than the `last_write` that was known.
-    fn add_new(&mut self, new: Vec<Sighting>, last_write: Option<u64>, now: Instant) {
+    /// Returns the keys of the `new` files. Those outside the watch begin as bystanders.
+    fn add_new(&mut self, new: Vec<Sighting>, now: Instant) -> Vec<Key> {
         if new.is_empty() {
-            return;
+            return Vec::new();
         }
         let known = self.files.values().map(|file| &file.path);
         let paths: HashSet<_> = known.chain(new.iter().map(|file| &file.path)).collect();
         let log_of = |path| rotated_from(path).into_iter().find(|log| paths.contains(log));
         let logs: Vec<_> = new.iter().map(|file| log_of(&file.path)).collect();
-        let may_be_old_archive = self.files.values().any(|file| {
-            file.role == Role::Bystander && file.is_lost() && file.compression.is_none()
-        });
         let follow = |(sighting, log): (Sighting, Option<PathBuf>)| {
             let mut file = Followed::new(sighting, now);
-            let is_missed = last_write
-                .is_some_and(|time| file.modified >= time.saturating_sub(LOOK_NANOS))
-                && !(may_be_old_archive && file.compression.is_some())
-                && !rotated_from(&file.path).is_empty();
             file.role = match log {
-                _ if !file.is_watched && !is_missed => Role::Bystander,
+                _ if !file.is_watched => Role::Bystander,
                 Some(_) => Role::Rotated,
                 None => Role::Plain,
             };
@@ -108,9 +125,7 @@ impl Tracker {
         };
         let mut new: Vec<_> = new.into_iter().zip(logs).map(follow).collect();
         new.sort_by(|a, b| place_in_order(a).cmp(&place_in_order(b)));
-        for file in new {
-            self.insert(file);
-        }
+        new.into_iter().map(|file| self.insert(file)).collect()
     }
 
     /// A new file in the place of one that was rotated is a log, even before it is seen to grow.
@@ -206,5 +221,6 @@ fn occupied_path(file: &Followed) -> Option<&Path> {
 /// New files are read by name, but the generations of one log from the oldest on.
 fn place_in_order(file: &Followed) -> impl Ord {
     let log = file.former_path.as_ref();
-    (log.unwrap_or(&file.path), log.is_none(), file.modified, &file.path)
+    let number = Reverse(generation_number(&file.path));
+    (log.unwrap_or(&file.path), log.is_none(), file.modified, number, &file.path)
 }

@@ -2,6 +2,7 @@
 
 mod folders;
 mod formats;
+mod generations;
 mod model;
 mod rotation;
 mod stored;
@@ -70,6 +71,22 @@ impl Logs {
     fn compress(&self, from: &str, to: &str) {
         self.overwrite(to, gzip(&self.read(from)));
         self.remove(from);
+    }
+
+    /// As logrotate does with `compress` and `delaycompress`. An archive keeps its file's time.
+    fn rotate(&self, log: &str) {
+        let name = |suffix: &str| format!("{log}.{suffix}");
+        for number in
+            (2..9).rev().filter(|number| self.path(&name(&format!("{number}.gz"))).exists())
+        {
+            self.rename(&name(&format!("{number}.gz")), &name(&format!("{}.gz", number + 1)));
+        }
+        if let Ok(first) = self.path(&name("1")).metadata() {
+            self.compress(&name("1"), &name("2.gz"));
+            let archive = File::options().write(true).open(self.path(&name("2.gz"))).unwrap();
+            archive.set_modified(first.modified().unwrap()).unwrap();
+        }
+        self.rename(log, &name("1"));
     }
 
     /// Makes it look as if it had been quiet for over a minute.

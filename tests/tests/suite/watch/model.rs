@@ -76,7 +76,7 @@ impl Model {
             self.generations[index].1.iter().rposition(|it| it.is_empty()),
         );
         let first = format!("{log}.1");
-        match (self.random.u8(..12), plain) {
+        match (self.random.u8(..13), plain) {
             (0 | 1, _) => {
                 self.shift(index);
                 self.logs.rename(log, &first);
@@ -102,11 +102,24 @@ impl Model {
                 let more = self.lines();
                 self.logs.replace(log, [self.logs.read(log), more.into_bytes()].concat());
             }
+            (9, _) if self.pattern == "*.log" => self.write_beside(log),
             (6 | 7, _) if self.running.is_some() => self.stop(),
             (6..=8, _) if self.running.is_none() => self.start(),
             _ => self.append(log),
         }
         self.pause();
+    }
+
+    /// Extends `log` through a temporary file that the job sees for a while.
+    fn write_beside(&mut self, log: &str) {
+        let Some(running) = &self.running else { return };
+        // A file that appears together with a rotation would pass for a generation.
+        self.wait_for_all();
+        running.ends_within(10 * OFTEN);
+        let (more, temporary) = (self.lines(), format!("{log}.4711"));
+        self.logs.overwrite(&temporary, [self.logs.read(log), more.into_bytes()].concat());
+        thread::sleep(4 * OFTEN);
+        self.logs.rename(&temporary, log);
     }
 
     fn wait_for_all(&self) {
@@ -125,10 +138,27 @@ fn check(seed: u64) {
         generations: [("a.log", Vec::new()), ("b.log", Vec::new())],
         running: None,
     };
-    model.append("a.log");
-    model.append("b.log");
-    model.start();
-    model.wait_for_all();
+    if seed % 4 == 3 {
+        // The job knows no file when it first goes down.
+        model.start();
+        let running = model.running.take().unwrap();
+        running.ends_within(20 * OFTEN);
+        running.stopper().stop();
+        running.wait().unwrap();
+        model.append("a.log");
+        model.append("b.log");
+    } else {
+        if seed % 4 == 1 {
+            for (log, extensions) in &mut model.generations {
+                model.logs.append(&format!("{log}.1"), "before the first start\n");
+                extensions.push("");
+            }
+        }
+        model.append("a.log");
+        model.append("b.log");
+        model.start();
+        model.wait_for_all();
+    }
     (0..80).for_each(|_| model.step());
     if model.running.is_none() {
         model.start();
