@@ -1,7 +1,7 @@
 //! Recognizes the bytes that have been read of a file, in that file or in another.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,15 @@ pub enum Likeness {
     /// It ends before anything can be compared.
     TooShort,
     Different,
+}
+
+/// How a copy compares with the log as that is now.
+pub enum Overlap {
+    /// The log begins with the whole copy, which has this length.
+    Within(u64),
+    /// The copy begins with the whole log, and goes on.
+    Beyond,
+    Diverging,
 }
 
 impl Fingerprint {
@@ -99,6 +108,23 @@ impl Fingerprint {
 impl Edges {
     fn new(head: &[u8], tail: &[u8]) -> Self {
         Self(crc32fast::hash(head), crc32fast::hash(tail))
+    }
+}
+
+/// Reads both up to their first difference.
+pub fn overlap(copy: impl Read, log: impl Read) -> io::Result<Overlap> {
+    let (mut copy, mut log, mut length) = (BufReader::new(copy), BufReader::new(log), 0);
+    loop {
+        let (copied, current) = (copy.fill_buf()?, log.fill_buf()?);
+        let count = copied.len().min(current.len());
+        match count {
+            0 if copied.is_empty() => return Ok(Overlap::Within(length)),
+            0 => return Ok(Overlap::Beyond),
+            _ if copied[..count] != current[..count] => return Ok(Overlap::Diverging),
+            _ => length += count as u64,
+        }
+        copy.consume(count);
+        log.consume(count);
     }
 }
 

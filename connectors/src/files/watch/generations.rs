@@ -4,13 +4,13 @@
 //! file. A generation also appears in the same look in which its log is found to have begun anew.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{EDGE_BYTES, Likeness, head};
+use super::fingerprint::{EDGE_BYTES, Likeness, Overlap, head, overlap};
 use super::followed::{Followed, Presence, SETTLING, SMALL_BYTES};
 use super::names::{generation_number, may_have_been_log, rotated_from};
 use super::stored::Role;
@@ -33,15 +33,6 @@ pub struct Look {
     pub new: Vec<Key>,
     /// The bystanders whose new names suggest that they have replaced a log, and been rotated since.
     pub former_logs: Vec<Key>,
-}
-
-/// How a copy compares with the log as that is now.
-enum Overlap {
-    /// The log begins with the whole copy, which has this length.
-    Within(u64),
-    /// The copy begins with the whole log, and goes on.
-    Beyond,
-    Diverging,
 }
 
 /// Finds the logs that were rotated although they still begin with all that was read, as one does
@@ -108,22 +99,6 @@ fn shows_rotation(copy: &Followed, read: &Followed, log: &Followed, look: &Look)
 pub fn has_outgrown(log: &Followed, copy: &Followed, length: u64) -> bool {
     let is_later = (log.modified, log.length) > (copy.modified, length);
     is_later && length <= SMALL_BYTES && generation_number(&copy.path).is_some()
-}
-
-fn overlap(copy: impl Read, log: impl Read) -> io::Result<Overlap> {
-    let (mut copy, mut log, mut length) = (BufReader::new(copy), BufReader::new(log), 0);
-    loop {
-        let (copied, current) = (copy.fill_buf()?, log.fill_buf()?);
-        let count = copied.len().min(current.len());
-        match count {
-            0 if copied.is_empty() => return Ok(Overlap::Within(length)),
-            0 => return Ok(Overlap::Beyond),
-            _ if copied[..count] != current[..count] => return Ok(Overlap::Diverging),
-            _ => length += count as u64,
-        }
-        copy.consume(count);
-        log.consume(count);
-    }
 }
 
 /// Promotes the bystanders that are generations which came and went between two looks. Such a one

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, first, head};
+use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, Overlap, first, head, overlap};
 use super::followed::{Backlog, Followed, Presence, QUIET, Steadiness};
 use super::generations::has_outgrown;
 use super::names::{copied_from, rotated_from};
@@ -177,7 +177,7 @@ fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Resu
         // There is no position to hand over, so this decides only whether records count as lost.
         let is_old = file.role == Role::Bystander && file.changed_at != now;
         let is_alike = file.length == lost.length || decompression.is_some();
-        let is_same = was_copy || is_alike && !is_old;
+        let is_same = was_copy || !is_old && (is_alike || continues(file, lost)?);
         return Ok(if is_same {
             Verdict::Successor(Fingerprint::empty())
         } else {
@@ -206,6 +206,14 @@ fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Resu
         Likeness::TooShort if was_copy => Verdict::ShortCopy(whole()?),
         _ => Verdict::Unrelated,
     })
+}
+
+/// Whether `file` begins with all that the handle of `lost` still gives access to.
+fn continues(file: &Followed, lost: &Followed) -> Result<bool> {
+    let Some(old) = &lost.handle else { return Ok(false) };
+    let Some(new) = open(file)? else { return Ok(false) };
+    let compare = || overlap(content(old, None)?, content(&new, None)?);
+    Ok(matches!(file.attempt(compare())?, Overlap::Within(_)))
 }
 
 /// A file outside the watch that cannot be read is none of the source's business.

@@ -153,7 +153,9 @@ impl Tracker {
                 // A second look shows whether a new file is the copy of a log that was truncated.
                 Backlog::Unread => file.is_started() || file.steadiness > Steadiness::New,
             };
-            let may_start = || file.original.is_none() && !occupied.contains(&*file.path);
+            // A deleted file occupies its own path.
+            let has_turn = || file.presence == Presence::Deleted || !occupied.contains(&*file.path);
+            let may_start = || file.original.is_none() && has_turn();
             let is_readable = file.verified_at.is_some() && !file.is_lost();
             is_ripe
                 && is_readable

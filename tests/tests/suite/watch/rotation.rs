@@ -274,6 +274,20 @@ fn a_log_that_is_moved_away_or_deleted_is_read_to_its_end() {
 
 #[cfg(unix)]
 #[test]
+fn an_empty_log_that_gets_lines_and_is_replaced_at_once_is_read_once() {
+    for (replacement, lines) in [("b\nc\n", "b c"), ("cc\n", "b cc")] {
+        with_a_log(|logs, follower, _| {
+            logs.overwrite("app.log", "");
+            follower.expect_nothing();
+            logs.append("app.log", "b\n");
+            logs.replace("app.log", replacement);
+            follower.expect(lines);
+        });
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn a_log_with_a_link_to_it_is_read_once() {
     let logs = Logs::new();
     logs.append("monday", "a\n");
