@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::Result;
+use chainfuse_core::{Result, Timestamp};
 
 use super::fingerprint::{EDGE_BYTES, Likeness, Overlap, head, overlap};
 use super::followed::{Followed, Presence, SETTLING, SMALL_BYTES};
@@ -29,6 +29,8 @@ pub struct Look {
     pub is_first: bool,
     /// The last write that was known before it. Nothing at the job's first start.
     pub last_write: Option<u64>,
+    /// Without a `last_write`: when a run began that ended before its first checkpoint.
+    pub earlier_start: Option<Timestamp>,
     /// The files that no earlier look has found, with the generations of a log from the oldest on.
     pub new: Vec<Key>,
     /// The bystanders whose new names suggest that they have replaced a log, and been rotated since.
@@ -105,7 +107,13 @@ pub fn has_outgrown(log: &Followed, copy: &Followed, length: u64) -> bool {
 /// is younger than the last write that was known, and its log has begun anew.
 pub fn admit_missed(files: &mut Files, look: &Look) {
     let since = look.last_write.map(|time| time.saturating_sub(LOOK_NANOS));
-    let is_young = |file: &Followed| since.is_some_and(|since| file.modified >= since);
+    // A rename keeps the time of the last write, which may lie before that run.
+    let was_touched = |file: &Followed| {
+        let touched = file.verified_at.map(|(seconds, nanos)| 1000 * seconds + nanos / 1_000_000);
+        look.earlier_start.is_some_and(|start| touched >= Some(start.as_millis()))
+    };
+    let is_young =
+        |file: &Followed| since.map_or_else(|| was_touched(file), |since| file.modified >= since);
     let young = look.new.iter().filter(|key| files.get(key).is_some_and(is_young));
     let mut missed: Vec<_> = young.chain(&look.former_logs).copied().collect();
     missed.retain(|key| files.get(key).is_some_and(|file| file.role == Role::Bystander));

@@ -102,7 +102,7 @@ impl<T, F: Format<T>> Watch<T, F> {
             listings: None,
             unlisted: None,
             reads_until: Instant::now(),
-            tracker: Tracker::default(),
+            tracker: Tracker::new(setup.earlier_start()),
             queue: VecDeque::new(),
             pass: None,
             last_records: HashMap::new(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use chainfuse_core::Result;
+use chainfuse_core::{Result, Timestamp};
 
 use super::followed::{Backlog, Followed, Presence, Steadiness};
 use super::generations::{self, Look};
@@ -26,12 +26,18 @@ pub struct Tracker {
     /// The last write that was known before the last look, or else the time of the first look, in
     /// nanoseconds since 1970. It outlasts the files.
     pub horizon: Option<u64>,
+    /// As in [`Look`].
+    earlier_start: Option<Timestamp>,
     next_key: Key,
     /// The restored copies with the ids of their originals, until all files are restored.
     unlinked: Vec<(Key, FileId)>,
 }
 
 impl Tracker {
+    pub fn new(earlier_start: Option<Timestamp>) -> Self {
+        Self { earlier_start, ..Self::default() }
+    }
+
     pub fn restore(&mut self, file: Followed, original: Option<FileId>) {
         self.unlinked.extend(original.map(|id| (self.next_key, id)));
         self.insert(file);
@@ -73,7 +79,8 @@ impl Tracker {
             }
         }
         let new = self.add_new(unclaimed.into_values().collect(), began);
-        let look = Look { began, clock, is_first, last_write, new, former_logs };
+        let earlier_start = self.earlier_start;
+        let look = Look { began, clock, is_first, last_write, earlier_start, new, former_logs };
         let mut gone = Vec::new();
         for (key, log) in generations::uncover_rotations(&mut self.files, &look)? {
             if !log.is_lost() {

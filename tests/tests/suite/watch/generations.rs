@@ -1,6 +1,9 @@
 //! Which of the files that are named after a log are its generations.
 
-use super::{Follower, Logs, gzip};
+use chainfuse::prelude::*;
+
+use super::{Follower, Logs, OFTEN, gzip};
+use crate::support::{job, run};
 
 /// Runs `test` on a log that has had the lines `1` and `2`, watched by its path and by a glob.
 fn with_a_log(prepare: impl Fn(&Logs), test: impl Fn(&Logs, &mut Follower<'_>)) {
@@ -208,4 +211,27 @@ fn a_backup_is_no_sign_of_a_truncation() {
             },
         );
     }
+}
+
+#[test]
+fn a_rotation_before_the_first_checkpoint_is_not_lost_in_a_crash() {
+    let logs = Logs::new();
+    logs.append("app.log.2", "old\n");
+    logs.append("app.log", "1\n2\n");
+    logs.age("app.log");
+    // The times of files are coarser than the clock.
+    let pause = || std::thread::sleep(5 * OFTEN);
+    pause();
+    let crashing = job(|env| {
+        let lines = env.source(files(logs.path("app.log")).lines().watch(OFTEN)).uid("in");
+        lines.for_each(|line| assert_ne!(line, "2", "a planned crash"));
+    });
+    assert!(run(crashing, logs.config(1).checkpoint_interval(HOUR)).is_err());
+    pause();
+    logs.rename("app.log", "app.log.1");
+    logs.append("app.log", "3\n");
+
+    let mut follower = Follower::of_lines(&logs, "app.log");
+    follower.expect("1 2 3");
+    follower.expect_nothing();
 }
