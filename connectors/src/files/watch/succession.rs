@@ -329,6 +329,9 @@ fn is_copy(copy: &Followed, original: &Followed) -> Result<Option<bool>> {
         content(&new, decompression).and_then(|it| it.take(EDGE_BYTES).read_to_end(&mut beginning));
     if decompression.is_none() {
         copy.attempt(read)?;
+    } else if matches!(read, Ok(0)) {
+        // The archive of an empty generation would pass for the beginning of any log.
+        return Ok(Some(false));
     }
     let (expected, length) =
         original.attempt(head(&old, EDGE_BYTES).and_then(|it| Ok((it, old.metadata()?.len()))))?;
