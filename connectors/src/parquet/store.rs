@@ -20,7 +20,7 @@ pub fn push_record<T: Record>(rows: &mut Column, mut record: Tree) -> Result<(),
     if read != record {
         for tree in [&mut record, &mut read] {
             rescale(rows, tree);
-            tree.sort();
+            tree.normalize();
         }
     }
     if read == record { Ok(()) } else { Err(difference(&record, &read)) }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use chainfuse_core::Timestamp;
+use chainfuse_core::schema::unsigned_zero;
 use chainfuse_core::time::Request;
 use serde::ser::{self, Serialize, Serializer};
 use serde_json::Error;
@@ -56,21 +57,22 @@ impl Tree {
         self.fields().iter().find(|field| field.0 == name).map(|field| &field.1)
     }
 
-    /// Sorts all collections, since a hashed one comes out in another order each time.
-    pub fn sort(&mut self) {
+    /// Removes what equal values may differ in: the order of a hashed collection, and the sign of a decimal zero.
+    pub fn normalize(&mut self) {
         match self {
-            Self::Some(inner) | Self::Variant(_, inner) => inner.sort(),
+            Self::Text(text) => *text = unsigned_zero(text).to_owned(),
+            Self::Some(inner) | Self::Variant(_, inner) => inner.normalize(),
             Self::List(items) => {
-                items.iter_mut().for_each(Self::sort);
+                items.iter_mut().for_each(Self::normalize);
                 items.sort_unstable();
             }
             Self::Map(entries) => {
-                entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(Self::sort);
+                entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(Self::normalize);
                 entries.sort_unstable();
             }
             Self::Struct(fields) => {
                 for (_, value) in fields.iter_mut() {
-                    value.sort();
+                    value.normalize();
                 }
                 fields.sort_unstable();
             }

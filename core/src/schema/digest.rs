@@ -24,7 +24,7 @@ pub(super) fn digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
 }
 
 /// A decimal that was negated at zero writes its sign, and comes back equal without it.
-pub(super) fn unsigned_zero(text: &str) -> &str {
+pub fn unsigned_zero(text: &str) -> &str {
     let is_zero =
         |digits: &&str| digits.starts_with('0') && digits.bytes().all(|it| b"0.".contains(&it));
     text.strip_prefix('-').filter(is_zero).unwrap_or(text)

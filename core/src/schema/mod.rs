@@ -16,6 +16,8 @@ mod trace;
 mod type_names;
 mod untyped;
 
+#[doc(hidden)]
+pub use digest::unsigned_zero;
 pub(crate) use loss::read_whole;
 pub(crate) use read_back::{Asymmetry, ReadBack};
 pub use shape::{Field, Notes, Shape};

@@ -333,3 +333,15 @@ fn the_first_version_of_the_footers_note_is_read() {
     let later = folder(&[("later.parquet", &bytes)]);
     assert_contains(read::<Noted>(later.path(), 1).unwrap_err(), "a later release wrote it");
 }
+
+#[test]
+fn a_decimal_that_was_negated_at_zero_is_written() {
+    let zero = -Decimal::new(0, 2);
+    let cents = ColumnType::Decimal { precision: 4, scale: 2 };
+    assert_eq!(
+        round_trip(&[Row { v: zero }], |sink| sink.column("v", cents))["rows"][0]["v"],
+        "0.00"
+    );
+    let v = (zero, Some(vec![zero]), "-0.00".to_owned());
+    round_trip(&[Row { v }], |sink| sink);
+}
