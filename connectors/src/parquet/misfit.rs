@@ -17,6 +17,8 @@ struct Details {
     value: Option<String>,
     path: String,
     missing: Option<&'static str>,
+    /// Whether the cause is in the words of the field's type.
+    is_custom: bool,
 }
 
 impl Misfit {
@@ -43,6 +45,15 @@ impl Misfit {
         let path = &self.0.path;
         let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
         self.0.path = format!("{name}{dot}{path}");
+        self
+    }
+
+    /// For a value that the field's type has written itself. Its parser would blame the value, which is sound.
+    #[cold]
+    pub fn of_own_value(mut self) -> Self {
+        if self.0.is_custom {
+            self.0.cause = "which the field's type writes but does not read".into();
+        }
         self
     }
 
@@ -74,7 +85,9 @@ impl std::error::Error for Misfit {}
 
 impl de::Error for Misfit {
     fn custom<T: Display>(message: T) -> Self {
-        Self::new(format_args!("which the field's type refuses: {message}"))
+        let mut misfit = Self::new(format_args!("which the field's type refuses: {message}"));
+        misfit.0.is_custom = true;
+        misfit
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {

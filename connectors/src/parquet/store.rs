@@ -11,11 +11,17 @@ use super::target::Target;
 use super::tree::Tree;
 use crate::files::excerpt;
 
+/// The help for a type that reads otherwise than it writes.
+const ONE_WAY_HELP: &str = "help: the sink reads each record back, so if its type has a `deserialize_with`, \
+    `skip_deserializing` or `rename(deserialize)`, `.map(..)` it to a struct without that";
+
 /// Adds `record` to `rows`, and refuses it unless a `T` that is read from there serializes the same.
 pub fn push_record<T: Record>(rows: &mut Column, mut record: Tree) -> Result<(), String> {
     push(rows, &record).map_err(|misfit| misfit.of(&record).to_string())?;
     let read = Cell::new(rows, rows.len() - 1).record(T::deserialize);
-    let read = read.map_err(|misfit| format!("it would not read back: {misfit}"))?;
+    let read = read.map_err(|misfit| {
+        format!("it would not read back: {}\n{ONE_WAY_HELP}", misfit.of_own_value())
+    })?;
     let mut read = Tree::of(&read).map_err(|error| error.to_string())?;
     if read != record {
         for tree in [&mut record, &mut read] {
@@ -74,7 +80,15 @@ fn difference(written: &Tree, read: &Tree) -> String {
         sides.map(|side| side.map_or("left out".to_owned(), |it| excerpt(&it.to_string())));
     let subject =
         if path.is_empty() { "it".into() } else { format!("the field `{}`", path.join(".")) };
-    format!("{subject} is {written}, and would read back as {read}")
+    format!("{subject} is {written}, and would read back as {read}\n{ONE_WAY_HELP}")
+}
+
+fn one_way(cause: &str) -> Misfit {
+    Misfit::new(format_args!("{cause}\n{ONE_WAY_HELP}"))
+}
+
+fn unread() -> Misfit {
+    one_way("which the field's type writes but does not read")
 }
 
 /// Adds a slot with `value` to `column`.
@@ -134,7 +148,7 @@ fn push_present(column: &mut Column, value: &Tree) -> Result<(), Misfit> {
         (Data::Struct(variants), Tree::UnitVariant(name)) => {
             push_fields(variants, slots, [(*name, &Tree::Unit)], push_present)?;
         }
-        _ => return Err(Misfit::new("which is not what the field's type reads")),
+        _ => return Err(unread()),
     }
     column.present.push(true);
     Ok(())
@@ -154,15 +168,16 @@ fn push_fields<'a>(
         let outcome = match place {
             Some(place) if fields[place].len() == slots => push(&mut fields[place], value),
             Some(_) => Err(Misfit::new("and another field of the record has the same name")),
-            None => Err(Misfit::new("and the record's type reads no field of that name")),
+            None => Err(one_way("and the record's type reads no field of that name")),
         };
         outcome.map_err(|misfit| misfit.of(value).within(name))?;
         next = place.map_or(0, |place| place + 1);
     }
     for field in fields.iter_mut().filter(|field| field.len() == slots) {
         if field.null == Null::Never {
-            let cause = "since the field is skipped, and it has no `default` to be read back as";
-            return Err(Misfit::new(cause).of("no value").within(&field.name));
+            let cause = "since the record's type reads a field of that name but has written none\n\
+                help: if the field is skipped, give it a `default`";
+            return Err(one_way(cause).of("no value").within(&field.name));
         }
         field.push_null();
     }
@@ -175,7 +190,7 @@ fn push_scalar(
     values: &mut Values,
     value: &Tree,
 ) -> Result<(), Misfit> {
-    let unfit = || Misfit::new(format_args!("which {}", refusal(logical)));
+    let unfit = || refusal(logical, value);
     match (logical, values, value) {
         (Logical::Serialized, Values::Bytes(all), _) => {
             let json = serde_json::to_vec(value).map_err(|error| {
@@ -263,12 +278,19 @@ fn numeral(value: &Tree) -> Option<String> {
     })
 }
 
-fn refusal(logical: Logical) -> String {
-    match logical {
+fn refusal(logical: Logical, value: &Tree) -> Misfit {
+    let has_time = match value {
+        Tree::Text(text) => DateTime::parse(text).is_some(),
+        _ => matches!(value, Tree::Timestamp(_)),
+    };
+    let cause = match logical {
         Logical::Decimal { precision, scale } => {
             format!("DECIMAL({precision}, {scale}) cannot hold exactly")
         }
         Logical::Uuid => "is no UUID".to_owned(),
+        Logical::Date if has_time => "is a time, and a DATE keeps neither a time of day nor a zone\n\
+            help: `.map(..)` the field to a date, such as chrono's `NaiveDate`, or use `ColumnType::Timestamp`"
+            .to_owned(),
         Logical::Date => "is no date".to_owned(),
         Logical::Timestamp { unit, is_utc } => {
             let zone = if is_utc { "in UTC" } else { "without a zone" };
@@ -279,6 +301,7 @@ fn refusal(logical: Logical) -> String {
             };
             format!("is no time {zone} {range}")
         }
-        _ => "is not what the field's type reads".to_owned(),
-    }
+        _ => return unread(),
+    };
+    Misfit::new(format_args!("which {cause}"))
 }

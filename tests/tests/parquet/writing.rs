@@ -345,3 +345,52 @@ fn a_decimal_that_was_negated_at_zero_is_written() {
     let v = (zero, Some(vec![zero]), "-0.00".to_owned());
     round_trip(&[Row { v }], |sink| sink);
 }
+
+#[test]
+fn a_type_that_reads_otherwise_than_it_writes_is_refused_with_help() {
+    fn yes<'de, D: serde::Deserializer<'de>>(text: D) -> Result<bool, D::Error> {
+        Ok(String::deserialize(text)? == "Y")
+    }
+    fn german<'de, D: serde::Deserializer<'de>>(text: D) -> Result<NaiveDate, D::Error> {
+        NaiveDate::parse_from_str(&String::deserialize(text)?, "%d.%m.%Y")
+            .map_err(serde::de::Error::custom)
+    }
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Yes(#[serde(deserialize_with = "yes")] bool);
+    #[derive(Clone, Serialize, Deserialize)]
+    struct German(#[serde(deserialize_with = "german")] NaiveDate);
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Derived {
+        id: u8,
+        #[serde(skip_deserializing)]
+        total: u8,
+    }
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Renamed {
+        #[serde(rename(deserialize = "Order ID"))]
+        id: u8,
+    }
+    #[track_caller]
+    fn refuses<T: Record + Clone + Sync>(record: T, cause: &str) {
+        let error = write(&[record], |sink| sink).unwrap_err();
+        assert_contains(&error, cause);
+        assert_contains(&error, "`.map(..)` it to a struct without that");
+    }
+
+    refuses(Row { v: Yes(true) }, "`v` has true, which the field's type writes but does not read");
+    let v = German(libraries().day);
+    refuses(Row { v }, "\"9999-12-31\", which the field's type writes but does not read");
+    refuses(Derived { id: 1, total: 3 }, "`total` is 3_u8, and would read back as 0_u8");
+    refuses(Row { v: Derived { id: 1, total: 3 } }, "reads no field of that name");
+    refuses(Renamed { id: 1 }, "`Order ID` has no value, since the record's type reads a field");
+}
+
+#[test]
+fn a_mistaken_column_is_refused_with_help() {
+    let midnight = [Row { v: Timestamp::from_millis(0) }];
+    let error = write(&midnight, |sink| sink.column("v", ColumnType::Date)).unwrap_err();
+    assert_contains(error, "help: `.map(..)` the field to a date");
+    let error = write(&[libraries()], |sink| sink.column("dya", ColumnType::Date)).unwrap_err();
+    assert_contains(&error, r#"those are ["key", "price", "day", "#);
+    assert_contains(&error, r#""note", "inner.v"]"#);
+}

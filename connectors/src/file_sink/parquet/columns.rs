@@ -121,9 +121,13 @@ impl Columns {
             {
                 row.add_field(skipped);
             }
-            let leaf = leaf(&mut row, path).ok_or_else(|| {
-                mistake(format!("names no field of `{name}` that holds one value"))
-            })?;
+            let mut leaves = leaves(&mut row, "");
+            let Some((_, leaf)) = leaves.iter_mut().find(|(it, _)| it == path) else {
+                let paths: Vec<_> = leaves.iter().map(|(path, _)| path).collect();
+                return Err(mistake(format!(
+                    "names no field of `{name}` that holds one value; those are {paths:?}"
+                )));
+            };
             leaf.data = Column::leaf(logical).data;
         }
         let fixed = row.children().to_vec();
@@ -131,18 +135,24 @@ impl Columns {
     }
 }
 
-/// The leaf at `path` below `column`.
-fn leaf<'a>(column: &'a mut Column, path: &str) -> Option<&'a mut Column> {
+/// The leaves of the `column` at `path`, each with the path by which it is declared.
+fn leaves<'a>(column: &'a mut Column, path: &str) -> Vec<(String, &'a mut Column)> {
     match column.data {
-        Data::Leaf(..) => path.is_empty().then_some(column),
-        Data::List { is_map: true, .. } => {
-            leaf(column.children_mut().first_mut()?.children_mut().last_mut()?, path)
+        Data::Leaf(..) => vec![(path.to_owned(), column)],
+        Data::List { is_map, .. } => {
+            let item = column.children_mut().first_mut();
+            let value =
+                if is_map { item.and_then(|it| it.children_mut().last_mut()) } else { item };
+            value.map_or_else(Vec::new, |value| leaves(value, path))
         }
-        Data::List { .. } => leaf(column.children_mut().first_mut()?, path),
-        Data::Struct(_) => column.children_mut().iter_mut().find_map(|field| {
-            let rest = path.strip_prefix(&*field.name)?;
-            leaf(field, if rest.is_empty() { rest } else { rest.strip_prefix('.')? })
-        }),
+        Data::Struct(_) => {
+            let dot = if path.is_empty() { "" } else { "." };
+            let below = |field: &'a mut Column| {
+                let path = format!("{path}{dot}{}", field.name);
+                leaves(field, &path)
+            };
+            column.children_mut().iter_mut().flat_map(below).collect()
+        }
     }
 }
 
