@@ -82,6 +82,7 @@ pub enum Stop {
     Mistyped,
     Missing(&'static str),
     Duplicate(&'static str),
+    UnknownField,
     /// A name was none of these variants.
     Variants(Names),
     Accepted,
@@ -366,6 +367,10 @@ impl de::Error for Stop {
 
     fn unknown_variant(_: &str, variants: Names) -> Self {
         Self::Variants(variants)
+    }
+
+    fn unknown_field(_: &str, _: Names) -> Self {
+        Self::UnknownField
     }
 
     fn missing_field(name: &'static str) -> Self {

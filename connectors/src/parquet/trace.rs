@@ -95,30 +95,40 @@ impl Tracer {
 
     /// The column for `name`, if the type does not list its fields and has a use for that one.
     pub fn field(&mut self, name: &str) -> Option<Column> {
-        let (examples, key) = (self.examples.clone(), Sample::text(name));
-        let is_named = examples.iter().flatten().any(|field| field.0 == key);
-        let mut found = (examples.iter())
-            .filter(|example| !is_named || example.iter().any(|field| field.0 == key))
-            .map(|example| self.field_among(name, example))
-            .filter(|column| is_named || !column.is_serialized());
-        let first = found.next()?;
-        // Variants may have fields of one name and different types.
-        Some(found.fold(first, |all, one| {
-            let target = all.target.filter(|_| all.target == one.target);
-            if all.data == one.data { Column { target, ..all } } else { json().named(name) }
-        }))
+        let is_named = self.examples.iter().any(|example| has(example, name));
+        self.field_of_variants(name, None).filter(|column| is_named || !column.is_serialized())
     }
 
     /// The column for a field that only a real `record` has shown.
     pub fn field_of(&mut self, name: &str, record: &Tree) -> Column {
         let Sample::Map(fields) = Sample::of(record) else { return json().named(name) };
-        self.field_among(name, &fields)
+        self.field_of_variants(name, Some(&fields)).unwrap_or_else(|| json().named(name))
+    }
+
+    /// The column that holds the field `name` of all examples that read one, and of a `real` record.
+    fn field_of_variants(&mut self, name: &str, real: Option<&Fields>) -> Option<Column> {
+        let examples = self.examples.iter().filter(|example| self.reads(name, example));
+        let examples: Vec<_> = examples.chain(real).cloned().collect();
+        let found = examples.iter().map(|example| self.field_among(name, example));
+        // Variants may have fields of one name and different types.
+        found.reduce(|all, one| {
+            let target = all.target.filter(|_| all.target == one.target);
+            if all.data == one.data { Column { target, ..all } } else { json().named(name) }
+        })
+    }
+
+    /// Whether the variant of `example` has a field `name`, which the example may have skipped.
+    fn reads(&self, name: &str, example: &Fields) -> bool {
+        has(example, name) || {
+            let others = without(example, name);
+            let probed = self.run(&with_first(name, Sample::Probe, &others)).err();
+            probed != Some(Stop::UnknownField) && probed != self.run(&Sample::Map(others)).err()
+        }
     }
 
     fn field_among(&mut self, name: &str, example: &Fields) -> Column {
-        let key = Sample::text(name);
-        let others: Fields = example.iter().filter(|field| field.0 != key).cloned().collect();
-        let place = |sample| Sample::Map([vec![(key.clone(), sample)], others.clone()].concat());
+        let others = without(example, name);
+        let place = |sample| with_first(name, sample, &others);
         let column = self.part(&place).named(name);
         // An `Option` that has a `deserialize_with` needs its null.
         let needs_null = !column.is_serialized()
@@ -354,6 +364,20 @@ impl Tracer {
         }
         Some(Sample::Map(fields)).filter(fits)
     }
+}
+
+fn has(fields: &Fields, name: &str) -> bool {
+    fields.iter().any(|field| field.0 == Sample::text(name))
+}
+
+fn without(fields: &Fields, name: &str) -> Fields {
+    let key = Sample::text(name);
+    fields.iter().filter(|field| field.0 != key).cloned().collect()
+}
+
+/// A record in which the field `name` comes first, so that it is read before `others` can fail.
+fn with_first(name: &str, value: Sample, others: &Fields) -> Sample {
+    Sample::Map([vec![(Sample::text(name), value)], others.clone()].concat())
 }
 
 fn json() -> Column {

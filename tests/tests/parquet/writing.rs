@@ -394,3 +394,39 @@ fn a_mistaken_column_is_refused_with_help() {
     assert_contains(&error, r#"those are ["key", "price", "day", "#);
     assert_contains(&error, r#""note", "inner.v"]"#);
 }
+
+#[test]
+fn variants_may_skip_a_field_whose_name_another_has_for_another_type() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "type", deny_unknown_fields)]
+    enum Tagged<T> {
+        Always {
+            x: u32,
+            only: u8,
+        },
+        Number {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            x: Option<u32>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            y: Option<u32>,
+        },
+        Other {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            x: Option<T>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            y: Option<T>,
+        },
+    }
+    fn types<T: Record + Clone + Sync + Debug + PartialEq>(other: T) -> [Value; 3] {
+        let records = [
+            Tagged::Always { x: 1, only: 2 },
+            Tagged::Number { x: None, y: Some(3) },
+            Tagged::Other { x: Some(other.clone()), y: Some(other) },
+        ];
+        let found = round_trip(&records, |sink| sink);
+        ["x", "y", "only"].map(|column| found["duckdb"][column].clone())
+    }
+    assert_eq!(types("a".to_owned()), ["JSON", "JSON", "UTINYINT"]);
+    assert_eq!(types(Place { floor: 1, is_open: true }), ["JSON", "JSON", "UTINYINT"]);
+    assert_eq!(types(4_u32), ["UINTEGER", "UINTEGER", "UTINYINT"]);
+}
