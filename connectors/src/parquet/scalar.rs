@@ -19,6 +19,9 @@ const JULIAN_EPOCH: i128 = 2_440_588;
 /// The most bytes of a decimal. Spelling out a longer one would take quadratic time.
 const DECIMAL_BYTES: usize = 1024;
 
+/// What may stand between a date and a time in text.
+const BEFORE_TIME: [char; 3] = ['T', 't', ' '];
+
 #[derive(Debug)]
 pub enum Scalar<'a> {
     Bool(bool),
@@ -177,9 +180,14 @@ impl<'a> Scalar<'a> {
     pub fn to_text(&self, target: Target) -> Result<Cow<'a, str>, Misfit> {
         let text = match (self, target) {
             (_, Target::Decimal) => return within_96_bits(self.to_text(Target::Text)?),
-            (Self::Text(text), Target::Date | Target::Time) if text.contains(['T', ' ']) => {
-                return DateTime::parse(&text.replace(' ', "T"))
+            (Self::Text(text), Target::Date | Target::Time) if text.contains(BEFORE_TIME) => {
+                return DateTime::parse(&text.replace(BEFORE_TIME, "T"))
                     .map_or_else(|| Err(unfit(target)), |it| Self::DateTime(it).to_text(target));
+            }
+            (Self::Text(text), Target::Date | Target::Time | Target::LocalDateTime)
+                if has_zone(text, target) =>
+            {
+                return Err(Misfit::new("whose offset or zone the field has no place for"));
             }
             (Self::Text(text), _) => return Ok(Cow::Borrowed(text)),
             (Self::Bytes(bytes), Target::Uuid) if bytes.len() == 16 => {
@@ -223,6 +231,16 @@ impl<'a> Scalar<'a> {
 /// That the value is not what a library's type needs.
 pub fn unfit(target: Target) -> Misfit {
     Misfit::needs(target.as_text().map_or("another value", |(name, _)| name))
+}
+
+/// Whether the text for a `target` has an offset after its time of day, or a zone in brackets.
+fn has_zone(text: &str, target: Target) -> bool {
+    let time = match text.trim().split_once(BEFORE_TIME) {
+        Some((_, time)) => time,
+        None if target == Target::Time => text,
+        None => "",
+    };
+    time.contains(['+', '-', 'Z', 'z']) || text.contains('[')
 }
 
 /// A Julian day and the nanoseconds within it. Its writers mean UTC.

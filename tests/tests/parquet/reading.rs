@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use crate::support::{assert_contains, at, job, output, run};
-use crate::{Kind, Place, read, theirs};
+use crate::{Kind, Place, read, theirs, write};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Row<T> {
     v: T,
 }
@@ -210,4 +210,27 @@ fn a_bad_row_is_a_dead_letter_and_the_others_go_on() {
     });
     run(job, at(1)).unwrap();
     assert_eq!((good.take(), bad.take()), (vec![7], vec![r#"{"v":null}"#.to_owned()]));
+}
+
+#[test]
+fn text_does_not_lose_its_offset_or_zone() {
+    use jiff::civil;
+
+    fn parsed<T: Record + ToString>(text: &str) -> Result<String, chainfuse::Error> {
+        let folder = write(&[Row { v: text.to_owned() }], |sink| sink).unwrap();
+        let buffered = read::<Flat<T>>(folder.path(), 1).map(|it| it[0].row.v.to_string());
+        let direct = read::<Row<T>>(folder.path(), 1).map(|it| it[0].v.to_string());
+        assert_eq!(buffered.ok().as_ref(), direct.as_ref().ok());
+        direct
+    }
+    let cause = "whose offset or zone the field has no place for";
+    for text in ["2020-01-01T00:00:00+02:00", "2020-01-01 00:00-05", "2020-01-01t00:00[Asia/Tokyo]"]
+    {
+        assert_contains(parsed::<civil::DateTime>(text).unwrap_err(), cause);
+    }
+    assert_contains(parsed::<civil::Time>("12:00:00+02:00").unwrap_err(), cause);
+    assert_contains(parsed::<civil::Date>("2020-01-01t12:00:00").unwrap_err(), "needs a date");
+    for text in ["2020-01-01", "2020-01-01 00:00", "2020-01-01T00:00:00"] {
+        assert_eq!(parsed::<civil::DateTime>(text).unwrap(), "2020-01-01T00:00:00");
+    }
 }
