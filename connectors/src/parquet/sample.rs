@@ -166,8 +166,12 @@ impl<'a> Feed<'a> {
             Ask::Window => visitor.visit_seq(repeated(2)),
             Ask::Tuple(length) => visitor.visit_seq(repeated(length)),
             Ask::Struct(fields) => visitor.visit_seq(repeated(fields.len())),
-            Ask::Enum(variants) => visitor
-                .visit_enum(Chosen(variants.first().ok_or(Stop::Other)?, self.child(self.sample))),
+            Ask::Enum(variants) => {
+                // The first variant may contain the enum again, so deeper down the others take turns.
+                let turn = usize::from(self.level.saturating_sub(8) / 2);
+                let variant = variants.iter().cycle().nth(turn).ok_or(Stop::Other)?;
+                visitor.visit_enum(Chosen(variant, self.child(self.sample)))
+            }
         }
     }
 }

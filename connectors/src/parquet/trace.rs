@@ -21,6 +21,9 @@ use super::tree::Tree;
 /// Beyond this depth, a part is stored as JSON.
 const MOST_LEVELS: usize = 24;
 
+/// A column with more parts is stored as JSON. Enums that contain each other have factorially many.
+const MOST_PARTS: usize = 2000;
+
 /// The most values that are put into one record that is made up.
 const MOST_FIELDS: usize = 2000;
 
@@ -50,6 +53,8 @@ pub struct Tracer {
     deserialize: fn(Feed<'_>) -> Result<Tree, Stop>,
     /// The visitors around the part under study. One that comes twice is a recursion.
     outer: Vec<&'static str>,
+    /// The parts that have been met in the column under study.
+    parts: usize,
     /// For a type that does not list its fields, a record of each variant, as far as one could be made up.
     examples: Vec<Fields>,
 }
@@ -58,7 +63,7 @@ impl Tracer {
     pub fn new<T: Record>() -> Self {
         let deserialize =
             |feed: Feed<'_>| Tree::of(&T::deserialize(feed)?).map_err(|_| Stop::Other);
-        let mut tracer = Self { deserialize, outer: Vec::new(), examples: Vec::new() };
+        let mut tracer = Self { deserialize, outer: Vec::new(), parts: 0, examples: Vec::new() };
         if !matches!(tracer.run(&Sample::Probe), Err(Stop::Asked(ask, _)) if ask != Ask::Map) {
             tracer.make_up(Vec::new());
         }
@@ -153,8 +158,13 @@ impl Tracer {
     }
 
     fn part(&mut self, place: Place<'_>) -> Column {
-        match self.run(&place(Sample::Probe)) {
-            _ if self.outer.len() >= MOST_LEVELS => json(),
+        // A type that lists its fields is itself the outermost part.
+        let is_column = self.outer.len() == usize::from(!self.is_open());
+        self.parts = if is_column { 1 } else { self.parts + 1 };
+        if self.outer.len() >= MOST_LEVELS || self.parts > MOST_PARTS {
+            return json();
+        }
+        let column = match self.run(&place(Sample::Probe)) {
             Err(Stop::Asked(_, visitor)) if self.outer.contains(&visitor) => json(),
             Err(Stop::Asked(ask, visitor)) => {
                 self.outer.push(visitor);
@@ -164,7 +174,8 @@ impl Tracer {
             }
             Err(Stop::Refused(target)) => self.refused(target, place),
             _ => Column { target: Some(Target::Unknown), ..json() },
-        }
+        };
+        if is_column && self.parts > MOST_PARTS { json() } else { column }
     }
 
     /// The column for a part that says what it wants.

@@ -430,3 +430,21 @@ fn variants_may_skip_a_field_whose_name_another_has_for_another_type() {
     assert_eq!(types(Place { floor: 1, is_open: true }), ["JSON", "JSON", "UTINYINT"]);
     assert_eq!(types(4_u32), ["UINTEGER", "UINTEGER", "UTINYINT"]);
 }
+
+#[test]
+fn enums_that_contain_each_other_are_one_column() {
+    macro_rules! enums {
+        ($($name:ident)*) => {$(
+            #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+            #[allow(clippy::enum_variant_names, reason = "each variant is named for its enum")]
+            enum $name {
+                A(Box<A>), B(Box<B>), C(Box<C>), D(Box<D>), E(Box<E>), F(Box<F>), G(Box<G>), H(Box<H>),
+                Leaf(u8),
+            }
+        )*};
+    }
+    enums!(A B C D E F G H);
+
+    let found = round_trip(&[(A::H(H::Leaf(1).into()), 2_u8)], |sink| sink);
+    assert_eq!(found["duckdb"], json!({ "0": "JSON", "1": "UTINYINT" }));
+}
