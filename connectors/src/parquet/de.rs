@@ -184,11 +184,13 @@ impl<'a> Cell<'a> {
             Scalar::Bytes(it) if !is_json => visitor.visit_borrowed_bytes(it),
             Scalar::Bytes(it) if str::from_utf8(it).is_err() => self.sequence(visitor),
             // The ends of time, which a window can have, have no year.
-            Scalar::DateTime(it) if target == Target::Timestamp => match it.count(MILLISECOND) {
-                Some(end) if end == i64::MIN.into() => visitor.visit_i64(i64::MIN),
-                Some(end) if end == i64::MAX.into() => visitor.visit_i64(i64::MAX),
-                _ => self.text(Target::Text, visitor),
-            },
+            Scalar::DateTime(it) if matches!(target, Target::Timestamp | Target::Buffer) => {
+                match it.count(MILLISECOND) {
+                    Some(end) if end == i64::MIN.into() => visitor.visit_i64(i64::MIN),
+                    Some(end) if end == i64::MAX.into() => visitor.visit_i64(i64::MAX),
+                    _ => self.text(Target::Text, visitor),
+                }
+            }
             _ => self.text(Target::Text, visitor),
         }
     }

@@ -1,6 +1,7 @@
 //! Invented input for a type's `Deserialize`, and what the type makes of it.
 
 use std::any::type_name;
+use std::cell::Cell;
 use std::fmt;
 
 use chainfuse_core::time::Request;
@@ -349,6 +350,23 @@ impl<'de> de::VariantAccess<'de> for Feed<'_> {
     }
 }
 
+thread_local! {
+    /// serde makes its errors without a deserializer at hand, so there is no other place to keep one.
+    static LAST_RAISED: Cell<Option<Stop>> = const { Cell::new(None) };
+}
+
+impl Stop {
+    /// The last complaint about a value since the previous call, even if the type has swallowed it.
+    pub fn take_raised() -> Option<Self> {
+        LAST_RAISED.take()
+    }
+
+    fn raised(self) -> Self {
+        LAST_RAISED.set(Some(self));
+        self
+    }
+}
+
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("this only traces a type")
@@ -359,18 +377,20 @@ impl std::error::Error for Stop {}
 
 impl de::Error for Stop {
     fn custom<T: fmt::Display>(_: T) -> Self {
-        Self::Other
+        Self::Other.raised()
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
         match found {
-            Unexpected::NewtypeStruct | Unexpected::Unit => Self::Refused(Target::of(expected)),
-            _ => Self::Mistyped,
+            Unexpected::NewtypeStruct | Unexpected::Unit => {
+                Self::Refused(Target::of(expected)).raised()
+            }
+            _ => Self::Mistyped.raised(),
         }
     }
 
     fn unknown_variant(_: &str, variants: Names) -> Self {
-        Self::Variants(variants)
+        Self::Variants(variants).raised()
     }
 
     fn unknown_field(_: &str, _: Names) -> Self {

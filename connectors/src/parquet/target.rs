@@ -62,7 +62,7 @@ impl Target {
             b"a boolean" => Self::Bool,
             b"f32" => Self::F32,
             b"f64" => Self::F64,
-            b"a string" => Self::Text,
+            b"a string" | b"a character" => Self::Text,
             b"a sequence" => Self::List,
             b"a map" => Self::Map,
             b"string or map" => Self::Enum,
@@ -82,7 +82,7 @@ impl Target {
     }
 
     fn number(words: &str) -> Option<Self> {
-        if let Some(width) = words.strip_prefix(['i', 'u']) {
+        if let Some(width) = words.trim_start_matches("a nonzero ").strip_prefix(['i', 'u']) {
             let bits = if width == "size" { 64 } else { width.parse().ok()? };
             let is_signed = words.starts_with('i');
             return matches!(bits, 8 | 16 | 32 | 64).then_some(Self::Int { bits, is_signed });

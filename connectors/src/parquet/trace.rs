@@ -1,7 +1,8 @@
 //! Finds the columns for a record's type, by watching it deserialize [`Sample`]s.
 //!
-//! So a column's type never depends on the values in it. A part that has no fixed shape, or cannot
-//! be reached, gets a column of JSON, which holds anything.
+//! So a column's type does not depend on the values in it, and a real record serves only to get past
+//! a type that refuses every sample. A part that has no fixed shape, or cannot be reached,
+//! gets a column of JSON, which holds anything.
 //!
 //! A struct with `flatten`, an internally tagged enum and a map do not list their fields. Those are
 //! found by making up whole records, in which one field at a time is then probed.
@@ -27,6 +28,9 @@ const MOST_PARTS: usize = 2000;
 /// The most values that are put into one record that is made up.
 const MOST_FIELDS: usize = 2000;
 
+/// The most texts that are taken from a real record.
+const MOST_TEXTS: usize = 64;
+
 /// For types that parse their text.
 const TEXTS: [&str; 11] = [
     "1",
@@ -45,7 +49,7 @@ const TEXTS: [&str; 11] = [
 /// Puts a sample at the place in a record that is under study.
 type Place<'a> = &'a dyn Fn(Sample) -> Sample;
 
-/// The fields of a record.
+/// The fields of a record. A probe stands for a value that could not be made up.
 type Fields = Vec<(Sample, Sample)>;
 
 #[derive(Debug)]
@@ -57,13 +61,30 @@ pub struct Tracer {
     parts: usize,
     /// For a type that does not list its fields, a record of each variant, as far as one could be made up.
     examples: Vec<Fields>,
+    /// Those of a real record, for types that check their text and refuse all of [`TEXTS`].
+    texts: Vec<String>,
+    /// Whether an error ends a run even if the type swallows it, as a flattened `Option` does.
+    is_strict: bool,
 }
 
 impl Tracer {
     pub fn new<T: Record>() -> Self {
+        Self::with_example::<T>(None)
+    }
+
+    pub fn with_example<T: Record>(record: Option<&Tree>) -> Self {
+        let texts = record.into_iter().flat_map(Tree::texts).take(MOST_TEXTS);
+        let texts = texts.map(str::to_owned).collect();
         let deserialize =
             |feed: Feed<'_>| Tree::of(&T::deserialize(feed)?).map_err(|_| Stop::Other);
-        let mut tracer = Self { deserialize, outer: Vec::new(), parts: 0, examples: Vec::new() };
+        let mut tracer = Self {
+            deserialize,
+            outer: Vec::new(),
+            parts: 0,
+            examples: Vec::new(),
+            texts,
+            is_strict: false,
+        };
         if !matches!(tracer.run(&Sample::Probe), Err(Stop::Asked(ask, _)) if ask != Ask::Map) {
             tracer.make_up(Vec::new());
         }
@@ -107,7 +128,25 @@ impl Tracer {
     /// The column for a field that only a real `record` has shown.
     pub fn field_of(&mut self, name: &str, record: &Tree) -> Column {
         let Sample::Map(fields) = Sample::of(record) else { return json().named(name) };
-        self.field_of_variants(name, Some(&fields)).unwrap_or_else(|| json().named(name))
+        self.is_strict = self.swallows(name, &fields);
+        let column = self.field_of_variants(name, Some(&fields));
+        self.is_strict = false;
+        column.unwrap_or_else(|| json().named(name))
+    }
+
+    /// Whether the type swallows the errors of the field `name` of a real `record`, and those tell its type.
+    ///
+    /// They do not if the sound record raises errors too, as an untagged enum does, or if it has a tag,
+    /// whose other variants are then out of sight.
+    fn swallows(&self, name: &str, record: &Fields) -> bool {
+        let swallowed = |sample| self.run(&sample).ok().and_then(|_| Stop::take_raised());
+        let probed =
+            |name: &str| swallowed(with_first(name, Sample::Probe, &without(record, name)));
+        let tag = Some(Stop::Refused(Target::Tag));
+        let is_tag = |field: &(Sample, Sample)| matches!(&field.0, Sample::Text(name) if probed(name) == tag);
+        probed(name).is_some()
+            && swallowed(Sample::Map(record.clone())).is_none()
+            && !record.iter().any(is_tag)
     }
 
     /// The column that holds the field `name` of all examples that read one, and of a `real` record.
@@ -150,9 +189,12 @@ impl Tracer {
     fn run(&self, sample: &Sample) -> Result<Tree, Stop> {
         let attempt = |text| {
             let run = || (self.deserialize)(Feed::new(sample, text));
-            catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err(Stop::Other))
+            Stop::take_raised();
+            let record = catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err(Stop::Other))?;
+            self.is_strict.then(Stop::take_raised).flatten().map_or(Ok(record), Err)
         };
-        let mut outcomes = TEXTS.into_iter().map(attempt);
+        let mut outcomes =
+            TEXTS.into_iter().chain(self.texts.iter().map(String::as_str)).map(attempt);
         marking(TimeFormat::new())
             .apply(|| outcomes.find(|it| *it != Err(Stop::Other)).unwrap_or(Err(Stop::Other)))
     }
@@ -334,7 +376,7 @@ impl Tracer {
             }
             let value = self.accepted(name, &|it| Sample::Map(with(it)), 0);
             let is_stuck = value.is_none();
-            fields = with(value.unwrap_or(Sample::MadeUp));
+            fields = with(value.unwrap_or(Sample::Probe));
             if is_stuck {
                 break;
             }
@@ -381,9 +423,10 @@ fn has(fields: &Fields, name: &str) -> bool {
     fields.iter().any(|field| field.0 == Sample::text(name))
 }
 
+/// The other fields that have a value. The errors of one that has none would be taken for those of `name`.
 fn without(fields: &Fields, name: &str) -> Fields {
     let key = Sample::text(name);
-    fields.iter().filter(|field| field.0 != key).cloned().collect()
+    fields.iter().filter(|field| field.0 != key && field.1 != Sample::Probe).cloned().collect()
 }
 
 /// A record in which the field `name` comes first, so that it is read before `others` can fail.

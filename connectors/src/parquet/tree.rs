@@ -57,6 +57,24 @@ impl Tree {
         self.fields().iter().find(|field| field.0 == name).map(|field| &field.1)
     }
 
+    /// All text within it, but for the names of fields.
+    pub fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::Some(inner) | Self::Variant(_, inner) => inner.texts(),
+            // The items of a long collection are alike, and would crowd out what follows.
+            Self::List(items) => items.iter().take(8).flat_map(Self::texts).collect(),
+            Self::Map(entries) => entries
+                .iter()
+                .take(8)
+                .flat_map(|(key, value)| [key, value])
+                .flat_map(Self::texts)
+                .collect(),
+            Self::Struct(fields) => fields.iter().flat_map(|field| field.1.texts()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Removes what equal values may differ in: the order of a hashed collection, and the sign of a decimal zero.
     pub fn normalize(&mut self) {
         match self {

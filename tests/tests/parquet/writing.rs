@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::fs;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 
 use chainfuse::Record;
 use chainfuse::connectors::formats::ColumnType;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::support::{assert_contains, at, files_in, folder, job, run};
-use crate::{Place, Sink, described, peer, read, write};
+use crate::{Kind, Place, Sink, described, peer, read, write};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Row<T> {
@@ -447,4 +448,72 @@ fn enums_that_contain_each_other_are_one_column() {
 
     let found = round_trip(&[(A::H(H::Leaf(1).into()), 2_u8)], |sink| sink);
     assert_eq!(found["duckdb"], json!({ "0": "JSON", "1": "UTINYINT" }));
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+struct Email(String);
+
+impl TryFrom<String> for Email {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.contains('@') { Ok(Self(text)) } else { Err("it has no @") }
+    }
+}
+
+#[test]
+fn what_follows_a_type_that_checks_its_text_has_its_own_column() {
+    let email = || Email("a@b".into());
+    let record = ((email(), 1_u32), BTreeMap::from([(email(), 2_u8)]));
+    let types =
+        json!({ "0": r#"STRUCT("0" VARCHAR, "1" UINTEGER)"#, "1": "MAP(VARCHAR, UTINYINT)" });
+    assert_eq!(round_trip(&[record], |sink| sink)["duckdb"], types);
+}
+
+#[test]
+fn flattened_fields_have_their_own_columns_beside_any_other_and_within_an_option() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Wide {
+        kind: Kind,
+        outcome: Result<u8, u8>,
+        letter: char,
+        pair: (u8, String),
+        count: NonZeroU32,
+        email: Email,
+        at: Timestamp,
+    }
+    let wide = Wide {
+        kind: Kind::Card,
+        outcome: Ok(1),
+        letter: 'é',
+        pair: (1, "a".into()),
+        count: NonZeroU32::MAX,
+        email: Email("a@b".into()),
+        at: Timestamp::from_millis(5),
+    };
+    let types = json!({
+        "id": "UINTEGER", "kind": "VARCHAR", "outcome": "JSON", "letter": "VARCHAR", "pair": "JSON",
+        "count": "UINTEGER", "email": "VARCHAR", "at": "TIMESTAMP WITH TIME ZONE",
+    });
+    let found = round_trip(&[Flat { id: 1, rest: wide.clone() }], |sink| sink);
+    assert_eq!([&found["duckdb"], &found["rows"][0]["kind"]], [&types, &json!("Card")]);
+    let records = [None, Some(wide.clone())].map(|rest| Flat { id: 1, rest });
+    assert_eq!(round_trip(&records, |sink| sink)["duckdb"], types);
+
+    let endless = [Flat { id: 1, rest: Some(Wide { at: Timestamp::MAX, ..wide }) }];
+    let folder = write(&endless, |sink| sink).unwrap();
+    assert_eq!(read::<Flat<Option<Wide>>>(folder.path(), 1).unwrap(), endless);
+}
+
+#[test]
+fn the_variants_in_a_flattened_option_may_differ_in_a_fields_type() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "type")]
+    enum Tagged {
+        Number { x: u32 },
+        Text { x: String },
+    }
+    let variants = [Some(Tagged::Number { x: 1 }), None, Some(Tagged::Text { x: "a".into() })];
+    round_trip(&variants.map(|rest| Flat { id: 1, rest }), |sink| sink);
 }

@@ -54,10 +54,13 @@ impl ColumnType {
     }
 }
 
-/// The subtasks of one process share it, so that the record's type is traced once.
+/// The subtasks of one process share it, so that all their files have the same columns.
 #[derive(Debug, Default)]
 pub struct Columns {
     declared: Vec<(String, ColumnType)>,
+    /// From the type alone, which finds mistakes as the job starts.
+    checked: OnceLock<Result<Traced, String>>,
+    /// With the first record as an example.
     traced: OnceLock<Result<Traced, String>>,
 }
 
@@ -72,13 +75,14 @@ struct Traced {
 impl Columns {
     pub fn and(&self, path: &str, column_type: ColumnType) -> Self {
         let declared = self.declared.iter().cloned().chain([(path.to_owned(), column_type)]);
-        Self { declared: declared.collect(), traced: OnceLock::new() }
+        Self { declared: declared.collect(), ..Self::default() }
     }
 
-    /// The empty columns that a new file starts with.
-    pub fn known<T: Record>(&self) -> Result<Vec<Column>> {
+    /// The empty columns of a new file, before it has a record or for its `first`.
+    pub fn known<T: Record>(&self, first: Option<&Tree>) -> Result<Vec<Column>> {
+        let traced = if first.is_some() { &self.traced } else { &self.checked };
         let traced =
-            self.traced.get_or_init(|| self.trace::<T>()).as_ref().map_err(String::clone)?;
+            traced.get_or_init(|| self.trace::<T>(first)).as_ref().map_err(String::clone)?;
         Ok([&traced.fixed[..], &locked(&traced.discovered)].concat())
     }
 
@@ -103,8 +107,8 @@ impl Columns {
         Ok(column)
     }
 
-    fn trace<T: Record>(&self) -> Result<Traced, String> {
-        let (name, mut tracer) = (std::any::type_name::<T>(), Tracer::new::<T>());
+    fn trace<T: Record>(&self, example: Option<&Tree>) -> Result<Traced, String> {
+        let (name, mut tracer) = (std::any::type_name::<T>(), Tracer::with_example::<T>(example));
         let columns = tracer.columns().ok_or_else(|| {
             format!(
                 "`{name}` has no fields to be the columns of a Parquet file, so put it in a struct"

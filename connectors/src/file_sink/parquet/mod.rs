@@ -54,7 +54,7 @@ impl<T: Record> Format<T> for Parquet {
     const CAN_STAY_OPEN: bool = false;
 
     fn start(options: Options) -> Result<ParquetEncoder> {
-        let rows = Column::new(Data::Struct(options.columns.known::<T>()?));
+        let rows = Column::new(Data::Struct(options.columns.known::<T>(None)?));
         let (columns, partition) = (options.columns, Partition::default());
         Ok(ParquetEncoder {
             columns,
@@ -113,6 +113,9 @@ impl<T: Record> Encoder<T> for ParquetEncoder {
 
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
         let record = tree(record)?;
+        if self.rows.len() == 0 && !self.file.has_started() {
+            self.rows = Column::new(Data::Struct(self.columns.known::<T>(Some(&record))?));
+        }
         for name in self.new_fields(&record) {
             // The columns of a file are fixed by its first row group.
             if self.file.has_started() {
