@@ -9,7 +9,7 @@ use crate::fusion::{Chunk, Emit, Output, Setup, Signal, Stage};
 use crate::key::Selector;
 use crate::operator::{Logic, Process, SideOutputs};
 use crate::rules::Hints;
-use crate::snapshot::Declared;
+use crate::snapshot::{Declared, Places, Step};
 use crate::window::{WholeWindowFn, Window};
 use crate::{Parameter, Record, Result};
 
@@ -133,6 +133,10 @@ where
     I: IntoIterator<Item = U>,
     F: FnMut(Window, &[A], &[B]) -> I + Parameter,
 {
+    fn record_places() -> Places {
+        sides::<A, B>()
+    }
+
     fn call(
         function: &mut F,
         _: &K,
@@ -149,6 +153,10 @@ where
 impl<A, B, K, U: Record, F: FnMut(&A, &B) -> U + Parameter> WholeWindowFn<Either<A, B>, K>
     for CoGroup<F, U, true>
 {
+    fn record_places() -> Places {
+        sides::<A, B>()
+    }
+
     fn call(
         function: &mut F,
         _: &K,
@@ -164,6 +172,12 @@ impl<A, B, K, U: Record, F: FnMut(&A, &B) -> U + Parameter> WholeWindowFn<Either
         }
         Ok(())
     }
+}
+
+/// Where an [`Either`] holds the records of the two inputs.
+fn sides<A, B>() -> Places {
+    let left = Places::whole::<A>().within(Step::Member("Left"));
+    left.and(Places::whole::<B>().within(Step::Member("Right")))
 }
 
 fn sort_out<A, B>(records: Vec<Either<A, B>>) -> (Vec<A>, Vec<B>) {

@@ -56,6 +56,10 @@ impl<'a> Evolution<'a> {
         new: &'a Shape,
         changes: &mut Changes,
     ) -> Result<(), String> {
+        let stored_at = format!("{}{path}", self.old.root);
+        if self.new.notes.is_some_and(|notes| notes.vacant.contains(&stored_at)) {
+            return Ok(());
+        }
         let place = self.place(path);
         let mismatch = || Err(format!("`{place}` was {old} and is now {new}"));
         let (old_parser, new_parser) = (self.old.parser(path), self.new.parser(path));

@@ -22,5 +22,5 @@ pub(crate) use loss::read_whole;
 pub(crate) use read_back::{Asymmetry, ReadBack};
 pub use shape::{Field, Notes, Shape};
 pub use spec::{Changes, Spread, StateSpec};
-pub(crate) use trace::{Step, Traced};
+pub(crate) use trace::Traced;
 pub use untyped::has_untyped_part;

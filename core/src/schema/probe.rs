@@ -68,8 +68,7 @@ pub(super) enum Goal<'a> {
 pub(super) struct Found {
     pub ask: Ask,
     pub reader: Reader,
-    /// The name of its Rust type, and that of its visitor. They are never stored.
-    pub declared: Name,
+    /// The name of the Rust type of its visitor, which is never stored.
     pub visitor: Name,
     /// What serde calls the struct, or the enum that it is or belongs to.
     pub owner: Name,
@@ -105,8 +104,7 @@ pub(super) struct Probe<'a> {
     level: usize,
     /// A hash of the way here.
     place: u64,
-    /// The type of this part, and the same without the newtypes around it.
-    declared: Name,
+    /// The type of this part, without the newtypes around it.
     wanted: Name,
     owner: Name,
     run: &'a Run<'a>,
@@ -118,8 +116,7 @@ fn hash(value: impl Hash) -> u64 {
 
 impl<'a> Probe<'a> {
     pub fn new(route: &'a [Turn], type_name: Name, run: &'a Run<'a>) -> Self {
-        let (declared, wanted) = (type_name, type_name);
-        Self { route: Some(route), level: 0, place: 0, declared, wanted, owner: "", run }
+        Self { route: Some(route), level: 0, place: 0, wanted: type_name, owner: "", run }
     }
 
     pub fn is_looking(self) -> bool {
@@ -135,9 +132,9 @@ impl<'a> Probe<'a> {
         self.run.last_text.set(None);
         match self.route {
             Some([]) if self.is_looking() => {
-                let Self { declared, owner, .. } = self;
+                let owner = self.owner;
                 let (reader, visitor) = (self.reader::<V>(), type_name::<V>());
-                self.run.found.replace(Some(Found { ask, reader, declared, visitor, owner }));
+                self.run.found.replace(Some(Found { ask, reader, visitor, owner }));
                 Err(Stop(None))
             }
             Some([turn, ..]) => Ok(Some(*turn)),
@@ -170,9 +167,8 @@ impl<'a> Probe<'a> {
 
     fn give<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
         let wanted = type_name::<S::Value>();
-        let declared = if self.declared.is_empty() { wanted } else { self.declared };
         // What a child misses is not what its parent misses.
-        seed.deserialize(Self { declared, wanted, ..self }).map_err(|_| Stop(None))
+        seed.deserialize(Self { wanted, ..self }).map_err(|_| Stop(None))
     }
 }
 
@@ -231,7 +227,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
             return visitor.visit_none();
         }
         let inner = inside_option(type_name::<V::Value>());
-        visitor.visit_some(Self { declared: inner, wanted: inner, ..self.child(0, true) })
+        visitor.visit_some(Self { wanted: inner, ..self.child(0, true) })
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -345,7 +341,7 @@ impl<'de> de::SeqAccess<'de> for Children<'_> {
         seed: S,
     ) -> Result<Option<S::Value>, Stop> {
         let child = self.0.pop().flatten();
-        child.map(|Named(_, child)| Probe { declared: "", ..child }.give(seed)).transpose()
+        child.map(|Named(_, child)| child.give(seed)).transpose()
     }
 }
 
@@ -386,7 +382,7 @@ impl<'de, 'a> de::EnumAccess<'de> for Named<'a> {
     type Variant = Probe<'a>;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Probe<'a>), Stop> {
-        Ok((self.identify(seed)?, Probe { declared: "", ..self.1 }))
+        Ok((self.identify(seed)?, self.1))
     }
 }
 

@@ -60,6 +60,9 @@ pub struct Notes {
     /// several names is written.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub incomplete: BTreeSet<String>,
+    /// The parts that the operator leaves empty in every value, so that their types do not matter.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub vacant: BTreeSet<String>,
 }
 
 impl Notes {
@@ -69,6 +72,7 @@ impl Notes {
         self.aliases.extend(other.aliases.iter().map(rooted));
         self.parsers.extend(other.parsers.iter().map(rooted));
         self.incomplete.extend(other.incomplete.iter().map(|path| format!("{root}{path}")));
+        self.vacant.extend(other.vacant.iter().map(|path| format!("{root}{path}")));
     }
 
     /// Removes those of the part at `root` and of all within it.
@@ -80,6 +84,7 @@ impl Notes {
         self.aliases.retain(|path, _| !is_within(path));
         self.parsers.retain(|path, _| !is_within(path));
         self.incomplete.retain(|path| !is_within(path));
+        self.vacant.retain(|path| !is_within(path));
     }
 }
 

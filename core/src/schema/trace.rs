@@ -13,7 +13,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::digest::Outline;
 use super::probe::{Ask, Found, Goal, Probe, Run, TEXTS, TextPlace, Turn, Verdict};
 use super::read_back::{self, Asymmetry};
-use super::type_names::{Reader, is_container};
+use super::type_names::Reader;
 use super::{Field, Notes, Shape};
 use crate::Record;
 use crate::codec::Encoder;
@@ -34,17 +34,6 @@ pub(crate) struct Traced {
     pub asymmetry: Option<Asymmetry>,
     /// Whether it is made of derived and well-known types alone, and all its specimens have come back.
     pub is_plain: bool,
-    /// The type itself and those in its [containers](is_container), by name, with the way to each.
-    pub contents: Vec<(Name, Vec<Step>)>,
-}
-
-/// One level of the way into a container.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Step {
-    Some,
-    Elements,
-    /// A field or a variant.
-    Member(Name),
 }
 
 impl Traced {
@@ -61,12 +50,16 @@ impl Traced {
     }
 
     fn new(type_name: Name, examine: Examine, blame: fn(String) -> Asymmetry) -> Self {
-        let (notes, contents) = Default::default();
         let mut tracer = Tracer {
             type_name,
             examine,
             blame,
-            traced: Self { shape: Shape::Any, notes, asymmetry: None, is_plain: true, contents },
+            traced: Self {
+                shape: Shape::Any,
+                notes: Notes::default(),
+                asymmetry: None,
+                is_plain: true,
+            },
             route: Vec::new(),
             outer: Vec::new(),
             parts: 0,
@@ -75,7 +68,7 @@ impl Traced {
             read: HashSet::new(),
         };
         tracer.try_specimen();
-        let shape = tracer.shape("", Some(Vec::new()));
+        let shape = tracer.shape("");
         let Tracer { traced, written, read, .. } = tracer;
         let is_plain = traced.is_plain && traced.asymmetry.is_none() && written.is_subset(&read);
         Self { shape, is_plain, ..traced }
@@ -119,22 +112,18 @@ struct Tracer {
 }
 
 impl Tracer {
-    /// The shape of the part at the end of the route. `path` is as in [`Notes`], and `steps` lead
-    /// here if only containers lie on the way.
-    fn shape(&mut self, path: &str, steps: Option<Vec<Step>>) -> Shape {
+    /// The shape of the part at the end of the route. `path` is as in [`Notes`].
+    fn shape(&mut self, path: &str) -> Shape {
         self.parts += 1;
         let is_in_reach = self.route.len() < MOST_LEVELS && self.parts < MOST_PARTS;
         let Some(found) = self.run(Goal::Look(&[])).found.filter(|_| is_in_reach) else {
             self.traced.is_plain = false;
             return Shape::Any;
         };
-        self.traced.contents.extend(steps.clone().map(|steps| (found.declared, steps)));
         self.note_reader(path, &found);
         if let Some(levels) = self.outer.iter().rev().position(|&outer| outer == found.visitor) {
             return Shape::Recursion(levels + 1);
         }
-        let steps = steps.filter(|_| is_container(found.declared));
-        let then = |step| Some([steps.as_deref()?, &[step]].concat());
         let at = |index| Turn { index, position: index };
         let elements = format!("{path}[]");
 
@@ -142,21 +131,21 @@ impl Tracer {
         let shape = match found.ask {
             Ask::Any => Shape::Any,
             Ask::Scalar(name) => Shape::Scalar(name.to_owned()),
-            Ask::Option => Shape::Option(self.choice(at(0), path, then(Step::Some)).into()),
-            Ask::List => Shape::List(self.choice(at(0), &elements, then(Step::Elements)).into()),
+            Ask::Option => Shape::Option(self.choice(at(0), path).into()),
+            Ask::List => Shape::List(self.choice(at(0), &elements).into()),
             Ask::Map => Shape::Map(
-                self.choice(at(0), &format!("{path}{{}}"), None).into(),
-                self.child(at(1), &elements, None).into(),
+                self.choice(at(0), &format!("{path}{{}}")).into(),
+                self.child(at(1), &elements).into(),
             ),
             Ask::Tuple(length) => {
-                let part = |index| self.child(at(index), &format!("{path}.{index}"), None);
+                let part = |index| self.child(at(index), &format!("{path}.{index}"));
                 Shape::Tuple((0..length).map(part).collect())
             }
             Ask::Struct(names) => {
                 let (turns, required) = (self.turns(names), self.required_fields(path, names));
                 let field = |(&turn, &name): (&Turn, &Name)| Field {
                     name: name.to_owned(),
-                    shape: self.child(turn, &format!("{path}.{name}"), then(Step::Member(name))),
+                    shape: self.child(turn, &format!("{path}.{name}")),
                     required: required.contains(&turn.index),
                 };
                 let fields: Vec<_> = turns.iter().zip(names).map(field).collect();
@@ -168,7 +157,7 @@ impl Tracer {
                 let turns = self.turns(names);
                 let variant = |(&turn, &name): (&Turn, &Name)| {
                     let path = format!("{path}.{name}");
-                    (name.to_owned(), self.choice(turn, &path, then(Step::Member(name))))
+                    (name.to_owned(), self.choice(turn, &path))
                 };
                 let variants = turns.iter().zip(names).map(variant).collect();
                 self.note_names(path, found.owner, names, &turns);
@@ -179,14 +168,14 @@ impl Tracer {
         shape
     }
 
-    fn child(&mut self, turn: Turn, path: &str, steps: Option<Vec<Step>>) -> Shape {
-        self.after(turn, |this| this.shape(path, steps))
+    fn child(&mut self, turn: Turn, path: &str) -> Shape {
+        self.after(turn, |this| this.shape(path))
     }
 
     /// The same for a child that not every value has.
-    fn choice(&mut self, turn: Turn, path: &str, steps: Option<Vec<Step>>) -> Shape {
+    fn choice(&mut self, turn: Turn, path: &str) -> Shape {
         self.after(turn, Self::try_specimen);
-        self.child(turn, path, steps)
+        self.child(turn, path)
     }
 
     fn after<R>(&mut self, turn: Turn, work: impl FnOnce(&mut Self) -> R) -> R {

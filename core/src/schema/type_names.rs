@@ -84,20 +84,13 @@ pub(super) fn is_serialized_with(name: &str) -> bool {
     last_segment(name).starts_with("__SerializeWith")
 }
 
-/// Whether it is one of the containers in which operators keep the user's values.
-pub(super) fn is_container(name: &str) -> bool {
-    let containers =
-        [type_name::<Option<()>>(), type_name::<Vec<()>>(), type_name::<VecDeque<()>>()];
-    name.starts_with("chainfuse_core::") || containers.iter().any(|it| head(it) == head(name))
-}
-
-/// Whether the list or the text that this type writes is sure to be in an order that matters. That
-/// of any other may come from a hash table.
+/// Whether the list or the text that this type writes is taken to be in an order that matters. That
+/// of any other may come from a hash table, as may a list of references, which is made for writing.
 pub(super) fn is_ordered(name: &str) -> bool {
     let name = name.trim_start_matches('&');
-    name == type_name::<String>()
-        || name.starts_with(type_name::<Vec<()>>().trim_end_matches("()>"))
-        || name.starts_with(type_name::<VecDeque<()>>().trim_end_matches("()>"))
+    let lists = [type_name::<Vec<()>>(), type_name::<VecDeque<()>>(), "["];
+    let element = lists.iter().find_map(|list| name.strip_prefix(list.trim_end_matches("()>")));
+    name == type_name::<String>() || element.is_some_and(|element| !element.starts_with('&'))
 }
 
 /// The `T` of an `Option<T>`.

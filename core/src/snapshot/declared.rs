@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::StoredOperator;
 use super::migration::{Migration, Upgrade};
 use super::slot::unreadable;
+use super::{Places, StoredOperator};
 use crate::Result;
 use crate::schema::{Asymmetry, StateSpec, Traced};
 
@@ -15,6 +15,7 @@ pub struct Declared {
     /// Whether its version is an option of `#[state]`, rather than one of its operator.
     pub(crate) has_own_version: bool,
     pub(super) value: Arc<Traced>,
+    pub(super) places: Places,
     pub(super) migrations: Vec<Migration>,
     pub(super) asymmetry: Option<Asymmetry>,
     pub(super) verify: Verify,
@@ -39,7 +40,7 @@ impl Declared {
         // The first release stored types that do not read back what they write.
         let in_doubt = in_doubt || old.notes.is_none();
         if old.version != self.spec.version {
-            let upgrade = Upgrade::new(&self.value, &self.migrations, old.version);
+            let upgrade = Upgrade::new(&self.value, &self.places, &self.migrations, old.version);
             old.clone_from(&self.spec);
             let parts = stored.subtasks.iter_mut().flat_map(|saved| &mut saved.parts);
             parts.filter(|part| part.state == *name).try_for_each(|part| upgrade.apply(part))?;
@@ -47,9 +48,15 @@ impl Declared {
         (self.verify)(&self.spec, stored, in_doubt)
     }
 
+    /// Notes that `field` is empty in every value, so that its type may change freely.
+    pub(crate) fn with_vacant(mut self, field: &str) -> Self {
+        self.spec.notes.get_or_insert_default().vacant.insert(format!("value.{field}"));
+        self
+    }
+
     /// Whether `migration` makes values that it holds.
     pub(crate) fn holds_target_of(&self, migration: &Migration) -> bool {
-        migration.places(&self.value).next().is_some()
+        self.places.of_type(migration.target).next().is_some()
     }
 
     /// Whether it has a migration from the same version to the same type.
@@ -62,7 +69,8 @@ impl Declared {
     pub(crate) fn add(&mut self, migration: Migration) {
         let (version, root) = (migration.version, StateSpec::root_of_migration(migration.version));
         self.migrations.push(migration);
-        let (shape, notes) = Upgrade::new(&self.value, &self.migrations, version).reads();
+        let (shape, notes) =
+            Upgrade::new(&self.value, &self.places, &self.migrations, version).reads();
         self.spec.migrations.insert(version, shape);
         let all = self.spec.notes.get_or_insert_default();
         all.remove(&root);

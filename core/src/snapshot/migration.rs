@@ -1,14 +1,14 @@
 //! Converts the stored entries of an earlier version of a state, before any operator sees them.
 //!
 //! An operator keeps the user's values in containers of its own, such as a list of the records of
-//! either input. A migration names only the user's types, and is applied wherever those are held.
+//! either input. A migration names only the user's types, and is applied at their [`Places`].
 
 use std::any::type_name;
 use std::sync::Arc;
 
-use super::Part;
+use super::{Part, Places, Step};
 use crate::codec::{Decoder, Encoder, Tree};
-use crate::schema::{Notes, ReadBack, Shape, Step, Traced, read_whole};
+use crate::schema::{Notes, ReadBack, Shape, Traced, read_whole};
 use crate::{Record, Result};
 
 /// How the values of one type are made of what an earlier version of a state held in their place.
@@ -43,11 +43,6 @@ impl Migration {
             convert: Arc::new(convert),
         }
     }
-
-    /// The ways to its target within a `held` value.
-    pub(super) fn places<'a>(&self, held: &'a Traced) -> impl Iterator<Item = &'a [Step]> {
-        held.contents.iter().filter(|(name, _)| *name == self.target).map(|(_, steps)| &steps[..])
-    }
 }
 
 /// The migrations from one version of a state whose values are now like `held`.
@@ -57,9 +52,10 @@ pub(super) struct Upgrade<'a> {
 }
 
 impl<'a> Upgrade<'a> {
-    pub fn new(held: &'a Traced, all: &'a [Migration], version: u32) -> Self {
+    pub fn new(held: &'a Traced, places: &'a Places, all: &'a [Migration], version: u32) -> Self {
         let migrations = all.iter().filter(|migration| migration.version == version);
-        let places = migrations.flat_map(|it| it.places(held).map(move |steps| (steps, it)));
+        let places =
+            migrations.flat_map(|it| places.of_type(it.target).map(move |steps| (steps, it)));
         Self { held, places: places.collect() }
     }
 

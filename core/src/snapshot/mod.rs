@@ -6,11 +6,14 @@
 
 mod declared;
 mod migration;
+mod places;
 mod slot;
 mod stored;
 
 pub use declared::Declared;
 pub(crate) use migration::Migration;
+pub use places::Places;
+pub(crate) use places::Step;
 pub use slot::{Entries, Label, Slot, Snapshot};
 pub use stored::{Dropped, Part, Saved, StoredOperator};
 

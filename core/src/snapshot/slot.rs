@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Author, Declared, Dropped, Migration, Part, Saved, StoredOperator};
+use super::{Author, Declared, Dropped, Migration, Part, Places, Saved, StoredOperator};
 use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
 use crate::schema::{Asymmetry, Notes, ReadBack, Spread, StateSpec, Traced, read_whole};
@@ -56,11 +56,12 @@ impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
 
     /// Describes it for the plan.
     pub fn declare(self) -> Declared {
-        self.declare_filling::<V>()
+        self.declare_filling::<V>(Places::whole::<V>())
     }
 
-    /// The same, where only the part `Filled` of its values ever holds anything.
-    pub(crate) fn declare_filling<Filled: Record>(self) -> Declared {
+    /// The same, where only the part `Filled` of its values ever holds anything, and the user's
+    /// values are at `places`.
+    pub(crate) fn declare_filling<Filled: Record>(self, places: Places) -> Declared {
         let [key, index, value] = Self::traced();
         let mut notes = Notes::default();
         for (root, traced) in [("key", &key), ("index", &index), ("value", &value)] {
@@ -81,6 +82,7 @@ impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
             },
             has_own_version: self.has_own_version,
             value,
+            places,
             migrations: Vec::new(),
             asymmetry: [key, index, Traced::of::<Filled>()]
                 .iter()

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Count, Store, Window, WindowFunction, Work};
 use crate::fusion::{Chunk, Stage};
 use crate::key::{Selector, Table};
-use crate::snapshot::{Declared, Entries, Slot};
+use crate::snapshot::{Declared, Entries, Slot, Step};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct Counting<T, K, V> {
@@ -56,9 +56,11 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
 
     fn declare(&self, slot: Slot<K, (), Self::Held>) -> Declared {
         if self.windows.size == self.windows.slide {
-            slot.declare_filling::<F::Value>()
+            let places = F::value_places().within(Step::Some).within(Step::Member("value"));
+            slot.declare_filling::<F::Value>(places).with_vacant("latest")
         } else {
-            slot.declare_filling::<T>()
+            let places = F::record_places().within(Step::Elements).within(Step::Member("latest"));
+            slot.declare_filling::<T>(places).with_vacant("value")
         }
     }
 

@@ -7,6 +7,7 @@ use super::{Window, Windowed};
 use crate::fusion::{Emit, Output, Setup, Signal, Stage};
 use crate::operator::{Logic, Reduce};
 use crate::rules::Hints;
+use crate::snapshot::{Places, Step};
 use crate::{Key, Parameter, Record, Result};
 
 /// The function of a window over records `T` with keys `K`.
@@ -16,6 +17,14 @@ pub trait WindowFunction<T, K>: Logic<Sides = ()> {
     /// Whether the user has vouched that merging parts gives what adding all their records would.
     const MERGES: bool = false;
 
+    /// Where a record holds what the user's migrations convert.
+    fn record_places() -> Places {
+        Places::whole::<T>()
+    }
+    /// The same for a [`Value`](Self::Value).
+    fn value_places() -> Places {
+        Places::whole::<Self::Value>()
+    }
     /// The value of a first record.
     fn start(this: &mut Self::Instance, record: T) -> Self::Value;
     /// Adds a further record.
@@ -101,6 +110,11 @@ impl<T: Record, K, R: Reduce<T>> WindowFunction<T, K> for Reduced<R> {
 
 /// A function of a key, a window and all their records.
 pub trait WholeWindowFn<T, K>: Logic<Sides = ()> {
+    /// Where a record holds what the user's migrations convert.
+    fn record_places() -> Places {
+        Places::whole::<T>()
+    }
+
     /// Emits the results of one window.
     fn call(
         this: &mut Self::Instance,
@@ -113,6 +127,14 @@ pub trait WholeWindowFn<T, K>: Logic<Sides = ()> {
 
 impl<T: Record, K, F: WholeWindowFn<T, K>> WindowFunction<T, K> for Whole<F> {
     type Value = Vec<T>;
+
+    fn record_places() -> Places {
+        F::record_places()
+    }
+
+    fn value_places() -> Places {
+        F::record_places().within(Step::Elements)
+    }
 
     fn start(_: &mut F::Instance, record: T) -> Vec<T> {
         vec![record]
@@ -262,6 +284,10 @@ impl<T: Record, K, Rank: Ord, F: FnMut(&T) -> Rank + Parameter> WindowFunction<T
     for MaxSet<F, T>
 {
     type Value = Vec<T>;
+
+    fn value_places() -> Places {
+        Places::whole::<T>().within(Step::Elements)
+    }
 
     fn start(_: &mut F, record: T) -> Vec<T> {
         vec![record]

@@ -14,7 +14,7 @@ use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work
 use crate::fusion::{Chunk, Emit, Stage};
 use crate::key::{Selector, Table};
 use crate::operator::{Pending, Runaway};
-use crate::snapshot::Entries;
+use crate::snapshot::{Declared, Entries, Slot, Step};
 use crate::time::Agenda;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -274,6 +274,10 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
             Layout::Sessions { gap } => format!("sessions with a gap of {gap} ms"),
             Layout::Global => "global windows".to_owned(),
         }
+    }
+
+    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> Declared {
+        slot.declare_filling::<Self::Held>(F::value_places().within(Step::Some))
     }
 
     fn save(&self, entries: &mut Entries<K, Self::Index, Self::Held>) -> Result<()> {

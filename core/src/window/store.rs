@@ -27,7 +27,7 @@ pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
     where
         K: Key,
     {
-        slot.declare()
+        slot.declare_filling::<Self::Held>(F::value_places())
     }
 
     /// Writes all its entries.

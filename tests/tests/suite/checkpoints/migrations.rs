@@ -163,6 +163,61 @@ fn a_sliding_count_window_converts_its_latest_records() {
 }
 
 #[test]
+fn a_tumbling_count_window_converts_its_value_and_not_its_own_count() {
+    let old = stopped(|sales| {
+        let threes = sales.key_by(|sale| &sale.shop).window(Count::tumbling(3));
+        threes.fold(0_usize, |sum, _| *sum += 1).uid("it").discard();
+    });
+    assert_resumes(&old, &[201, 1], |sales| {
+        let twice = sales.flat_map(|sale| [sale.clone(), sale]);
+        (twice.key_by(shop).window(Count::tumbling(3)).fold(0_usize, |sum, _| *sum += 1))
+            .uid("it")
+            .state_version(2)
+            .migrate_state(1, |sum: usize| sum * 100)
+            .map(|sum| sum.value)
+            .boxed()
+    });
+    // Its records, which it does not keep, now have the type of its value.
+    assert_resumes(&old, &[205], |sales| {
+        let amounts = sales.map(|sale| u64::from(*shop(&sale)));
+        let amounts = amounts.key_with(|&shop| u8::try_from(shop).unwrap());
+        (amounts.window(Count::tumbling(3)).fold(0_u64, |sum, _| *sum += 5))
+            .uid("it")
+            .state_version(2)
+            .migrate_state(1, |sum: usize| sum as u64 * 100)
+            .map(|sum| sum.value)
+            .boxed()
+    });
+}
+
+#[test]
+fn a_join_leaves_an_input_alone_that_only_contains_the_converted_type() {
+    fn pairs(shops: BoxStream<u8>) -> (BoxStream<u64>, BoxStream<Option<u64>>) {
+        let (left, right) = shops.tee();
+        (left.map(u64::from).boxed(), right.map(|shop| Some(u64::from(shop))).boxed())
+    }
+    let old = stopped(|sales| {
+        let (left, right) = pairs(sales.map(|sale| sale.shop).boxed());
+        let both = left.key_with(|&shop| shop).connect(right.key_with(|shop| shop.unwrap()));
+        both.window(EndOfInput).join(|_, _| ()).uid("it").discard();
+    });
+    assert_resumes(&old, &[(2, 0)], |sales| {
+        let (left, right) = pairs(sales.map(|sale| *shop(&sale)).boxed());
+        (left.key_with(|&shop| shop).connect(right.key_with(|shop| shop.unwrap())))
+            .window(EndOfInput)
+            .co_group(|_, left, right| {
+                let converted = |shop: &&u64| **shop >= 100;
+                let right = right.iter().flatten().filter(converted).count();
+                [(left.iter().filter(converted).count(), right)]
+            })
+            .uid("it")
+            .state_version(2)
+            .migrate_state(1, |shop: u64| shop + 100)
+            .boxed()
+    });
+}
+
+#[test]
 fn joins_convert_the_input_that_has_changed_or_both() {
     fn with_names<T: Record + Clone>(
         sales: BoxStream<T>,
@@ -221,6 +276,11 @@ fn a_migration_that_could_never_apply_is_refused_when_the_job_is_built() {
     assert_contains(error, "the operator keeps no `u32`");
     let error = refusal(|sales| second(sales).migrate_state(1, convert).boxed());
     assert_contains(error, "version 1 has a migration to");
+    let error = refusal(|sales| {
+        let sessions = sales.key_by(shop).window(Session::event_time(MINUTE)).reduce(add);
+        sessions.state_version(2).migrate_state(1, |old: Option<Old>| old.map(convert)).boxed()
+    });
+    assert_contains(error, "the operator keeps no `core::option::Option<");
     let error = refusal(|sales| sales.map(|sale| sale).state_version(2).boxed());
     assert_contains(error, "the `state_version` of `map` is invalid: the operator is no window");
 }
