@@ -20,7 +20,12 @@ static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::
 /// The digest of `value`, which means nothing outside this process.
 #[inline]
 pub(super) fn digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
-    Digester { hasher: &HASHER, outline: None, type_name: "" }.part(value)
+    Digester { hasher: &HASHER, outline: None, type_name: "", heeds_order: true }.part(value)
+}
+
+/// The same, but alike for every order of the lists and texts in `value`.
+pub(super) fn unordered_digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
+    Digester { hasher: &HASHER, outline: None, type_name: "", heeds_order: false }.part(value)
 }
 
 /// A decimal that was negated at zero writes its sign, and comes back equal without it.
@@ -33,7 +38,7 @@ pub fn unsigned_zero(text: &str) -> &str {
 /// What a value has shown of its parts.
 #[derive(Default)]
 pub(super) struct Outline {
-    /// The path and the digest of each named part, after those of the parts within it.
+    /// The path and the digest of the value and of each named part, after those of the parts within it.
     parts: Vec<(String, u64)>,
     /// The names of its fields and variants, each behind that of its struct or enum.
     pub members: HashSet<(&'static str, &'static str)>,
@@ -47,14 +52,16 @@ pub(super) struct Outline {
 impl Outline {
     pub fn of<T: ?Sized + Serialize>(value: &T) -> Result<Self, Error> {
         let outline = RefCell::default();
-        Digester { hasher: &HASHER, outline: Some(&outline), type_name: "" }.part(value)?;
+        let digester =
+            Digester { hasher: &HASHER, outline: Some(&outline), type_name: "", heeds_order: true };
+        digester.named(|_| String::new(), value)?;
         Ok(outline.into_inner())
     }
 
-    /// The path of an innermost part that `other` does not have alike.
-    pub fn first_not_in(&self, other: &Self) -> Option<&str> {
+    /// The paths of the parts that `other` does not have alike, innermost first.
+    pub fn not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let others: HashSet<_> = other.parts.iter().collect();
-        self.parts.iter().find(|part| !others.contains(part)).map(|(path, _)| path.as_str())
+        self.parts.iter().filter(move |part| !others.contains(part)).map(|(path, _)| path.as_str())
     }
 }
 
@@ -71,6 +78,7 @@ struct Digester<'a> {
     outline: Option<&'a RefCell<Outline>>,
     /// Of the part that is being written.
     type_name: &'static str,
+    heeds_order: bool,
 }
 
 impl<'a> Digester<'a> {
@@ -191,7 +199,7 @@ impl<'a> ser::Serializer for Digester<'a> {
     #[inline]
     fn serialize_str(self, text: &str) -> Result<u64, Error> {
         self.note(|outline| text.clone_into(&mut outline.text));
-        if is_ordered(self.type_name) {
+        if self.heeds_order && is_ordered(self.type_name) {
             return Ok(self.hash(text));
         }
         // It may list the elements of a hash table.
@@ -200,7 +208,20 @@ impl<'a> ser::Serializer for Digester<'a> {
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'a>, Error> {
-        Ok(Compound { is_ordered: is_ordered(self.type_name), ..self.open("list", "") })
+        let is_ordered = self.heeds_order && is_ordered(self.type_name);
+        Ok(Compound { is_ordered, ..self.open("list", "") })
+    }
+
+    /// A `Vec` names itself here even where a `serialize_with` hides it from [`part`](Self::part).
+    #[inline]
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, elements: I) -> Result<u64, Error> {
+        let own = type_name::<I>();
+        let type_name = if is_ordered(own) { own } else { self.type_name };
+        let mut list = Self { type_name, ..self }.serialize_seq(None)?;
+        elements
+            .into_iter()
+            .try_for_each(|it| ser::SerializeSeq::serialize_element(&mut list, &it))?;
+        Ok(list.digest)
     }
 
     #[inline]

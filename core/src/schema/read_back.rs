@@ -5,17 +5,22 @@
 //! read back. Of any other type, every value is.
 
 use std::any::type_name;
+use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::discriminant;
 
 use serde::Serialize;
 
-use super::digest::{Outline, digest};
+use super::digest::{Outline, digest, unordered_digest};
 use super::type_names::short;
 use super::{Shape, Traced};
 use crate::codec::Encoder;
 use crate::{Key, Record, Result};
+
+/// How often a value is read again to see whether its order varies. A hash table of two elements
+/// keeps its order that often once in 2^64 times.
+const MOST_READS: usize = 64;
 
 /// A type that does not read back what it writes.
 #[derive(Debug, Clone)]
@@ -123,7 +128,9 @@ pub(super) fn check<T: Record>(
     }
     let written = digest(value).ok();
     // A value that never writes the same twice, as one with a clock, cannot be compared.
-    let is_alike = digest(&read).ok() == written || digest(value).ok() != written;
+    let is_alike = digest(&read).ok() == written
+        || digest(value).ok() != written
+        || differs_by_hash_order(value, &read, || encoder.decoder(start).read().ok());
     if is_alike && is_same(&read) {
         return Ok(());
     }
@@ -131,12 +138,33 @@ pub(super) fn check<T: Record>(
     Err(Asymmetry::of::<T>(difference(outlines.as_ref())))
 }
 
+/// Whether `read` differs from `value` only in order, and only in parts whose order varies from one
+/// read to the next. Those are hash tables, even if they are written as a `Vec`.
+fn differs_by_hash_order<T: Record>(
+    value: &impl Serialize,
+    read: &T,
+    read_again: impl Fn() -> Option<T>,
+) -> bool {
+    if unordered_digest(value).ok() != unordered_digest(read).ok() {
+        return false;
+    }
+    let (Ok(written), Ok(first)) = (Outline::of(value), Outline::of(read)) else { return false };
+    let mut unexplained: HashSet<_> = written.not_in(&first).collect();
+    let outlines = std::iter::from_fn(|| Outline::of(&read_again()?).ok());
+    outlines.take(MOST_READS).any(|next| {
+        for varying in next.not_in(&first) {
+            unexplained.remove(varying);
+        }
+        unexplained.is_empty()
+    })
+}
+
 #[cold]
 fn difference(outlines: Option<&(Outline, Outline)>) -> String {
     let path = outlines.and_then(|(written, read)| {
-        written.first_not_in(read).or_else(|| read.first_not_in(written))
+        written.not_in(read).chain(read.not_in(written)).find(|path| !path.is_empty())
     });
-    match path.filter(|path| !path.is_empty()) {
+    match path {
         Some(path) => format!("the field `{path}` comes back changed"),
         None => "a value comes back changed, or as another variant".to_owned(),
     }

@@ -204,6 +204,40 @@ fn order_nan_and_caches_are_no_changes() {
 }
 
 #[test]
+fn a_list_may_change_its_order_only_if_it_is_a_hash_table() {
+    fn as_it_is<S: Serializer>(ranks: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        ranks.serialize(serializer)
+    }
+    fn ascending<'de, D: Deserializer<'de>>(ranks: D) -> Result<Vec<u8>, D::Error> {
+        Vec::deserialize(ranks).map(crate::support::sorted)
+    }
+    records! {
+        struct Listed { items: Vec<u8> }
+        #[serde(from = "Listed", into = "Listed")]
+        struct Tags(HashSet<u8>);
+        struct Post {
+            tags: Tags,
+            #[serde(serialize_with = "as_it_is", deserialize_with = "ascending")]
+            ranks: Vec<u8>,
+        }
+    }
+    impl From<Listed> for Tags {
+        fn from(listed: Listed) -> Self {
+            Self(listed.items.into_iter().collect())
+        }
+    }
+    impl From<Tags> for Listed {
+        fn from(tags: Tags) -> Self {
+            Self { items: tags.0.into_iter().collect() }
+        }
+    }
+    let post = |tags, ranks: [u8; 2]| Post { tags: Tags((0..tags).collect()), ranks: ranks.into() };
+    store((0..250).map(|number| post(number % 10, [1, 2])).collect()).unwrap();
+    assert_contains(store(vec![post(0, [2, 1])]).unwrap_err(), "the field `ranks` comes back");
+    assert_contains(store(vec![post(9, [2, 1])]).unwrap_err(), "comes back changed");
+}
+
+#[test]
 fn a_record_that_is_never_stored_may_be_read_in_any_way() {
     let input =
         folder(&[("in.jsonl", b"{\"userId\":1,\"cents\":2}\n{\"userId\":1,\"cents\":3}\n")]);
