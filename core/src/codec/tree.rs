@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 /// A struct is a map, a unit variant is its name, and any other variant is a map with one entry. A
 /// decoder reads those forms as it does the originals, so a tree can be written back. Floats are
 /// their bits, so that trees have an order.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs, reason = "these are serde's own kinds of value")]
 pub enum Tree<'a> {
     Unit,

@@ -4,6 +4,10 @@ use std::collections::HashMap;
 
 use super::{Changes, Field, Notes, Shape};
 
+/// What is said of a stored field or variant that nothing reads.
+pub(super) const GONE: &str =
+    "is gone; keep its name as an `alias` if it was renamed, or else add a migration";
+
 /// Compares the shape that was stored with the one that is to read it.
 pub(super) struct Evolution<'a> {
     pub old: Side<'a>,
@@ -187,7 +191,7 @@ impl<'a> Evolution<'a> {
                         && new.iter().any(|(new, _)| new == twin)
                 };
                 if is_complete || !old.iter().enumerate().any(is_twin) {
-                    return Err(format!("the {kind} `{place}.{name}` is gone"));
+                    return Err(format!("the {kind} `{place}.{name}` {GONE}"));
                 }
                 self.doubt(&format!("{path}.{name}"), changes);
                 continue;

@@ -6,23 +6,31 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::Serialize;
+
 use super::digest::unsigned_zero;
+use super::evolution::GONE;
+use super::pairing::sort_alike;
 use crate::codec::{Decoder, Encoder, Error, Replay, Tree};
-use crate::{Record, Result};
+use crate::{Record, Result, Timestamp};
+
+/// For how many different tags a renamed field is proved within one value.
+const MOST_TAGS: usize = 16;
 
 /// Reads the next value, and fails if anything of it is dropped or altered on the way into `T`.
 pub(crate) fn read_whole<T: Record>(decoder: &mut Decoder<'_>) -> Result<T> {
     let (value, stored) = decoder.read_replayable::<T>()?;
     let written = encoded(&value)?;
     let masked = |text: &str, mask| encoded(&stored.read_masking::<T>(text, mask)?);
-    match compare(stored, &written, &masked) {
+    let edited = |tree: &Tree<'_>| encoded(&Decoder::new(&encoded(tree)?).read::<T>()?);
+    match compare(stored, &written, &masked, &edited) {
         // A value that never writes the same twice, as one with a clock, cannot be compared.
         Err(loss) if encoded(&value)? == written => Err(loss),
         _ => Ok(value),
     }
 }
 
-fn encoded(value: &impl Record) -> Result<Vec<u8>, Error> {
+fn encoded(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let mut encoder = Encoder::default();
     encoder.write(value).map(|()| encoder.into_bytes())
 }
@@ -30,9 +38,18 @@ fn encoded(value: &impl Record) -> Result<Vec<u8>, Error> {
 /// What the type writes after it has read the stored value with one text masked.
 type Masked<'a> = &'a dyn Fn(&str, u8) -> Result<Vec<u8>, Error>;
 
-fn compare(stored: Replay<'_>, written: &[u8], masked: Masked<'_>) -> Result<()> {
+/// What the type writes after it has read an edited copy of the stored value.
+type Edited<'a> = &'a dyn Fn(&Tree<'_>) -> Result<Vec<u8>, Error>;
+
+fn compare(
+    stored: Replay<'_>,
+    written: &[u8],
+    masked: Masked<'_>,
+    edited: Edited<'_>,
+) -> Result<()> {
     let (old, new): (Tree<'_>, Tree<'_>) = (stored.read()?, Decoder::new(written).read()?);
-    let comparison = Comparison { written, masked, aliases: RefCell::default() };
+    let (aliases, fields) = Default::default();
+    let comparison = Comparison { stored: &old, written, masked, edited, aliases, fields };
     comparison.kept(&old, &new).map_err(|Loss { mut path, verdict }| {
         path.reverse();
         match path.join(".") {
@@ -62,10 +79,14 @@ impl Loss {
 }
 
 struct Comparison<'a> {
+    stored: &'a Tree<'a>,
     written: &'a [u8],
     masked: Masked<'a>,
+    edited: Edited<'a>,
     /// The answers of [`is_alias`](Self::is_alias), each of which takes reading the whole value.
     aliases: RefCell<BTreeMap<[String; 2], bool>>,
+    /// Those of [`is_read`](Self::is_read), by the names around the field and then by the tag.
+    fields: RefCell<BTreeMap<Vec<String>, BTreeMap<String, bool>>>,
 }
 
 type Entry<'a> = (Tree<'a>, Tree<'a>);
@@ -87,9 +108,12 @@ impl Comparison<'_> {
             (Tree::None | Tree::Unit, Tree::None | Tree::Unit) => true,
             (Tree::Text(old), Tree::Text(new)) => {
                 let pair = [old, new].map(|&text| text.to_owned());
-                is_shuffled(unsigned_zero(old), unsigned_zero(new))
+                is_shuffled(unsigned_zero(old).as_bytes(), unsigned_zero(new).as_bytes())
                     || *self.aliases.borrow_mut().entry(pair).or_insert_with(|| self.is_alias(old))
             }
+            // The first release wrote a time beyond its calendar as a number.
+            (&Tree::Unsigned(millis), Tree::Text(time)) => is_time(millis, time),
+            (&Tree::Negative(millis), Tree::Text(time)) => is_time(millis, time),
             _ => as_float(old).zip(as_float(new)).is_some_and(|(old, new)| {
                 old.to_bits() == new.to_bits() || old.is_nan() && new.is_nan()
             }),
@@ -99,55 +123,128 @@ impl Comparison<'_> {
 
     /// A list may be a hash set, which comes in another order each time.
     fn elements<'t>(&self, old: &[Tree<'t>], new: &[Tree<'t>]) -> Result<(), Loss> {
-        let (own, mut others) = (sorted(old), sorted(new));
+        let (mut own, mut others) = (sorted(old), sorted(new));
         if own == others {
             return Ok(());
         }
         let Err(loss) = old.iter().zip(new).try_for_each(|(old, new)| self.kept(old, new)) else {
             return Ok(());
         };
+        sort_alike(own.make_contiguous(), others.make_contiguous(), |&element| element);
         let is_kept = |old| take_first(&mut others, |new| self.kept(old, new).is_ok());
         if own.into_iter().all(is_kept) { Ok(()) } else { Err(loss) }
     }
 
     fn entries<'t>(&self, old: &[Entry<'t>], new: &[Entry<'t>]) -> Result<(), Loss> {
-        let [old, mut added] = [old, new].map(|entries| {
+        let [stored, mut added] = [old, new].map(|entries| {
             entries.iter().map(|(key, value)| (key, value)).collect::<BTreeMap<_, _>>()
         });
         let mut moved = Vec::new();
-        for (key, value) in old {
+        for (key, value) in stored {
             match added.remove(key) {
                 Some(new) => self.kept(value, new).map_err(|loss| loss.within(key))?,
                 None => moved.push((key, value)),
             }
         }
-        // A field with an alias comes back under another name. Those that hold something choose first.
-        moved.sort_by_key(|(_, value)| is_blank(value));
+        if moved.is_empty() {
+            return Ok(());
+        }
         let mut added: VecDeque<_> = added.into_iter().collect();
+        sort_alike(&mut moved, added.make_contiguous(), |&(key, _)| key);
+        // A field with an alias comes back under another name. Those that hold something choose first.
+        moved.sort_by_key(|(key, value)| matches!(key, Tree::Text(_)) && is_blank(value));
         for (key, value) in moved {
-            let is_field = matches!(key, Tree::Text(_));
-            let is_heir = |&(new_key, new): &(&Tree<'t>, &Tree<'t>)| {
-                (is_field || self.kept(key, new_key).is_ok()) && self.kept(value, new).is_ok()
+            let is_kept = match key {
+                Tree::Text(name) if self.is_read(name, old, new) => {
+                    take_first(&mut added, |(_, new)| *new == value)
+                        || take_first(&mut added, |(_, new)| self.kept(value, new).is_ok())
+                        // It may be missing because of a new `skip_serializing_if`.
+                        || is_blank(value)
+                }
+                Tree::Text(name) => {
+                    take_first(&mut added, |(new_key, new)| {
+                        as_text(new_key) == Some(unsigned_zero(name))
+                            && self.kept(value, new).is_ok()
+                    }) || matches!(value, Tree::None | Tree::Unit)
+                }
+                _ => take_first(&mut added, |(new_key, new)| {
+                    self.kept(key, new_key).is_ok() && self.kept(value, new).is_ok()
+                }),
             };
-            let has_heir = is_field && take_first(&mut added, |(_, new)| *new == value)
-                || take_first(&mut added, is_heir);
-            // A blank field may be missing because of a new `skip_serializing_if`.
-            if !(has_heir || is_field && is_blank(value)) {
-                return Err(Loss::new("is gone").within(key));
+            if !is_kept {
+                return Err(Loss::new(GONE).within(key));
             }
         }
         Ok(())
     }
 
+    /// Whether the type reads the entry `name` of `old`, although `new` has none of that name.
+    ///
+    /// The proof takes reading the whole value. So it stands for all maps with the same names and the
+    /// same first text, which is the tag of an enum. A text that varies much is no tag.
+    fn is_read<'t>(&self, name: &'t str, old: &[Entry<'t>], new: &[Entry<'t>]) -> bool {
+        let keys = old.iter().chain(new).filter_map(|(key, _)| as_text(key));
+        let names = keys.chain([name]).map(str::to_owned).collect();
+        let tag = old.first().and_then(|(_, value)| as_text(value)).unwrap_or_default();
+        let mut fields = self.fields.borrow_mut();
+        let by_tag = fields.entry(names).or_default();
+        if by_tag.len() == MOST_TAGS && !by_tag.contains_key(tag) {
+            return by_tag.values().all(|&is_read| is_read);
+        }
+        *by_tag.entry(tag.to_owned()).or_insert_with(|| self.prove_read(name, old))
+    }
+
+    /// A struct refuses a field that comes twice only if it reads that field. In a map, `name` has
+    /// to be the alias of a variant.
+    fn prove_read<'t>(&self, name: &'t str, map: &[Entry<'t>]) -> bool {
+        let (entry, others): (Vec<_>, Vec<_>) =
+            map.iter().cloned().partition(|(key, _)| *key == Tree::Text(name));
+        let read_with = |entries: &[Entry<'t>]| (self.edited)(&replaced(self.stored, map, entries));
+        let read_as = |mask| {
+            let masked = entry.iter().map(|(_, value)| (Tree::Text(mask), value.clone()));
+            read_with(&others.iter().cloned().chain(masked).collect::<Vec<_>>())
+        };
+        // An untagged enum goes on to its next variant, where any other type fails.
+        !read_with(&[map, &entry].concat()).is_ok_and(|bytes| is_shuffled(&bytes, self.written))
+            || self.shows_alias(["?", "!"].map(read_as))
+    }
+
     /// Whether `text` came back as another because it is the alias of a variant, rather than because
     /// it was converted or went to a `#[serde(other)]`. It shows in what becomes of unknown names.
     fn is_alias(&self, text: &str) -> bool {
-        let sorted_bytes = |bytes: &[u8]| sorted(bytes).into_iter().copied().collect::<Vec<_>>();
-        match [b'?', b'!'].map(|mask| (self.masked)(text, mask).map(|bytes| sorted_bytes(&bytes))) {
-            [Ok(first), Ok(second)] => first == second && first != sorted_bytes(self.written),
+        self.shows_alias([b'?', b'!'].map(|mask| (self.masked)(text, mask)))
+    }
+
+    /// The same, given what the type writes with each of two unknown names in that place.
+    fn shows_alias(&self, masked: [Result<Vec<u8>, Error>; 2]) -> bool {
+        match masked {
+            [Ok(first), Ok(second)] => {
+                is_shuffled(&first, &second) && !is_shuffled(&first, self.written)
+            }
             [unknown, _] => unknown.is_err_and(|error| error.is_unknown_variant()),
         }
     }
+}
+
+/// A copy of `tree` in which the very `map`, and no other that equals it, has other `entries`.
+fn replaced<'t>(tree: &Tree<'t>, map: &[Entry<'t>], entries: &[Entry<'t>]) -> Tree<'t> {
+    let copy = |part| replaced(part, map, entries);
+    match tree {
+        Tree::Map(own) if std::ptr::eq(own.as_slice(), map) => Tree::Map(entries.to_vec()),
+        Tree::Map(own) => Tree::Map(own.iter().map(|(key, it)| (copy(key), copy(it))).collect()),
+        Tree::List(elements) => Tree::List(elements.iter().map(copy).collect()),
+        Tree::Some(inner) => Tree::Some(copy(inner).into()),
+        leaf => leaf.clone(),
+    }
+}
+
+/// Whether `text` is how a [`Timestamp`] of that many milliseconds is written.
+fn is_time(millis: impl TryInto<i64>, text: &str) -> bool {
+    millis.try_into().is_ok_and(|millis| Timestamp::from_millis(millis).to_string() == text)
+}
+
+fn as_text<'t>(tree: &Tree<'t>) -> Option<&'t str> {
+    if let Tree::Text(text) = tree { Some(text) } else { None }
 }
 
 fn sorted<T: Ord>(items: &[T]) -> VecDeque<&T> {
@@ -161,11 +258,11 @@ fn take_first<T>(items: &mut VecDeque<T>, fits: impl FnMut(&T) -> bool) -> bool 
 }
 
 /// Whether both have the same bytes, as the texts of one hash table do.
-fn is_shuffled(old: &str, new: &str) -> bool {
-    old.len() == new.len() && sorted(old.as_bytes()) == sorted(new.as_bytes())
+fn is_shuffled(old: &[u8], new: &[u8]) -> bool {
+    old.len() == new.len() && sorted(old) == sorted(new)
 }
 
-fn is_blank(tree: &Tree<'_>) -> bool {
+pub(super) fn is_blank(tree: &Tree<'_>) -> bool {
     match tree {
         Tree::Unit | Tree::None | Tree::Bool(false) | Tree::Text("") | Tree::Bytes([]) => true,
         Tree::List(elements) => elements.is_empty(),
@@ -176,7 +273,7 @@ fn is_blank(tree: &Tree<'_>) -> bool {
 
 /// The number, if an `f64` holds it exactly.
 #[allow(clippy::cast_precision_loss, reason = "the digits are counted first")]
-fn as_float(tree: &Tree<'_>) -> Option<f64> {
+pub(super) fn as_float(tree: &Tree<'_>) -> Option<f64> {
     let exact = |size: u128| {
         let digits = u128::BITS.saturating_sub(size.leading_zeros() + size.trailing_zeros());
         (digits <= f64::MANTISSA_DIGITS).then_some(size as f64)

@@ -8,6 +8,7 @@
 mod digest;
 mod evolution;
 mod loss;
+mod pairing;
 mod probe;
 mod read_back;
 mod shape;

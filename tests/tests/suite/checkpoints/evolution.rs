@@ -1,6 +1,6 @@
 //! A change of a stored type that loses nothing is restored, any other is refused, and `check` says which.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
 
 use chainfuse::checkpoint::{Checkpoint, Fate};
@@ -197,6 +197,70 @@ fn inside_flatten_the_entries_decide() {
     old.read_as::<Better>().gives(better).cannot_tell();
     old.read_as::<Flat<Renamed>>().fails_with("the field `coupon` is gone").cannot_tell();
     old.read_as::<Flat<Rounded>>().fails_with("the field `cents` would be altered").cannot_tell();
+}
+
+#[test]
+fn a_removed_field_is_refused_whatever_it_holds() {
+    records! {
+        struct Flat<T> { #[serde(flatten)] inner: T }
+        struct Old<T> { retries: T }
+        struct Removed {}
+        struct Replaced { #[serde(default = "one")] weight: u8 }
+        struct Renamed { #[serde(default = "one", alias = "retries")] weight: u8 }
+        struct Sparse { #[serde(default, skip_serializing_if = "String::is_empty")] retries: String }
+        #[serde(tag = "t")]
+        enum Tagged<A, B> { A(A), B(B) }
+        #[serde(untagged)]
+        enum Untagged { Renamed(Renamed), Other(Removed) }
+    }
+    fn one() -> u8 {
+        1
+    }
+    fn flat<T: Record + Debug>(retries: T) -> Stored {
+        stored(Flat { inner: Old { retries } })
+    }
+    let gone = "the field `retries` is gone; keep its name as an `alias`";
+    flat(1).read_as::<Flat<Replaced>>().fails_with(gone);
+    flat(1).read_as::<Flat<Renamed>>().gives("Flat { inner: Renamed { weight: 1 } }");
+    flat(1).read_as::<Untagged>().gives("Renamed(Renamed { weight: 1 })");
+    for blank in [flat(0), flat(false), flat(String::new())] {
+        blank.read_as::<Flat<Removed>>().fails_with(gone);
+    }
+    flat(None::<u8>).read_as::<Flat<Removed>>().gives("Flat { inner: Removed }");
+    flat(String::new())
+        .read_as::<Flat<Sparse>>()
+        .gives(r#"Flat { inner: Sparse { retries: "" } }"#);
+
+    let both = stored(vec![Tagged::A(Old { retries: 1 }), Tagged::B(Old { retries: 1 })]);
+    let renamed = "[A(Renamed { weight: 1 }), B(Renamed { weight: 1 })]";
+    both.read_as::<Vec<Tagged<Renamed, Renamed>>>().gives(renamed);
+    both.read_as::<Vec<Tagged<Renamed, Replaced>>>().fails_with(gone);
+}
+
+#[test]
+fn the_keys_of_a_map_inside_flatten_may_be_renamed_variants() {
+    records! {
+        struct Flat<T> { #[serde(flatten)] inner: T }
+        #[derive(Eq, PartialOrd, Ord)] enum Kind { #[serde(alias = "Buy")] Sale }
+    }
+    let old = stored(Flat { inner: BTreeMap::from([("Buy".to_owned(), 1)]) });
+    old.read_as::<Flat<BTreeMap<Kind, i32>>>().gives("Flat { inner: {Sale: 1} }");
+}
+
+/// Comparing each element with every other would outlast the deadline of the run.
+#[test]
+fn large_hash_tables_of_a_changed_struct_are_restored() {
+    records! {
+        #[derive(Eq, Hash)] struct Old { a: u32, b: u32 }
+        #[derive(Eq, Hash)] struct New { b: u64, #[serde(alias = "a")] z: u32, c: Option<u8> }
+        struct Tables<T: Eq + std::hash::Hash> { set: HashSet<T>, map: HashMap<T, u8> }
+        struct Flat<T> { #[serde(flatten)] inner: T }
+    }
+    let all = || (0..10_000).map(|a| Old { a, b: 100_000 - a });
+    let inner = Tables { set: all().collect(), map: all().map(|key| (key, 1)).collect() };
+    let restored = stored(Flat { inner }).read_as::<Flat<Tables<New>>>().1.unwrap();
+    assert_eq!(restored[0].matches("New {").count(), 20_000);
+    assert_eq!(restored[0].matches("New { b: 99993, z: 7, c: None }").count(), 2);
 }
 
 #[test]

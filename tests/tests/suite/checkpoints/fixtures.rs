@@ -7,7 +7,7 @@ use chainfuse::checkpoint::{Checkpoint, StateFate};
 use chainfuse::prelude::*;
 use serde_json::Value;
 
-use super::{SHOP, Sandbox, serde_job};
+use super::{SHOP, Sandbox, far_job, serde_job};
 use crate::support::{assert_contains, at, copy_folder, job, published, run, sorted};
 
 #[test]
@@ -103,6 +103,22 @@ fn an_alias_that_was_never_written_may_be_dropped() {
             lines.take()[0].1.as_deref(),
             Some(r#"Bare { coupon: Some("SAVE10"), kind: Buy }"#)
         );
+    }
+}
+
+/// The first release wrote them as numbers.
+#[test]
+fn times_beyond_the_year_9999_are_restored_as_values_keys_timers_and_windows() {
+    for subtasks in [1, 3] {
+        let (lines, savepoint) = (collect(), serde_fixture("1-far-times").join("savepoint"));
+        let resumed =
+            job(|env| far_job::describe(env.source(iter([])).uid("none").boxed(), &lines));
+        run(resumed, at(subtasks).restore_from(savepoint)).unwrap();
+        let expected = far_job::records().into_iter().flat_map(|record| {
+            let (key, end) = (record.at, far_job::LAST_SECOND + SECOND);
+            [format!("timer {key} {end}"), format!("window {key} {end} {:?}", [record])]
+        });
+        assert_eq!(sorted(lines.take()), sorted(expected.collect()));
     }
 }
 

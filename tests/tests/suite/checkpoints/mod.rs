@@ -10,6 +10,7 @@ mod cli;
 mod crashes;
 mod damage;
 mod evolution;
+mod far_job;
 mod faults;
 mod fixtures;
 mod inherited;

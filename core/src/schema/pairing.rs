@@ -1,0 +1,87 @@
+//! Lines up the stored elements of a hash table with what a changed type has made of them.
+//!
+//! The order is only a good guess, which spares comparing every element with every other. It
+//! survives fields that are reordered, renamed or added with a default, and numbers that widen.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use super::loss::{as_float, is_blank};
+use crate::codec::Tree;
+
+/// Sorts both so that an item and its counterpart are likely to get the same position.
+pub(super) fn sort_alike<'a, 't: 'a, T>(
+    old: &mut [T],
+    new: &mut [T],
+    tree: impl Fn(&T) -> &'a Tree<'t>,
+) {
+    let [in_old, in_new] = [&*old, &*new].map(|items| {
+        let mut leaves = HashSet::new();
+        for item in items {
+            collect_leaves(tree(item), &mut leaves);
+        }
+        leaves
+    });
+    let shared = &in_old & &in_new;
+    for items in [old, new] {
+        items.sort_by_cached_key(|item| {
+            let mut weight = Weight::default();
+            weight.add(tree(item), Some(0), &shared);
+            weight
+        });
+    }
+}
+
+/// Sums of the hashes of leaves. They never wrap, so a default in every element keeps the order.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Weight {
+    /// Of those under names that both sides have, each hashed with its path.
+    by_path: u128,
+    /// Of those in a field that is renamed or new.
+    by_value: u128,
+}
+
+impl Weight {
+    /// Adds the leaves of `tree` that are `shared` by both sides. `path` is a hash of the way to it.
+    fn add(&mut self, tree: &Tree<'_>, path: Option<u64>, shared: &HashSet<u64>) {
+        let if_shared = |tree| Some(leaf_hash(tree)).filter(|leaf| shared.contains(leaf));
+        match tree {
+            Tree::Some(inner) => self.add(inner, path, shared),
+            Tree::List(elements) => elements.iter().for_each(|it| self.add(it, path, shared)),
+            Tree::Map(entries) => {
+                for (key, value) in entries {
+                    self.add(value, path.zip(if_shared(key)).map(hash), shared);
+                }
+            }
+            leaf => match (if_shared(leaf).filter(|_| !is_blank(leaf)), path) {
+                (Some(leaf), Some(path)) => self.by_path += u128::from(hash((path, leaf))),
+                (Some(leaf), None) => self.by_value += u128::from(leaf),
+                (None, _) => {}
+            },
+        }
+    }
+}
+
+/// Adds the hash of each leaf of `tree`, and of each key as a whole.
+fn collect_leaves(tree: &Tree<'_>, leaves: &mut HashSet<u64>) {
+    match tree {
+        Tree::Some(inner) => collect_leaves(inner, leaves),
+        Tree::List(elements) => elements.iter().for_each(|it| collect_leaves(it, leaves)),
+        Tree::Map(entries) => {
+            for (key, value) in entries {
+                leaves.insert(leaf_hash(key));
+                collect_leaves(value, leaves);
+            }
+        }
+        leaf => _ = leaves.insert(leaf_hash(leaf)),
+    }
+}
+
+/// The same for a number of any type.
+fn leaf_hash(leaf: &Tree<'_>) -> u64 {
+    as_float(leaf).map_or_else(|| hash(leaf), |number| hash(number.to_bits()))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
