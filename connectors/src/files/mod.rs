@@ -26,7 +26,7 @@ mod zstd;
 use std::path::PathBuf;
 
 use chainfuse_core::{Record, location};
-pub use csv::NESTING;
+pub use csv::{NESTING, first_record};
 #[cfg(feature = "parquet")]
 pub(crate) use cursor::excerpt;
 pub use source::FileSource;

@@ -34,6 +34,8 @@ pub(crate) struct Traced {
     pub asymmetry: Option<Asymmetry>,
     /// Whether it is made of derived and well-known types alone, and all its specimens have come back.
     pub is_plain: bool,
+    /// Whether `rust_decimal` reads one of its parts, also through a `with` attribute.
+    pub has_decimal: bool,
 }
 
 impl Traced {
@@ -59,6 +61,7 @@ impl Traced {
                 notes: Notes::default(),
                 asymmetry: None,
                 is_plain: true,
+                has_decimal: false,
             },
             route: Vec::new(),
             outer: Vec::new(),
@@ -186,6 +189,7 @@ impl Tracer {
     }
 
     fn note_reader(&mut self, path: &str, found: &Found) {
+        self.traced.has_decimal |= found.visitor.starts_with("rust_decimal::");
         let is_any = matches!(found.ask, Ask::Any);
         let parser = match &found.reader {
             Reader::Literal if !is_any => None,

@@ -3,11 +3,11 @@
 use super::{Shape, Traced};
 use crate::Record;
 
-/// Whether some part of `T` takes whatever a format gives it, as a decimal or a `flatten` does.
-/// A [`Timestamp`](crate::Timestamp) does so too, but does not count.
+/// Whether some part of `T` takes whatever a format gives it, as a `flatten` does, or is a
+/// decimal. A [`Timestamp`](crate::Timestamp) takes anything too, but does not count.
 pub fn has_untyped_part<T: Record>() -> bool {
     let traced = Traced::of::<T>();
-    is_untyped(&traced.shape, "", &traced)
+    traced.has_decimal || is_untyped(&traced.shape, "", &traced)
 }
 
 fn is_untyped(shape: &Shape, path: &str, traced: &Traced) -> bool {

@@ -1,6 +1,5 @@
 //! From the text of one cell to a value.
 
-use std::any::type_name;
 use std::cell;
 use std::fmt::Display;
 use std::num::{IntErrorKind, ParseIntError};
@@ -10,9 +9,8 @@ use chainfuse_core::time::TimeFormat;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, Deserializer, Error as _, Unexpected, Visitor};
 
-use super::numeral::{
-    Marks, Notation, Numeral, Unreadable, has_doubtful_point, significand, split_sign,
-};
+use super::capacity::{Narrow, may_be_extreme};
+use super::numeral::{Marks, Notation, Numeral, Unreadable, has_doubtful_point, split_sign};
 use super::problem::{Cause, Problem, TRACER};
 use super::reading::{Hint, Reading};
 use crate::files::cursor::excerpt;
@@ -230,17 +228,13 @@ impl Cell<'_> {
         }
     }
 
-    /// `rust_decimal` rounds what it has no room for: more than 96 bits, or 28 places.
+    /// Refuses a numeral that `narrow` has no room for.
     #[inline]
-    fn is_too_long_for<V>(&self) -> bool {
-        const PLACES: i64 = 28;
-        let fits = |(digits, exponent): (String, i64)| {
-            digits.is_empty()
-                || exponent >= -PLACES && digits.parse().is_ok_and(|it: u128| it >> 96 == 0)
+    pub(super) fn check_room(&self, narrow: Option<Narrow>) -> Result<(), Problem> {
+        let is_overfull = |narrow: &Narrow| {
+            may_be_extreme(self.text) && self.numeral().is_ok_and(|it| !narrow.holds(&it.plain))
         };
-        type_name::<V>().starts_with("rust_decimal::")
-            && (self.text.len() > 28 || self.text.contains(['e', 'E']))
-            && self.numeral().is_ok_and(|numeral| !significand(&numeral.plain).is_some_and(fits))
+        narrow.filter(is_overfull).map_or(Ok(()), |narrow| Err(self.refuse(narrow.refusal())))
     }
 
     /// The error for a cell that a type wants as text, and that the format says is none.
@@ -254,9 +248,6 @@ impl Cell<'_> {
 impl<'de> Cell<'de> {
     fn visit_as<V: Visitor<'de>>(self, reading: Reading, visitor: V) -> Result<V::Value, Problem> {
         match reading {
-            Reading::Text | Reading::Digits | Reading::Float if self.is_too_long_for::<V>() => {
-                Err(self.refuse("a `Decimal` cannot hold all the digits of this"))
-            }
             Reading::Null | Reading::Absent => visitor.visit_unit(),
             Reading::Text => visitor.visit_borrowed_str(self.text),
             Reading::Probe(text) => visitor.visit_borrowed_str(text),
@@ -288,6 +279,7 @@ macro_rules! texts {
     ($($method:ident)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+            self.check_room(Narrow::of_visitor::<V>())?;
             match (self.kind, self.hint.reading.or(self.time_form().map(Reading::Time))) {
                 (_, Some(reading @ (Reading::Digits | Reading::Time(_)))) => self.visit_as(reading, visitor),
                 (Kind::Field | Kind::Text | Kind::Name, _) | (Kind::Blank, Some(Reading::Text)) => {
@@ -304,9 +296,10 @@ impl<'de> Deserializer<'de> for Cell<'de> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.check_room(Narrow::of_visitor::<V>())?;
         let (reading, is_doubtful) = self.reading();
         self.hint.is_open.set(true);
-        if is_doubtful {
+        if is_doubtful || self.may_lack_room(reading) {
             self.context.has_doubt.set(true);
         }
         self.visit_as(reading, visitor)

@@ -6,6 +6,7 @@
 //! might then be meant as a float, a decimal or a string. Such a cell has several [`Reading`]s, and
 //! [`search`] finds the one that the record takes.
 
+mod capacity;
 mod cell;
 mod numeral;
 mod problem;
@@ -14,6 +15,7 @@ mod search;
 mod tree;
 mod trial;
 
+pub use capacity::is_extreme;
 pub use cell::{Cell, Context, Kind};
 pub use numeral::{Marks, Notation, fits_a_float, may_be_float};
 pub use problem::{Cause, Problem};

@@ -4,6 +4,7 @@ use std::cell;
 
 use chainfuse_core::time::{IsoForm, TimeFormat};
 
+use super::capacity::{Narrow, is_extreme, may_be_extreme};
 use super::cell::{Cell, Kind};
 use super::numeral::{fits_a_float, has_doubtful_point, is_short, may_be_float, split_sign};
 use super::problem::Offer;
@@ -95,7 +96,9 @@ impl Cell<'_> {
             _ if matches!(self.text, "true" | "false") => sure(Reading::Bool),
             _ if self.hint.taste == Some(Taste::Text) => sure(Reading::Text),
             _ if self.is_integer() => sure(Reading::Integer),
-            _ if self.is_numeric() => self.reading_of_numeral().map_or((Reading::Text, true), sure),
+            _ if self.is_numeric() || self.is_non_finite() => {
+                self.reading_of_numeral().map_or((Reading::Text, true), sure)
+            }
             _ => sure(Reading::Text),
         }
     }
@@ -120,6 +123,9 @@ impl Cell<'_> {
                 Some(Reading::Text)
             };
         }
+        if self.is_non_finite() {
+            return (self.hint.taste == Some(Taste::Numbers)).then_some(Reading::Float);
+        }
         let (whole, fraction) = self.unsigned().split_once('.').unwrap_or_default();
         let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let is_plain = self.context.notation.takes_point()
@@ -138,6 +144,30 @@ impl Cell<'_> {
             _ => (is_plain && is_short(self.text) && !fraction.ends_with('0'))
                 .then_some(Reading::Float),
         }
+    }
+
+    /// Whether a search has to find out if the field is of a [`Narrow`] type.
+    #[inline]
+    pub(super) fn may_lack_room(&self, reading: Reading) -> bool {
+        let is_beyond = |plain: &str| match self.hint.taste {
+            None | Some(Taste::Digits) => is_extreme(plain),
+            Some(Taste::Numbers | Taste::Anything) => !Narrow::F32.holds(plain),
+            Some(Taste::Text | Taste::Integers | Taste::Time(_)) => false,
+        };
+        let is_number = match reading {
+            Reading::Float | Reading::Digits => true,
+            Reading::Text => self.is_numeric(),
+            _ => false,
+        };
+        is_number
+            && may_be_extreme(self.text)
+            && self.numeral().is_ok_and(|numeral| is_beyond(&numeral.plain))
+    }
+
+    /// Whether it is a float without digits, as the sink writes it in a table.
+    #[inline]
+    pub(super) fn is_non_finite(&self) -> bool {
+        self.kind == Kind::Field && matches!(self.text, "NaN" | "inf" | "-inf")
     }
 
     /// The text without the only sign that a number is written back with.

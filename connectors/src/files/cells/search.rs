@@ -4,6 +4,7 @@
 //! cell that gave it moves on to its next reading, and it is deserialized again. What a search finds
 //! is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
 
+use super::capacity::Narrow;
 use super::cell::Kind;
 use super::numeral::{Marks, Unreadable};
 use super::problem::{Cause, Problem, refusal_count};
@@ -41,6 +42,11 @@ fn search<T>(
     let mut record = None;
     let outcome = Search::run(row, hints, &mut |row| attempt(row).map(|it| record = Some(it)));
     outcome.map(|()| record.expect("a search ends with an attempt that succeeds"))
+}
+
+/// Whether a type that describes itself as `expected` is a float.
+fn is_float(expected: &str) -> bool {
+    matches!(expected, "f32" | "f64")
 }
 
 struct Search<'a> {
@@ -98,7 +104,27 @@ impl Search<'_> {
                 self.settle(cell)?.into_iter().for_each(|peer| is_settled[peer] = true);
             }
         }
+        self.check_room()?;
         self.trials.run().result
+    }
+
+    /// Refuses a numeral that is taken by a type which has no room for it.
+    fn check_room(&mut self) -> Result<(), Problem> {
+        let row = self.trials.row;
+        for narrow in [Narrow::F32, Narrow::Decimal] {
+            let is_overfull = |trials: &Trials<'_>, cell| {
+                let is_taken = narrow == Narrow::Decimal || trials.current(cell) == Reading::Float;
+                is_taken && row.cell(cell).check_room(Some(narrow)).is_err()
+            };
+            for cell in self.one_of_each_role(is_overfull) {
+                let types = self.trials.expectations(cell);
+                let first =
+                    types.iter().find(|it| is_float(it) || Narrow::of_expected(it).is_some());
+                let taker = first.and_then(|it| Narrow::of_expected(it)).filter(|&it| it == narrow);
+                row.cell(cell).check_room(taker).map_err(|problem| problem.at(cell))?;
+            }
+        }
+        Ok(())
     }
 
     fn cells(&self) -> std::ops::Range<usize> {
@@ -274,7 +300,8 @@ impl Search<'_> {
         if let Reading::Time(form) = current {
             self.trials.hints[index].taste = Some(Taste::Time(form));
         }
-        if cell.is_null() || !is_open || !cell.is_numeric() || cell.reading() == (current, false) {
+        let is_number = cell.is_numeric() || cell.is_non_finite();
+        if cell.is_null() || !is_open || !is_number || cell.reading() == (current, false) {
             return Ok(Vec::new());
         }
         let peers = self.peers(index);
@@ -298,6 +325,14 @@ impl Search<'_> {
     /// Why the record takes a numeral as text, if that shows.
     fn taste_of_text(&mut self, index: usize) -> Result<Option<Taste>, Problem> {
         let (cell, trials) = (self.trials.row.cell(index), &mut self.trials);
+        if cell.is_non_finite() {
+            // `serde_json::Value` takes such a float too, but turns it into null.
+            let has_float = trials.expectations(index).iter().any(|it| is_float(it));
+            if has_float && trials.takes(index, Reading::Float) {
+                self.choose(index, Reading::Float);
+            }
+            return Ok(None);
+        }
         if !trials.takes(index, ANY_TEXT) {
             return match cell.numeral() {
                 Ok(_) => Ok(trials.takes(index, Reading::Digits).then_some(Taste::Digits)),

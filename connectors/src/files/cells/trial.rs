@@ -1,7 +1,7 @@
 //! Experiments on a record's type: what it makes of a row when one cell is read in another way.
 
 use super::numeral::Marks;
-use super::problem::{Cause, Problem, refusals_during};
+use super::problem::{Cause, Offer, Problem, refusals_during};
 use super::reading::{Hint, Reading};
 use super::tree::Row;
 
@@ -106,6 +106,15 @@ impl<'a> Trials<'a> {
     /// Whether the attempt gets as far as `cell`.
     pub fn is_read(&mut self, cell: usize) -> bool {
         self.run_with(cell, Reading::Tracer).refusals.iter().any(Problem::is_about_tracer)
+    }
+
+    /// How the types that are tried on `cell` describe themselves. An untagged enum has several.
+    pub fn expectations(&mut self, cell: usize) -> Vec<String> {
+        let expected = |problem: Problem| match problem.cause() {
+            Cause::Refused { offer: Offer::Tracer, expected } => Some(expected.clone()),
+            _ => None,
+        };
+        self.run_with(cell, Reading::Tracer).refusals.into_iter().filter_map(expected).collect()
     }
 
     /// Whether `cell` belongs to a flattened `Option`.

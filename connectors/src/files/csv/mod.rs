@@ -18,9 +18,10 @@ pub use header::NESTING;
 use super::cells::Notation;
 use super::columns::{Layout, is_alike};
 use super::cursor::{Cursor, Format, Options, Step};
-use super::input::TextFile;
+use super::input::{Input, TextFile};
 use super::peek::Head;
 use super::split::FileSplit;
+use crate::file_sink::{Formulas, formulas_in};
 use crate::formats::Csv;
 use records::{Records, Refusal};
 use rows::{Row, Rows, Stuck};
@@ -75,6 +76,20 @@ impl<T: Record> Format<T> for Csv {
     }
 }
 
+/// What the source makes of the first row of a `table` that the sink has written.
+pub fn first_record<T: Record>(table: Vec<u8>, formulas: Formulas, has_header: bool) -> Option<T> {
+    let (input, layout, dialect) = (Input::of(table, 0), Layout::of::<T>(), Dialect::default());
+    let mut records =
+        Records::new(Path::new(""), Some(formulas), layout, &dialect, input.decoding).ok()?;
+    let mut rows = Rows::new(input, 1, records.separator, usize::MAX);
+    if has_header {
+        rows.read_row().ok()?;
+        records.set_header(&rows.row).ok()?;
+    }
+    rows.read_row().ok()?;
+    records.record(&rows.row).ok()
+}
+
 /// One open split.
 pub struct Table {
     file: TextFile,
@@ -99,8 +114,9 @@ impl Table {
             "the record has no named fields, so say with `header` whether the first row is one",
         )?;
         let mut input = file.open_body()?;
-        let mut records = Records::new(&file.path, layout, dialect, input.decoding)
-            .map_err(|problem| file.cannot_read(&io::Error::other(problem)))?;
+        let mut records =
+            Records::new(&file.path, formulas_in(&file.path), layout, dialect, input.decoding)
+                .map_err(|problem| file.cannot_read(&io::Error::other(problem)))?;
 
         let line = text.skip_rows.saturating_add(1);
         let known: &Vec<_> =

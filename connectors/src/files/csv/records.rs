@@ -10,7 +10,7 @@ use serde::de::Error as _;
 use super::Dialect;
 use super::header::Header;
 use super::rows::Row;
-use crate::file_sink::{Formulas, formulas_in};
+use crate::file_sink::Formulas;
 use crate::files::cells::{
     self, Cause, Context, Hint, Kind, Marks, Node, Positions, Problem, Tree,
 };
@@ -54,17 +54,16 @@ pub enum Refusal {
 }
 
 impl Records {
+    /// A table that the file sink has written has `formulas`.
     pub fn new(
         path: &Path,
+        formulas: Option<Formulas>,
         layout: Layout,
         dialect: &Dialect,
         decoding: Decoding,
     ) -> Result<Self, String> {
-        let sink = formulas_in(path).map(|formulas| SinkCells {
-            formulas,
-            places: Vec::new(),
-            kinds: Vec::new(),
-        });
+        let sink =
+            formulas.map(|formulas| SinkCells { formulas, places: Vec::new(), kinds: Vec::new() });
         let partitions = Partitions::of(path, layout)?;
         let mut notation = dialect.notation;
         notation.decimal_mark = notation.decimal_mark.or(sink.as_ref().map(|_| '.'));

@@ -15,9 +15,9 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
-use super::scan::{deeper_than, has_long_number, with_finite_numbers};
+use super::scan::{deeper_than, has_delicate_number, with_finite_numbers};
 use crate::files::cells::{
-    self, Context, Kind, Node, Notation, Problem, Row, Tree, fits_a_float, may_be_float,
+    self, Context, Kind, Node, Notation, Problem, Row, Tree, fits_a_float, is_extreme, may_be_float,
 };
 use crate::files::columns::Layout;
 use crate::files::cursor::excerpt;
@@ -50,13 +50,14 @@ impl Parser {
         let takes_all =
             ["[]", "{}", "\"?\"", "0.5"].iter().all(|it| serde_json::from_str::<T>(it).is_ok());
         // A type such as `serde_json::Value` has no decimals, and keeps a float as a float.
-        let float_will_do = if takes_all { may_be_float } else { fits_a_float };
+        let float_will_do =
+            if takes_all { may_be_float } else { |it: &str| fits_a_float(it) && !is_extreme(it) };
         Ok(Self { partitions, float_will_do: has_untyped_part::<T>().then_some(float_will_do) })
     }
 
     #[inline(always)]
     pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
-        if !self.float_will_do.is_some_and(|will_do| has_long_number(text, will_do))
+        if !self.float_will_do.is_some_and(|will_do| has_delicate_number(text, will_do))
             && let Ok(record) = self.parse(text)
         {
             return Ok(record);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::files::cells::is_extreme;
 use crate::lines::BYTE_ORDER_MARK;
 
 /// How Python and others write the floats that JSON lacks.
@@ -83,29 +84,47 @@ pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
     finite
 }
 
-/// Whether `text` seems to have a number that is no 64-bit integer, and for which a float will not do.
+/// Whether `text` seems to have a number that is no 64-bit integer and for which a float will not do,
+/// or a numeral in quotes that a decimal may round.
 #[inline]
-pub fn has_long_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
-    /// No shorter one does, so steps of this length miss none.
-    const LENGTH: usize = 16;
+pub fn has_delicate_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
     let bytes = text.as_bytes();
+    // No shorter number is delicate, so steps of this length miss none.
+    let length = if has_exponent(bytes) { "1e39".len() } else { 16 };
     let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E');
+    let is_delicate = |before: &[u8], number: &str, after: &[u8]| match before.trim_ascii_end() {
+        [] | [.., b':' | b',' | b'['] => {
+            !float_will_do(number)
+                && number.parse::<i64>().is_err()
+                && number.parse::<u64>().is_err()
+        }
+        [.., b'"'] => {
+            after.starts_with(b"\"") && is_extreme(number) && number.parse::<f64>().is_ok()
+        }
+        _ => false,
+    };
     let mut index = 0;
     while let Some(rest) = bytes.get(index..) {
         let end = index + rest.iter().take_while(is_part).count();
         if end > index {
             let start = index - bytes[..index].iter().rev().take_while(is_part).count();
-            let number = &text[start..end];
-            if number.len() >= LENGTH
-                && matches!(bytes[..start].trim_ascii_end(), [] | [.., b':' | b',' | b'['])
-                && !float_will_do(number)
-                && number.parse::<i64>().is_err()
-                && number.parse::<u64>().is_err()
+            if end - start >= length
+                && is_delicate(&bytes[..start], &text[start..end], &bytes[end..])
             {
                 return true;
             }
         }
-        index = end + LENGTH;
+        index = end + length;
     }
     false
+}
+
+/// Whether an `e` follows a digit and comes before a digit or a sign. It has no branch, so that it
+/// is compiled to vector instructions.
+#[inline]
+fn has_exponent(text: &[u8]) -> bool {
+    let from = |start| text.get(start..).unwrap_or_default();
+    text.iter().zip(from(1)).zip(from(2)).fold(false, |found, ((before, letter), after)| {
+        found | before.is_ascii_digit() & (letter | 0x20 == b'e') & (b'+'..=b'9').contains(after)
+    })
 }

@@ -189,8 +189,52 @@ fn a_later_part_of_a_file_knows_of_its_decimal_commas() {
 
 #[test]
 fn a_decimal_is_never_rounded() {
-    for cell in ["0.1234567890123456789012345678901234", "1e-30"] {
-        assert_refused(column::<Decimal>(&[cell], |it| it), &["cannot hold all the digits"]);
+    #[derive(Debug, Serialize, Deserialize)]
+    struct FromText(#[serde(with = "rust_decimal::serde::str")] Decimal);
+    let tiny = format!("0.{}1", "0".repeat(29));
+    for numeral in ["0.1234567890123456789012345678901234", "1e-30", "1.5E-28", &tiny] {
+        assert_has_no_room::<Decimal>(numeral, "cannot hold all the digits");
+        assert_has_no_room::<Decimal>(&format!("\"{numeral}\""), "cannot hold all the digits");
+    }
+    let quoted = format!("\"{tiny}\"");
+    assert_has_no_room::<FromText>(&quoted, "cannot hold all the digits");
+    let least = json_with::<Flat<One<Decimal>>>(r#"{"x":1e-28,"y":1e-30}"#, |it| it);
+    assert_eq!(least.unwrap()[0].inner.x, Decimal::new(1, 28));
+}
+
+#[test]
+fn an_f32_never_overflows() {
+    for numeral in ["1e39", "-3.5e+38", "1.5E300", &"9".repeat(40)] {
+        assert_has_no_room::<f32>(numeral, "too large for the field's type");
+        let wide = [1.5, numeral.parse().unwrap()].map(|x| Flat { inner: One::<f64> { x } });
+        assert_eq!(
+            csv_with::<Flat<One<f64>>>(format!("x\n1.50\n{numeral}"), |it| it).unwrap(),
+            wide
+        );
+        let lines = format!("{{\"x\":1.50}}\n{{\"x\":{numeral}}}");
+        assert_eq!(json_with::<Flat<One<f64>>>(lines, |it| it).unwrap(), wide);
+    }
+}
+
+/// Reads `numeral` in both formats, inside and outside serde's buffer, first and after another row.
+#[track_caller]
+fn assert_has_no_room<T: Record + std::fmt::Debug>(numeral: &str, cause: &str) {
+    #[derive(Debug, Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Tagged<T> {
+        A { x: Option<T> },
+    }
+    let ordinary = if numeral.starts_with('"') { "\"1.50\"" } else { "1.50" };
+    for cells in [&[numeral][..], &[ordinary, numeral]] {
+        let rows = |form: fn(&str) -> String| cells.iter().map(|it| form(it)).collect::<String>();
+        let table = format!("kind,x\n{}", rows(|x| format!("A,{x}\n")));
+        let lines = rows(|x| format!("{{\"kind\":\"A\",\"x\":{x}}}\n"));
+        assert_refused(csv_with::<One<T>>(&table, |it| it), &["(\"x\")", cause]);
+        assert_refused(csv_with::<Flat<One<T>>>(&table, |it| it), &["(\"x\")", cause]);
+        assert_refused(csv_with::<Tagged<T>>(&table, |it| it), &["(\"x\")", cause]);
+        assert_refused(json_with::<One<T>>(&lines, |it| it), &["field `x`", cause]);
+        assert_refused(json_with::<Flat<One<T>>>(&lines, |it| it), &["field `x`", cause]);
+        assert_refused(json_with::<Tagged<T>>(&lines, |it| it), &["field `x`", cause]);
     }
 }
 
