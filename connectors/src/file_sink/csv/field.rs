@@ -42,5 +42,5 @@ pub fn may_pass_for_literal(text: &str, type_of_text: &str) -> bool {
             .contains(&type_of_text.trim_start_matches('&'))
             || type_of_text.starts_with("rust_decimal::")
     };
-    (matches!(text, "true" | "false") || is_numeral()) && !is_always_text()
+    (matches!(text, "true" | "false" | "NaN" | "inf" | "-inf") || is_numeral()) && !is_always_text()
 }

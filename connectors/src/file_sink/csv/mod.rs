@@ -7,11 +7,11 @@
 mod field;
 mod row;
 
-use chainfuse_core::Result;
-use serde::Serialize;
+use chainfuse_core::{Record, Result};
 
 use super::encode::{Encoder, Format, Options};
 use super::name::{Formulas, RAW_CSV};
+use crate::files::first_record;
 use crate::formats::Csv;
 use crate::walk::{Place, walk};
 use row::Row;
@@ -19,7 +19,7 @@ use row::Row;
 /// How often the columns of a partition may grow. Maps with ever new keys would make a file a record.
 const MOST_WIDENINGS: usize = 100;
 
-impl<T: Serialize> Format<T> for Csv {
+impl<T: Record> Format<T> for Csv {
     type Encoder = CsvEncoder;
     const EXTENSION: &'static str = "csv";
 
@@ -41,11 +41,31 @@ pub struct CsvEncoder {
     widenings: usize,
 }
 
-impl<T: Serialize> Encoder<T> for CsvEncoder {
+impl CsvEncoder {
+    /// Refuses the current record if the source would fill its empty fields with other values.
+    #[cold]
+    fn read_back<T: Record>(&mut self) -> Result<(), String> {
+        let (mut table, mut row) = (Vec::new(), Row::default());
+        self.row.write_header(&mut table);
+        self.row.write(&mut table);
+        match first_record::<T>(table, self.row.formulas, self.row.has_header) {
+            Some(read) if walk(&read, &mut self.place, &mut row).is_ok() => {
+                self.row.check_blanks(&row)
+            }
+            // A type that is only ever written need not be readable.
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<T: Record> Encoder<T> for CsvEncoder {
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
         self.row.clear();
         walk(record, &mut self.place, &mut self.row)?;
         self.row.check()?;
+        if self.row.note_blanks() {
+            self.read_back::<T>()?;
+        }
         match self.width {
             None => {
                 self.width = Some(self.row.width());

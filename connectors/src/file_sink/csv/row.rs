@@ -13,12 +13,12 @@ const HELP: &str = "help: `map` to a record without it, or use `json_lines`";
 
 #[derive(Default)]
 pub struct Row {
-    formulas: Formulas,
+    pub formulas: Formulas,
     /// Those of all the records so far.
     columns: Vec<Column>,
     by_title: HashMap<String, usize>,
     /// Whether any of those had a field with a name.
-    has_header: bool,
+    pub has_header: bool,
     /// The fields of this record, as they are written.
     fields: Vec<u8>,
     /// The column after the last one that was filled, since fields come in the same order each time.
@@ -34,12 +34,25 @@ pub struct Row {
     displayed: String,
 }
 
+#[derive(Default)]
 struct Column {
     title: String,
     /// Whether a dot in it is part of a name, and no sign of nesting. Quotes then say so.
     has_own_dot: bool,
     /// Where this record's value is in `fields`.
     field: Option<Range<usize>>,
+    /// What this record has there, if that is written as an empty field and is no null.
+    blank: Option<Blank>,
+    /// The kinds of those that earlier records have had there.
+    blanks: Vec<Blank>,
+}
+
+/// A value that shares its empty field with `None`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blank {
+    Skipped,
+    /// Empty text, which has no quotes in a row of nothing else.
+    Text,
 }
 
 impl Row {
@@ -48,7 +61,7 @@ impl Row {
     }
 
     pub fn clear(&mut self) {
-        self.columns.iter_mut().for_each(|column| column.field = None);
+        self.columns.iter_mut().for_each(|column| (column.field, column.blank) = (None, None));
         self.fields.clear();
         self.groups.clear();
         (self.likely, self.filled, self.values, self.texts) = (0, 0, 0, 0);
@@ -88,6 +101,44 @@ impl Row {
         }
     }
 
+    /// Whether the record has a [`Blank`] in a column that has had none of its kind.
+    pub fn note_blanks(&mut self) -> bool {
+        let (is_empty, mut is_new) = (self.is_empty(), false);
+        for Column { blank, blanks, .. } in &mut self.columns {
+            blank.take_if(|blank| *blank == Blank::Text && !is_empty);
+            if let Some(blank) = blank.filter(|blank| !blanks.contains(blank)) {
+                blanks.push(blank);
+                is_new = true;
+            }
+        }
+        is_new
+    }
+
+    /// Refuses the record if one of its blanks has become something else in the one `read` from its row.
+    pub fn check_blanks(&self, read: &Self) -> Result<(), String> {
+        for column in &self.columns {
+            let Some(&index) = read.by_title.get(&column.title) else { continue };
+            let other = &read.columns[index];
+            let problem = match (column.blank, other.blank, read.field(other)) {
+                (Some(Blank::Skipped), None, []) => {
+                    "it is skipped although it is not `None`, and CSV has one empty field for both\n\
+                     help: remove its `skip_serializing_if`, or use `json_lines`"
+                }
+                (Some(Blank::Text), None | Some(Blank::Skipped), _) => {
+                    "it is empty in a row with no other value, where CSV cannot tell it from a missing one\n\
+                     help: `filter` such records out, or use `json_lines`"
+                }
+                _ => continue,
+            };
+            return Err(format!("the field `{}`: {problem}", column.title));
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.texts == 0 && !self.has_some_empty
+    }
+
     pub fn write_header(&self, bytes: &mut Vec<u8>) {
         if self.has_header {
             self.join(bytes, |column, bytes| {
@@ -97,7 +148,7 @@ impl Row {
     }
 
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        if self.texts > 0 || self.has_some_empty {
+        if !self.is_empty() {
             return self.join(bytes, |column, bytes| bytes.extend_from_slice(self.field(column)));
         }
         // Readers skip a blank row, so the first field's quotes show that this is a record.
@@ -136,7 +187,7 @@ impl Row {
         }
         let has_own_dot = title.matches(NESTING).count() >= place.depth.max(1);
         self.by_title.insert(title.clone(), self.columns.len());
-        self.columns.push(Column { title: title.clone(), has_own_dot, field: None });
+        self.columns.push(Column { title: title.clone(), has_own_dot, ..Column::default() });
         Some(self.columns.len() - 1)
     }
 
@@ -204,6 +255,11 @@ impl Visitor for Row {
                 self.push_text(text, place);
             }
         }
+        self.columns[column].blank = match value {
+            Value::Skipped => Some(Blank::Skipped),
+            Value::Text("") => Some(Blank::Text),
+            _ => None,
+        };
         (self.likely, self.filled) = (column + 1, self.filled + 1);
         match self.columns[column].field.replace(start..self.fields.len()) {
             None => Ok(()),

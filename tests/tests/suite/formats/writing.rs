@@ -42,6 +42,35 @@ fn a_skipped_field_leaves_its_column_empty() {
 }
 
 #[test]
+fn an_empty_field_that_would_be_read_as_another_value_is_refused() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Order {
+        #[serde(default = "home")]
+        country: String,
+        #[serde(default = "one", skip_serializing_if = "is_one")]
+        count: Option<u8>,
+    }
+    fn home() -> String {
+        "CH".into()
+    }
+    #[allow(clippy::unnecessary_wraps)]
+    fn one() -> Option<u8> {
+        Some(1)
+    }
+    #[allow(clippy::ref_option, clippy::trivially_copy_pass_by_ref)]
+    fn is_one(count: &Option<u8>) -> bool {
+        *count == one()
+    }
+    let table = |orders: &[(&str, Option<u8>)]| {
+        let order = |&(country, count): &(&str, _)| Order { country: country.into(), count };
+        written(&orders.iter().map(order).collect::<Vec<_>>(), OutputFolder::csv)
+    };
+    assert_eq!(table(&[("", Some(2)), ("FR", None)]).unwrap(), ["country,count\n\"\",2\nFR,\n"]);
+    assert_refused(table(&[("FR", None), ("FR", Some(1))]), &["`count`: it is skipped although"]);
+    assert_refused(table(&[("", Some(2)), ("", None)]), &["`country`: it is empty in a row"]);
+}
+
+#[test]
 fn a_record_with_new_columns_goes_on_in_a_wider_file() {
     #[derive(Clone, Serialize, Deserialize)]
     struct Flat {
@@ -126,6 +155,25 @@ fn quotes_keep_text_from_passing_for_a_number() {
     let rows =
         [IntOrString::Int(80), IntOrString::Text("80".into())].map(|it| (it, "80".to_owned()));
     assert_eq!(written(&rows, OutputFolder::csv).unwrap(), ["80,80\n\"80\",80\n"]);
+}
+
+#[test]
+fn a_float_without_digits_is_told_from_its_name() {
+    #[derive(Debug, Clone, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum TextOrFloat {
+        Text(String),
+        Float(f64),
+    }
+    let floats = [f64::NAN, 1.5, f64::INFINITY, f64::NEG_INFINITY].map(TextOrFloat::Float);
+    let texts = ["NaN", "inf", "-inf"].map(|text| TextOrFloat::Text(text.into()));
+    let rows: Vec<_> = floats.into_iter().chain(texts).map(|it| (it,)).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let sink = file_sink(folder.path()).csv();
+    run(job(|env| _ = env.source(iter(rows.clone())).sink(sink)), at(1)).unwrap();
+    let source = files(folder.path()).csv::<(TextOrFloat,)>().header(false);
+    let read = output(at(1), |env| env.source(source).boxed()).unwrap();
+    assert_eq!(format!("{read:?}"), format!("{rows:?}"));
 }
 
 #[test]
