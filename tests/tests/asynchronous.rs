@@ -185,41 +185,61 @@ async fn a_job_runs_inside_a_tokio_program_until_it_is_stopped() -> Result<()> {
     Ok(server.await??)
 }
 
-#[test]
-fn requests_in_flight_are_made_again_after_a_restore() -> Result<()> {
-    #[operator(uid = "ask")]
-    async fn ask(n: &u64, #[param] asked: &Gauge, #[param] answers: &bool) -> u64 {
-        asked[0].fetch_add(1, SeqCst);
-        if !answers {
-            std::future::pending::<()>().await;
-        }
-        *n
+#[operator(uid = "ask")]
+async fn ask(n: &u64, #[param] asked: &Gauge, #[param] answers: &bool) -> u64 {
+    asked[0].fetch_add(1, SeqCst);
+    if !answers {
+        std::future::pending::<()>().await;
     }
-    let (folder, results, asked) = (tempfile::tempdir()?, collect(), Gauge::default());
-    let config = Config::new().checkpoint_dir(folder.path()).checkpoint_interval(SECOND / 500);
-    let job = |inbox, answers| {
-        Job::build("ask", |env| {
-            env.source(from_channel(inbox))
-                .apply(ask(asked.clone(), answers))
-                .sink(results.clone());
-        })
-    };
-    let (input, inbox) = mpsc::channel(5);
+    *n
+}
+
+/// Leaves a checkpoint in `folder` at which `ask` still waits for its answers to 0 to 4.
+fn checkpoint_five_requests(folder: &std::path::Path) -> Result<Config> {
+    let config = Config::new().checkpoint_dir(folder).checkpoint_interval(SECOND / 500);
+    let (asked, (input, inbox)) = (Gauge::default(), mpsc::channel(5));
     (0..5).try_for_each(|n| input.try_send(n))?;
-    let hanging = job(inbox, false)?.start(config.clone().parallelism(2))?;
+    let job = Job::build("ask", |env| {
+        env.source(from_channel(inbox)).apply(ask(asked.clone(), false)).sink(collect());
+    });
+    let hanging = job?.start(config.clone().parallelism(2))?;
     let mut enough = u64::MAX;
     while hanging.progress().checkpoints < enough && !hanging.ends_within(SECOND / 500) {
         if asked[0].load(SeqCst) == 5 {
             enough = enough.min(hanging.progress().checkpoints + 2);
         }
     }
-    drop(hanging);
+    Ok(config)
+}
 
-    let (_, closed) = mpsc::channel(1);
-    job(closed, true)?.run(config.parallelism(3))?;
+#[test]
+fn requests_in_flight_are_made_again_after_a_restore() -> Result<()> {
+    let (folder, results, (_, closed)) = (tempfile::tempdir()?, collect(), mpsc::channel(1));
+    let job = Job::build("ask", |env| {
+        env.source(from_channel(closed)).apply(ask(Gauge::default(), true)).sink(results.clone());
+    });
+    job?.run(checkpoint_five_requests(folder.path())?.parallelism(3))?;
     let mut results = results.take();
     results.sort_unstable();
     assert_eq!(results, [0, 1, 2, 3, 4]);
+    Ok(())
+}
+
+#[test]
+fn requests_in_flight_are_migrated() -> Result<()> {
+    #[operator(uid = "ask")]
+    async fn ask_by_name(name: &String) -> String {
+        format!("{name}?")
+    }
+    let (folder, results, (_, closed)) = (tempfile::tempdir()?, collect(), mpsc::channel(1));
+    let job = Job::build("ask", |env| {
+        let answers = env.source(from_channel(closed)).apply(ask_by_name()).state_version(2);
+        answers.migrate_state(1, |n: u64| format!("#{n}")).sink(results.clone());
+    });
+    job?.run(checkpoint_five_requests(folder.path())?.parallelism(3))?;
+    let mut results = results.take();
+    results.sort_unstable();
+    assert_eq!(results, ["#0?", "#1?", "#2?", "#3?", "#4?"]);
     Ok(())
 }
 

@@ -90,6 +90,23 @@ fn sliding(env: &Env) {
     ends.sink(file_sink("out").json_lines()).uid("out");
 }
 
+/// Writes the running sum of the numbers in `in`.
+#[job]
+fn summing(env: &Env) {
+    let numbers = env.source(files("in").json_lines::<u64>().watch(SECOND / 20)).uid("in");
+    let sums = numbers.key_by(|_| &()).reduce(|sum, number| *sum += number).uid("sum");
+    sums.sink(file_sink("out").lines()).uid("out");
+}
+
+/// The next version of `summing`, which spells the sum out.
+#[job]
+fn spelling(env: &Env) {
+    let numbers = env.source(files("in").json_lines::<u64>().watch(SECOND / 20)).uid("in");
+    let terms = numbers.map(|number| format!("+{number}")).key_by(|_| &());
+    let sums = terms.reduce(|sum, term| *sum += &term).uid("sum").state_version(2);
+    sums.migrate_state(1, |sum: u64| sum.to_string()).sink(file_sink("out").lines()).uid("out");
+}
+
 /// Copies a heading, and then the lines that appear in `in`.
 #[job(parallelism = 1)]
 fn copying(env: &Env) {

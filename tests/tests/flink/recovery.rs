@@ -145,6 +145,24 @@ fn a_key_keeps_the_watermark_of_its_own_subtask_through_a_rescale() {
 }
 
 #[test]
+fn the_state_of_a_reduce_is_migrated_once() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let runs = [
+        ("summing --parallelism 1", "1\n2\n", "3"),
+        ("spelling --parallelism 2 --from savepoints", "4\n", "3+4"),
+        ("spelling --parallelism 1 --from savepoints", "5\n", "3+4+5"),
+    ];
+    for (command, numbers, sum) in runs {
+        sandbox.write(&format!("in/{sum}"), numbers);
+        let flags = "--checkpoint-dir saved --checkpoint-interval 50ms";
+        let job = cluster.detach(&sandbox, &format!("{command} {flags}"));
+        wait_until(|| published(&sandbox.path("out")).iter().any(|line| line == sum));
+        cluster.stop(&sandbox, &job, "");
+    }
+    assert_published(&sandbox, &["1", "3", "3+4", "3+4+5"].map(str::to_owned));
+}
+
+#[test]
 fn an_iterator_that_had_ended_does_not_stand_in_the_way_of_a_restart() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     let output = || sorted(published(&sandbox.path("out")));
