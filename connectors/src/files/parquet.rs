@@ -16,10 +16,10 @@ use super::discover::cannot_read;
 use super::hive::Partitions;
 use super::split::{FileSplit, Seen};
 use crate::formats::Parquet;
-use crate::parquet::de::Cell;
+use crate::parquet::de::{self, Cell};
 use crate::parquet::marking;
 use crate::parquet::read::{Batches, ParquetFile};
-use crate::parquet::trace::Tracer;
+use crate::parquet::trace::Subject;
 
 impl<T: Record> Format<T> for Parquet {
     type Cursor = RowGroups<T>;
@@ -59,17 +59,14 @@ impl<T: Record> RowGroups<T> {
         let (layout, mut columns) = (Layout::of::<T>(), file.columns());
         let titles: Vec<_> = columns.iter().map(|it| it.column.name.to_string()).collect();
         let names = layout.names(titles.iter().map(String::as_str))?;
-        let mut tracer = (layout == Layout::Names).then(Tracer::new::<T>);
+        let subject = Subject::new::<T>(None);
         // The columns of an externally tagged enum are its variants, which no folder adds to.
-        let is_enum = tracer.as_ref().is_some_and(|tracer| !tracer.is_open());
+        let is_enum = layout == Layout::Names && !subject.is_open();
         let mut folders =
             if is_enum { Partitions::default() } else { Partitions::of(path, layout)? };
         for (stored, name) in columns.iter_mut().zip(&names) {
             folders.remove(name);
             stored.column.name = name.as_str().into();
-            if let Some(field) = tracer.as_mut().and_then(|tracer| tracer.field(name)) {
-                stored.column.aim_at(&field);
-            }
         }
         columns.retain(|it| layout.takes(&it.column.name));
         if columns.is_empty() && folders.is_empty() {
@@ -77,6 +74,7 @@ impl<T: Record> RowGroups<T> {
                 format!("none of its columns {titles:?} names a field of the record").into()
             );
         }
+        subject.aim(columns.iter_mut().map(|it| &mut it.column));
 
         let taken = split.line - 1;
         let (mut own, mut before, mut skipped) = (VecDeque::new(), 0_u64, taken);
@@ -104,9 +102,9 @@ impl<T: Record> Cursor<T> for RowGroups<T> {
         }
         let row = Cell::new(self.batches.rows(), self.slot);
         let record = if self.folders.is_empty() {
-            row.record(T::deserialize)
+            de::record(row, |row| T::deserialize(row))
         } else {
-            self.folders.read(|folders| row.record(|row| T::deserialize(folders.after(row))))
+            self.folders.read(|folders| de::record(row, |row| T::deserialize(folders.after(row))))
         };
         let step = match record {
             Ok(record) => Step::Record(record),

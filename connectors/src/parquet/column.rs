@@ -16,6 +16,10 @@ pub struct Column {
     pub null: Null,
     /// The type of its field, where serde's buffer for `flatten` and tags hides that from a deserializer.
     pub target: Option<Target>,
+    /// Whether a float may read it without that being its target, so that records are checked for rounding.
+    pub is_watched: bool,
+    /// Whether a record is made even if the field refuses its value, as within a flattened `Option`.
+    pub may_be_dropped: bool,
     /// For each slot, whether it is not null.
     pub present: Vec<bool>,
     pub data: Data,
@@ -158,7 +162,15 @@ impl Values {
 impl Column {
     /// A required column without a name or slots.
     pub fn new(data: Data) -> Self {
-        Self { name: Arc::default(), null: Null::Never, target: None, present: Vec::new(), data }
+        Self {
+            name: Arc::default(),
+            null: Null::Never,
+            target: None,
+            is_watched: false,
+            may_be_dropped: false,
+            present: Vec::new(),
+            data,
+        }
     }
 
     /// A leaf of the physical type that Parquet prescribes for `logical`.
@@ -233,22 +245,6 @@ impl Column {
         if let Data::Struct(fields) = &mut self.data {
             self.present.iter().for_each(|_| field.push_null());
             fields.push(field);
-        }
-    }
-
-    /// Takes on the targets of the column that was traced for its `field`, through lists and maps.
-    pub fn aim_at(&mut self, field: &Self) {
-        self.target = field.target;
-        match (&mut self.data, &field.data) {
-            (
-                Data::List { item, is_map: true, .. },
-                Data::List { item: traced, is_map: true, .. },
-            ) => {
-                let sides = item.children_mut().iter_mut().zip(traced.children());
-                sides.for_each(|(side, traced)| side.aim_at(traced));
-            }
-            (Data::List { item, .. }, Data::List { item: traced, .. }) => item.aim_at(traced),
-            _ => {}
         }
     }
 

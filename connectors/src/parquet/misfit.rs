@@ -1,10 +1,29 @@
 //! Why a value and a field do not fit each other.
 
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
 use crate::files::excerpt;
+
+thread_local! {
+    /// serde drops the refusals within a flattened `Option`, so they are counted where they are made.
+    static COUNT: Cell<u32> = const { Cell::new(0) };
+    static KEPT: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// It changes whenever a type refuses a value other than null on this thread.
+#[inline]
+pub fn refusal_count() -> u32 {
+    COUNT.get()
+}
+
+/// The outcome of `attempt`, and the causes of those refusals during it.
+pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<String>) {
+    KEPT.set(Some(Vec::new()));
+    (attempt(), KEPT.take().unwrap_or_default())
+}
 
 /// It is raised with a cause, and gains the value and the column's name on its way out.
 #[derive(Debug, PartialEq)]
@@ -57,6 +76,12 @@ impl Misfit {
         self
     }
 
+    fn counted(self) -> Self {
+        COUNT.set(COUNT.get().wrapping_add(1));
+        KEPT.with_borrow_mut(|kept| kept.as_mut().map(|kept| kept.push(self.0.cause.clone())));
+        self
+    }
+
     pub fn has_path(&self) -> bool {
         !self.0.path.is_empty()
     }
@@ -87,23 +112,24 @@ impl de::Error for Misfit {
     fn custom<T: Display>(message: T) -> Self {
         let mut misfit = Self::new(format_args!("which the field's type refuses: {message}"));
         misfit.0.is_custom = true;
-        misfit
+        misfit.counted()
     }
 
-    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::needs(expected)
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        let misfit = Self::needs(expected);
+        if found == Unexpected::Unit { misfit } else { misfit.counted() }
     }
 
     fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::needs(expected)
+        Self::needs(expected).counted()
     }
 
     fn invalid_length(_: usize, expected: &dyn Expected) -> Self {
-        Self::needs(expected)
+        Self::needs(expected).counted()
     }
 
     fn unknown_variant(_: &str, variants: &'static [&'static str]) -> Self {
-        Self::needs(format_args!("one of {variants:?}"))
+        Self::needs(format_args!("one of {variants:?}")).counted()
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -7,7 +7,7 @@
 //! | --- | --- | --- |
 //! | a file | columns | [`read`], with [`schema`] and [`levels`] |
 //! | columns | a record | [`de`], with the conversions of [`scalar`] |
-//! | a record's type | empty columns | [`trace`] |
+//! | a record's type | empty columns, or the targets of a file's | [`trace`] |
 //! | a record | columns | [`tree`], then [`store`] |
 //! | columns | a file | [`write`](mod@write), with [`schema`] and [`levels`] |
 //!
@@ -23,7 +23,6 @@ pub mod misfit;
 pub mod note;
 mod pages;
 pub mod read;
-mod sample;
 mod scalar;
 mod schema;
 pub mod store;

@@ -4,7 +4,7 @@ use chainfuse_core::{Record, Timestamp};
 
 use super::calendar::{Date, DateTime, MILLISECOND};
 use super::column::{Column, Data, Logical, Null, Values};
-use super::de::Cell;
+use super::de::{self, Cell};
 use super::digits::{Digits, decimal};
 use super::misfit::Misfit;
 use super::target::Target;
@@ -18,7 +18,7 @@ const ONE_WAY_HELP: &str = "help: the sink reads each record back, so if its typ
 /// Adds `record` to `rows`, and refuses it unless a `T` that is read from there serializes the same.
 pub fn push_record<T: Record>(rows: &mut Column, mut record: Tree) -> Result<(), String> {
     push(rows, &record).map_err(|misfit| misfit.of(&record).to_string())?;
-    let read = Cell::new(rows, rows.len() - 1).record(T::deserialize);
+    let read = de::record(Cell::new(rows, rows.len() - 1), |row| T::deserialize(row));
     let read = read.map_err(|misfit| {
         format!("it would not read back: {}\n{ONE_WAY_HELP}", misfit.of_own_value())
     })?;

@@ -82,9 +82,10 @@ impl Target {
     }
 
     fn number(words: &str) -> Option<Self> {
-        if let Some(width) = words.trim_start_matches("a nonzero ").strip_prefix(['i', 'u']) {
+        let name = words.trim_start_matches("a nonzero ");
+        if let Some(width) = name.strip_prefix(['i', 'u']) {
             let bits = if width == "size" { 64 } else { width.parse().ok()? };
-            let is_signed = words.starts_with('i');
+            let is_signed = name.starts_with('i');
             return matches!(bits, 8 | 16 | 32 | 64).then_some(Self::Int { bits, is_signed });
         }
         let unit = words.strip_prefix("a unix timestamp in ").or_else(|| {

@@ -75,6 +75,17 @@ impl Tree {
         }
     }
 
+    /// Visits the values directly within it, and the keys of a map.
+    pub fn for_each_part(&self, mut visit: impl FnMut(&Self)) {
+        match self {
+            Self::Some(inner) | Self::Variant(_, inner) => visit(inner),
+            Self::List(items) => items.iter().for_each(visit),
+            Self::Map(entries) => entries.iter().flat_map(|it| [&it.0, &it.1]).for_each(visit),
+            Self::Struct(fields) => fields.iter().map(|field| &field.1).for_each(visit),
+            _ => {}
+        }
+    }
+
     /// Removes what equal values may differ in: the order of a hashed collection, and the sign of a decimal zero.
     pub fn normalize(&mut self) {
         match self {

@@ -1,5 +1,6 @@
 //! Parquet, beside pyarrow, pandas and `DuckDB`. It needs a `python3` with all three.
 
+mod buffered;
 mod damage;
 mod partitions;
 mod reading;

@@ -139,6 +139,35 @@ def values(folder):
     assert pq.ParquetFile(folder / "enum").schema[0].logical_type.type == "ENUM"
 
 
+def nested(folder):
+    """A file for each value and shape, with a tag beside the value at each level."""
+    scalars = {
+        "tenth": 0.1,
+        "half": 0.5,
+        "huge": 1e300,
+        "tiny": 1e-300,
+        "nan": float("nan"),
+        "odd": 2**53 + 1,
+        "negative": -(2**24) - 1,
+        "price": Decimal("19.90"),
+        "long-decimal": Decimal("12345678901234567.89"),
+        "fine-decimal": Decimal("0.123456789012345678901234567890"),
+    }
+    for name, value in scalars.items():
+        plain = pa.array([value])
+        shapes = {
+            "plain": plain,
+            "list": pa.array([[value]]),
+            "map": pa.array([[("k", value)]], pa.map_(pa.string(), plain.type)),
+            "rows": pa.array([[{"v": value, "tag": "B"}]]),
+        }
+        for shape, array in shapes.items():
+            for depth in range(4):
+                table = pa.table({"v": array, "tag": ["B"]})
+                pq.write_table(table, folder / f"{name}-{shape}-{depth}")
+                array = table.to_struct_array()
+
+
 def fragile(folder):
     """Files for the tests to damage."""
     plain = {"compression": "none", "use_dictionary": False, "store_schema": False}
@@ -210,5 +239,5 @@ def read_floats(folder):
 
 if __name__ == "__main__":
     commands = [read, read_lake, totals, basics, values, fragile, lakes]
-    commands += [copy_text, read_floats]
+    commands += [nested, copy_text, read_floats]
     {command.__name__: command for command in commands}[sys.argv[1]](Path(sys.argv[2]))

@@ -108,7 +108,7 @@ impl Columns {
     }
 
     fn trace<T: Record>(&self, example: Option<&Tree>) -> Result<Traced, String> {
-        let (name, mut tracer) = (std::any::type_name::<T>(), Tracer::with_example::<T>(example));
+        let (name, mut tracer) = (std::any::type_name::<T>(), Tracer::new::<T>(example));
         let columns = tracer.columns().ok_or_else(|| {
             format!(
                 "`{name}` has no fields to be the columns of a Parquet file, so put it in a struct"

@@ -1,15 +1,15 @@
 //! Invented input for a type's `Deserialize`, and what the type makes of it.
 
 use std::any::type_name;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fmt;
 
 use chainfuse_core::time::Request;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
 
-use super::target::{Target, is_window};
-use super::tree::Tree;
+use crate::parquet::target::{Target, is_window};
+use crate::parquet::tree::Tree;
 
 /// How deep a value is made up, and how many newtypes a [`Sample::Probe`] sees through.
 const MOST_LEVELS: u8 = 32;
@@ -352,17 +352,17 @@ impl<'de> de::VariantAccess<'de> for Feed<'_> {
 
 thread_local! {
     /// serde makes its errors without a deserializer at hand, so there is no other place to keep one.
-    static LAST_RAISED: Cell<Option<Stop>> = const { Cell::new(None) };
+    static RAISED: RefCell<Vec<Stop>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Stop {
-    /// The last complaint about a value since the previous call, even if the type has swallowed it.
-    pub fn take_raised() -> Option<Self> {
-        LAST_RAISED.take()
+    /// The complaints about values since the previous call, even those that the type has swallowed.
+    pub fn take_raised() -> Vec<Self> {
+        RAISED.take()
     }
 
     fn raised(self) -> Self {
-        LAST_RAISED.set(Some(self));
+        RAISED.with_borrow_mut(|raised| raised.push(self));
         self
     }
 }

@@ -1,23 +1,18 @@
-//! Finds the columns for a record's type, by watching it deserialize [`Sample`]s.
+//! The columns for a record's type.
 //!
-//! So a column's type does not depend on the values in it, and a real record serves only to get past
+//! A column's type does not depend on the values in it, and a real record serves only to get past
 //! a type that refuses every sample. A part that has no fixed shape, or cannot be reached,
 //! gets a column of JSON, which holds anything.
-//!
-//! A struct with `flatten`, an internally tagged enum and a map do not list their fields. Those are
-//! found by making up whole records, in which one field at a time is then probed.
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use chainfuse_core::Record;
-use chainfuse_core::time::TimeFormat;
 
-use super::calendar::MILLISECOND;
-use super::column::{Column, Data, Logical, Null, Values};
-use super::marking;
-use super::sample::{Ask, Feed, INSTANT, Sample, Stop};
-use super::target::Target;
-use super::tree::Tree;
+use super::examples::{Fields, has, with_first, without};
+use super::sample::{Ask, Sample, Stop};
+use super::{Place, Subject};
+use crate::parquet::calendar::MILLISECOND;
+use crate::parquet::column::{Column, Data, Logical, Null, Values};
+use crate::parquet::target::Target;
+use crate::parquet::tree::Tree;
 
 /// Beyond this depth, a part is stored as JSON.
 const MOST_LEVELS: usize = 24;
@@ -25,75 +20,39 @@ const MOST_LEVELS: usize = 24;
 /// A column with more parts is stored as JSON. Enums that contain each other have factorially many.
 const MOST_PARTS: usize = 2000;
 
-/// The most values that are put into one record that is made up.
-const MOST_FIELDS: usize = 2000;
-
-/// The most texts that are taken from a real record.
-const MOST_TEXTS: usize = 64;
-
-/// For types that parse their text.
-const TEXTS: [&str; 11] = [
-    "1",
-    INSTANT,
-    "2000-01-01",
-    "2000-01-01T00:00:00",
-    "2000-01-01T00:00:00Z[UTC]",
-    "00:00:00",
-    "PT1S",
-    "00000000-0000-0000-0000-000000000001",
-    "127.0.0.1",
-    "127.0.0.1:1",
-    "a://b",
-];
-
-/// Puts a sample at the place in a record that is under study.
-type Place<'a> = &'a dyn Fn(Sample) -> Sample;
-
-/// The fields of a record. A probe stands for a value that could not be made up.
-type Fields = Vec<(Sample, Sample)>;
-
 #[derive(Debug)]
 pub struct Tracer {
-    deserialize: fn(Feed<'_>) -> Result<Tree, Stop>,
+    subject: Subject,
     /// The visitors around the part under study. One that comes twice is a recursion.
     outer: Vec<&'static str>,
     /// The parts that have been met in the column under study.
     parts: usize,
     /// For a type that does not list its fields, a record of each variant, as far as one could be made up.
     examples: Vec<Fields>,
-    /// Those of a real record, for types that check their text and refuse all of [`TEXTS`].
-    texts: Vec<String>,
-    /// Whether an error ends a run even if the type swallows it, as a flattened `Option` does.
-    is_strict: bool,
 }
 
 impl Tracer {
-    pub fn new<T: Record>() -> Self {
-        Self::with_example::<T>(None)
-    }
-
-    pub fn with_example<T: Record>(record: Option<&Tree>) -> Self {
-        let texts = record.into_iter().flat_map(Tree::texts).take(MOST_TEXTS);
-        let texts = texts.map(str::to_owned).collect();
-        let deserialize =
-            |feed: Feed<'_>| Tree::of(&T::deserialize(feed)?).map_err(|_| Stop::Other);
-        let mut tracer = Self {
-            deserialize,
-            outer: Vec::new(),
-            parts: 0,
-            examples: Vec::new(),
-            texts,
-            is_strict: false,
+    pub fn new<T: Record>(record: Option<&Tree>) -> Self {
+        let subject = Subject::new::<T>(record);
+        let examples = if subject.is_open() { subject.examples(&|it| it) } else { Vec::new() };
+        // A whole record also has the fields that may be missing, and all in their order.
+        let whole = |fields: Fields| match subject
+            .run(&Sample::Map(fields.clone()))
+            .map(|record| Sample::of(&record))
+        {
+            Ok(Sample::Map(all)) => all,
+            _ => fields,
         };
-        if !matches!(tracer.run(&Sample::Probe), Err(Stop::Asked(ask, _)) if ask != Ask::Map) {
-            tracer.make_up(Vec::new());
-        }
-        tracer
+        let examples = examples.into_iter().map(whole).collect();
+        Self { subject, outer: Vec::new(), parts: 0, examples }
     }
 
-    /// Whether the type does not list its fields.
-    pub fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         !self.examples.is_empty()
+    }
+
+    fn run(&self, sample: &Sample) -> Result<Tree, Stop> {
+        self.subject.run(sample)
     }
 
     /// The columns that the type is known to have. It has none if it is one plain value or a list.
@@ -128,9 +87,9 @@ impl Tracer {
     /// The column for a field that only a real `record` has shown.
     pub fn field_of(&mut self, name: &str, record: &Tree) -> Column {
         let Sample::Map(fields) = Sample::of(record) else { return json().named(name) };
-        self.is_strict = self.swallows(name, &fields);
+        self.subject.is_strict = self.swallows(name, &fields);
         let column = self.field_of_variants(name, Some(&fields));
-        self.is_strict = false;
+        self.subject.is_strict = false;
         column.unwrap_or_else(|| json().named(name))
     }
 
@@ -139,7 +98,7 @@ impl Tracer {
     /// They do not if the sound record raises errors too, as an untagged enum does, or if it has a tag,
     /// whose other variants are then out of sight.
     fn swallows(&self, name: &str, record: &Fields) -> bool {
-        let swallowed = |sample| self.run(&sample).ok().and_then(|_| Stop::take_raised());
+        let swallowed = |sample| self.run(&sample).ok().and_then(|_| Stop::take_raised().pop());
         let probed =
             |name: &str| swallowed(with_first(name, Sample::Probe, &without(record, name)));
         let tag = Some(Stop::Refused(Target::Tag));
@@ -183,20 +142,6 @@ impl Tracer {
             Null::Never => column.with_null(Null::Absent),
             _ => column,
         }
-    }
-
-    /// The record that the type makes of `sample`, or why it makes none.
-    fn run(&self, sample: &Sample) -> Result<Tree, Stop> {
-        let attempt = |text| {
-            let run = || (self.deserialize)(Feed::new(sample, text));
-            Stop::take_raised();
-            let record = catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err(Stop::Other))?;
-            self.is_strict.then(Stop::take_raised).flatten().map_or(Ok(record), Err)
-        };
-        let mut outcomes =
-            TEXTS.into_iter().chain(self.texts.iter().map(String::as_str)).map(attempt);
-        marking(TimeFormat::new())
-            .apply(|| outcomes.find(|it| *it != Err(Stop::Other)).unwrap_or(Err(Stop::Other)))
     }
 
     fn part(&mut self, place: Place<'_>) -> Column {
@@ -256,12 +201,11 @@ impl Tracer {
                 self.outer.pop();
                 column
             }
-            Target::Enum => match self.run(&place(Sample::text("\0"))) {
-                Err(Stop::Variants(all)) if all.iter().any(|it| is_refused(Sample::text(it))) => {
-                    json()
-                }
-                _ => Column::leaf(Logical::Text),
-            },
+            Target::Enum => {
+                let mut names = self.subject.variants(place).iter();
+                let has_data = names.any(|name| is_refused(Sample::text(name)));
+                if has_data { json() } else { Column::leaf(Logical::Text) }
+            }
             Target::Unknown => {
                 let scalars = [Sample::Bool(true), Sample::Int(1), Sample::Float(0.5)];
                 let compounds = [Sample::List(Vec::new()), Sample::Map(Vec::new())];
@@ -279,11 +223,7 @@ impl Tracer {
         if target == Target::List {
             return Column::list(self.item(place).with_null(Null::None), false);
         }
-        let with_key = |key| self.run(&place(Sample::Map(vec![(key, Sample::Probe)])));
-        let mut keys =
-            [Sample::Int(1), Sample::Bool(true)].into_iter().chain(TEXTS.map(Sample::text));
-        let key = keys.find(|key| matches!(with_key(key.clone()), Err(Stop::Refused(_))));
-        let Some(key) = key else { return json() };
+        let Some(key) = self.subject.buffered_key(place) else { return json() };
         let mut map = self.map(place, &key);
         if let [entry] = map.children_mut()
             && let [_, value] = entry.children_mut()
@@ -349,89 +289,6 @@ impl Tracer {
             nullable(if is_option { json() } else { content }).named(name)
         }))
     }
-
-    /// Adds to `fields` what the type misses, and keeps the result as an example. A tag leads to one for each variant.
-    fn make_up(&mut self, mut fields: Fields) {
-        for _ in 0..MOST_FIELDS {
-            let name = match self.run(&Sample::Map(fields.clone())) {
-                Err(Stop::Missing(name)) => name,
-                Ok(record) => {
-                    // The record also has the fields that may be missing, and all in their order.
-                    if let Sample::Map(all) = Sample::of(&record) {
-                        fields = all;
-                    }
-                    break;
-                }
-                Err(_) => break,
-            };
-            let with = |value| [fields.clone(), vec![(Sample::text(name), value)]].concat();
-            if let Err(Stop::Asked(Ask::Identifier, _) | Stop::Refused(Target::Tag)) =
-                self.run(&Sample::Map(with(Sample::Probe)))
-                && let Err(Stop::Variants(variants)) =
-                    self.run(&Sample::Map(with(Sample::text("\0"))))
-            {
-                return variants
-                    .iter()
-                    .for_each(|variant| self.make_up(with(Sample::text(variant))));
-            }
-            let value = self.accepted(name, &|it| Sample::Map(with(it)), 0);
-            let is_stuck = value.is_none();
-            fields = with(value.unwrap_or(Sample::Probe));
-            if is_stuck {
-                break;
-            }
-        }
-        self.examples.push(fields);
-    }
-
-    /// A value that the field `name` at `place` accepts.
-    fn accepted(&self, name: &str, place: Place<'_>, level: usize) -> Option<Sample> {
-        let outcome = |sample: &Sample| self.run(&place(sample.clone()));
-        let fits = |sample: &Sample| match outcome(sample) {
-            Ok(_) => true,
-            Err(Stop::Missing(next)) => next != name,
-            Err(_) => false,
-        };
-        let variants = match outcome(&Sample::text("\0")) {
-            Err(Stop::Variants(variants)) => variants,
-            _ => &[],
-        };
-        let texts =
-            variants.iter().chain(&TEXTS[1..]).chain(&TEXTS[..1]).map(|it| Sample::text(it));
-        let others = [Sample::Null, Sample::MadeUp, Sample::Int(1), Sample::Bool(true)];
-        let tuples = (0..=4).map(|length| Sample::List(vec![Sample::Int(1); length]));
-        if let Some(plain) = texts.chain(others).chain(tuples).find(fits) {
-            return Some(plain);
-        }
-        // A struct. A missing field is its own, rather than its parent's, if to give it makes a difference.
-        let mut fields = Fields::new();
-        while let Err(Stop::Missing(next)) = outcome(&Sample::Map(fields.clone())) {
-            let with =
-                |value| Sample::Map([fields.clone(), vec![(Sample::text(next), value)]].concat());
-            let is_given = fields.iter().any(|field| field.0 == Sample::text(next));
-            if is_given || level == 4 || outcome(&with(Sample::Probe)) == Err(Stop::Missing(next)) {
-                break;
-            }
-            let value = self.accepted(next, &|it| place(with(it)), level + 1)?;
-            fields.push((Sample::text(next), value));
-        }
-        Some(Sample::Map(fields)).filter(fits)
-    }
-}
-
-fn has(fields: &Fields, name: &str) -> bool {
-    fields.iter().any(|field| field.0 == Sample::text(name))
-}
-
-/// The other fields that have a value. The errors of one that has none would be taken for those of `name`.
-fn without(fields: &Fields, name: &str) -> Fields {
-    let key = Sample::text(name);
-    fields.iter().filter(|field| field.0 != key && field.1 != Sample::Probe).cloned().collect()
-}
-
-/// A record in which the field `name` comes first, so that it is read before `others` can fail.
-fn with_first(name: &str, value: Sample, others: &Fields) -> Sample {
-    Sample::Map([vec![(Sample::text(name), value)], others.clone()].concat())
 }
 
 fn json() -> Column {

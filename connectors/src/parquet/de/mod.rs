@@ -1,12 +1,20 @@
 //! Records out of [`Column`]s.
 
-use std::fmt::{self, Display};
-use std::ops::Range;
+mod access;
+mod dropping;
+mod rounding;
+mod row;
+mod show;
 
+use std::fmt::Display;
+
+use access::{Entries, Fields, Items, variant};
 use chainfuse_core::time::Request;
-use serde::de::value::{SeqDeserializer, StrDeserializer, UnitDeserializer};
-use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
-use serde::{Serialize, Serializer};
+use rounding::Number;
+use row::Attempt;
+pub use row::record;
+use serde::de::value::SeqDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
 use super::calendar::{Interval, MILLISECOND};
 use super::column::{Column, Data, Logical, Null, span};
@@ -21,48 +29,19 @@ type Result<T, E = Misfit> = std::result::Result<T, E>;
 pub struct Cell<'a> {
     column: &'a Column,
     slot: usize,
-    /// A field of the struct that is left out, to see whether it is what the record refuses.
-    hidden: Option<&'a Column>,
+    /// The deserialization that it is a part of, unless it is only displayed.
+    attempt: Option<&'a Attempt<'a>>,
 }
 
 impl<'a> Cell<'a> {
     pub fn new(column: &'a Column, slot: usize) -> Self {
-        Self { column, slot, hidden: None }
+        Self { column, slot, attempt: None }
     }
 
-    /// Calls `deserialize` with this row, and sees to it that a misfit names its column.
+    /// A part of this cell.
     #[inline]
-    pub fn record<T>(self, deserialize: impl Fn(Self) -> Result<T>) -> Result<T> {
-        deserialize(self).map_err(|misfit| self.locate(misfit, &|row| deserialize(row).err()))
-    }
-
-    /// A misfit in serde's buffer comes with no column. It is in one without which the outcome differs.
-    #[cold]
-    fn locate(self, misfit: Misfit, attempt: &dyn Fn(Self) -> Option<Misfit>) -> Misfit {
-        if misfit.has_path() {
-            return misfit;
-        }
-        if let Some(field) = misfit.missing() {
-            return match self.column.child(field) {
-                Some(_) => Misfit::needs("a value").of("null").within(field),
-                None => misfit,
-            };
-        }
-        let matters = |field: &&'a Column| {
-            attempt(Self { hidden: Some(field), ..self }).as_ref() != Some(&misfit)
-        };
-        let mut suspects: Vec<_> = self.column.children().iter().filter(matters).collect();
-        if suspects.iter().any(|field| field.target.is_some()) {
-            suspects.retain(|field| field.target.is_some());
-        }
-        match suspects[..] {
-            [] => misfit.of(self),
-            [only] => misfit.of(Self::new(only, self.slot)).within(&only.name),
-            _ => {
-                let names: Vec<_> = suspects.iter().map(|field| &*field.name).collect();
-                misfit.of("a value").within(names.join("` or `"))
-            }
-        }
+    fn at(self, column: &'a Column, slot: usize) -> Self {
+        Self { column, slot, ..self }
     }
 
     #[inline]
@@ -125,19 +104,19 @@ impl<'a> Cell<'a> {
     fn fields(self) -> impl Iterator<Item = Self> {
         let is_shown = move |field: &&Column| {
             (field.null != Null::Absent || field.present[self.slot])
-                && !self.hidden.is_some_and(|hidden| std::ptr::eq(hidden, *field))
+                && !self.attempt.is_some_and(|attempt| attempt.hides(field, self.slot))
         };
-        self.column.children().iter().filter(is_shown).map(move |it| Self::new(it, self.slot))
+        self.column.children().iter().filter(is_shown).map(move |it| self.at(it, self.slot))
     }
 
     /// Gives `visitor` the items of a list, the fields of a struct in their order, or bytes.
     fn sequence<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match &self.column.data {
             Data::List { ends, item, .. } if !self.is_null() => {
-                Items::visit(span(ends, self.slot).map(|slot| Self::new(item, slot)), None, visitor)
+                Items::visit(span(ends, self.slot).map(|slot| self.at(item, slot)), None, visitor)
             }
             Data::Struct(fields) if !self.is_null() => {
-                let cells = fields.iter().map(|field| Self::new(field, self.slot));
+                let cells = fields.iter().map(|field| self.at(field, self.slot));
                 Items::visit(cells, Some(fields), visitor)
             }
             _ => match self.scalar(&visitor)? {
@@ -156,12 +135,10 @@ impl<'a> Cell<'a> {
     #[inline]
     fn entries<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match &self.column.data {
-            Data::Struct(_) if !self.is_null() => {
-                visitor.visit_map(Fields { rest: self.fields(), value: None })
-            }
+            Data::Struct(_) if !self.is_null() => visitor.visit_map(Fields::new(self.fields())),
             Data::List { ends, item, .. } if !self.is_null() => match &item.data {
                 Data::Struct(pair) if pair.len() == 2 => {
-                    visitor.visit_map(Entries { pair, slots: span(ends, self.slot), slot: 0 })
+                    visitor.visit_map(Entries::new(self, pair, span(ends, self.slot)))
                 }
                 _ => Err(Misfit::needs(&visitor as &dyn de::Expected)),
             },
@@ -174,10 +151,7 @@ impl<'a> Cell<'a> {
         let is_json = target == Target::Json;
         match self.scalar(&visitor)? {
             Scalar::Bool(it) => visitor.visit_bool(it),
-            Scalar::Int(it) => match u64::try_from(it) {
-                Ok(it) => visitor.visit_u64(it),
-                Err(_) => visitor.visit_i64(Scalar::Int(it).to_integer()?),
-            },
+            Scalar::Int(it) => visit_integer(it, visitor),
             Scalar::F32(it) if it.is_finite() || !is_json => visitor.visit_f32(it),
             Scalar::F64(it) if it.is_finite() || !is_json => visitor.visit_f64(it),
             Scalar::F32(_) | Scalar::F64(_) => Err(Misfit::new("which JSON has no number for")),
@@ -198,6 +172,14 @@ impl<'a> Cell<'a> {
     #[inline]
     fn give<S: DeserializeSeed<'a>>(self, seed: S, name: impl Display) -> Result<S::Value> {
         seed.deserialize(self).map_err(|misfit| misfit.of(self).within(name))
+    }
+}
+
+/// serde's buffer has no integers of 128 bits.
+fn visit_integer<'a, V: Visitor<'a>>(integer: i128, visitor: V) -> Result<V::Value> {
+    match u64::try_from(integer) {
+        Ok(it) => visitor.visit_u64(it),
+        Err(_) => visitor.visit_i64(Scalar::Int(integer).to_integer()?),
     }
 }
 
@@ -309,10 +291,29 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         if let Some(json) = self.json(matches!(target, Target::Text | Target::Decimal)) {
             return parse(json, |parser| parser.deserialize_any(visitor));
         }
+        if self.column.is_watched
+            && let Some(attempt) = self.attempt
+            && Target::of(&visitor) == Target::Buffer
+        {
+            match attempt.numbers.pass(&self.scalar(&visitor)?)? {
+                Some(Number::Int(it)) => return visit_integer(it, visitor),
+                Some(Number::Float(it)) => return visitor.visit_f64(it),
+                None => {}
+            }
+        }
         match target {
             Target::Bool => self.deserialize_bool(visitor),
-            Target::Int { is_signed: false, .. } => self.deserialize_u64(visitor),
-            Target::Int { .. } | Target::Epoch { .. } => self.deserialize_i64(visitor),
+            Target::Int { bits, is_signed } => match (bits, is_signed) {
+                (8, true) => self.deserialize_i8(visitor),
+                (16, true) => self.deserialize_i16(visitor),
+                (32, true) => self.deserialize_i32(visitor),
+                (_, true) => self.deserialize_i64(visitor),
+                (8, false) => self.deserialize_u8(visitor),
+                (16, false) => self.deserialize_u16(visitor),
+                (32, false) => self.deserialize_u32(visitor),
+                (_, false) => self.deserialize_u64(visitor),
+            },
+            Target::Epoch { .. } => self.deserialize_i64(visitor),
             Target::F32 => self.deserialize_f32(visitor),
             Target::F64 => self.deserialize_f64(visitor),
             Target::List => self.sequence(visitor),
@@ -365,7 +366,7 @@ fn duration<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::Valu
 /// A window, of which a bound that is null is that end of time.
 fn window<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::Value> {
     let millis = |name, end: i64| {
-        let bound = Cell::new(cell.column.child(name).filter(|_| !cell.is_null())?, cell.slot);
+        let bound = cell.at(cell.column.child(name).filter(|_| !cell.is_null())?, cell.slot);
         match bound.scalar(&visitor) {
             Ok(Scalar::DateTime(time)) if time.is_utc => time.count(MILLISECOND),
             _ => bound.is_null().then_some(end.into()),
@@ -376,203 +377,5 @@ fn window<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::Value>
             SeqDeserializer::new([start, end].into_iter()).deserialize_any(visitor)
         }
         _ => cell.entries(visitor),
-    }
-}
-
-/// A variant is its name, or the one field of a struct that is not null.
-fn variant<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::Value> {
-    if !matches!(cell.column.data, Data::Struct(_)) || cell.is_null() {
-        let name = cell.scalar(&visitor)?.to_text(Target::Text)?;
-        return visitor.visit_enum(StrDeserializer::new(&name));
-    }
-    let mut filled = cell.fields().filter(|field| !field.is_null());
-    match (filled.next(), filled.next()) {
-        (Some(only), None) => {
-            visitor.visit_enum(only).map_err(|it| it.of(only).within(&only.column.name))
-        }
-        _ => Err(Misfit::needs("exactly one variant")),
-    }
-}
-
-impl<'de> de::EnumAccess<'de> for Cell<'de> {
-    type Error = Misfit;
-    type Variant = Self;
-
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(StrDeserializer::<Misfit>::new(&self.column.name))?, self))
-    }
-}
-
-impl<'de> de::VariantAccess<'de> for Cell<'de> {
-    type Error = Misfit;
-
-    fn unit_variant(self) -> Result<()> {
-        de::Deserialize::deserialize(self)
-    }
-
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        // A null would mean another variant, so a `None` within this one is JSON's.
-        match self.json(true) {
-            Some("null") => seed.deserialize(UnitDeserializer::new()),
-            _ => seed.deserialize(self),
-        }
-    }
-
-    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
-        self.deserialize_tuple(length, visitor)
-    }
-
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value> {
-        self.deserialize_struct("", fields, visitor)
-    }
-}
-
-struct Items<'a, I> {
-    rest: std::iter::Enumerate<I>,
-    /// The fields that the items are, if they are not those of a list.
-    fields: Option<&'a [Column]>,
-}
-
-impl<'de, I: ExactSizeIterator<Item = Cell<'de>>> Items<'de, I> {
-    fn visit<V: Visitor<'de>>(
-        cells: I,
-        fields: Option<&'de [Column]>,
-        visitor: V,
-    ) -> Result<V::Value> {
-        let (count, mut items) = (cells.len(), Self { rest: cells.enumerate(), fields });
-        let value = visitor.visit_seq(&mut items)?;
-        match items.rest.len() {
-            0 => Ok(value),
-            left => Err(Misfit::needs(format_args!("a length of {}, not {count}", count - left))),
-        }
-    }
-}
-
-impl<'de, I: ExactSizeIterator<Item = Cell<'de>>> de::SeqAccess<'de> for Items<'de, I> {
-    type Error = Misfit;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some((place, cell)) = self.rest.next() else { return Ok(None) };
-        match self.fields {
-            Some(fields) => cell.give(seed, &fields[place].name).map(Some),
-            None => cell.give(seed, format_args!("[{place}]")).map(Some),
-        }
-    }
-
-    fn size_hint(&self) -> Option<usize> {
-        Some(self.rest.len())
-    }
-}
-
-struct Fields<'a, I> {
-    rest: I,
-    value: Option<Cell<'a>>,
-}
-
-impl<'de, I: Iterator<Item = Cell<'de>>> de::MapAccess<'de> for Fields<'de, I> {
-    type Error = Misfit;
-
-    #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.value = self.rest.next();
-        let name = |cell: Cell<'de>| {
-            seed.deserialize(Name(&cell.column.name))
-                .map_err(|it| it.of(cell).within(&cell.column.name))
-        };
-        self.value.map(name).transpose()
-    }
-
-    #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        let cell = self.value.take().ok_or_else(|| Misfit::needs("its key first"))?;
-        cell.give(seed, &cell.column.name)
-    }
-}
-
-/// The name of a column as a key, which may be a newtype or an enum.
-struct Name<'a>(&'a str);
-
-impl<'de> Deserializer<'de> for Name<'de> {
-    type Error = Misfit;
-
-    #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_borrowed_str(self.0)
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value> {
-        visitor.visit_enum(self.0.into_deserializer())
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct seq tuple tuple_struct map struct identifier ignored_any
-    }
-}
-
-struct Entries<'a> {
-    /// The columns of the keys and of the values.
-    pair: &'a [Column],
-    slots: Range<usize>,
-    slot: usize,
-}
-
-impl<'de> de::MapAccess<'de> for Entries<'de> {
-    type Error = Misfit;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Some(slot) = self.slots.next() else { return Ok(None) };
-        self.slot = slot;
-        Cell::new(&self.pair[0], slot).give(seed, "key").map(Some)
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        let [key, value] = [0, 1].map(|side| Cell::new(&self.pair[side], self.slot));
-        value.give(seed, format_args!("[{key}]"))
-    }
-}
-
-/// For messages and dead letters. What JSON has no type for is text, and a map is a list of its entries.
-impl Serialize for Cell<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.column.data {
-            _ if self.is_null() => serializer.serialize_none(),
-            Data::Struct(_) => {
-                serializer.collect_map(self.fields().map(|it| (&*it.column.name, it)))
-            }
-            Data::List { ends, item, .. } => {
-                serializer.collect_seq(span(ends, self.slot).map(|slot| Cell::new(item, slot)))
-            }
-            Data::Leaf(logical, values) => match Scalar::at(*logical, values, self.slot) {
-                Scalar::Bool(it) => serializer.serialize_bool(it),
-                Scalar::Int(it) => serializer.serialize_i128(it),
-                Scalar::F32(it) if it.is_finite() => serializer.serialize_f32(it),
-                Scalar::F64(it) if it.is_finite() => serializer.serialize_f64(it),
-                other => serializer.collect_str(&other),
-            },
-        }
-    }
-}
-
-impl Display for Cell<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
 }

@@ -1,0 +1,82 @@
+//! The record of a row. What serde's buffer hides is found out by deserializing the row again.
+
+use serde::Serialize;
+
+use super::rounding::{self, Numbers};
+use super::{Cell, Result, dropping};
+use crate::parquet::column::Column;
+use crate::parquet::misfit::{Misfit, refusal_count};
+use crate::parquet::tree::Tree;
+
+/// One deserialization of a row.
+#[derive(Default)]
+pub struct Attempt<'a> {
+    /// Fields that are left out, to see whether they are what the record refuses.
+    hidden: &'a [Cell<'a>],
+    pub numbers: Numbers,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn without(hidden: &'a [Cell<'a>]) -> Self {
+        Self { hidden, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn hides(&self, column: &Column, slot: usize) -> bool {
+        self.hidden.iter().any(|it| std::ptr::eq(it.column, column) && it.slot == slot)
+    }
+}
+
+/// What `deserialize` makes of `row`, unless that has dropped or rounded a value. A misfit names its column.
+#[inline]
+pub fn record<T: Serialize>(
+    row: Cell<'_>,
+    deserialize: impl Fn(Cell<'_>) -> Result<T>,
+) -> Result<T> {
+    let run = |attempt: &Attempt<'_>| deserialize(Cell { attempt: Some(attempt), ..row });
+    let (first, refusals) = (Attempt::default(), refusal_count());
+    let record = run(&first).map_err(|misfit| locate(row, misfit, &|it| run(it).err()))?;
+    let again = |attempt: &Attempt<'_>| run(attempt).map(|record| tree(&record));
+    if refusal_count() != refusals {
+        dropping::check(row, &again)?;
+    }
+    if !first.numbers.is_empty() {
+        let again = |numbers| again(&Attempt { hidden: &[], numbers });
+        rounding::check(&tree(&record), first.numbers, &again)?;
+    }
+    Ok(record)
+}
+
+/// A record that cannot be serialized shows nothing.
+fn tree(record: &impl Serialize) -> Tree {
+    Tree::of(record).unwrap_or(Tree::Unit)
+}
+
+/// A misfit in serde's buffer comes with no column. It is in one without which the outcome differs.
+#[cold]
+fn locate(row: Cell<'_>, misfit: Misfit, run: &dyn Fn(&Attempt<'_>) -> Option<Misfit>) -> Misfit {
+    if misfit.has_path() {
+        return misfit;
+    }
+    if let Some(field) = misfit.missing() {
+        return match row.column.child(field) {
+            Some(_) => Misfit::needs("a value").of("null").within(field),
+            None => misfit,
+        };
+    }
+    let matters = |field: &&Column| {
+        run(&Attempt::without(&[Cell::new(field, row.slot)])).as_ref() != Some(&misfit)
+    };
+    let mut suspects: Vec<_> = row.column.children().iter().filter(matters).collect();
+    if suspects.iter().any(|field| field.target.is_some()) {
+        suspects.retain(|field| field.target.is_some());
+    }
+    match suspects[..] {
+        [] => misfit.of(row),
+        [only] => misfit.of(Cell::new(only, row.slot)).within(&only.name),
+        _ => {
+            let names: Vec<_> = suspects.iter().map(|field| &*field.name).collect();
+            misfit.of("a value").within(names.join("` or `"))
+        }
+    }
+}
