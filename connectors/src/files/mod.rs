@@ -25,6 +25,8 @@ mod zstd;
 
 use std::path::PathBuf;
 
+#[cfg(feature = "parquet")]
+pub(crate) use cells::significand;
 use chainfuse_core::{Record, location};
 pub use csv::{NESTING, first_record};
 #[cfg(feature = "parquet")]

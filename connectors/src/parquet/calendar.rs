@@ -2,16 +2,17 @@
 
 use std::fmt::{self, Display};
 
+use jiff::{SignedDuration, civil};
+
 pub const MICROSECOND: i64 = 1000;
 pub const MILLISECOND: i64 = 1000 * MICROSECOND;
 pub const SECOND: i64 = 1000 * MILLISECOND;
 pub const DAY: i64 = 86_400 * SECOND;
 
-/// The days in 400 years, after which the calendar repeats.
+/// The days in 400 years, after which the calendar repeats. jiff works on a date's twin in the era from 1970.
 const ERA: i64 = 146_097;
 
-/// The days from 0000-03-01 to 1970. Years are counted from March, so that a leap day comes last.
-const EPOCH: i64 = 719_468;
+const EPOCH: civil::Date = civil::date(1970, 1, 1);
 
 /// Days since 1970.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,21 +41,15 @@ impl Date {
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.rsplitn(3, '-');
         let (day, month) = (two_digits(parts.next()?)?, two_digits(parts.next()?)?);
-        let year = i64::from(parts.next()?.parse::<i32>().ok()?) - i64::from(month <= 2);
-        let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
-        let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-        let date = Self(era * ERA + year * 365 + year / 4 - year / 100 + in_year - EPOCH);
-        matches!(date.parts(), (_, m, d) if (m, d) == (month, day)).then_some(date)
+        let years = i64::from(parts.next()?.parse::<i32>().ok()?) - 1970;
+        let year = 1970 + i16::try_from(years.rem_euclid(400)).ok()?;
+        let twin = civil::Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+        Some(Self(years.div_euclid(400) * ERA + twin.duration_since(EPOCH).as_hours() / 24))
     }
 
-    fn parts(self) -> (i64, i64, i64) {
-        let (era, day) = ((self.0 + EPOCH).div_euclid(ERA), (self.0 + EPOCH).rem_euclid(ERA));
-        let year = (day - day / 1460 + day / 36_524 - day / (ERA - 1)) / 365;
-        let in_year = day - (year * 365 + year / 4 - year / 100);
-        let from_march = (5 * in_year + 2) / 153;
-        let month = (from_march + 2) % 12 + 1;
-        let day = in_year - (153 * from_march + 2) / 5 + 1;
-        (era * 400 + year + i64::from(month <= 2), month, day)
+    fn parts(self) -> (i64, i8, i8) {
+        let twin = EPOCH + SignedDuration::from_hours(24 * self.0.rem_euclid(ERA));
+        (self.0.div_euclid(ERA) * 400 + i64::from(twin.year()), twin.month(), twin.day())
     }
 
     pub fn midnight(self) -> DateTime {
@@ -160,7 +155,7 @@ mod tests {
             }
             let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
             let length = match month {
-                2 => 28 + i64::from(is_leap),
+                2 => 28 + i8::from(is_leap),
                 4 | 6 | 9 | 11 => 30,
                 _ => 31,
             };

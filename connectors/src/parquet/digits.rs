@@ -3,6 +3,10 @@
 use std::fmt::{LowerExp, Write};
 use std::str::FromStr;
 
+use num_bigint::BigInt;
+
+use crate::files::significand;
+
 /// The number `significand × 10^exponent`. Equal numbers have equal fields.
 #[derive(Debug, Default, PartialEq)]
 pub struct Digits {
@@ -15,23 +19,14 @@ pub struct Digits {
 impl Digits {
     /// Takes such forms as `-12`, `0.50` and `1e-7`.
     pub fn parse(text: &str) -> Option<Self> {
-        let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
-        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let all = [whole, fraction].concat();
-        if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let mantissa = unsigned.split(['e', 'E']).next()?.replacen('.', "", 1);
+        if mantissa.is_empty() || !mantissa.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let significant = all.trim_end_matches('0');
-        let exponent = i64::from(exponent.parse::<i32>().ok()?)
-            + i64::try_from(whole.len()).ok()?
-            - i64::try_from(significant.len()).ok()?;
-        Some(match significant.trim_start_matches('0') {
-            "" => Self::default(),
-            digits => {
-                Self { is_negative: text.starts_with('-'), significand: digits.into(), exponent }
-            }
-        })
+        let (significand, exponent) = significand(unsigned)?;
+        let digits = Self { is_negative: text.starts_with('-'), significand, exponent };
+        Some(if digits.significand.is_empty() { Self::default() } else { digits })
     }
 
     /// The number times `10^scale`, if that is whole and fits.
@@ -59,29 +54,11 @@ pub fn decimal(unscaled: i128, scale: i32) -> String {
 
 /// Likewise for a big-endian number in two's complement, of any length.
 pub fn long_decimal(unscaled: &[u8], scale: i32) -> String {
-    let is_negative = unscaled.first().is_some_and(|&first| first >= 0x80);
     if unscaled.len() <= 16 {
-        let start = -i128::from(is_negative);
+        let start = -i128::from(unscaled.first().is_some_and(|&first| first >= 0x80));
         return decimal(unscaled.iter().fold(start, |sum, &it| sum << 8 | i128::from(it)), scale);
     }
-    // The magnitude in groups of nine digits, the lowest first.
-    let mut groups = vec![0_u64];
-    let mut multiply_and_add = |factor: u64, mut carry: u64| {
-        for group in &mut groups {
-            carry += *group * factor;
-            (*group, carry) = (carry % 1_000_000_000, carry / 1_000_000_000);
-        }
-        groups.extend((carry > 0).then_some(carry));
-    };
-    for &byte in unscaled {
-        multiply_and_add(256, u64::from(if is_negative { !byte } else { byte }));
-    }
-    multiply_and_add(1, u64::from(is_negative));
-    let mut text = String::from(if is_negative { "-" } else { "" });
-    for (place, group) in groups.iter().rev().enumerate() {
-        _ = write!(text, "{group:0width$}", width = if place == 0 { 1 } else { 9 });
-    }
-    with_point(text, scale)
+    with_point(BigInt::from_signed_bytes_be(unscaled).to_string(), scale)
 }
 
 fn with_point(mut integer: String, scale: i32) -> String {

@@ -17,6 +17,8 @@ mod trial;
 
 pub use capacity::is_extreme;
 pub use cell::{Cell, Context, Kind};
+#[cfg(feature = "parquet")]
+pub use numeral::significand;
 pub use numeral::{Marks, Notation, fits_a_float, may_be_float};
 pub use problem::{Cause, Problem};
 pub use reading::{Hint, Reading};

@@ -3,10 +3,13 @@
 use std::any::type_name;
 use std::cell::RefCell;
 use std::fmt;
+use std::iter::{empty, repeat_n};
 
 use chainfuse_core::time::Request;
-use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
+use serde::de::value::{MapDeserializer, SeqDeserializer, StrDeserializer};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor,
+};
 
 use crate::parquet::target::{Target, is_window};
 use crate::parquet::tree::Tree;
@@ -124,10 +127,6 @@ impl<'a> Feed<'a> {
         Self { sample, level: self.level.saturating_add(1), ..self }
     }
 
-    fn children(self, samples: impl IntoIterator<Item = &'a Sample>) -> Children<'a> {
-        Children(samples.into_iter().map(|it| self.child(it)).collect::<Vec<_>>().into_iter())
-    }
-
     fn answer<'de, V: Visitor<'de>>(self, ask: Ask, visitor: V) -> Result<V::Value, Stop> {
         match (self.sample, ask) {
             (Sample::Probe, _) => Err(Stop::Asked(ask, type_name::<V>())),
@@ -148,7 +147,7 @@ impl<'a> Feed<'a> {
     }
 
     fn make_up<'de, V: Visitor<'de>>(self, ask: Ask, visitor: V) -> Result<V::Value, Stop> {
-        let repeated = |count| self.children(std::iter::repeat_n(self.sample, count));
+        let repeated = |count| SeqDeserializer::new(repeat_n(self.child(self.sample), count));
         match ask {
             _ if self.level > 3 * MOST_LEVELS => Err(Stop::Other),
             Ask::Scalar(Target::Bool) => visitor.visit_bool(false),
@@ -163,7 +162,7 @@ impl<'a> Feed<'a> {
             Ask::Unit | Ask::UnitVariant => visitor.visit_unit(),
             Ask::Option => visitor.visit_none(),
             Ask::List => visitor.visit_seq(repeated(0)),
-            Ask::Map => visitor.visit_map(repeated(0)),
+            Ask::Map => visitor.visit_map(MapDeserializer::new(empty::<(Self, Self)>())),
             Ask::Window => visitor.visit_seq(repeated(2)),
             Ask::Tuple(length) => visitor.visit_seq(repeated(length)),
             Ask::Struct(fields) => visitor.visit_seq(repeated(fields.len())),
@@ -243,9 +242,12 @@ impl<'de> Deserializer<'de> for Feed<'_> {
             Sample::Float(it) => visitor.visit_f64(*it),
             Sample::Text(it) => visitor.visit_str(it),
             Sample::Bytes(it) => visitor.visit_bytes(it),
-            Sample::List(all) => visitor.visit_seq(self.children(all)),
+            Sample::List(all) => {
+                visitor.visit_seq(SeqDeserializer::new(all.iter().map(|it| self.child(it))))
+            }
             Sample::Map(all) => {
-                visitor.visit_map(self.children(all.iter().flat_map(|it| [&it.0, &it.1])))
+                let entries = all.iter().map(|(key, it)| (self.child(key), self.child(it)));
+                visitor.visit_map(MapDeserializer::new(entries))
             }
             Sample::Variant(name, it) => {
                 Feed { sample: &Sample::field(name, (**it).clone()), ..self }
@@ -289,32 +291,11 @@ impl<'de> Deserializer<'de> for Opaque {
     }
 }
 
-/// The items of a list, or the keys and values of a map in turn.
-struct Children<'a>(std::vec::IntoIter<Feed<'a>>);
+impl IntoDeserializer<'_, Stop> for Feed<'_> {
+    type Deserializer = Self;
 
-impl<'de> de::SeqAccess<'de> for Children<'_> {
-    type Error = Stop;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Stop> {
-        self.0.next().map(|child| seed.deserialize(child)).transpose()
-    }
-}
-
-impl<'de> de::MapAccess<'de> for Children<'_> {
-    type Error = Stop;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Stop> {
-        de::SeqAccess::next_element_seed(self, seed)
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
-        seed.deserialize(self.0.next().ok_or(Stop::Other)?)
+    fn into_deserializer(self) -> Self {
+        self
     }
 }
 
