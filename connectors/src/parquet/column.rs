@@ -18,7 +18,7 @@ pub struct Column {
     pub target: Option<Target>,
     /// Whether a float may read it without that being its target, so that records are checked for rounding.
     pub is_watched: bool,
-    /// Whether a record is made even if the field refuses its value, as within a flattened `Option`.
+    /// Whether a record may be made even if the field refuses its value, as within a flattened `Option`.
     pub may_be_dropped: bool,
     /// For each slot, whether it is not null.
     pub present: Vec<bool>,

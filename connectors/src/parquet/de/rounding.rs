@@ -1,4 +1,4 @@
-//! Finds the numbers that a record has rounded behind serde's buffer.
+//! Finds a number that a record has rounded behind serde's buffer.
 //!
 //! The buffer casts any number to a float that asks for one. Most columns know their field's type
 //! and are converted before that. In an untagged enum, or where variants differ, the type depends on

@@ -9,6 +9,9 @@ use crate::parquet::target::Target;
 /// The most variants of an enum that are tried, to see whether it is the tag of a field beside it.
 const MOST_VARIANTS: usize = 64;
 
+/// The fields of a column with more readers get no targets. Variants multiply them at each level.
+const MOST_READERS: usize = 256;
+
 type OwnedPlace<'a> = Box<dyn Fn(Sample) -> Sample + 'a>;
 
 /// What reads the value at a place.
@@ -39,8 +42,9 @@ impl Subject {
     fn aim_at(&self, column: &mut Column, places: &[OwnedPlace<'_>], are_all: bool) {
         let mut readers: Vec<(Place<'_>, _)> =
             places.iter().map(|place| (&**place, self.reader(place))).collect();
-        column.may_be_dropped = places.iter().any(|place| self.swallows(place));
-        let are_all = are_all && readers.iter().all(|it| it.1 != Reader::Unreached);
+        let are_reached = readers.iter().all(|it| it.1 != Reader::Unreached);
+        column.may_be_dropped = !are_reached || places.iter().any(|place| self.swallows(place));
+        let are_all = are_all && are_reached;
         readers.retain(|it| !matches!(it.1, Reader::Ignoring | Reader::Unreached));
         let targets = readers.iter().map(|(_, reader)| match *reader {
             Reader::Refusing(target) => Some(target),
@@ -104,18 +108,15 @@ impl Subject {
         readers: &Readers<'_>,
         are_all: bool,
     ) {
+        let are_known = readers.len() <= MOST_READERS
+            && readers.iter().all(|it| matches!(it.1, Reader::Direct(_) | Reader::Refusing(_)));
         let mut parents = Vec::new();
-        for &(place, reader) in readers {
-            match reader {
-                Reader::Direct(Ask::Map) | Reader::Refusing(_) => {
-                    parents.extend(self.cases(place).into_iter().map(|it| (place, reader, it)));
-                }
-                Reader::Direct(_) => parents.push((place, reader, Fields::new())),
-                _ => {
-                    parents.clear();
-                    break;
-                }
-            }
+        for &(place, reader) in readers.iter().filter(|_| are_known) {
+            let cases = match reader {
+                Reader::Direct(Ask::Map) | Reader::Refusing(_) => self.cases(place),
+                _ => vec![Fields::new()],
+            };
+            parents.extend(cases.into_iter().map(|case| (place, reader, case)));
         }
         for field in fields {
             let name = &*field.name.clone();
