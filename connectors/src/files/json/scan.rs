@@ -122,6 +122,7 @@ pub fn has_delicate_number(text: &str, float_will_do: fn(&str) -> bool) -> bool 
 /// Whether an `e` follows a digit and comes before a digit or a sign. It has no branch, so that it
 /// is compiled to vector instructions.
 #[inline]
+#[allow(clippy::needless_bitwise_bool, reason = "`&&` would branch")]
 fn has_exponent(text: &[u8]) -> bool {
     let from = |start| text.get(start..).unwrap_or_default();
     text.iter().zip(from(1)).zip(from(2)).fold(false, |found, ((before, letter), after)| {
