@@ -12,7 +12,7 @@ use super::split::{FileSplit, Seen};
 use super::watch::View;
 
 /// Those of all formats. Each reads what concerns it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub text: TextOptions,
     pub dialect: Dialect,

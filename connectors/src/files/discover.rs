@@ -11,6 +11,7 @@ use glob::MatchOptions;
 use walkdir::WalkDir;
 
 use super::Files;
+use super::watch::preemption_point;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
 pub struct Found {
@@ -34,6 +35,7 @@ impl Files {
                 .into_iter()
                 .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()))
             {
+                preemption_point();
                 let (metadata, entry) = match entry.and_then(|it| Ok((it.metadata()?, it))) {
                     Ok(both) => both,
                     Err(error)
@@ -88,7 +90,7 @@ impl Files {
         self.path.to_str().filter(|path| has_wildcard(path) && !self.path.exists())
     }
 
-    fn roots(&self, watched: bool) -> Result<Vec<PathBuf>> {
+    pub(super) fn roots(&self, watched: bool) -> Result<Vec<PathBuf>> {
         let Some(pattern) = self.pattern() else {
             return Ok(vec![self.path.clone()]);
         };

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::fusion::Setup;
-use chainfuse_core::time::{RepeatedHour, TimeFormat};
+use chainfuse_core::time::RepeatedHour;
 use chainfuse_core::{Record, Result, location};
 
-use super::csv::{Dialect, can_separate};
+use super::csv::can_separate;
 use super::cursor::{Format, Options};
 use super::discover::{Found, cannot_read};
-use super::input::TextOptions;
 use super::reader::FileReader;
 use super::resume::Resumption;
 use super::split::{FileSplit, Kind, Seen};
@@ -39,13 +38,7 @@ pub struct FileSource<T, F> {
 
 impl<T, F> FileSource<T, F> {
     pub(super) fn new(files: Files) -> Self {
-        let options = Options {
-            text: TextOptions::default(),
-            dialect: Dialect::default(),
-            time: TimeFormat::new(),
-            view: None,
-        };
-        Self { files, watch: None, options, mistake: None, types: PhantomData }
+        Self { files, watch: None, options: Options::default(), mistake: None, types: PhantomData }
     }
 
     /// Goes on for ever, and looks for new files and new lines at this `interval`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::preemption_point;
 use crate::files::split::Seen;
 
 /// The length of each of the [`Edges`].
@@ -130,6 +131,7 @@ pub fn overlap(copy: impl Read, log: impl Read) -> io::Result<Overlap> {
 
 /// The bytes of `file` up to `end`.
 pub fn first(file: &Arc<File>, end: u64) -> io::Result<impl Read + use<>> {
+    preemption_point();
     let mut file = Arc::clone(file);
     file.rewind()?;
     Ok(file.take(end))
@@ -142,6 +144,7 @@ pub fn head(file: &File, end: u64) -> io::Result<Vec<u8>> {
 
 /// The last edge of the bytes before `end`, as far as `file` has it.
 pub fn tail(mut file: &File, end: u64) -> io::Result<Vec<u8>> {
+    preemption_point();
     let start = file.seek(SeekFrom::Start(end.saturating_sub(EDGE_BYTES)))?;
     let mut bytes = Vec::with_capacity(EDGE);
     file.take(end - start).read_to_end(&mut bytes)?;

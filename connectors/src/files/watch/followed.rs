@@ -28,6 +28,7 @@ pub const SETTLING: Duration = Duration::from_secs(1);
 /// Up to this length, all that has been read is compared after every change.
 pub const SMALL_BYTES: u64 = 64 << 10;
 
+#[derive(Clone)]
 pub struct Followed {
     pub path: PathBuf,
     /// Nothing once no file is known to hold its content.
@@ -56,9 +57,11 @@ pub struct Followed {
     pub original: Option<Key>,
     /// As in [`Tracking`].
     pub head: Option<u32>,
-    /// It had changed since the look when it was first read, at this time. A truncation before then
-    /// has left no trace in the fingerprint.
-    pub unverified_until: Option<Instant>,
+    /// It had changed since the look when its first bytes were read. Generations may begin alike, so a
+    /// truncation before then has left no trace in the fingerprint. The next look finds its copy.
+    pub may_be_truncated: bool,
+    /// It is lost, and may have got lines after the last look that found it.
+    pub may_have_grown: bool,
     /// Kept for a few files, so that they can be read to their end if they are moved away or deleted.
     pub handle: Option<Arc<File>>,
     /// The number of its split, while it holds event time back.
@@ -134,7 +137,8 @@ impl Followed {
             former_path: None,
             original: None,
             head,
-            unverified_until: tracking.may_be_truncated.then(Instant::now),
+            may_be_truncated: tracking.may_be_truncated,
+            may_have_grown: false,
             handle: None,
             split: None,
         }
@@ -173,7 +177,7 @@ impl Followed {
                 role,
                 original,
                 head,
-                may_be_truncated: self.unverified_until.is_some(),
+                may_be_truncated: self.may_be_truncated,
             }),
             ..FileSplit::whole(path, true)
         }
@@ -242,7 +246,8 @@ impl Followed {
                 None => return Ok(true),
             }
         }
-        if stat.length != self.length || has_changed && !self.is_started() {
+        let has_news = stat.length != self.length || has_changed && !self.is_started();
+        if has_news && self.role != Role::Bystander {
             self.backlog = Backlog::Unread;
             self.role = if self.is_started() { self.role.after_growth() } else { self.role };
         }
@@ -261,16 +266,15 @@ impl Followed {
             still if self.role == Role::Rotated && still >= SETTLING => Steadiness::Settled,
             _ => Steadiness::Still,
         };
-        (self.length, self.modified) = (stat.length, stat.modified);
+        (self.length, self.modified, self.may_have_grown) = (stat.length, stat.modified, false);
         Ok(true)
     }
 
-    /// Takes note that its first bytes have just been read from `handle`.
-    pub fn note_first_read(&mut self, handle: &File) {
+    /// Takes note that some of its first bytes have just been read from `handle`.
+    pub fn note_early_read(&mut self, handle: &File) {
         let stat = handle.metadata().map(|file| Stat::new(&self.path, &file));
-        if !stat.is_ok_and(|it| (it.length, it.modified) == (self.length, self.modified)) {
-            self.unverified_until = Some(Instant::now());
-        }
+        self.may_be_truncated |=
+            !stat.is_ok_and(|it| (it.length, it.modified) == (self.length, self.modified));
     }
 
     /// Whether `sighting` has what has been read, unless it has moved on meanwhile.
@@ -308,29 +312,6 @@ impl Followed {
         if self.role != Role::Bystander {
             (self.role, self.changed_at) = (Role::Rotated, now);
             self.former_path = Some(self.path.clone());
-        }
-    }
-
-    /// Says what is lost with it, when it is no longer followed.
-    pub fn warn_of_loss(&self) {
-        let is_empty = self.length == 0 && self.id.is_some();
-        if self.backlog == Backlog::Nothing || self.role == Role::Bystander || is_empty {
-            return;
-        }
-        let fate =
-            if self.was_truncated() { "truncated or overwritten" } else { "removed or replaced" };
-        let rest = match (self.start, self.line) {
-            (0, 0 | 1) => "; all its records are lost".to_owned(),
-            (0, row) => format!(" to its end; its records from row {row} on are lost"),
-            (byte, 0 | 1) => format!(" to its end; its records from byte {byte} on are lost"),
-            (_, line) => format!(" to its end; its records from line {line} on are lost"),
-        };
-        tracing::warn!("{} was {fate} before it was read{rest}", self.path.display());
-    }
-
-    pub fn mark_lost(&mut self) {
-        if !self.is_lost() {
-            self.presence = Presence::Lost(Instant::now());
         }
     }
 }

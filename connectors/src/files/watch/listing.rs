@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use chainfuse_core::Result;
+use glob::Pattern;
 
-use super::names::copied_from;
+use super::names::{TAG_PATTERN, copied_from, is_counted_or_dated, rotated_from};
 use super::stat::{FileId, Stat, nanoseconds};
 use crate::files::Files;
 use crate::files::discover::Found;
@@ -84,9 +85,12 @@ impl Lister {
             self.add(&mut files, file);
         }
         if !self.files.path.is_dir() {
-            for copy in self.rotated_copies(&paths) {
-                paths.insert(copy.path.clone());
-                self.add(&mut files, copy);
+            for path in self.rotated_copies(&paths).into_iter().chain(self.matching_generations()) {
+                if paths.insert(path.clone())
+                    && let Some(copy) = unwatched(path)
+                {
+                    self.add(&mut files, copy);
+                }
             }
         }
         self.add_renamed(&mut files, &paths);
@@ -147,15 +151,32 @@ impl Lister {
     }
 
     /// The files outside the watch that are named after one that is or was `watched`.
-    fn rotated_copies(&self, watched: &HashSet<PathBuf>) -> Vec<Sighting> {
+    fn rotated_copies(&self, watched: &HashSet<PathBuf>) -> Vec<PathBuf> {
         let base = self.files.base();
         let single = (base == self.files.path).then_some(&base);
         let known = self.known().map(|(_, path)| path);
         let logs: HashSet<_> = watched.iter().chain(known).chain(single).collect();
-        let is_copy = |path: &PathBuf| {
-            !watched.contains(path) && copied_from(path).iter().any(|log| logs.contains(log))
+        let is_copy = |path: &PathBuf| copied_from(path).iter().any(|log| logs.contains(log));
+        neighbors(logs.iter().copied()).filter(is_copy).collect()
+    }
+
+    /// The generations of all logs that a glob would match, even of those that no look has found.
+    fn matching_generations(&self) -> Vec<PathBuf> {
+        let (glob, base) = (&self.files.path, self.files.base());
+        let names = glob.file_name().and_then(|name| Pattern::new(name.to_str()?).ok());
+        // A name that ends in `*` matches its generations itself.
+        let Some(names) = names.filter(|it| *glob != base && !it.as_str().ends_with('*')) else {
+            return Vec::new();
         };
-        neighbors(logs.iter().copied()).filter(is_copy).filter_map(unwatched).collect()
+        let is_log =
+            |log: &PathBuf| log.file_name().is_some_and(|it| names.matches_path(it.as_ref()));
+        let tagged = Files { path: glob.with_file_name(format!("{names}{TAG_PATTERN}")) };
+        // A glob drops a leading `.`, which the paths of the watched files have kept.
+        let dot: PathBuf = glob.components().take_while(|it| *it == Component::CurDir).collect();
+        let found = tagged.roots(false).unwrap_or_default().into_iter();
+        let generations =
+            found.filter(|it| is_counted_or_dated(it) && rotated_from(it).iter().any(is_log));
+        generations.map(|path| dot.join(path.strip_prefix(".").unwrap_or(&path))).collect()
     }
 
     /// Adds the known files that have any other name in their folder than those that are `listed`.
@@ -181,7 +202,7 @@ fn unwatched(path: PathBuf) -> Option<Sighting> {
 }
 
 /// All that is in the folders of `paths`, as far as those can be listed.
-fn neighbors<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
+pub fn neighbors<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
     let folders: BTreeSet<_> = paths.filter_map(|path| path.parent()).collect();
     folders.into_iter().flat_map(|folder| {
         let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();

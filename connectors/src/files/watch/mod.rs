@@ -2,19 +2,26 @@
 //!
 //! A thread makes a `listing` at each interval. The `tracker` matches that with the files that are
 //! `followed`: by inode, which a `fingerprint` of the bytes that were read has to confirm, or else by
-//! `succession`. Files that rotation has left beside the watch join them as `generations`. Each file
-//! with something new then gets a `pass`, which reads it through a `view`.
+//! `archives`, `repetition` and `succession`. Files that rotation has left beside the watch join them
+//! as `generations`, and `losses` names those that are gone. If the match stands its `validation`,
+//! each file with something new gets a `pass`, which reads it through a `view`.
 
+mod archives;
 mod fingerprint;
 mod followed;
 mod generations;
 mod listing;
+mod losses;
 mod names;
 mod pass;
+mod repetition;
+#[cfg(test)]
+mod simulation;
 mod stat;
 mod stored;
 mod succession;
 mod tracker;
+mod validation;
 mod view;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -32,13 +39,14 @@ pub use view::View;
 
 use super::Files;
 use super::cursor::{Format, Options};
+use super::reader::read_file;
 use super::split::{FileSplit, Kind};
 use crate::lookout::Lookout;
 use followed::{Backlog, Followed, Presence, Steadiness};
 use listing::{Lister, Listing};
 use pass::{Outcome, Pass};
 use stored::Role;
-use tracker::{Key, Tracker};
+use tracker::{Key, Tracker, Update};
 
 /// The most files that stay open after they have been read.
 const MOST_HANDLES: usize = 16;
@@ -68,6 +76,12 @@ pub struct Watch<T, F: Format<T>> {
     held: Vec<Key>,
 }
 
+/// Marks a point between two system calls, at which the `simulation` lets the files change.
+pub fn preemption_point() {
+    #[cfg(test)]
+    simulation::preempt();
+}
+
 /// Which files are one subtask's.
 #[derive(Clone, Copy)]
 struct Share {
@@ -93,6 +107,7 @@ impl<T, F: Format<T>> Watch<T, F> {
     pub fn new(files: Files, options: Options, interval: Duration, setup: &Setup) -> Self {
         Self {
             base: files.base(),
+            tracker: Tracker::new(files.path.clone(), setup.earlier_start()),
             files,
             options,
             interval,
@@ -102,7 +117,6 @@ impl<T, F: Format<T>> Watch<T, F> {
             listings: None,
             unlisted: None,
             reads_until: Instant::now(),
-            tracker: Tracker::new(setup.earlier_start()),
             queue: VecDeque::new(),
             pass: None,
             last_records: HashMap::new(),
@@ -150,7 +164,7 @@ impl<T, F: Format<T>> Watch<T, F> {
             && let Some(listing) = self.listings.as_mut().map(Lookout::take).transpose()?.flatten()
         {
             let began = Instant::now();
-            self.take_listing(listing, out)?;
+            self.take_listing(&listing, out)?;
             self.reads_until = Instant::now() + began.elapsed();
         } else if !has_work {
             return Ok(Progress::Pending);
@@ -194,10 +208,16 @@ impl<T, F: Format<T>> Watch<T, F> {
         }
     }
 
-    fn take_listing(&mut self, listing: Listing, out: &mut SourceOutput<T>) -> Result<()> {
+    fn take_listing(&mut self, listing: &Listing, out: &mut SourceOutput<T>) -> Result<()> {
         self.note_position();
         let being_read = self.pass.as_ref().map(|(key, _)| *key);
-        let gone = self.tracker.update(listing, being_read)?;
+        let Some(Update { gone, warnings, .. }) =
+            self.tracker.update(listing, Instant::now(), being_read)?
+        else {
+            return Ok(());
+        };
+        // The warnings are about logs, which a binary format has none of.
+        warnings.iter().filter(|_| F::TRAILER.is_none()).for_each(|text| tracing::warn!("{text}"));
         self.is_one_log |= self.follows_one_log();
         let (files, share) = (&mut self.tracker.files, self.share);
         self.pass.take_if(|(key, _)| !files.contains_key(key));
@@ -235,8 +255,12 @@ impl<T, F: Format<T>> Watch<T, F> {
                 out.select_split(split);
                 out.extend(records);
             }
-            _ if self.share.has::<T, F>(file) => file.warn_of_loss(),
-            _ => {}
+            _ => {
+                let loss = losses::of_file(file, F::TRAILER.is_some());
+                if let Some(loss) = loss.filter(|_| self.share.has::<T, F>(file)) {
+                    tracing::warn!("{loss}");
+                }
+            }
         }
         if let Some(split) = file.split {
             out.finish_split(split);
@@ -281,7 +305,7 @@ impl<T, F: Format<T>> Watch<T, F> {
             out.select_split(split);
             out.report_backlog(split, true);
         }
-        let outcome = pass.poll(out)?;
+        let outcome = pass.poll(|cursor| read_file(cursor, out))?;
         if outcome.is_some() || !file.is_started() {
             pass.advance(file);
         }

@@ -6,8 +6,12 @@ use crate::files::input::Compression;
 
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 
+/// As a glob, what rotation adds to the name of a log.
+pub const TAG_PATTERN: &str = "[._-][0-9]*";
+
 /// Dates and process ids, which backups and temporary files are named with, are longer.
 const COUNTER_DIGITS: usize = 3;
+const DATE_DIGITS: usize = 8;
 
 /// The logs that `path` may be an earlier generation of: `app.log` for `app.log.1` and for
 /// `app.log-20240131.gz`.
@@ -16,7 +20,7 @@ pub fn rotated_from(path: &Path) -> Vec<PathBuf> {
     without_tag(name(&path)).map(|log| path.with_file_name(log)).collect()
 }
 
-/// The files that `path` may be a copy of. Beyond [`rotated_from`], these are `app.log` for
+/// The files that `path` may be a copy of, the likeliest first. Beyond [`rotated_from`], these are `app.log` for
 /// `app.log.gz`, `app.log.bak` and `app-1.log`, which are too often files in their own right.
 pub fn copied_from(path: &Path) -> Vec<PathBuf> {
     let plain = uncompressed(path);
@@ -26,13 +30,25 @@ pub fn copied_from(path: &Path) -> Vec<PathBuf> {
         let backup = matches!(extension, "bak" | "old").then(|| stem.to_owned());
         originals.extend(logs.chain(backup).map(|log| plain.with_file_name(log)));
     }
-    originals.extend((plain != path).then_some(plain));
-    originals
+    (plain != path).then_some(plain).into_iter().chain(originals).collect()
 }
 
 /// The number of a generation that is counted, as `app.log.2` and `app.log.2.gz` are.
 pub fn generation_number(path: &Path) -> Option<u16> {
     uncompressed(path).extension()?.to_str().filter(|tag| tag.len() <= COUNTER_DIGITS)?.parse().ok()
+}
+
+/// Whether `path` is named with a date, as `app.log-20240131` and `app-2024-01-31.log` are. Process
+/// ids have fewer digits.
+pub fn is_dated(path: &Path) -> bool {
+    let digits = |path: &Path| name(path).bytes().filter(u8::is_ascii_digit).count();
+    let plain = uncompressed(path);
+    copied_from(path).iter().any(|log| digits(&plain) >= digits(log) + DATE_DIGITS)
+}
+
+/// Whether `path` is named as rotators name a generation, with a counter or a date.
+pub fn is_counted_or_dated(path: &Path) -> bool {
+    generation_number(path).is_some() || is_dated(path)
 }
 
 /// Whether a file at `from` may have replaced its log, and have been rotated to `to` from there, as a

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chainfuse_core::connector::{Progress, SourceOutput};
+use chainfuse_core::connector::Progress;
 use chainfuse_core::{BoxError, Result};
 use encoding_rs::UTF_8;
 
-use super::fingerprint::{self, Fingerprint};
+use super::fingerprint::{self, EDGE_BYTES, Fingerprint};
 use super::followed::{Backlog, Followed};
 use super::stat::Stat;
 use super::stored::UNCOUNTED;
@@ -17,7 +17,6 @@ use super::view::View;
 use crate::files::cursor::{Cursor, Format, Options, Step};
 use crate::files::discover::cannot_read;
 use crate::files::input::{CaughtUp, TextFile};
-use crate::files::reader::read_file;
 use crate::files::split::{FileSplit, Seen};
 
 pub struct Pass<T, F: Format<T>> {
@@ -57,13 +56,14 @@ impl<T, F: Format<T>> Pass<T, F> {
         &self.view
     }
 
-    /// Nothing while there is more to read.
-    pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Option<Outcome<T>>> {
+    /// Lets `read` take some records. It returns nothing while there are more.
+    pub fn poll(
+        &mut self,
+        read: impl FnOnce(&mut F::Cursor) -> Result<Progress>,
+    ) -> Result<Option<Outcome<T>>> {
         let outcome = match &mut self.cursor {
-            Some(cursor) => {
-                (cursor.time_format(&self.options.time).apply(|| read_file(cursor, out)))
-                    .map(|progress| (progress == Progress::End).then_some(Outcome::Finished))
-            }
+            Some(cursor) => (cursor.time_format(&self.options.time).apply(|| read(cursor)))
+                .map(|progress| (progress == Progress::End).then_some(Outcome::Finished)),
             None => self.open(),
         };
         outcome.or_else(|error| self.interpret(error).map(Some))
@@ -73,8 +73,9 @@ impl<T, F: Format<T>> Pass<T, F> {
     pub fn advance(&mut self, file: &mut Followed) {
         self.note_position();
         let findings = self.view.findings();
-        if !file.is_started() && findings.fingerprint.end() > 0 {
-            file.note_first_read(&self.view.file);
+        let known = file.fingerprint.end();
+        if known < EDGE_BYTES && findings.fingerprint.end() > known {
+            file.note_early_read(&self.view.file);
         }
         (file.start, file.line) = (self.split.start, self.split.line);
         (file.fingerprint, file.bookmark) = (findings.fingerprint, findings.bookmark);

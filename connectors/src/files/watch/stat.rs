@@ -7,6 +7,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use super::preemption_point;
+
 /// Tells files apart, and stays the same when one is renamed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileId(u64);
@@ -49,6 +51,7 @@ impl Inode {
 
 impl Stat {
     pub fn new(path: &Path, file: &Metadata) -> Self {
+        preemption_point();
         let Inode { number, device, touched, is_deleted } = Inode::of(file);
         let number = match number {
             0 => crc32fast::hash(path.as_os_str().as_encoded_bytes()).into(),
@@ -64,6 +67,7 @@ impl Stat {
 
     /// Nothing unless there is a regular file at `path`.
     pub fn at(path: &Path) -> Option<Self> {
+        preemption_point();
         path.metadata().ok().filter(Metadata::is_file).map(|file| Self::new(path, &file))
     }
 }
@@ -71,6 +75,7 @@ impl Stat {
 impl FileId {
     /// Opens the file with this id, unless it has left `path`.
     pub fn open(self, path: &Path) -> io::Result<Option<File>> {
+        preemption_point();
         match File::open(path) {
             Ok(file) => Ok((Stat::new(path, &file.metadata()?).id == self).then_some(file)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -26,7 +26,7 @@ pub struct Tracking {
     /// The CRC-32 of the first edge of a bystander, by which its archive is recognized.
     #[serde(default)]
     pub head: Option<u32>,
-    /// Whether it may have been truncated between the last look and its first read.
+    /// Whether it may have been truncated between the last look and a read of its first KiB.
     #[serde(default)]
     pub may_be_truncated: bool,
 }

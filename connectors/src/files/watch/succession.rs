@@ -15,8 +15,8 @@ use chainfuse_core::Result;
 
 use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, Overlap, first, head, overlap};
 use super::followed::{Backlog, Followed, Presence, QUIET, Steadiness};
-use super::generations::has_outgrown;
-use super::names::{copied_from, rotated_from};
+use super::generations::Look;
+use super::names::{copied_from, is_counted_or_dated, rotated_from};
 use super::stored::Role;
 use super::tracker::Key;
 use crate::files::input::Compression;
@@ -64,7 +64,18 @@ pub fn settle(
     let mut unsettled = Vec::new();
     // Files that have kept their paths go first, so that none is taken for the copy of another.
     for (key, waited) in lost {
-        match search(files, key, candidates.at_path.get(&files[&key].path).copied(), now)? {
+        let file = &files[&key];
+        // A log that was truncated for a generation has begun anew, even if it begins as before.
+        let named = candidates.named_after.get(&file.path).filter(|_| file.was_truncated());
+        let is_generation =
+            |key: &&Key| files.get(key).is_some_and(|it| is_counted_or_dated(&it.path));
+        let generations = named.into_iter().flatten().filter(is_generation);
+        match search(
+            files,
+            key,
+            generations.chain(candidates.at_path.get(&file.path)).copied(),
+            now,
+        )? {
             Search::Found(heir, fingerprint) => {
                 gone.extend(hand_over(files, key, heir, fingerprint, now));
             }
@@ -91,7 +102,7 @@ pub fn move_to_copy(
     copy: Key,
     now: Instant,
 ) -> Result<Option<(Key, Followed)>> {
-    Ok(match judge(&files[&key], &files[&copy], false, now)? {
+    Ok(match judge(files, key, copy, now)? {
         Verdict::Successor(fingerprint) => hand_over(files, key, copy, fingerprint, now),
         _ => None,
     })
@@ -143,8 +154,11 @@ impl Candidates {
     }
 }
 
+/// Whether `file` may turn out to continue another. A bystander without a backlog is the archive of
+/// one, and is left unread for good.
 pub fn is_candidate(file: &Followed) -> bool {
-    file.presence == Presence::Listed && !file.is_started()
+    let is_dismissed = file.role == Role::Bystander && file.backlog == Backlog::Nothing;
+    file.presence == Presence::Listed && !file.is_started() && !is_dismissed
 }
 
 fn search(
@@ -155,8 +169,7 @@ fn search(
 ) -> Result<Search> {
     let (mut patience, mut short_copy) = (GRACE, None);
     for key in candidates {
-        let file = &files[&key];
-        match judge(&files[&lost], file, file.original == Some(lost), now)? {
+        match judge(files, lost, key, now)? {
             Verdict::Successor(fingerprint) => return Ok(Search::Found(key, fingerprint)),
             Verdict::ShortCopy(fingerprint) => short_copy = Some(Search::Found(key, fingerprint)),
             Verdict::Undecided(time) => patience = patience.max(time),
@@ -166,17 +179,37 @@ fn search(
     Ok(short_copy.unwrap_or(Search::WaitFor(patience)))
 }
 
-/// `was_copy` says whether `file` was seen to begin like `lost` while that was still there.
-fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Result<Verdict> {
-    if !is_candidate(file) || lost.role == Role::Bystander {
+fn judge(files: &Files, lost: Key, candidate: Key, now: Instant) -> Result<Verdict> {
+    let file = &files[&candidate];
+    let was_copy = file.original == Some(lost);
+    let lost = &files[&lost];
+    let is_old = file.role == Role::Bystander && file.changed_at != now;
+    let is_earlier = is_old && !was_copy && file.modified < lost.modified;
+    if !is_candidate(file) || lost.role == Role::Bystander || is_earlier {
         return Ok(Verdict::Unrelated);
     }
+    Ok(match compare(lost, file, was_copy, is_old, now)? {
+        Verdict::Successor(_) | Verdict::ShortCopy(_) if has_source(files, file)? => {
+            Verdict::Unrelated
+        }
+        verdict => verdict,
+    })
+}
+
+/// `was_copy` says whether `file` was seen to begin like `lost` while that was still there.
+fn compare(
+    lost: &Followed,
+    file: &Followed,
+    was_copy: bool,
+    is_old: bool,
+    now: Instant,
+) -> Result<Verdict> {
     let is_replacement = file.path == lost.path;
     let decompression = file.compression.filter(|_| lost.compression.is_none());
     if !lost.is_started() {
         // There is no position to hand over, so this decides only whether records count as lost.
-        let is_old = file.role == Role::Bystander && file.changed_at != now;
-        let is_alike = file.length == lost.length || decompression.is_some();
+        let length = lost.stat_by_handle().map_or(lost.length, |stat| stat.length);
+        let is_alike = file.length == length || decompression.is_some();
         let is_same = was_copy || !is_old && (is_alike || continues(file, lost)?);
         return Ok(if is_same {
             Verdict::Successor(Fingerprint::empty())
@@ -206,6 +239,18 @@ fn judge(lost: &Followed, file: &Followed, was_copy: bool, now: Instant) -> Resu
         Likeness::TooShort if was_copy => Verdict::ShortCopy(whole()?),
         _ => Verdict::Unrelated,
     })
+}
+
+/// Whether `archive` is being made of a generation that is still there, and so continues no other.
+fn has_source(files: &Files, archive: &Followed) -> Result<bool> {
+    let plain = archive.path.with_extension("");
+    if archive.compression.is_none() || rotated_from(&plain).is_empty() {
+        return Ok(false);
+    }
+    match files.values().find(|file| file.path == plain && file.presence == Presence::Listed) {
+        Some(source) => Ok(is_copy(archive, source)? != Some(false)),
+        None => Ok(false),
+    }
 }
 
 /// Whether `file` begins with all that the handle of `lost` still gives access to.
@@ -252,7 +297,7 @@ fn hand_over(
     if heir.split.is_none() {
         heir.split = lost.split.take();
     }
-    lost.backlog = Backlog::Nothing;
+    (lost.backlog, lost.may_have_grown) = (Backlog::Nothing, false);
     Some((key, lost))
 }
 
@@ -267,13 +312,16 @@ fn give_up(files: &mut Files, key: Key, now: Instant) -> Option<(Key, Followed)>
             file.verified_at = None;
             None
         }
-        _ => files.remove_entry(&key),
+        stat => {
+            file.may_have_grown &= stat.is_none();
+            files.remove_entry(&key)
+        }
     }
 }
 
 /// Notes which unread files seem to be copies of a followed one that is about to be truncated or
 /// deleted. Such a copy waits for that, or until it has been quiet.
-pub fn find_originals(files: &mut Files) -> Result<()> {
+pub fn find_originals(files: &mut Files, look: &Look) -> Result<()> {
     let unread = files.iter().filter(|(_, file)| is_candidate(file) && file.length > 0);
     let named: Vec<_> = unread.map(|(key, file)| (*key, copied_from(&file.path))).collect();
     if named.iter().all(|(_, originals)| originals.is_empty()) {
@@ -292,15 +340,18 @@ pub fn find_originals(files: &mut Files) -> Result<()> {
         let is_its_own = copy.is_watched && copy.is_quiet();
         let (mut original, mut is_sure) = (None, true);
         for &other in paths.iter().filter(|_| !is_its_own).filter_map(|path| keys.get(&**path)) {
-            // Beside a log that has begun anew, it is an earlier generation with the same beginning.
             let log = &files[&other];
-            if copy.original.is_none() && !log.is_started() && has_outgrown(log, copy, copy.length)
-            {
+            let answer = is_copy(copy, log)?;
+            // Beside a log that has begun anew, it is an earlier generation with the same beginning.
+            let is_new_pair = answer == Some(true) && copy.original.is_none() && !log.is_started();
+            if is_new_pair && look.has_outgrown(log, copy, copy.length) {
                 continue;
             }
-            let answer = is_copy(copy, log)?;
             original = original.or((answer == Some(true)).then_some(other));
             is_sure &= answer.is_some();
+            if answer.is_none() && open(copy)?.is_some() && open(log)?.is_some() {
+                look.is_premature.set(true);
+            }
         }
         findings.push((key, original, is_sure));
     }

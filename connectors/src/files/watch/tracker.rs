@@ -1,9 +1,10 @@
 //! Matches each listing with the files that are followed, and says which have something to read.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::{Result, Timestamp};
 
@@ -13,29 +14,47 @@ use super::listing::{Listing, Sighting};
 use super::names::{generation_number, may_have_been_log, rotated_from};
 use super::stat::FileId;
 use super::stored::Role;
-use super::succession;
+use super::succession::{self, Files};
+use super::{archives, losses, repetition, validation};
+
+/// Files whose names never rest must not stop all reading. After so many rollbacks in a row, over so
+/// long a time, listings are taken as they are until one holds again.
+const MOST_ROLLBACKS: (usize, Duration) = (8, Duration::from_secs(5));
+
+/// What a listing has led to, beyond the state of the followed files.
+pub struct Update {
+    /// The files that are no longer followed, with all the backlog that is lost with them.
+    pub gone: Vec<(Key, Followed)>,
+    pub warnings: Vec<String>,
+    /// As in [`Look`].
+    is_premature: bool,
+}
 
 /// Stands for one followed file, whatever becomes of its name and its inode.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key(u64);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tracker {
     /// In the order in which they were found.
-    pub files: BTreeMap<Key, Followed>,
+    pub files: Files,
     /// The last write that was known before the last look, or else the time of the first look, in
     /// nanoseconds since 1970. It outlasts the files.
     pub horizon: Option<u64>,
+    /// The source's own path or pattern.
+    source: PathBuf,
     /// As in [`Look`].
     earlier_start: Option<Timestamp>,
     next_key: Key,
     /// The restored copies with the ids of their originals, until all files are restored.
     unlinked: Vec<(Key, FileId)>,
+    /// How many listings in a row have not held, and since when.
+    outdated: Option<(usize, Instant)>,
 }
 
 impl Tracker {
-    pub fn new(earlier_start: Option<Timestamp>) -> Self {
-        Self { earlier_start, ..Self::default() }
+    pub fn new(source: PathBuf, earlier_start: Option<Timestamp>) -> Self {
+        Self { source, earlier_start, ..Self::default() }
     }
 
     pub fn restore(&mut self, file: Followed, original: Option<FileId>) {
@@ -59,30 +78,73 @@ impl Tracker {
         key
     }
 
-    /// Returns the files that are no longer followed, with all the backlog that is lost with them.
-    /// The one that is `being_read` is not given up.
+    /// Changes nothing and returns nothing if a rotation has outdated `listing`, or may be under way.
+    /// The file that is `being_read` is not given up.
     pub fn update(
         &mut self,
-        listing: Listing,
+        listing: &Listing,
+        now: Instant,
         being_read: Option<Key>,
-    ) -> Result<Vec<(Key, Followed)>> {
-        let Listing { began, clock, files: mut unclaimed } = listing;
+    ) -> Result<Option<Update>> {
+        let mut next = self.clone();
+        let update = next.apply(&self.files, listing, now, being_read)?;
+        if !update.is_premature && validation::still_holds(listing, &self.files, &next.files) {
+            next.outdated = None;
+        } else {
+            let (count, since) = self.outdated.get_or_insert((0, now));
+            *count += 1;
+            if *count <= MOST_ROLLBACKS.0 || now - *since < MOST_ROLLBACKS.1 {
+                return Ok(None);
+            }
+        }
+        *self = next;
+        Ok(Some(update))
+    }
+
+    fn apply(
+        &mut self,
+        before: &Files,
+        listing: &Listing,
+        now: Instant,
+        being_read: Option<Key>,
+    ) -> Result<Update> {
+        let Listing { began, clock, .. } = *listing;
+        let mut unclaimed: HashMap<_, _> = listing.files.iter().map(|(id, it)| (*id, it)).collect();
         let times = self.files.values().map(|file| file.modified);
         let last_write = times.filter(|time| (1..=clock).contains(time)).max().or(self.horizon);
         let is_first = self.horizon.replace(last_write.unwrap_or(clock)).is_none();
-        let mut former_logs = Vec::new();
+        let (mut new, mut former_logs) = (Vec::new(), Vec::new());
         for (key, file) in &mut self.files {
-            let before = (file.role == Role::Bystander).then(|| file.path.clone());
-            locate(file, &mut unclaimed, began, clock)?;
-            if before.is_some_and(|before| may_have_been_log(&before, &file.path)) {
+            let was_bystander = file.role == Role::Bystander;
+            if !locate(file, &mut unclaimed, began, clock)? && !file.is_lost() {
+                file.presence = Presence::Lost(now);
+            }
+            // The archive of a generation is read in its place, if none of it has been read.
+            let is_unread = !file.is_started() && file.role == Role::Rotated && file.is_lost();
+            file.handle.take_if(|_| is_unread && !rotated_from(&file.path).is_empty());
+            if before[key].length == 0 && file.length > 0 && !rotated_from(&file.path).is_empty() {
+                new.push(*key);
+            }
+            if was_bystander && may_have_been_log(&before[key].path, &file.path) {
                 former_logs.push(*key);
             }
         }
-        let new = self.add_new(unclaimed.into_values().collect(), began);
+        new.extend(self.add_new(unclaimed.into_values().cloned().collect(), began));
         let earlier_start = self.earlier_start;
-        let look = Look { began, clock, is_first, last_write, earlier_start, new, former_logs };
-        let mut gone = Vec::new();
-        for (key, log) in generations::uncover_rotations(&mut self.files, &look)? {
+        let look = Look {
+            began,
+            clock,
+            is_first,
+            last_write,
+            earlier_start,
+            new,
+            former_logs,
+            is_premature: Cell::new(false),
+        };
+        losses::note_unseen_growth(&mut self.files, &look, &self.source);
+        let mut gone = archives::follow(&mut self.files, began)?;
+        let mut warnings = Vec::new();
+        for (key, log) in repetition::uncover_rotations(&mut self.files, &look, &mut warnings)? {
             if !log.is_lost() {
                 self.insert(log.begun_anew());
             }
@@ -90,14 +152,11 @@ impl Tracker {
         }
         gone.extend(succession::settle(&mut self.files, began, being_read)?);
         generations::admit_missed(&mut self.files, &look);
-        gone.extend(generations::dismiss_old_archives(&mut self.files));
-        succession::find_originals(&mut self.files)?;
-        generations::note_heads(&mut self.files, began);
+        succession::find_originals(&mut self.files, &look)?;
+        warnings.extend(losses::of_gaps(before, &self.files, &look));
+        archives::note_heads(&mut self.files, began);
         self.recognize_logs();
-        // Any generation that was made before this look began has been listed by now.
-        for file in self.files.values_mut() {
-            file.unverified_until.take_if(|until| *until < began);
-        }
+        self.files.values_mut().for_each(|file| file.may_be_truncated = false);
 
         let is_over = |file: &Followed| match file.presence {
             Presence::Away => file.is_quiet(),
@@ -108,7 +167,7 @@ impl Tracker {
             self.files.iter().filter(|(_, file)| file.backlog == Backlog::Nothing && is_over(file));
         let over: Vec<_> = over.map(|(key, _)| *key).collect();
         gone.extend(over.iter().filter_map(|key| self.files.remove_entry(key)));
-        Ok(gone)
+        Ok(Update { gone, warnings, is_premature: look.is_premature.get() })
     }
 
     /// Returns the keys of the `new` files. Those outside the watch begin as bystanders.
@@ -176,13 +235,13 @@ impl Tracker {
     }
 }
 
-/// Finds `file` among the `unclaimed` ones or by its handle, or else marks it as lost.
+/// Finds `file` among the `unclaimed` ones or by its handle, and returns whether it has.
 fn locate(
     file: &mut Followed,
-    unclaimed: &mut HashMap<FileId, Sighting>,
+    unclaimed: &mut HashMap<FileId, &Sighting>,
     now: Instant,
     clock: u64,
-) -> Result<()> {
+) -> Result<bool> {
     let listed = file.id.and_then(|id| unclaimed.remove(&id));
     let presence = match file.presence {
         _ if listed.is_some() => Presence::Listed,
@@ -194,24 +253,22 @@ fn locate(
         let sighting = Sighting { path: file.path.clone(), stat, is_watched: false };
         (!stat.is_deleted || presence == Presence::Deleted).then_some(sighting)
     };
-    let Some(sighting) = listed.or_else(by_handle) else {
-        file.mark_lost();
-        return Ok(());
-    };
-    if file.observe(&sighting, now, clock)? {
+    let unlisted = listed.is_none().then(by_handle).flatten();
+    let Some(sighting) = listed.or(unlisted.as_ref()) else { return Ok(false) };
+    let has_content = file.observe(sighting, now, clock)?;
+    if has_content {
         if presence == Presence::Away && file.presence != Presence::Away {
             file.mark_rotated(now);
         }
         if sighting.is_watched && file.role == Role::Bystander {
-            file.role = Role::Plain;
+            (file.role, file.backlog) = (Role::Plain, Backlog::Unread);
         }
         (file.presence, file.is_watched) = (presence, sighting.is_watched);
     } else {
         (file.id, file.handle) = (None, None);
-        file.mark_lost();
-        unclaimed.extend((presence == Presence::Listed).then_some((sighting.stat.id, sighting)));
+        unclaimed.extend(listed.map(|sighting| (sighting.stat.id, sighting)));
     }
-    Ok(())
+    Ok(has_content)
 }
 
 /// The path at which no new file is read yet, because it may turn out to continue `file`, or would

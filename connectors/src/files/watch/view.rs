@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use encoding_rs::Encoding;
 
 use super::fingerprint::Fingerprint;
+use super::preemption_point;
 use crate::files::bookmark::Bookmark;
 use crate::files::input::Compression;
 
@@ -75,6 +76,7 @@ impl Read for ViewReader {
         if room == 0 {
             return Ok(0);
         }
+        preemption_point();
         file.seek(SeekFrom::Start(self.position))?;
         let count = file.read(&mut buffer[..room])?;
         // Checked after the read, since the file may have been truncated and refilled just before it.

@@ -1,5 +1,9 @@
 //! Which of the files that are named after a log are its generations.
 
+use std::fs::File;
+use std::io::Write;
+use std::thread;
+
 use chainfuse::prelude::*;
 
 use super::{Follower, Logs, OFTEN, gzip};
@@ -199,7 +203,7 @@ fn a_compressed_log_is_not_continued_by_a_new_one_that_begins_alike() {
 
 #[test]
 fn a_backup_is_no_sign_of_a_truncation() {
-    for backup in ["app.log.bak", "app.log.20240131"] {
+    for backup in ["app.log.bak", "app.log.4711"] {
         with_a_log(
             |_| {},
             |logs, follower| {
@@ -214,13 +218,122 @@ fn a_backup_is_no_sign_of_a_truncation() {
 }
 
 #[test]
+fn a_log_that_is_written_again_just_as_it_was_is_read_anew() {
+    let cases = ["app.log.1", "app.log-20240131", "app-2024-01-31.log"].map(|copy| {
+        [(2, false, ""), (2, true, "x\n"), (20_000, false, ""), (20_000, true, "x\n")]
+            .map(|(count, is_down, more)| (copy, count, is_down, more))
+    });
+    thread::scope(|scope| {
+        for case @ (copy, count, is_down, more) in cases.concat() {
+            scope.spawn(move || {
+                let (logs, beats) = (Logs::new(), "beat\n".repeat(count));
+                logs.append("app.log", &beats);
+                let mut follower = Follower::of_lines(&logs, "app.log");
+                assert_eq!(follower.next(count).len(), count);
+                let anew = beats + more;
+                follower.during(is_down, || {
+                    logs.copy("app.log", copy);
+                    // The times of files are coarser than the clock.
+                    thread::sleep(2 * OFTEN);
+                    // In place, so that no look finds the log shorter.
+                    let log = File::options().write(true).open(logs.path("app.log"));
+                    log.unwrap().write_all(anew.as_bytes()).unwrap();
+                });
+                let lines = follower.next(anew.lines().count());
+                assert!(lines.into_iter().eq(anew.lines()), "{case:?}");
+                follower.expect_nothing();
+            });
+        }
+    });
+}
+
+#[test]
+fn a_backup_that_the_running_job_has_seen_is_no_sign_of_a_truncation() {
+    for is_down in [false, true] {
+        with_a_log(
+            |_| {},
+            |logs, follower| {
+                logs.copy("app.log", "app.log.20240131");
+                // The look that finds this line has found the backup too.
+                logs.append("app.log", "3\n");
+                follower.expect("3");
+                follower.during(is_down, || logs.append("app.log", "4\n"));
+                follower.expect("4");
+            },
+        );
+    }
+}
+
+#[test]
+fn the_archive_of_an_earlier_generation_is_no_copy_of_a_log_that_begins_alike() {
+    with_a_log(
+        |_| {},
+        |logs, follower| {
+            logs.append("app.log", "a\n");
+            logs.rotate("app.log");
+            logs.append("app.log", "1\n2\n");
+            follower.expect("a 1 2");
+            follower.during(true, || {
+                logs.compress("app.log.1", "app.log.1.gz");
+                logs.append("app.log", "b\n");
+            });
+            follower.expect("b");
+        },
+    );
+}
+
+#[test]
+fn a_copy_that_waits_for_the_truncation_may_be_compressed_before_the_next_look() {
+    with_a_log(
+        |_| {},
+        |logs, follower| {
+            logs.copy("app.log", "app.log.1");
+            follower.expect_nothing();
+            follower.during(true, || {
+                logs.overwrite("app.log", "a\n");
+                logs.compress("app.log.1", "app.log.2.gz");
+                logs.rename("app.log", "app.log.1");
+                logs.append("app.log", "b\n");
+            });
+            follower.expect("a b");
+        },
+    );
+}
+
+#[test]
+fn generations_are_read_although_their_log_is_missing() {
+    for is_down in [false, true] {
+        let logs = Logs::new();
+        logs.append("other.log.1", "old\n");
+        logs.append("app.log", "a\n");
+        let mut follower = Follower::of_lines(&logs, "*.log");
+        follower.expect("a");
+        logs.rotate("app.log");
+        follower.expect_nothing();
+        follower.during(true, || {
+            logs.append("app.log", "b\n");
+            logs.rotate("app.log");
+        });
+        follower.expect("b");
+        follower.during(is_down, || {
+            logs.replace("new.log.1", "c\n");
+            logs.replace("new.log-20240131.gz", gzip(b"d\n"));
+            logs.append("upload.log.4711", "temporary\n");
+            logs.append("notes.txt.1", "unrelated\n");
+        });
+        follower.expect_unordered("c d");
+        follower.expect_nothing();
+    }
+}
+
+#[test]
 fn a_rotation_before_the_first_checkpoint_is_not_lost_in_a_crash() {
     let logs = Logs::new();
     logs.append("app.log.2", "old\n");
     logs.append("app.log", "1\n2\n");
     logs.age("app.log");
     // The times of files are coarser than the clock.
-    let pause = || std::thread::sleep(5 * OFTEN);
+    let pause = || thread::sleep(5 * OFTEN);
     pause();
     let crashing = job(|env| {
         let lines = env.source(files(logs.path("app.log")).lines().watch(OFTEN)).uid("in");

@@ -3,6 +3,7 @@
 mod folders;
 mod formats;
 mod generations;
+mod losses;
 mod model;
 mod rotation;
 mod stored;
