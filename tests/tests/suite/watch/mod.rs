@@ -188,9 +188,17 @@ impl<'a> Follower<'a> {
     }
 
     /// Nothing comes for many looks, which is longer than a new file waits for one that is gone.
+    /// On a busy machine time alone would pass without a look, so the job has to make checkpoints too.
     #[track_caller]
     fn expect_nothing(&mut self) {
-        if self.running.as_ref().unwrap().ends_within(20 * OFTEN) {
+        let running = self.running.as_ref().unwrap();
+        let checkpoints = || running.monitor().metrics().checkpoints.completed;
+        for _ in 0..4 {
+            running.ends_within(5 * OFTEN);
+            let before = checkpoints();
+            wait_until(|| checkpoints() > before || running.ends_within(Duration::ZERO));
+        }
+        if running.ends_within(Duration::ZERO) {
             self.stop();
         }
         assert_eq!(self.lines.take(), [""; 0]);

@@ -129,15 +129,15 @@ fn files_that_are_gone_leave_nothing_in_checkpoints() {
     let mut follower = Follower::of_lines(&logs, "");
     follower.expect("0");
     let monitor = follower.running.as_ref().unwrap().monitor();
-    let size = || monitor.metrics().checkpoints.recent.iter().map(|it| it.bytes).max();
+    let size = || monitor.metrics().checkpoints.recent.last().map(|it| it.bytes);
     follower.expect_nothing();
-    wait_until(|| size().is_some());
     let at_first = size().unwrap();
     for generation in 1..20 {
         logs.rename("app.log", &format!("app.log.{generation}"));
         logs.append("app.log", format!("{generation}\n"));
         follower.expect(&generation.to_string());
     }
+    wait_until(|| size().unwrap() > at_first + 50);
     (1..20).for_each(|generation| logs.remove(&format!("app.log.{generation}")));
     wait_until(|| size().unwrap() < at_first + 50);
 }
