@@ -43,14 +43,14 @@ pub mod plan;
 #[cfg(feature = "ui")]
 mod ui;
 
+pub use chainfuse_core::describe::{
+    BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
+    WindowedStream,
+};
 pub use chainfuse_core::fusion::{Emit, Failed, Setup};
 pub use chainfuse_core::join::Either;
 pub use chainfuse_core::plan::Subtask;
 pub use chainfuse_core::rules::ChainingStrategy;
-pub use chainfuse_core::stream::{
-    BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
-    WindowedStream,
-};
 pub use chainfuse_core::{
     BoxError, Error, ErrorKind, Key, ParseError, Record, Result, SmallString,
 };
@@ -172,13 +172,13 @@ pub mod prelude {
 pub mod __private {
     pub use chainfuse_connectors::IterReader;
     pub use chainfuse_core::connector::{Consume, Consuming, Sink, Source};
+    pub use chainfuse_core::describe::Env;
+    pub use chainfuse_core::describe::bind::*;
+    pub use chainfuse_core::describe::registry::{JobArguments, Parser, Registration, submit};
     pub use chainfuse_core::fusion::{Chunk, Emit, Output, Setup, Signal, Stage, Stamped, bulk};
     pub use chainfuse_core::operator::*;
-    pub use chainfuse_core::registry::{JobArguments, Parser, Registration, submit};
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
     pub use chainfuse_core::snapshot::Label;
-    pub use chainfuse_core::stream::Env;
-    pub use chainfuse_core::stream::bind::*;
     pub use chainfuse_core::window::{WholeWindowFn, Window};
     pub use chainfuse_core::{
         BoxError, JobOptions, JobOutcome, Key, Parameter, Record, Result, Template, Timestamp,

@@ -2,10 +2,10 @@
 
 use std::task::{Context, Poll, Waker};
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{
     Progress, Reopening, Sink, SinkWriter, Source, SourceOutput, SourceReader,
 };
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 use tokio::sync::mpsc::{Receiver, Sender};
 

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::fusion::Setup;
 
 use crate::local::require_local;
 

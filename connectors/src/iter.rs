@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::{BoxError, Record, Result};
 
 use crate::lent::Shelf;

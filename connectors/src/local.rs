@@ -1,7 +1,7 @@
 //! Connectors that work only in the process that their user started.
 
 use chainfuse_core::Result;
-use chainfuse_core::fusion::Setup;
+use chainfuse_core::Setup;
 
 /// Refuses `connector` on a cluster, where it would reach nobody.
 pub fn require_local(connector: &str, setup: &Setup) -> Result<()> {

@@ -4,8 +4,8 @@ use std::fmt;
 use std::io::{self, IsTerminal, Write};
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use crate::json::{JsonWriter, NonFinite};

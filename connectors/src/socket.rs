@@ -6,8 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
-use chainfuse_core::fusion::Setup;
 
 use crate::lines::{LineError, LineReader, MAX_LINE_BYTES};
 use crate::pump::Pump;

@@ -3,8 +3,8 @@
 use std::io;
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::Source;
-use chainfuse_core::fusion::Setup;
 
 use crate::IterReader;
 use crate::lines::{LineReader, MAX_LINE_BYTES};

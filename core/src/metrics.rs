@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-/// A count that only rises. [`Setup::counter`](crate::fusion::Setup::counter) makes one.
+/// A count that only rises. [`Setup::counter`](crate::Setup::counter) makes one.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -51,7 +51,7 @@ impl Counter {
     }
 }
 
-/// A number that rises and falls, from 0. [`Setup::gauge`](crate::fusion::Setup::gauge) makes one.
+/// A number that rises and falls, from 0. [`Setup::gauge`](crate::Setup::gauge) makes one.
 #[derive(Debug, Clone, Default)]
 pub struct Gauge(Arc<AtomicU64>);
 
@@ -68,7 +68,7 @@ impl Gauge {
     }
 }
 
-/// Counts values by their size. [`Setup::histogram`](crate::fusion::Setup::histogram) makes one.
+/// Counts values by their size. [`Setup::histogram`](crate::Setup::histogram) makes one.
 #[derive(Debug, Clone)]
 pub struct Histogram {
     /// Each with its upper bound. The last bound is infinite.

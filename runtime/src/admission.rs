@@ -3,7 +3,7 @@
 use std::fs;
 
 use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
-use chainfuse_core::snapshot::{Declared, StoredOperator};
+use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
 use chainfuse_core::{Culprit, Error, ErrorKind, Program, location};
 
 use crate::Config;
@@ -67,7 +67,8 @@ pub fn check_recoverable(
 /// Refuses state whose types alone show that they do not read back what they write.
 pub fn check_storable(program: &Program, graph: &JobGraph) -> Result<(), Error> {
     graph.operators().try_for_each(|(_, operator)| {
-        let checked = program.states(operator.node).iter().try_for_each(Declared::check_storable);
+        let checked =
+            program.states(operator.node).iter().try_for_each(DeclaredState::check_storable);
         let (name, uid) = (operator.name.clone(), operator.uid.clone());
         checked.map_err(|problem| Error::setup(problem).blame(Culprit { name, uid, subtask: None }))
     })

@@ -9,13 +9,13 @@ use std::rc::Rc;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
+use chainfuse_core::describe::bind::Bind;
+use chainfuse_core::describe::{Node, Runs};
 use chainfuse_core::fusion::{Chunk, Emit, Failed, Fanout, Output, Setup, Signal, Stage, Task};
 use chainfuse_core::operator::{Fallible, Logic, Process};
 use chainfuse_core::rules::Hints;
-use chainfuse_core::schema::Spread;
-use chainfuse_core::snapshot::{self, Declared, Snapshot};
-use chainfuse_core::stream::bind::Bind;
-use chainfuse_core::stream::{Node, Runs};
+use chainfuse_core::schema::Redistribution;
+use chainfuse_core::snapshot::{self, DeclaredState, Snapshot};
 use chainfuse_core::{Record, Result, Timestamp};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -176,7 +176,7 @@ enum Slot<T, U> {
 
 /// The records that have been taken and not emitted, indexed by their timestamps.
 fn unanswered<T: Record>() -> snapshot::Slot<(), i64, T> {
-    snapshot::Slot::new("requests", "requests in flight", Spread::Subtask)
+    snapshot::Slot::new("requests", "requests in flight", Redistribution::Subtask)
 }
 
 impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
@@ -341,7 +341,7 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncMap<Op, T> {
     const SIDE_NAMES: &'static [&'static str] = &["failed"];
     const PASSES_MARKS: bool = true;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         vec![unanswered::<T>().declare()]
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use chainfuse_core::fusion::Meter;
 use chainfuse_core::plan::NodeId;
-use chainfuse_core::snapshot::Dropped;
+use chainfuse_core::snapshot::DroppedRecords;
 use chainfuse_core::{Culprit, Error, ErrorKind, Program};
 
 /// Fails for the first operator whose `meters` show late records that the job has not accepted.
@@ -16,7 +16,7 @@ pub fn check_late<'a>(
     subtask: Option<usize>,
     meters: impl IntoIterator<Item = (NodeId, &'a Meter)>,
 ) -> Result<(), Error> {
-    let mut by_node = BTreeMap::<_, Dropped>::new();
+    let mut by_node = BTreeMap::<_, DroppedRecords>::new();
     for (node, meter) in meters {
         *by_node.entry(node).or_default() += meter.dropped();
     }
@@ -33,13 +33,13 @@ pub fn check_late<'a>(
 /// The cause of that error. No restart helps against it.
 #[derive(Debug)]
 pub struct DroppedLate {
-    dropped: Dropped,
+    dropped: DroppedRecords,
     has_bound: bool,
 }
 
 impl fmt::Display for DroppedLate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Dropped { records, bound } = self.dropped;
+        let DroppedRecords { records, bound } = self.dropped;
         let (noun, them) = if records == 1 { ("record", "it") } else { ("records", "them") };
         let seconds = bound.as_millis().div_ceil(1000);
         let (bound, remedy) = if self.has_bound {

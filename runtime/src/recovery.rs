@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
-use chainfuse_core::schema::Spread;
+use chainfuse_core::schema::Redistribution;
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::{Error, ErrorKind, Program, Timestamp};
 
@@ -46,7 +46,9 @@ pub fn plan_with_state(
     stored: &[StoredOperator],
     limit: Option<usize>,
 ) -> Result<(Plan, Claims), Error> {
-    let keyed = stored.iter().filter(|old| old.states.iter().any(|s| s.spread == Spread::Keyed));
+    let keyed = stored
+        .iter()
+        .filter(|old| old.states.iter().any(|s| s.redistribution == Redistribution::Keyed));
     let inherits = |old: &&StoredOperator| {
         let mut nodes = program.topology.iter().map(|(_, node)| &node.options);
         !nodes.any(|node| old.uid.is_some() && node.uid == old.uid && node.parallelism.is_some())

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use chainfuse_core::describe::registry::Registration;
 use chainfuse_core::location;
-use chainfuse_core::registry::Registration;
 use chainfuse_flink::{Cluster, Submission};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};

@@ -12,7 +12,7 @@ mod state;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use chainfuse_core::registry::{self, Registration};
+use chainfuse_core::describe::registry::{self, Registration};
 use chainfuse_runtime::log_to_stderr;
 use clap::ArgMatches;
 #[cfg(all(feature = "flink", unix))]

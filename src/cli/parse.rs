@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::Path;
 
-use chainfuse_core::registry::Registration;
+use chainfuse_core::describe::registry::Registration;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command};
 

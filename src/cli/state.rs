@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use chainfuse_core::codec::{Decoder, Tree};
 use chainfuse_core::plan::OperatorId;
-use chainfuse_core::schema::{Spread, StateSpec};
+use chainfuse_core::schema::{Redistribution, StateSpec};
 use chainfuse_core::snapshot::StoredOperator;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use serde::ser::{Error as _, SerializeMap};
@@ -57,7 +57,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
 }
 
 fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io::Result<()> {
-    let keyed = state.spread == Spread::Keyed;
+    let keyed = state.redistribution == Redistribution::Keyed;
     let line = json!({
         "operator": operator.name,
         "uid": operator.uid,

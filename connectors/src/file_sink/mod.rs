@@ -18,8 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, TwoPhase};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Result, location};
 use serde::Serialize;
 

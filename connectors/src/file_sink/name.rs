@@ -38,7 +38,7 @@ pub fn formulas_in(path: &Path) -> Option<Formulas> {
 /// One subtask of one sink, in all the runs that share a checkpoint folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
-    /// The sink's [identity](chainfuse_core::fusion::Setup::identity).
+    /// The sink's [identity](chainfuse_core::Setup::identity).
     pub sink: u64,
     pub subtask: usize,
 }

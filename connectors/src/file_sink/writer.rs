@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::time::{Instant, SystemTime};
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::TwoPhaseWriter;
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::snapshot::{Barrier, RestorePoint};
 use chainfuse_core::{BoxError, Result};

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, SourceOutput, SourceReader};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::{Record, Result};
 
 use super::Files;

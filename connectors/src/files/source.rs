@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::time::Duration;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::RepeatedHour;
 use chainfuse_core::{Record, Result, location};
 

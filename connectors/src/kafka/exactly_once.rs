@@ -7,8 +7,8 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::snapshot::Barrier;
 use serde::{Deserialize, Serialize};
 

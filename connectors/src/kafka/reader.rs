@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::task::Waker;
 use std::time::Duration;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::metrics::Gauge;
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::{BoxError, Result};

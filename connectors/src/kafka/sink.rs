@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
-use chainfuse_core::fusion::Setup;
 use serde::Serialize;
 
 use super::cluster::Cluster;

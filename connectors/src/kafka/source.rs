@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Source, SourceExt, Timed};
-use chainfuse_core::fusion::Setup;
 use chainfuse_core::time::{WatermarkGenerator, Watermarks};
 use chainfuse_core::{Result, Timestamp};
 

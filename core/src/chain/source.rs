@@ -10,8 +10,8 @@ use crate::fusion::{
     SplitEvent, Stage, Task,
 };
 use crate::plan::{NodeId, Sharing};
-use crate::schema::Spread;
-use crate::snapshot::{Barrier, Declared, Slot, StoredOperator};
+use crate::schema::Redistribution;
+use crate::snapshot::{Barrier, DeclaredState, Slot, StoredOperator};
 use crate::{Result, Template};
 
 /// What a source cannot make a record of.
@@ -32,18 +32,18 @@ impl Entry {
     }
 }
 
-pub(crate) fn states_of_source<S: Source>(source: &S) -> Vec<Declared> {
+pub(crate) fn states_of_source<S: Source>(source: &S) -> Vec<DeclaredState> {
     let has_settings = S::REPLAYS && !source.settings().is_empty();
     let splits = S::REPLAYS.then(|| slot::<S>().declare());
     splits.into_iter().chain(has_settings.then(|| settings_slot().declare())).collect()
 }
 
 fn slot<S: Source>() -> Slot<(), (), S::Split> {
-    Slot::new("splits", "source positions", Spread::Subtask)
+    Slot::new("splits", "source positions", Redistribution::Subtask)
 }
 
 fn settings_slot() -> Slot<(), String, String> {
-    Slot::new("settings", "source settings", Spread::Subtask)
+    Slot::new("settings", "source settings", Redistribution::Subtask)
 }
 
 fn erased(splits: Vec<impl Send + 'static>) -> Vec<Split> {

@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use crate::Result;
-use crate::fusion::Setup;
+use crate::Setup;
 use crate::rules::Hints;
-use crate::snapshot::Declared;
+use crate::snapshot::DeclaredState;
 
 /// Where records of type `T` leave a job.
 ///
@@ -141,7 +141,7 @@ pub trait SinkWriter<T>: 'static {
 }
 
 /// What a writer keeps in checkpoints. See [`SinkWriter::state`].
-pub struct SinkState(pub(super) Option<Declared>);
+pub struct SinkState(pub(super) Option<DeclaredState>);
 
 impl fmt::Debug for SinkState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,7 @@ use super::{Sink, SinkState, SinkWriter};
 use crate::fusion::{Chunk, Output, Setup, SharedCommitter, Signal, bulk};
 use crate::operator::{Logic, Process};
 use crate::rules::Hints;
-use crate::snapshot::{Barrier, Declared};
+use crate::snapshot::{Barrier, DeclaredState};
 use crate::{Parameter, Result};
 
 /// An operator that writes its records to `S` and emits nothing.
@@ -25,7 +25,7 @@ impl<S: Sink<T>, T: 'static> Logic for Sinking<S, T> {
     type Instance = OpenSink<S::Writer>;
     const HINTS: Hints<'static> = S::HINTS;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         Vec::from_iter(S::Writer::state().0)
     }
 

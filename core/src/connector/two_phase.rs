@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::{SinkState, SinkWriter};
 use crate::fusion::{Committer, Setup, Signal, Task};
-use crate::schema::{Spread, StateSpec};
-use crate::snapshot::{Author, Barrier, COMMITS, Slot};
+use crate::schema::{Redistribution, StateSpec};
+use crate::snapshot::{Barrier, COMMITS, SinkRun, Slot};
 use crate::{Record, Result};
 
 /// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.
@@ -163,7 +163,7 @@ enum Phase {
 
 impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
     fn slot() -> Slot<(), (), W::Prepared> {
-        Slot::new(COMMITS, "prepared output", Spread::Subtask)
+        Slot::new(COMMITS, "prepared output", Redistribution::Subtask)
     }
 
     /// Recovers before the first record, which a wrapper may write as it opens. Refuses records
@@ -200,7 +200,7 @@ impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
             self.phase = Phase::Ended;
         }
         self.task.snapshot(barrier, |snapshot| {
-            snapshot.set_author(Author { time: self.task.now(), identity: self.task.identity() });
+            snapshot.set_author(SinkRun { time: self.task.now(), identity: self.task.identity() });
             Self::slot().write(snapshot, |entries| {
                 self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
             })

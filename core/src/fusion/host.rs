@@ -14,10 +14,10 @@ use tracing::Span;
 use super::{Batch, Flow, Halted, Meter, Signal};
 use crate::key::KeyGroups;
 use crate::plan::{EdgeId, NodeId, Partitioner, Policies, Policy, Subtask};
-use crate::snapshot::{Barrier, RestorePoint, Saved, Snapshot, StoredOperator};
+use crate::snapshot::{Barrier, RestorePoint, Snapshot, StoredOperator, SubtaskState};
 use crate::{BoxError, Result, Timestamp};
 
-/// The surroundings of one task. No method is called per record.
+/// The job of one task. No method is called per record.
 pub trait Host {
     /// Which subtask of its vertex this is.
     fn subtask(&self) -> Subtask;
@@ -73,7 +73,7 @@ pub trait Host {
     fn restored(&self) -> Option<StoredOperator>;
 
     /// Keeps the state of the operator in [`Focus`] for the checkpoint that is being taken.
-    fn save(&self, saved: Saved);
+    fn save(&self, saved: SubtaskState);
 
     /// Whether all the input of this task had ended before the checkpoint that it restores.
     fn had_finished(&self) -> bool;

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use super::Signal;
 use crate::Timestamp;
 use crate::metrics::UserMetrics;
-use crate::snapshot::Dropped;
+use crate::snapshot::DroppedRecords;
 
 /// The main output and the most side outputs.
 const PORTS: usize = 9;
@@ -21,7 +21,7 @@ pub struct Meter {
     records_out: [AtomicU64; PORTS],
     side_names: OnceLock<&'static [&'static str]>,
     late_records: AtomicU64,
-    dropped: Mutex<Dropped>,
+    dropped: Mutex<DroppedRecords>,
     future_records: AtomicU64,
     failed_records: AtomicU64,
     state_entries: AtomicU64,
@@ -65,7 +65,7 @@ impl Meter {
     }
 
     /// Those of them, and of earlier runs, that it has dropped although the job did not say so.
-    pub fn dropped(&self) -> Dropped {
+    pub fn dropped(&self) -> DroppedRecords {
         *self.dropped.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -119,7 +119,7 @@ impl Meter {
         add(&self.late_records, 1);
     }
 
-    pub(crate) fn note_dropped(&self, dropped: Dropped) {
+    pub(crate) fn note_dropped(&self, dropped: DroppedRecords) {
         *self.dropped.lock().unwrap_or_else(PoisonError::into_inner) = dropped;
     }
 

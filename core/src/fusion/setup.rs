@@ -14,7 +14,7 @@ use crate::schema::StateSpec;
 use crate::snapshot::RestorePoint;
 use crate::{Result, Timestamp};
 
-/// The surroundings of one subtask, given to `#[open]` methods and to connectors.
+/// The job of one subtask, given to `#[open]` methods and to connectors.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -94,7 +94,7 @@ impl Setup {
         self.policy.semantics.detects_idleness || self.policy.demands.backlogs.is_some()
     }
 
-    /// Where to find the file that the job declared with [`Env::user_file`](crate::stream::Env::user_file).
+    /// Where to find the file that the job declared with [`Env::user_file`](crate::describe::Env::user_file).
     pub fn user_file(&self, name: &str) -> Result<&Path> {
         self.task.user_file(name).ok_or_else(|| {
             format!("there is no user file {name:?}; declare it with `env.user_file(..)`").into()

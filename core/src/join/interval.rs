@@ -9,8 +9,8 @@ use crate::fusion::{Chunk, Emit, Fanout, Output, Setup, Signal, Stage, Task};
 use crate::key::{Selector, Table};
 use crate::operator::{LateRecords, Logic, Process};
 use crate::rules::Hints;
-use crate::schema::Spread;
-use crate::snapshot::{Declared, Slot, Snapshot, StoredOperator};
+use crate::schema::Redistribution;
+use crate::snapshot::{DeclaredState, Slot, Snapshot, StoredOperator};
 use crate::time::Agenda;
 use crate::{Key, Parameter, Record, Result, Timestamp};
 
@@ -47,7 +47,7 @@ const RIGHT: &str = "right";
 
 /// The index is a record's timestamp.
 fn slot<K: Key, T: Record>(side: &'static str) -> Slot<K, i64, T> {
-    Slot::new(side, "records of an interval join", Spread::Keyed)
+    Slot::new(side, "records of an interval join", Redistribution::Keyed)
 }
 
 /// The records of one side that a record of the other may yet match.
@@ -126,7 +126,7 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
     const HINTS: Hints<'static> = Hints::named("interval_join");
     const SIDE_NAMES: &'static [&'static str] = &["late"];
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         vec![slot::<SA::Key, A>(LEFT).declare(), slot::<SA::Key, B>(RIGHT).declare()]
     }
 

@@ -9,11 +9,11 @@ use crate::fusion::{Chunk, Emit, Output, Setup, Signal, Stage};
 use crate::key::Selector;
 use crate::operator::{Logic, Process, SideOutputs};
 use crate::rules::Hints;
-use crate::snapshot::{Declared, Places, Step};
+use crate::snapshot::{DeclaredState, Places, Step};
 use crate::window::{WholeWindowFn, Window};
 use crate::{Parameter, Record, Result};
 
-/// A record of the first input of a join or of the second, as [`split_late`](crate::stream::Node::split_late) returns it.
+/// A record of the first input of a join or of the second, as [`split_late`](crate::describe::Node::split_late) returns it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Either<A, B> {
     /// Of the first.
@@ -57,7 +57,7 @@ impl<L: Logic, A: 'static, B: 'static> Logic for Tagging<L, A, B> {
     const HINTS: Hints<'static> = L::HINTS;
     const SIDE_NAMES: &'static [&'static str] = L::SIDE_NAMES;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         self.0.states()
     }
 

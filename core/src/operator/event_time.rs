@@ -8,7 +8,7 @@ use crate::rules::Hints;
 use crate::time::{WatermarkGenerator, Watermarks};
 use crate::{Parameter, Record, Result, Timestamp};
 
-/// The operator of [`Stream::event_time`](crate::stream::Stream::event_time).
+/// The operator of [`Stream::event_time`](crate::describe::Stream::event_time).
 pub struct Restamp<T, F, G>(pub(crate) F, pub(crate) Watermarks<G>, pub(crate) PhantomData<fn(T)>);
 
 impl<T, F: Clone, G: Clone> Clone for Restamp<T, F, G> {

@@ -2,19 +2,23 @@
 
 use crate::Timestamp;
 use crate::fusion::{Setup, Throttle};
-use crate::snapshot::{Dropped, Snapshot, StoredOperator};
+use crate::snapshot::{DroppedRecords, Snapshot, StoredOperator};
 
 /// Counts the late records of one subtask. Those that the job has not accepted are also logged and
 /// stored, so that the run which reaches the end of the input can fail for them.
 pub(crate) struct LateRecords {
-    dropped: Dropped,
+    dropped: DroppedRecords,
     warnings: Throttle,
     setup: Setup,
 }
 
 impl LateRecords {
     pub fn new(setup: &Setup) -> Self {
-        Self { dropped: Dropped::default(), warnings: Throttle::default(), setup: setup.clone() }
+        Self {
+            dropped: DroppedRecords::default(),
+            warnings: Throttle::default(),
+            setup: setup.clone(),
+        }
     }
 
     pub fn are_accepted(&self) -> bool {
@@ -29,7 +33,7 @@ impl LateRecords {
             return;
         }
         let lag = self.setup.policy.watermark_lag.unwrap_or_default();
-        self.add(Dropped {
+        self.add(DroppedRecords {
             records: 1,
             bound: (watermark.shifted(1) - deadline).saturating_add(lag),
         });
@@ -58,7 +62,7 @@ impl LateRecords {
         }
     }
 
-    fn add(&mut self, more: Dropped) {
+    fn add(&mut self, more: DroppedRecords) {
         self.dropped += more;
         self.setup.meter.note_dropped(self.dropped);
     }

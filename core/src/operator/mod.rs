@@ -16,7 +16,7 @@ pub(crate) use runaway::{Pending, Runaway};
 
 use crate::fusion::{Batch, Chunk, Exit, Outlet, Output, Setup, Sides, Signal, Stage};
 use crate::rules::Hints;
-use crate::snapshot::Declared;
+use crate::snapshot::DeclaredState;
 use crate::{Record, Result};
 
 /// What `apply` takes: an `#[operator]` whose input is `In`, or a tuple for several inputs.
@@ -76,7 +76,7 @@ pub trait Logic: Clone + Send + 'static {
     const COMBINES: bool = false;
 
     /// What it stores under its operator id.
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         Vec::new()
     }
 

@@ -6,8 +6,8 @@ use super::{Logic, Process};
 use crate::fusion::{Chunk, Output, Setup, Signal, Stage, Task, bulk};
 use crate::key::{Place, Selector, Table};
 use crate::rules::Hints;
-use crate::schema::Spread;
-use crate::snapshot::{Declared, Slot};
+use crate::schema::Redistribution;
+use crate::snapshot::{DeclaredState, Slot};
 use crate::{Key, Record, Result};
 
 /// A function that folds one record into another.
@@ -32,7 +32,7 @@ pub struct RollingTotals<R: Logic, K: Selector<R::Out>> {
 }
 
 fn slot<K: Key, T: Record>() -> Slot<K, (), T> {
-    Slot::new("total", "rolling totals", Spread::Keyed)
+    Slot::new("total", "rolling totals", Redistribution::Keyed)
 }
 
 impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
@@ -41,7 +41,7 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
     type Instance = RollingTotals<R, K>;
     const HINTS: Hints<'static> = R::HINTS;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         vec![slot::<K::Key, R::Out>().declare()]
     }
 

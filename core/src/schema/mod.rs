@@ -22,6 +22,6 @@ pub use digest::unsigned_zero;
 pub(crate) use loss::read_whole;
 pub(crate) use read_back::{Asymmetry, ReadBack};
 pub use shape::{Field, Notes, Shape};
-pub use spec::{Changes, Spread, StateSpec};
+pub use spec::{Changes, Redistribution, StateSpec};
 pub(crate) use trace::Traced;
 pub use untyped::has_untyped_part;

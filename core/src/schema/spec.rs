@@ -16,7 +16,8 @@ pub struct StateSpec {
     /// What the entries mean, such as `list`, or windows with their size.
     pub kind: String,
     /// Which subtask gets an entry.
-    pub spread: Spread,
+    #[serde(rename = "spread")]
+    pub redistribution: Redistribution,
     /// The key, which is `()` unless it is spread by key.
     pub key: Shape,
     /// What places an entry within its key: a window, an expiry or the key of a map.
@@ -37,7 +38,7 @@ pub struct StateSpec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Spread {
+pub enum Redistribution {
     /// To the owner of their key group.
     Keyed,
     /// Those of subtask `i` go to `i` modulo the new parallelism.
@@ -60,7 +61,7 @@ impl StateSpec {
     /// How the entries of `old` change on their way into this state, or why they cannot get there.
     #[doc(hidden)]
     pub fn changes_from(&self, old: &Self) -> Result<Changes, String> {
-        if (&old.kind, old.spread) != (&self.kind, self.spread) {
+        if (&old.kind, old.redistribution) != (&self.kind, self.redistribution) {
             return Err(format!("it was stored as {}, and is now {}", old.kind, self.kind));
         }
         let mut changes = Changes::default();

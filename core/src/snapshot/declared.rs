@@ -10,7 +10,7 @@ use crate::schema::{Asymmetry, StateSpec, Traced};
 
 /// A state for the plan, and the code that knows its types.
 #[derive(Clone)]
-pub struct Declared {
+pub struct DeclaredState {
     pub(crate) spec: StateSpec,
     /// Whether its version is an option of `#[state]`, rather than one of its operator.
     pub(crate) has_own_version: bool,
@@ -24,7 +24,7 @@ pub struct Declared {
 /// Decodes every entry of a state, and keeps none. The flag says whether the shapes have left any doubt.
 pub(super) type Verify = fn(&StateSpec, &StoredOperator, bool) -> Result<()>;
 
-impl Declared {
+impl DeclaredState {
     /// Fails if its types alone show that they do not read back what they write.
     pub fn check_storable(&self) -> Result<(), String> {
         self.asymmetry.as_ref().map_or(Ok(()), |flaw| Err(unreadable(&self.spec.name, flaw)))

@@ -6,7 +6,7 @@
 use std::any::type_name;
 use std::sync::Arc;
 
-use super::{Part, Places, Step};
+use super::{Places, StatePart, Step};
 use crate::codec::{Decoder, Encoder, Tree};
 use crate::schema::{Notes, ReadBack, Shape, Traced, read_whole};
 use crate::{Record, Result};
@@ -77,7 +77,7 @@ impl<'a> Upgrade<'a> {
     }
 
     /// Converts the value of each entry of `part`.
-    pub fn apply(&self, part: &mut Part) -> Result<()> {
+    pub fn apply(&self, part: &mut StatePart) -> Result<()> {
         let (mut decoder, mut encoder) = (Decoder::new(&part.bytes), Encoder::default());
         while !decoder.is_at_end() {
             let [key, index, mut value]: [Tree<'_>; 3] =

@@ -2,7 +2,7 @@
 //!
 //! An operator declares each of its states as a [`Slot`]. That gives the plan a [`StateSpec`](crate::schema::StateSpec), by
 //! which a later build decides whether it can take the state on, and it writes and reads the
-//! state's entries. A subtask's entries are [`Saved`] as bytes, a [`Part`] for each key group.
+//! state's entries. A subtask's entries are [`SubtaskState`] as bytes, a [`StatePart`] for each key group.
 
 mod declared;
 mod migration;
@@ -10,12 +10,12 @@ mod places;
 mod slot;
 mod stored;
 
-pub use declared::Declared;
+pub use declared::DeclaredState;
 pub(crate) use migration::Migration;
 pub use places::Places;
 pub(crate) use places::Step;
 pub use slot::{Entries, Label, Slot, Snapshot};
-pub use stored::{Dropped, Part, Saved, StoredOperator};
+pub use stored::{DroppedRecords, StatePart, StoredOperator, SubtaskState};
 
 use crate::Timestamp;
 
@@ -50,15 +50,15 @@ pub const COMMITS: &str = "commits";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RestorePoint {
     is_committed: bool,
-    author: Option<Author>,
+    author: Option<SinkRun>,
 }
 
 /// Which run of an exactly-once sink has saved some state, and when.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Author {
+pub struct SinkRun {
     /// The processing time.
     pub time: Timestamp,
-    /// The sink's [identity](crate::fusion::Setup::identity) then.
+    /// The sink's [identity](crate::Setup::identity) then.
     pub identity: u64,
 }
 
@@ -69,7 +69,7 @@ impl RestorePoint {
         self.is_committed
     }
 
-    /// For an exactly-once sink, its [identity](crate::fusion::Setup::identity) in the run that took
+    /// For an exactly-once sink, its [identity](crate::Setup::identity) in the run that took
     /// it, and the time at which that was. The first release recorded neither.
     pub fn taken_by(self) -> Option<(u64, Timestamp)> {
         self.author.map(|author| (author.identity, author.time))

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Author, Declared, Dropped, Migration, Part, Places, Saved, StoredOperator};
+use super::{
+    DeclaredState, DroppedRecords, Migration, Places, SinkRun, StatePart, StoredOperator,
+    SubtaskState,
+};
 use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
-use crate::schema::{Asymmetry, Notes, ReadBack, Spread, StateSpec, Traced, read_whole};
+use crate::schema::{Asymmetry, Notes, ReadBack, Redistribution, StateSpec, Traced, read_whole};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The name of a `#[state]` whose values are `V`, and the versions of them that it reads.
@@ -40,39 +43,47 @@ pub struct Slot<K, I, V> {
     label: Label<V>,
     has_own_version: bool,
     kind: String,
-    spread: Spread,
+    redistribution: Redistribution,
     types: PhantomData<fn(K, I)>,
 }
 
 impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
     /// A state that has the version of its operator.
-    pub fn new(name: &'static str, kind: impl Into<String>, spread: Spread) -> Self {
-        Self { has_own_version: false, ..Self::labelled(Label::new(name, 1), kind, spread) }
+    pub fn new(
+        name: &'static str,
+        kind: impl Into<String>,
+        redistribution: Redistribution,
+    ) -> Self {
+        Self { has_own_version: false, ..Self::labelled(Label::new(name, 1), kind, redistribution) }
     }
 
-    pub(crate) fn labelled(label: Label<V>, kind: impl Into<String>, spread: Spread) -> Self {
-        Self { label, has_own_version: true, kind: kind.into(), spread, types: PhantomData }
+    pub(crate) fn labelled(
+        label: Label<V>,
+        kind: impl Into<String>,
+        redistribution: Redistribution,
+    ) -> Self {
+        Self { label, has_own_version: true, kind: kind.into(), redistribution, types: PhantomData }
     }
 
     /// Describes it for the plan.
-    pub fn declare(self) -> Declared {
+    pub fn declare(self) -> DeclaredState {
         self.declare_filling::<V>(Places::whole::<V>())
     }
 
     /// The same, where only the part `Filled` of its values ever holds anything, and the user's
     /// values are at `places`.
-    pub(crate) fn declare_filling<Filled: Record>(self, places: Places) -> Declared {
+    pub(crate) fn declare_filling<Filled: Record>(self, places: Places) -> DeclaredState {
         let [key, index, value] = Self::traced();
         let mut notes = Notes::default();
         for (root, traced) in [("key", &key), ("index", &index), ("value", &value)] {
             notes.extend(root, &traced.notes);
         }
         let Label { name, version, migrations, .. } = self.label;
-        let mut declared = Declared {
+        let mut declared = DeclaredState {
             spec: StateSpec {
                 name: name.to_owned(),
                 kind: self.kind,
-                spread: self.spread,
+                redistribution: self.redistribution,
                 key: key.shape.clone(),
                 index: index.shape.clone(),
                 value: value.shape.clone(),
@@ -101,7 +112,11 @@ impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
         snapshot: &mut Snapshot,
         fill: impl FnOnce(&mut Entries<K, I, V>) -> Result<()>,
     ) -> Result<()> {
-        let groups = if self.spread == Spread::Keyed { snapshot.groups } else { KeyGroups::new(1) };
+        let groups = if self.redistribution == Redistribution::Keyed {
+            snapshot.groups
+        } else {
+            KeyGroups::new(1)
+        };
         let encoders = std::iter::repeat_with(Default::default).take(groups.count()).collect();
         let (keys, indexes, values) = (ReadBack::new(), ReadBack::new(), ReadBack::new());
         let (mut entries, name) =
@@ -120,7 +135,11 @@ impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
     }
 
     /// The same for one of the stored subtasks.
-    pub(crate) fn read_subtask(&self, saved: &Saved, mut each: impl FnMut(K, I, V)) -> Result<()> {
+    pub(crate) fn read_subtask(
+        &self,
+        saved: &SubtaskState,
+        mut each: impl FnMut(K, I, V),
+    ) -> Result<()> {
         for part in saved.parts.iter().filter(|part| part.state == self.label.name) {
             let mut decoder = Decoder::new(&part.bytes);
             while !decoder.is_at_end() {
@@ -146,7 +165,7 @@ impl<K: Key, I: Record, V: Record> Slot<K, I, V> {
             let mut decoder = Decoder::new(&part.bytes);
             while !decoder.is_at_end() {
                 let (key, ..) = Self::entry(&mut decoder, compares)?;
-                if spec.spread == Spread::Keyed
+                if spec.redistribution == Redistribution::Keyed
                     && stored.key_groups.group_of(key_hash(&key)?) != part.group
                 {
                     return Err("a key no longer serializes as it did".into());
@@ -197,7 +216,7 @@ impl<K: Key, I: Record, V: Record> Entries<K, I, V> {
 /// What one subtask of an operator is saving.
 pub struct Snapshot {
     groups: KeyGroups,
-    saved: Saved,
+    saved: SubtaskState,
 }
 
 impl Snapshot {
@@ -205,8 +224,8 @@ impl Snapshot {
     pub(crate) fn take(
         groups: KeyGroups,
         fill: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<Saved> {
-        let mut snapshot = Self { groups, saved: Saved::default() };
+    ) -> Result<SubtaskState> {
+        let mut snapshot = Self { groups, saved: SubtaskState::default() };
         fill(&mut snapshot).map(|()| snapshot.saved)
     }
 
@@ -223,11 +242,11 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn set_dropped(&mut self, dropped: Dropped) {
+    pub(crate) fn set_dropped(&mut self, dropped: DroppedRecords) {
         self.saved.dropped = dropped;
     }
 
-    pub(crate) fn set_author(&mut self, author: Author) {
+    pub(crate) fn set_author(&mut self, author: SinkRun) {
         self.saved.author = Some(author);
     }
 
@@ -237,7 +256,7 @@ impl Snapshot {
 
     fn add(&mut self, state: &str, encoders: Vec<(usize, Encoder)>) {
         let filled = encoders.into_iter().enumerate().filter(|(_, (entries, _))| *entries > 0);
-        self.saved.parts.extend(filled.map(|(group, (entries, encoder))| Part {
+        self.saved.parts.extend(filled.map(|(group, (entries, encoder))| StatePart {
             state: state.to_owned(),
             group,
             entries,

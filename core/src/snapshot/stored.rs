@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Author, RestorePoint};
+use super::{RestorePoint, SinkRun};
 use crate::Timestamp;
 use crate::key::KeyGroups;
 use crate::plan::{JobVertex, OperatorConfig, OperatorId, Subtask};
-use crate::schema::{Spread, StateSpec};
+use crate::schema::{Redistribution, StateSpec};
 
 /// What a checkpoint holds for one operator.
 #[derive(Debug, Clone)]
@@ -25,22 +25,22 @@ pub struct StoredOperator {
     /// Its states.
     pub states: Vec<StateSpec>,
     /// One for each subtask that it had.
-    pub subtasks: Vec<Saved>,
+    pub subtasks: Vec<SubtaskState>,
     /// Whether the output in its checkpoint is known to have been committed.
     pub is_committed: bool,
 }
 
 /// What one subtask of an operator saves at a barrier.
 #[derive(Debug, Clone)]
-pub struct Saved {
+pub struct SubtaskState {
     /// How far its time had come, so that no window fires twice.
     pub watermark: Timestamp,
     /// The highest [peak](crate::fusion::Signal::Peak) that it had heard of.
     pub peak: Timestamp,
     /// The late records that it had dropped although the job did not say so.
-    pub dropped: Dropped,
+    pub dropped: DroppedRecords,
     /// Present for an exactly-once sink.
-    pub author: Option<Author>,
+    pub author: Option<SinkRun>,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
     /// Whether it is a source in the middle of a bounded input that it can only read from the start.
@@ -49,16 +49,16 @@ pub struct Saved {
     /// state waits for `#[finish]`. An older checkpoint does not say.
     pub owes_finish: Option<bool>,
     /// Its entries.
-    pub parts: Vec<Part>,
+    pub parts: Vec<StatePart>,
 }
 
-impl Default for Saved {
+impl Default for SubtaskState {
     fn default() -> Self {
         let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
         Self {
             watermark,
             peak,
-            dropped: Dropped::default(),
+            dropped: DroppedRecords::default(),
             author: None,
             finished: false,
             is_midway: false,
@@ -70,7 +70,7 @@ impl Default for Saved {
 
 /// Late records that were dropped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Dropped {
+pub struct DroppedRecords {
     /// How many they were.
     pub records: u64,
     /// The bound of the watermarks that would have kept them all. Without one, how much later the
@@ -78,7 +78,7 @@ pub struct Dropped {
     pub bound: Duration,
 }
 
-impl AddAssign for Dropped {
+impl AddAssign for DroppedRecords {
     fn add_assign(&mut self, more: Self) {
         self.records = self.records.saturating_add(more.records);
         self.bound = self.bound.max(more.bound);
@@ -87,7 +87,7 @@ impl AddAssign for Dropped {
 
 /// Entries of one state that stay together.
 #[derive(Debug, Clone)]
-pub struct Part {
+pub struct StatePart {
     /// The name of the state.
     pub state: String,
     /// Their key group, which is 0 without keys.
@@ -124,7 +124,7 @@ impl StoredOperator {
     }
 
     /// All the parts of that state.
-    pub fn parts(&self, name: &str) -> impl Iterator<Item = &Part> {
+    pub fn parts(&self, name: &str) -> impl Iterator<Item = &StatePart> {
         self.subtasks.iter().flat_map(|saved| &saved.parts).filter(move |part| part.state == name)
     }
 
@@ -137,7 +137,8 @@ impl StoredOperator {
     /// twice. Without, a subtask must not take on the time of one that was ahead of it.
     pub fn watermark(&self) -> Timestamp {
         let watermarks = self.subtasks.iter().map(|saved| saved.watermark);
-        let has_keys = self.states.iter().any(|state| state.spread == Spread::Keyed);
+        let has_keys =
+            self.states.iter().any(|state| state.redistribution == Redistribution::Keyed);
         (if has_keys { watermarks.max() } else { watermarks.min() }).unwrap_or(Timestamp::MIN)
     }
 
@@ -150,17 +151,20 @@ impl StoredOperator {
     #[must_use]
     pub fn share(&self, heir: Subtask) -> Self {
         let succeeds = |old: usize| old % heir.count() == heir.index();
-        let inherits = |old: usize, part: &Part| match self.state(&part.state).map(|s| s.spread) {
-            Some(Spread::Keyed) => {
+        let inherits = |old: usize, part: &StatePart| match self
+            .state(&part.state)
+            .map(|s| s.redistribution)
+        {
+            Some(Redistribution::Keyed) => {
                 self.key_groups.owner_of(part.group, heir.count()) == heir.index()
             }
-            Some(Spread::Subtask) => succeeds(old),
-            Some(Spread::Broadcast) => old == heir.index() % self.subtasks.len(),
+            Some(Redistribution::Subtask) => succeeds(old),
+            Some(Redistribution::Broadcast) => old == heir.index() % self.subtasks.len(),
             None => false,
         };
-        let share = |(old, saved): (usize, &Saved)| Saved {
+        let share = |(old, saved): (usize, &SubtaskState)| SubtaskState {
             parts: saved.parts.iter().filter(|part| inherits(old, part)).cloned().collect(),
-            dropped: if succeeds(old) { saved.dropped } else { Dropped::default() },
+            dropped: if succeeds(old) { saved.dropped } else { DroppedRecords::default() },
             ..*saved
         };
         Self {

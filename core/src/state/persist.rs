@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{KeyedPart, SharedPart};
 use crate::key::Table;
-use crate::schema::Spread;
-use crate::snapshot::{Declared, Label, Slot, Snapshot, StoredOperator};
+use crate::schema::Redistribution;
+use crate::snapshot::{DeclaredState, Label, Slot, Snapshot, StoredOperator};
 use crate::{Key, Result, Timestamp};
 
 /// All the state of one subtask.
@@ -24,7 +24,7 @@ impl<K, Keyed, Shared: Default> Default for Handles<K, Keyed, Shared> {
 /// One named state among the [`Handles`].
 pub trait Persist<K, Keyed, Shared> {
     /// Describes it for the plan.
-    fn declare(self: Box<Self>) -> Declared;
+    fn declare(self: Box<Self>) -> DeclaredState;
 
     /// Writes its entries.
     fn save(&self, handles: &mut Handles<K, Keyed, Shared>, snapshot: &mut Snapshot) -> Result<()>;
@@ -47,7 +47,7 @@ pub fn keyed<K: Key, Keyed: Default + 'static, Shared, P: KeyedPart>(
     label: Label<P::Item>,
     ttl: Option<Duration>,
 ) -> Persisted<K, Keyed, Shared> {
-    Box::new(PerKey { slot: Slot::labelled(label, P::KIND, Spread::Keyed), pick, ttl })
+    Box::new(PerKey { slot: Slot::labelled(label, P::KIND, Redistribution::Keyed), pick, ttl })
 }
 
 /// The state that `pick` finds among those without a key.
@@ -67,7 +67,7 @@ struct PerKey<K, Keyed, P: KeyedPart> {
 impl<K: Key, Keyed: Default, Shared, P: KeyedPart> Persist<K, Keyed, Shared>
     for PerKey<K, Keyed, P>
 {
-    fn declare(self: Box<Self>) -> Declared {
+    fn declare(self: Box<Self>) -> DeclaredState {
         self.slot.declare()
     }
 
@@ -98,7 +98,7 @@ struct PerSubtask<Shared, P: SharedPart> {
 }
 
 impl<K, Keyed, Shared, P: SharedPart> Persist<K, Keyed, Shared> for PerSubtask<Shared, P> {
-    fn declare(self: Box<Self>) -> Declared {
+    fn declare(self: Box<Self>) -> DeclaredState {
         self.slot.declare()
     }
 

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use hashbrown::HashMap;
 
-use crate::schema::Spread;
+use crate::schema::Redistribution;
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result};
 
@@ -19,7 +19,7 @@ pub trait SharedPart: Default + 'static {
     /// What it is stored as.
     const KIND: &'static str;
     /// Who gets it after a restore.
-    const SPREAD: Spread;
+    const SPREAD: Redistribution;
 
     /// Writes its entries.
     fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()>;
@@ -84,7 +84,7 @@ impl<V: Record> SharedPart for SubtaskList<V> {
     type Index = ();
     type Item = V;
     const KIND: &'static str = "a subtask list";
-    const SPREAD: Spread = Spread::Subtask;
+    const SPREAD: Redistribution = Redistribution::Subtask;
 
     fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
         self.0.iter().try_for_each(|item| entries.put(&(), &(), item))
@@ -152,7 +152,7 @@ impl<K: Key, V: Record> SharedPart for Broadcast<K, V> {
     type Index = K;
     type Item = V;
     const KIND: &'static str = "a broadcast map";
-    const SPREAD: Spread = Spread::Broadcast;
+    const SPREAD: Redistribution = Redistribution::Broadcast;
 
     fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
         self.0.iter().try_for_each(|(key, value)| entries.put(&(), key, value))

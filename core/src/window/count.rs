@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Count, Store, Window, WindowFunction, Work};
 use crate::fusion::{Chunk, Stage};
 use crate::key::{Selector, Table};
-use crate::snapshot::{Declared, Entries, Slot, Step};
+use crate::snapshot::{DeclaredState, Entries, Slot, Step};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct Counting<T, K, V> {
@@ -54,7 +54,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Store<T, K, F> for Counting<T, 
         format!("windows of {} records every {}", self.windows.size, self.windows.slide)
     }
 
-    fn declare(&self, slot: Slot<K, (), Self::Held>) -> Declared {
+    fn declare(&self, slot: Slot<K, (), Self::Held>) -> DeclaredState {
         if self.windows.size == self.windows.slide {
             let places = F::value_places().within(Step::Some).within(Step::Member("value"));
             slot.declare_filling::<F::Value>(places).with_vacant("latest")

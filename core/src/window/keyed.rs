@@ -14,7 +14,7 @@ use super::{Firing, Store, Trigger, TriggerContext, Window, WindowFunction, Work
 use crate::fusion::{Chunk, Emit, Stage};
 use crate::key::{Selector, Table};
 use crate::operator::{Pending, Runaway};
-use crate::snapshot::{Declared, Entries, Slot, Step};
+use crate::snapshot::{DeclaredState, Entries, Slot, Step};
 use crate::time::Agenda;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -276,7 +276,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Store<T, K, F>
         }
     }
 
-    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> Declared {
+    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> DeclaredState {
         slot.declare_filling::<Self::Held>(F::value_places().within(Step::Some))
     }
 

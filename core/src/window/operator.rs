@@ -13,8 +13,8 @@ use crate::fusion::{
 use crate::key::Selector;
 use crate::operator::{LateRecords, Logic, Process};
 use crate::rules::Hints;
-use crate::schema::Spread;
-use crate::snapshot::{Declared, Slot, Snapshot, StoredOperator};
+use crate::schema::Redistribution;
+use crate::snapshot::{DeclaredState, Slot, Snapshot, StoredOperator};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The function `F` in the windows `W`, over records `T` that are keyed by `S`.
@@ -59,7 +59,7 @@ fn slot<T, K: Key, F: WindowFunction<T, K>, S: Store<T, K, F>>(
         Domain::Processing => "processing-time ",
         Domain::Neither => "",
     };
-    Slot::new("windows", format!("{clock}{}", store.describe()), Spread::Keyed)
+    Slot::new("windows", format!("{clock}{}", store.describe()), Redistribution::Keyed)
 }
 
 type Late<T> = (Output<T, Fanout<T>>,);
@@ -170,7 +170,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
     const SIDE_NAMES: &'static [&'static str] = &["late"];
     const COMBINES: bool = F::MERGES;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         let store = self.windows.clone().store::<S::Key, F>();
         vec![store.declare(slot(&store, self.windows.domain()))]
     }

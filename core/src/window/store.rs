@@ -9,7 +9,7 @@ use super::{Assigner, Window, WindowFunction};
 use crate::fusion::{Chunk, Emit, Fanout, Output, Stage, Task};
 use crate::key::{Selector, Table};
 use crate::operator::LateRecords;
-use crate::snapshot::{Declared, Entries, Slot};
+use crate::snapshot::{DeclaredState, Entries, Slot};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The open windows of one subtask.
@@ -23,7 +23,7 @@ pub trait Store<T, K, F: WindowFunction<T, K>>: 'static {
     fn describe(&self) -> String;
 
     /// Describes its `slot` for the plan.
-    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> Declared
+    fn declare(&self, slot: Slot<K, Self::Index, Self::Held>) -> DeclaredState
     where
         K: Key,
     {

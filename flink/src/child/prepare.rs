@@ -14,7 +14,7 @@ use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorId};
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
-use chainfuse_runtime::remote::{self, ChainSpec, Surroundings};
+use chainfuse_runtime::remote::{self, ChainSpec, JobContext};
 use chainfuse_runtime::{Config, Job};
 use serde::Deserialize;
 
@@ -100,7 +100,7 @@ pub fn prepare(
 
     let (origin, checkpoint) = receive_state(assignment, &vertex, frames)?;
     let unpacked = |(name, path)| (name, assignment.folder.join(path));
-    let surroundings = Surroundings {
+    let surroundings = JobContext {
         user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
         lineage: crc32fast::hash(assignment.job_id.as_bytes()),
         earlier_start: None,

@@ -6,7 +6,7 @@ use chainfuse_core::plan::{
     JobVertex, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, StreamGraph,
 };
 use chainfuse_core::rules::ChainingStrategy;
-use chainfuse_core::schema::Spread;
+use chainfuse_core::schema::Redistribution;
 use serde::Serialize;
 
 use super::Submission;
@@ -48,7 +48,7 @@ struct Node<'a> {
     has_chained_sources: bool,
     /// Whether it is a source that can go back to a position.
     replays: bool,
-    stores: Vec<Spread>,
+    stores: Vec<Redistribution>,
 }
 
 #[derive(Serialize, Clone)]
@@ -109,9 +109,9 @@ impl<'a> Node<'a> {
             });
         }
         let is_source = operator.kind == NodeKind::Source;
-        let mut stores: Vec<_> = operator.states.iter().map(|state| state.spread).collect();
+        let mut stores: Vec<_> = operator.states.iter().map(|state| state.redistribution).collect();
         // Such a source has only to remember that it has ended.
-        stores.extend((is_source && operator.uid.is_some()).then_some(Spread::Subtask));
+        stores.extend((is_source && operator.uid.is_some()).then_some(Redistribution::Subtask));
         Self {
             index,
             // Flink labels a source itself.

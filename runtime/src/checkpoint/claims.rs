@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
-use chainfuse_core::schema::{Changes, Spread, StateSpec};
-use chainfuse_core::snapshot::{Declared, StoredOperator};
+use chainfuse_core::schema::{Changes, Redistribution, StateSpec};
+use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
 use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::panic::guarded;
@@ -97,7 +97,7 @@ impl Claims {
                 for (state, declared) in operator.states.iter().zip(program.states(operator.node)) {
                     let fate = match (old.and_then(|old| old.state(&state.name)), &mut taken) {
                         (Some(old_state), Some(old)) => {
-                            if state.spread == Spread::Keyed {
+                            if state.redistribution == Redistribution::Keyed {
                                 key_groups = Some(old.key_groups.count());
                             }
                             fate(vertex, state, declared, old, old_state)
@@ -185,12 +185,12 @@ fn claim<'a>(
 fn fate(
     vertex: &JobVertex,
     state: &StateSpec,
-    declared: &Declared,
+    declared: &DeclaredState,
     old: &mut StoredOperator,
     old_state: &StateSpec,
 ) -> Result<Fate, String> {
     let Changes { mut lossless, doubtful } = state.changes_from(old_state)?;
-    if state.spread == Spread::Keyed {
+    if state.redistribution == Redistribution::Keyed {
         let (groups, parallelism) = (old.key_groups.count(), vertex.parallelism);
         if let Some(maximum) = vertex.max_parallelism.filter(|&maximum| maximum != groups) {
             return Err(format!("its maximum parallelism was {groups} and is now {maximum}"));

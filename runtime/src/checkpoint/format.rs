@@ -7,7 +7,7 @@ use chainfuse_core::Timestamp;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::StateSpec;
-use chainfuse_core::snapshot::{Author, Dropped, Part, Saved, StoredOperator};
+use chainfuse_core::snapshot::{DroppedRecords, SinkRun, StatePart, StoredOperator, SubtaskState};
 use serde::{Deserialize, Serialize};
 
 use super::Checkpoint;
@@ -108,8 +108,9 @@ impl Checkpoint {
 
 impl OperatorEntry {
     fn of(operator: &StoredOperator) -> Self {
-        let part = |part: &Part| (part.state.clone(), part.group, part.entries, part.bytes.len());
-        let subtask = |saved: &Saved| SubtaskEntry {
+        let part =
+            |part: &StatePart| (part.state.clone(), part.group, part.entries, part.bytes.len());
+        let subtask = |saved: &SubtaskState| SubtaskEntry {
             watermark: saved.watermark.as_millis(),
             peak: (saved.peak > Timestamp::MIN).then_some(saved.peak.as_millis()),
             dropped: (saved.dropped.records > 0).then(|| {
@@ -139,7 +140,7 @@ impl OperatorEntry {
         let Self { id, uid, name, key_groups, states, subtasks } = self;
         let mut part = |(state, group, entries, length)| {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
-            Some(Part { state, group, entries, bytes })
+            Some(StatePart { state, group, entries, bytes })
         };
         let saved = |entry| {
             let SubtaskEntry {
@@ -154,13 +155,13 @@ impl OperatorEntry {
             } = entry;
             let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
             let (records, bound) = dropped.unwrap_or_default();
-            Some(Saved {
+            Some(SubtaskState {
                 watermark: Timestamp::from_millis(watermark),
                 peak: peak.map_or(Timestamp::MIN, Timestamp::from_millis),
-                dropped: Dropped { records, bound: Duration::from_millis(bound) },
+                dropped: DroppedRecords { records, bound: Duration::from_millis(bound) },
                 author: author.and_then(|(identity, millis)| {
                     let identity = u64::from_str_radix(&identity, 16).ok()?;
-                    Some(Author { time: Timestamp::from_millis(millis), identity })
+                    Some(SinkRun { time: Timestamp::from_millis(millis), identity })
                 }),
                 finished,
                 is_midway: midway,

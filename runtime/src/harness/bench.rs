@@ -11,7 +11,7 @@ use chainfuse_core::chain::Entry;
 use chainfuse_core::fusion::{Focus, Halted, Host, Meter, Pace, Signal, Task, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, Subtask, Topology};
-use chainfuse_core::snapshot::{Saved, StoredOperator};
+use chainfuse_core::snapshot::{StoredOperator, SubtaskState};
 use chainfuse_core::{BoxError, Culprit, Error, ErrorKind, Program, Timestamp};
 
 use crate::clock::wall_clock;
@@ -26,7 +26,7 @@ pub struct Bench {
     pub now: Cell<Timestamp>,
     pub next_tick: Cell<Timestamp>,
     pub error: RefCell<Option<Error>>,
-    pub saved: RefCell<HashMap<NodeId, Saved>>,
+    pub saved: RefCell<HashMap<NodeId, SubtaskState>>,
     pub stored: RefCell<HashMap<NodeId, StoredOperator>>,
 }
 
@@ -131,7 +131,7 @@ impl Host for Bench {
         self.stored.borrow_mut().remove(&self.focus.get())
     }
 
-    fn save(&self, saved: Saved) {
+    fn save(&self, saved: SubtaskState) {
         self.saved.borrow_mut().insert(self.focus.get(), saved);
     }
 

@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::sync::mpsc::Sender;
 
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::describe::bind::PerRecord;
+use chainfuse_core::describe::{BoxStream, Env, Stream};
 use chainfuse_core::fusion::{Chunk, Output, Setup, Signal};
 use chainfuse_core::operator::{Logic, Operator, Process};
 use chainfuse_core::rules::Hints;
-use chainfuse_core::stream::bind::PerRecord;
-use chainfuse_core::stream::{BoxStream, Env, Stream};
 use chainfuse_core::{Record, Result, Timestamp};
 
 /// A record that left a [`Harness`](super::Harness).

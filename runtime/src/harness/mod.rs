@@ -10,9 +10,9 @@ use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
+use chainfuse_core::describe::{BoxStream, Env, Stream};
 use chainfuse_core::fusion::{Chunk, Flow, Halted, Parcel, Signal, SplitEvent};
 use chainfuse_core::snapshot::{Barrier, StoredOperator};
-use chainfuse_core::stream::{BoxStream, Env, Stream};
 use chainfuse_core::{Error, Program, Record, Timestamp};
 
 use crate::Config;

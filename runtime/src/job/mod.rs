@@ -9,9 +9,9 @@ mod supervisor;
 
 use std::fmt;
 
+use chainfuse_core::describe::Env;
 use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::snapshot::StoredOperator;
-use chainfuse_core::stream::Env;
 use chainfuse_core::{Error, JobOutcome, Program};
 
 use crate::Config;

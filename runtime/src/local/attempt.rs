@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chainfuse_core::Error;
 use chainfuse_core::plan::{JobGraph, NodeKind};
-use chainfuse_core::snapshot::{Saved, StoredOperator};
+use chainfuse_core::snapshot::{StoredOperator, SubtaskState};
 
 use crate::checkpoint::Checkpoint;
 use crate::subtask::control::{Ack, Control};
@@ -38,7 +38,7 @@ impl Thread {
 impl Attempt {
     /// Puts together what the tasks saved. `acks` is by task, so subtasks come in their order.
     pub fn checkpoint(&self, acks: Vec<Ack>) -> Checkpoint {
-        let mut saved: HashMap<_, Vec<Saved>> = HashMap::new();
+        let mut saved: HashMap<_, Vec<SubtaskState>> = HashMap::new();
         for (node, subtask) in acks.into_iter().flat_map(|ack| ack.saved) {
             saved.entry(node).or_default().push(subtask);
         }

@@ -20,7 +20,7 @@ use crate::checkpoint::Lineage;
 use crate::recovery::Start;
 use crate::subtask::chain::{ChainSpec, stack_size};
 use crate::subtask::control::Control;
-use crate::subtask::host::Surroundings;
+use crate::subtask::host::JobContext;
 use crate::subtask::splits::Lister;
 use crate::subtask::view::TaskView;
 
@@ -40,7 +40,7 @@ pub fn start(
     let execution = graph.expand()?;
     check_size(graph, &execution)?;
     check_runnable(program, graph)?;
-    let surroundings = Surroundings {
+    let job = JobContext {
         user_files: Arc::new(graph.user_files.clone()),
         lineage: lineage.id,
         earlier_start: lineage.earlier_start,
@@ -56,7 +56,7 @@ pub fn start(
     let mut specs = Vec::new();
     for vertex in &graph.vertices {
         let views = TaskView::all(vertex, specs.len(), &heads);
-        let chains = ChainSpec::all(program, &start, vertex, views, &surroundings, list)?;
+        let chains = ChainSpec::all(program, &start, vertex, views, &job, list)?;
         specs.extend(chains.into_iter().map(|chain| TaskSpec {
             inbox: Inbox::new(parkers[seating[chain.view.number]].unparker()),
             chain,

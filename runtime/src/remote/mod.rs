@@ -18,7 +18,7 @@ pub use crate::late::check_late;
 pub use crate::panic::guarded;
 pub use crate::subtask::chain::{Chain, ChainSpec, shared_batch_size, stack_size};
 pub use crate::subtask::control::Control;
-pub use crate::subtask::host::{Surroundings, TaskHost};
+pub use crate::subtask::host::{JobContext, TaskHost};
 pub use crate::subtask::view::TaskView;
 pub use pieces::{Home, assemble, disassemble};
 
@@ -45,7 +45,7 @@ pub fn subtask(
     mut graph: JobGraph,
     (vertex, index): (usize, usize),
     (place, checkpoint): (&str, &Checkpoint),
-    surroundings: &Surroundings,
+    job: &JobContext,
     list: &mut Lister<'_>,
 ) -> Result<ChainSpec, Error> {
     let claims = Claims::new(program, &mut graph, &checkpoint.operators);
@@ -61,5 +61,5 @@ pub fn subtask(
         view.number = 0;
         view
     });
-    Ok(ChainSpec::all(program, &start, vertex, views, surroundings, list)?.swap_remove(index))
+    Ok(ChainSpec::all(program, &start, vertex, views, job, list)?.swap_remove(index))
 }

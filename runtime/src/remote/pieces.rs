@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use chainfuse_core::plan::{JobVertex, NodeId, OperatorConfig};
-use chainfuse_core::schema::Spread;
-use chainfuse_core::snapshot::{Part, Saved, StoredOperator};
+use chainfuse_core::schema::Redistribution;
+use chainfuse_core::snapshot::{StatePart, StoredOperator, SubtaskState};
 use chainfuse_core::{Error, ErrorKind};
 
 use crate::checkpoint::Checkpoint;
@@ -28,14 +28,14 @@ pub fn disassemble(
     vertex: &JobVertex,
     operator: &OperatorConfig,
     index: usize,
-    mut saved: Saved,
+    mut saved: SubtaskState,
 ) -> impl Iterator<Item = (Home, Vec<Bytes>)> {
     let planned = StoredOperator::planned(vertex, operator);
-    let mut homes = BTreeMap::<_, Vec<Part>>::from([(Home::Everywhere, Vec::new())]);
+    let mut homes = BTreeMap::<_, Vec<StatePart>>::from([(Home::Everywhere, Vec::new())]);
     for part in std::mem::take(&mut saved.parts) {
-        let home = match planned.state(&part.state).map(|state| state.spread) {
-            Some(Spread::Keyed) => Home::Group(part.group),
-            Some(Spread::Broadcast) => Home::Broadcast,
+        let home = match planned.state(&part.state).map(|state| state.redistribution) {
+            Some(Redistribution::Keyed) => Home::Group(part.group),
+            Some(Redistribution::Broadcast) => Home::Broadcast,
             _ => Home::Everywhere,
         };
         homes.entry(home).or_default().push(part);
@@ -45,7 +45,7 @@ pub fn disassemble(
             uid: planned.uid.clone(),
             name: planned.name.clone(),
             states: if home == Home::Everywhere { planned.states.clone() } else { Vec::new() },
-            subtasks: vec![Saved { parts, ..saved }],
+            subtasks: vec![SubtaskState { parts, ..saved }],
             ..planned
         };
         let id = index.try_into().unwrap_or(u32::MAX);

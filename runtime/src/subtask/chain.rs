@@ -19,7 +19,7 @@ use chainfuse_core::{Error, Program, Result};
 use super::control::{Ack, Control};
 use super::ended::Ended;
 use super::gate::Gate;
-use super::host::{Inheritance, Surroundings, TaskHost};
+use super::host::{Inheritance, JobContext, TaskHost};
 use super::pace::Pacer;
 use super::source::Source;
 use super::splits::{Lister, deal_splits};
@@ -51,7 +51,7 @@ pub struct ChainSpec {
     /// The head of the chain, unless a source holds all of it.
     head: Option<OperatorEntry>,
     sources: Vec<SourceSpec>,
-    surroundings: Surroundings,
+    job: JobContext,
     policies: Arc<Policies>,
 }
 
@@ -70,7 +70,7 @@ impl ChainSpec {
         start: &Start,
         vertex: &JobVertex,
         views: impl Iterator<Item = TaskView>,
-        surroundings: &Surroundings,
+        job: &JobContext,
         list: &mut Lister<'_>,
     ) -> Result<Vec<Self>, Error> {
         let stored: Vec<_> = (vertex.members().filter(|each| each.kind != NodeKind::Source))
@@ -94,7 +94,7 @@ impl ChainSpec {
             view: Arc::new(view),
             head: None,
             sources: Vec::new(),
-            surroundings: surroundings.clone(),
+            job: job.clone(),
             policies: Arc::clone(&program.policies),
         };
         let mut specs: Vec<_> = views.map(spec).collect();
@@ -115,8 +115,7 @@ impl ChainSpec {
             let handoff = operator.chained_outputs.first().filter(|_| operator.chain_index == 0);
             let sharing = program.policies[operator.node].sharing;
             // A subtask on a cluster sees the state of no other vertex, and so assumes the most.
-            let is_final =
-                || start.finished || surroundings.is_remote || ended.has_concluded(operator.node);
+            let is_final = || start.finished || job.is_remote || ended.has_concluded(operator.node);
             let shares =
                 deal_splits(&**entry, operator, start, (sharing, specs.len()), is_final, list)?;
             for (spec, share) in specs.iter_mut().zip(shares) {
@@ -142,7 +141,7 @@ impl ChainSpec {
             Arc::clone(control),
             pacer,
             self.inheritance,
-            self.surroundings,
+            self.job,
         ));
         host.wires.replace(wires(&host));
         let task = Task::new(host.clone(), focus, self.policies);

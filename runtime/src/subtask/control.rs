@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use chainfuse_core::fusion::{Flow, Halted, Signal};
 use chainfuse_core::plan::NodeId;
-use chainfuse_core::snapshot::{Barrier, Saved};
+use chainfuse_core::snapshot::{Barrier, SubtaskState};
 use chainfuse_core::{Error, ErrorKind};
 
 use super::hazard::Hazard;
@@ -52,7 +52,7 @@ struct State {
 
 /// What one task did at a barrier.
 pub struct Ack {
-    pub saved: Vec<(NodeId, Saved)>,
+    pub saved: Vec<(NodeId, SubtaskState)>,
     /// How long it took no records for that.
     pub pause: Duration,
 }

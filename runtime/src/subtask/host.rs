@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use chainfuse_core::fusion::{Halted, Host, Meter, Pace, Signal, Wire};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, Subtask};
-use chainfuse_core::snapshot::{RestorePoint, Saved, StoredOperator};
+use chainfuse_core::snapshot::{RestorePoint, StoredOperator, SubtaskState};
 use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp};
 use tracing::Span;
 
@@ -40,7 +40,7 @@ impl Inheritance {
 
 /// What is the same for all the tasks of a run.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct JobContext {
     pub user_files: Arc<BTreeMap<String, PathBuf>>,
     /// Tells what this job's sinks leave behind from what other jobs' do.
     pub lineage: u32,
@@ -56,9 +56,9 @@ pub struct TaskHost {
     /// The cut edges that the chain has not asked for yet.
     pub wires: RefCell<HashMap<EdgeId, Wire>>,
     /// What the operators have saved at the current barrier.
-    pub saved: RefCell<Vec<(NodeId, Saved)>>,
+    pub saved: RefCell<Vec<(NodeId, SubtaskState)>>,
     pub inheritance: Inheritance,
-    surroundings: Surroundings,
+    job: JobContext,
     spans: Rc<Spans>,
     latest_time: Cell<Timestamp>,
     next_tick: Cell<Timestamp>,
@@ -70,7 +70,7 @@ impl TaskHost {
         control: Arc<Control>,
         pacer: Pacer,
         inheritance: Inheritance,
-        surroundings: Surroundings,
+        job: JobContext,
     ) -> Self {
         let (latest_time, next_tick) =
             (Cell::new(Timestamp::from_millis(0)), Cell::new(Timestamp::MAX));
@@ -82,7 +82,7 @@ impl TaskHost {
             wires: RefCell::default(),
             saved: RefCell::default(),
             inheritance,
-            surroundings,
+            job,
             latest_time,
             next_tick,
         }
@@ -158,7 +158,7 @@ impl Host for TaskHost {
     }
 
     fn user_file(&self, name: &str) -> Option<&Path> {
-        self.surroundings.user_files.get(name).map(PathBuf::as_path)
+        self.job.user_files.get(name).map(PathBuf::as_path)
     }
 
     fn key_groups(&self) -> KeyGroups {
@@ -173,7 +173,7 @@ impl Host for TaskHost {
         self.inheritance.stored.borrow_mut().remove(&self.view.focus.get())
     }
 
-    fn save(&self, saved: Saved) {
+    fn save(&self, saved: SubtaskState) {
         self.saved.borrow_mut().push((self.view.focus.get(), saved));
     }
 
@@ -183,18 +183,18 @@ impl Host for TaskHost {
 
     fn identity(&self) -> u64 {
         let operator = crc32fast::hash(self.view.in_focus().config.id.to_string().as_bytes());
-        u64::from(self.surroundings.lineage) << 32 | u64::from(operator)
+        u64::from(self.job.lineage) << 32 | u64::from(operator)
     }
 
     fn earlier_start(&self) -> Option<Timestamp> {
-        self.surroundings.earlier_start
+        self.job.earlier_start
     }
 
     fn is_checkpointed(&self) -> bool {
-        self.surroundings.is_checkpointed
+        self.job.is_checkpointed
     }
 
     fn is_remote(&self) -> bool {
-        self.surroundings.is_remote
+        self.job.is_remote
     }
 }

@@ -31,8 +31,8 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
 use chainfuse_core::Result;
+use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, SourceOutput};
-use chainfuse_core::fusion::Setup;
 pub use stat::nanoseconds;
 pub use stored::Tracking;
 pub use view::View;

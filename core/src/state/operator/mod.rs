@@ -11,7 +11,7 @@ use crate::fusion::{Chunk, Output, Setup, Signal, Stage, Stamped, Task};
 use crate::key::{Pick, Place};
 use crate::operator::{Logic, Needs, Process, SideOutputs};
 use crate::rules::Hints;
-use crate::snapshot::{Declared, Snapshot, StoredOperator};
+use crate::snapshot::{DeclaredState, Snapshot, StoredOperator};
 use crate::time::Agenda;
 use crate::{Key, Parameter, Result, Timestamp};
 
@@ -173,7 +173,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for WithState<Op, K, S
     const SIDE_NAMES: &'static [&'static str] = Op::SIDE_NAMES;
     const NEEDS: Needs = Op::NEEDS;
 
-    fn states(&self) -> Vec<Declared> {
+    fn states(&self) -> Vec<DeclaredState> {
         Op::persisted().into_iter().map(Persist::declare).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use clap::{ArgMatches, Command};
 
-use crate::stream::Env;
+use crate::describe::Env;
 use crate::{Error, Result};
 
 /// One `#[job]` function.

@@ -18,7 +18,7 @@ use crate::plan::{
 };
 use crate::rules::{Fact, Hints};
 use crate::schema::StateSpec;
-use crate::snapshot::Declared;
+use crate::snapshot::DeclaredState;
 use crate::{Error, JobOptions, JobOutcome, Program};
 
 /// Collects a job's operators as its body runs. Streams start here.
@@ -114,7 +114,7 @@ impl Env {
     }
 
     /// Declares a file that operators find under `name`, through
-    /// [`Setup::user_file`](crate::fusion::Setup::user_file). It must exist when the job starts.
+    /// [`Setup::user_file`](crate::Setup::user_file). It must exist when the job starts.
     #[track_caller]
     pub fn user_file(&self, name: impl Into<String>, path: impl Into<PathBuf>) {
         let (name, path) = (name.into(), location::resolve(path));
@@ -153,7 +153,7 @@ impl Env {
         kind: NodeKind,
         hints: &Hints<'_>,
         needs: Needs,
-        states: Vec<Declared>,
+        states: Vec<DeclaredState>,
         inputs: Vec<Vec<Input>>,
     ) -> Handle {
         self.check_inputs(hints.name, needs, &inputs);
@@ -198,7 +198,7 @@ impl Env {
     pub(super) fn edit_states(
         &self,
         node: NodeId,
-        edit: impl FnOnce(&mut [Declared]) -> Result<(), String>,
+        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), String>,
     ) -> Result<(), (String, String)> {
         let Program { topology, states, .. } = &mut self.0.borrow_mut().program;
         let (transformation, states) = (&mut topology[node], &mut states[node.index()]);
@@ -272,7 +272,7 @@ impl Env {
     }
 }
 
-fn specs(states: &[Declared]) -> Vec<StateSpec> {
+fn specs(states: &[DeclaredState]) -> Vec<StateSpec> {
     states.iter().map(|state| state.spec.clone()).collect()
 }
 

@@ -15,6 +15,8 @@ mod joins;
 mod late;
 mod node;
 mod partition;
+mod program;
+pub mod registry;
 mod split;
 mod timeless;
 mod versions;
@@ -45,6 +47,7 @@ pub use connected::Connected;
 pub use env::Env;
 pub use joins::ConnectedWindows;
 pub use node::{Node, Runs};
+pub use program::{JobOptions, JobOutcome, Program};
 pub use windowed::WindowedStream;
 
 type Bound<Op, T, K> = <KindOf<Op, T> as Bind<LogicOf<Op, T>, T, K>>::Logic;

@@ -14,7 +14,7 @@ use crate::operator::{Logic, Needs, Process};
 use crate::plan::{Input, NodeId, NodeKind, Role, Semantics, Transformation};
 use crate::record::Original;
 use crate::rules::Hints;
-use crate::snapshot::Declared;
+use crate::snapshot::DeclaredState;
 
 /// A node of the job that is being described.
 pub struct Handle {
@@ -34,7 +34,7 @@ impl Handle {
         kind: NodeKind,
         hints: &Hints<'_>,
         needs: Needs,
-        states: Vec<Declared>,
+        states: Vec<DeclaredState>,
     ) -> Self {
         env.add(kind, hints, needs, states, vec![fuse::split(edges).0])
     }

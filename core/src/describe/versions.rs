@@ -2,7 +2,7 @@
 
 use super::node::{Handle, Node, Runs};
 use crate::Record;
-use crate::snapshot::{Declared, Migration};
+use crate::snapshot::{DeclaredState, Migration};
 
 impl<Up, L, Set> Node<Up, Runs<L>, Set> {
     /// Gives a version to the state of the window, reduce, join or `async` operator that was just
@@ -56,7 +56,7 @@ impl<Up, L, Set> Node<Up, Runs<L>, Set> {
     }
 }
 
-fn add(states: &mut [Declared], migration: &Migration) -> Result<(), String> {
+fn add(states: &mut [DeclaredState], migration: &Migration) -> Result<(), String> {
     let Migration { version, target, .. } = *migration;
     if states.iter().any(|state| state.spec.version <= version) {
         return Err(format!(
@@ -81,7 +81,11 @@ fn add(states: &mut [Declared], migration: &Migration) -> Result<(), String> {
 
 impl Handle {
     #[track_caller]
-    fn edit_states(&self, method: &str, edit: impl FnOnce(&mut [Declared]) -> Result<(), String>) {
+    fn edit_states(
+        &self,
+        method: &str,
+        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), String>,
+    ) {
         let edited = self.env.edit_states(self.node, |states| {
             if states.is_empty() || states.iter().any(|state| state.has_own_version) {
                 return Err("the operator is no window, reduce, join or `async` function\n\

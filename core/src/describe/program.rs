@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::chain::Entry;
 use crate::plan::{NodeId, Policies, Topology};
-use crate::snapshot::Declared;
+use crate::snapshot::DeclaredState;
 use crate::{Error, Result};
 
 /// The options of `#[job]`, which a run may override.
@@ -33,12 +33,12 @@ pub struct Program {
     /// By node. Each entry also holds the next, so dropping them in this order never recurses.
     pub(crate) entries: Vec<Option<Entry>>,
     /// By node, in the order of the states in its transformation.
-    pub(crate) states: Vec<Vec<Declared>>,
+    pub(crate) states: Vec<Vec<DeclaredState>>,
 }
 
 impl Program {
     /// The states of `node`, in the order in which a plan has them.
-    pub fn states(&self, node: NodeId) -> &[Declared] {
+    pub fn states(&self, node: NodeId) -> &[DeclaredState] {
         &self.states[node.index()]
     }
 
