@@ -47,12 +47,12 @@ pub use chainfuse_core::describe::{
     BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
     WindowedStream,
 };
-pub use chainfuse_core::fusion::{Emit, Failed, Setup};
-pub use chainfuse_core::join::Either;
+pub use chainfuse_core::operator::join::Either;
 pub use chainfuse_core::plan::Subtask;
+pub use chainfuse_core::record::{Emit, Failed};
 pub use chainfuse_core::rules::ChainingStrategy;
 pub use chainfuse_core::{
-    BoxError, Error, ErrorKind, Key, ParseError, Record, Result, SmallString,
+    BoxError, Error, ErrorKind, Key, ParseError, Record, Result, Setup, SmallString,
 };
 pub use chainfuse_macros::{job, operator};
 #[cfg(feature = "async")]
@@ -75,8 +75,9 @@ pub mod connectors {
         Progress, Reopening, Restored, Share, Sink, SinkState, SinkWriter, Source, SourceExt,
         SourceOutput, SourceReader, SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
     };
+    pub use chainfuse_core::rules::Hints;
     pub use chainfuse_core::snapshot::{Barrier, RestorePoint};
-    pub use chainfuse_core::time::{RepeatedHour, TimeFormat};
+    pub use chainfuse_core::time::{RepeatedHour, TimeFormat, Timestamps};
 }
 
 /// Stored state: where it is kept, and what a new build makes of it. [`Config`] turns checkpoints on.
@@ -86,7 +87,7 @@ pub mod checkpoint {
 
 /// Windows, which cut each key's records into finite groups. See [`Stream::window`].
 pub mod window {
-    pub use chainfuse_core::window::{
+    pub use chainfuse_core::operator::window::{
         Alarm, Assigner, Count, EndOfInput, Every, Firing, Global, Session, Sliding, Trigger,
         TriggerContext, Tumbling, Window, Windowed,
     };
@@ -171,17 +172,20 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use chainfuse_connectors::IterReader;
-    pub use chainfuse_core::connector::{Consume, Consuming, Sink, Source};
+    pub use chainfuse_core::chain::{
+        Call, Logic, Needs, Output, Process, SideOutputs, Stage, bulk,
+    };
+    pub use chainfuse_core::connector::{Sink, Source};
     pub use chainfuse_core::describe::Env;
     pub use chainfuse_core::describe::bind::*;
     pub use chainfuse_core::describe::registry::{JobArguments, Parser, Registration, submit};
-    pub use chainfuse_core::fusion::{Chunk, Emit, Output, Setup, Signal, Stage, Stamped, bulk};
+    pub use chainfuse_core::operator::window::{WholeWindowFn, Window};
     pub use chainfuse_core::operator::*;
+    pub use chainfuse_core::record::{Chunk, Emit, Template};
     pub use chainfuse_core::rules::{ChainingStrategy, Fact, Hints};
-    pub use chainfuse_core::snapshot::Label;
-    pub use chainfuse_core::window::{WholeWindowFn, Window};
+    pub use chainfuse_core::snapshot::VersionedName;
     pub use chainfuse_core::{
-        BoxError, JobOptions, JobOutcome, Key, Parameter, Record, Result, Template, Timestamp,
+        BoxError, JobOptions, JobOutcome, Key, Parameter, Record, Result, Setup, Timestamp,
         box_error, check, state,
     };
     pub use chainfuse_macros::operator;
@@ -189,7 +193,7 @@ pub mod __private {
     pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
 
     // For the tests and the benchmarks.
-    pub use chainfuse_core::window::TimeWindows;
+    pub use chainfuse_core::operator::window::TimeWindows;
     pub use chainfuse_core::{key, plan};
     pub use chainfuse_runtime::log_to_stderr;
 }

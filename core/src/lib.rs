@@ -1,7 +1,8 @@
 //! The heart of Chainfuse: typed streams, the rules of chaining, planning and fusion.
 //!
 //! Depend on the `chainfuse` crate, which re-exports what is stable. This crate knows nothing of
-//! threads, files or sockets; whatever runs a task provides them as a [`fusion::Host`].
+//! threads, files or sockets; whatever runs a task provides them as a [`task::Host`].
+//! docs/architecture.md follows a job through its modules.
 
 pub mod chain;
 pub mod check;
@@ -9,26 +10,25 @@ pub mod codec;
 pub mod connector;
 pub mod describe;
 mod error;
-pub mod fusion;
-pub mod join;
+pub mod exchange;
 pub mod key;
 pub mod location;
 pub mod metrics;
 pub mod operator;
 pub mod plan;
-mod record;
+pub mod record;
 pub mod rules;
 pub mod schema;
 mod simd;
 mod small_string;
 pub mod snapshot;
 pub mod state;
+pub mod task;
 pub mod time;
-pub mod window;
 
 pub use describe::{JobOptions, JobOutcome, Program};
 pub use error::{BoxError, Culprit, Error, ErrorKind, ParseError, Result, box_error};
-pub use fusion::Setup;
-pub use record::{Copied, Key, Parameter, Record, Template};
+pub use record::{Copied, Key, Parameter, Record};
 pub use small_string::SmallString;
+pub use task::Setup;
 pub use time::Timestamp;

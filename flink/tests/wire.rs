@@ -1,23 +1,22 @@
 //! Records arrive in another process as they are, or are refused by the one that sends them.
 
-use std::any::Any;
 use std::collections::BTreeSet;
 
-use chainfuse_core::fusion::{Batch, Chunk, Packing, Parcel};
+use chainfuse_core::exchange::{Batch, Packing};
+use chainfuse_core::record::Chunk;
 use chainfuse_core::{Record, Result, Timestamp};
 use chainfuse_tests::family::{self, Check, Sample};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// What arrives of `records`, or the sender's error.
 fn send<T: Record>(records: Vec<T>) -> Result<Vec<T>> {
-    let (packing, mut parcel, mut packets) = (Packing::of::<T>(), Parcel::default(), Vec::new());
-    parcel.load(&mut Chunk { records, times: Vec::new() }, &mut Vec::new());
-    (packing.pack)(&mut parcel, &mut packets)?;
+    let (packing, mut batch, mut packets) = (Packing::of::<T>(), Batch::default(), Vec::new());
+    batch.load(&mut Chunk { records, times: Vec::new() }, &mut Vec::new());
+    (packing.pack)(&mut batch, &mut packets)?;
     let mut arrived = Vec::new();
     for packet in packets {
-        let batch: Box<dyn Any> = (packing.unpack)(&packet, None).expect("it has been accepted");
-        let mut parcel = batch.downcast::<Parcel<T>>().unwrap();
-        arrived.append(&mut parcel.take(parcel.ready()).records);
+        (packing.unpack)(&packet, &mut batch).expect("it has been accepted");
+        arrived.append(&mut batch.take(batch.ready()).records);
     }
     Ok(arrived)
 }

@@ -35,7 +35,7 @@ pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     // Newest first, because a dropped stream takes the operators before it along.
     let mut nodes: Vec<_> = graph.operators().map(|(_, operator)| operator.node).collect();
     nodes.sort_unstable();
-    nodes.into_iter().rev().try_for_each(|node| program.entry(node).map(drop))?;
+    nodes.into_iter().rev().try_for_each(|node| program.head(node).map(drop))?;
     graph.user_files.iter().try_for_each(|(name, path)| {
         fs::metadata(path).map(drop).map_err(|error| {
             Error::setup(format!(

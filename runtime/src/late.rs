@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use chainfuse_core::fusion::Meter;
 use chainfuse_core::plan::NodeId;
 use chainfuse_core::snapshot::DroppedRecords;
+use chainfuse_core::task::Meter;
 use chainfuse_core::{Culprit, Error, ErrorKind, Program};
 
 /// Fails for the first operator whose `meters` show late records that the job has not accepted.

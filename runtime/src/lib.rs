@@ -17,11 +17,10 @@ mod panic;
 mod recovery;
 #[doc(hidden)]
 pub mod remote;
-#[doc(hidden)]
-mod subtask;
+mod task;
 
 pub use config::Config;
 pub use harness::{Emitted, Harness};
 pub use job::{Job, Monitor, RunningJob, Stopper, Summary};
 #[doc(hidden)]
-pub use subtask::log::log_to_stderr;
+pub use task::log::log_to_stderr;

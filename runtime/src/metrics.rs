@@ -8,7 +8,7 @@ use chainfuse_core::plan::{NodeKind, OperatorId};
 use serde::Serialize;
 
 use crate::clock::wall_clock;
-use crate::subtask::view::{OperatorView, TaskView};
+use crate::task::view::{OperatorView, TaskView};
 
 /// All the metrics of a job. Those of its operators and tasks start anew at a restart.
 #[derive(Debug, Clone, Serialize)]
@@ -152,7 +152,7 @@ impl JobMetrics {
             }
         }
         for task in &tasks {
-            for (node, guest) in &task.guests {
+            for (node, guest) in &task.readers {
                 let Some(subtasks) = operators.get_mut(node) else { continue };
                 let place = task.subtask.index() % subtasks.len();
                 subtasks[place].add_guest(guest);

@@ -2,9 +2,19 @@
 
 use std::time::Duration;
 
-use super::Progress;
-use crate::fusion::{SplitEvent, SplitNumbers, put};
-use crate::time::millis;
+use crate::time::{SplitEvent, SplitNumbers, millis, set_or_push};
+
+/// What a [`SourceReader`](super::SourceReader) has left after a poll.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// It may have more at once.
+    More,
+    /// It has nothing until it wakes its task.
+    Pending,
+    /// It has read all its splits.
+    End,
+}
 
 /// Each method takes the `position` in the current poll: the number of records handed over so far.
 #[derive(Debug)]
@@ -20,7 +30,7 @@ pub(crate) struct OpenSplits {
     was_pending: Option<bool>,
     /// Whether time has to wait for the reader even when it has no split.
     is_awaited: bool,
-    /// The split, unknown to the reader, that holds time back for that.
+    /// The split that holds time back for such a reader. The reader does not know of it.
     stand_in: Option<usize>,
 }
 
@@ -50,7 +60,7 @@ impl OpenSplits {
 
     pub fn open(&mut self, position: usize) -> usize {
         let split = self.numbers.take();
-        put(&mut self.splits, split, Some(Backlog::Inferred(true)));
+        set_or_push(&mut self.splits, split, Some(Backlog::Inferred(true)));
         self.events.push((position, SplitEvent::Opened(split)));
         self.was_pending = None;
         if self.selected.is_none() {

@@ -57,14 +57,15 @@ pub trait Sink<T>: Clone + Send + 'static {
 
     /// Its name in plans and errors, unless the job gives another.
     const NAME: &'static str;
-    #[doc(hidden)]
+    /// The options of an `#[operator]` that is a sink, such as its uid. A wrapper passes on those of the
+    /// sink inside, and any other sink keeps the default.
     const HINTS: Hints<'static> = Hints::named(Self::NAME);
 
     /// Creates the writer of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Writer>;
 
-    /// Where its files are, so that a URI is refused before the job creates anything.
-    #[doc(hidden)]
+    /// The local file or folder that it writes to, if any. A URI there is refused before the job creates
+    /// anything.
     fn path(&self) -> Option<&Path> {
         None
     }
@@ -76,7 +77,7 @@ pub trait Sink<T>: Clone + Send + 'static {
 /// exactly-once sink, it is exactly once too if [`flush`](Self::flush) passes on all that it holds.
 ///
 /// ```
-/// use chainfuse::connectors::{Sink, SinkState, SinkWriter};
+/// use chainfuse::connectors::{Hints, Sink, SinkState, SinkWriter};
 /// use chainfuse::prelude::*;
 ///
 /// #[derive(Clone)]
@@ -84,11 +85,11 @@ pub trait Sink<T>: Clone + Send + 'static {
 ///
 /// impl<S: Sink<String>> Sink<String> for Shouting<S> {
 ///     type Writer = Shouting<S::Writer>;
-///     const NAME: &str = "shouting";
+///     const NAME: &str = S::NAME;
+///     const HINTS: Hints<'static> = S::HINTS;
 ///
-///     fn open(self, setup: &Setup) -> Result<Self::Writer> {
-///         self.0.open(setup).map(Shouting)
-///     }
+///     fn open(self, setup: &Setup) -> Result<Self::Writer> { self.0.open(setup).map(Shouting) }
+///     fn path(&self) -> Option<&std::path::Path> { self.0.path() }
 /// }
 ///
 /// impl<W: SinkWriter<String>> SinkWriter<String> for Shouting<W> {
@@ -141,7 +142,7 @@ pub trait SinkWriter<T>: 'static {
 }
 
 /// What a writer keeps in checkpoints. See [`SinkWriter::state`].
-pub struct SinkState(pub(super) Option<DeclaredState>);
+pub struct SinkState(pub(crate) Option<DeclaredState>);
 
 impl fmt::Debug for SinkState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

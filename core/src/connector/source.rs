@@ -1,13 +1,11 @@
 //! Where records enter a job.
 
 use std::path::Path;
-use std::time::Duration;
 
-use super::open_splits::OpenSplits;
-use super::{Restored, SplitOrder};
-use crate::fusion::{Chunk, Failed, Setup, Timekeeper, bulk};
+use super::{Progress, Restored, SourceOutput, SplitOrder};
 use crate::rules::Hints;
-use crate::{BoxError, Record, Result};
+use crate::time::Timestamps;
+use crate::{Record, Result, Setup};
 
 /// Where a stream's records come from.
 ///
@@ -18,6 +16,8 @@ use crate::{BoxError, Record, Result};
 ///
 /// A source that grows, as a watched folder does, gives each split an [owner](Source::owner). Every
 /// reader then looks for new splits, and [starts](SourceOutput::start_split) those that it owns.
+///
+/// A source that wraps another forwards every constant and method, and so does its reader.
 ///
 /// ```
 /// use std::ops::Range;
@@ -101,7 +101,8 @@ pub trait Source: Clone + Send + 'static {
     const REPLAYS: bool = true;
     /// False if its records have no order to keep, as after [`unordered`](super::SourceExt::unordered).
     const ORDERED: bool = true;
-    #[doc(hidden)]
+    /// The options of an `#[operator]` that is a source, such as its uid. A wrapper passes on those of
+    /// the source inside, and any other source keeps the default.
     const HINTS: Hints<'static> = Hints::named(Self::NAME);
 
     /// Lists the splits, cut for `parallelism` subtasks. They are dealt out in turn.
@@ -151,14 +152,18 @@ pub trait Source: Clone + Send + 'static {
     /// Creates the reader of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Reader>;
 
-    /// Where its files are, so that a URI is refused before the job creates anything.
-    #[doc(hidden)]
+    /// The local file, folder or glob that it reads, if any. A URI there is refused before the job creates
+    /// anything.
     fn path(&self) -> Option<&Path> {
         None
     }
 
-    #[doc(hidden)]
-    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<Self::Item>>> {
+    /// How its records get their event time, if [`event_time`](super::SourceExt::event_time) has been
+    /// called on it. Only a wrapper implements it, by returning that of the source inside.
+    ///
+    /// A wrapper that changes the records cannot, so call `event_time` on the wrapper then. Without
+    /// either, the stream has no timestamps, and whatever needs them is refused when the job is built.
+    fn timestamps(&self) -> Option<Timestamps<Self::Item>> {
         None
     }
 }
@@ -218,18 +223,6 @@ pub trait SourceReader: 'static {
     }
 }
 
-/// What a [`SourceReader`] has left after a poll.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Progress {
-    /// It may have more at once.
-    More,
-    /// It has nothing until it wakes its task.
-    Pending,
-    /// It has read all its splits.
-    End,
-}
-
 /// Where a reader starts that takes over from another in the same process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -242,93 +235,4 @@ pub enum Reopening {
     AtStart,
     /// Anywhere, as on a socket, or where records that were read ahead are lost.
     Unknown,
-}
-
-/// Takes the records of one poll.
-#[derive(Debug)]
-pub struct SourceOutput<T> {
-    pub(crate) chunk: Chunk<T>,
-    pub(crate) limit: usize,
-    pub(crate) splits: OpenSplits,
-    /// Present if the job takes bad records as a stream.
-    pub(crate) rejected: Option<Vec<Failed<String>>>,
-}
-
-impl<T> SourceOutput<T> {
-    /// If its reader `is_awaited`, time waits for it even while it has no split.
-    pub(crate) fn new(takes_rejected: bool, is_awaited: bool) -> Self {
-        Self {
-            chunk: Chunk::new(),
-            limit: 0,
-            splits: OpenSplits::new(is_awaited),
-            rejected: takes_rejected.then(Vec::new),
-        }
-    }
-
-    /// How many more records this poll should hand over at most.
-    #[inline]
-    pub fn room(&self) -> usize {
-        self.limit.saturating_sub(self.chunk.len())
-    }
-
-    /// Says which split the records from now on come from, so that each has its own watermark.
-    ///
-    /// A reader's splits are numbered from 0, in the order in which it was given them. Records come
-    /// from the first until this is called.
-    pub fn select_split(&mut self, split: usize) {
-        self.splits.select(self.chunk.len(), split);
-    }
-
-    /// Says that the reader has found a split on its own, and returns the number for it.
-    pub fn start_split(&mut self) -> usize {
-        self.splits.open(self.chunk.len())
-    }
-
-    /// Says whether a split may have records that have not been handed over, as it may while their
-    /// server is away. Until the reader says that it has none, the split is not
-    /// [idle](crate::time::Watermarks::idle_after).
-    ///
-    /// A split of which it never says so has a backlog unless the last poll was [pending](Progress::Pending).
-    pub fn report_backlog(&mut self, split: usize, has_backlog: bool) {
-        self.splits.report_backlog(self.chunk.len(), split, has_backlog);
-    }
-
-    /// Says that a split had no unread records when the reader last asked its server. That was `at`
-    /// this time of any steady clock, which had best stand still while the server is away.
-    ///
-    /// The split is [idle](crate::time::Watermarks::idle_after) once such reports span enough time
-    /// with no record between them, and until a record or a [backlog](Self::report_backlog).
-    pub fn report_caught_up(&mut self, split: usize, at: Duration) {
-        self.splits.report_caught_up(self.chunk.len(), split, at);
-    }
-
-    /// Says, once, that a split has no more records. It no longer holds time back, and its number
-    /// may be given to another.
-    pub fn finish_split(&mut self, split: usize) {
-        self.splits.close(self.chunk.len(), split);
-    }
-
-    /// Hands over one record.
-    #[inline]
-    pub fn emit(&mut self, record: T) {
-        self.chunk.records.push(record);
-    }
-
-    /// Hands over `input` that is no valid record. That takes up room as a record does.
-    ///
-    /// Unless the job has split off what fails, it gives `error` back, for the poll to return.
-    #[cold]
-    pub fn reject(&mut self, input: String, error: BoxError) -> Result<()> {
-        let Some(rejected) = &mut self.rejected else { return Err(error) };
-        rejected.push(Failed::new(input, error));
-        self.limit = self.limit.saturating_sub(1);
-        Ok(())
-    }
-}
-
-impl<T> Extend<T> for SourceOutput<T> {
-    #[inline]
-    fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
-        bulk::extend(&mut self.chunk.records, records.into_iter());
-    }
 }

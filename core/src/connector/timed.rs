@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::{Restored, Source, SplitOrder, Unordered};
-use crate::fusion::{Setup, Stamper, Timekeeper};
 use crate::rules::Hints;
-use crate::time::{WatermarkGenerator, Watermarks};
-use crate::{Parameter, Result, Timestamp};
+use crate::time::{Timestamps, WatermarkGenerator, Watermarks};
+use crate::{Parameter, Result, Setup, Timestamp};
 
 /// Gives a source event time, or gives up its order. It is in the prelude.
 pub trait SourceExt: Source {
@@ -70,7 +69,7 @@ where
     const PARALLEL: bool = S::PARALLEL;
     const REPLAYS: bool = S::REPLAYS;
     const ORDERED: bool = S::ORDERED;
-    const HINTS: Hints<'static> = Hints { sets_time: true, ..S::HINTS };
+    const HINTS: Hints<'static> = S::HINTS;
 
     fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
         self.source.splits(parallelism)
@@ -100,7 +99,7 @@ where
         self.source.path()
     }
 
-    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {
-        Some(Box::new(Stamper::new(self.time_of.clone(), self.watermarks.clone())))
+    fn timestamps(&self) -> Option<Timestamps<S::Item>> {
+        Some(Timestamps::new(self.time_of.clone(), self.watermarks.clone()))
     }
 }

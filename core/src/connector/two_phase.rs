@@ -5,10 +5,10 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::{SinkState, SinkWriter};
-use crate::fusion::{Committer, Setup, Signal, Task};
 use crate::schema::{Redistribution, StateSpec};
-use crate::snapshot::{Barrier, COMMITS, SinkRun, Slot};
-use crate::{Record, Result};
+use crate::snapshot::{Barrier, COMMITS, RestoredState, SinkRun, Snapshot, StateDescriptor};
+use crate::task::Committer;
+use crate::{Record, Result, Setup};
 
 /// Writes the records of one subtask so that each appears exactly once, whenever the job crashes.
 ///
@@ -107,12 +107,13 @@ impl<W: TwoPhaseWriter<T>, T: 'static> TwoPhase<W, T> {
     /// Wraps `writer`, and has it take part in the checkpoints of the sink that is opening.
     pub fn new(writer: W, setup: &Setup) -> Self {
         let committers = setup.committers.upgrade();
-        let transactions = Rc::new(RefCell::new(Transactions {
-            writer,
-            phase: if committers.is_some() { Phase::Opened } else { Phase::Detached },
-            prepared: Vec::new(),
-            task: setup.task.clone(),
-        }));
+        let phase = match committers {
+            Some(_) => Phase::Opened(setup.context.take_restored()),
+            None => Phase::Detached,
+        };
+        let transactions =
+            Transactions { writer, phase, prepared: Vec::new(), setup: setup.clone() };
+        let transactions = Rc::new(RefCell::new(transactions));
         if let Some(committers) = committers {
             committers.borrow_mut().push(transactions.clone());
         }
@@ -124,14 +125,15 @@ impl<W: TwoPhaseWriter<T>, T: 'static> SinkWriter<T> for TwoPhase<W, T> {
     #[inline]
     fn write(&mut self, record: T) -> Result<()> {
         let transactions = &mut *self.0.borrow_mut();
-        if transactions.phase != Phase::Writing {
-            transactions.begin()?;
+        if !matches!(transactions.phase, Phase::Writing) {
+            // A wrapper may write as it opens, before the operator is told to restore.
+            transactions.recover()?;
         }
         transactions.writer.write(record)
     }
 
     fn state() -> SinkState {
-        SinkState(Some(Transactions::<W, T>::slot().declare()))
+        SinkState(Some(prepared_state::<W::Prepared>().declare()))
     }
 }
 
@@ -145,50 +147,54 @@ impl<W: TwoPhaseWriter<T>, T> fmt::Debug for TwoPhase<W, T> {
 struct Transactions<W: TwoPhaseWriter<T>, T> {
     writer: W,
     phase: Phase,
-    /// Each with the number of its barrier, which never falls.
+    /// Each with the number of its barrier, oldest first.
     prepared: Vec<(u64, W::Prepared)>,
-    task: Task,
+    setup: Setup,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    /// It was not opened by a sink, so no barrier reaches it.
+    /// The writer was not opened by a sink, so no barrier reaches it.
     Detached,
-    /// It has not recovered yet.
-    Opened,
+    /// It has yet to recover from this.
+    Opened(RestoredState),
     Writing,
     /// The last barrier has passed.
     Ended,
 }
 
-impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
-    fn slot() -> Slot<(), (), W::Prepared> {
-        Slot::new(COMMITS, "prepared output", Redistribution::Subtask)
+/// A record that an exactly-once writer could never publish.
+#[derive(Debug, thiserror::Error)]
+enum Unpublishable {
+    #[error(
+        "its exactly-once writer was not opened with a sink, so nothing would be published\n\
+         help: open that writer inside `Sink::open`"
+    )]
+    Detached,
+    #[error(
+        "a record comes too late for its exactly-once writer to publish\n\
+         help: pass records on in `flush` or `finish`, not in `close`"
+    )]
+    TooLate,
+}
+
+fn prepared_state<P: Record>() -> StateDescriptor<(), (), P> {
+    StateDescriptor::new(COMMITS, "prepared output", Redistribution::Subtask)
+}
+
+impl<W: TwoPhaseWriter<T>, T> Committer for Transactions<W, T> {
+    fn state(&self) -> StateSpec {
+        prepared_state::<W::Prepared>().declare().spec
     }
 
-    /// Recovers before the first record, which a wrapper may write as it opens. Refuses records
-    /// that would never be published.
     #[cold]
-    fn begin(&mut self) -> Result<()> {
-        match self.phase {
-            Phase::Opened => self.recover(),
-            Phase::Writing => Ok(()),
-            Phase::Detached => Err("its exactly-once writer was not opened with a sink, \
-                                    so nothing would be published\n\
-                                    help: open that writer inside `Sink::open`"
-                .into()),
-            Phase::Ended => Err("a record comes too late for its exactly-once writer to publish\n\
-                                 help: pass records on in `flush` or `finish`, not in `close`"
-                .into()),
-        }
-    }
-
     fn recover(&mut self) -> Result<()> {
-        let mut prepared = Vec::new();
-        if let Some(stored) = self.task.restored() {
-            Self::slot().read(&stored, |(), (), each| prepared.push(each))?;
-        }
-        self.writer.recover(prepared)?;
+        let prepared = match &self.phase {
+            Phase::Opened(restored) => prepared_state().read_all(&restored.subtasks)?,
+            Phase::Writing => return Ok(()),
+            Phase::Detached => return Err(Unpublishable::Detached.into()),
+            Phase::Ended => return Err(Unpublishable::TooLate.into()),
+        };
+        self.writer.recover(prepared.into_iter().map(|((), each)| each).collect())?;
         self.phase = Phase::Writing;
         Ok(())
     }
@@ -199,11 +205,14 @@ impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
         if barrier.is_last() {
             self.phase = Phase::Ended;
         }
-        self.task.snapshot(barrier, |snapshot| {
-            snapshot.set_author(SinkRun { time: self.task.now(), identity: self.task.identity() });
-            Self::slot().write(snapshot, |entries| {
-                self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
-            })
+        Ok(())
+    }
+
+    fn snapshot(&self, snapshot: &mut Snapshot) -> Result<()> {
+        let (time, identity) = (self.setup.context.host.now(), self.setup.identity());
+        snapshot.state().author = Some(SinkRun { time, identity });
+        prepared_state().write(snapshot, |entries| {
+            self.prepared.iter().try_for_each(|(_, each)| entries.put(&(), &(), each))
         })
     }
 
@@ -211,20 +220,8 @@ impl<W: TwoPhaseWriter<T>, T> Transactions<W, T> {
         let covered = self.prepared.partition_point(|(number, _)| *number <= complete);
         self.writer.commit(self.prepared.drain(..covered).map(|(_, each)| each).collect())
     }
-}
 
-impl<W: TwoPhaseWriter<T>, T> Committer for Transactions<W, T> {
-    fn state(&self) -> StateSpec {
-        Self::slot().declare().spec
-    }
-
-    fn signal(&mut self, signal: Signal) -> Result<()> {
-        match signal {
-            Signal::Restore => self.begin(),
-            Signal::Barrier(barrier) => self.prepare(barrier),
-            Signal::Commit(complete) => self.commit(complete),
-            Signal::Close => self.writer.close(),
-            _ => Ok(()),
-        }
+    fn close(&mut self) -> Result<()> {
+        self.writer.close()
     }
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Restored, Source, SplitOrder};
-use crate::Result;
-use crate::fusion::{Setup, Timekeeper};
 use crate::rules::Hints;
+use crate::time::Timestamps;
+use crate::{Result, Setup};
 
 /// The source `S`, whose records may overtake each other. See [`unordered`](super::SourceExt::unordered).
 #[derive(Debug, Clone)]
@@ -50,7 +50,7 @@ impl<S: Source> Source for Unordered<S> {
         self.0.path()
     }
 
-    fn timekeeper(&self) -> Option<Box<dyn Timekeeper<S::Item>>> {
-        self.0.timekeeper()
+    fn timestamps(&self) -> Option<Timestamps<S::Item>> {
+        self.0.timestamps()
     }
 }

@@ -2,12 +2,11 @@
 
 use std::marker::PhantomData;
 
-use crate::Copied;
-use crate::chain::Inputs;
+use crate::chain::{Inputs, Logic, Process};
 use crate::key::{HasKey, Pick, Selector};
-use crate::operator::{Logic, Process, Reduce, Rolling};
-use crate::state::{ByKey, NoKey, WithState};
-use crate::window::{Reduced, Whole, WholeWindowFn, WindowFunction};
+use crate::operator::window::{Reduced, Whole, WholeWindowFn, WindowFunction};
+use crate::operator::{ByKey, NoKey, Reduce, RollingReduce, StatefulOperator};
+use crate::{Copied, Record};
 
 /// An operator that looks at one record at a time.
 #[derive(Debug)]
@@ -52,26 +51,27 @@ impl<Op: Process<T>, T, K> Bind<Op, T, K> for PerRecord {
     }
 }
 
-impl<Op: Reduce<T>, T: Copied + crate::Record, K: Selector<T> + KeyedFor<Op>> Bind<Op, T, K>
-    for Reducing
-{
-    type Logic = Rolling<Op, K>;
+impl<Op: Reduce<T>, T: Copied + Record, K: Selector<T> + KeyedFor<Op>> Bind<Op, T, K> for Reducing {
+    type Logic = RollingReduce<Op, K>;
 
     fn bind(reduce: Op, selector: K) -> Self::Logic {
-        Rolling { reduce, selector }
+        RollingReduce { reduce, selector }
     }
 }
 
-/// [`HasKey`], asked for by `Op`.
+/// [`HasKey`], with an error that names `Op`. Any selector will do if its `Access` is [`NoKey`].
 #[diagnostic::on_unimplemented(
     message = "`{Op}` works per key, but this stream has no key",
     label = "this needs a keyed stream",
     note = "call `.key_by(|record| &record.field)` just before it"
 )]
-pub trait KeyedFor<Op> {}
+pub trait KeyedFor<Op, Access = ByKey> {}
 
 #[diagnostic::do_not_recommend]
 impl<Op, K: HasKey> KeyedFor<Op> for K {}
+
+#[diagnostic::do_not_recommend]
+impl<Op, K> KeyedFor<Op, NoKey> for K {}
 
 /// The kinds that fit the windows of records `T` with keys `K`.
 #[diagnostic::on_unimplemented(
@@ -83,11 +83,11 @@ pub trait BindWindow<Op, T, K> {
     /// The operator as the function of a window.
     type Function: WindowFunction<T, K>;
 
-    /// Makes it that.
+    /// Wraps it for that.
     fn bind(operator: Op) -> Self::Function;
 }
 
-impl<Op: Reduce<T>, T: crate::Record, K> BindWindow<Op, T, K> for Reducing {
+impl<Op: Reduce<T>, T: Record, K> BindWindow<Op, T, K> for Reducing {
     type Function = Reduced<Op>;
 
     fn bind(reduce: Op) -> Reduced<Op> {
@@ -95,7 +95,7 @@ impl<Op: Reduce<T>, T: crate::Record, K> BindWindow<Op, T, K> for Reducing {
     }
 }
 
-impl<Op: WholeWindowFn<T, K>, T: crate::Record, K> BindWindow<Op, T, K> for WholeWindow {
+impl<Op: WholeWindowFn<T, K>, T: Record, K> BindWindow<Op, T, K> for WholeWindow {
     type Function = Whole<Op>;
 
     fn bind(function: Op) -> Whole<Op> {
@@ -134,33 +134,25 @@ type KeyAt<T, S, const INDEX: usize> =
 
 impl<Op, T, S, A, const FIRST: usize> BindMany<Op, T, S> for HasState<ManyInputs, A, FIRST>
 where
-    T: Pick<FIRST> + Inputs<WithState<Op, KeyAt<T, S, FIRST>, S>>,
-    S: Pick<FIRST, Picked: Selector<T::Picked>>,
-    A: Allows<Op, S::Picked>,
-    WithState<Op, KeyAt<T, S, FIRST>, S>: Logic,
+    T: Pick<FIRST> + Inputs<StatefulOperator<Op, KeyAt<T, S, FIRST>, S>>,
+    S: Pick<FIRST, Picked: Selector<T::Picked> + KeyedFor<Op, A>>,
+    StatefulOperator<Op, KeyAt<T, S, FIRST>, S>: Logic,
 {
-    type Logic = WithState<Op, KeyAt<T, S, FIRST>, S>;
+    type Logic = StatefulOperator<Op, KeyAt<T, S, FIRST>, S>;
     type Inputs = T;
 
     fn bind(operator: Op, selectors: S) -> Self::Logic {
-        WithState(operator, selectors, PhantomData)
+        StatefulOperator(operator, selectors, PhantomData)
     }
 }
 
-impl<Op, T, S: Selector<T>, A: Allows<Op, S>> Bind<Op, T, S> for HasState<PerRecord, A, 0>
+impl<Op, T, S: Selector<T> + KeyedFor<Op, A>, A> Bind<Op, T, S> for HasState<PerRecord, A, 0>
 where
-    WithState<Op, S::Key, (S,)>: Process<T>,
+    StatefulOperator<Op, S::Key, (S,)>: Process<T>,
 {
-    type Logic = WithState<Op, S::Key, (S,)>;
+    type Logic = StatefulOperator<Op, S::Key, (S,)>;
 
     fn bind(operator: Op, selector: S) -> Self::Logic {
-        WithState(operator, (selector,), PhantomData)
+        StatefulOperator(operator, (selector,), PhantomData)
     }
 }
-
-/// Whether `Op`, with this access to keys, may read a stream whose selector is `S`.
-pub trait Allows<Op, S> {}
-
-impl<Op, S: KeyedFor<Op>> Allows<Op, S> for ByKey {}
-
-impl<Op, S> Allows<Op, S> for NoKey {}

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use super::edge::{self, OpenEdge, Taps};
 use super::env::Env;
-use super::fuse::{Fuse, OpenEdge};
+use super::fuse::Fuse;
 use crate::Record;
+use crate::chain::{Discard, Factory, Fanout, Fork, Stage};
 use crate::check::{Described, Step};
-use crate::fusion::{Discard, Factory, Fanout, Fork, Route, Stage};
+use crate::exchange::Route;
 use crate::key::Unkeyed;
 use crate::plan::{Indirection, Input, Location, NodeId, Partitioner};
 
@@ -16,7 +18,7 @@ use crate::plan::{Indirection, Input, Location, NodeId, Partitioner};
 #[must_use = "a stream does nothing until it reaches `.sink(..)`"]
 pub struct BoxStream<T> {
     env: Env,
-    taps: Vec<(OpenEdge<T>, Fork<T>)>,
+    taps: Taps<T>,
 }
 
 impl<T: Record> BoxStream<T> {
@@ -26,14 +28,14 @@ impl<T: Record> BoxStream<T> {
     where
         S: Fuse<Record = T>,
     {
-        let indirection = Indirection { method, location: Location::caller() };
-        let tap = |mut edge: OpenEdge<T>| {
-            edge.input.indirections.push(indirection);
-            (edge, Fork::new())
-        };
-        let taps: Vec<_> = S::edges(stream).into_iter().map(tap).collect();
-        let fanout = Fork::factory(taps.iter().map(|(_, fork)| fork.clone()).collect());
+        let (taps, fanout) = edge::tap(S::edges(stream), method);
         (Self { env: S::env(stream).share(), taps }, fanout)
+    }
+
+    /// Erases the type of `stream`, for a call of `method`.
+    #[track_caller]
+    pub(super) fn of<S: Fuse<Record = T>>(stream: S, method: &'static str) -> Self {
+        Self { env: S::env(&stream).share(), taps: S::erase(stream, method) }
     }
 
     #[track_caller]
@@ -67,15 +69,6 @@ impl<T: Record> BoxStream<T> {
     }
 }
 
-impl<T> OpenEdge<T> {
-    /// As in Flink, the last partitioner replaces any earlier one.
-    pub(super) fn partition(&mut self, partitioner: Partitioner, route: Route<T>, at: Location) {
-        self.input.partitioner = Some(partitioner);
-        self.input.partitioned_at = Some(at);
-        self.route = route;
-    }
-}
-
 impl<T> Described for BoxStream<T> {
     const STEP: &'static Step = &Step::Boxed;
 }
@@ -103,8 +96,8 @@ impl<T: Record> Fuse for BoxStream<T> {
         }
     }
 
-    fn erase(this: Self, _: &'static str) -> Self {
-        this
+    fn erase(this: Self, _: &'static str) -> Taps<T> {
+        this.taps
     }
 }
 

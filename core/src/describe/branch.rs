@@ -6,13 +6,14 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::boxed::BoxStream;
+use super::edge::OpenEdge;
 use super::env::Env;
-use super::fuse::{Fuse, OpenEdge};
+use super::fuse::Fuse;
 use super::node::Ended;
-use crate::chain::Link;
+use crate::chain::{BranchStage, Discard, Factory, Fanout, Link, Stage, Tee};
 use crate::check::{Described, Step};
-use crate::connector::{Sink, Sinking};
-use crate::fusion::{Discard, Factory, Fanout, Side, Stage, Tee};
+use crate::connector::Sink;
+use crate::operator::SinkOperator;
 use crate::plan::Location;
 
 /// The stream `Up`, a copy of which also goes into the stage `Aside`.
@@ -30,7 +31,7 @@ impl<Up: Fuse> Forked<Up, Fanout<Up::Record>> {
     }
 }
 
-impl<Up: Fuse, Known: Stage> Forked<Up, Side<Up::Record, Known>> {
+impl<Up: Fuse, Known: Stage> Forked<Up, BranchStage<Up::Record, Known>> {
     /// The type that `build` returns says what its branch folds into. The fold itself happens
     /// inside `build`, so its result comes out as `Any` and gets that type back here.
     #[track_caller]
@@ -51,7 +52,7 @@ impl<Up: Fuse, Known: Stage> Forked<Up, Side<Up::Record, Known>> {
                 input.indirections.retain(|erased| erased.location != here);
             });
         }
-        let aside = Side::factory(known.map(|known| *known), fanout);
+        let aside = BranchStage::factory(known.map(|known| *known), fanout);
         Self { upstream, aside }
     }
 }
@@ -134,5 +135,5 @@ impl BranchEnd for () {
 }
 
 impl<Up: Fuse, S: Sink<Up::Record>, Set> BranchEnd for Ended<Up, S, Set> {
-    type Folded = Up::Folded<Link<Up::Record, Sinking<S, Up::Record>, Discard<()>>>;
+    type Folded = Up::Folded<Link<Up::Record, SinkOperator<S, Up::Record>, Discard<()>>>;
 }

@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::node::{Ended, Handle, Node};
+use super::env::NodeRef;
+use super::node::{Ended, Node};
 use crate::check::{Override, option};
 use crate::plan::Transformation;
 use crate::rules::ChainingStrategy;
@@ -13,7 +14,7 @@ pub trait HasNode: Sized {
     type With<const OPTION: u8>;
 
     /// The node.
-    fn handle(this: &Self) -> &Handle;
+    fn handle(this: &Self) -> &NodeRef;
 
     /// Notes that `OPTION` is set.
     fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION>;
@@ -22,7 +23,7 @@ pub trait HasNode: Sized {
 impl<Up, Body, Set> HasNode for Node<Up, Body, Set> {
     type With<const OPTION: u8> = Node<Up, Body, Override<OPTION, Set>>;
 
-    fn handle(this: &Self) -> &Handle {
+    fn handle(this: &Self) -> &NodeRef {
         &this.handle
     }
 
@@ -34,7 +35,7 @@ impl<Up, Body, Set> HasNode for Node<Up, Body, Set> {
 impl<Up, S, Set> HasNode for Ended<Up, S, Set> {
     type With<const OPTION: u8> = Ended<Up, S, Override<OPTION, Set>>;
 
-    fn handle(this: &Self) -> &Handle {
+    fn handle(this: &Self) -> &NodeRef {
         &this.handle
     }
 

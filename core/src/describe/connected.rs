@@ -5,14 +5,15 @@ use std::marker::PhantomData;
 
 use super::Stream;
 use super::bind::BindMany;
+use super::edge::{self, OpenEdge};
 use super::env::Env;
-use super::fuse::{self, Fuse, OpenEdge};
+use super::fuse::Fuse;
 use super::node::{Node, Runs};
-use crate::chain::{Entry, Inputs};
+use crate::chain::{Factory, Inputs, Logic, OperatorFactory, Stage};
 use crate::check::{Described, Overrides, Step};
-use crate::fusion::{Factory, Stage, Writer};
+use crate::exchange::Writer;
 use crate::key::Unkeyed;
-use crate::operator::{KindOf, Logic, LogicOf, Operator};
+use crate::operator::{KindOf, LogicOf, Operator};
 use crate::plan::{Input, NodeId, NodeKind};
 
 /// Two to eight streams, in the order of an operator's `#[input]` methods.
@@ -21,7 +22,7 @@ use crate::plan::{Input, NodeId, NodeKind};
 pub struct Connected<Streams>(pub(super) Streams);
 
 /// A tuple of streams.
-pub trait Several {
+pub trait StreamTuple {
     /// The tuple of their records.
     type Records;
     /// The tuple of their selectors.
@@ -43,20 +44,20 @@ pub trait Several {
 /// What comes before an operator with the inputs `I`, once the `Streams` have been folded.
 pub struct Joined<Streams, I>(PhantomData<fn(Streams, I)>);
 
-type Binding<Op, S> = KindOf<Op, <S as Several>::Records>;
-type Inner<Op, S> = LogicOf<Op, <S as Several>::Records>;
+type Binding<Op, S> = KindOf<Op, <S as StreamTuple>::Records>;
+type Inner<Op, S> = LogicOf<Op, <S as StreamTuple>::Records>;
 type Bound<Op, S> = <Binding<Op, S> as BindMany<
     Inner<Op, S>,
-    <S as Several>::Records,
-    <S as Several>::Keyings,
+    <S as StreamTuple>::Records,
+    <S as StreamTuple>::Keyings,
 >>::Logic;
 type BoundInputs<Op, S> = <Binding<Op, S> as BindMany<
     Inner<Op, S>,
-    <S as Several>::Records,
-    <S as Several>::Keyings,
+    <S as StreamTuple>::Records,
+    <S as StreamTuple>::Keyings,
 >>::Inputs;
 
-impl<Streams: Several> Connected<Streams> {
+impl<Streams: StreamTuple> Connected<Streams> {
     /// Feeds each stream to the `#[input]` method at its position.
     #[track_caller]
     #[allow(clippy::type_complexity)]
@@ -84,14 +85,14 @@ impl<Streams: Several> Connected<Streams> {
 
 /// Ends `stream` in writers to `node`, whose edges take the next positions.
 fn fold_input<S: Fuse>(stream: S, node: NodeId, position: &mut usize) {
-    let (_, routes) = fuse::split(S::edges(&stream));
+    let (_, routes) = edge::split(S::edges(&stream));
     let first = std::mem::replace(position, *position + routes.len());
     S::fold(stream, Writer::factory(node, first, routes));
 }
 
 macro_rules! several {
     ($(($($stream:ident $index:tt),*) $(+ $next:ident)?;)*) => {$(
-        impl<$($stream: Stream),*> Several for ($($stream,)*) {
+        impl<$($stream: Stream),*> StreamTuple for ($($stream,)*) {
             type Records = ($($stream::Item,)*);
             type Keyings = ($($stream::Keying,)*);
             const STEP: &'static Step = several!(@step $($stream::STEP),*);
@@ -107,7 +108,7 @@ macro_rules! several {
             }
 
             fn inputs(&self) -> Vec<Vec<Input>> {
-                vec![$(fuse::split(Fuse::edges(&self.$index)).0),*]
+                vec![$(edge::split(Fuse::edges(&self.$index)).0),*]
             }
 
             fn fold_into(self, node: NodeId) {
@@ -143,17 +144,17 @@ several! {
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);
 }
 
-impl<Streams: Several> Described for Connected<Streams> {
+impl<Streams: StreamTuple> Described for Connected<Streams> {
     const STEP: &'static Step = Streams::STEP;
 }
 
-impl<Streams: Several, I> Described for Joined<Streams, I> {
+impl<Streams: StreamTuple, I> Described for Joined<Streams, I> {
     const STEP: &'static Step = Streams::STEP;
 }
 
 impl<Streams, I, L, Set> Fuse for Node<Joined<Streams, I>, Runs<L>, Set>
 where
-    Streams: Several,
+    Streams: StreamTuple,
     I: Inputs<L>,
     L: Logic,
     Set: Overrides,
@@ -175,7 +176,7 @@ where
     }
 
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
-        this.handle.enter(this.body.0, next.0, Entry::operator::<I, L, N>);
+        this.handle.place(this.body.0, next.0, OperatorFactory::new::<I, L, N>);
     }
 }
 

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::node::{Handle, Node, Start};
-use crate::chain::{Entry, states_of_source};
-use crate::connector::Source;
-use crate::location;
-use crate::operator::Needs;
+use super::edge::{self, OpenEdge};
+use super::program::{JobOptions, JobOutcome, Program};
+use crate::chain::{HeadFactory, Needs, OperatorFactory, OperatorRecipe, Recipe};
+use crate::exchange::Route;
 use crate::plan::{
     Input, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics, Sensitivity,
     Topology, Transformation,
@@ -19,7 +18,7 @@ use crate::plan::{
 use crate::rules::{Fact, Hints};
 use crate::schema::StateSpec;
 use crate::snapshot::DeclaredState;
-use crate::{Error, JobOptions, JobOutcome, Program};
+use crate::{Error, location};
 
 /// Collects a job's operators as its body runs. Streams start here.
 ///
@@ -51,7 +50,7 @@ impl Program {
             policies: Arc::default(),
             paths: Vec::new(),
             options: JobOptions::default(),
-            entries: Vec::new(),
+            heads: Vec::new(),
             states: Vec::new(),
         };
         let draft = Draft { program, has_options: false, uid_prefix: String::new(), refusal: None };
@@ -66,28 +65,6 @@ impl Program {
 }
 
 impl Env {
-    /// Starts a stream from a connector or from an `#[operator]` that returns an iterator.
-    #[track_caller]
-    pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
-        let hints = S::HINTS.of_source(S::PARALLEL);
-        let handle = self.add(
-            NodeKind::Source,
-            &hints,
-            Needs::NOTHING,
-            states_of_source(&source),
-            Vec::new(),
-        );
-        handle.edit(|node| {
-            node.semantics.role =
-                Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };
-            node.semantics.watermark_lag = source.timekeeper().and_then(|time| time.lag());
-            node.semantics.detects_idleness =
-                source.timekeeper().is_some_and(|time| time.detects_idleness());
-        });
-        self.note_path("read", source.path());
-        Node::new(handle, Start::default(), source)
-    }
-
     /// Runs `build` and puts `prefix/` before the uid of every operator that it creates, so that a
     /// helper with uids can be used more than once. Scopes nest.
     ///
@@ -142,7 +119,7 @@ impl Env {
         }
     }
 
-    /// Not `Clone`: the compile-time checks rely on seeing wherever a job hands its `Env` on.
+    /// Stands in for `Clone`, since the compile-time checks rely on seeing wherever a job hands its `Env` on.
     pub(super) fn share(&self) -> Self {
         Self(Rc::clone(&self.0))
     }
@@ -155,7 +132,7 @@ impl Env {
         needs: Needs,
         states: Vec<DeclaredState>,
         inputs: Vec<Vec<Input>>,
-    ) -> Handle {
+    ) -> NodeRef {
         self.check_inputs(hints.name, needs, &inputs);
         // Event-time timers emit as time passes, whichever split has moved it.
         let role = if needs.event_time {
@@ -165,7 +142,7 @@ impl Env {
         };
         let transformation = Transformation {
             options: (&Hints { uid: Fact::Unset, ..*hints }).into(),
-            timed: hints.sets_time || self.are_timed(inputs.iter().flatten()),
+            timed: self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
             semantics: Semantics { role, ..Semantics::default() },
@@ -175,15 +152,29 @@ impl Env {
         };
         let handle = {
             let mut draft = self.0.borrow_mut();
-            draft.program.entries.push(None);
+            draft.program.heads.push(None);
             draft.program.states.push(states);
             let node = draft.program.topology.add(transformation);
-            Handle { env: self.share(), node, uid_prefix: draft.uid_prefix.clone() }
+            NodeRef { env: self.share(), node, uid_prefix: draft.uid_prefix.clone() }
         };
         if let Fact::Is(uid) = hints.uid {
             handle.set_uid(uid);
         }
         handle
+    }
+
+    /// Adds a node with one input, which has these `edges`.
+    #[track_caller]
+    #[inline(never)]
+    pub(super) fn add_reader<T>(
+        &self,
+        edges: Vec<OpenEdge<T>>,
+        kind: NodeKind,
+        hints: &Hints<'_>,
+        needs: Needs,
+        states: Vec<DeclaredState>,
+    ) -> NodeRef {
+        self.add(kind, hints, needs, states, vec![edge::split(edges).0])
     }
 
     pub(super) fn note_path(&self, action: &'static str, path: Option<&Path>) {
@@ -195,11 +186,11 @@ impl Env {
     }
 
     /// An error comes with the name of `node`.
-    pub(super) fn edit_states(
+    pub(super) fn edit_states<E>(
         &self,
         node: NodeId,
-        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), String>,
-    ) -> Result<(), (String, String)> {
+        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), E>,
+    ) -> Result<(), (String, E)> {
         let Program { topology, states, .. } = &mut self.0.borrow_mut().program;
         let (transformation, states) = (&mut topology[node], &mut states[node.index()]);
         edit(states).map_err(|problem| (transformation.name.clone(), problem))?;
@@ -230,11 +221,11 @@ impl Env {
     }
 
     pub(super) fn node_count(&self) -> usize {
-        self.0.borrow().program.entries.len()
+        self.0.borrow().program.heads.len()
     }
 
-    pub(super) fn set_entry(&self, node: NodeId, entry: Entry) {
-        self.0.borrow_mut().program.entries[node.index()] = Some(entry);
+    pub(super) fn set_head(&self, node: NodeId, head: HeadFactory) {
+        self.0.borrow_mut().program.heads[node.index()] = Some(head);
     }
 
     #[track_caller]
@@ -265,10 +256,48 @@ impl Env {
         }
     }
 
+    /// Refuses the job once its body has run, with `message` and the line of the user's call.
     #[track_caller]
     pub(super) fn refuse(&self, message: &str) {
         let error = Error::setup(format!("{message}\n --> {}", Location::caller()));
         self.0.borrow_mut().refusal.get_or_insert(error);
+    }
+}
+
+/// A node of the job that is being described.
+pub struct NodeRef {
+    pub(super) env: Env,
+    pub(super) node: NodeId,
+    /// That of the [scope](Env::scope) in which it was created.
+    pub(super) uid_prefix: String,
+}
+
+impl NodeRef {
+    /// Returns the recipe of `operator` in front of `next`, and keeps a way to start a chain with it.
+    #[inline(never)]
+    pub(super) fn place(
+        self,
+        operator: OperatorRecipe,
+        next: Recipe,
+        head: fn(Recipe) -> OperatorFactory,
+    ) -> Recipe {
+        let recipe = operator.followed_by(next);
+        self.env.set_head(self.node, HeadFactory::Operator(head(recipe.clone())));
+        recipe
+    }
+
+    pub(super) fn edit(&self, edit: impl FnOnce(&mut Transformation)) {
+        self.env.edit(self.node, edit);
+    }
+
+    pub(super) fn set_uid(&self, uid: &str) {
+        // A prefix must not hide an empty uid from the planner.
+        let prefix = if uid.is_empty() { "" } else { &self.uid_prefix };
+        self.edit(|node| node.options.uid = Some(format!("{prefix}{uid}")));
+    }
+
+    pub(super) fn edges<T: 'static>(&self) -> Vec<OpenEdge<T>> {
+        vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }]
     }
 }
 

@@ -1,24 +1,11 @@
 //! What every stream type does behind its public methods.
 
-use super::boxed::BoxStream;
+use super::edge::{self, OpenEdge, Taps};
 use super::env::Env;
 use crate::Record;
+use crate::chain::{Factory, Stage};
 use crate::check::Described;
-use crate::fusion::{Factory, Route, Stage};
 use crate::key::Selector;
-use crate::plan::Input;
-
-/// An edge that has a producer and waits for its consumer.
-pub struct OpenEdge<T> {
-    pub(super) input: Input,
-    pub(super) route: Route<T>,
-}
-
-impl<T> Clone for OpenEdge<T> {
-    fn clone(&self) -> Self {
-        Self { input: self.input.clone(), route: self.route.clone() }
-    }
-}
 
 /// The sealed side of [`Stream`](super::Stream).
 ///
@@ -44,16 +31,11 @@ pub trait Fuse: Described + Sized {
     /// Puts this stream's operators in front of `next`, back to front, up to a source or an exchange.
     fn fold<N: Stage<In = Self::Record>>(this: Self, next: Factory<N>);
 
-    /// Erases the stream's type. `method` is the call that asks for it.
+    /// Ends the stream in taps that any stage can read. `method` is the call that asks for that.
     #[track_caller]
-    fn erase(this: Self, method: &'static str) -> BoxStream<Self::Record> {
-        let (erased, fanout) = BoxStream::beside(&this, method);
+    fn erase(this: Self, method: &'static str) -> Taps<Self::Record> {
+        let (taps, fanout) = edge::tap(Self::edges(&this), method);
         Self::fold(this, fanout);
-        erased
+        taps
     }
-}
-
-/// Separates what the planner needs of `edges` from what their writers need.
-pub(super) fn split<T>(edges: Vec<OpenEdge<T>>) -> (Vec<Input>, Vec<Route<T>>) {
-    edges.into_iter().map(|edge| (edge.input, edge.route)).unzip()
 }

@@ -1,30 +1,27 @@
 //! The joins of two connected, keyed streams.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use super::Stream;
-use super::connected::{Connected, Joined, Several};
+use super::connected::{Connected, Joined, StreamTuple};
 use super::node::{Node, Runs};
-use super::windowed::{KeyOf, check_time};
+use super::windowed::KeyOf;
+use crate::chain::Logic;
 use crate::check::{Described, Step};
-use crate::join::{CoGroup, Either, EitherKey, IntervalJoin, Tagging};
 use crate::key::{HasKey, KeyedBy, Selector};
-use crate::operator::Logic;
+use crate::operator::join::{CoGroup, Either, EitherKey, IntervalJoin};
+use crate::operator::window::{
+    Assigner, Domain, InvalidWindow, Whole, Window, WindowOperator, WindowOptions,
+};
 use crate::plan::Role;
-use crate::window::{Assigner, Domain, Keeping, Whole, Window, WindowOperator};
 use crate::{Parameter, Record};
 
 type Item<S> = <S as Stream>::Item;
 type Keying<S> = <S as super::Fuse>::Keying;
 type Both<A, B> = Either<Item<A>, Item<B>>;
 type Paired<A, B, L> = Node<Joined<(A, B), (Item<A>, Item<B>)>, Runs<L>>;
-type Tagged<A, B, W, F> = Tagging<
-    WindowOperator<Both<A, B>, Whole<F>, EitherKey<Keying<A>, Keying<B>>, W>,
-    Item<A>,
-    Item<B>,
->;
+type Tagged<A, B, W, F> = WindowOperator<Both<A, B>, Whole<F>, EitherKey<Keying<A>, Keying<B>>, W>;
 
 #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
 impl<A: Stream, B: Stream> Connected<(A, B)> {
@@ -74,32 +71,21 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         // As in Flink, a gap may be empty because its ends are excluded.
         let (written, gap) = (ends(0), ends(1));
         let bounded = match written {
-            None => {
-                Err("it would keep every record for ever\nhelp: give the gap two ends".to_owned())
-            }
-            Some((least, most)) if least > most => {
-                Err(format!("no gap is from {least} to {most} ms\nhelp: put the lower end first"))
-            }
+            None => Err(InvalidWindow::UnboundedGap),
+            Some((least, most)) if least > most => Err(InvalidWindow::ReversedGap(least, most)),
             Some(_) => Ok(()),
         };
         self.check("the interval of `interval_join`", bounded, Domain::Event);
-        let logic = IntervalJoin {
-            selectors: self.0.keyings(),
-            function: pair,
-            gap: gap.unwrap_or_default(),
-            types: PhantomData,
-        };
+        let logic = IntervalJoin::new(self.0.keyings(), pair, gap.unwrap_or_default());
         self.join(logic).with_semantics(|semantics| semantics.role = Role::Join)
     }
 
     #[track_caller]
-    fn check(&self, what: &str, own: Result<(), String>, domain: Domain) {
+    fn check(&self, what: &str, own: Result<(), InvalidWindow>, domain: Domain) {
         let timed = self.0.env().are_timed(self.0.inputs().iter().flatten());
         // Types cannot tell the key `()` from none.
-        let keyed = B::Keying::PARALLEL
-            .then_some(())
-            .ok_or("its second input has no key\nhelp: key both".to_owned());
-        if let Err(problem) = own.and(keyed).and_then(|()| check_time(domain, 0, timed)) {
+        let keyed = B::Keying::PARALLEL.then_some(()).ok_or(InvalidWindow::SecondInputUnkeyed);
+        if let Err(problem) = own.and(keyed).and_then(|()| domain.check(0, timed)) {
             self.0.env().refuse(&format!("{what} is invalid: {problem}"));
         }
     }
@@ -121,7 +107,7 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
         F: FnMut(&A::Item, &B::Item) -> U + Parameter,
         Tagged<A, B, W, CoGroup<F, U, true>>: Logic,
     {
-        self.finish(CoGroup(pair, PhantomData))
+        self.finish(CoGroup::new(pair))
     }
 
     /// Emits what `group` makes of each key's records in a window. Either side may have none.
@@ -135,7 +121,7 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
         F: FnMut(Window, &[A::Item], &[B::Item]) -> I + Parameter,
         Tagged<A, B, W, CoGroup<F, U, false>>: Logic,
     {
-        self.finish(CoGroup(group, PhantomData))
+        self.finish(CoGroup::new(group))
     }
 
     #[track_caller]
@@ -150,14 +136,13 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
             windows.domain(),
         );
         let (left, right) = streams.0.keyings();
-        let inner = WindowOperator {
+        let logic = WindowOperator {
             function: Whole(function),
             selector: EitherKey(left, right),
             windows,
-            keeping: Keeping::of::<W>(),
+            options: WindowOptions::new(W::COPY),
         };
-        let joined = streams.join(Tagging(inner, PhantomData));
-        joined.with_semantics(|semantics| semantics.role = Role::Join)
+        streams.join(logic).with_semantics(|semantics| semantics.role = Role::Join)
     }
 }
 

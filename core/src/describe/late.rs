@@ -3,21 +3,20 @@
 use super::boxed::BoxStream;
 use super::node::{Node, Runs};
 use crate::Record;
-use crate::join::{IntervalJoin, Tagging};
-use crate::operator::Logic;
-use crate::window::WindowOperator;
+use crate::chain::Logic;
+use crate::operator::join::IntervalJoin;
+use crate::operator::window::WindowOperator;
 
 /// An operator whose only side output is its late records.
 #[diagnostic::on_unimplemented(message = "only a window or a join has late records")]
 pub trait HasLate {}
 
 impl<T, F, S, W> HasLate for WindowOperator<T, F, S, W> {}
-impl<L: HasLate, A, B> HasLate for Tagging<L, A, B> {}
 impl<A, B, SA, SB, F, U> HasLate for IntervalJoin<A, B, SA, SB, F, U> {}
 
 impl<Up, L: HasLate + Logic<Sides = (T,)>, T: Record, Set> Node<Up, Runs<L>, Set> {
     /// Returns this stream, and the records that came too late for its window or its join. Those of
-    /// a join are each [`Either`](crate::join::Either) of its first input or of its second.
+    /// a join are each [`Either`](crate::operator::join::Either) of its first input or of its second.
     #[track_caller]
     pub fn split_late(self) -> (Self, BoxStream<T>) {
         self.drop_late().split_sides()

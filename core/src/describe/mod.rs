@@ -1,4 +1,4 @@
-//! The typed streams that a job's body builds.
+//! Describing a job: the typed streams that its body builds, and the [`Program`] that they leave behind.
 //!
 //! A stream is a nested type, like an iterator. Each call registers its transformation at once,
 //! because operator ids depend on the order of creation. The code is put together later, when the
@@ -9,6 +9,7 @@ mod boxed;
 mod branch;
 mod configure;
 mod connected;
+mod edge;
 mod env;
 mod fuse;
 mod joins;
@@ -24,15 +25,17 @@ mod windowed;
 
 use std::marker::PhantomData;
 
-use crate::connector::{ForEach, Sink};
-use crate::fusion::{Discard, Fanout, Route, Side};
+use crate::chain::{BranchStage, Discard, Fanout};
+use crate::connector::Sink;
+use crate::exchange::Route;
 use crate::key::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Selector, Unkeyed};
+use crate::operator::window::Assigner;
 use crate::operator::{
-    Filter, FilterMap, FlatMap, KindOf, LogicOf, Map, Operator, ReduceWith, Restamp, Rolling,
+    AssignTimestamps, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator,
+    ReduceWith, RollingReduce,
 };
 use crate::plan::{Location, Role};
 use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
-use crate::window::Assigner;
 use crate::{Copied, Key, Parameter, Record};
 use bind::Bind;
 use branch::{Branch, BranchEnd, Forked};
@@ -170,13 +173,14 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     fn reduce<F>(
         self,
         function: F,
-    ) -> Applied<Self, Rolling<ReduceWith<F, Self::Item>, Self::Keying>>
+    ) -> Applied<Self, RollingReduce<ReduceWith<F, Self::Item>, Self::Keying>>
     where
         F: FnMut(&mut Self::Item, Self::Item) + Parameter,
         Self::Keying: HasKey,
         Self::Item: Copied,
     {
-        let logic = Rolling { reduce: ReduceWith::new(function), selector: Self::keying(&self) };
+        let logic =
+            RollingReduce { reduce: ReduceWith::new(function), selector: Self::keying(&self) };
         Applied::after(self, logic)
     }
 
@@ -224,16 +228,14 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         self,
         time_of: F,
         watermarks: Watermarks<G>,
-    ) -> Applied<Self, Restamp<Self::Item, F, G>>
+    ) -> Applied<Self, AssignTimestamps<Self::Item, F, G>>
     where
         F: FnMut(&Self::Item) -> Timestamp + Parameter,
         G: WatermarkGenerator<Self::Item>,
     {
-        let (lag, detects_idleness) = (watermarks.lag(), watermarks.idle_after.is_some());
-        Applied::after(self, Restamp(time_of, watermarks, PhantomData)).with_semantics(|it| {
-            (it.role, it.watermark_lag, it.detects_idleness) =
-                (Role::EventTime, lag, detects_idleness);
-        })
+        let logic = AssignTimestamps::new(time_of, watermarks);
+        let timestamps = logic.clone().timestamps();
+        Applied::after(self, logic).with_role(Role::EventTime, Some(timestamps))
     }
 
     /// Keeps this stream from holding back the event time of those that it is connected or united
@@ -340,7 +342,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     /// }
     /// ```
     #[track_caller]
-    fn branch<End, F>(self, build: F) -> Forked<Self, Side<Self::Item, End::Folded>>
+    fn branch<End, F>(self, build: F) -> Forked<Self, BranchStage<Self::Item, End::Folded>>
     where
         F: FnOnce(Branch<Self>) -> End,
         End: BranchEnd,
@@ -375,7 +377,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
     /// ```
     #[track_caller]
     fn boxed(self) -> BoxStream<Self::Item> {
-        Self::erase(self, "boxed")
+        BoxStream::of(self, "boxed")
     }
 
     /// Ends the stream in a connector, or in an `#[operator]` that returns nothing.

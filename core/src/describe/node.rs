@@ -3,69 +3,20 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::env::Env;
-use super::fuse::{self, Fuse, OpenEdge};
-use crate::chain::{Blueprint, Edges, Entry, Link, Rejected};
+use super::edge::{self, OpenEdge};
+use super::env::{Env, NodeRef};
+use super::fuse::Fuse;
+use crate::chain::{
+    Discard, Factory, Fork, HeadFactory, Link, LinkRecipe, Logic, Needs, OperatorFactory,
+    OperatorRecipe, Process, Recipe, Rejected, Sides, Stage, source_factory, states_of_source,
+};
 use crate::check::{Described, Overrides, Step};
-use crate::connector::{Sink, Sinking, Source};
-use crate::fusion::{Discard, Factory, Fork, Recipe, Route, Sides, Stage};
+use crate::connector::{Sink, Source};
 use crate::key::Unkeyed;
-use crate::operator::{Logic, Needs, Process};
-use crate::plan::{Input, NodeId, NodeKind, Role, Semantics, Transformation};
-use crate::record::Original;
-use crate::rules::Hints;
-use crate::snapshot::DeclaredState;
-
-/// A node of the job that is being described.
-pub struct Handle {
-    pub(super) env: Env,
-    pub(super) node: NodeId,
-    /// The scope that it was created in.
-    pub(super) uid_prefix: String,
-}
-
-impl Handle {
-    /// Adds a node with one input.
-    #[track_caller]
-    #[inline(never)]
-    fn reading<T>(
-        env: &Env,
-        edges: Vec<OpenEdge<T>>,
-        kind: NodeKind,
-        hints: &Hints<'_>,
-        needs: Needs,
-        states: Vec<DeclaredState>,
-    ) -> Self {
-        env.add(kind, hints, needs, states, vec![fuse::split(edges).0])
-    }
-
-    /// Puts the operator in front of `next`, and notes how to start a chain with it.
-    #[inline(never)]
-    pub(super) fn enter(
-        self,
-        operator: Blueprint,
-        next: Recipe,
-        entry: fn(Recipe) -> Entry,
-    ) -> (NodeId, Recipe) {
-        let recipe = operator.followed_by(next);
-        self.env.set_entry(self.node, entry(recipe.clone()));
-        (self.node, recipe)
-    }
-
-    pub(super) fn edit(&self, edit: impl FnOnce(&mut Transformation)) {
-        self.env.edit(self.node, edit);
-    }
-
-    pub(super) fn set_uid(&self, uid: &str) {
-        // A prefix must not hide an empty uid from the planner.
-        let prefix = if uid.is_empty() { "" } else { &self.uid_prefix };
-        self.edit(|node| node.options.uid = Some(format!("{prefix}{uid}")));
-    }
-
-    pub(super) fn edges<T: 'static>(&self) -> Vec<OpenEdge<T>> {
-        vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }]
-    }
-}
+use crate::operator::SinkOperator;
+use crate::plan::{NodeId, NodeKind, Role, Semantics};
+use crate::record::AnyTemplate;
+use crate::time::Timestamps;
 
 /// The stream out of a source or an operator, whose options can still be [set](super::Configure).
 ///
@@ -75,11 +26,11 @@ impl Handle {
 pub struct Node<Up, Body, Set = ()> {
     pub(super) upstream: Up,
     pub(super) body: Body,
-    pub(super) handle: Handle,
+    pub(super) handle: NodeRef,
     set: PhantomData<Set>,
 }
 
-/// What comes before a source.
+/// Stands in for the stream before a source.
 #[derive(Default)]
 pub struct Start {
     /// The readers of what the source rejects, once that has been split off.
@@ -89,15 +40,15 @@ pub struct Start {
 /// The stream out of the operator `L`.
 pub type Applied<Up, L> = Node<Up, Runs<L>>;
 
-/// The operator `L`, of which only the type is here.
-pub struct Runs<L>(pub(super) Blueprint, PhantomData<fn(L)>);
+/// The body of a node that runs the operator `L`. Its value is erased, so that less code is generic.
+pub struct Runs<L>(pub(super) OperatorRecipe, PhantomData<fn(L)>);
 
 impl<L: Logic> Runs<L> {
     pub(super) fn new(node: NodeId, logic: L) -> Self {
         Self(
-            Blueprint {
+            OperatorRecipe {
                 node,
-                logic: Original::new(Box::new(logic)),
+                logic: AnyTemplate::new(Box::new(logic)),
                 sides: Recipe::new(L::Sides::forks()),
             },
             PhantomData,
@@ -106,13 +57,37 @@ impl<L: Logic> Runs<L> {
 }
 
 impl<Up, Body, Set> Node<Up, Body, Set> {
-    pub(super) fn new(handle: Handle, upstream: Up, body: Body) -> Self {
+    pub(super) fn new(handle: NodeRef, upstream: Up, body: Body) -> Self {
         Self { upstream, body, handle, set: PhantomData }
+    }
+
+    /// For a node in that `role` which may give its records `timestamps`.
+    pub(super) fn with_role<T>(self, role: Role, timestamps: Option<Timestamps<T>>) -> Self {
+        self.handle.edit(|node| {
+            node.timed = timestamps.is_some();
+            node.semantics.role = role;
+            node.semantics.watermark_lag = timestamps.as_ref().and_then(Timestamps::lag);
+            node.semantics.detects_idleness = timestamps.is_some_and(|it| it.detects_idleness());
+        });
+        self
     }
 
     pub(super) fn with_semantics(self, edit: impl FnOnce(&mut Semantics)) -> Self {
         self.handle.edit(|node| edit(&mut node.semantics));
         self
+    }
+}
+
+impl Env {
+    /// Starts a stream from a connector or from an `#[operator]` that returns an iterator.
+    #[track_caller]
+    pub fn source<S: Source>(&self, source: S) -> Node<Start, S> {
+        let (hints, states) = (S::HINTS.of_source(S::PARALLEL), states_of_source(&source));
+        let handle = self.add(NodeKind::Source, &hints, Needs::NOTHING, states, Vec::new());
+        self.note_path("read", source.path());
+        let role = Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };
+        let timestamps = source.timestamps();
+        Node::new(handle, Start::default(), source).with_role(role, timestamps)
     }
 }
 
@@ -133,8 +108,7 @@ impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
     #[track_caller]
     #[inline(never)]
     fn of_kind(kind: NodeKind, upstream: Up, logic: L) -> Self {
-        let handle = Handle::reading(
-            Up::env(&upstream),
+        let handle = Up::env(&upstream).add_reader(
             Up::edges(&upstream),
             kind,
             &L::HINTS,
@@ -169,8 +143,9 @@ impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
     }
 
     fn fold<N: Stage<In = S::Item>>(this: Self, next: Factory<N>) {
-        let Handle { env, node, .. } = this.handle;
-        env.set_entry(node, Entry::source(node, this.body, this.upstream.rejected, next));
+        let NodeRef { env, node, .. } = this.handle;
+        let factory = source_factory(node, this.body, this.upstream.rejected, next);
+        env.set_head(node, HeadFactory::Source(factory));
     }
 }
 
@@ -198,7 +173,7 @@ impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Runs<L>
     #[inline(never)]
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
         let Self { upstream, body, handle, .. } = this;
-        let operator = handle.enter(body.0, next.0, Entry::operator::<(Up::Record,), L, N>);
+        let operator = handle.place(body.0, next.0, OperatorFactory::new::<(Up::Record,), L, N>);
         let link = link(Up::edges(&upstream), operator);
         Up::fold::<Link<Up::Record, L, N>>(upstream, Factory::of(link));
     }
@@ -206,13 +181,13 @@ impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Runs<L>
 
 /// The recipe of the links from `edges` to an operator.
 #[inline(never)]
-fn link<T: 'static>(edges: Vec<OpenEdge<T>>, (to, operator): (NodeId, Recipe)) -> Recipe {
-    Recipe::new(Edges { to, routes: fuse::split(edges).1, operator })
+fn link<T: 'static>(edges: Vec<OpenEdge<T>>, operator: Recipe) -> Recipe {
+    Recipe::new(LinkRecipe { routes: edge::split(edges).1, operator })
 }
 
 /// A stream that has ended in the sink `S`, whose options can still be [set](super::Configure).
 pub struct Ended<Up, S, Set = ()> {
-    pub(super) handle: Handle,
+    pub(super) handle: NodeRef,
     pub(super) types: PhantomData<fn(Up, S, Set)>,
 }
 
@@ -220,9 +195,9 @@ impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
     #[track_caller]
     pub(super) fn after(upstream: Up, sink: S) -> Self {
         Up::env(&upstream).note_path("write to", sink.path());
-        let node = Applied::of_kind(NodeKind::Sink, upstream, Sinking(sink, PhantomData));
-        let Handle { env, node: id, uid_prefix } = &node.handle;
-        let handle = Handle { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
+        let node = Applied::of_kind(NodeKind::Sink, upstream, SinkOperator(sink, PhantomData));
+        let NodeRef { env, node: id, uid_prefix } = &node.handle;
+        let handle = NodeRef { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
         Fuse::fold(node, Discard::factory());
         Self { handle, types: PhantomData }
     }

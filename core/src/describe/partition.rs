@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 
 use super::boxed::BoxStream;
+use super::edge::{OpenEdge, Taps};
 use super::env::Env;
-use super::fuse::{Fuse, OpenEdge};
+use super::fuse::Fuse;
+use crate::chain::{Factory, Fanout, Stage};
 use crate::check::{Described, Step};
-use crate::fusion::{Factory, Fanout, Route, Stage};
+use crate::exchange::Route;
 use crate::key::{Selector, Unkeyed};
 use crate::plan::{Location, Partitioner};
 
@@ -52,7 +54,7 @@ pub struct Exchanged<Up: Fuse, By, K = Unkeyed> {
 impl<Up: Fuse, By: Partitioning, K> Exchanged<Up, By, K> {
     #[track_caller]
     pub(super) fn partition(upstream: Up, route: &Route<Up::Record>, selector: K) -> Self {
-        let erased = Up::erase(upstream, By::PARTITIONER.method());
+        let erased = BoxStream::of(upstream, By::PARTITIONER.method());
         Self { erased: erased.partitioned(By::PARTITIONER, route), selector, by: PhantomData }
     }
 }
@@ -60,7 +62,7 @@ impl<Up: Fuse, By: Partitioning, K> Exchanged<Up, By, K> {
 impl<Up: Fuse, Other: Fuse<Record = Up::Record>> Exchanged<Up, by::Union<Other>> {
     #[track_caller]
     pub(super) fn unite(first: Up, second: Other) -> Self {
-        let erased = Up::erase(first, "union").united(Other::erase(second, "union"));
+        let erased = BoxStream::of(first, "union").united(BoxStream::of(second, "union"));
         Self { erased, selector: Unkeyed, by: PhantomData }
     }
 }
@@ -97,8 +99,8 @@ where
         Fuse::fold(this.erased, next);
     }
 
-    fn erase(this: Self, _: &'static str) -> BoxStream<Up::Record> {
-        this.erased
+    fn erase(this: Self, method: &'static str) -> Taps<Up::Record> {
+        Fuse::erase(this.erased, method)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::chain::Entry;
+use crate::chain::HeadFactory;
 use crate::plan::{NodeId, Policies, Topology};
 use crate::snapshot::DeclaredState;
 use crate::{Error, Result};
@@ -30,8 +30,8 @@ pub struct Program {
     pub options: JobOptions,
     /// The paths of its sources and sinks, each with what is done to it, such as `read`.
     pub paths: Vec<(&'static str, PathBuf)>,
-    /// By node. Each entry also holds the next, so dropping them in this order never recurses.
-    pub(crate) entries: Vec<Option<Entry>>,
+    /// By node. Each factory also holds the recipes of later nodes, so dropping them in this order never recurses.
+    pub(crate) heads: Vec<Option<HeadFactory>>,
     /// By node, in the order of the states in its transformation.
     pub(crate) states: Vec<Vec<DeclaredState>>,
 }
@@ -46,8 +46,8 @@ impl Program {
     ///
     /// A stream is compiled when it reaches a sink or an exchange, so there is nothing to build for
     /// one that was dropped before that.
-    pub fn entry(&self, node: NodeId) -> Result<&Entry, Error> {
-        self.entries[node.index()].as_ref().ok_or_else(|| {
+    pub fn head(&self, node: NodeId) -> Result<&HeadFactory, Error> {
+        self.heads[node.index()].as_ref().ok_or_else(|| {
             let transformation = &self.topology[node];
             let place = transformation.location.map(|at| format!("\n --> {at}")).unwrap_or_default();
             Error::setup(format!(

@@ -8,10 +8,11 @@ use super::fuse::Fuse;
 use super::node::{Node, Runs, Start};
 use super::timeless::Timeless;
 use crate::Record;
+use crate::chain::{Fork, Logic, Sides};
 use crate::connector::Source;
-use crate::fusion::{Failed, Fork, Sides};
-use crate::operator::{Fallible, Logic};
+use crate::operator::Fallible;
 use crate::plan::NodeId;
+use crate::record::Failed;
 
 impl<S: Source, Set> Node<Start, S, Set> {
     /// Returns this stream, and the text that its source cannot make a record of. That then no
@@ -98,7 +99,7 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
         change: impl FnOnce(L) -> New,
     ) -> Node<Up, Runs<New>, Set> {
         let old = self.body.0;
-        let mut body = Runs::new(self.handle.node, change(old.logic.copy(L::clone)));
+        let mut body = Runs::new(self.handle.node, change(old.logic.with(L::clone)));
         if TypeId::of::<New::Sides>() == TypeId::of::<L::Sides>() {
             body.0.sides = old.sides;
         }

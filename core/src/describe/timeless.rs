@@ -1,9 +1,13 @@
 //! A stream that takes no part in event time.
 
+use super::edge::OpenEdge;
 use super::env::Env;
-use super::fuse::{Fuse, OpenEdge};
+use super::fuse::Fuse;
+use crate::chain::{ChainBuilder, Factory, Recipe, Stage};
 use crate::check::{Described, Step};
-use crate::fusion::{Chunk, Factory, Flow, Recipe, Signal, Stage, Task};
+use crate::record::Chunk;
+use crate::task::{Flow, Signal};
+use crate::time::Mark;
 
 /// The stream `Up` without its watermarks. See [`Stream::ignore_time`](super::Stream::ignore_time).
 #[must_use = "a stream does nothing until it reaches `.sink(..)`"]
@@ -45,8 +49,8 @@ pub struct ForeverIdle<N>(N);
 impl<N: Stage> Stage for ForeverIdle<N> {
     type In = N::In;
 
-    fn build(recipe: &Recipe, position: usize, task: &Task) -> Self {
-        Self(N::build(recipe, position, task))
+    fn build(recipe: &Recipe, position: usize, builder: &mut ChainBuilder) -> Self {
+        Self(N::build(recipe, position, builder))
     }
 
     fn push(&mut self, chunk: &mut Chunk<N::In>) -> Flow {
@@ -55,8 +59,10 @@ impl<N: Stage> Stage for ForeverIdle<N> {
 
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
-            Signal::Restore => self.0.signal(signal).and_then(|()| self.0.signal(Signal::Idle)),
-            _ if signal.is_about_event_time() => Ok(()),
+            Signal::Restore => {
+                self.0.signal(signal).and_then(|()| self.0.signal(Signal::Mark(Mark::Idle)))
+            }
+            Signal::Mark(mark) if !matches!(mark, Mark::Split(_)) => Ok(()),
             _ => self.0.signal(signal),
         }
     }

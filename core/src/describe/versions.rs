@@ -1,6 +1,7 @@
 //! Versions and migrations for the state of windows, reduces and joins.
 
-use super::node::{Handle, Node, Runs};
+use super::env::NodeRef;
+use super::node::{Node, Runs};
 use crate::Record;
 use crate::snapshot::{DeclaredState, Migration};
 
@@ -12,7 +13,7 @@ impl<Up, L, Set> Node<Up, Runs<L>, Set> {
         self.handle.edit_states("state_version", |states| {
             for state in states {
                 if state.spec.migrations.keys().any(|&earlier| earlier >= version) {
-                    return Err("it has a migration from a version that is not earlier".to_owned());
+                    return Err(InvalidVersion::NotAboveMigrations);
                 }
                 state.spec.version = version;
             }
@@ -24,7 +25,7 @@ impl<Up, L, Set> Node<Up, Runs<L>, Set> {
     /// Restores the earlier `version` of that state, which held an `Old` wherever it now holds a `New`.
     ///
     /// `New` is what the operator keeps: the value of `fold`, `aggregate` and `count`, and otherwise
-    /// its records. A sliding [`Count`](crate::window::Count) window keeps records whatever its
+    /// its records. A sliding [`Count`](crate::operator::window::Count) window keeps records whatever its
     /// function. A join takes one call for each input whose type has changed.
     ///
     /// ```
@@ -56,22 +57,36 @@ impl<Up, L, Set> Node<Up, Runs<L>, Set> {
     }
 }
 
-fn add(states: &mut [DeclaredState], migration: &Migration) -> Result<(), String> {
+/// Why a call of `state_version` or `migrate_state` is refused.
+#[derive(Debug, thiserror::Error)]
+enum InvalidVersion {
+    #[error(
+        "the operator is no window, reduce, join or `async` function\n\
+             help: give `#[state(version = 2, from(1 = Old))]` to an argument"
+    )]
+    WrongOperator,
+    #[error("it has a migration from a version that is not earlier")]
+    NotAboveMigrations,
+    #[error("it takes an earlier version\nhelp: call `.state_version({next})` before it")]
+    NotEarlier { next: u32 },
+    #[error(
+        "the operator keeps no `{target}`\nhelp: return its record, or the value of its `fold` or `aggregate`"
+    )]
+    NoSuchValue { target: &'static str },
+    #[error("version {version} has a migration to `{target}` already")]
+    Repeated { version: u32, target: &'static str },
+}
+
+fn add(states: &mut [DeclaredState], migration: &Migration) -> Result<(), InvalidVersion> {
     let Migration { version, target, .. } = *migration;
     if states.iter().any(|state| state.spec.version <= version) {
-        return Err(format!(
-            "it takes an earlier version\nhelp: call `.state_version({})` before it",
-            version.saturating_add(1)
-        ));
+        return Err(InvalidVersion::NotEarlier { next: version.saturating_add(1) });
     }
     if !states.iter().any(|state| state.holds_target_of(migration)) {
-        return Err(format!(
-            "the operator keeps no `{target}`\n\
-             help: return its record, or the value of its `fold` or `aggregate`"
-        ));
+        return Err(InvalidVersion::NoSuchValue { target });
     }
     if states.iter().any(|state| state.has_one_like(migration)) {
-        return Err(format!("version {version} has a migration to `{target}` already"));
+        return Err(InvalidVersion::Repeated { version, target });
     }
     for state in states {
         state.add(migration.clone());
@@ -79,18 +94,16 @@ fn add(states: &mut [DeclaredState], migration: &Migration) -> Result<(), String
     Ok(())
 }
 
-impl Handle {
+impl NodeRef {
     #[track_caller]
     fn edit_states(
         &self,
         method: &str,
-        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), String>,
+        edit: impl FnOnce(&mut [DeclaredState]) -> Result<(), InvalidVersion>,
     ) {
         let edited = self.env.edit_states(self.node, |states| {
             if states.is_empty() || states.iter().any(|state| state.has_own_version) {
-                return Err("the operator is no window, reduce, join or `async` function\n\
-                     help: give `#[state(version = 2, from(1 = Old))]` to an argument"
-                    .to_owned());
+                return Err(InvalidVersion::WrongOperator);
             }
             edit(states)
         });

@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use super::bind::BindWindow;
 use super::node::Applied;
-use super::{Stream, fuse};
+use super::{Stream, edge, fuse};
 use crate::check::{Described, Step};
 use crate::key::Selector;
+use crate::operator::window::{
+    AGGREGATE, Aggregate, Assigner, COUNT, FOLD, MaxSet, NotMerging, Reduced, TimeWindows, Trigger,
+    Triggered, Whole, Window, WindowFunction, WindowOperator, WindowOptions, WindowWith, Windowed,
+};
 use crate::operator::{KindOf, LogicOf, Operator, ReduceWith};
 use crate::plan::{Role, Sensitivity};
 use crate::time::millis;
-use crate::window::{
-    AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, Keeping, MaxSet, NotMerging, Reduced,
-    TimeWindows, Trigger, Triggered, Whole, Window, WindowFunction, WindowOperator, WindowWith,
-    Windowed,
-};
 use crate::{Copied, Parameter, Record};
 
 /// A keyed stream in windows. It becomes one operator together with its function.
@@ -24,7 +23,7 @@ use crate::{Copied, Parameter, Record};
 pub struct WindowedStream<Up: Stream, W> {
     upstream: Up,
     windows: W,
-    keeping: Keeping<Up::Item>,
+    options: WindowOptions<Up::Item>,
 }
 
 pub(super) type KeyOf<Up> = <<Up as fuse::Fuse>::Keying as Selector<<Up as Stream>::Item>>::Key;
@@ -45,7 +44,7 @@ type Aggregated<Up, V, Add, Merge, const METHOD: u8> =
 #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
 impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     pub(super) fn new(upstream: Up, windows: W) -> Self {
-        Self { upstream, windows, keeping: Keeping::of::<W>() }
+        Self { upstream, windows, options: WindowOptions::new(W::COPY) }
     }
 
     /// Keeps event-time windows for `lateness` after they fire. Each record that comes in that time
@@ -54,7 +53,10 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
     where
         Up::Item: Copied,
     {
-        Self { keeping: Keeping { lateness: millis(lateness), copy: Up::Item::clone }, ..self }
+        Self {
+            options: WindowOptions { lateness: millis(lateness), copy: Up::Item::clone },
+            ..self
+        }
     }
 
     /// Also fires each window whenever `trigger` says so.
@@ -63,11 +65,11 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         W: TimeWindows,
         Up::Item: Copied,
     {
-        let keeping = Keeping { copy: Up::Item::clone, ..self.keeping };
+        let options = WindowOptions { copy: Up::Item::clone, ..self.options };
         WindowedStream {
             upstream: self.upstream,
             windows: Triggered(self.windows, trigger),
-            keeping,
+            options,
         }
     }
 
@@ -171,10 +173,10 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
 
     #[track_caller]
     fn finish<F: WindowFunction<Up::Item, KeyOf<Up>>>(self, function: F) -> InWindows<Up, W, F> {
-        let Self { upstream, windows, keeping } = self;
-        let timed = Up::env(&upstream).are_timed(&fuse::split(Up::edges(&upstream)).0);
+        let Self { upstream, windows, options } = self;
+        let timed = Up::env(&upstream).are_timed(&edge::split(Up::edges(&upstream)).0);
         if let Err(problem) =
-            windows.check().and_then(|()| check_time(windows.domain(), keeping.lateness, timed))
+            windows.check().and_then(|()| windows.domain().check(options.lateness, timed))
         {
             Up::env(&upstream)
                 .refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
@@ -182,24 +184,9 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         let selector = Up::keying(&upstream);
         let sensitivity = W::SENSITIVITY
             .max(if F::MERGES { Sensitivity::None } else { Sensitivity::Order })
-            .max(if keeping.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
-        Applied::after(upstream, WindowOperator { function, selector, windows, keeping })
+            .max(if options.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
+        Applied::after(upstream, WindowOperator { function, selector, windows, options })
             .with_semantics(|semantics| semantics.role = Role::Gathering(sensitivity))
-    }
-}
-
-pub(super) fn check_time(domain: Domain, lateness: i64, timed: bool) -> Result<(), String> {
-    match domain {
-        Domain::Event if !timed => {
-            Err("it goes by event time, but its records have no timestamps\n\
-             help: call `.event_time(..)` on the source"
-                .to_owned())
-        }
-        Domain::Processing | Domain::Neither if lateness > 0 => {
-            Err("only records in event time can be late\nhelp: remove `allowed_lateness`"
-                .to_owned())
-        }
-        _ => Ok(()),
     }
 }
 

@@ -3,9 +3,7 @@
 mod group;
 mod hash;
 mod selector;
-mod table;
 
 pub use group::KeyGroups;
 pub use hash::key_hash;
 pub use selector::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Pick, Selector, Unkeyed};
-pub(crate) use table::{Place, Table};

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
+use derive_where::derive_where;
+
 use crate::Key;
 
 /// A function from a record to its key.
@@ -13,7 +15,7 @@ pub trait Selector<T>: Clone + Send + 'static {
     /// False if all records have one key, and so one subtask.
     const PARALLEL: bool = true;
 
-    /// Whether asking twice costs less than a cache miss.
+    /// Whether selecting a key twice costs less than a cache miss, so that its row can be prefetched.
     const IS_CHEAP: bool = true;
 
     /// The key of `record`, borrowed from it if it holds one.
@@ -49,7 +51,7 @@ impl<T, F, K> KeyedBy<T, K> for Borrowed<F, K> where Self: Selector<T, Key = K> 
 #[diagnostic::do_not_recommend]
 impl<T, F, K> KeyedBy<T, K> for Computed<F, K> where Self: Selector<T, Key = K> {}
 
-/// So that a first input without a key is one error, that of [`HasKey`].
+/// With this impl, a first input without a key gives only the error of [`HasKey`].
 #[diagnostic::do_not_recommend]
 impl<T> KeyedBy<T, ()> for Unkeyed {}
 
@@ -67,7 +69,8 @@ impl<T> Selector<T> for Unkeyed {
     }
 }
 
-/// Selects a part of the record.
+/// The selector of `key_by`, which borrows a part of the record.
+#[derive_where(Clone; F)]
 pub struct Borrowed<F, K>(pub(crate) F, pub(crate) PhantomData<fn() -> K>);
 
 impl<T, K: Key, F: Fn(&T) -> &K + Clone + Send + 'static> Selector<T> for Borrowed<F, K> {
@@ -79,13 +82,8 @@ impl<T, K: Key, F: Fn(&T) -> &K + Clone + Send + 'static> Selector<T> for Borrow
     }
 }
 
-impl<F: Clone, K> Clone for Borrowed<F, K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone(), PhantomData)
-    }
-}
-
-/// Computes the key from the record.
+/// The selector of `key_with`, which computes the key from the record.
+#[derive_where(Clone; F)]
 pub struct Computed<F, K>(pub(crate) F, pub(crate) PhantomData<fn() -> K>);
 
 impl<T, K: Key, F: Fn(&T) -> K + Clone + Send + 'static> Selector<T> for Computed<F, K> {
@@ -95,12 +93,6 @@ impl<T, K: Key, F: Fn(&T) -> K + Clone + Send + 'static> Selector<T> for Compute
     #[inline(always)]
     fn key<'r>(&self, record: &'r T) -> Cow<'r, K> {
         Cow::Owned((self.0)(record))
-    }
-}
-
-impl<F: Clone, K> Clone for Computed<F, K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone(), PhantomData)
     }
 }
 
@@ -132,7 +124,7 @@ impl<K: Key, S: Selector<T>, T> IsKey<S, T, ()> for K {
     }
 }
 
-/// Nothing implements it.
+/// The bound of the second impl of [`IsKey`], which never applies: nothing implements it.
 pub trait Decoy {}
 
 #[diagnostic::do_not_recommend]

@@ -1,43 +1,40 @@
 //! Closures as operators.
 
-use std::marker::PhantomData;
-
-use super::{Logic, Process, Reduce};
-use crate::fusion::{Chunk, Emit, Output, Setup, Stage, bulk};
-use crate::rules::Hints;
+use crate::chain::{Output, Process, Stage, bulk};
+use crate::record::{Chunk, Emit};
 use crate::{Parameter, Record, Result};
 
-macro_rules! closures {
-    ($($(#[$doc:meta])* $operator:ident = $name:literal;)*) => {$(
+/// Defines operators that are nothing but a closure `F`, emit `Out`, and have the name given.
+macro_rules! closure_operators {
+    ($($(#[$doc:meta])* $operator:ident $(<const $flag:ident: $type:ty>)? = $name:expr;)*) => {$(
         $(#[$doc])*
-        pub struct $operator<F, Out>(F, PhantomData<fn() -> Out>);
+        #[derive_where::derive_where(Clone; F)]
+        pub struct $operator<F, Out $(, const $flag: $type)?>(F, std::marker::PhantomData<fn() -> Out>);
 
-        impl<F, Out> $operator<F, Out> {
+        impl<F, Out $(, const $flag: $type)?> $operator<F, Out $(, $flag)?> {
             pub(crate) fn new(function: F) -> Self {
-                Self(function, PhantomData)
+                Self(function, std::marker::PhantomData)
             }
         }
 
-        impl<F: Clone, Out> Clone for $operator<F, Out> {
-            fn clone(&self) -> Self {
-                Self::new(self.0.clone())
-            }
-        }
-
-        impl<F: Parameter, Out: Record> Logic for $operator<F, Out> {
+        impl<F: $crate::Parameter, Out: $crate::Record $(, const $flag: $type)?> $crate::chain::Logic
+            for $operator<F, Out $(, $flag)?>
+        {
             type Out = Out;
             type Sides = ();
             type Instance = F;
-            const HINTS: Hints<'static> = Hints::named($name);
+            const HINTS: $crate::rules::Hints<'static> = $crate::rules::Hints::named($name);
 
-            fn open(self, _: &Setup) -> Result<F> {
+            fn open(self, _: &$crate::Setup) -> $crate::Result<F> {
                 Ok(self.0)
             }
         }
     )*};
 }
 
-closures! {
+pub(crate) use closure_operators;
+
+closure_operators! {
     /// The operator of `map`.
     Map = "map";
     /// The operator of `filter`.
@@ -46,8 +43,6 @@ closures! {
     FilterMap = "filter_map";
     /// The operator of `flat_map`.
     FlatMap = "flat_map";
-    /// The function of `reduce`.
-    ReduceWith = "reduce";
 }
 
 impl<T, U: Record, F: FnMut(T) -> U + Parameter> Process<T> for Map<F, U> {
@@ -78,16 +73,13 @@ impl<T: Record, F: FnMut(&T) -> bool + Parameter> Process<T> for Filter<F, T> {
 
 impl<T, U: Record, F: FnMut(T) -> Option<U> + Parameter> Process<T> for FilterMap<F, U> {
     #[inline]
-    fn process<N>(
+    fn process<N: Stage<In = U>>(
         function: &mut F,
         chunk: &mut Chunk<T>,
         out: &mut Output<U, N>,
         (): &mut (),
-    ) -> Result<()>
-    where
-        N: Stage<In = U>,
-    {
-        bulk::flat_map(
+    ) -> Result<()> {
+        bulk::flat_map::<(), _, _, _, _>(
             chunk,
             out,
             &mut (),
@@ -108,16 +100,13 @@ where
     F: FnMut(T) -> I + Parameter,
 {
     #[inline]
-    fn process<N>(
+    fn process<N: Stage<In = U>>(
         function: &mut F,
         chunk: &mut Chunk<T>,
         out: &mut Output<U, N>,
         (): &mut (),
-    ) -> Result<()>
-    where
-        N: Stage<In = U>,
-    {
-        bulk::flat_map(
+    ) -> Result<()> {
+        bulk::flat_map::<(), _, _, _, _>(
             chunk,
             out,
             &mut (),
@@ -132,13 +121,5 @@ where
                 Ok(())
             },
         )
-    }
-}
-
-impl<T: Record, F: FnMut(&mut T, T) + Parameter> Reduce<T> for ReduceWith<F, T> {
-    #[inline]
-    fn reduce(function: &mut F, total: &mut T, next: T) -> Result<()> {
-        function(total, next);
-        Ok(())
     }
 }

@@ -2,12 +2,14 @@
 
 use std::marker::PhantomData;
 
-use super::{Logic, Process};
-use crate::fusion::{Chunk, Failed, Fanout, Output, Setup, Signal, Stage, Stamped};
-use crate::rules::Hints;
-use crate::{Record, Result};
+use derive_where::derive_where;
 
-/// An operator whose input outlives its error.
+use crate::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use crate::record::{Chunk, Failed};
+use crate::rules::Hints;
+use crate::{BoxError, Record, Result, Setup};
+
+/// An operator that `split_failed` can be called on: one that still has its input after an error.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot hand on the records that it fails for",
     note = "`split_failed` needs an operator with one input, taken as `&T`, that returns a `Result` and has no state or side output"
@@ -16,7 +18,7 @@ pub trait Fallible<T: Record>: Logic {
     /// The operator with its failures as a side output.
     type Catching: Logic<Sides = (Failed<T>,)>;
 
-    /// Makes it that.
+    /// Turns it into that operator.
     fn catching(self) -> Self::Catching;
 }
 
@@ -27,10 +29,11 @@ pub trait Attempt<T>: Logic<Sides = ()> {
         instance: &mut Self::Instance,
         record: T,
         out: &mut Output<Self::Out, N>,
-    ) -> Result<(), (T, crate::BoxError)>;
+    ) -> Result<(), (T, BoxError)>;
 }
 
 /// The operator `L`, with its failures as a side output.
+#[derive_where(Clone; L)]
 pub struct Catching<L, T>(L, PhantomData<fn(T)>);
 
 impl<L, T> Catching<L, T> {
@@ -39,14 +42,6 @@ impl<L, T> Catching<L, T> {
         Self(operator, PhantomData)
     }
 }
-
-impl<L: Clone, T> Clone for Catching<L, T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone(), PhantomData)
-    }
-}
-
-type Failures<T> = (Output<Failed<T>, Fanout<Failed<T>>>,);
 
 impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
     type Out = L::Out;
@@ -59,16 +54,8 @@ impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
         self.0.open(setup)
     }
 
-    fn signal<N>(
-        this: &mut L::Instance,
-        signal: Signal,
-        out: &mut Output<L::Out, N>,
-        _: &mut Failures<T>,
-    ) -> Result<()>
-    where
-        N: Stage<In = L::Out>,
-    {
-        L::signal(this, signal, out, &mut ())
+    fn finish<N: Stage<In = L::Out>>(Call { instance, out, .. }: Call<'_, Self, N>) -> Result<()> {
+        L::finish(Call { instance, out, sides: &mut () })
     }
 
     fn close(this: L::Instance) -> Result<()> {
@@ -77,20 +64,17 @@ impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
 }
 
 impl<L: Attempt<T>, T: Record> Process<T> for Catching<L, T> {
-    fn process<N>(
+    fn process<N: Stage<In = L::Out>>(
         this: &mut L::Instance,
         chunk: &mut Chunk<T>,
         out: &mut Output<L::Out, N>,
-        failures: &mut Failures<T>,
-    ) -> Result<()>
-    where
-        N: Stage<In = L::Out>,
-    {
+        (failures,): &mut SideOutputs<Self>,
+    ) -> Result<()> {
         for (time, record) in chunk.drain() {
             out.at(time);
             if let Err((input, error)) = L::attempt(this, record, out) {
                 failures.at(time);
-                failures.0.emit_failed(input, error);
+                failures.emit_failed(input, error);
             }
         }
         Ok(())

@@ -2,13 +2,16 @@
 
 use std::mem::needs_drop;
 
-use super::{Logic, Process};
-use crate::fusion::{Chunk, Output, Setup, Signal, Stage, Task, bulk};
-use crate::key::{Place, Selector, Table};
+use super::closure_operators;
+use crate::chain::{Call, Logic, Output, Process, Stage, bulk};
+use crate::key::Selector;
+use crate::record::Chunk;
 use crate::rules::Hints;
 use crate::schema::Redistribution;
-use crate::snapshot::{DeclaredState, Slot};
-use crate::{Key, Record, Result};
+use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
+use crate::state::{Binding, KeyedStore, Lookup};
+use crate::task::StateSize;
+use crate::{Key, Parameter, Record, Result, Setup};
 
 /// A function that folds one record into another.
 pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
@@ -16,74 +19,72 @@ pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
     fn reduce(instance: &mut Self::Instance, total: &mut T, next: T) -> Result<()>;
 }
 
-/// A reduce that emits the key's total after every record.
+closure_operators! {
+    /// The closure of `reduce`.
+    ReduceWith = "reduce";
+}
+
+impl<T: Record, F: FnMut(&mut T, T) + Parameter> Reduce<T> for ReduceWith<F, T> {
+    #[inline]
+    fn reduce(function: &mut F, total: &mut T, next: T) -> Result<()> {
+        function(total, next);
+        Ok(())
+    }
+}
+
+/// The function `R` as an operator that emits the key's total after every record.
 #[derive(Clone)]
-pub struct Rolling<R, K> {
+pub struct RollingReduce<R, S> {
     pub(crate) reduce: R,
-    pub(crate) selector: K,
+    pub(crate) selector: S,
 }
 
-/// One subtask of a [`Rolling`] reduce.
-pub struct RollingTotals<R: Logic, K: Selector<R::Out>> {
+/// One subtask of a [`RollingReduce`].
+pub struct OpenReduce<R: Logic, S: Selector<R::Out>> {
     reduce: R::Instance,
-    selector: K,
-    totals: Table<K::Key, R::Out>,
-    task: Task,
+    selector: S,
+    totals: KeyedStore<S::Key, R::Out>,
 }
 
-fn slot<K: Key, T: Record>() -> Slot<K, (), T> {
-    Slot::new("total", "rolling totals", Redistribution::Keyed)
+fn bindings<K: Key, T: Record>() -> Vec<Binding<K, T>> {
+    vec![Binding::whole_rows(StateDescriptor::new(
+        "total",
+        "rolling totals",
+        Redistribution::Keyed,
+    ))]
 }
 
-impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
+impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
     type Out = R::Out;
     type Sides = ();
-    type Instance = RollingTotals<R, K>;
+    type Instance = OpenReduce<R, S>;
     const HINTS: Hints<'static> = R::HINTS;
 
     fn states(&self) -> Vec<DeclaredState> {
-        vec![slot::<K::Key, R::Out>().declare()]
+        KeyedStore::declare(bindings::<S::Key, R::Out>())
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
-        let reduce = self.reduce.open(setup)?;
-        Ok(RollingTotals {
-            reduce,
-            selector: self.selector,
-            totals: Table::default(),
-            task: setup.task.clone(),
-        })
+        let totals = KeyedStore::new(bindings(), setup);
+        Ok(OpenReduce { reduce: self.reduce.open(setup)?, selector: self.selector, totals })
     }
 
-    fn signal<N>(
-        this: &mut Self::Instance,
-        signal: Signal,
-        out: &mut Output<R::Out, N>,
-        (): &mut (),
-    ) -> Result<()>
-    where
-        N: Stage<In = R::Out>,
-    {
-        let RollingTotals { totals, task, .. } = this;
-        match signal {
-            Signal::Restore => {
-                if let Some(stored) = task.restored() {
-                    totals.reserve(slot::<K::Key, R::Out>().count(&stored));
-                    slot().read(&stored, |key, (), total| totals.insert_new(key, total))?;
-                }
-            }
-            Signal::Barrier(barrier) => task.snapshot(barrier, |snapshot| {
-                slot::<_, R::Out>().write(snapshot, |entries| {
-                    totals.iter().try_for_each(|(key, total)| entries.put(key, &(), total))
-                })
-            })?,
-            _ => {}
-        }
-        R::signal(&mut this.reduce, signal, out, &mut ())
+    fn restore<N>(call: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
+        call.instance.totals.restore(state)
     }
 
-    fn census(this: &mut Self::Instance) -> (usize, usize) {
-        (this.totals.len(), 0)
+    fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
+        this.totals.snapshot(snapshot)
+    }
+
+    fn state_size(this: &mut Self::Instance) -> StateSize {
+        StateSize { entries: this.totals.len(), timers: 0 }
+    }
+
+    fn finish<N: Stage<In = R::Out>>(
+        Call { instance, out, sides }: Call<'_, Self, N>,
+    ) -> Result<()> {
+        R::finish(Call { instance: &mut instance.reduce, out, sides })
     }
 
     fn close(this: Self::Instance) -> Result<()> {
@@ -91,41 +92,39 @@ impl<R: Logic<Sides = ()>, K: Selector<R::Out>> Logic for Rolling<R, K> {
     }
 }
 
-impl<T: Record + Clone, R: Reduce<T>, K: Selector<T>> Process<T> for Rolling<R, K> {
+impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingReduce<R, S> {
     #[inline]
-    fn process<N>(
+    fn process<N: Stage<In = T>>(
         this: &mut Self::Instance,
         chunk: &mut Chunk<T>,
         out: &mut Output<T, N>,
         (): &mut (),
-    ) -> Result<()>
-    where
-        N: Stage<In = T>,
-    {
-        let RollingTotals { reduce, selector, totals, .. } = this;
+    ) -> Result<()> {
+        let OpenReduce { reduce, selector, totals } = this;
         bulk::one_for_one(chunk, out, |records, results| {
             let count = records.len();
-            totals.visit(
+            totals.rows.by_key.visit(
                 records,
                 count,
                 selector,
                 #[inline(always)]
-                |place, record| {
-                    match place {
-                        // Copying a value that has just been written in parts stalls the processor.
-                        Place::Known(entry) if size_of::<T>() <= 64 && !needs_drop::<T>() => {
+                |lookup, record| {
+                    match lookup {
+                        // Copying a total that has just been written field by field stalls the processor.
+                        // So a small one is reduced in registers, and copied from there.
+                        Lookup::Occupied(entry) if size_of::<T>() <= 64 && !needs_drop::<T>() => {
                             let (_, total) = entry.into_mut();
                             let mut new = total.clone();
                             R::reduce(reduce, &mut new, record)?;
                             total.clone_from(&new);
                             results.push(new);
                         }
-                        Place::Known(entry) => {
+                        Lookup::Occupied(entry) => {
                             let (_, total) = entry.into_mut();
                             R::reduce(reduce, total, record)?;
                             results.push(total.clone());
                         }
-                        Place::New(vacancy) => results.push(vacancy.fill(record).clone()),
+                        Lookup::Vacant(entry) => results.push(entry.insert(record).clone()),
                     }
                     Ok(())
                 },

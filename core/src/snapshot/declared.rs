@@ -3,35 +3,45 @@
 use std::sync::Arc;
 
 use super::migration::{Migration, Upgrade};
-use super::slot::unreadable;
-use super::{Places, StoredOperator};
-use crate::Result;
+use super::{StoredOperator, ValuePaths};
 use crate::schema::{Asymmetry, StateSpec, Traced};
+use crate::{BoxError, Result};
 
-/// A state for the plan, and the code that knows its types.
+/// What the plan says of one state, with the code that checks and migrates its stored entries.
 #[derive(Clone)]
 pub struct DeclaredState {
     pub(crate) spec: StateSpec,
     /// Whether its version is an option of `#[state]`, rather than one of its operator.
     pub(crate) has_own_version: bool,
     pub(super) value: Arc<Traced>,
-    pub(super) places: Places,
+    pub(super) paths: ValuePaths,
     pub(super) migrations: Vec<Migration>,
     pub(super) asymmetry: Option<Asymmetry>,
     pub(super) verify: Verify,
 }
 
-/// Decodes every entry of a state, and keeps none. The flag says whether the shapes have left any doubt.
+/// Decodes every entry of a state, and keeps none. With the flag, each is also compared with its bytes.
 pub(super) type Verify = fn(&StateSpec, &StoredOperator, bool) -> Result<()>;
+
+/// Why the state of that name cannot go into a checkpoint.
+#[derive(Debug, thiserror::Error)]
+#[allow(private_interfaces, reason = "callers only display it")]
+pub enum Unstorable {
+    #[error("the state `{0}` cannot read back what it stores: {1}")]
+    Asymmetric(String, Asymmetry),
+    #[error("cannot store the state `{0}`: {1}")]
+    Unwritable(String, BoxError),
+}
 
 impl DeclaredState {
     /// Fails if its types alone show that they do not read back what they write.
-    pub fn check_storable(&self) -> Result<(), String> {
-        self.asymmetry.as_ref().map_or(Ok(()), |flaw| Err(unreadable(&self.spec.name, flaw)))
+    pub fn check_storable(&self) -> Result<(), Unstorable> {
+        let refuse = |flaw| Err(Unstorable::Asymmetric(self.spec.name.clone(), flaw));
+        self.asymmetry.clone().map_or(Ok(()), refuse)
     }
 
-    /// Brings its entries in `stored` up to its own version, and makes sure that each is read whole.
-    /// That costs more if the shapes have left it `in_doubt`.
+    /// Migrates this state's entries in `stored` to the current version, and checks that each is read
+    /// without loss. If comparing the two shapes has left that `in_doubt`, every entry is compared.
     pub fn take_on(&self, stored: &mut StoredOperator, in_doubt: bool) -> Result<()> {
         let name = &self.spec.name;
         let Some(old) = stored.states.iter_mut().find(|old| old.name == *name) else {
@@ -40,7 +50,7 @@ impl DeclaredState {
         // The first release stored types that do not read back what they write.
         let in_doubt = in_doubt || old.notes.is_none();
         if old.version != self.spec.version {
-            let upgrade = Upgrade::new(&self.value, &self.places, &self.migrations, old.version);
+            let upgrade = Upgrade::new(&self.value, &self.paths, &self.migrations, old.version);
             old.clone_from(&self.spec);
             let parts = stored.subtasks.iter_mut().flat_map(|saved| &mut saved.parts);
             parts.filter(|part| part.state == *name).try_for_each(|part| upgrade.apply(part))?;
@@ -48,29 +58,24 @@ impl DeclaredState {
         (self.verify)(&self.spec, stored, in_doubt)
     }
 
-    /// Notes that `field` is empty in every value, so that its type may change freely.
-    pub(crate) fn with_vacant(mut self, field: &str) -> Self {
-        self.spec.notes.get_or_insert_default().vacant.insert(format!("value.{field}"));
-        self
-    }
-
-    /// Whether `migration` makes values that it holds.
+    /// Whether the state holds values of the type that `migration` makes.
     pub(crate) fn holds_target_of(&self, migration: &Migration) -> bool {
-        self.places.of_type(migration.target).next().is_some()
+        self.paths.of_type(migration.target).next().is_some()
     }
 
-    /// Whether it has a migration from the same version to the same type.
+    /// Whether the state has a migration from the same version to the same type already.
     pub(crate) fn has_one_like(&self, migration: &Migration) -> bool {
         (self.migrations.iter())
             .any(|it| (it.version, it.target) == (migration.version, migration.target))
     }
 
-    /// Has it read the version that `migration` is for. What that does not convert is read as it is.
+    /// Lets the state read the version of `migration`. The parts that no migration converts are read as
+    /// they are.
     pub(crate) fn add(&mut self, migration: Migration) {
         let (version, root) = (migration.version, StateSpec::root_of_migration(migration.version));
         self.migrations.push(migration);
         let (shape, notes) =
-            Upgrade::new(&self.value, &self.places, &self.migrations, version).reads();
+            Upgrade::new(&self.value, &self.paths, &self.migrations, version).reads();
         self.spec.migrations.insert(version, shape);
         let all = self.spec.notes.get_or_insert_default();
         all.remove(&root);

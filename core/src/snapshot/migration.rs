@@ -1,17 +1,17 @@
 //! Converts the stored entries of an earlier version of a state, before any operator sees them.
 //!
 //! An operator keeps the user's values in containers of its own, such as a list of the records of
-//! either input. A migration names only the user's types, and is applied at their [`Places`].
+//! either input. A migration names only the user's types, and is applied at their [`ValuePaths`].
 
 use std::any::type_name;
 use std::sync::Arc;
 
-use super::{Places, StatePart, Step};
+use super::{StatePart, Step, ValuePaths};
 use crate::codec::{Decoder, Encoder, Tree};
 use crate::schema::{Notes, ReadBack, Shape, Traced, read_whole};
 use crate::{Record, Result};
 
-/// How the values of one type are made of what an earlier version of a state held in their place.
+/// Converts what an earlier version of a state held into values of one type.
 #[derive(Clone)]
 pub(crate) struct Migration {
     /// The version that it reads.
@@ -45,24 +45,29 @@ impl Migration {
     }
 }
 
-/// The migrations from one version of a state whose values are now like `held`.
+/// All the migrations from one stored version of a state. `held` is the type of its values now.
 pub(super) struct Upgrade<'a> {
     held: &'a Traced,
-    places: Vec<(&'a [Step], &'a Migration)>,
+    paths: Vec<(&'a [Step], &'a Migration)>,
 }
 
 impl<'a> Upgrade<'a> {
-    pub fn new(held: &'a Traced, places: &'a Places, all: &'a [Migration], version: u32) -> Self {
+    pub fn new(
+        held: &'a Traced,
+        paths: &'a ValuePaths,
+        all: &'a [Migration],
+        version: u32,
+    ) -> Self {
         let migrations = all.iter().filter(|migration| migration.version == version);
-        let places =
-            migrations.flat_map(|it| places.of_type(it.target).map(move |steps| (steps, it)));
-        Self { held, places: places.collect() }
+        let paths =
+            migrations.flat_map(|it| paths.of_type(it.target).map(move |steps| (steps, it)));
+        Self { held, paths: paths.collect() }
     }
 
-    /// What it takes the stored values to be like.
+    /// The shape that the stored values are expected to have, with its notes.
     pub fn reads(&self) -> (Shape, Notes) {
         let (mut shape, mut notes) = (self.held.shape.clone(), self.held.notes.clone());
-        for (steps, migration) in &self.places {
+        for (steps, migration) in &self.paths {
             let (old, path) = ((migration.old)(), steps.iter().map(|&step| path_of(step)));
             let path: String = path.collect();
             if let Some(part) =
@@ -109,8 +114,8 @@ impl<'a> Upgrade<'a> {
         each: &mut dyn FnMut(&mut Tree<'t>, &Migration) -> Result<()>,
     ) -> Result<()> {
         let mut onward = Vec::new();
-        for (place, migration) in &self.places {
-            match place.strip_prefix(&steps[..]) {
+        for (path, migration) in &self.paths {
+            match path.strip_prefix(&steps[..]) {
                 Some([]) => return each(tree, migration),
                 Some([step, ..]) if !onward.contains(step) => onward.push(*step),
                 _ => {}

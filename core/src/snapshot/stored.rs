@@ -14,11 +14,11 @@ use crate::schema::{Redistribution, StateSpec};
 /// What a checkpoint holds for one operator.
 #[derive(Debug, Clone)]
 pub struct StoredOperator {
-    /// What it is found by.
+    /// The id by which a later build claims it.
     pub id: OperatorId,
     /// The uid that `id` came from.
     pub uid: Option<String>,
-    /// Its name then, for messages.
+    /// The name that it had, for messages.
     pub name: String,
     /// The groups that its keys fall into.
     pub key_groups: KeyGroups,
@@ -33,13 +33,13 @@ pub struct StoredOperator {
 /// What one subtask of an operator saves at a barrier.
 #[derive(Debug, Clone)]
 pub struct SubtaskState {
-    /// How far its time had come, so that no window fires twice.
+    /// Its watermark, kept so that no window fires twice.
     pub watermark: Timestamp,
-    /// The highest [peak](crate::fusion::Signal::Peak) that it had heard of.
+    /// The highest [peak](crate::time::Mark::Peak) that it had heard of.
     pub peak: Timestamp,
     /// The late records that it had dropped although the job did not say so.
     pub dropped: DroppedRecords,
-    /// Present for an exactly-once sink.
+    /// For an exactly-once sink, the run that took the snapshot.
     pub author: Option<SinkRun>,
     /// Whether it is a source that has read all its input.
     pub finished: bool,
@@ -68,12 +68,18 @@ impl Default for SubtaskState {
     }
 }
 
-/// Late records that were dropped.
+impl SubtaskState {
+    pub(super) fn parts_of(&self, state: &str) -> impl Iterator<Item = &StatePart> {
+        self.parts.iter().filter(move |part| part.state == state)
+    }
+}
+
+/// Late records that were dropped although the job did not accept that.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct DroppedRecords {
     /// How many they were.
     pub records: u64,
-    /// The bound of the watermarks that would have kept them all. Without one, how much later the
+    /// The out-of-order bound that would have kept them all. For a custom generator, how much later its
     /// watermarks would have had to be.
     pub bound: Duration,
 }
@@ -85,7 +91,7 @@ impl AddAssign for DroppedRecords {
     }
 }
 
-/// Entries of one state that stay together.
+/// The entries of one state in one key group, which always move to a subtask together.
 #[derive(Debug, Clone)]
 pub struct StatePart {
     /// The name of the state.
@@ -112,12 +118,6 @@ impl StoredOperator {
         }
     }
 
-    /// What its heirs are told of its checkpoint.
-    pub fn restore_point(&self) -> RestorePoint {
-        let author = self.subtasks.iter().filter_map(|saved| saved.author).max();
-        RestorePoint { is_committed: self.is_committed, author }
-    }
-
     /// The state called `name`.
     pub fn state(&self, name: &str) -> Option<&StateSpec> {
         self.states.iter().find(|state| state.name == name)
@@ -125,7 +125,7 @@ impl StoredOperator {
 
     /// All the parts of that state.
     pub fn parts(&self, name: &str) -> impl Iterator<Item = &StatePart> {
-        self.subtasks.iter().flat_map(|saved| &saved.parts).filter(move |part| part.state == name)
+        self.subtasks.iter().flat_map(move |subtask| subtask.parts_of(name))
     }
 
     /// The number of entries in that state.
@@ -133,8 +133,8 @@ impl StoredOperator {
         self.parts(name).map(|part| part.entries).sum()
     }
 
-    /// The watermark that its heirs start from. With keys that is the highest, so that nothing fires
-    /// twice. Without, a subtask must not take on the time of one that was ahead of it.
+    /// The watermark that the restored subtasks start from. With keys that is the highest stored one, so
+    /// that nothing fires twice. Without keys it is the lowest, so that no subtask jumps ahead.
     pub fn watermark(&self) -> Timestamp {
         let watermarks = self.subtasks.iter().map(|saved| saved.watermark);
         let has_keys =
@@ -142,37 +142,38 @@ impl StoredOperator {
         (if has_keys { watermarks.max() } else { watermarks.min() }).unwrap_or(Timestamp::MIN)
     }
 
-    /// The highest peak that any of its subtasks had heard of.
-    pub(crate) fn peak(&self) -> Timestamp {
-        self.subtasks.iter().map(|saved| saved.peak).fold(Timestamp::MIN, Ord::max)
-    }
-
-    /// The same with only the parts that fall to `heir`.
-    #[must_use]
-    pub fn share(&self, heir: Subtask) -> Self {
+    /// The share of the state that the subtask `heir` restores.
+    pub fn share(&self, heir: Subtask) -> RestoredState {
         let succeeds = |old: usize| old % heir.count() == heir.index();
-        let inherits = |old: usize, part: &StatePart| match self
-            .state(&part.state)
-            .map(|s| s.redistribution)
-        {
-            Some(Redistribution::Keyed) => {
-                self.key_groups.owner_of(part.group, heir.count()) == heir.index()
-            }
-            Some(Redistribution::Subtask) => succeeds(old),
-            Some(Redistribution::Broadcast) => old == heir.index() % self.subtasks.len(),
-            None => false,
+        let inherits = |old: usize, part: &StatePart| {
+            self.state(&part.state).is_some_and(|state| match state.redistribution {
+                Redistribution::Keyed => {
+                    self.key_groups.owner_of(part.group, heir.count()) == heir.index()
+                }
+                Redistribution::Subtask => succeeds(old),
+                Redistribution::Broadcast => old == heir.index() % self.subtasks.len(),
+            })
         };
         let share = |(old, saved): (usize, &SubtaskState)| SubtaskState {
             parts: saved.parts.iter().filter(|part| inherits(old, part)).cloned().collect(),
             dropped: if succeeds(old) { saved.dropped } else { DroppedRecords::default() },
             ..*saved
         };
-        Self {
-            uid: self.uid.clone(),
-            name: self.name.clone(),
-            states: self.states.clone(),
+        let author = self.subtasks.iter().filter_map(|saved| saved.author).max();
+        RestoredState {
             subtasks: self.subtasks.iter().enumerate().map(share).collect(),
-            ..*self
+            watermark: Some(self.watermark()),
+            point: Some(RestorePoint { is_committed: self.is_committed, author }),
         }
     }
+}
+
+/// What one subtask of an operator starts with. It is empty on a first start.
+#[derive(Debug, Default)]
+pub struct RestoredState {
+    /// One for each subtask that the operator had, with only the parts that fall to this one.
+    pub subtasks: Vec<SubtaskState>,
+    /// See [`StoredOperator::watermark`].
+    pub(crate) watermark: Option<Timestamp>,
+    pub(crate) point: Option<RestorePoint>,
 }

@@ -13,9 +13,9 @@ use crate::Timestamp;
 /// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Context {
-    pub(super) timestamp: Timestamp,
-    pub(super) watermark: Timestamp,
-    pub(super) now: Timestamp,
+    pub(crate) timestamp: Timestamp,
+    pub(crate) watermark: Timestamp,
+    pub(crate) now: Timestamp,
 }
 
 impl Context {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::keyed::{Expiry, KeyedPart, restored, stored};
+use super::handle::{Expiry, Handle, restored, stored};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -19,8 +19,9 @@ use crate::{Key, Record, Result, Timestamp};
 /// ```
 #[derive(Debug)]
 pub struct List<V> {
-    /// With their expiries, which never fall.
+    /// Each item with its expiry. Later items never expire earlier.
     items: VecDeque<(V, Timestamp)>,
+    /// When an item that is pushed now expires.
     deadline: Timestamp,
 }
 
@@ -75,29 +76,25 @@ impl<V> Default for List<V> {
     }
 }
 
-impl<V: Record> KeyedPart for List<V> {
+impl<V: Record> Handle for List<V> {
     type Index = Expiry;
     type Item = V;
     const KIND: &'static str = "a list";
 
-    fn save<K: Key>(
-        &self,
-        key: &K,
-        entries: &mut Entries<K, Self::Index, Self::Item>,
-    ) -> Result<()> {
-        self.items.iter().try_for_each(|(item, expiry)| entries.put(key, &stored(*expiry), item))
+    fn save<K: Key>(&self, key: &K, to: &mut Entries<K, Self::Index, V>) -> Result<()> {
+        self.items.iter().try_for_each(|(item, expiry)| to.put(key, &stored(*expiry), item))
     }
 
     fn load(&mut self, expiry: Expiry, item: V, deadline: Timestamp) {
         self.items.push_back((item, restored(expiry, deadline)));
     }
 
-    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+    fn expire(&mut self, now: Timestamp, deadline: Timestamp) {
         self.items.drain(..self.items.partition_point(|(_, expiry)| *expiry <= now));
         self.deadline = deadline;
     }
 
-    fn is_vacant(&self) -> bool {
+    fn holds_nothing(&self) -> bool {
         self.items.is_empty()
     }
 }

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use hashbrown::{HashMap, hash_map};
 
-use super::keyed::{Expiry, KeyedPart, restored, stored};
+use super::handle::{Expiry, Handle, restored, stored};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -23,11 +23,12 @@ use crate::{Key, Record, Result, Timestamp};
 /// ```
 #[derive(Debug)]
 pub struct Map<K, V> {
-    /// With their expiries. Finding all that have passed takes a scan, so some stay for a while.
+    /// Each value with its expiry. Finding the expired ones takes a scan, so some stay hidden for a while.
     entries: HashMap<K, (V, Timestamp)>,
     /// No entry expires before it.
     first_expiry: Timestamp,
     now: Timestamp,
+    /// When an entry that is written now expires.
     deadline: Timestamp,
 }
 
@@ -153,7 +154,7 @@ impl<K, V> Default for Map<K, V> {
     }
 }
 
-impl<K: Key, V: Record> KeyedPart for Map<K, V> {
+impl<K: Key, V: Record> Handle for Map<K, V> {
     type Index = (K, Expiry);
     type Item = V;
     const KIND: &'static str = "a map";
@@ -161,12 +162,10 @@ impl<K: Key, V: Record> KeyedPart for Map<K, V> {
     fn save<Outer: Key>(
         &self,
         outer: &Outer,
-        entries: &mut Entries<Outer, Self::Index, Self::Item>,
+        to: &mut Entries<Outer, Self::Index, V>,
     ) -> Result<()> {
         let mut live = self.entries.iter().filter(|(_, (_, expiry))| *expiry > self.now);
-        live.try_for_each(|(key, (value, expiry))| {
-            entries.put(outer, &(key, stored(*expiry)), value)
-        })
+        live.try_for_each(|(key, (value, expiry))| to.put(outer, &(key, stored(*expiry)), value))
     }
 
     fn load(&mut self, (key, expiry): (K, Expiry), value: V, deadline: Timestamp) {
@@ -175,7 +174,7 @@ impl<K: Key, V: Record> KeyedPart for Map<K, V> {
         self.entries.insert(key, (value, expiry));
     }
 
-    fn renew(&mut self, now: Timestamp, deadline: Timestamp) {
+    fn expire(&mut self, now: Timestamp, deadline: Timestamp) {
         (self.now, self.deadline) = (now, deadline);
         let ttl = deadline.as_millis().saturating_sub(now.as_millis());
         if self.first_expiry.shifted(ttl / SCANS_PER_TTL) <= now {
@@ -183,7 +182,7 @@ impl<K: Key, V: Record> KeyedPart for Map<K, V> {
         }
     }
 
-    fn is_vacant(&self) -> bool {
+    fn holds_nothing(&self) -> bool {
         self.entries.is_empty()
     }
 }

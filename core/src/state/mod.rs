@@ -1,25 +1,37 @@
-//! State and timers, as operators reach them.
+//! Keyed state and timers while a job runs.
 //!
-//! An operator's keyed state is a tuple of handles, one tuple for each key. A call gets the tuple of
-//! its record's key, and a tuple that is left empty is dropped.
+//! Every keyed operator keeps a [`KeyedStore`]: a [`Row`] for each key, the queues of their timers, and
+//! the watermark. [`Binding`]s tie the rows to the named states of a checkpoint. The row of a user's
+//! operator is a list of *handles* such as [`Value`] and [`EventTimers`], so that a record costs one
+//! look-up however many states it uses.
 
+mod binding;
 mod context;
-mod keyed;
+mod handle;
 mod list;
 mod map;
-mod operator;
-pub mod persist;
+mod row;
+mod rows;
 mod shared;
-mod stateful;
+mod store;
+mod table;
+mod timer_queue;
+mod timer_round;
+mod timer_set;
 mod timers;
 mod value;
 
+pub use binding::Binding;
 pub use context::Context;
-pub use keyed::KeyedPart;
+pub use handle::Handle;
 pub use list::List;
 pub use map::{Entry, Map};
-pub use operator::WithState;
-pub use shared::{Broadcast, SharedPart, SubtaskList};
-pub use stateful::{Access, ByKey, Clock, KeyedParts, NoKey, OnRecord, Scope, Stateful};
+pub use row::Row;
+pub use shared::{Broadcast, SubtaskList};
+pub use store::KeyedStore;
+pub(crate) use table::{Lookup, Table};
+pub(crate) use timer_queue::TimerQueue;
+pub(crate) use timer_round::TimerRound;
+pub use timer_set::{Clock, TimerSet};
 pub use timers::{EventTimers, ProcessingTimers, Timers};
 pub use value::Value;

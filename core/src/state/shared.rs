@@ -3,35 +3,19 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
 
+use derive_where::derive_where;
 use hashbrown::HashMap;
 
+use super::Handle;
 use crate::schema::Redistribution;
 use crate::snapshot::Entries;
-use crate::{Key, Record, Result};
-
-/// One handle among those without a key.
-#[doc(hidden)]
-pub trait SharedPart: Default + 'static {
-    /// What places a stored entry.
-    type Index: Record;
-    /// The value of an entry.
-    type Item: Record;
-    /// What it is stored as.
-    const KIND: &'static str;
-    /// Who gets it after a restore.
-    const SPREAD: Redistribution;
-
-    /// Writes its entries.
-    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()>;
-
-    /// Takes one back.
-    fn load(&mut self, index: Self::Index, item: Self::Item);
-}
+use crate::{Key, Record, Result, Timestamp};
 
 /// A list for the whole subtask: `#[state] batch: &mut SubtaskList<V>`.
 ///
 /// After a restore with fewer subtasks, some hold several earlier lists, one after another.
 #[derive(Debug)]
+#[derive_where(Default)]
 pub struct SubtaskList<V>(Vec<V>);
 
 impl<V> SubtaskList<V> {
@@ -74,24 +58,22 @@ impl<V> SubtaskList<V> {
     }
 }
 
-impl<V: Record> Default for SubtaskList<V> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<V: Record> SharedPart for SubtaskList<V> {
+impl<V: Record> Handle<false> for SubtaskList<V> {
     type Index = ();
     type Item = V;
     const KIND: &'static str = "a subtask list";
-    const SPREAD: Redistribution = Redistribution::Subtask;
+    const REDISTRIBUTION: Redistribution = Redistribution::Subtask;
 
-    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
-        self.0.iter().try_for_each(|item| entries.put(&(), &(), item))
+    fn save<K: Key>(&self, key: &K, to: &mut Entries<K, (), V>) -> Result<()> {
+        self.0.iter().try_for_each(|item| to.put(key, &(), item))
     }
 
-    fn load(&mut self, (): (), item: V) {
+    fn load(&mut self, (): (), item: V, _: Timestamp) {
         self.0.push(item);
+    }
+
+    fn holds_nothing(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
@@ -99,6 +81,7 @@ impl<V: Record> SharedPart for SubtaskList<V> {
 ///
 /// An `#[input(broadcast)]` method takes it as `&mut Broadcast<K, V>`, and the others as `&Broadcast<K, V>`.
 #[derive(Debug)]
+#[derive_where(Default)]
 pub struct Broadcast<K, V>(HashMap<K, V>);
 
 impl<K: Key, V> Broadcast<K, V> {
@@ -142,23 +125,21 @@ impl<K: Key, V> Broadcast<K, V> {
     }
 }
 
-impl<K: Key, V: Record> Default for Broadcast<K, V> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<K: Key, V: Record> SharedPart for Broadcast<K, V> {
+impl<K: Key, V: Record> Handle<false> for Broadcast<K, V> {
     type Index = K;
     type Item = V;
     const KIND: &'static str = "a broadcast map";
-    const SPREAD: Redistribution = Redistribution::Broadcast;
+    const REDISTRIBUTION: Redistribution = Redistribution::Broadcast;
 
-    fn save(&self, entries: &mut Entries<(), Self::Index, Self::Item>) -> Result<()> {
-        self.0.iter().try_for_each(|(key, value)| entries.put(&(), key, value))
+    fn save<Outer: Key>(&self, outer: &Outer, to: &mut Entries<Outer, K, V>) -> Result<()> {
+        self.0.iter().try_for_each(|(key, value)| to.put(outer, key, value))
     }
 
-    fn load(&mut self, key: K, value: V) {
+    fn load(&mut self, key: K, value: V, _: Timestamp) {
         self.insert(key, value);
+    }
+
+    fn holds_nothing(&self) -> bool {
+        self.0.is_empty()
     }
 }

@@ -1,8 +1,6 @@
-//! The timers of one key.
+//! Timers, as the arguments of an operator.
 
-use std::collections::VecDeque;
-
-use super::KeyedPart;
+use super::{Clock, Handle, TimerSet};
 use crate::snapshot::Entries;
 use crate::{Key, Result, Timestamp};
 
@@ -21,81 +19,28 @@ pub type ProcessingTimers = Timers<false>;
 
 /// The timers of the current key on one clock: [`EventTimers`] or [`ProcessingTimers`].
 #[derive(Debug, Default)]
-pub struct Timers<const EVENT_TIME: bool>(pub(super) Times);
+pub struct Timers<const EVENT_TIME: bool>(TimerSet);
 
 impl<const EVENT_TIME: bool> Timers<EVENT_TIME> {
     /// Sets a timer, unless there is one at that time. One in the past fires when time next moves.
     pub fn set(&mut self, time: Timestamp) {
-        if let Err(place) = self.0.times.binary_search(&time) {
-            self.0.times.insert(place, time);
-        }
+        self.0.set(time);
     }
 
     /// Cancels the timer at `time`, if there is one.
     pub fn cancel(&mut self, time: Timestamp) {
-        self.0.take(time);
+        self.0.cancel(time);
     }
 }
 
-/// The timers of one key, on either clock.
-#[derive(Debug, Default)]
-pub(super) struct Times {
-    /// In order.
-    times: VecDeque<Timestamp>,
-    /// The earliest time at which the key is in the operator's agenda.
-    queued: Option<Timestamp>,
-}
-
-impl Times {
-    pub fn count(&self) -> usize {
-        self.times.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Timestamp> {
-        self.times.iter().copied()
-    }
-
-    pub fn clear(&mut self) {
-        self.times.clear();
-    }
-
-    /// Cancels the timer at `time`, and returns whether there was one.
-    pub fn take(&mut self, time: Timestamp) -> bool {
-        self.times.binary_search(&time).is_ok_and(|place| self.times.remove(place).is_some())
-    }
-
-    /// The time for which the key has to be put into the agenda, if any.
-    #[inline]
-    pub fn to_enqueue(&self) -> Option<Timestamp> {
-        self.times.front().copied().filter(|&first| self.queued.is_none_or(|queued| first < queued))
-    }
-
-    /// The same, for a caller that puts it there now.
-    #[inline]
-    pub fn enqueue(&mut self) -> Option<Timestamp> {
-        self.queued = Some(self.to_enqueue()?);
-        self.queued
-    }
-
-    /// Hears that the key has come up in the agenda, and returns whether a timer is due.
-    pub fn take_due(&mut self, time: Timestamp) -> bool {
-        self.queued.take_if(|queued| *queued == time);
-        self.times.front() == Some(&time) && self.times.pop_front().is_some()
-    }
-}
-
-impl<const EVENT_TIME: bool> KeyedPart for Timers<EVENT_TIME> {
+impl<const EVENT_TIME: bool> Handle for Timers<EVENT_TIME> {
     type Index = ();
-    /// Milliseconds.
+    /// The time in milliseconds.
     type Item = i64;
     const KIND: &'static str = "timers";
 
-    fn save<K: Key>(
-        &self,
-        key: &K,
-        entries: &mut Entries<K, Self::Index, Self::Item>,
-    ) -> Result<()> {
-        self.0.iter().try_for_each(|time| entries.put(key, &(), &time.as_millis()))
+    fn save<K: Key>(&self, key: &K, to: &mut Entries<K, (), i64>) -> Result<()> {
+        self.0.iter().try_for_each(|time| to.put(key, &(), &time.as_millis()))
     }
 
     fn load(&mut self, (): (), time: i64, _: Timestamp) {
@@ -103,7 +48,12 @@ impl<const EVENT_TIME: bool> KeyedPart for Timers<EVENT_TIME> {
     }
 
     #[inline]
-    fn is_vacant(&self) -> bool {
-        self.0.times.is_empty()
+    fn holds_nothing(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
+        (EVENT_TIME == (clock == Clock::Event)).then_some(&mut self.0)
     }
 }

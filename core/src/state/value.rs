@@ -2,7 +2,9 @@
 
 use std::num::NonZero;
 
-use super::keyed::{Expiry, KeyedPart, restored, stored};
+use derive_where::derive_where;
+
+use super::handle::{Expiry, Handle, restored, stored};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -17,15 +19,16 @@ use crate::{Key, Record, Result, Timestamp};
 /// }
 /// ```
 #[derive(Debug)]
+#[derive_where(Default)]
 pub struct Value<V> {
-    /// With its expiry in milliseconds, whose zero stands for `None` so that a value costs one word
-    /// more than `V`. A write sets it to [`NEVER`], and [`KeyedPart::seal`] lowers that.
+    /// The value with its expiry in milliseconds. An expiry of zero stands for `None`, so that this costs
+    /// one word more than `V`. A write sets it to [`NEVER`], and [`Handle::start_ttl`] lowers that.
     held: Option<(V, NonZero<i64>)>,
 }
 
 const NEVER: NonZero<i64> = NonZero::<i64>::MAX;
 
-/// Clocks start at zero, so any earlier time is as good as that.
+/// No clock shows a time before zero, so an expiry of zero can be any earlier time.
 fn packed(expiry: Timestamp) -> NonZero<i64> {
     NonZero::new(expiry.as_millis()).unwrap_or(NonZero::<i64>::MIN)
 }
@@ -87,24 +90,14 @@ fn written<V>((value, expiry): &mut (V, NonZero<i64>)) -> &mut V {
     value
 }
 
-impl<V> Default for Value<V> {
-    fn default() -> Self {
-        Self { held: None }
-    }
-}
-
-impl<V: Record> KeyedPart for Value<V> {
+impl<V: Record> Handle for Value<V> {
     type Index = Expiry;
     type Item = V;
     const KIND: &'static str = "a value";
 
-    fn save<K: Key>(
-        &self,
-        key: &K,
-        entries: &mut Entries<K, Self::Index, Self::Item>,
-    ) -> Result<()> {
+    fn save<K: Key>(&self, key: &K, to: &mut Entries<K, Self::Index, V>) -> Result<()> {
         self.held.iter().try_for_each(|(value, expiry)| {
-            entries.put(key, &stored(Timestamp::from_millis(expiry.get())), value)
+            to.put(key, &stored(Timestamp::from_millis(expiry.get())), value)
         })
     }
 
@@ -113,19 +106,19 @@ impl<V: Record> KeyedPart for Value<V> {
     }
 
     #[inline]
-    fn renew(&mut self, now: Timestamp, _: Timestamp) {
+    fn expire(&mut self, now: Timestamp, _: Timestamp) {
         self.held.take_if(|(_, expiry)| expiry.get() <= now.as_millis());
     }
 
     #[inline]
-    fn seal(&mut self, deadline: Timestamp) {
+    fn start_ttl(&mut self, deadline: Timestamp) {
         if let Some((_, expiry @ NEVER)) = &mut self.held {
             *expiry = packed(deadline);
         }
     }
 
     #[inline]
-    fn is_vacant(&self) -> bool {
+    fn holds_nothing(&self) -> bool {
         self.held.is_none()
     }
 }

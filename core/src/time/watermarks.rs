@@ -70,15 +70,6 @@ impl<G> Watermarks<G> {
     pub fn max_ahead(self, lead: Duration) -> Self {
         Self { max_ahead: millis(lead), ..self }
     }
-
-    /// How far the last watermark that was passed on may trail the latest record, if a bound says so.
-    pub(crate) fn lag<T>(&self) -> Option<Duration>
-    where
-        G: WatermarkGenerator<T>,
-    {
-        let unfinished_step = Duration::from_millis(self.step.unsigned_abs() - 1);
-        Some(self.generator.bound()?.saturating_add(unfinished_step))
-    }
 }
 
 /// Derives watermarks from the records of one split, which gets a clone of its own.
@@ -88,8 +79,9 @@ pub trait WatermarkGenerator<T>: Clone + Send + 'static {
     /// The watermark after `record`, whose timestamp is `time`. One that does not rise is ignored.
     fn after(&mut self, record: &T, time: Timestamp) -> Option<Timestamp>;
 
-    /// How far each watermark is behind its record, if that is all there is to it.
-    #[doc(hidden)]
+    /// `Some(bound)` promises that each watermark is its record's time less `bound` and a millisecond.
+    /// Records that cannot raise the watermark by a whole [step](Watermarks::every) are then not
+    /// shown to the generator, which is faster and changes no result.
     fn bound(&self) -> Option<Duration> {
         None
     }

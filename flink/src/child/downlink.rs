@@ -1,77 +1,59 @@
-//! What other subtasks send to a chain.
+//! What other subtasks send to a task.
 
 use std::collections::{BTreeMap, HashMap};
 
-use chainfuse_core::fusion::{Batch, Flow, Host, Packing, Signal};
+use chainfuse_core::exchange::{Batch, Packing};
 use chainfuse_core::plan::{DistributionPattern, JobVertex};
-use chainfuse_runtime::remote::Chain;
+use chainfuse_core::task::{Ending, Halted, Host};
+use chainfuse_runtime::remote::{Input, TaskHost};
 
 use super::protocol::{Content, Envelope};
 
 /// The channels into a subtask. Flink mixes them, and their envelopes tell them apart again.
 pub struct Downlink {
     /// By the position of each edge: the input that it feeds, and its records' packing.
-    inlets: BTreeMap<usize, (usize, Packing)>,
+    inputs: BTreeMap<usize, (usize, Packing)>,
     /// The channel of each edge and writer, numbered as they first come.
     channels: HashMap<(usize, usize), usize>,
-    /// By channel.
-    is_open: Vec<bool>,
-    /// By input.
-    spare: HashMap<usize, Box<dyn Batch>>,
+    /// One for each input, which is filled again and again.
+    batches: HashMap<usize, Batch>,
 }
 
 impl Downlink {
-    pub fn new(
-        inlets: BTreeMap<usize, (usize, Packing)>,
-        channels: usize,
-        vertex: &JobVertex,
-    ) -> Self {
-        // Where only the first writer has records, the chain expects those on the first channel.
+    pub fn new(inputs: BTreeMap<usize, (usize, Packing)>, vertex: &JobVertex) -> Self {
+        // Where only the first writer has records, the task expects those on the first channel.
         let first =
             vertex.inputs.first().filter(|edge| edge.pattern == DistributionPattern::AllToAll);
         Self {
-            inlets,
+            inputs,
             channels: first.map(|edge| ((edge.edge.position, 0), 0)).into_iter().collect(),
-            is_open: vec![true; channels],
-            spare: HashMap::new(),
+            batches: HashMap::new(),
         }
     }
 
-    /// Gives `chain` what one of Flink's records holds.
-    pub fn deliver(&mut self, mut record: &[u8], chain: &mut Chain) -> Flow {
+    /// What one of Flink's records holds for the task of `host`.
+    pub fn unpack(&mut self, mut record: &[u8], host: &TaskHost) -> Result<Input<'_>, Halted> {
         let Envelope { position, writer, content, .. } = Envelope::take(&mut record);
         let unused = self.channels.len();
         let channel = *self.channels.entry((position, writer)).or_insert(unused);
-        let (signal, is_repeated) = match content {
-            Content::Finish => (Signal::Finish, false),
-            Content::FinishAgain => (Signal::Finish, true),
-            Content::Drain => {
-                chain.host.control.stop(Signal::Finish);
-                (Signal::Finish, false)
-            }
-            Content::Stop => (Signal::Stop, false),
+        let ending = match content {
             Content::Packet => {
-                let (input, packing) = self.inlets[&position];
-                let mut batch =
-                    (packing.unpack)(record, self.spare.remove(&input)).map_err(|error| {
-                        chain.host.fail(
-                            format!("cannot read a record from another process: {error}").into(),
-                        )
-                    })?;
-                chain.take_batch(channel, input, &mut *batch)?;
-                self.spare.insert(input, batch);
-                return Ok(());
+                let (input, packing) = self.inputs[&position];
+                let batch = self.batches.entry(input).or_default();
+                (packing.unpack)(record, batch).map_err(|error| {
+                    host.fail(format!("cannot read a record from another process: {error}").into())
+                })?;
+                return Ok(Input::Batch { channel, input, batch });
             }
+            Content::FinishAgain => return Ok(Input::End { channel, ending: Ending::Finish }),
+            Content::Finish => Ending::Finish,
+            Content::Drain => {
+                host.control.stop(Ending::Finish);
+                Ending::Finish
+            }
+            Content::Stop => Ending::Stop,
         };
-        self.is_open[channel] = false;
-        chain.host.inheritance.note_input(is_repeated);
-        chain.end_channel(channel, signal)
-    }
-
-    /// Ends the channels that are still open. Flink restores a task that had ended without its child.
-    pub fn finish(&mut self, chain: &mut Chain) -> Flow {
-        (self.is_open.iter_mut().enumerate())
-            .filter_map(|(channel, is_open)| std::mem::take(is_open).then_some(channel))
-            .try_for_each(|channel| chain.end_channel(channel, Signal::Finish))
+        host.note_fresh_ending();
+        Ok(Input::End { channel, ending })
     }
 }

@@ -1,4 +1,4 @@
-//! A chain at work under the bridge's orders.
+//! Turns the bridge's frames into the input and the checkpoints of a task.
 
 use std::io::Read;
 use std::os::unix::net::UnixStream;
@@ -8,15 +8,15 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use chainfuse_core::fusion::{Flow, Halted, Host, Signal};
 use chainfuse_core::plan::JobVertex;
 use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::task::{Ending, Flow, Halted, Host};
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{self, Chain, Control};
+use chainfuse_runtime::remote::{self, Control, Input, Pacer, Task};
 use parking::{Parker, Unparker};
 
 use super::downlink::Downlink;
-use super::prepare::Subtask;
+use super::prepare::PreparedTask;
 use super::protocol::{Frame, Kind, number_of};
 use super::report::report;
 use super::uplink::Uplink;
@@ -28,7 +28,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs `subtask` until the bridge closes it, or until it halts. Then `control` has any error.
 pub fn drive(
-    subtask: Subtask,
+    subtask: PreparedTask,
     frames: impl Read + Send + 'static,
     link: &UnixStream,
     parker: Parker,
@@ -38,115 +38,121 @@ pub fn drive(
     let (socket, control) = (link.try_clone()?, Arc::clone(control));
     let thread = thread::Builder::new().stack_size(remote::stack_size([&subtask.vertex]));
     let thread = thread.name("chain".to_owned()).spawn(move || {
-        let (view, mut driver) = (Arc::clone(&subtask.spec.view), None);
+        let (view, mut session) = (Arc::clone(&subtask.spec.view), None);
         _ = view.guarded(&control, || {
-            driver.insert(Driver::new(subtask, socket, &control)).run(&frames, &parker)
+            session.insert(Session::new(subtask, socket, &control)).run(&frames, &parker)
         });
-        if let Some(driver) = driver {
-            driver.chain.close();
+        if let Some(session) = session {
+            session.task.close();
         }
     })?;
     thread.join().map_err(|payload| panic::resume_unwind(payload))
 }
 
-/// A thread of its own, so that the chain can wait for a frame and for its waker at once.
-fn read_ahead(mut from: impl Read + Send + 'static, chain: Unparker) -> Result<Receiver<Frame>> {
+/// Reads frames on a thread of their own, so that the task can wait for one and for its waker at once.
+fn read_ahead(mut from: impl Read + Send + 'static, task: Unparker) -> Result<Receiver<Frame>> {
     let (sender, frames) = mpsc::sync_channel(READ_AHEAD);
     thread::Builder::new().name("frames".to_owned()).spawn(move || {
         while Frame::read(&mut from).is_ok_and(|frame| sender.send(frame).is_ok()) {
-            chain.unpark();
+            task.unpark();
         }
     })?;
     Ok(frames)
 }
 
-struct Driver {
+/// A task, and its connection to the bridge.
+struct Session {
     program: Program,
-    chain: Chain,
+    task: Task,
     vertex: JobVertex,
     uplink: Rc<Uplink>,
     downlink: Downlink,
     reported: Instant,
 }
 
-impl Driver {
-    fn new(subtask: Subtask, socket: UnixStream, control: &Arc<Control>) -> Self {
-        let Subtask { program, spec, config, vertex, input_channels, inlets, outlets } = subtask;
+impl Session {
+    fn new(prepared: PreparedTask, socket: UnixStream, control: &Arc<Control>) -> Self {
+        let PreparedTask { program, spec, config, vertex, input_channels, inputs, outputs } =
+            prepared;
         let uplink = Rc::new(Uplink::new(socket));
-        let chain = spec.build(control, &config, input_channels, |host| {
-            let outlets = outlets.iter().enumerate();
-            outlets.map(|(output, it)| (it.edge.edge, uplink.wire(output, it, host))).collect()
+        let task = spec.build(control, Pacer::new(&config), &[input_channels], |host| {
+            let outputs = outputs.iter().enumerate();
+            outputs.map(|(output, it)| (it.edge.edge, uplink.edge(output, it, host))).collect()
         });
-        Self {
-            program,
-            chain,
-            downlink: Downlink::new(inlets, input_channels, &vertex),
-            vertex,
-            uplink,
-            reported: Instant::now(),
-        }
+        let downlink = Downlink::new(inputs, &vertex);
+        Self { program, task, downlink, vertex, uplink, reported: Instant::now() }
     }
 
-    /// Gives each source one poll and takes one frame, so that none starves another.
+    /// Takes a step of the task for each frame, and further ones while it has work of its own.
     fn run(&mut self, frames: &Receiver<Frame>, parker: &Parker) -> Flow {
-        self.chain.start()?;
+        self.task.start()?;
         self.uplink.tell(Kind::Open, &[])?;
+        let mut was_woken = false;
         loop {
-            self.chain.host.control.flow()?;
-            let was_reading = self.chain.is_reading_sources();
-            let has_more = self.chain.poll_sources()?;
-            self.chain.end_if_exhausted()?;
-            if was_reading && !self.chain.is_reading_sources() {
+            let frame = match frames.try_recv() {
+                Err(TryRecvError::Disconnected) => return Err(Halted),
+                received => received.ok(),
+            };
+            let input = match &frame {
+                Some(Frame { kind: Kind::Batch, body, .. }) => {
+                    Some(self.downlink.unpack(body, self.task.host())?)
+                }
+                _ => std::mem::take(&mut was_woken).then_some(Input::Wake),
+            };
+            let was_reading = self.task.is_reading_sources();
+            let is_busy = self.task.step(input)?;
+            if was_reading && !self.task.is_reading_sources() {
                 self.uplink.tell(Kind::Exhausted, &[])?;
             }
-            self.chain.tick()?;
             if self.reported.elapsed() >= REPORT_INTERVAL {
                 self.report()?;
             }
-            match frames.try_recv() {
-                Ok(Frame { kind: Kind::Close, .. }) => return self.report(),
-                Ok(frame) => self.obey(&frame)?,
-                Err(TryRecvError::Empty) if has_more => {}
-                Err(TryRecvError::Empty) => {
-                    self.chain.flush()?;
+            match frame {
+                Some(Frame { kind: Kind::Close, .. }) => return self.report(),
+                Some(frame) => self.obey(&frame)?,
+                None if is_busy => {}
+                None => {
+                    let timeout = self.task.rest()?;
                     self.uplink.flush()?;
-                    parker.park_timeout(self.chain.until_tick().min(REPORT_INTERVAL));
-                    self.chain.wake();
+                    parker.park_timeout(timeout.min(REPORT_INTERVAL));
+                    was_woken = true;
                 }
-                Err(TryRecvError::Disconnected) => return Err(Halted),
             }
         }
     }
 
-    fn obey(&mut self, Frame { kind, number, body, .. }: &Frame) -> Flow {
+    fn obey(&mut self, &Frame { kind, number, .. }: &Frame) -> Flow {
+        let number = number.cast_unsigned();
         match kind {
-            Kind::Batch => self.downlink.deliver(body, &mut self.chain),
-            Kind::Barrier => self.save(number.cast_unsigned()),
-            Kind::Commit => self.chain.signal(Signal::Commit(number.cast_unsigned())),
+            Kind::Batch => Ok(()),
+            Kind::Barrier => self.checkpoint(number),
+            Kind::Commit => self.task.commit(number),
             Kind::Stop => {
-                let signal = if *number == 1 { Signal::Finish } else { Signal::Stop };
-                self.chain.host.control.stop(signal);
+                self.task.host().control.stop(if number == 1 {
+                    Ending::Finish
+                } else {
+                    Ending::Stop
+                });
                 Ok(())
             }
             Kind::Finish => {
-                self.downlink.finish(&mut self.chain)?;
-                self.chain.end_if_exhausted()?;
+                // Flink restores a writer that had ended without its child, so some channels never say so.
+                self.task.finish_channels()?;
                 self.report()?;
                 self.check_late()?;
                 self.uplink.tell(Kind::Finish, &[])
             }
             Kind::Prepare => {
-                let number = number.cast_unsigned();
-                self.chain.pass(Barrier { number, stores: false, last: true })?;
+                self.task.checkpoint(Barrier { number, stores: false, last: true })?;
                 self.uplink.tell(Kind::Prepare, &[])
             }
-            _ => unreachable!("the bridge sends no {kind:?} to a running chain"),
+            _ => unreachable!("the bridge sends no {kind:?} to a running task"),
         }
     }
 
     /// Each subtask answers for its own late records, before its end lets the job publish.
     fn check_late(&self) -> Flow {
-        let host = &self.chain.host;
+        let host = self.task.host();
         if host.control.stopping().is_some() {
             return Ok(());
         }
@@ -155,10 +161,10 @@ impl Driver {
     }
 
     /// Flink has aligned its barrier already, so every batch before it has been taken.
-    fn save(&mut self, number: u64) -> Flow {
-        let barrier = Barrier { number, stores: true, last: self.chain.has_ended() };
-        let index = self.chain.host.subtask().index();
-        for (node, saved) in self.chain.pass(barrier)?.saved {
+    fn checkpoint(&mut self, number: u64) -> Flow {
+        let barrier = Barrier { number, stores: true, last: self.task.has_ended() };
+        let index = self.task.host().subtask().index();
+        for (node, saved) in self.task.checkpoint(barrier)?.saved {
             let Some(operator) = self.vertex.members().find(|it| it.node == node) else { continue };
             for (home, runs) in remote::disassemble(&self.vertex, operator, index, saved) {
                 let header = (Kind::State, node.index(), number_of(home));
@@ -167,7 +173,7 @@ impl Driver {
                         "cannot store a piece of the state of `{}`: {error}",
                         operator.name
                     );
-                    self.chain.host.fail(problem.into())
+                    self.task.host().fail(problem.into())
                 })?;
             }
         }
@@ -176,6 +182,6 @@ impl Driver {
 
     fn report(&mut self) -> Flow {
         self.reported = Instant::now();
-        self.uplink.tell(Kind::Metrics, &report(&self.chain.host.view, self.uplink.sent.get()))
+        self.uplink.tell(Kind::Metrics, &report(&self.task.host().view, self.uplink.sent.get()))
     }
 }

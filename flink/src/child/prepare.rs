@@ -1,4 +1,4 @@
-//! From what the bridge says first to a chain that is ready to be built.
+//! From what the bridge says first to a task that is ready to be built.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,18 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
-use chainfuse_core::chain::{Entry, SourceEntry};
-use chainfuse_core::fusion::Packing;
+use chainfuse_core::chain::{HeadFactory, SourceFactory};
+use chainfuse_core::exchange::Packing;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorId};
+use chainfuse_core::task::JobContext;
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
-use chainfuse_runtime::remote::{self, ChainSpec, JobContext};
+use chainfuse_runtime::remote::{self, TaskSpec};
 use chainfuse_runtime::{Config, Job};
 use serde::Deserialize;
 
 use super::protocol::{Frame, Kind, home_of, write_frame};
-use super::uplink::Outlet;
+use super::uplink::CutEdge;
 use crate::launch::{self, Launch};
 
 /// Flink gathers output for up to 100 ms anyway, and longer batches cost it less.
@@ -38,7 +39,7 @@ pub struct Assignment {
     input_channels: usize,
     outputs: Vec<Output>,
     checkpointed: bool,
-    /// One of a local run, to start from.
+    /// The path of a local run's savepoint, if the job starts from one.
     savepoint: Option<String>,
 }
 
@@ -49,15 +50,15 @@ struct Output {
     channels: usize,
 }
 
-pub struct Subtask {
+pub struct PreparedTask {
     pub program: Program,
-    pub spec: ChainSpec,
+    pub spec: TaskSpec,
     pub config: Config,
     pub vertex: JobVertex,
     pub input_channels: usize,
     /// By the position of each edge into the head: the input that it feeds, and its records' packing.
-    pub inlets: BTreeMap<usize, (usize, Packing)>,
-    pub outlets: Vec<Outlet>,
+    pub inputs: BTreeMap<usize, (usize, Packing)>,
+    pub outputs: Vec<CutEdge>,
 }
 
 pub fn prepare(
@@ -65,7 +66,7 @@ pub fn prepare(
     describe: impl FnOnce(Vec<String>) -> Result<Job>,
     frames: &mut impl Read,
     mut link: &UnixStream,
-) -> Result<Subtask> {
+) -> Result<PreparedTask> {
     let mut launch: Launch =
         serde_json::from_slice(&fs::read(assignment.folder.join(launch::FILE))?)?;
     if let Err(error) = env::set_current_dir(&launch.directory) {
@@ -89,18 +90,18 @@ pub fn prepare(
     (vertex.max_parallelism, vertex.parallelism) =
         (Some(vertex.key_groups()), assignment.parallelism);
     let (vertex, program) = (vertex.clone(), job.program());
-    let inlets = (vertex.inputs.iter())
+    let inputs = (vertex.inputs.iter())
         .map(|edge| {
             Ok((edge.edge.position, (edge.input, packing(program, edge.edge.to, edge.input)?)))
         })
         .collect::<Result<_>>()?;
-    let outlets = (assignment.outputs.iter())
-        .map(|output| outlet(program, &graph, &vertex, output))
+    let outputs = (assignment.outputs.iter())
+        .map(|output| cut_edge(program, &graph, &vertex, output))
         .collect::<Result<_>>()?;
 
     let (origin, checkpoint) = receive_state(assignment, &vertex, frames)?;
     let unpacked = |(name, path)| (name, assignment.folder.join(path));
-    let surroundings = JobContext {
+    let context = JobContext {
         user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
         lineage: crc32fast::hash(assignment.job_id.as_bytes()),
         earlier_start: None,
@@ -108,7 +109,7 @@ pub fn prepare(
         is_remote: true,
     };
     // Each subtask may find other files, so all take the list of the first to ask.
-    let agree = &mut |node: NodeId, source: &dyn SourceEntry, subtasks| {
+    let agree = &mut |node: NodeId, source: &dyn SourceFactory, subtasks| {
         write_frame(
             &mut link,
             (Kind::Splits, node.index(), 0),
@@ -117,9 +118,9 @@ pub fn prepare(
         source.unpack_splits(&Frame::read(frames)?.body)
     };
     let (at, from) = ((place, assignment.index), (origin, &checkpoint));
-    let spec = remote::subtask(program, &config, graph, at, from, &surroundings, agree)?;
+    let spec = remote::subtask(program, &config, graph, at, from, &context, agree)?;
     let (program, input_channels) = (program.clone(), assignment.input_channels);
-    Ok(Subtask { program, spec, config, vertex, input_channels, inlets, outlets })
+    Ok(PreparedTask { program, spec, config, vertex, input_channels, inputs, outputs })
 }
 
 fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {
@@ -152,18 +153,18 @@ fn receive_state<'a>(
     })
 }
 
-fn outlet(
+fn cut_edge(
     program: &Program,
     graph: &JobGraph,
     vertex: &JobVertex,
     output: &Output,
-) -> Result<Outlet> {
+) -> Result<CutEdge> {
     let mut edges = vertex.data_sets.iter().map(|set| set.consumer);
     let edge =
         edges.find(|it| format!("{}.{}", it.edge.to.index(), it.edge.position) == output.edge);
     let edge = edge.ok_or("Flink cuts an edge that the plan fuses")?;
     let reader = graph.vertices.iter().find(|reader| reader.id == edge.to);
-    Ok(Outlet {
+    Ok(CutEdge {
         edge,
         channels: output.channels,
         key_groups: KeyGroups::new(reader.map_or(1, JobVertex::key_groups)),
@@ -172,8 +173,8 @@ fn outlet(
 }
 
 fn packing(program: &Program, reader: NodeId, input: usize) -> Result<Packing> {
-    match program.entry(reader)? {
-        Entry::Operator(entry) => Ok(entry.packing(input)),
-        Entry::Source(_) => unreachable!("no edge leads to a source"),
+    match program.head(reader)? {
+        HeadFactory::Operator(factory) => Ok(factory.packing(input)),
+        HeadFactory::Source(_) => unreachable!("no edge leads to a source"),
     }
 }

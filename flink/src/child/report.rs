@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use chainfuse_core::Timestamp;
-use chainfuse_core::fusion::Meter;
 use chainfuse_core::metrics::Distribution;
+use chainfuse_core::task::Meter;
 use chainfuse_runtime::remote::TaskView;
 use serde_json::{Value, json};
 
 /// The body of a frame of metrics. So many records have been `sent` to other subtasks.
 pub fn report(view: &TaskView, sent: u64) -> Vec<u8> {
-    let operators = view.operators.iter().map(|(node, it)| (node.index(), figures(&it.meter)));
+    let operators = view.meters().map(|(node, meter)| (node.index(), figures(meter)));
     json!({ "sent": sent, "operators": operators.collect::<BTreeMap<_, _>>() }).to_string().into()
 }
 

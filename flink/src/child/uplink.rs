@@ -1,24 +1,25 @@
-//! What a chain sends to the bridge.
+//! What a task sends to the bridge.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
-use chainfuse_core::fusion::{Batch, Channel, Flow, Halted, Host, Packing, Signal, Wire};
+use chainfuse_core::exchange::{Batch, Channel, OutputEdge, Packing};
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::JobEdge;
+use chainfuse_core::task::{Ending, Flow, Halted, Host, Signal};
 use chainfuse_runtime::remote::{TaskHost, shared_batch_size};
 
 use super::protocol::{Content, Envelope, Kind, write_frame};
 
-/// Flink takes each batch as one record, at a cost that this many hardly notice.
+/// Flink takes each batch as one record. With this many records in it, Flink's cost hardly shows.
 const BATCH_SIZE: usize = 8192;
 
 const WRITE_BYTES: usize = 64 << 10;
 
 /// A cut edge out of this subtask.
-pub struct Outlet {
+pub struct CutEdge {
     pub edge: JobEdge,
     pub channels: usize,
     pub key_groups: KeyGroups,
@@ -50,28 +51,28 @@ impl Uplink {
     }
 
     /// The edge that the bridge knows as `output`.
-    pub fn wire(self: &Rc<Self>, output: usize, outlet: &Outlet, host: &Rc<TaskHost>) -> Wire {
-        let (position, writer) = (outlet.edge.edge.position, host.subtask().index());
+    pub fn edge(self: &Rc<Self>, output: usize, cut: &CutEdge, host: &Rc<TaskHost>) -> OutputEdge {
+        let (position, writer) = (cut.edge.edge.position, host.subtask().index());
         let channel = |channel| -> Box<dyn Channel> {
-            Box::new(Sending {
+            Box::new(ChannelSender {
                 uplink: Rc::clone(self),
                 host: Rc::clone(host),
                 output,
                 envelope: Envelope { channel, position, writer, content: Content::Packet },
-                packing: outlet.packing,
+                packing: cut.packing,
             })
         };
-        Wire {
-            partitioner: outlet.edge.partitioner,
-            key_groups: outlet.key_groups,
-            batch_size: shared_batch_size(BATCH_SIZE, outlet.channels),
+        OutputEdge {
+            partitioner: cut.edge.partitioner,
+            key_groups: cut.key_groups,
+            batch_size: shared_batch_size(BATCH_SIZE, cut.channels),
             combine_after: None,
-            channels: (0..outlet.channels).map(channel).collect(),
+            channels: (0..cut.channels).map(channel).collect(),
         }
     }
 }
 
-struct Sending {
+struct ChannelSender {
     uplink: Rc<Uplink>,
     host: Rc<TaskHost>,
     output: usize,
@@ -79,7 +80,7 @@ struct Sending {
     packing: Packing,
 }
 
-impl Sending {
+impl ChannelSender {
     fn post(&self, content: Content, packet: &[u8]) -> Flow {
         let envelope = Envelope { content, ..self.envelope }.to_bytes();
         let written = self.host.blocking(|| {
@@ -93,24 +94,26 @@ impl Sending {
     }
 }
 
-impl Channel for Sending {
-    fn send(&mut self, mut batch: Box<dyn Batch>) -> Result<Option<Box<dyn Batch>>, Halted> {
+impl Channel for ChannelSender {
+    fn send(&mut self, mut batch: Batch) -> Result<Batch, Halted> {
         let mut packets = Vec::new();
         let records =
-            (self.packing.pack)(&mut *batch, &mut packets).map_err(|it| self.unsendable(it))?;
+            (self.packing.pack)(&mut batch, &mut packets).map_err(|it| self.unsendable(it))?;
         self.uplink.sent.update(|sent| sent + records as u64);
         packets.iter().try_for_each(|packet| self.post(Content::Packet, packet))?;
-        Ok(Some(batch))
+        Ok(batch)
     }
 
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
-            Signal::Finish if self.host.had_finished() => self.post(Content::FinishAgain, &[])?,
-            Signal::Finish if self.host.control.stopping().is_some() => {
+            Signal::End(Ending::Finish) if self.host.had_finished() => {
+                self.post(Content::FinishAgain, &[])?
+            }
+            Signal::End(Ending::Finish) if self.host.control.stopping().is_some() => {
                 self.post(Content::Drain, &[])?;
             }
-            Signal::Finish => self.post(Content::Finish, &[])?,
-            Signal::Stop => self.post(Content::Stop, &[])?,
+            Signal::End(Ending::Finish) => self.post(Content::Finish, &[])?,
+            Signal::End(Ending::Stop) => self.post(Content::Stop, &[])?,
             Signal::Flush => {}
             _ => return Ok(()),
         }

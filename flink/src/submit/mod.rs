@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use chainfuse_core::chain::Entry;
+use chainfuse_core::chain::HeadFactory;
 use chainfuse_core::plan::{JobGraph, Plan, Resources};
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
@@ -101,7 +101,7 @@ impl Submission {
 /// Refuses records whose type alone shows that they would change on their way between processes.
 fn check_sendable(program: &Program, graph: &JobGraph) -> Result<()> {
     for edge in graph.vertices.iter().flat_map(|vertex| &vertex.inputs) {
-        let Entry::Operator(reader) = program.entry(edge.edge.to)? else { continue };
+        let HeadFactory::Operator(reader) = program.head(edge.edge.to)? else { continue };
         (reader.packing(edge.input).check)().map_err(|error| {
             let name = &program.topology[edge.edge.to].name;
             format!("the records for `{name}` cannot be sent to another process: {error}")

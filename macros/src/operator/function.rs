@@ -11,8 +11,9 @@ use super::bounds::{Bounds, Need};
 use super::callback::Callback;
 use super::constructor::{Blueprint, is_for_users, prepare_callback};
 use super::fallback;
-use super::implement::{Instance, Target};
+use super::implement::Instance;
 use super::model::Operator;
+use super::target::Target;
 use crate::options::{Attribute, Options};
 use crate::syntax::mentions;
 

@@ -5,23 +5,12 @@ use quote::quote;
 use syn::{Generics, Type, parse_quote};
 
 use super::argument::{Role, Taken};
-use super::bounds::{Bounds, Need};
+use super::bounds::Need;
 use super::callback::{Callback, Returned};
-use super::constructor::Blueprint;
-use super::invoke::Params;
 use super::model::{Kind, Operator, Ports};
+use super::target::{Params, Target};
 use crate::options::Options;
 use crate::syntax::{call_at, ends};
-
-/// The type that gets the impls, and what they all share.
-pub struct Target<'a> {
-    pub blueprint: &'a Blueprint,
-    pub bounds: &'a Bounds,
-    pub name: String,
-    pub options: &'a Options,
-    /// The user's own type, if that rather than the blueprint is what a stream is given.
-    pub written: Option<&'a Type>,
-}
 
 /// What one subtask holds, and the expression over `self` and `__setup` that creates it.
 pub struct Instance {
@@ -109,7 +98,6 @@ impl Target<'_> {
         let out = ports.output.as_ref().map_or(quote!(()), |output| self.record(output));
         let (side_names, side_records): (Vec<_>, Vec<_>) =
             ports.sides.iter().map(|(name, ty)| (name, self.record(ty))).unzip();
-        let ports_arguments = self.ports_arguments();
         let finish = operator
             .finish
             .as_ref()
@@ -117,16 +105,12 @@ impl Target<'_> {
             .map(|finish| {
                 let emit = self.emit(finish, ports);
                 quote! {
-                    fn signal<__Next: #private::Stage<In = Self::Out>>(
-                        __instance: &mut Self::Instance,
-                        __signal: #private::Signal,
-                        #ports_arguments
+                    fn finish<__Next: #private::Stage<In = Self::Out>>(
+                        mut __call: #private::Call<'_, Self, __Next>,
                     ) -> #private::Result<()> {
-                        if let #private::Signal::Finish = __signal {
-                            __out.at(#private::Timestamp::MAX);
-                            #private::Stamped::at(__sides, #private::Timestamp::MAX);
-                            #emit
-                        }
+                        __call.at(#private::Timestamp::MAX);
+                        let #private::Call { instance: __instance, out: __out, sides: __sides } = __call;
+                        #emit
                         ::core::result::Result::Ok(())
                     }
                 }
@@ -192,7 +176,7 @@ impl Target<'_> {
             _ => {
                 let emit = self.emit(callback, ports);
                 quote! {
-                    #private::bulk::flat_map(__chunk, __out, __sides, #[inline(always)] |__record, __out, __sides| {
+                    #private::bulk::flat_map::<Self::Sides, _, _, _, _>(__chunk, __out, __sides, #[inline(always)] |__record, __out, __sides| {
                         #emit
                         ::core::result::Result::Ok(())
                     })
@@ -320,12 +304,12 @@ impl Target<'_> {
                 ::core::result::Result::Ok(())
             }
 
-            fn flush(__instance: &mut Self::Instance) -> #private::Result<()> {
+            fn flush_writes(__instance: &mut Self::Instance) -> #private::Result<()> {
                 #(#flush;)*
                 ::core::result::Result::Ok(())
             }
 
-            fn finish(__instance: &mut Self::Instance) -> #private::Result<()> {
+            fn finish_writes(__instance: &mut Self::Instance) -> #private::Result<()> {
                 #(#finish;)*
                 ::core::result::Result::Ok(())
             }
@@ -337,12 +321,12 @@ impl Target<'_> {
             quote!(#private::Logic::open(self, __setup)?)
         };
         let sink = quote! {
-            type Writer = #private::Consuming<#ty>;
+            type Writer = #private::FunctionWriter<#ty>;
             const NAME: &'static ::core::primitive::str = #name;
             const HINTS: #private::Hints<'static> = <#ty as #private::Logic>::HINTS;
 
-            fn open(self, __setup: &#private::Setup) -> #private::Result<#private::Consuming<#ty>> {
-                ::core::result::Result::Ok(#private::Consuming::new(#open))
+            fn open(self, __setup: &#private::Setup) -> #private::Result<#private::FunctionWriter<#ty>> {
+                ::core::result::Result::Ok(#private::FunctionWriter::new(#open))
             }
         };
         let consume = self.implement(&quote!(Consume<#record>), &consume);

@@ -7,18 +7,9 @@ use syn::Index;
 use super::argument::{Role, Taken};
 use super::bounds::Need;
 use super::callback::{Callback, Returned};
-use super::implement::Target;
 use super::model::Ports;
+use super::target::{Params, Target};
 use crate::syntax::{call_at, ends};
-
-/// Whether a call may use up the subtask's parameters.
-#[derive(Clone, Copy)]
-pub enum Params {
-    /// It is the only call.
-    Move,
-    /// There will be more.
-    Lend,
-}
 
 impl Target<'_> {
     /// Calls `callback` and emits what it returns.

@@ -14,6 +14,7 @@ mod misspelling;
 mod model;
 mod state;
 mod stateful;
+mod target;
 
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -141,18 +141,18 @@ impl State {
         ))
     }
 
-    /// The expression for its `Persist`.
-    pub fn persisted(&self, all: &[Self], private: &TokenStream) -> TokenStream {
+    /// The expression for its `Binding`.
+    pub fn binding(&self, all: &[Self], private: &TokenStream) -> TokenStream {
         let (name, part) = (&self.name, self.borrow(all));
         let version = self.version.as_ref().map_or(quote!(1), ToTokens::to_token_stream);
         let migrations = (self.migrations.iter())
             .map(|(version, old)| quote_spanned!(old.span()=> .migrating::<#old>(#version)));
-        let label = quote!(#private::Label::new(#name, #version) #(#migrations)*);
+        let versioned = quote!(#private::VersionedName::new(#name, #version) #(#migrations)*);
         let ttl = some_or_none(self.ttl.as_ref());
         if self.keyed {
-            quote!(#private::state::persist::keyed(|__keyed: &mut Self::Keyed| #part, #label, #ttl))
+            quote!(#private::state::Binding::handle(|__keyed: &mut Self::Keyed| #part, #versioned, #ttl))
         } else {
-            quote!(#private::state::persist::shared(|__shared: &mut Self::Shared| #part, #label))
+            quote!(#private::state::Binding::shared(|__shared: &mut Self::Shared| #part, #versioned))
         }
     }
 

@@ -5,9 +5,9 @@ use quote::quote;
 use syn::Type;
 
 use super::callback::Callback;
-use super::implement::Target;
 use super::model::{Operator, Ports};
-use super::state::{State, TIMERS};
+use super::state::State;
+use super::target::Target;
 use crate::syntax::some_or_none;
 
 impl Target<'_> {
@@ -19,10 +19,11 @@ impl Target<'_> {
         let (ty, (generics, _, where_clause)) = (&self.blueprint.ty, generics.split_for_impl());
         let ports_arguments = self.ports_arguments();
         let arguments = quote! {
-            #state::Scope { key: __key, keyed: __keyed, shared: __shared, context: __context }: #state::Scope<'_, #key, Self>,
+            #private::Scope { key: __key, keyed: __keyed, shared: __shared, context: __context }: #private::Scope<'_, #key, Self>,
             #ports_arguments
         };
-        let access = |by_key| if by_key { quote!(#state::ByKey) } else { quote!(#state::NoKey) };
+        let access =
+            |by_key| if by_key { quote!(#private::ByKey) } else { quote!(#private::NoKey) };
 
         let inputs = operator.inputs.iter().zip(&ports.inputs).enumerate().map(
             |(position, (callback, input))| {
@@ -31,7 +32,7 @@ impl Target<'_> {
                 let emit = self.emit(callback, ports);
                 quote! {
                     #[doc(hidden)]
-                    impl #generics #state::OnRecord<#key, #input, #position> for #ty #where_clause {
+                    impl #generics #private::OnRecord<#key, #input, #position> for #ty #where_clause {
                         type Access = #access;
 
                         #[inline(always)]
@@ -58,7 +59,7 @@ impl Target<'_> {
             #(#inputs)*
 
             #[doc(hidden)]
-            impl #generics #state::Stateful<#key> for #ty #where_clause {
+            impl #generics #private::Stateful<#key> for #ty #where_clause {
                 #storage
 
                 fn on_time<__Next: #private::Stage<In = Self::Out>>(
@@ -84,15 +85,12 @@ impl Target<'_> {
 /// The items of `Stateful` that say what the state is.
 fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
     let state = quote!(#private::state);
-    let persisted = all.iter().map(|each| each.persisted(all, private));
+    let bindings = all.iter().map(|each| each.binding(all, private));
     let [keyed, shared] = [true, false].map(|keyed| {
         let handles = all.iter().filter(|each| each.keyed == keyed).map(|each| &each.handle);
         handles.rfold(quote!(()), |rest, handle| quote!((#handle, #rest)))
     });
     let ttls = all.iter().filter(|each| each.keyed).map(|each| some_or_none(each.ttl.as_ref()));
-    let timers = TIMERS.map(|name| {
-        some_or_none(all.iter().find(|each| each.name == name).map(|each| each.borrow(all)))
-    });
     quote! {
         type Keyed = #keyed;
         type Shared = #shared;
@@ -102,19 +100,11 @@ fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
             [#(#ttls),*]
         }
 
-        fn persisted() -> ::std::vec::Vec<#state::persist::Persisted<#key, Self::Keyed, Self::Shared>>
+        fn bindings() -> ::std::vec::Vec<#state::Binding<#key, Self::Keyed, Self::Shared>>
         where
             #key: #private::Key,
         {
-            ::std::vec![#(#persisted),*]
-        }
-
-        #[inline(always)]
-        fn timers(__keyed: &mut Self::Keyed) -> (
-            ::core::option::Option<&mut #state::EventTimers>,
-            ::core::option::Option<&mut #state::ProcessingTimers>,
-        ) {
-            (#(#timers),*)
+            ::std::vec![#(#bindings),*]
         }
     }
 }

@@ -3,13 +3,16 @@
 use std::marker::PhantomData;
 use std::sync::mpsc::Sender;
 
-use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
+use chainfuse_core::chain::{Call, Logic, Output, Process};
+use chainfuse_core::connector::{Progress, Source, SourceExt, SourceOutput, SourceReader};
 use chainfuse_core::describe::bind::PerRecord;
 use chainfuse_core::describe::{BoxStream, Env, Stream};
-use chainfuse_core::fusion::{Chunk, Output, Setup, Signal};
-use chainfuse_core::operator::{Logic, Operator, Process};
+use chainfuse_core::operator::Operator;
+use chainfuse_core::record::Chunk;
 use chainfuse_core::rules::Hints;
-use chainfuse_core::{Record, Result, Timestamp};
+use chainfuse_core::time::Watermarks;
+use chainfuse_core::{Record, Result, Setup, Timestamp};
+use derive_where::derive_where;
 
 /// A record that left a [`Harness`](super::Harness).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,25 +28,22 @@ pub struct Emitted<T> {
 
 /// A stream that the test feeds at the operator after its source.
 pub fn input<T: Record>(env: &Env) -> BoxStream<T> {
-    env.source(ByHand(PhantomData)).map(|record: T| record).boxed()
+    // The test gives the times, so these only say that the stream has them.
+    let source =
+        TestSource(PhantomData).event_time(|_| Timestamp::MIN, Watermarks::custom(|_: &T, _| None));
+    env.source(source).map(|record: T| record).boxed()
 }
 
 /// Stands for the test in the topology. It is never opened.
-struct ByHand<T>(PhantomData<fn() -> T>);
+#[derive_where(Clone)]
+struct TestSource<T>(PhantomData<fn() -> T>);
 
-impl<T> Clone for ByHand<T> {
-    fn clone(&self) -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<T: Record> Source for ByHand<T> {
+impl<T: Record> Source for TestSource<T> {
     type Item = T;
     type Split = ();
     type Reader = Self;
     const NAME: &'static str = "test";
     const REPLAYS: bool = false;
-    const HINTS: Hints<'static> = Hints { sets_time: true, ..Hints::named(Self::NAME) };
 
     fn splits(&self, _: usize) -> Result<Vec<()>> {
         Ok(Vec::new())
@@ -54,7 +54,7 @@ impl<T: Record> Source for ByHand<T> {
     }
 }
 
-impl<T: 'static> SourceReader for ByHand<T> {
+impl<T: 'static> SourceReader for TestSource<T> {
     type Item = T;
     type Split = ();
 
@@ -72,13 +72,8 @@ impl<T: 'static> SourceReader for ByHand<T> {
 }
 
 /// The last operator, which hands records back to the test.
+#[derive_where(Clone)]
 pub struct Capture<T>(pub Sender<Emitted<T>>);
-
-impl<T> Clone for Capture<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
 
 #[diagnostic::do_not_recommend]
 impl<T: Record> Operator<T> for Capture<T> {
@@ -93,6 +88,7 @@ impl<T: Record> Operator<T> for Capture<T> {
 impl<T: Record> Logic for Capture<T> {
     type Out = ();
     type Sides = ();
+    /// With the last watermark.
     type Instance = (Self, Timestamp);
     const HINTS: Hints<'static> = Hints::named("capture");
 
@@ -100,15 +96,8 @@ impl<T: Record> Logic for Capture<T> {
         Ok((self, Timestamp::MIN))
     }
 
-    fn signal<N>(
-        (_, watermark): &mut Self::Instance,
-        signal: Signal,
-        _: &mut Output<(), N>,
-        (): &mut (),
-    ) -> Result<()> {
-        if let Signal::Watermark(time) = signal {
-            *watermark = time;
-        }
+    fn on_watermark<N>(call: Call<'_, Self, N>, time: Timestamp) -> Result<()> {
+        call.instance.1 = time;
         Ok(())
     }
 }

@@ -1,18 +1,23 @@
 //! Operators under test, with no thread and a clock that stands still.
 
-mod bench;
 mod ends;
+mod spec;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
+use std::task::Waker;
 use std::time::Duration;
 
 use chainfuse_core::describe::{BoxStream, Env, Stream};
-use chainfuse_core::fusion::{Chunk, Flow, Halted, Parcel, Signal, SplitEvent};
+use chainfuse_core::exchange::Batch;
+use chainfuse_core::record::Chunk;
 use chainfuse_core::snapshot::{Barrier, StoredOperator};
+use chainfuse_core::task::{Flow, Halted, Host};
+use chainfuse_core::time::{Mark, SplitEvent};
 use chainfuse_core::{Error, Program, Record, Timestamp};
 
 use crate::Config;
@@ -20,11 +25,16 @@ use crate::admission::check_storable;
 use crate::checkpoint::Checkpoint;
 use crate::late::check_late;
 use crate::recovery::Start;
-use crate::subtask::gate::Gate;
-use bench::Bench;
+use crate::task::control::Control;
+use crate::task::driver::{Input, Task};
+use crate::task::pace::Pacer;
+use crate::task::spec::TaskSpec;
 use ends::{Capture, input};
 
 pub use ends::Emitted;
+
+/// The most records in one chunk.
+const CHUNK_LIMIT: usize = 1024;
 
 /// Drives operators by hand: records, watermarks and the clock come when a test says so.
 ///
@@ -45,10 +55,9 @@ pub use ends::Emitted;
 /// # Ok::<(), chainfuse::BoxError>(())
 /// ```
 pub struct Harness<In, Out, Second = Infallible> {
-    /// The first `inputs` of them are those that the test feeds.
-    heads: Vec<Gate>,
+    task: Task,
+    /// The number of streams that the test feeds, each through a channel of its own.
     inputs: usize,
-    bench: Rc<Bench>,
     output: Receiver<Emitted<Out>>,
     watermark: Timestamp,
     program: Program,
@@ -99,11 +108,14 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let (sender, output) = mpsc::channel();
         let program =
             Program::describe("harness", |env| build(env).apply(Capture(sender)).discard())?;
-        let bench = Bench::new(program.topology.clone());
-        let heads = bench.build(&program)?;
+        let task = build_task(
+            spec::task(&program, spec::view(&program))?,
+            inputs,
+            Timestamp::from_millis(0),
+        );
         let (watermark, types) = (Timestamp::MIN, PhantomData);
-        let this = Self { heads, inputs, bench, output, watermark, program, types };
-        this.open().map(|()| this)
+        let mut this = Self { task, inputs, output, watermark, program, types };
+        this.start().map(|()| this)
     }
 
     /// Takes a checkpoint, closes the operators, and restores new ones from its bytes, as after a
@@ -122,8 +134,9 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let config = Config::new().parallelism(1);
         let graph = config.plan(&self.program, None)?.job_graph;
         check_storable(&self.program, &graph)?;
-        self.signal(Signal::Barrier(Barrier { number: 1, stores: true, last: false }))?;
-        let mut saved = self.bench.saved.take();
+        let ack = self.task.checkpoint(Barrier { number: 1, stores: true, last: false });
+        let mut saved: HashMap<_, _> =
+            ack.map_err(|Halted| self.error())?.saved.into_iter().collect();
         let operators = graph.operators().filter_map(|(vertex, operator)| {
             let subtasks = vec![saved.remove(&operator.node)?];
             Some(StoredOperator { subtasks, ..StoredOperator::planned(vertex, operator) })
@@ -133,19 +146,18 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let claims = Start::plan(&self.program, &config, &checkpoint.operators)?.claims;
         claims.admit(false, "the harness")?;
 
-        self.signal(Signal::Close)?;
-        self.bench.stored.replace(claims.by_node);
-        self.heads = self.bench.build(&self.program)?;
-        self.open()
+        self.task.try_close().map_err(|Halted| self.error())?;
+        let host = self.task.host();
+        let mut spec = spec::task(&self.program, Arc::clone(&host.view))?;
+        spec.restored =
+            claims.by_node.iter().map(|(&node, it)| (node, it.share(host.subtask()))).collect();
+        self.task = build_task(spec, self.inputs, host.now());
+        self.start()
     }
 
-    /// Readers first, since a restore may emit.
-    fn open(&self) -> Result<(), Error> {
-        let open =
-            |head: &Gate| head.signal(Signal::Open).and_then(|()| head.signal(Signal::Restore));
-        let begin = |input: &Gate| SplitEvent::one_sequence().try_for_each(|it| input.mark(0, it));
-        let opened = self.heads.iter().rev().try_for_each(open);
-        self.settle(opened.and_then(|()| self.heads[..self.inputs].iter().try_for_each(begin)))
+    fn start(&mut self) -> Result<(), Error> {
+        self.drive(Task::start)?;
+        self.send_marks(&SplitEvent::SINGLE_SPLIT.map(Mark::Split))
     }
 
     /// Feeds in one record with the timestamp `time`.
@@ -153,10 +165,12 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         self.feed(0, time, record)
     }
 
-    fn feed<T: Record>(&self, input: usize, time: Timestamp, record: T) -> Result<(), Error> {
-        let mut parcel = Parcel::default();
-        parcel.load(&mut Chunk { records: vec![record], times: vec![time] }, &mut Vec::new());
-        self.settle(self.heads[input].feed(0, 0, &mut parcel, 1).map(drop))
+    fn feed<T: Record>(&mut self, channel: usize, time: Timestamp, record: T) -> Result<(), Error> {
+        let mut batch = Batch::default();
+        batch.load(&mut Chunk { records: vec![record], times: vec![time] }, &mut Vec::new());
+        self.drive(|task| {
+            task.step(Some(Input::Batch { channel, input: 0, batch: &mut batch })).map(drop)
+        })
     }
 
     /// Raises the watermark to `time`, unless it is that high already.
@@ -165,26 +179,27 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
             return Ok(());
         }
         self.watermark = time;
-        self.settle(send(&self.heads[..self.inputs], Signal::Watermark(time)))
+        self.send_marks(&[Mark::Watermark(time)])
     }
 
     /// Moves the clock on by `time`, stopping at each moment that an operator waits for.
     pub fn advance(&mut self, time: Duration) -> Result<(), Error> {
-        let end = self.bench.now.get() + time;
-        while self.bench.next_tick.get() <= end && self.bench.next_tick.get() < Timestamp::MAX {
-            let now = self.bench.next_tick.replace(Timestamp::MAX).max(self.bench.now.get());
-            self.bench.now.set(now);
-            self.signal(Signal::Tick(now))?;
+        let end = self.task.host().now() + time;
+        while let tick = self.task.host().next_tick()
+            && tick <= end
+            && tick < Timestamp::MAX
+        {
+            self.task.host().set_time(tick.max(self.task.host().now()));
+            self.drive(|task| task.step(None).map(drop))?;
         }
-        self.bench.now.set(end);
+        self.task.host().set_time(end);
         Ok(())
     }
 
     /// Ends the input. As in a job, that is an error if late records were dropped unasked.
     pub fn finish(&mut self) -> Result<(), Error> {
-        self.signal(Signal::Finish)?;
-        let nodes = self.program.topology.iter().map(|(node, _)| node);
-        check_late(&self.program, None, nodes.zip(self.bench.meters.iter().map(|meter| &**meter)))
+        self.drive(Task::finish_channels)?;
+        check_late(&self.program, None, self.task.host().view.meters())
     }
 
     /// Removes the records that have come out so far.
@@ -199,35 +214,50 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
 
     /// The keys that have state, and the values that open windows hold.
     pub fn state_count(&self) -> u64 {
-        self.bench.meters.iter().map(|meter| meter.state_entries()).sum()
+        self.task.host().view.meters().map(|(_, meter)| meter.state_entries()).sum()
     }
 
     /// The timers that operators have set and that have not fired.
     pub fn timer_count(&self) -> u64 {
-        self.bench.meters.iter().map(|meter| meter.timers()).sum()
+        self.task.host().view.meters().map(|(_, meter)| meter.timers()).sum()
     }
 
-    fn signal(&self, signal: Signal) -> Result<(), Error> {
-        self.settle(send(&self.heads, signal))
-    }
-
-    fn settle(&self, flow: Flow) -> Result<(), Error> {
-        let flow = [Signal::Flush, Signal::Census]
-            .into_iter()
-            .fold(flow, |flow, signal| flow.and_then(|()| send(&self.heads, signal)));
-        flow.map_err(|Halted| {
-            self.bench.error.take().unwrap_or_else(|| Error::setup("an operator has failed before"))
+    /// Sends `marks` on every input.
+    fn send_marks(&mut self, marks: &[Mark]) -> Result<(), Error> {
+        (0..self.inputs).try_for_each(|channel| {
+            let mut batch = Batch::default();
+            batch.load::<()>(&mut Chunk::default(), &mut marks.iter().map(|&it| (0, it)).collect());
+            self.drive(|task| {
+                task.step(Some(Input::Batch { channel, input: 0, batch: &mut batch })).map(drop)
+            })
         })
+    }
+
+    /// Makes one `call` on the task, and brings its output and its meters up to date.
+    fn drive(&mut self, call: impl FnOnce(&mut Task) -> Flow) -> Result<(), Error> {
+        let task = &mut self.task;
+        let flow = call(task).and_then(|()| task.rest()).and_then(|_| task.report_metrics());
+        flow.map_err(|Halted| self.error())
+    }
+
+    fn error(&self) -> Error {
+        let error = self.task.host().control.take_error();
+        error.unwrap_or_else(|| Error::setup("an operator has failed before"))
     }
 }
 
-fn send(heads: &[Gate], signal: Signal) -> Flow {
-    heads.iter().try_for_each(|head| head.signal(signal))
+/// A task with a channel into each of its `inputs`, whose clock stands at `now`.
+fn build_task(spec: TaskSpec, inputs: usize, now: Timestamp) -> Task {
+    let control = Arc::new(Control::new(vec![Waker::noop().clone()], 0));
+    let task =
+        spec.build(&control, Pacer::fixed(CHUNK_LIMIT), &vec![1; inputs], |_| HashMap::new());
+    task.host().set_time(now);
+    task
 }
 
 impl<In, Out, Second> Drop for Harness<In, Out, Second> {
     fn drop(&mut self) {
-        while send(&self.heads, Signal::Close).is_err() {}
+        while self.task.try_close().is_err() {}
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use chainfuse_core::fusion::Signal;
+use chainfuse_core::task::Ending;
 use chainfuse_core::{Error, Program};
 
 use super::monitor::Monitor;
@@ -153,7 +153,7 @@ impl Stopper {
     /// What they have read still reaches the sinks, and a last checkpoint follows. Stopping is not
     /// ending: open windows do not fire, and `#[finish]` is not called.
     pub fn stop(&self) {
-        self.0.stop(Signal::Stop);
+        self.0.stop(Ending::Stop);
     }
 
     /// Does what the command line does on Ctrl-C: it [stops](Self::stop) the job, unless that would
@@ -180,7 +180,7 @@ impl Stopper {
     ///
     /// A run that continues from there starts those windows anew.
     pub fn drain(&self) {
-        self.0.stop(Signal::Finish);
+        self.0.stop(Ending::Finish);
     }
 
     /// [Stops](Self::stop), and has the last checkpoint copied into `folder`.

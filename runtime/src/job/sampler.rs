@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::status::Status;
-use crate::subtask::view::TaskView;
+use crate::task::view::TaskView;
 
 /// The pause between two looks is random, so that it cannot keep step with an operator. Each look
 /// interrupts a busy core, and three times as many would cost that a percent more.
@@ -25,7 +25,7 @@ pub fn sample(status: &Status) {
         threads.iter().for_each(|tasks| credit(tasks, time));
         if now - counted >= CENSUS_INTERVAL {
             counted = now;
-            threads.iter().flatten().for_each(|task| task.request_census());
+            threads.iter().flatten().for_each(|task| task.request_metrics());
             control.wake_tasks();
         }
     }
@@ -41,7 +41,7 @@ fn credit(tasks: &[Arc<TaskView>], time: Duration) {
             task.times.back_pressured.add(time);
         } else {
             task.times.busy.add(time);
-            task.in_focus().busy.add(time);
+            task.current_operator().busy.add(time);
         }
     }
 }

@@ -5,15 +5,15 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use chainfuse_core::Error;
-use chainfuse_core::fusion::Signal;
+use chainfuse_core::task::Ending;
 
 use crate::Summary;
 use crate::checkpoint::Archive;
 use crate::clock::wall_clock;
 use crate::local::attempt::Attempt;
 use crate::metrics::{CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState};
-use crate::subtask::control::Control;
-use crate::subtask::view::TaskView;
+use crate::task::control::Control;
+use crate::task::view::TaskView;
 
 const RECENT_CHECKPOINTS: usize = 20;
 
@@ -33,7 +33,7 @@ pub struct Status {
 #[derive(Clone, Copy)]
 enum Stop {
     /// Its sources end with this signal.
-    With(Signal),
+    With(Ending),
     /// By an interrupt from which no run could resume.
     Interrupt,
 }
@@ -84,7 +84,7 @@ impl Status {
         });
     }
 
-    pub fn stop(&self, signal: Signal) {
+    pub fn stop(&self, signal: Ending) {
         self.update(|state| _ = state.stop.get_or_insert(Stop::With(signal)));
     }
 
@@ -92,7 +92,7 @@ impl Status {
         self.update(|state| {
             let can_resume = self.takes_checkpoints || state.savepoint.is_some();
             state.stop.get_or_insert(if can_resume {
-                Stop::With(Signal::Stop)
+                Stop::With(Ending::Stop)
             } else {
                 Stop::Interrupt
             });

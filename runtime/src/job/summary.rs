@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chainfuse_core::plan::NodeKind;
 
-use crate::subtask::view::TaskView;
+use crate::task::view::TaskView;
 
 /// The records and the time of a run, so far or in all. What a restart replays counts again.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::fusion::Flow;
 use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::task::Flow;
 use chainfuse_core::{Error, Program};
 
 use super::status::Status;
@@ -19,7 +19,7 @@ use crate::local::deploy;
 use crate::metrics::CompletedCheckpoint;
 use crate::panic::panic_error;
 use crate::recovery::{Recovery, Start};
-use crate::subtask::control::{Ack, Control};
+use crate::task::control::{Ack, Control};
 
 /// The pause before a first restart. It doubles for each further one.
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);

@@ -10,11 +10,11 @@ use chainfuse_core::plan::{JobGraph, NodeKind};
 use chainfuse_core::snapshot::{StoredOperator, SubtaskState};
 
 use crate::checkpoint::Checkpoint;
-use crate::subtask::control::{Ack, Control};
-use crate::subtask::view::TaskView;
+use crate::task::control::{Ack, Control};
+use crate::task::view::TaskView;
 
 /// How long a failed job waits for a task that is blocked inside its source.
-const PATIENCE: Duration = Duration::from_secs(1);
+const BLOCKED_SOURCE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Attempt {
     pub graph: JobGraph,
@@ -25,7 +25,7 @@ pub struct Attempt {
 pub struct Thread {
     /// Producers come first.
     pub tasks: Vec<Arc<TaskView>>,
-    /// Nothing if it could not be started.
+    /// `None` if the thread could not be started.
     pub handle: Option<JoinHandle<()>>,
 }
 
@@ -36,7 +36,7 @@ impl Thread {
 }
 
 impl Attempt {
-    /// Puts together what the tasks saved. `acks` is by task, so subtasks come in their order.
+    /// Puts together what the tasks have saved. `acks` has one for each task, so subtasks come in order.
     pub fn checkpoint(&self, acks: Vec<Ack>) -> Checkpoint {
         let mut saved: HashMap<_, Vec<SubtaskState>> = HashMap::new();
         for (node, subtask) in acks.into_iter().flat_map(|ack| ack.saved) {
@@ -59,7 +59,7 @@ impl Attempt {
     pub fn join(mut self) -> Result<(), Error> {
         let blocked = loop {
             let cancelled = self.control.flow().is_err();
-            let left = self.control.threads_left_after(PATIENCE);
+            let left = self.control.threads_left_after(BLOCKED_SOURCE_GRACE);
             if left.iter().all(|&thread| cancelled && self.threads[thread].is_in_source()) {
                 break left;
             }
@@ -68,7 +68,7 @@ impl Attempt {
             self.threads[thread].handle = None;
         }
         for thread in self.threads.into_iter().filter_map(|thread| thread.handle) {
-            // A task catches the panics of its operators.
+            // There is no panic to pass on, since a task catches those of its operators.
             _ = thread.join();
         }
         self.control.take_error().map_or(Ok(()), Err)

@@ -4,32 +4,68 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::thread;
 
+use chainfuse_core::exchange::OutputEdge;
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{Channel, ExecutionGraph, JobVertex};
+use chainfuse_core::plan::{Channel, EdgeId, ExecutionGraph, JobVertex, Partitioner};
 use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program, Timestamp};
 use parking::Parker;
 
 use super::attempt::{Attempt, Thread};
-use super::exchange::Inbox;
-use super::task::{OutputSpec, TaskSpec};
-use super::worker;
+use super::inbox::{Inbox, Outgoing};
+use super::sender::ChannelSender;
+use super::worker::{self, WorkerHandle};
 use crate::Config;
 use crate::admission::{check_runnable, check_size};
 use crate::checkpoint::Lineage;
 use crate::recovery::Start;
-use crate::subtask::chain::{ChainSpec, stack_size};
-use crate::subtask::control::Control;
-use crate::subtask::host::JobContext;
-use crate::subtask::splits::Lister;
-use crate::subtask::view::TaskView;
+use crate::task::control::Control;
+use crate::task::driver::Task;
+use crate::task::pace::Pacer;
+use crate::task::spec::{TaskSpec, shared_batch_size, stack_size};
+use crate::task::splits::Lister;
+use crate::task::view::{OperatorInfo, TaskView};
 
 /// The batches that one channel may have in flight.
 const BATCHES: usize = 4;
 
-/// Slots that feed each other stall together, so a writer has this many for all its channels.
+/// Threads that feed each other stall together, so there a writer has this many for all its channels.
 const BATCHES_BETWEEN_SLOTS: usize = 32;
 
+/// A task with its channels, on its way to its thread.
+struct Deployment {
+    task: TaskSpec,
+    inbox: Inbox,
+    outputs: BTreeMap<EdgeId, OutputSpec>,
+    config: Config,
+}
+
+/// An [`OutputEdge`] that can be sent to another thread.
+struct OutputSpec {
+    partitioner: Partitioner,
+    key_groups: KeyGroups,
+    combine_after: Option<Timestamp>,
+    channels: Vec<Outgoing>,
+}
+
+impl Deployment {
+    fn build(self, control: &Arc<Control>, handle: &WorkerHandle) -> (Task, Inbox) {
+        let Self { task, inbox, outputs, config } = self;
+        let task = task.build(control, Pacer::new(&config), &[inbox.channel_count()], |host| {
+            let edge = |OutputSpec { partitioner, key_groups, combine_after, channels }| {
+                let batch_size = shared_batch_size(config.batch_size, channels.len());
+                let open = |end| Box::new(ChannelSender::new(end, handle, host)) as _;
+                let channels = channels.into_iter().map(open).collect();
+                OutputEdge { partitioner, key_groups, batch_size, combine_after, channels }
+            };
+            outputs.into_iter().map(|(id, output)| (id, edge(output))).collect()
+        });
+        (task, inbox)
+    }
+}
+
+/// Starts the tasks of `start.graph`.
 pub fn start(
     program: &Program,
     start: Start,
@@ -47,19 +83,22 @@ pub fn start(
         is_checkpointed: config.is_checkpointed(),
         is_remote: false,
     };
-    let seating = seat(&start, &execution);
-    let thread_count = seating.iter().max().map_or(0, |last| last + 1);
+    let thread_of = assign_threads(&start, &execution);
+    let thread_count = thread_of.iter().max().map_or(0, |last| last + 1);
     let parkers: Vec<_> = std::iter::repeat_with(Parker::new).take(thread_count).collect();
-    let heads = graph.vertices.iter().filter_map(|vertex| vertex.operators.last());
-    let heads = heads.map(|head| (head.node, Arc::new(head.clone()))).collect();
+    let heads = graph
+        .vertices
+        .iter()
+        .filter_map(|it| Some(OperatorInfo::planned(it, it.operators.last()?)));
+    let heads = heads.map(|head| (head.node, head)).collect();
     let list: &mut Lister<'_> = &mut |_, source, subtasks| source.splits(subtasks);
     let mut specs = Vec::new();
     for vertex in &graph.vertices {
         let views = TaskView::all(vertex, specs.len(), &heads);
-        let chains = ChainSpec::all(program, &start, vertex, views, &job, list)?;
-        specs.extend(chains.into_iter().map(|chain| TaskSpec {
-            inbox: Inbox::new(parkers[seating[chain.view.number]].unparker()),
-            chain,
+        let tasks = TaskSpec::all(program, &start, vertex, views, &job, list)?;
+        specs.extend(tasks.into_iter().map(|task| Deployment {
+            inbox: Inbox::new(parkers[thread_of[task.view.number]].unparker()),
+            task,
             outputs: BTreeMap::new(),
             config: config.clone(),
         }));
@@ -68,35 +107,38 @@ pub fn start(
 
     let wakers = specs.iter().map(|spec| spec.inbox.waker()).collect();
     let control = Arc::new(Control::new(wakers, thread_count));
-    let mut crews: Vec<_> = parkers.into_iter().map(|parker| (parker, Vec::new())).collect();
+    let mut by_thread: Vec<_> = parkers.into_iter().map(|parker| (parker, Vec::new())).collect();
     for (spec, subtask) in specs.into_iter().zip(&execution.subtasks) {
-        crews[seating[spec.chain.view.number]].1.push((spec, &graph.vertices[subtask.vertex]));
+        by_thread[thread_of[spec.task.view.number]].1.push((spec, &graph.vertices[subtask.vertex]));
     }
-    let threads = (crews.into_iter().enumerate())
-        .map(|(number, (parker, crew))| spawn(number, parker, crew, &control))
+    let threads = (by_thread.into_iter().enumerate())
+        .map(|(number, (parker, members))| spawn(number, parker, members, &control))
         .collect();
     Ok(Attempt { graph: start.graph, control, threads })
 }
 
-/// The number of each subtask's thread.
-fn seat(start: &Start, execution: &ExecutionGraph) -> Vec<usize> {
+/// The number of each subtask's thread. Across a shared edge, that is the thread of the producer with
+/// the same index.
+fn assign_threads(start: &Start, execution: &ExecutionGraph) -> Vec<usize> {
     let index = |task: usize| execution.subtasks[task].index;
-    let hosts: HashMap<_, _> = (execution.channels.iter())
+    let partners: HashMap<_, _> = (execution.channels.iter())
         .filter(|it| start.shared_edges.contains(&it.edge.edge) && index(it.from) == index(it.to))
         .map(|channel| (channel.to, channel.from))
         .collect();
-    let (mut seating, mut unused) = (Vec::new(), 0..);
+    let (mut thread_of, mut unused) = (Vec::new(), 0..);
     for task in 0..execution.subtasks.len() {
-        seating.extend(hosts.get(&task).map(|&host| seating[host]).or_else(|| unused.next()));
+        thread_of.extend(
+            partners.get(&task).map(|&partner| thread_of[partner]).or_else(|| unused.next()),
+        );
     }
-    seating
+    thread_of
 }
 
-/// Producers come first, so one pass also finds the tasks whose input had all ended.
-fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [TaskSpec]) {
+/// Connects the tasks. Producers come first, so the one pass also finds the tasks whose input had all ended.
+fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [Deployment]) {
     let vertex = |task: usize| &start.graph.vertices[execution.subtasks[task].vertex];
     for &Channel { from, to, edge, .. } in &execution.channels {
-        specs[to].chain.inheritance.note_input(specs[from].chain.inheritance.had_finished.get());
+        specs[to].task.had_finished &= specs[from].task.had_finished;
         let writer = specs[from].inbox.thread();
         let slack = BATCHES_BETWEEN_SLOTS / vertex(to).parallelism.max(2);
         let batches =
@@ -120,18 +162,21 @@ fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [TaskSpec
 fn spawn(
     number: usize,
     parker: Parker,
-    crew: Vec<(TaskSpec, &JobVertex)>,
+    members: Vec<(Deployment, &JobVertex)>,
     control: &Arc<Control>,
 ) -> Thread {
-    let (specs, vertices): (Vec<_>, Vec<_>) = crew.into_iter().unzip();
-    let tasks: Vec<_> = specs.iter().map(|spec| Arc::clone(&spec.chain.view)).collect();
+    let (specs, vertices): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+    let tasks: Vec<_> = specs.iter().map(|spec| Arc::clone(&spec.task.view)).collect();
     let chain: String = vertices[0].name.chars().filter(|c| !c.is_control()).take(80).collect();
     let thread = thread::Builder::new()
         .name(format!("{chain} #{}", tasks[0].subtask.index()))
         .stack_size(stack_size(vertices));
     let own_control = Arc::clone(control);
     let spawned = thread.spawn(move || {
-        worker::run(specs, parker, &own_control);
+        let task = |spec: Deployment| {
+            (Arc::clone(&spec.task.view), |handle: &_| spec.build(&own_control, handle))
+        };
+        worker::run(specs.into_iter().map(task).collect(), parker, &own_control);
         own_control.thread_ended(number);
     });
     let handle = spawned.map_err(|error| {

@@ -2,6 +2,7 @@
 
 pub mod attempt;
 pub mod deploy;
-mod exchange;
+mod inbox;
+mod sender;
 mod task;
 mod worker;

@@ -5,7 +5,7 @@
 //! that stay in their slot stay in one core's cache.
 //!
 //! A task that waits for a reader runs the tasks after it meanwhile. Readers come after their
-//! writers, so the last of all the waiting tasks waits for one that can run.
+//! writers, so the last of all the waiting tasks waits for one that can run, and there is no deadlock.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -14,58 +14,68 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use chainfuse_core::fusion::Halted;
+use chainfuse_core::task::{Flow, Halted};
 use parking::Parker;
 
-use super::task::{Task, TaskSpec, Turn};
-use crate::subtask::control::Control;
-use crate::subtask::view::TaskView;
+use super::inbox::Inbox;
+use super::task::{BarrierCount, LocalTask, Turn};
+use crate::task::control::Control;
+use crate::task::driver::Task;
+use crate::task::view::TaskView;
 
-/// How long a writer looks for room before it sleeps. Waking takes longer than most such waits, and
+/// How long a writer spins for room before it sleeps. Waking takes longer than most such waits, and
 /// two slots that feed each other would put each other to sleep in turns.
 const SPIN: Duration = Duration::from_micros(100);
 
 struct Worker {
     /// Producers come first.
-    seats: Vec<Seat>,
-    /// How often any of them has passed a barrier.
-    passes: Cell<u64>,
+    members: Vec<Member>,
     parker: Parker,
     control: Arc<Control>,
 }
 
-struct Seat {
+struct Member {
     view: Arc<TaskView>,
     /// Present from its start until it is closed.
-    task: RefCell<Option<Task>>,
+    task: RefCell<Option<LocalTask>>,
 }
 
-impl Seat {
+impl Member {
     fn close(&self) {
-        if let Some(task) = self.task.take() {
-            task.chain.close();
+        if let Some(local) = self.task.take() {
+            local.task.close();
         }
     }
 }
 
 /// Runs `tasks` to their end, whatever that is, and closes their operators.
-pub fn run(tasks: Vec<TaskSpec>, parker: Parker, control: &Arc<Control>) {
-    let seat =
-        |task: &TaskSpec| Seat { view: Arc::clone(&task.chain.view), task: RefCell::new(None) };
-    let (seats, control) = (tasks.iter().map(seat).collect(), Arc::clone(control));
-    let worker = Rc::new(Worker { seats, passes: Cell::new(0), parker, control });
+///
+/// Each is a view, and a function that builds the task and its inbox on this thread.
+pub fn run(
+    tasks: Vec<(Arc<TaskView>, impl FnOnce(&WorkerHandle) -> (Task, Inbox))>,
+    parker: Parker,
+    control: &Arc<Control>,
+) {
+    let members =
+        tasks.iter().map(|(view, _)| Member { view: Arc::clone(view), task: RefCell::new(None) });
+    let worker =
+        Rc::new(Worker { members: members.collect(), parker, control: Arc::clone(control) });
+    let barriers = Rc::new(BarrierCount { tasks: tasks.len() as u64, passed: Cell::new(0) });
     // Readers first, since a restore may emit.
-    for (index, task) in tasks.into_iter().enumerate().rev() {
-        let (seat, place) = (&worker.seats[index], Place { worker: Rc::clone(&worker), index });
-        let started = seat.view.guarded(&worker.control, || {
-            seat.task.borrow_mut().insert(task.build(&worker.control, &place)).chain.start()
+    for (index, (view, build)) in tasks.into_iter().enumerate().rev() {
+        let (member, handle) =
+            (&worker.members[index], WorkerHandle { worker: Rc::clone(&worker), index });
+        let started = view.guarded(control, || {
+            let (task, inbox) = build(&handle);
+            let local = LocalTask::new(task, inbox, Rc::clone(&barriers));
+            member.task.borrow_mut().insert(local).task.start()
         });
         if started.is_err() {
-            seat.close();
+            member.close();
         }
     }
-    let all = 0..worker.seats.len();
-    while worker.seats.iter().any(|seat| seat.task.borrow().is_some()) {
+    let all = 0..worker.members.len();
+    while worker.members.iter().any(|member| member.task.borrow().is_some()) {
         if !worker.round(all.clone()) {
             worker.rest(all.clone());
         }
@@ -73,27 +83,27 @@ pub fn run(tasks: Vec<TaskSpec>, parker: Parker, control: &Arc<Control>) {
 }
 
 impl Worker {
-    /// Gives each of `seats` a turn, and returns whether any had work.
-    fn round(&self, seats: Range<usize>) -> bool {
-        self.seats[seats].iter().fold(false, |busy, seat| self.turn(seat) | busy)
+    /// Gives each of `members` a turn, and returns whether any had work.
+    fn round(&self, members: Range<usize>) -> bool {
+        self.members[members].iter().fold(false, |busy, member| self.turn(member) | busy)
     }
 
-    fn turn(&self, seat: &Seat) -> bool {
-        match self.with(seat, Task::turn) {
+    fn turn(&self, member: &Member) -> bool {
+        match self.with(member, LocalTask::turn) {
             None | Some(Turn::Idle) => false,
             Some(Turn::Busy) => true,
             Some(Turn::Done) => {
-                seat.close();
+                member.close();
                 true
             }
         }
     }
 
-    /// Flushes `seats`, and sleeps until something arrives or one of their ticks is due.
-    fn rest(&self, seats: Range<usize>) {
+    /// Flushes `members`, and sleeps until something arrives or one of their ticks is due.
+    fn rest(&self, members: Range<usize>) {
         let mut timeout = Duration::MAX;
-        for seat in &self.seats[seats] {
-            let until_tick = self.with(seat, |task| task.flush().map(|()| task.until_tick()));
+        for member in &self.members[members] {
+            let until_tick = self.with(member, LocalTask::rest);
             timeout = timeout.min(until_tick.unwrap_or(Duration::MAX));
         }
         if self.control.flow().is_ok() {
@@ -101,37 +111,41 @@ impl Worker {
         }
     }
 
-    /// Calls the task of `seat` unless it has ended, and closes it if it cannot go on.
-    fn with<R>(&self, seat: &Seat, call: impl FnOnce(&mut Task) -> Result<R, Halted>) -> Option<R> {
-        let call = || seat.task.borrow_mut().as_mut().map(call).transpose();
-        seat.view.guarded(&self.control, call).inspect_err(|Halted| seat.close()).ok()?
+    /// Calls the task of `member` unless it has ended, and closes it if it cannot go on.
+    fn with<R>(
+        &self,
+        member: &Member,
+        call: impl FnOnce(&mut LocalTask) -> Result<R, Halted>,
+    ) -> Option<R> {
+        let call = || member.task.borrow_mut().as_mut().map(call).transpose();
+        member.view.guarded(&self.control, call).inspect_err(|Halted| member.close()).ok()?
     }
 }
 
-/// What a task asks of its thread.
+/// One task's hold on its thread, by which its channels run the other tasks there.
 #[derive(Clone)]
-pub struct Place {
+pub struct WorkerHandle {
     worker: Rc<Worker>,
     index: usize,
 }
 
-impl Place {
-    /// The place of the task with this number, if it is on the same thread.
+impl WorkerHandle {
+    /// The handle of the task with this number, if it is on the same thread.
     pub fn neighbour(&self, number: usize) -> Option<Self> {
-        let index = self.worker.seats.iter().position(|seat| seat.view.number == number)?;
+        let index = self.worker.members.iter().position(|member| member.view.number == number)?;
         Some(Self { worker: Rc::clone(&self.worker), index })
     }
 
-    /// Runs the later tasks of the thread until `poll` finds something.
-    pub fn wait_for<R>(&self, mut poll: impl FnMut() -> Option<R>) -> Result<R, Halted> {
+    /// Runs the later tasks of the thread until `is_ready`.
+    pub fn wait_until(&self, mut is_ready: impl FnMut() -> bool) -> Flow {
         let (worker, mut idle_since) = (&*self.worker, None);
-        let later = self.index + 1..worker.seats.len();
+        let later = self.index + 1..worker.members.len();
         loop {
             worker.control.flow()?;
-            if let Some(found) = poll() {
+            if is_ready() {
                 // This wait may have used up a wake-up that was meant for an earlier task.
                 worker.parker.unpark();
-                return Ok(found);
+                return Ok(());
             }
             if worker.round(later.clone()) {
                 idle_since = None;
@@ -145,18 +159,8 @@ impl Place {
 
     /// Runs this task while it has work and `is_behind`, and then flushes it.
     pub fn catch_up(&self, mut is_behind: impl FnMut() -> bool) {
-        let seat = &self.worker.seats[self.index];
-        while is_behind() && self.worker.turn(seat) {}
-        self.worker.with(seat, Task::flush);
-    }
-
-    pub fn note_barrier(&self) {
-        self.worker.passes.update(|passes| passes + 1);
-    }
-
-    /// Whether all the tasks of the thread have passed `count` barriers. One that is ahead has to
-    /// pause: it could come to wait for a reader that holds it back until the others have passed.
-    pub fn have_all_passed(&self, count: u64) -> bool {
-        self.worker.passes.get() >= count * self.worker.seats.len() as u64
+        let member = &self.worker.members[self.index];
+        while is_behind() && self.worker.turn(member) {}
+        self.worker.with(member, LocalTask::rest);
     }
 }

@@ -5,21 +5,24 @@ mod pieces;
 use std::collections::{HashMap, HashSet};
 
 use chainfuse_core::plan::{JobGraph, Plan};
+use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program};
 
 use crate::Config;
 use crate::admission::{check_paths, check_resumable, check_runnable};
 use crate::checkpoint::{Checkpoint, Claims};
 use crate::recovery::{Start, plan_with_state};
-use crate::subtask::splits::Lister;
+use crate::task::splits::Lister;
 
 pub use crate::admission::check_recoverable;
 pub use crate::late::check_late;
 pub use crate::panic::guarded;
-pub use crate::subtask::chain::{Chain, ChainSpec, shared_batch_size, stack_size};
-pub use crate::subtask::control::Control;
-pub use crate::subtask::host::{JobContext, TaskHost};
-pub use crate::subtask::view::TaskView;
+pub use crate::task::control::Control;
+pub use crate::task::driver::{Input, Task};
+pub use crate::task::host::TaskHost;
+pub use crate::task::pace::Pacer;
+pub use crate::task::spec::{TaskSpec, shared_batch_size, stack_size};
+pub use crate::task::view::TaskView;
 pub use pieces::{Home, assemble, disassemble};
 
 /// Plans a job that is to start elsewhere, from `savepoint` if there is one. A parallelism
@@ -47,19 +50,19 @@ pub fn subtask(
     (place, checkpoint): (&str, &Checkpoint),
     job: &JobContext,
     list: &mut Lister<'_>,
-) -> Result<ChainSpec, Error> {
+) -> Result<TaskSpec, Error> {
     let claims = Claims::new(program, &mut graph, &checkpoint.operators);
     claims.admit(config.drop_unclaimed_state, place)?;
     check_resumable(&graph, &checkpoint.operators, place)?;
     let start =
         Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };
     let vertex = &start.graph.vertices[vertex];
-    // Nothing is combined here for other chains.
+    // On a cluster, no writer combines records for its readers.
     let readers = HashMap::new();
     // Alone in its process, it is task 0.
     let views = TaskView::all(vertex, 0, &readers).map(|mut view| {
         view.number = 0;
         view
     });
-    Ok(ChainSpec::all(program, &start, vertex, views, job, list)?.swap_remove(index))
+    Ok(TaskSpec::all(program, &start, vertex, views, job, list)?.swap_remove(index))
 }

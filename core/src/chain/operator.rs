@@ -1,0 +1,177 @@
+//! One subtask of an operator as a stage: it turns chunks and signals into calls of the operator's hooks.
+//!
+//! All of this is compiled for each operator of a job, so it is kept small: it uses `match` rather
+//! than closures, and leaves what it can to the types that operators share.
+
+use std::rc::Rc;
+
+use super::{Call, ChainBuilder, Logic, Output, Process, Recipe, SideOutputs, Sides, Stage};
+use crate::Result;
+use crate::exchange::Batch;
+use crate::plan::{NodeId, Role};
+use crate::record::{AnyTemplate, Chunk};
+use crate::task::{Ending, Flow, OperatorContext, Setup, Signal};
+use crate::time::{Mark, SplitEvent, Timestamp};
+
+/// An operator as a job describes it, before any subtask exists.
+pub(crate) struct OperatorRecipe {
+    pub node: NodeId,
+    /// Its [`Logic`].
+    pub logic: AnyTemplate,
+    /// The [`Sides::Forks`] of its side outputs.
+    pub sides: Recipe,
+}
+
+impl OperatorRecipe {
+    /// The recipe of an [`OperatorStage`] in front of `next`.
+    pub fn followed_by(self, next: Recipe) -> Recipe {
+        Recipe::new((self, next))
+    }
+
+    /// The two parts of such a recipe.
+    pub fn of(stage: &Recipe) -> &(Self, Recipe) {
+        stage.get()
+    }
+}
+
+/// One subtask of the operator `L`, and the rest `N` of its chain.
+pub struct OperatorStage<L: Logic, N> {
+    context: Rc<OperatorContext>,
+    logic: AnyTemplate,
+    /// Present from a successful open until close.
+    instance: Option<L::Instance>,
+    out: Output<L::Out, N>,
+    sides: SideOutputs<L>,
+}
+
+impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
+    #[inline(never)]
+    #[allow(clippy::unnecessary_box_returns, reason = "both callers would box it")]
+    pub(super) fn build(recipe: &Recipe, builder: &mut ChainBuilder) -> Box<Self> {
+        let (operator, next) = OperatorRecipe::of(recipe);
+        let context = OperatorContext::new(operator.node, &builder.host);
+        context.meter.name_sides(L::SIDE_NAMES);
+        Box::new(Self {
+            out: Output::new(N::build(next, 0, builder), &context, 0),
+            sides: L::Sides::build(operator.sides.get(), &context, builder),
+            logic: operator.logic.clone(),
+            instance: None,
+            context,
+        })
+    }
+
+    pub(super) fn push<In, const INPUT: usize>(&mut self, chunk: &mut Chunk<In>) -> Flow
+    where
+        L: Process<In, INPUT>,
+    {
+        let caller = self.context.enter(chunk.len());
+        let outcome = match &mut self.instance {
+            Some(instance) => L::process(instance, chunk, &mut self.out, &mut self.sides),
+            None => Ok(()),
+        };
+        let passed = self.pass_on();
+        self.context.leave(caller, outcome, passed)
+    }
+
+    /// Takes `count` records or partial values of a `batch` that has come over a cut edge.
+    pub(super) fn receive<In: 'static, const INPUT: usize>(
+        &mut self,
+        batch: &mut Batch,
+        count: usize,
+    ) -> Flow
+    where
+        L: Process<In, INPUT>,
+    {
+        let (true, Some(instance)) = (batch.is_combined, &mut self.instance) else {
+            return self.push(batch.take::<In>(count));
+        };
+        // The writers have counted the records that these values stand for.
+        let caller = self.context.enter(0);
+        self.context.leave(caller, L::merge(instance, batch, count), Ok(()))
+    }
+
+    #[inline(never)]
+    pub(super) fn signal(&mut self, signal: Signal) -> Flow {
+        if is_unwanted(signal, &self.context) {
+            return Ok(());
+        }
+        if matches!(signal, Signal::Open | Signal::Restore | Signal::Close) {
+            self.forward(signal)?;
+            for &event in opening_events(signal, &self.context) {
+                self.forward(Signal::Mark(Mark::Split(event)))?;
+            }
+        }
+        let caller = self.context.enter(0);
+        let mut onward = None;
+        let outcome = self.call_hook(signal, &mut onward);
+        let flow = match (signal, onward) {
+            (Signal::Close, _) => Ok(()),
+            (_, Some(onward)) if self.pass_on().is_ok() => self.forward(onward),
+            _ => self.pass_on(),
+        };
+        self.context.leave(caller, outcome, flow)
+    }
+
+    /// Calls the hook for `signal`. If that succeeds, `onward` is what is still to be passed on.
+    fn call_hook(&mut self, signal: Signal, onward: &mut Option<Signal>) -> Result<()> {
+        let Self { context, logic, instance: slot, out, sides } = self;
+        let Some(instance) = slot else {
+            if signal == Signal::Open {
+                *slot = Some(logic.with(L::clone).open(&Setup::new(context))?);
+            }
+            return Ok(());
+        };
+        let call = Call { instance, out, sides };
+        match signal {
+            Signal::Open => return Ok(()),
+            Signal::Restore => return L::restore(call, &context.take_restored()),
+            Signal::Flush => L::flush(call)?,
+            Signal::Tick(now) => L::on_tick(call, now)?,
+            Signal::Mark(mark) => {
+                *onward = L::on_mark(call, mark)?.map(Signal::Mark);
+                return Ok(());
+            }
+            Signal::End(Ending::Finish) if context.host.had_finished() => {
+                L::on_watermark(call, Timestamp::MAX)?;
+            }
+            Signal::End(Ending::Finish) => L::finish(call)?,
+            Signal::End(Ending::Stop) => L::stop(call)?,
+            Signal::Barrier(barrier) => {
+                L::prepare_snapshot(call, barrier)?;
+                context.snapshot(barrier, instance, L::snapshot)?;
+            }
+            Signal::Commit(number) => L::commit(instance, number)?,
+            Signal::ReportMetrics => context.meter.note_state_size(L::state_size(instance)),
+            // The instance is taken first, so that a `close` that fails is not called again.
+            Signal::Close => return slot.take().map_or(Ok(()), L::close),
+        }
+        *onward = Some(signal);
+        Ok(())
+    }
+
+    fn forward(&mut self, signal: Signal) -> Flow {
+        self.out.signal(signal)?;
+        L::Sides::signal(&mut self.sides, signal)
+    }
+
+    /// It is called after an error too, since what was emitted before that still goes on.
+    #[inline]
+    fn pass_on(&mut self) -> Flow {
+        self.out.pass_on()?;
+        L::Sides::pass_on(&mut self.sides)
+    }
+}
+
+/// Whether `signal` is news of splits that neither this operator nor a later one needs.
+#[inline]
+fn is_unwanted(signal: Signal, OperatorContext { policy, .. }: &OperatorContext) -> bool {
+    matches!(signal, Signal::Mark(Mark::Split(_)))
+        && policy.semantics.role != Role::EventTime
+        && !policy.forwards_splits()
+}
+
+/// The output of a window or a join is a split of its own, which it announces before it can emit.
+fn opening_events(signal: Signal, context: &OperatorContext) -> &'static [SplitEvent] {
+    let is_due = signal == Signal::Restore && context.policy.starts_sequence();
+    if is_due { &SplitEvent::SINGLE_SPLIT } else { &[] }
+}

@@ -1,0 +1,145 @@
+//! Where an operator puts what it emits.
+
+use std::rc::Rc;
+
+use super::Stage;
+use crate::BoxError;
+use crate::exchange::Batch;
+use crate::record::{Chunk, Emit, Failed};
+use crate::task::{Flow, Halted, OperatorContext, Signal};
+use crate::time::{Mark, Timestamp};
+
+/// The chunk that an operator is filling, and the stage that gets it.
+pub struct Output<T, N> {
+    pub(crate) chunk: Chunk<T>,
+    /// The length at which `emit` passes the chunk on.
+    limit: usize,
+    /// Whether a later stage has halted, so that all that is emitted is dropped.
+    closed: bool,
+    /// The timestamp of the records at the end of the chunk that have not been given one yet.
+    time: Timestamp,
+    context: Rc<OperatorContext>,
+    /// 0 for the main output, and from 1 for the side outputs.
+    port: usize,
+    next: N,
+}
+
+impl<T, N> Output<T, N> {
+    /// Gives the records that are emitted from now on the timestamp `time`.
+    #[inline(always)]
+    pub fn at(&mut self, time: Timestamp) {
+        if time != self.time {
+            self.stamp();
+            self.time = time;
+        }
+    }
+
+    #[inline]
+    fn stamp(&mut self) {
+        self.chunk.times.resize(self.chunk.len(), self.time);
+    }
+}
+
+impl<T, N: Stage<In = T>> Output<T, N> {
+    pub(crate) fn new(next: N, context: &Rc<OperatorContext>, port: usize) -> Self {
+        Self {
+            context: Rc::clone(context),
+            port,
+            chunk: Chunk::default(),
+            limit: 1,
+            closed: false,
+            time: Timestamp::MIN,
+            next,
+        }
+    }
+
+    /// Pushes what has been emitted into the next stage.
+    #[inline]
+    pub(crate) fn pass_on(&mut self) -> Flow {
+        if !self.closed && self.chunk.len() > 0 {
+            if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
+                self.stamp();
+            }
+            self.context.meter.count_out(self.port, self.chunk.len());
+            self.closed = self.next.push(&mut self.chunk).is_err();
+        }
+        if self.closed { Err(Halted) } else { Ok(()) }
+    }
+
+    /// Empties `batch` into the next stage. What was emitted before has to have been passed on.
+    pub(crate) fn deliver(&mut self, batch: &mut Batch) -> Flow
+    where
+        T: 'static,
+    {
+        while !self.closed {
+            if let Some(mark) = batch.take_mark() {
+                self.closed = self.signal(Signal::Mark(mark)).is_err();
+            } else if let count @ 1.. = batch.ready() {
+                self.context.meter.count_out(self.port, count);
+                self.closed = self.next.push(batch.take(count)).is_err();
+            } else {
+                return Ok(());
+            }
+        }
+        Err(Halted)
+    }
+
+    /// Passes `signal` on in the middle of a callback, behind what has been emitted.
+    pub fn send_signal(&mut self, signal: Signal) {
+        self.closed = self.pass_on().is_err() || self.signal(signal).is_err();
+    }
+
+    /// Passes `signal` on. What was emitted before it has to have been passed on.
+    #[inline]
+    pub(crate) fn signal(&mut self, signal: Signal) -> Flow {
+        if let Signal::Mark(Mark::Watermark(time)) = signal {
+            self.context.meter.note_watermark(time);
+        }
+        self.next.signal(signal)
+    }
+
+    /// Passes a full chunk on in the middle of a callback, so that a record may expand to any number.
+    #[inline(always)]
+    pub(crate) fn make_room(&mut self) {
+        if self.chunk.len() >= self.limit {
+            self.overflow();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn overflow(&mut self) {
+        self.closed = self.try_overflow().is_err();
+        self.chunk.clear();
+    }
+
+    fn try_overflow(&mut self) -> Flow {
+        let records = self.chunk.len();
+        self.pass_on()?;
+        let pace = self.context.host.pace(records)?;
+        self.limit = pace.chunk_limit;
+        if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
+    }
+}
+
+impl<T, N: Stage<In = Failed<T>>> Output<Failed<T>, N> {
+    /// Emits `input` with its `error`, and counts it as failed.
+    #[cold]
+    pub fn emit_failed(&mut self, input: T, error: BoxError) {
+        self.context.meter.count_failed(1);
+        self.emit(Failed::new(input, error));
+    }
+}
+
+impl<T, N: Stage<In = T>> Emit<T> for Output<T, N> {
+    #[inline(always)]
+    fn emit(&mut self, record: T) {
+        self.chunk.records.push(record);
+        self.make_room();
+    }
+
+    #[inline(always)]
+    fn is_closed(&self) -> bool {
+        self.closed
+    }
+}

@@ -1,0 +1,30 @@
+//! The ways to the readers of a cut edge, which the runtime provides.
+
+use super::Batch;
+use crate::Timestamp;
+use crate::key::KeyGroups;
+use crate::plan::Partitioner;
+use crate::task::{Flow, Halted, Signal};
+
+/// One subtask's end of a cut edge.
+pub struct OutputEdge {
+    /// How records are dealt out.
+    pub partitioner: Partitioner,
+    /// The key groups of the reading vertex.
+    pub key_groups: KeyGroups,
+    /// A batch is sent when it has this many records, or at a flush.
+    pub batch_size: usize,
+    /// The reader's restored watermark, if the writer may combine records for it.
+    pub combine_after: Option<Timestamp>,
+    /// One for each reader, in order.
+    pub channels: Vec<Box<dyn Channel>>,
+}
+
+/// An ordered way to one reader.
+pub trait Channel {
+    /// Sends `batch`, and waits while the reader is behind. It returns an empty one to be filled next.
+    fn send(&mut self, batch: Batch) -> Result<Batch, Halted>;
+
+    /// Passes `signal` on behind the batches, if it concerns the reader. It is never a mark.
+    fn signal(&mut self, signal: Signal) -> Flow;
+}

@@ -1,0 +1,24 @@
+//! How records cross a cut edge.
+//!
+//! A [`Writer`] ends the chain. It picks a channel for each record by the edge's [`Route`], gathers a
+//! [`Batch`] for each channel, and sends it through a [`Channel`] that the runtime provides. In front of
+//! a window that can merge values, a [`Combiner`] first adds records up.
+
+mod batch;
+mod channel;
+mod combining;
+mod outbox;
+#[cfg(feature = "packing")]
+mod packing;
+mod route;
+mod writer;
+
+pub use batch::Batch;
+pub use channel::{Channel, OutputEdge};
+pub use combining::Combiner;
+pub(crate) use combining::Combining;
+pub(crate) use outbox::Outbox;
+#[cfg(feature = "packing")]
+pub use packing::Packing;
+pub use route::Route;
+pub use writer::Writer;

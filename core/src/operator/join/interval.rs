@@ -1,0 +1,225 @@
+//! Pairs records whose timestamps lie within an interval of each other.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use derive_where::derive_where;
+
+use super::Either;
+use crate::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use crate::key::Selector;
+use crate::operator::LateRecords;
+use crate::record::{Chunk, Emit};
+use crate::rules::Hints;
+use crate::schema::Redistribution;
+use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
+use crate::state::{Binding, Clock, KeyedStore, Row, TimerRound, TimerSet};
+use crate::task::StateSize;
+use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
+
+/// The least and the most milliseconds from a record to its partners.
+type Gap = (i64, i64);
+
+/// Joins records `A` and `B`, keyed by `SA` and `SB`, into records `U` with the closure `F`.
+#[derive_where(Clone; SA, SB, F)]
+pub struct IntervalJoin<A, B, SA, SB, F, U> {
+    selectors: (SA, SB),
+    function: F,
+    /// From a left record, and from a right one.
+    gaps: [Gap; 2],
+    types: PhantomData<fn(A, B) -> U>,
+}
+
+impl<A, B, SA, SB, F, U> IntervalJoin<A, B, SA, SB, F, U> {
+    pub(crate) fn new(selectors: (SA, SB), function: F, (least, most): Gap) -> Self {
+        let gaps = [(least, most), (most.saturating_neg(), least.saturating_neg())];
+        Self { selectors, function, gaps, types: PhantomData }
+    }
+}
+
+/// One subtask of an [`IntervalJoin`].
+pub struct OpenJoin<A, B, SA: Selector<A>, SB, F, U> {
+    join: IntervalJoin<A, B, SA, SB, F, U>,
+    store: KeyedStore<SA::Key, Buffers<A, B>>,
+    late_records: LateRecords,
+}
+
+/// The records of one key that a record of the other side may yet match.
+#[derive_where(Default)]
+struct Buffers<A, B> {
+    left: Buffer<A>,
+    right: Buffer<B>,
+    /// Set for when the first of them expires.
+    timer: TimerSet,
+}
+
+/// In the order of their times.
+type Buffer<T> = VecDeque<(Timestamp, T)>;
+
+impl<A: 'static, B: 'static> Row for Buffers<A, B> {
+    fn is_empty(&self) -> bool {
+        self.left.is_empty() && self.right.is_empty()
+    }
+
+    fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
+        (clock == Clock::Event).then_some(&mut self.timer)
+    }
+}
+
+impl<A, B> Buffers<A, B> {
+    fn reschedule(&mut self, gaps: [Gap; 2]) {
+        let expiries = [first_expiry(&self.left, gaps[0]), first_expiry(&self.right, gaps[1])];
+        self.timer.reset(expiries.into_iter().flatten().min());
+    }
+}
+
+/// The watermark at which the oldest record can have no more partners.
+fn first_expiry<T>(buffer: &Buffer<T>, (_, most): Gap) -> Option<Timestamp> {
+    buffer.front().map(|(time, _)| time.shifted(most))
+}
+
+fn expire<T>(buffer: &mut Buffer<T>, gap: Gap, watermark: Timestamp) {
+    while first_expiry(buffer, gap).is_some_and(|expiry| expiry <= watermark) {
+        buffer.pop_front();
+    }
+}
+
+fn keep<T>(buffer: &mut Buffer<T>, time: Timestamp, record: T) {
+    buffer.insert(buffer.partition_point(|(other, _)| *other <= time), (time, record));
+}
+
+/// The records of `others` that lie within `gap` of `time`.
+fn partners<T>(
+    others: &Buffer<T>,
+    time: Timestamp,
+    gap: Gap,
+) -> impl Iterator<Item = &(Timestamp, T)> {
+    let first = others.partition_point(|(other, _)| *other < time.shifted(gap.0));
+    others.range(first..).take_while(move |(other, _)| *other <= time.shifted(gap.1))
+}
+
+fn bindings<K: Key, A: Record, B: Record>(gaps: [Gap; 2]) -> Vec<Binding<K, Buffers<A, B>>> {
+    vec![side("left", |row| &mut row.left, gaps), side("right", |row| &mut row.right, gaps)]
+}
+
+/// The state of one side. The index of an entry is its record's timestamp.
+fn side<K: Key, A: 'static, B: 'static, T: Record>(
+    name: &'static str,
+    pick: fn(&mut Buffers<A, B>) -> &mut Buffer<T>,
+    gaps: [Gap; 2],
+) -> Binding<K, Buffers<A, B>> {
+    Binding::part_of_row(
+        StateDescriptor::new(name, "records of an interval join", Redistribution::Keyed),
+        move |key, row, to| {
+            pick(row).iter().try_for_each(|(time, record)| to.put(key, &time.as_millis(), record))
+        },
+        move |row, millis, record, _| {
+            keep(pick(row), Timestamp::from_millis(millis), record);
+            row.reschedule(gaps);
+        },
+    )
+}
+
+impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Record> Logic
+    for IntervalJoin<A, B, SA, SB, F, U>
+{
+    type Out = U;
+    type Sides = (Either<A, B>,);
+    type Instance = OpenJoin<A, B, SA, SB, F, U>;
+    const HINTS: Hints<'static> = Hints::named("interval_join");
+    const SIDE_NAMES: &'static [&'static str] = &["late"];
+
+    fn states(&self) -> Vec<DeclaredState> {
+        KeyedStore::declare(bindings::<SA::Key, A, B>(self.gaps))
+    }
+
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let store = KeyedStore::new(bindings(self.gaps), setup);
+        Ok(OpenJoin { join: self, store, late_records: LateRecords::new(setup) })
+    }
+
+    fn restore<N>(call: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
+        call.instance.late_records.restore(state);
+        call.instance.store.restore(state)
+    }
+
+    fn on_watermark<N>(call: Call<'_, Self, N>, time: Timestamp) -> Result<()> {
+        let (store, gaps) = (&mut call.instance.store, call.instance.join.gaps);
+        let mut round = TimerRound::new(Clock::Event, time, "expiry");
+        store.advance(time);
+        while store.fire_next(&mut round, |_, _, row, ()| {
+            expire(&mut row.left, gaps[0], time);
+            expire(&mut row.right, gaps[1], time);
+            row.reschedule(gaps);
+            Ok(false)
+        })? {}
+        Ok(())
+    }
+
+    fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
+        call.instance.late_records.report();
+        Ok(())
+    }
+
+    fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
+        this.late_records.snapshot(snapshot);
+        this.store.snapshot(snapshot)
+    }
+
+    /// A key counts once for each side on which it has records.
+    fn state_size(this: &mut Self::Instance) -> StateSize {
+        let rows = this.store.rows.by_key.iter();
+        let sides = rows.map(|(_, row)| row.left.len().min(1) + row.right.len().min(1));
+        StateSize { entries: sides.sum(), timers: 0 }
+    }
+
+    /// Every pair has been emitted already. The records stay, since a job that is drained may go on.
+    fn finish<N>(_: Call<'_, Self, N>) -> Result<()> {
+        Ok(())
+    }
+}
+
+macro_rules! inputs {
+    ($($record:ident $position:tt $tag:ident: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
+        impl<A: Record, B: Record, SA, SB, F, U: Record> Process<$record, $position> for IntervalJoin<A, B, SA, SB, F, U>
+        where
+            SA: Selector<A>,
+            SB: Selector<B, Key = SA::Key>,
+            F: FnMut(&A, &B) -> U + Parameter,
+        {
+            fn process<N: Stage<In = U>>(
+                OpenJoin { join, store, late_records }: &mut Self::Instance,
+                chunk: &mut Chunk<$record>,
+                out: &mut Output<U, N>,
+                (late,): &mut SideOutputs<Self>,
+            ) -> Result<()> {
+                let (watermark, mut times) = (store.watermark(), chunk.times.drain(..));
+                store.visit(chunk.records.drain(..), &join.selectors.$position, |_, row, (), record| {
+                    let time = times.next().unwrap_or(Timestamp::MIN).required()?;
+                    // As in Flink, a record at the watermark itself is still joined.
+                    if time < watermark {
+                        late_records.count(time, time.shifted(1), watermark);
+                        late.at(time);
+                        late.emit(Either::$tag(record));
+                        return Ok(());
+                    }
+                    for (other_time, $old) in partners(&row.$others, time, join.gaps[$position]) {
+                        let $new = &record;
+                        out.at(time.max(*other_time));
+                        out.emit((join.function) $pair);
+                    }
+                    keep(&mut row.$own, time, record);
+                    row.reschedule(join.gaps);
+                    Ok(())
+                })?;
+                late_records.report();
+                Ok(())
+            }
+        }
+    )*};
+}
+
+inputs! {
+    A 0 Left: left, right, |new, old| (new, old);
+    B 1 Right: right, left, |new, old| (old, new);
+}

@@ -1,0 +1,93 @@
+//! Fires a stateful operator's timers: as time passes, and at the end of the input.
+
+use super::subtask::{OpenStateful, with_ttls};
+use super::{Scope, Stateful, StatefulOperator};
+use crate::chain::{Call, Output, SideOutputs, Sides, Stage};
+use crate::record::Emit;
+use crate::state::{Clock, Context, Row, TimerQueue, TimerRound};
+use crate::{Key, Parameter, Result, Timestamp};
+
+impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
+    Call<'_, StatefulOperator<Op, K, Selectors>, N>
+{
+    /// Raises the watermark to `time`, and fires the event-time timers up to it.
+    pub(super) fn advance(&mut self, time: Timestamp) -> Result<()> {
+        self.instance.times.watermark = self.instance.store.advance(time);
+        self.fire_timers(Clock::Event, self.instance.times.watermark)
+    }
+
+    /// Fires the timers on `clock` up to `until`, earliest first, with any that they set on the way.
+    pub(super) fn fire_timers(&mut self, clock: Clock, until: Timestamp) -> Result<()> {
+        let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
+        let count = |row: &mut Op::Keyed| row.timers(clock).map_or(0, |timers| timers.len());
+        let (mut round, mut has_more) = (TimerRound::new(clock, until, "timer"), true);
+        while has_more && !out.is_closed() {
+            has_more = store.fire_next(&mut round, |time, key, row, shared| {
+                let others = count(row);
+                call_timer::<Op, K, N>(
+                    user,
+                    (clock, time),
+                    (key, row, shared),
+                    *times,
+                    out,
+                    sides,
+                )?;
+                Ok(count(row) > others)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Event time ends first, since a processing-time timer often clears what event-time timers report.
+    pub(super) fn fire_remaining_timers(&mut self) -> Result<()> {
+        if self.instance.store.peak() > self.instance.store.watermark() {
+            self.advance(self.instance.store.peak())?;
+        }
+        self.advance(Timestamp::MAX)?;
+        if !self.instance.context.policy.semantics.drops_pending {
+            self.fire_processing_timers_once()?;
+            self.advance(Timestamp::MAX)?;
+        }
+        self.instance.store.rows.by_key.retain(|row| {
+            row.timers(Clock::Processing).into_iter().for_each(|timers| timers.reset(None));
+            !row.is_empty()
+        });
+        Ok(())
+    }
+
+    /// Fires those that are set now, earliest first, each as if the clock had come to its time.
+    fn fire_processing_timers_once(&mut self) -> Result<()> {
+        let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
+        let (clock, mut due) = (Clock::Processing, TimerQueue::default());
+        for (key, row) in store.rows.by_key.iter_mut() {
+            let timers = row.timers(clock).into_iter().flat_map(|timers| timers.iter());
+            timers.for_each(|time| due.add(time, key.clone()));
+        }
+        while let Some((time, key)) = due.pop_due(Timestamp::MAX).filter(|_| !out.is_closed()) {
+            let times = Context { now: times.now.max(time), ..*times };
+            store.rows.update(key, |key, row, shared| {
+                if !row.timers(clock).is_some_and(|timers| timers.cancel(time)) {
+                    return Ok(());
+                }
+                call_timer::<Op, K, N>(user, (clock, time), (key, row, shared), times, out, sides)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Calls the user's method for one timer of `key`.
+fn call_timer<Op: Stateful<K>, K, N: Stage<In = Op::Out>>(
+    user: &mut Op::Instance,
+    timer @ (clock, time): (Clock, Timestamp),
+    (key, keyed, shared): (&K, &mut Op::Keyed, &mut Op::Shared),
+    times: Context,
+    out: &mut Output<Op::Out, N>,
+    sides: &mut SideOutputs<Op>,
+) -> Result<()> {
+    let timestamp = if clock == Clock::Event { time } else { Timestamp::MIN };
+    out.at(timestamp);
+    Op::Sides::at(sides, timestamp);
+    let scope = Scope { key: Some(key), keyed, shared, context: &Context { timestamp, ..times } };
+    with_ttls::<Op, K>(scope, |scope| Op::on_time(user, Some(timer), scope, out, sides))
+}

@@ -1,0 +1,193 @@
+//! The life of a stateful operator's subtask.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::time::Duration;
+
+use derive_where::derive_where;
+
+use super::{Access, OnRecord, Scope, Stateful};
+use crate::chain::{Call, Logic, Needs, Output, Process, SideOutputs, Sides, Stage};
+use crate::key::Pick;
+use crate::record::Chunk;
+use crate::rules::Hints;
+use crate::snapshot::{DeclaredState, RestoredState, Snapshot};
+use crate::state::{Clock, Context, KeyedStore, Row};
+use crate::task::{OperatorContext, StateSize};
+use crate::{Key, Parameter, Result, Setup, Timestamp};
+
+/// Expired state that nothing touches is dropped by a sweep, at most this often.
+const SHORTEST_SWEEP: Duration = Duration::from_millis(500);
+
+/// `Op` over keys `K`, with a tuple of `Selectors` for its inputs.
+#[derive_where(Clone; Op, Selectors)]
+pub struct StatefulOperator<Op, K, Selectors>(
+    pub(crate) Op,
+    pub(crate) Selectors,
+    pub(crate) PhantomData<fn(K)>,
+);
+
+/// One subtask of a [`StatefulOperator`].
+pub struct OpenStateful<Op: Stateful<K>, K, Selectors> {
+    pub(super) user: Op::Instance,
+    pub(super) store: KeyedStore<K, Op::Keyed, Op::Shared>,
+    /// The times that the user's next call sees.
+    pub(super) times: Context,
+    pub(super) context: Rc<OperatorContext>,
+    selectors: Selectors,
+    next_sweep: Timestamp,
+}
+
+/// Makes one call of the user's code, between the two steps of each time to live.
+#[inline(always)]
+pub(super) fn with_ttls<Op: Stateful<K>, K>(
+    Scope { key, keyed, shared, context }: Scope<'_, K, Op>,
+    call: impl FnOnce(Scope<'_, K, Op>) -> Result<()>,
+) -> Result<()> {
+    keyed.expire(context.now, Op::ttls().as_ref());
+    call(Scope { key, keyed, shared, context })?;
+    keyed.start_ttls(context.now, Op::ttls().as_ref());
+    Ok(())
+}
+
+impl<Op: Stateful<K>, K: Key, Selectors> OpenStateful<Op, K, Selectors> {
+    fn read_clock(&mut self) {
+        self.times.now = self.context.host.now();
+    }
+
+    fn sweep_if_due(&mut self) {
+        let now = self.times.now;
+        if self.next_sweep <= now {
+            self.next_sweep = Timestamp::MAX;
+            self.store.rows.by_key.retain(|row| {
+                row.expire(now, Op::ttls().as_ref());
+                !row.is_empty()
+            });
+        }
+    }
+
+    fn await_sweep(&mut self) {
+        let shortest_ttl = Op::ttls().as_ref().iter().flatten().min().copied();
+        if let Some(ttl) = shortest_ttl.filter(|_| self.store.len() > 0) {
+            self.next_sweep = self.next_sweep.min(self.times.now + (ttl / 2).max(SHORTEST_SWEEP));
+            self.context.host.tick_at(self.next_sweep);
+        }
+    }
+}
+
+impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<Op, K, Selectors> {
+    type Out = Op::Out;
+    type Sides = Op::Sides;
+    type Instance = OpenStateful<Op, K, Selectors>;
+    const HINTS: Hints<'static> = Op::HINTS;
+    const SIDE_NAMES: &'static [&'static str] = Op::SIDE_NAMES;
+    const NEEDS: Needs = Op::NEEDS;
+
+    fn states(&self) -> Vec<DeclaredState> {
+        KeyedStore::declare(Op::bindings())
+    }
+
+    fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let (context, never) = (Rc::clone(&setup.context), Timestamp::MIN);
+        Ok(OpenStateful {
+            user: self.0.open(setup)?,
+            store: KeyedStore::new(Op::bindings(), setup),
+            times: Context { timestamp: never, watermark: never, now: context.host.now() },
+            context,
+            selectors: self.1,
+            next_sweep: Timestamp::MAX,
+        })
+    }
+
+    fn restore<N>(Call { instance, .. }: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
+        instance.store.restore(state)?;
+        instance.times.watermark = instance.store.watermark();
+        instance.await_sweep();
+        Ok(())
+    }
+
+    fn on_watermark<N: Stage<In = Op::Out>>(
+        mut call: Call<'_, Self, N>,
+        time: Timestamp,
+    ) -> Result<()> {
+        call.instance.read_clock();
+        call.advance(time).map(|()| call.instance.await_sweep())
+    }
+
+    fn on_peak(this: &mut Self::Instance, time: Timestamp) {
+        this.store.note_peak(time);
+    }
+
+    fn on_tick<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>, now: Timestamp) -> Result<()> {
+        call.instance.read_clock();
+        call.instance.sweep_if_due();
+        call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_sweep())
+    }
+
+    fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
+        this.store.snapshot(snapshot)
+    }
+
+    fn state_size(this: &mut Self::Instance) -> StateSize {
+        let count = |row: &mut Op::Keyed, clock| row.timers(clock).map_or(0, |set| set.len());
+        let rows = this.store.rows.by_key.iter_mut();
+        let timers = rows.map(|(_, row)| count(row, Clock::Event) + count(row, Clock::Processing));
+        StateSize { timers: timers.sum(), entries: this.store.len() }
+    }
+
+    fn finish<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>) -> Result<()> {
+        call.instance.read_clock();
+        call.fire_remaining_timers()?;
+        call.at(Timestamp::MAX);
+        let OpenStateful { user, store, times, .. } = call.instance;
+        times.timestamp = Timestamp::MAX;
+        let (keyed, shared) = (&mut Op::Keyed::default(), &mut store.rows.shared);
+        let scope = Scope { key: None, keyed, shared, context: times };
+        Op::on_time(user, None, scope, call.out, call.sides)
+    }
+
+    fn close(this: Self::Instance) -> Result<()> {
+        Op::close(this.user)
+    }
+}
+
+impl<Op, K: Key, Selectors, In, const INPUT: usize> Process<In, INPUT>
+    for StatefulOperator<Op, K, Selectors>
+where
+    Op: OnRecord<K, In, INPUT, Access: Access<Selectors::Picked, In, K>>,
+    Selectors: Parameter + Pick<INPUT>,
+{
+    fn process<N: Stage<In = Op::Out>>(
+        this: &mut Self::Instance,
+        chunk: &mut Chunk<In>,
+        out: &mut Output<Op::Out, N>,
+        sides: &mut SideOutputs<Op>,
+    ) -> Result<()> {
+        this.read_clock();
+        let OpenStateful { user, store, times: context, selectors, .. } = this;
+        let mut timestamps = chunk.times.drain(..);
+        context.timestamp = Timestamp::MIN;
+        out.at(Timestamp::MIN);
+        Op::Sides::at(sides, Timestamp::MIN);
+        Op::Access::visit(
+            store,
+            selectors.pick(),
+            chunk.records.drain(..),
+            #[inline(always)]
+            |key, keyed, shared, record| {
+                if let Some(time) = timestamps.next() {
+                    context.timestamp = time;
+                    out.at(time);
+                    Op::Sides::at(sides, time);
+                }
+                with_ttls::<Op, K>(
+                    Scope { key, keyed, shared, context },
+                    #[inline(always)]
+                    |scope| Op::on_record(user, record, scope, out, sides),
+                )
+            },
+        )?;
+        this.await_sweep();
+        Ok(())
+    }
+}

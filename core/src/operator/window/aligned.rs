@@ -1,0 +1,173 @@
+//! Tumbling and sliding windows, which are the same for every key.
+//!
+//! Such windows need no timer for each key. The store has one table for each
+//! [bucket](super::slicing), and they fire a table at a time.
+
+use super::pane_cache::PaneCache;
+use super::slicing::{Buckets, Grid, Slicing, bucket};
+use super::values::add_run;
+use super::windowing::window_state;
+use super::{Window, WindowContext, WindowFunction, Windowing};
+use crate::chain::Stage;
+use crate::key::Selector;
+use crate::record::Chunk;
+use crate::state::{Binding, KeyedStore, Table};
+use crate::{Key, Record, Result, Timestamp};
+
+pub struct AlignedWindows<T, K, F: WindowFunction<T, K>> {
+    grid: Grid,
+    /// The length of a pane, if the buckets are panes.
+    pane: Option<i64>,
+    cache: PaneCache<K, F::Value>,
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
+    pub(super) fn new(grid: Grid, in_panes: bool) -> Self {
+        Self { grid, pane: in_panes.then(|| grid.pane_length()), cache: PaneCache::default() }
+    }
+
+    fn slices(&self) -> Slicing {
+        Slicing::Grid(self.grid, self.pane)
+    }
+
+    /// The start of the last bucket that `window` can have.
+    fn last_bucket(&self, window: Window) -> Timestamp {
+        if self.pane.is_some() { window.last() } else { window.start }
+    }
+
+    /// The first window that has records and fires at a watermark above `watermark`.
+    fn next_window(&self, buckets: &Buckets<K, F::Value>, watermark: Timestamp) -> Option<Window> {
+        let (&first, _) = buckets.first_key_value().filter(|_| watermark < Timestamp::MAX)?;
+        let earliest = self.grid.first_ending_after(watermark.shifted(1).max(first));
+        let (&start, _) = buckets.range(earliest.start..).next()?;
+        Some(match self.pane {
+            Some(_) => earliest.max(self.grid.first_ending_after(start)),
+            None => Window::starting(start, self.grid.size),
+        })
+    }
+
+    /// The slow way to add a record: for one that is in several buckets, or behind the watermark.
+    fn add_one<N: Stage<In = F::Out>>(
+        &mut self,
+        buckets: &mut Buckets<K, F::Value>,
+        (time, record): (Timestamp, T),
+        selector: &impl Selector<T, Key = K>,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let (grid, watermark, options) = (self.grid, context.watermark, context.options);
+        let is_open = move |window: &Window| window.last().shifted(options.lateness) > watermark;
+        let open = || grid.windows_of(time).take_while(is_open);
+        let Some(newest) = open().next() else {
+            context.reject(time, record);
+            return Ok(());
+        };
+        if !is_open(&grid.first_ending_after(time)) {
+            context.reject_in_part(time);
+        }
+        // These have fired already, and fire again with the record.
+        let mut fired = open().skip_while(|window| window.last() > watermark).peekable();
+        let key = fired.peek().map(|_| selector.key(&record).into_owned());
+        let first = self.slices().sole_bucket(time).unwrap_or(newest);
+        self.cache.forget(first.start);
+        for window in open().skip(1).filter(|_| self.pane.is_none()) {
+            let copy = (options.copy)(&record);
+            context.add_to(buckets.entry(window.start).or_default(), selector, copy)?;
+        }
+        context.add_to(buckets.entry(first.start).or_default(), selector, record)?;
+
+        let Some(key) = key else { return Ok(()) };
+        for window in fired {
+            let (mut whole, own) = (None, buckets.range(window.start..=self.last_bucket(window)));
+            for part in own.filter_map(|(_, table)| table.get(&key)) {
+                context.merge_or_take(&mut whole, context.copy(part))?;
+            }
+            whole.map_or(Ok(()), |value| context.fire(key.clone(), window, value))?;
+        }
+        Ok(())
+    }
+
+    /// The value of every key in `window`. A first bucket that no later firing needs is moved, not copied.
+    fn contents<N: Stage<In = F::Out>>(
+        &mut self,
+        buckets: &mut Buckets<K, F::Value>,
+        window: Window,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<Table<K, F::Value>> {
+        let has_expired = context.expiry(window) <= context.watermark;
+        let first = if has_expired { buckets.remove(&window.start) } else { None };
+        let rest = (window.start.shifted(first.is_some().into()), self.last_bucket(window));
+        let mut whole = first.unwrap_or_default();
+        self.cache.sum(buckets, rest, &mut whole, &mut |sum, it| context.merge_copies(sum, it))?;
+        self.cache.forget_until(window.start);
+        Ok(whole)
+    }
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedWindows<T, K, F> {
+    type Row = F::Value;
+
+    fn binding(&self, clock: &str, _: i64) -> Binding<K, F::Value> {
+        let panes = if self.pane.is_some() { ", in panes" } else { "" };
+        let state = window_state(format!("{clock}{}{panes}", self.grid));
+        Binding::namespaced_rows(state.with_user_values(F::value_paths()))
+    }
+
+    fn after_load(&mut self) {
+        self.cache = PaneCache::default();
+    }
+
+    fn add<N: Stage<In = F::Out>>(
+        &mut self,
+        store: &mut KeyedStore<K, F::Value>,
+        chunk: &mut Chunk<T>,
+        selector: &impl Selector<T, Key = K>,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let (buckets, mut records) = (&mut store.rows.by_namespace, chunk.records.drain(..));
+        while let times @ [first, ..] = &chunk.times[chunk.times.len() - records.len()..] {
+            if let Some((start, count)) = self.slices().run(times, context.watermark) {
+                let values = bucket(buckets, start);
+                records = add_run::<T, K, F>(context.function, values, selector, records, count)?;
+            } else if let Some(record) = records.next() {
+                self.add_one(buckets, (first.required()?, record), selector, context)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn advance<N: Stage<In = F::Out>>(
+        &mut self,
+        store: &mut KeyedStore<K, F::Value>,
+        mut fired: Timestamp,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let (buckets, watermark) = (&mut store.rows.by_namespace, context.watermark);
+        while let Some(window) =
+            self.next_window(buckets, fired).filter(|it| it.last() <= watermark)
+        {
+            for (key, value) in self.contents(buckets, window, context)? {
+                context.fire(key, window, value)?;
+            }
+            fired = window.last();
+        }
+        while let Some(bucket) = buckets.first_entry()
+            && context.expiry(self.grid.newest_by(*bucket.key())) <= watermark
+        {
+            bucket.remove();
+        }
+        Ok(())
+    }
+
+    fn next_due(&self, store: &KeyedStore<K, F::Value>) -> Timestamp {
+        let next = self.next_window(&store.rows.by_namespace, store.watermark());
+        next.map_or(Timestamp::MAX, Window::last)
+    }
+
+    fn slicing(&self) -> Option<Slicing> {
+        Some(self.slices())
+    }
+
+    fn bucket(store: &mut KeyedStore<K, F::Value>, start: Timestamp) -> &mut Table<K, F::Value> {
+        bucket(&mut store.rows.by_namespace, start)
+    }
+}

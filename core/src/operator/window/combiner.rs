@@ -1,0 +1,119 @@
+//! The partial values that a writer keeps for a window, one for each key and bucket.
+
+use std::borrow::Cow;
+use std::mem::swap;
+
+use super::WindowFunction;
+use super::slicing::{Buckets, Slicing, bucket};
+use super::values::add_run;
+use crate::exchange::{Channel, Combiner, Outbox, OutputEdge, Route};
+use crate::key::Selector;
+use crate::record::Chunk;
+use crate::task::Flow;
+use crate::{Key, Record, Result, Setup, Timestamp};
+
+/// What some records of one key and bucket have come to.
+pub struct Partial<K, V> {
+    pub bucket: Timestamp,
+    pub key: K,
+    pub value: V,
+}
+
+#[derive(Clone)]
+pub struct PartialKey;
+
+impl<K: Key, V> Selector<Partial<K, V>> for PartialKey {
+    type Key = K;
+
+    #[inline(always)]
+    fn key<'r>(&self, partial: &'r Partial<K, V>) -> Cow<'r, K> {
+        Cow::Borrowed(&partial.key)
+    }
+}
+
+/// The window function `F`, at work in a subtask that writes to its window.
+pub struct WindowCombiner<T, F: WindowFunction<T, S::Key>, S: Selector<T>> {
+    function: F::Instance,
+    selector: S,
+    slicing: Slicing,
+    buckets: Buckets<S::Key, F::Value>,
+    /// The number of values in all the buckets.
+    values: usize,
+    outbox: Outbox<Partial<S::Key, F::Value>>,
+    /// Gathers the records of a chunk that cannot be combined.
+    untouched: Chunk<T>,
+    setup: Setup,
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> WindowCombiner<T, F, S> {
+    pub fn new(
+        function: F::Instance,
+        selector: S,
+        slicing: Slicing,
+        setup: &Setup,
+        edge: &OutputEdge,
+    ) -> Self {
+        let outbox = Outbox::new(&Route::by_key(PartialKey), edge, true, &*setup.context.host);
+        let (buckets, untouched) = Default::default();
+        Self {
+            function,
+            selector,
+            slicing,
+            buckets,
+            values: 0,
+            outbox,
+            untouched,
+            setup: setup.clone(),
+        }
+    }
+}
+
+impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combiner<T>
+    for WindowCombiner<T, F, S>
+{
+    fn add(&mut self, chunk: &mut Chunk<T>, watermark: Timestamp) -> Result<()> {
+        let Self { function, selector, slicing, buckets, untouched, .. } = self;
+        chunk.times.resize(chunk.len(), Timestamp::MIN);
+        let mut records = chunk.records.drain(..);
+        while let times @ [first, ..] = &chunk.times[chunk.times.len() - records.len()..] {
+            let Some((start, count)) = slicing.run(times, watermark) else {
+                untouched.times.push(*first);
+                untouched.records.extend(records.next());
+                continue;
+            };
+            let table = bucket(buckets, start);
+            let before = table.len();
+            records = add_run::<T, K, F>(function, table, selector, records, count)?;
+            self.values += table.len() - before;
+        }
+        drop(records);
+        chunk.times.clear();
+        swap(chunk, untouched);
+        Ok(())
+    }
+
+    fn values(&self) -> usize {
+        self.values
+    }
+
+    fn is_due(&self, watermark: Timestamp) -> bool {
+        self.buckets.keys().next().is_some_and(|&it| self.slicing.first_firing(it) <= watermark)
+    }
+
+    fn send_due(&mut self, watermark: Timestamp, channels: &mut [Box<dyn Channel>]) -> Flow {
+        let (mut chunk, host) = (Chunk::default(), &*self.setup.context.host);
+        while self.is_due(watermark)
+            && let Some((bucket, table)) = self.buckets.pop_first()
+        {
+            self.values -= table.len();
+            for (key, value) in table {
+                chunk.records.push(Partial { bucket, key, value });
+                if chunk.len() == self.outbox.batch_size() {
+                    self.outbox.push(&mut chunk, channels, host)?;
+                }
+            }
+        }
+        self.outbox.push(&mut chunk, channels, host)?;
+        self.outbox.flush(channels)
+    }
+}

@@ -1,0 +1,67 @@
+//! How one kind of windows is kept in a keyed store, and when it fires.
+
+use super::slicing::Slicing;
+use super::{WindowContext, WindowFunction};
+use crate::chain::Stage;
+use crate::key::Selector;
+use crate::record::Chunk;
+use crate::schema::Redistribution;
+use crate::snapshot::StateDescriptor;
+use crate::state::{Binding, KeyedStore, Table};
+use crate::{Key, Record, Result, Timestamp};
+
+/// The algorithm of one kind of windows, over records `T` with keys `K` and the function `F`.
+#[allow(unused_variables, reason = "the names document the methods")]
+pub trait Windowing<T, K, F: WindowFunction<T, K>>: 'static {
+    /// What the store holds for one key, or for one key in one bucket.
+    type Row: 'static;
+
+    /// Ties the rows to the operator's state. `clock` starts its [kind](window_state).
+    fn binding(&self, clock: &str, lateness: i64) -> Binding<K, Self::Row>;
+
+    /// Hears that rows have been loaded from a checkpoint.
+    fn after_load(&mut self) {}
+
+    /// Adds each record to its windows, and fires those that are due at once. Every record has a time.
+    fn add<N: Stage<In = F::Out>>(
+        &mut self,
+        store: &mut KeyedStore<K, Self::Row>,
+        chunk: &mut Chunk<T>,
+        selector: &impl Selector<T, Key = K>,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()>;
+
+    /// Fires and drops what has come due since the watermark was `previous`.
+    fn advance<N: Stage<In = F::Out>>(
+        &mut self,
+        store: &mut KeyedStore<K, Self::Row>,
+        previous: Timestamp,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()>;
+
+    /// The watermark at which there is next something to do. Processing-time windows ask for a tick then.
+    fn next_due(&self, store: &KeyedStore<K, Self::Row>) -> Timestamp {
+        Timestamp::MAX
+    }
+
+    /// The number of values in open windows.
+    fn size(store: &KeyedStore<K, Self::Row>) -> usize {
+        store.len()
+    }
+
+    /// How time is cut into buckets, if those are the same for every key. Only then can writers combine.
+    fn slicing(&self) -> Option<Slicing> {
+        None
+    }
+
+    /// The table of the bucket that starts at `start`, for the values that writers have combined.
+    fn bucket(store: &mut KeyedStore<K, Self::Row>, start: Timestamp) -> &mut Table<K, F::Value> {
+        unreachable!("only windows with a slicing are combined")
+    }
+}
+
+/// The only state of a window operator. Its `kind` says which windows these are, since the entries mean
+/// nothing in any others.
+pub(super) fn window_state<K: Key, I: Record, V: Record>(kind: String) -> StateDescriptor<K, I, V> {
+    StateDescriptor::new("windows", kind, Redistribution::Keyed)
+}

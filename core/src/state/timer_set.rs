@@ -1,0 +1,137 @@
+//! The timers of one key on one clock.
+
+use std::collections::VecDeque;
+
+use crate::Timestamp;
+
+/// The clock of a timer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Clock {
+    /// The watermark.
+    Event,
+    /// The machine's.
+    Processing,
+}
+
+/// A set of times. The store queues the key only for the earliest, and again once that has passed.
+#[derive(Debug, Default)]
+pub struct TimerSet {
+    first: Option<Timestamp>,
+    /// The others, in order. Most keys have none, and then allocate nothing.
+    #[allow(clippy::box_collection, reason = "it keeps every row small")]
+    later: Option<Box<VecDeque<Timestamp>>>,
+    /// The earliest time at which the key is in the store's queue.
+    queued: Option<Timestamp>,
+}
+
+impl TimerSet {
+    /// Sets a timer, unless there is one at that time.
+    #[inline]
+    pub(crate) fn set(&mut self, time: Timestamp) {
+        let first = self.first.get_or_insert(time);
+        if *first != time {
+            let (later, other) = (self.later.get_or_insert_default(), time.max(*first));
+            *first = time.min(*first);
+            if let Err(index) = later.binary_search(&other) {
+                later.insert(index, other);
+            }
+        }
+    }
+
+    /// Cancels the timer at `time`, and returns whether there was one.
+    pub(crate) fn cancel(&mut self, time: Timestamp) -> bool {
+        if self.first == Some(time) {
+            self.first = self.later.as_mut().and_then(|later| later.pop_front());
+            return true;
+        }
+        let Some(later) = &mut self.later else { return false };
+        later.binary_search(&time).is_ok_and(|index| later.remove(index).is_some())
+    }
+
+    /// Cancels all the timers, and sets one at `time` if that is given.
+    #[inline]
+    pub(crate) fn reset(&mut self, time: Option<Timestamp>) {
+        (self.first, self.later) = (time, None);
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        usize::from(self.first.is_some()) + self.later.as_ref().map_or(0, |later| later.len())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Timestamp> {
+        self.first.iter().chain(self.later.iter().flat_map(|later| later.iter())).copied()
+    }
+
+    /// The first timer, unless the key is queued for that time or an earlier one already.
+    #[inline]
+    pub(super) fn unqueued(&self) -> Option<Timestamp> {
+        self.first.filter(|&first| self.queued.is_none_or(|queued| first < queued))
+    }
+
+    /// The same, for a caller that now queues the key for it.
+    #[inline]
+    pub(super) fn enqueue(&mut self) -> Option<Timestamp> {
+        self.queued = Some(self.unqueued()?);
+        self.queued
+    }
+
+    /// Hears that the key has come up in the queue at `time`. If a timer is due then, it removes that
+    /// and returns true.
+    pub(super) fn dequeue(&mut self, time: Timestamp) -> bool {
+        self.queued.take_if(|queued| *queued == time);
+        self.first == Some(time) && self.cancel(time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::state::TimerQueue;
+
+    /// The model is one ordered set of all the times and keys.
+    #[test]
+    fn each_timer_that_is_still_set_fires_once_and_in_order() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut keys, mut queue) = (<[TimerSet; 3]>::default(), TimerQueue::default());
+            let mut model = BTreeSet::new();
+            for step in 0..200 {
+                let (key, now) = (random.usize(..keys.len()), Timestamp::from_millis(step / 4));
+                let time = now.shifted(random.i64(-2..12));
+                match random.u8(..10) {
+                    0 => {
+                        keys[key].reset(Some(time));
+                        model.retain(|&(_, other)| other != key);
+                        model.insert((time, key));
+                    }
+                    1..4 => assert_eq!(keys[key].cancel(time), model.remove(&(time, key))),
+                    4..9 => {
+                        keys[key].set(time);
+                        model.insert((time, key));
+                    }
+                    _ => {
+                        while let Some((time, key)) = queue.pop_due(now) {
+                            let timers: &mut TimerSet = &mut keys[key];
+                            if timers.dequeue(time) {
+                                assert_eq!(model.first().map(|first| first.0), Some(time));
+                                assert!(model.remove(&(time, key)), "seed {seed}");
+                            }
+                            timers.enqueue().into_iter().for_each(|time| queue.add(time, key));
+                        }
+                        assert!(model.iter().all(|&(time, _)| time > now), "seed {seed}");
+                    }
+                }
+                keys[key].enqueue().into_iter().for_each(|time| queue.add(time, key));
+                let own = model.iter().filter(|timer| timer.1 == key).map(|timer| timer.0);
+                assert!(keys[key].iter().eq(own.clone()) && keys[key].len() == own.count());
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What a chain asks of the runtime.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+
+use tracing::Span;
+
+use super::{Ending, Halted, Meter};
+use crate::key::KeyGroups;
+use crate::plan::{NodeId, Policy, Subtask};
+use crate::snapshot::{RestoredState, SubtaskState};
+use crate::{BoxError, Timestamp};
+
+/// The runtime's side of one task. No method is called for each record.
+pub trait Host {
+    /// Which subtask of its vertex the task is.
+    fn subtask(&self) -> Subtask;
+
+    /// What all the tasks of the run share.
+    fn job(&self) -> &JobContext;
+
+    /// What this subtask of `node` is built with. Its stored state is handed over only once.
+    fn operator(&self, node: NodeId) -> OperatorSpec;
+
+    /// Keeps the state of `node` for the checkpoint that is being taken.
+    fn save(&self, node: NodeId, state: SubtaskState);
+
+    /// Fails the job, and blames the [`CurrentOperator`].
+    fn fail(&self, error: BoxError) -> Halted;
+
+    /// Hears that a chunk of `records` has been through the chain, and says how to go on. An operator
+    /// that keeps emitting calls it too, since that may take long.
+    fn pace(&self, records: usize) -> Result<Pace, Halted>;
+
+    /// The processing time, which never goes back.
+    fn now(&self) -> Timestamp;
+
+    /// The time in the world when the processing time is `now`. They differ only in a `Harness`.
+    fn real_time(&self, now: Timestamp) -> Timestamp;
+
+    /// Asks for a [tick](super::Signal::Tick) no later than `time`. Every tick cancels all requests.
+    fn tick_at(&self, time: Timestamp);
+
+    /// Has the task poll its sources and flush its chain again.
+    fn waker(&self) -> Waker;
+
+    /// How the job has been asked to end, if it has. A cancelled job counts as stopped.
+    fn stopping(&self) -> Option<Ending>;
+
+    /// Whether all the input of this task had ended before the checkpoint that it restores.
+    fn had_finished(&self) -> bool;
+}
+
+/// What is the same for all the tasks of a run.
+#[derive(Debug, Clone, Default)]
+pub struct JobContext {
+    /// The files that the job has declared, by name.
+    pub user_files: Arc<BTreeMap<String, PathBuf>>,
+    /// A number shared by the runs that continue each other. It tells what their sinks leave behind
+    /// from the leftovers of other jobs.
+    pub lineage: u32,
+    /// When the first of those runs began, unless that is this one.
+    pub earlier_start: Option<Timestamp>,
+    /// Whether a later run may continue from a barrier of this one.
+    pub is_checkpointed: bool,
+    /// Whether the tasks run in other processes than the one that the user started.
+    pub is_remote: bool,
+}
+
+/// What the runtime gives one subtask of one operator.
+pub struct OperatorSpec {
+    /// What it has to do about order and time.
+    pub policy: Policy,
+    /// The groups that its keys fall into.
+    pub key_groups: KeyGroups,
+    /// A hash of its operator id.
+    pub id_hash: u32,
+    /// Where it counts its records.
+    pub meter: Arc<Meter>,
+    /// What it enters so that its log lines name it. It is disabled if the log needs none.
+    pub span: Span,
+    /// Where it notes that its code is running.
+    pub current: Arc<CurrentOperator>,
+    /// Its share of the checkpoint.
+    pub restored: RestoredState,
+}
+
+/// How to go on after a chunk.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    /// The most records to put in the next chunk. It is small while operators are slow.
+    pub chunk_limit: usize,
+    /// Whether the chain has to be flushed, since records have been held back for long enough.
+    pub flush: bool,
+}
+
+/// The operator whose code a task is running. It gets the blame for an error or a panic, and other
+/// threads sample it to see where the time goes.
+#[derive(Debug)]
+#[repr(align(128))] // Written for each chunk, so it shares no cache line with another task's.
+pub struct CurrentOperator(AtomicUsize);
+
+impl CurrentOperator {
+    /// Starts at `node`.
+    pub fn new(node: NodeId) -> Self {
+        Self(AtomicUsize::new(node.0))
+    }
+
+    /// The operator.
+    #[inline]
+    pub fn get(&self) -> NodeId {
+        NodeId(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn set(&self, node: NodeId) {
+        self.0.store(node.0, Relaxed);
+    }
+}

@@ -1,0 +1,178 @@
+//! One watermark from several inputs: the splits of a source, or the channels into a task.
+
+use super::{Mark, Timestamp, set_or_push};
+
+/// Passes on the lowest watermark of the inputs that are neither idle nor finished, as Flink's
+/// `StatusWatermarkValve` does. Each method returns the marks that follow for the merged stream.
+#[derive(Debug)]
+pub struct WatermarkMerger {
+    inputs: Vec<Input>,
+    /// The last one that was passed on.
+    watermark: Timestamp,
+    /// The highest watermark that any input has had.
+    peak: Timestamp,
+    is_idle: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Input {
+    watermark: Timestamp,
+    status: Status,
+}
+
+impl Input {
+    const NEW: Self = Self { watermark: Timestamp::MIN, status: Status::Active };
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Active,
+    Idle,
+    Finished,
+}
+
+/// At most a watermark and a change of status.
+type Merged = std::iter::Flatten<std::array::IntoIter<Option<Mark>, 2>>;
+
+fn merged(marks: [Option<Mark>; 2]) -> Merged {
+    marks.into_iter().flatten()
+}
+
+impl WatermarkMerger {
+    /// A merger of active inputs that have no watermark yet.
+    pub fn new(inputs: usize) -> Self {
+        let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
+        Self { inputs: vec![Input::NEW; inputs], watermark, peak, is_idle: false }
+    }
+
+    /// Starts `input` anew, or adds it as the last. That holds time where it is, and never turns it back.
+    pub(super) fn start(&mut self, input: usize) -> Merged {
+        set_or_push(&mut self.inputs, input, Input::NEW);
+        self.move_to(self.watermark, false)
+    }
+
+    /// Takes a watermark or a change of status from `input`. Any other mark changes nothing.
+    pub fn update(&mut self, input: usize, mark: Mark) -> Merged {
+        let input = &mut self.inputs[input];
+        let could_matter = match mark {
+            _ if input.status == Status::Finished => false,
+            Mark::Watermark(time) => {
+                let held_time_back = input.watermark <= self.watermark;
+                (input.watermark, self.peak) = (input.watermark.max(time), self.peak.max(time));
+                held_time_back
+            }
+            Mark::Idle | Mark::Active => {
+                input.status = if mark == Mark::Idle { Status::Idle } else { Status::Active };
+                true
+            }
+            Mark::Peak(_) | Mark::Split(_) => false,
+        };
+        if could_matter { self.recompute() } else { merged([None; 2]) }
+    }
+
+    /// Takes the end of `input`. Nothing follows from that of the last, since the stream ends with it.
+    pub fn finish(&mut self, input: usize) -> Merged {
+        self.inputs[input].status = Status::Finished;
+        self.recompute()
+    }
+
+    /// Makes the stream idle if all its inputs have finished. A source may find more splits later.
+    pub(super) fn idle_if_finished(&mut self) -> Merged {
+        let is_finished = self.inputs.iter().rev().all(|input| input.status == Status::Finished);
+        if is_finished { self.move_to(self.peak, true) } else { merged([None; 2]) }
+    }
+
+    pub(super) fn peak(&self) -> Timestamp {
+        self.peak
+    }
+
+    /// The first of the active inputs with the lowest watermark.
+    pub(super) fn slowest(&self) -> Option<usize> {
+        let active = self.inputs.iter().enumerate().filter(|(_, it)| it.status == Status::Active);
+        active.min_by_key(|(_, input)| input.watermark).map(|(number, _)| number)
+    }
+
+    fn recompute(&mut self) -> Merged {
+        let holds_time = |it: &Input| it.status == Status::Active && it.watermark <= self.watermark;
+        // A folder's files are read in order, so a search from the end finds an unread one at once.
+        if !self.is_idle && self.inputs.iter().rev().any(holds_time) {
+            return merged([None; 2]);
+        }
+        let with = |status| self.inputs.iter().filter(move |input| input.status == status);
+        match with(Status::Active).map(|input| input.watermark).min() {
+            Some(lowest) => self.move_to(lowest, false),
+            // The peak does not depend on the order in which the inputs fell silent or finished.
+            None if with(Status::Idle).next().is_some() => self.move_to(self.peak, true),
+            None => merged([None; 2]),
+        }
+    }
+
+    /// An idle stream sends no watermark, so one comes before `Idle` and after `Active`.
+    fn move_to(&mut self, watermark: Timestamp, is_idle: bool) -> Merged {
+        let rise = (watermark > self.watermark).then_some(Mark::Watermark(watermark));
+        let status = if is_idle { Mark::Idle } else { Mark::Active };
+        let change = (is_idle != self.is_idle).then_some(status);
+        (self.watermark, self.is_idle) = (self.watermark.max(watermark), is_idle);
+        merged(if is_idle { [rise, change] } else { [change, rise] })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The model recomputes the merged watermark from all the inputs after every step.
+    #[test]
+    fn the_watermark_is_the_lowest_active_one_and_never_falls() {
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut inputs = vec![Input::NEW; random.usize(1..5)];
+            let mut merger = WatermarkMerger::new(inputs.len());
+            let (mut expected, mut peak) = ((Timestamp::MIN, false), Timestamp::MIN);
+            let mut heard = expected;
+            for step in 0..100 {
+                let index = random.usize(..inputs.len());
+                let input = &mut inputs[index];
+                let marks = match (random.u8(..20), input.status) {
+                    (0, _) => {
+                        *input = Input::NEW;
+                        merger.start(index)
+                    }
+                    (_, Status::Finished) => merger.update(index, Mark::Active),
+                    (1, _) => {
+                        input.status = Status::Finished;
+                        merger.finish(index)
+                    }
+                    (2..5, _) => {
+                        input.status = Status::Idle;
+                        merger.update(index, Mark::Idle)
+                    }
+                    (_, Status::Idle) => {
+                        input.status = Status::Active;
+                        merger.update(index, Mark::Active)
+                    }
+                    _ => {
+                        let time = Timestamp::from_millis(step + random.i64(-20..20));
+                        (input.watermark, peak) = (input.watermark.max(time), peak.max(time));
+                        merger.update(index, Mark::Watermark(time))
+                    }
+                };
+                for mark in marks {
+                    match mark {
+                        Mark::Watermark(time) if time > heard.0 && !heard.1 => heard.0 = time,
+                        Mark::Idle if !heard.1 => heard.1 = true,
+                        Mark::Active if heard.1 => heard.1 = false,
+                        _ => panic!("seed {seed}: {mark:?} after {heard:?}"),
+                    }
+                }
+                let with = |status| inputs.iter().filter(move |it| it.status == status);
+                expected = match with(Status::Active).map(|it| it.watermark).min() {
+                    Some(lowest) => (expected.0.max(lowest), false),
+                    None if with(Status::Idle).count() > 0 => (peak, true),
+                    None => expected,
+                };
+                assert_eq!(heard, expected, "seed {seed}, step {step}");
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What the chain of one task sees of the job around it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use chainfuse_core::plan::{NodeId, Policies, Subtask};
+use chainfuse_core::snapshot::{RestoredState, SubtaskState};
+use chainfuse_core::task::{Ending, Halted, Host, JobContext, OperatorSpec, Pace};
+use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp};
+
+use super::control::Control;
+use super::log::Spans;
+use super::pace::Pacer;
+use super::view::TaskView;
+use crate::clock::wall_clock;
+
+/// The parts of a task that its operators and its channels share.
+pub struct TaskHost {
+    /// What other threads may know of the task.
+    pub view: Arc<TaskView>,
+    /// What it shares with the other tasks of its attempt.
+    pub control: Arc<Control>,
+    pub(super) pacer: Pacer,
+    /// What the operators have saved at the current barrier.
+    pub(super) saved: RefCell<Vec<(NodeId, SubtaskState)>>,
+    /// Each operator's share of the checkpoint, until it is built.
+    restored: RefCell<HashMap<NodeId, RestoredState>>,
+    had_finished: Cell<bool>,
+    job: JobContext,
+    policies: Arc<Policies>,
+    spans: Rc<Spans>,
+    /// The latest processing time that has been read or set.
+    time: Cell<Timestamp>,
+    /// False once a `Harness` has set the time.
+    follows_wall_clock: Cell<bool>,
+    next_tick: Cell<Timestamp>,
+}
+
+impl TaskHost {
+    pub(super) fn new(
+        view: Arc<TaskView>,
+        control: &Arc<Control>,
+        pacer: Pacer,
+        (restored, had_finished): (HashMap<NodeId, RestoredState>, bool),
+        job: JobContext,
+        policies: &Arc<Policies>,
+    ) -> Self {
+        Self {
+            spans: Spans::new(&view),
+            view,
+            control: Arc::clone(control),
+            pacer,
+            saved: RefCell::default(),
+            restored: RefCell::new(restored),
+            had_finished: Cell::new(had_finished),
+            job,
+            policies: Arc::clone(policies),
+            time: Cell::new(Timestamp::from_millis(0)),
+            follows_wall_clock: Cell::new(true),
+            next_tick: Cell::new(Timestamp::MAX),
+        }
+    }
+
+    /// Counts the time of `wait`, which waits for a reader, as backpressure.
+    pub fn blocking<R>(&self, wait: impl FnOnce() -> R) -> R {
+        let began = Instant::now();
+        self.view.set_blocked(true);
+        let result = wait();
+        self.view.set_blocked(false);
+        self.pacer.blocked.update(|blocked| blocked + began.elapsed());
+        result
+    }
+
+    /// Hears that a channel has ended which had not ended before the checkpoint.
+    pub fn note_fresh_ending(&self) {
+        self.had_finished.set(false);
+    }
+
+    /// Stops the clock at `time`.
+    pub(crate) fn set_time(&self, time: Timestamp) {
+        self.follows_wall_clock.set(false);
+        self.time.set(time);
+    }
+
+    /// The time for which a tick has been asked, or [`Timestamp::MAX`].
+    pub(crate) fn next_tick(&self) -> Timestamp {
+        self.next_tick.get()
+    }
+
+    /// The time, if a tick has come due.
+    pub(super) fn take_tick(&self) -> Option<Timestamp> {
+        self.until_tick().is_zero().then(|| {
+            self.next_tick.set(Timestamp::MAX);
+            self.now()
+        })
+    }
+
+    pub(super) fn until_tick(&self) -> Duration {
+        if self.next_tick.get() == Timestamp::MAX {
+            return Duration::MAX;
+        }
+        let millis = self.next_tick.get().as_millis().saturating_sub(self.now().as_millis());
+        Duration::from_millis(millis.try_into().unwrap_or(0))
+    }
+}
+
+impl Host for TaskHost {
+    fn subtask(&self) -> Subtask {
+        self.view.subtask
+    }
+
+    fn job(&self) -> &JobContext {
+        &self.job
+    }
+
+    fn operator(&self, node: NodeId) -> OperatorSpec {
+        let operator = self.view.operator(node);
+        OperatorSpec {
+            policy: self.policies[node],
+            key_groups: operator.config.key_groups,
+            id_hash: crc32fast::hash(operator.config.id.to_string().as_bytes()),
+            meter: Arc::clone(&operator.meter),
+            span: self.spans.to_enter(node),
+            current: Arc::clone(&self.view.current),
+            restored: self.restored.borrow_mut().remove(&node).unwrap_or_default(),
+        }
+    }
+
+    fn save(&self, node: NodeId, state: SubtaskState) {
+        self.saved.borrow_mut().push((node, state));
+    }
+
+    fn fail(&self, error: BoxError) -> Halted {
+        self.control.fail(self.view.blame(Error::new(ErrorKind::Failed, error)))
+    }
+
+    fn pace(&self, records: usize) -> Result<Pace, Halted> {
+        self.control.flow().map(|()| self.pacer.after_chunk(records))
+    }
+
+    fn now(&self) -> Timestamp {
+        if self.follows_wall_clock.get() {
+            self.time.update(|latest| latest.max(wall_clock()));
+        }
+        self.time.get()
+    }
+
+    /// The timestamps of a test are those of the world, wherever its clock stands.
+    fn real_time(&self, now: Timestamp) -> Timestamp {
+        if self.follows_wall_clock.get() { now } else { now.max(wall_clock()) }
+    }
+
+    fn tick_at(&self, time: Timestamp) {
+        self.next_tick.update(|next| next.min(time));
+    }
+
+    fn waker(&self) -> Waker {
+        self.control.waker(self.view.number)
+    }
+
+    fn stopping(&self) -> Option<Ending> {
+        self.control.flow().map_or(Some(Ending::Stop), |()| self.control.stopping())
+    }
+
+    fn had_finished(&self) -> bool {
+        self.had_finished.get()
+    }
+}
