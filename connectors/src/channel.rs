@@ -1,4 +1,4 @@
-//! Tokio channels, for a job inside an async program.
+//! Tokio channels as a source and a sink, for a job inside an async program.
 
 use std::task::{Context, Poll, Waker};
 
@@ -7,26 +7,22 @@ use chainfuse_core::connector::{
     Progress, Reopening, Sink, SinkWriter, Source, SourceOutput, SourceReader,
 };
 use chainfuse_core::{Record, Result};
+use derive_where::derive_where;
 use tokio::sync::mpsc::{Receiver, Sender};
 
-use crate::lent::{Lent, Shelf};
+use crate::lease::{InputLease, SharedInput};
 use crate::local::require_local;
 
 /// A source of what is sent to `receiver`, read by one subtask. It ends when the senders are gone.
 pub fn from_channel<T: Record>(receiver: Receiver<T>) -> ChannelSource<T> {
-    ChannelSource(Shelf::new(receiver))
+    ChannelSource(SharedInput::new(receiver))
 }
 
 /// The source that [`from_channel`] returns.
 #[derive(Debug)]
+#[derive_where(Clone)]
 #[must_use]
-pub struct ChannelSource<T>(Shelf<Receiver<T>>);
-
-impl<T> Clone for ChannelSource<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
+pub struct ChannelSource<T>(SharedInput<Receiver<T>>);
 
 impl<T: Record> Source for ChannelSource<T> {
     type Item = T;
@@ -42,13 +38,13 @@ impl<T: Record> Source for ChannelSource<T> {
 
     fn open(self, setup: &Setup) -> Result<ChannelReader<T>> {
         require_local("channel to its caller", setup)?;
-        let receiver = self.0.lend();
+        let receiver = self.0.lease();
         Ok(ChannelReader(receiver.ok_or("this channel is being read already")?, setup.waker()))
     }
 }
 
 #[derive(Debug)]
-pub struct ChannelReader<T>(Lent<Receiver<T>>, Waker);
+pub struct ChannelReader<T>(InputLease<Receiver<T>>, Waker);
 
 impl<T: 'static> SourceReader for ChannelReader<T> {
     type Item = T;
@@ -81,22 +77,17 @@ impl<T: 'static> SourceReader for ChannelReader<T> {
 
 /// A sink that sends its records to `sender`, and closes the channel when the job ends.
 ///
-/// A full channel holds the job up, also while it stops, so keep reading or drop the receiver.
-/// Dropping it fails the job.
+/// A full channel is backpressure: it holds the job up, also while the job stops. So keep reading,
+/// or drop the receiver, which fails the job.
 pub fn to_channel<T: Record>(sender: Sender<T>) -> ChannelSink<T> {
     ChannelSink(sender)
 }
 
 /// The sink that [`to_channel`] returns.
 #[derive(Debug)]
+#[derive_where(Clone)]
 #[must_use]
 pub struct ChannelSink<T>(Sender<T>);
-
-impl<T> Clone for ChannelSink<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
 
 impl<T: Record> Sink<T> for ChannelSink<T> {
     type Writer = Self;

@@ -1,10 +1,11 @@
-//! Records into memory.
+//! A sink that collects records in memory, for tests and small results.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
+use derive_where::derive_where;
 
 use crate::local::require_local;
 
@@ -26,23 +27,20 @@ pub fn collect<T>() -> Collect<T> {
 
 /// The sink that [`collect`] returns. Its clones share their records.
 #[derive(Debug)]
+#[derive_where(Clone)]
 #[must_use]
 pub struct Collect<T>(Arc<Mutex<Vec<T>>>);
 
 impl<T> Collect<T> {
-    /// Removes the records that have arrived so far. Those of one subtask are in order.
+    /// Removes and returns the records that have arrived so far. Each subtask's records are in
+    /// order.
     pub fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.records())
     }
 
+    // Not `parking_lot`, whose mutex would stop this public type from being `UnwindSafe`.
     fn records(&self) -> MutexGuard<'_, Vec<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<T> Clone for Collect<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
     }
 }
 
@@ -52,24 +50,25 @@ impl<T: Send + 'static> Sink<T> for Collect<T> {
 
     fn open(self, setup: &Setup) -> Result<CollectWriter<T>> {
         require_local("memory for `collect` to share", setup)?;
-        Ok(CollectWriter { own: Vec::new(), shared: self })
+        Ok(CollectWriter { buffer: Vec::new(), shared: self })
     }
 }
 
+/// Buffers one subtask's records, so that the shared lock is taken only at a flush.
 #[derive(Debug)]
 pub struct CollectWriter<T> {
-    own: Vec<T>,
+    buffer: Vec<T>,
     shared: Collect<T>,
 }
 
 impl<T: 'static> SinkWriter<T> for CollectWriter<T> {
     fn write(&mut self, record: T) -> Result<()> {
-        self.own.push(record);
+        self.buffer.push(record);
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.shared.records().append(&mut self.own);
+        self.shared.records().append(&mut self.buffer);
         Ok(())
     }
 

@@ -1,9 +1,18 @@
-//! Text that a spreadsheet would run as a formula, and the mark that makes it text again.
+//! Guards against CSV injection: text that a spreadsheet would run as a formula is escaped with a
+//! leading `'`.
 
 pub const MARK: char = '\'';
 
-/// Whether `text` gets the mark. A formula that starts with marks already gets one more, so that
-/// taking one off always gives the text back.
+/// Whether the CSV sink escapes text that a spreadsheet would run as a formula.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Formulas {
+    #[default]
+    Escaped,
+    Raw,
+}
+
+/// Whether `text` has to be escaped. A formula that already starts with marks gets one more, so
+/// that removing one always gives the text back.
 pub fn needs_mark(text: &str) -> bool {
     let text = text.trim_start_matches(MARK);
     let is_number = || {
@@ -14,6 +23,7 @@ pub fn needs_mark(text: &str) -> bool {
         || text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number()
 }
 
+/// Whether `text` starts with a mark that the sink has added.
 pub fn is_marked(text: &str) -> bool {
     text.strip_prefix(MARK).is_some_and(needs_mark)
 }

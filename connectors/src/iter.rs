@@ -5,9 +5,10 @@ use std::fmt;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
 use chainfuse_core::{BoxError, Record, Result};
+use derive_where::derive_where;
 
-use crate::lent::Shelf;
-use crate::pump::Pump;
+use crate::background::BackgroundReader;
+use crate::lease::SharedInput;
 
 /// A source of the items of `records`, read once by one subtask.
 ///
@@ -35,11 +36,12 @@ pub fn iter<I>(records: I) -> Iter<I::IntoIter>
 where
     I: IntoIterator<Item: Record, IntoIter: Send + 'static>,
 {
-    Iter(Shelf::new(records.into_iter()))
+    Iter(SharedInput::new(records.into_iter()))
 }
 
 /// The source that [`iter`] returns.
-pub struct Iter<I>(Shelf<I>);
+#[derive_where(Clone)]
+pub struct Iter<I>(SharedInput<I>);
 
 impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     type Item = I::Item;
@@ -54,17 +56,11 @@ impl<I: Iterator<Item: Record> + Send + 'static> Source for Iter<I> {
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Reader> {
-        let records = self.0.lend().ok_or("this iterator is being read already")?;
-        // A thread of its own reads ahead, and what it has taken is gone with it.
+        let records = self.0.lease().ok_or("this iterator is being read already")?;
+        // A background thread reads ahead, and the records that it has taken are lost with it.
         let reopening =
             if may_block(&records) { Reopening::Unknown } else { Reopening::AtNextRecord };
         Ok(IterReader { reopening, ..IterReader::new(records, setup)? })
-    }
-}
-
-impl<I> Clone for Iter<I> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 
@@ -75,6 +71,8 @@ impl<I> fmt::Debug for Iter<I> {
 }
 
 /// Reads an iterator whose type cannot be named, with one indirect call per chunk.
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct IterReader<T> {
     poll: Box<Poll<T>>,
     is_bounded: bool,
@@ -102,7 +100,7 @@ impl<T: Send + 'static> IterReader<T> {
         Ok(Self { poll, is_bounded, reopening: Reopening::AtStart })
     }
 
-    /// The same for items that may be errors, the first of which fails the job.
+    /// Like [`new`](Self::new), for items that may be errors. The first error fails the job.
     pub fn fallible<I, E>(records: I, setup: &Setup) -> Result<Self>
     where
         I: IntoIterator<Item = Result<T, E>, IntoIter: Send + 'static>,
@@ -130,10 +128,10 @@ impl<T: Send + 'static> IterReader<T> {
     where
         I: Iterator<Item = Result<T>>,
     {
-        let mut pump = Pump::start(setup.waker(), open)?;
-        // What promises neither a record nor an end may be a pipe or a queue, which has moved on.
+        let mut background = BackgroundReader::start(setup.waker(), open)?;
+        // An unbounded iterator may be a pipe or a queue, which would not replay its records.
         let reopening = if is_bounded { Reopening::AtStart } else { Reopening::Unknown };
-        Ok(Self { poll: Box::new(move |out| pump.poll(out)), is_bounded, reopening })
+        Ok(Self { poll: Box::new(move |out| background.poll(out)), is_bounded, reopening })
     }
 }
 
@@ -167,11 +165,5 @@ impl<T: 'static> SourceReader for IterReader<T> {
 
     fn reopening(&self) -> Reopening {
         self.reopening
-    }
-}
-
-impl<T> fmt::Debug for IterReader<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("IterReader").finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-//! Records as JSON, with no value turned into `null` in silence.
+//! Writes records as JSON, without letting NaN or `Some(None)` silently become `null`.
 
 use std::io::{self, Write};
 
@@ -32,7 +32,8 @@ pub enum NonFinite {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct JsonWriter {
     pub non_finite: Option<NonFinite>,
-    /// Whether `Some(None)` and its like may look like `None`, where nothing reads them back.
+    /// Whether `Some(None)` and its like may be written as `null`, because nothing reads the output
+    /// back.
     pub is_for_display: bool,
 }
 
@@ -44,8 +45,9 @@ impl JsonWriter {
         self.try_write(record, bytes, start).inspect_err(|_| bytes.truncate(start))
     }
 
-    /// `serde_json` writes `null` for several things, and does not say which. So only a record
-    /// that has one is gone through again, and written again if a float needs its spelling.
+    /// `serde_json` writes `null` for several things, and does not say which. So a record with a
+    /// `null` is walked to find out, and is written again if a non-finite float needs another
+    /// spelling.
     #[inline]
     fn try_write<T: Serialize>(
         self,
@@ -53,18 +55,19 @@ impl JsonWriter {
         bytes: &mut Vec<u8>,
         start: usize,
     ) -> Result<(), String> {
-        let mut nulls = Nulls::default();
+        let mut nulls = NullFormatter::default();
         let outcome = serialize(record, bytes, &mut nulls);
         if nulls.count == 0 && outcome.is_ok() {
             return outcome;
         }
-        let mut survey = Survey { writer: self, nulls: Nulls::default(), is_in_some: false };
-        walk(record, &mut Place::default(), &mut survey)?;
-        if survey.nulls.spellings.is_empty() {
+        let mut classifier =
+            NullClassifier { writer: self, nulls: NullFormatter::default(), is_in_some: false };
+        walk(record, &mut Place::default(), &mut classifier)?;
+        if classifier.nulls.spellings.is_empty() {
             return outcome;
         }
         bytes.truncate(start);
-        serialize(record, bytes, &mut Nulls { count: 0, ..survey.nulls })
+        serialize(record, bytes, &mut NullFormatter { count: 0, ..classifier.nulls })
     }
 }
 
@@ -72,21 +75,21 @@ impl JsonWriter {
 fn serialize<T: Serialize>(
     record: &T,
     bytes: &mut Vec<u8>,
-    nulls: &mut Nulls,
+    nulls: &mut NullFormatter,
 ) -> Result<(), String> {
     let mut json = serde_json::Serializer::with_formatter(bytes, nulls);
     record.serialize(&mut json).map_err(|error| error.to_string())
 }
 
-/// Counts the `null`s of a record, and writes other text for some.
+/// Counts the `null`s of a record, and writes other text in place of some.
 #[derive(Default)]
-struct Nulls {
+struct NullFormatter {
     count: usize,
-    /// Each with the number of its `null`, in that order.
+    /// The replacements, each with the ordinal of its `null`, in ascending order.
     spellings: Vec<(usize, &'static str)>,
 }
 
-impl Formatter for &mut Nulls {
+impl Formatter for &mut NullFormatter {
     #[inline]
     fn write_null<W: ?Sized + Write>(&mut self, writer: &mut W) -> io::Result<()> {
         self.count += 1;
@@ -96,13 +99,13 @@ impl Formatter for &mut Nulls {
 }
 
 /// Finds what each `null` of a record stands for.
-struct Survey {
+struct NullClassifier {
     writer: JsonWriter,
-    nulls: Nulls,
+    nulls: NullFormatter,
     is_in_some: bool,
 }
 
-impl Visitor for Survey {
+impl Visitor for NullClassifier {
     #[inline]
     fn value(&mut self, _: &Place, value: Value<'_>) -> Result<(), String> {
         let is_in_some = std::mem::take(&mut self.is_in_some);

@@ -2,9 +2,11 @@
 //!
 //! Depend on the `chainfuse` crate, which re-exports them.
 
+mod background;
 #[cfg(feature = "async")]
 mod channel;
 mod collect;
+mod excerpt;
 mod file_sink;
 mod files;
 pub mod formats;
@@ -13,14 +15,13 @@ mod iter;
 mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
-mod lent;
+mod lease;
 mod lines;
 mod local;
 mod lookout;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod print;
-mod pump;
 mod socket;
 mod stdin;
 mod walk;

@@ -1,4 +1,4 @@
-//! Bytes to lines, for files, sockets and standard input alike.
+//! Splits bytes into lines of bounded length, for files, sockets and standard input alike.
 
 use std::fmt;
 use std::io::{self, BufRead, Read};
@@ -18,42 +18,46 @@ pub struct LineReader<R> {
     offset: u64,
     bytes: Vec<u8>,
     /// Whether the rest of a line that was too long is still to come.
-    is_cut: bool,
+    is_mid_line: bool,
 }
 
-/// Why a line could not be read. The caller knows where it was.
-#[derive(Debug)]
+/// Why a line could not be read. The caller adds the origin and the line number.
+#[derive(Debug, thiserror::Error)]
 pub enum LineError {
+    #[error(transparent)]
     Io(io::Error),
+    #[error("byte {byte} is not valid UTF-8")]
     NotUtf8 { byte: usize },
+    #[error("the line is longer than {limit} bytes; raise `max_line_bytes` if that is intended")]
     TooLong { limit: usize },
 }
 
 impl<R: BufRead> LineReader<R> {
     /// Reads `input`, which stands at the start of a line, `offset` bytes into the text.
     pub fn new(input: R, offset: u64, max_line_bytes: usize) -> Self {
-        Self { input, max_line_bytes, offset, bytes: Vec::new(), is_cut: false }
+        Self { input, max_line_bytes, offset, bytes: Vec::new(), is_mid_line: false }
     }
 
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// What was read for the last line.
+    /// The raw bytes of the last line.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Whether it stands inside a line that was too long.
-    pub fn is_cut(&self) -> bool {
-        self.is_cut
+    /// Whether the reader stands inside a line that was too long.
+    pub fn is_mid_line(&self) -> bool {
+        self.is_mid_line
     }
 
-    /// Passes the rest of a line that was too long. Its refusal does not wait for that.
-    pub fn recover(&mut self) -> io::Result<()> {
-        if self.is_cut {
+    /// Skips the rest of a line that was too long. That is a step of its own, so that the error
+    /// need not wait for the line's end.
+    pub fn skip_rest_of_line(&mut self) -> io::Result<()> {
+        if self.is_mid_line {
             self.offset += self.input.skip_until(b'\n')? as u64;
-            self.is_cut = false;
+            self.is_mid_line = false;
         }
         Ok(())
     }
@@ -65,7 +69,7 @@ impl<R: BufRead> LineReader<R> {
         self.read_line(most).map_err(LineError::Io)?;
         let mut line = &self.bytes[..];
         self.offset += line.len() as u64;
-        // On any line, since files are joined with their marks.
+        // A byte-order mark may start any line, since files are concatenated with their marks.
         line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         if line.is_empty() {
             return Ok(None);
@@ -73,14 +77,15 @@ impl<R: BufRead> LineReader<R> {
         line = line.strip_suffix(b"\n").unwrap_or(line);
         line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > self.max_line_bytes {
-            self.is_cut = !self.bytes.ends_with(b"\n");
+            self.is_mid_line = !self.bytes.ends_with(b"\n");
             return Err(LineError::TooLong { limit: self.max_line_bytes });
         }
         (str::from_utf8(line).map(Some))
             .map_err(|error| LineError::NotUtf8 { byte: error.valid_up_to() + 1 })
     }
 
-    /// Reads up to `most` bytes of a line. `memchr` finds the end of most far sooner than `read_until`.
+    /// Reads up to `most` bytes of a line. For a line that ends in the buffer, `memchr` is far
+    /// faster than `read_until`.
     #[inline]
     fn read_line(&mut self, most: usize) -> io::Result<()> {
         match self.input.fill_buf() {
@@ -110,17 +115,6 @@ impl<R: BufRead> LineReader<R> {
 impl LineError {
     /// The message for this error on that line of `origin`.
     pub fn at(&self, origin: impl fmt::Display, line: u64) -> String {
-        let place = format!("{origin}, line {line}");
-        match self {
-            Self::Io(error) => format!("{place}: {error}"),
-            Self::NotUtf8 { byte } => {
-                format!("{place}: byte {byte} is not valid UTF-8")
-            }
-            Self::TooLong { limit } => {
-                format!(
-                    "{place}: the line is longer than {limit} bytes; raise `max_line_bytes` if that is intended"
-                )
-            }
-        }
+        format!("{origin}, line {line}: {self}")
     }
 }

@@ -1,9 +1,9 @@
-//! Connectors that work only in the process that their user started.
+//! The check for connectors that work only in the process that their user started.
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 
-/// Refuses `connector` on a cluster, where it would reach nobody.
+/// Fails on a cluster, where `connector` would not reach the user's process.
 pub fn require_local(connector: &str, setup: &Setup) -> Result<()> {
     if setup.is_remote() {
         return Err(format!(

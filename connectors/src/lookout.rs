@@ -1,4 +1,4 @@
-//! Looks for new splits again and again, on a thread of its own.
+//! Discovers new splits periodically, on a thread of its own.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::task::{Poll, Waker};
@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use chainfuse_core::Result;
 
-use crate::pump::Pump;
+use crate::background::BackgroundReader;
 
-/// So that no interval makes a busy loop.
+/// The least pause between two looks, so that no interval makes a busy loop.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
+/// The handle of a discovery thread, which ends soon after this is dropped.
 pub struct Lookout<T> {
-    /// Dropped first, which ends the pause.
+    /// Dropping this wakes the thread from its pause. It has to be the first field, since the next
+    /// one waits for the thread.
     _alive: Sender<()>,
-    sightings: Pump<T>,
+    results: BackgroundReader<T>,
 }
 
 impl<T: Send + 'static> Lookout<T> {
@@ -24,18 +26,18 @@ impl<T: Send + 'static> Lookout<T> {
         mut look: impl FnMut() -> Result<(T, Duration)> + Send + 'static,
     ) -> Result<Self> {
         let ((alive, dropped), mut pause) = (mpsc::channel(), Duration::ZERO);
-        let sightings = std::iter::from_fn(move || {
+        let results = std::iter::from_fn(move || {
             (dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)).then(|| {
-                let (sighting, next) = look()?;
+                let (found, next) = look()?;
                 pause = next.max(SHORTEST_PAUSE);
-                Ok(sighting)
+                Ok(found)
             })
         });
-        Ok(Self { _alive: alive, sightings: Pump::reading_ahead(1, waker, || sightings)? })
+        Ok(Self { _alive: alive, results: BackgroundReader::with_capacity(1, waker, || results)? })
     }
 
-    /// The oldest sighting that has not been taken. Each wakes the task.
+    /// The oldest result that has not been taken. Each new result wakes the task.
     pub fn take(&mut self) -> Result<Option<T>> {
-        Ok(if let Poll::Ready(sighting) = self.sightings.take()? { sighting } else { None })
+        Ok(if let Poll::Ready(found) = self.results.take()? { found } else { None })
     }
 }

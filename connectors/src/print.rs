@@ -1,6 +1,5 @@
 //! Records as JSON lines on standard output.
 
-use std::fmt;
 use std::io::{self, IsTerminal, Write};
 
 use chainfuse_core::Result;
@@ -98,14 +97,7 @@ impl<T: Serialize> SinkWriter<T> for PrintWriter {
 }
 
 /// The error of [`print()`] when nothing reads standard output any more, as after `| head`.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
 #[non_exhaustive]
 pub struct StdoutClosed;
-
-impl fmt::Display for StdoutClosed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output is closed")
-    }
-}
-
-impl std::error::Error for StdoutClosed {}

@@ -1,16 +1,17 @@
-//! The lines that a TCP server sends.
+//! A source of the lines that a TCP server sends.
 
 use std::io::{self, BufReader, Read};
 use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, Source, SourceOutput, SourceReader};
+use parking_lot::{Condvar, Mutex};
 
+use crate::background::BackgroundReader;
 use crate::lines::{LineError, LineReader, MAX_LINE_BYTES};
-use crate::pump::Pump;
 
 /// A source that connects to a server and reads UTF-8 lines until it closes the connection.
 ///
@@ -72,21 +73,21 @@ impl Source for SocketText {
     }
 
     fn open(self, setup: &Setup) -> Result<SocketReader> {
-        let hangup = Arc::new(Hangup::default());
+        let signal = Arc::new(CloseSignal::default());
         let client = Client {
             source: self,
-            hangup: Arc::clone(&hangup),
+            signal: Arc::clone(&signal),
             lines: None,
             line: 0,
-            past: Past::Nothing,
+            last_connection: LastConnection::None,
         };
-        Ok(SocketReader { hangup, pump: Pump::start(setup.waker(), || client)? })
+        Ok(SocketReader { signal, background: BackgroundReader::start(setup.waker(), || client)? })
     }
 }
 
 pub struct SocketReader {
-    hangup: Arc<Hangup>,
-    pump: Pump<String>,
+    signal: Arc<CloseSignal>,
+    background: BackgroundReader<String>,
 }
 
 impl SourceReader for SocketReader {
@@ -102,47 +103,45 @@ impl SourceReader for SocketReader {
     }
 
     fn poll(&mut self, out: &mut SourceOutput<String>) -> Result<Progress> {
-        self.pump.poll(out)
+        self.background.poll(out)
     }
 
     fn reopening(&self) -> Reopening {
-        if self.hangup.state().has_connected { Reopening::Unknown } else { Reopening::AtStart }
+        if self.signal.state.lock().has_connected { Reopening::Unknown } else { Reopening::AtStart }
     }
 
     fn close(&mut self) -> Result<()> {
-        let mut state = self.hangup.state();
+        let mut state = self.signal.state.lock();
         state.closed = true;
         if let Some(stream) = state.stream.take() {
             // The server may have closed it first.
             _ = stream.shutdown(Shutdown::Both);
         }
-        self.hangup.closed.notify_all();
+        self.signal.closed.notify_all();
         Ok(())
     }
 }
 
-/// Lets the task end the reading thread's waits.
+/// Shared with the reading thread, so that closing the reader interrupts its read or its delay
+/// before a retry.
 #[derive(Default)]
-struct Hangup {
-    state: Mutex<HangupState>,
+struct CloseSignal {
+    state: Mutex<ConnectionState>,
     closed: Condvar,
 }
 
 #[derive(Default)]
-struct HangupState {
+struct ConnectionState {
     closed: bool,
     has_connected: bool,
     stream: Option<Arc<TcpStream>>,
 }
 
-impl Hangup {
-    fn state(&self) -> MutexGuard<'_, HangupState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+impl CloseSignal {
     fn closes_within(&self, delay: Duration) -> bool {
-        let waited = self.closed.wait_timeout_while(self.state(), delay, |state| !state.closed);
-        waited.unwrap_or_else(PoisonError::into_inner).0.closed
+        let mut state = self.state.lock();
+        self.closed.wait_while_for(&mut state, |state| !state.closed, delay);
+        state.closed
     }
 }
 
@@ -154,19 +153,20 @@ impl Read for SharedStream {
     }
 }
 
-/// The lines of one connection after another.
+/// Iterates over the lines of one connection after another, on the reading thread.
 struct Client {
     source: SocketText,
-    hangup: Arc<Hangup>,
+    signal: Arc<CloseSignal>,
     lines: Option<LineReader<BufReader<SharedStream>>>,
-    /// Within the current connection.
+    /// The number of the line within the current connection.
     line: u64,
-    past: Past,
+    last_connection: LastConnection,
 }
 
 /// How the last connection ended.
-enum Past {
-    Nothing,
+enum LastConnection {
+    /// There has been no connection yet.
+    None,
     Closed,
     Broken(String),
 }
@@ -179,29 +179,29 @@ impl Client {
             }
             let Some(lines) = &mut self.lines else { return Ok(None) };
             self.line += 1;
-            self.past = match lines.next_line() {
+            self.last_connection = match lines.next_line() {
                 Ok(Some(line)) => return Ok(Some(line.to_owned())),
-                Ok(None) => Past::Closed,
-                Err(error @ LineError::Io(_)) => Past::Broken(self.locate(&error)),
+                Ok(None) => LastConnection::Closed,
+                Err(error @ LineError::Io(_)) => LastConnection::Broken(self.locate(&error)),
                 Err(error) => return Err(self.locate(&error).into()),
             };
             self.lines = None;
-            self.hangup.state().stream = None;
+            self.signal.state.lock().stream = None;
         }
     }
 
-    /// Returns nothing if the input has ended.
+    /// Connects, with retries. `None` if the input has ended or the reader was closed.
     fn connect(&self) -> Result<Option<LineReader<BufReader<SharedStream>>>> {
         let SocketText { host, port, retries, delay, max_line_bytes } = &self.source;
-        let first_attempt = u32::from(!matches!(self.past, Past::Nothing));
+        let first_attempt = u32::from(!matches!(self.last_connection, LastConnection::None));
         let mut refusal = String::new();
         for attempt in first_attempt..=*retries {
-            if attempt > 0 && self.hangup.closes_within(*delay) {
+            if attempt > 0 && self.signal.closes_within(*delay) {
                 return Ok(None);
             }
             match TcpStream::connect((host.as_str(), *port)).map(Arc::new) {
                 Ok(stream) => {
-                    let mut state = self.hangup.state();
+                    let mut state = self.signal.state.lock();
                     state.has_connected = true;
                     let stream = (!state.closed).then(|| Arc::clone(state.stream.insert(stream)));
                     let input = stream.map(|stream| BufReader::new(SharedStream(stream)));
@@ -210,10 +210,10 @@ impl Client {
                 Err(error) => refusal = format!("cannot connect to {host}:{port}: {error}"),
             }
         }
-        match &self.past {
-            Past::Nothing => Err(refusal.into()),
-            Past::Closed => Ok(None),
-            Past::Broken(error) => Err(error.as_str().into()),
+        match &self.last_connection {
+            LastConnection::None => Err(refusal.into()),
+            LastConnection::Closed => Ok(None),
+            LastConnection::Broken(error) => Err(error.as_str().into()),
         }
     }
 

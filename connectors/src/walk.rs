@@ -1,12 +1,15 @@
-//! Goes through the plain values of a record, each with the path of its field.
+//! Walks over the scalars of any `Serialize` record, each with the path of its field. The CSV and
+//! JSON writers inspect records with it.
 
 use std::any::type_name;
-use std::fmt::{self, Display, Write};
+use std::fmt::{Display, Write};
 
 use serde::ser::{self, Serialize};
 
-use crate::files::NESTING;
+/// Joins the names of nested fields in a path, as in `window.start`.
+pub const NESTING: char = '.';
 
+/// A scalar of a record.
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     None,
@@ -23,7 +26,7 @@ pub enum Value<'a> {
     Bytes(&'a [u8]),
 }
 
-/// What holds other values.
+/// A kind of container, which the walk enters and leaves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Group {
     Some,
@@ -39,7 +42,7 @@ pub enum Group {
 /// Where in the record a value or a group is.
 #[derive(Default)]
 pub struct Place {
-    /// Such as `window.start` or `pair.0`.
+    /// The names from the record down, joined by [`NESTING`], such as `window.start` or `pair.0`.
     pub path: String,
     /// How many names and numbers the path has.
     pub depth: usize,
@@ -47,6 +50,7 @@ pub struct Place {
     pub type_name: &'static str,
 }
 
+/// Is shown each scalar and each group of a record. An error ends the walk.
 pub trait Visitor {
     fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String>;
 
@@ -59,7 +63,8 @@ pub trait Visitor {
     }
 }
 
-/// Shows `visitor` all of `record`. An error names the field. `place` only lends its memory.
+/// Shows `visitor` all of `record`. An error names the field. `place` is scratch space, passed in
+/// so that its allocation is reused.
 pub fn walk<T: ?Sized + Serialize>(
     record: &T,
     place: &mut Place,
@@ -67,24 +72,17 @@ pub fn walk<T: ?Sized + Serialize>(
 ) -> Result<(), String> {
     place.path.clear();
     place.depth = 0;
-    Walker { place, visitor }.whole(record).map_err(|Stop(problem)| match &*place.path {
+    Walker { place, visitor }.visit(record).map_err(|WalkError(problem)| match &*place.path {
         "" => problem,
         path => format!("the field `{path}`: {problem}"),
     })
 }
 
-#[derive(Debug)]
-struct Stop(String);
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WalkError(String);
 
-impl Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Stop {}
-
-impl ser::Error for Stop {
+impl ser::Error for WalkError {
     fn custom<T: Display>(problem: T) -> Self {
         Self(problem.to_string())
     }
@@ -97,19 +95,19 @@ struct Walker<'a, V> {
 
 impl<'a, V: Visitor> Walker<'a, V> {
     #[inline]
-    fn again(&mut self) -> Walker<'_, V> {
+    fn reborrow(&mut self) -> Walker<'_, V> {
         Walker { place: self.place, visitor: self.visitor }
     }
 
     #[inline]
-    fn whole<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Stop> {
+    fn visit<T: ?Sized + Serialize>(self, value: &T) -> Result<(), WalkError> {
         self.place.type_name = type_name::<T>();
         value.serialize(self)
     }
 
     #[inline]
-    fn value(self, value: Value<'_>) -> Result<(), Stop> {
-        self.visitor.value(self.place, value).map_err(Stop)
+    fn value(self, value: Value<'_>) -> Result<(), WalkError> {
+        self.visitor.value(self.place, value).map_err(WalkError)
     }
 
     /// Adds `name` to the path, and returns what [`ascend`](Self::ascend) takes to remove it.
@@ -131,38 +129,38 @@ impl<'a, V: Visitor> Walker<'a, V> {
     }
 
     #[inline]
-    fn open(mut self, variant: Option<&str>, group: Group) -> Result<Parts<'a, V>, Stop> {
+    fn open(mut self, variant: Option<&str>, group: Group) -> Result<Parts<'a, V>, WalkError> {
         let mut outside = None;
         if let Some(variant) = variant {
-            self.visitor.enter(self.place, Group::Variant).map_err(Stop)?;
+            self.visitor.enter(self.place, Group::Variant).map_err(WalkError)?;
             outside = Some(self.descend(variant));
         }
-        self.visitor.enter(self.place, group).map_err(Stop)?;
+        self.visitor.enter(self.place, group).map_err(WalkError)?;
         Ok(Parts { walker: self, group, outside, count: 0, key: String::new() })
     }
 
-    /// The one value inside an `Option` or a variant.
+    /// Walks the one value inside a `Some` or a newtype variant.
     #[inline]
     fn wrapped<T: ?Sized + Serialize>(
         mut self,
         group: Group,
         name: Option<&str>,
         value: &T,
-    ) -> Result<(), Stop> {
-        self.visitor.enter(self.place, group).map_err(Stop)?;
+    ) -> Result<(), WalkError> {
+        self.visitor.enter(self.place, group).map_err(WalkError)?;
         let outside = name.map(|name| self.descend(name));
-        self.again().whole(value)?;
+        self.reborrow().visit(value)?;
         if let Some(outside) = outside {
             self.ascend(outside);
         }
-        self.visitor.leave(self.place, group).map_err(Stop)
+        self.visitor.leave(self.place, group).map_err(WalkError)
     }
 }
 
 macro_rules! values {
     ($($method:ident($($name:pat_param => $type:ty),*) => $value:expr;)*) => {$(
         #[inline]
-        fn $method(self, $($name: $type),*) -> Result<(), Stop> {
+        fn $method(self, $($name: $type),*) -> Result<(), WalkError> {
             self.value($value)
         }
     )*};
@@ -171,7 +169,7 @@ macro_rules! values {
 macro_rules! groups {
     ($($method:ident($($name:pat_param => $type:ty),*) => $variant:expr, $group:expr;)*) => {$(
         #[inline]
-        fn $method(self, $($name: $type),*) -> Result<Parts<'a, V>, Stop> {
+        fn $method(self, $($name: $type),*) -> Result<Parts<'a, V>, WalkError> {
             self.open($variant, $group)
         }
     )*};
@@ -181,7 +179,7 @@ type Name = &'static str;
 
 impl<'a, V: Visitor> ser::Serializer for Walker<'a, V> {
     type Ok = ();
-    type Error = Stop;
+    type Error = WalkError;
     type SerializeSeq = Parts<'a, V>;
     type SerializeTuple = Parts<'a, V>;
     type SerializeTupleStruct = Parts<'a, V>;
@@ -224,12 +222,12 @@ impl<'a, V: Visitor> ser::Serializer for Walker<'a, V> {
     }
 
     #[inline]
-    fn collect_str<T: ?Sized + Display>(self, value: &T) -> Result<(), Stop> {
+    fn collect_str<T: ?Sized + Display>(self, value: &T) -> Result<(), WalkError> {
         self.value(Value::Displayed(&value))
     }
 
     #[inline]
-    fn serialize_some<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Stop> {
+    fn serialize_some<T: ?Sized + Serialize>(self, value: &T) -> Result<(), WalkError> {
         self.wrapped(Group::Some, None, value)
     }
 
@@ -238,8 +236,8 @@ impl<'a, V: Visitor> ser::Serializer for Walker<'a, V> {
         self,
         _: Name,
         value: &T,
-    ) -> Result<(), Stop> {
-        self.whole(value)
+    ) -> Result<(), WalkError> {
+        self.visit(value)
     }
 
     fn serialize_newtype_variant<T: ?Sized + Serialize>(
@@ -248,44 +246,45 @@ impl<'a, V: Visitor> ser::Serializer for Walker<'a, V> {
         _: u32,
         variant: Name,
         value: &T,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), WalkError> {
         self.wrapped(Group::Variant, Some(variant), value)
     }
 }
 
-/// The parts of a group.
+/// Walks the fields or the elements of a group.
 struct Parts<'a, V> {
     walker: Walker<'a, V>,
     group: Group,
-    /// The length of the path outside the variant that the group is the content of.
+    /// If the group is the content of a variant: the length of the path without that variant's
+    /// name.
     outside: Option<usize>,
     count: usize,
-    /// Of the map's entry whose value comes next.
+    /// The key of the map entry whose value comes next.
     key: String,
 }
 
 impl<V: Visitor> Parts<'_, V> {
     #[inline]
-    fn named<T: ?Sized + Serialize>(&mut self, name: &str, value: &T) -> Result<(), Stop> {
+    fn named<T: ?Sized + Serialize>(&mut self, name: &str, value: &T) -> Result<(), WalkError> {
         let outside = self.walker.descend(name);
-        self.walker.again().whole(value)?;
+        self.walker.reborrow().visit(value)?;
         self.walker.ascend(outside);
         Ok(())
     }
 
     #[inline]
-    fn numbered<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+    fn numbered<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), WalkError> {
         self.count += 1;
         self.named(itoa::Buffer::new().format(self.count - 1), value)
     }
 
     #[inline]
-    fn close(self) -> Result<(), Stop> {
+    fn close(self) -> Result<(), WalkError> {
         let Self { mut walker, group, outside, .. } = self;
-        walker.visitor.leave(walker.place, group).map_err(Stop)?;
+        walker.visitor.leave(walker.place, group).map_err(WalkError)?;
         let Some(outside) = outside else { return Ok(()) };
         walker.ascend(outside);
-        walker.visitor.leave(walker.place, Group::Variant).map_err(Stop)
+        walker.visitor.leave(walker.place, Group::Variant).map_err(WalkError)
     }
 }
 
@@ -294,12 +293,12 @@ macro_rules! parts {
     (@one $trait:ident { $($method:item)* }) => {
         impl<V: Visitor> ser::$trait for Parts<'_, V> {
             type Ok = ();
-            type Error = Stop;
+            type Error = WalkError;
 
             $(#[inline] $method)*
 
             #[inline]
-            fn end(self) -> Result<(), Stop> {
+            fn end(self) -> Result<(), WalkError> {
                 self.close()
             }
         }
@@ -308,34 +307,34 @@ macro_rules! parts {
 
 parts! {
     SerializeSeq SerializeTuple => {
-        fn serialize_element<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+        fn serialize_element<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), WalkError> {
             self.numbered(value)
         }
     }
     SerializeTupleStruct SerializeTupleVariant => {
-        fn serialize_field<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+        fn serialize_field<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), WalkError> {
             self.numbered(value)
         }
     }
     SerializeStruct SerializeStructVariant => {
-        fn serialize_field<T: ?Sized + Serialize>(&mut self, name: Name, value: &T) -> Result<(), Stop> {
+        fn serialize_field<T: ?Sized + Serialize>(&mut self, name: Name, value: &T) -> Result<(), WalkError> {
             self.named(name, value)
         }
 
-        fn skip_field(&mut self, name: Name) -> Result<(), Stop> {
+        fn skip_field(&mut self, name: Name) -> Result<(), WalkError> {
             let outside = self.walker.descend(name);
-            self.walker.again().value(Value::Skipped)?;
+            self.walker.reborrow().value(Value::Skipped)?;
             self.walker.ascend(outside);
             Ok(())
         }
     }
     SerializeMap => {
-        fn serialize_key<T: ?Sized + Serialize>(&mut self, key: &T) -> Result<(), Stop> {
+        fn serialize_key<T: ?Sized + Serialize>(&mut self, key: &T) -> Result<(), WalkError> {
             self.key.clear();
-            Walker { place: &mut Place::default(), visitor: &mut Key(&mut self.key) }.whole(key)
+            Walker { place: &mut Place::default(), visitor: &mut KeyWriter(&mut self.key) }.visit(key)
         }
 
-        fn serialize_value<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Stop> {
+        fn serialize_value<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), WalkError> {
             let key = std::mem::take(&mut self.key);
             self.named(&key, value)?;
             self.key = key;
@@ -344,10 +343,10 @@ parts! {
     }
 }
 
-/// Writes the key of a map as a name.
-struct Key<'a>(&'a mut String);
+/// Writes the key of a map as a name in the path.
+struct KeyWriter<'a>(&'a mut String);
 
-impl Visitor for Key<'_> {
+impl Visitor for KeyWriter<'_> {
     fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String> {
         let name: Option<&dyn Display> = match &value {
             Value::Bool(it) => Some(it),

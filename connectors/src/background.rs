@@ -1,4 +1,5 @@
-//! Reads an iterator that may block, on a thread of its own.
+//! Reads an iterator that may block on a thread of its own, so that the task stays free for
+//! barriers and timers.
 
 use std::panic::resume_unwind;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
@@ -9,28 +10,29 @@ use std::time::{Duration, Instant};
 use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput};
 
-/// The records that the thread may read ahead.
+/// How many records the thread may read ahead.
 const READ_AHEAD: usize = 1024;
 
-/// How long closing waits for the thread before it takes it to be blocked.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// How long a drop waits for the thread before it leaves it behind as blocked.
+const JOIN_TIMEOUT: Duration = Duration::from_millis(50);
 
-pub struct Pump<T> {
-    /// Gone once the pump closes, which ends the thread at its next record.
+pub struct BackgroundReader<T> {
+    /// Dropping the receiver ends the thread at its next record.
     records: Option<Receiver<Result<T>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl<T: Send + 'static> Pump<T> {
+impl<T: Send + 'static> BackgroundReader<T> {
     /// Runs `open` on a new thread, and reads its iterator up to the first error.
     pub fn start<I>(waker: Waker, open: impl FnOnce() -> I + Send + 'static) -> Result<Self>
     where
         I: Iterator<Item = Result<T>>,
     {
-        Self::reading_ahead(READ_AHEAD, waker, open)
+        Self::with_capacity(READ_AHEAD, waker, open)
     }
 
-    pub fn reading_ahead<I>(
+    /// Like [`start`](Self::start), with room for `count` records.
+    pub fn with_capacity<I>(
         count: usize,
         waker: Waker,
         open: impl FnOnce() -> I + Send + 'static,
@@ -40,7 +42,8 @@ impl<T: Send + 'static> Pump<T> {
     {
         let (sender, records) = mpsc::sync_channel(count);
         let thread = thread::Builder::new().name("source reader".to_owned()).spawn(move || {
-            // In this order the channel is closed before the last wake-up, even by a panic.
+            // Locals drop in reverse order, so the channel closes before the last wake-up, even in
+            // a panic.
             let waker = WakeOnDrop(waker);
             let sender = sender;
             for record in open() {
@@ -54,6 +57,7 @@ impl<T: Send + 'static> Pump<T> {
         Ok(Self { records: Some(records), thread: Some(thread) })
     }
 
+    /// The next record, without blocking. A panic of the thread is resumed here.
     pub fn take(&mut self) -> Result<Poll<Option<T>>> {
         match self.records.as_ref().map_or(Err(TryRecvError::Disconnected), Receiver::try_recv) {
             Ok(record) => Ok(Poll::Ready(Some(record?))),
@@ -79,13 +83,13 @@ impl<T: Send + 'static> Pump<T> {
     }
 }
 
-impl<T> Drop for Pump<T> {
+impl<T> Drop for BackgroundReader<T> {
     /// Waits for the thread, unless it is blocked.
     fn drop(&mut self) {
         self.records = None;
         let start = Instant::now();
         while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) {
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > JOIN_TIMEOUT {
                 return;
             }
             thread::sleep(Duration::from_millis(1));
