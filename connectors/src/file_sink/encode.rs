@@ -1,4 +1,4 @@
-//! Records as the bytes of a file.
+//! The traits that a format implements for the file sink, with JSON Lines and plain lines.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -6,12 +6,12 @@ use std::io::Write;
 use chainfuse_core::Result;
 use serde::Serialize;
 
-use super::name::Formulas;
 use super::partition::Partition;
 use crate::formats::{JsonLines, Lines};
+use crate::formula::Formulas;
 use crate::json::JsonWriter;
 
-/// Those of all formats. Each reads what concerns it.
+/// The sink's options for all formats. Each format ignores those of the others.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub formulas: Formulas,
@@ -20,6 +20,7 @@ pub struct Options {
     pub columns: std::sync::Arc<super::parquet::Columns>,
 }
 
+/// A format in which the file sink can write records `T`.
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be written to files in the format `{Self}`")]
 pub trait Format<T>: 'static {
     type Encoder: Encoder<T>;
@@ -27,9 +28,10 @@ pub trait Format<T>: 'static {
     /// Whether a file is whole after each record, so that it can stay open across a checkpoint.
     const CAN_STAY_OPEN: bool = true;
 
-    /// Called for each file.
+    /// Creates the encoder for a new file.
     fn start(options: Options) -> Result<Self::Encoder>;
 
+    /// The extension of the files that are written with these options.
     fn extension(_: &Options) -> &'static str {
         Self::EXTENSION
     }
@@ -40,39 +42,42 @@ pub trait Format<T>: 'static {
     }
 }
 
+/// Turns the records of one file into bytes. A columnar format may buffer records in memory.
 pub trait Encoder<T>: Sized {
-    /// Tells it the partition of its file, before the first record.
+    /// Tells the encoder the partition of its file, before the first record.
     fn place(&mut self, _partition: &Partition) {}
 
-    /// Appends `record` to `bytes`, now or with a later one.
+    /// Appends `record` to `bytes`, or buffers it to be appended later.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()>;
 
-    /// Whether the last record did not fit the file, and was left for the [successor](Self::successor).
+    /// Whether the last record was left unwritten because it does not fit this file's columns. The
+    /// writer then rolls the file, and gives the record to the [successor](Self::successor).
     fn is_outgrown(&self) -> bool {
         false
     }
 
-    /// The encoder of the partition's next file, if this one has learnt something that it needs.
+    /// The encoder for the partition's next file, or `None` if a fresh one will do.
     fn successor(&mut self) -> Option<Self> {
         None
     }
 
-    /// About how much memory the records take that it holds back.
+    /// Roughly the memory of the buffered records, in bytes. [`release`](Self::release) frees it.
     fn pending(&self) -> usize {
         0
     }
 
-    /// About how much memory it takes in all, of which the rest is freed only when the file ends.
+    /// Roughly the encoder's whole memory, in bytes. What is not [`pending`](Self::pending) is
+    /// freed only when the file ends.
     fn held(&self) -> usize {
         0
     }
 
-    /// Appends all that it holds back.
+    /// Appends all the buffered records to `bytes`.
     fn release(&mut self, _bytes: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
 
-    /// Appends the end of the file.
+    /// Appends whatever completes the file, such as a footer.
     fn finish(&mut self, _bytes: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }

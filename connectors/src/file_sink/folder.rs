@@ -1,7 +1,8 @@
-//! What other runs have left in a sink's folder.
+//! Finds what other runs have left in a sink's folder, in order to clean it up, replace it or
+//! refuse to start.
 //!
-//! Subtasks start at different times, and on a cluster on different machines. They need not agree
-//! on anything, since each judges a file by the owner in its name.
+//! Subtasks start at different times, and on a cluster on different machines. They need no
+//! coordination, since each judges a file by the [`Owner`] in its name.
 
 use std::path::{Path, PathBuf};
 
@@ -14,16 +15,16 @@ use super::name::{Owner, SinkFile};
 use super::part::{Part, remove};
 
 /// The files of sinks in one folder and its subfolders, as one starting subtask finds them.
-pub struct Listing<'a> {
+pub struct FolderListing<'a> {
     root: &'a Path,
     files: Vec<(PathBuf, SinkFile)>,
     own: Owner,
     subtask: Subtask,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> FolderListing<'a> {
     pub fn of(root: &'a Path, own: Owner, subtask: Subtask) -> Self {
-        // No sink writes into such a folder, and no source reads it.
+        // No sink writes into a folder whose name starts with `.` or `_`, and no source reads one.
         let is_set_aside = |entry: &DirEntry| {
             let first = entry.file_name().as_encoded_bytes().first();
             entry.file_type().is_dir() && matches!(first, Some(b'.' | b'_'))
@@ -39,8 +40,9 @@ impl<'a> Listing<'a> {
         Self { root, files: files.collect(), own, subtask }
     }
 
-    /// Removes the unpublished files of this subtask's predecessors, and of writers that died before
-    /// any checkpoint. Locks are probed after the listing, so it has no file of a later writer.
+    /// Removes the unpublished files of this subtask's predecessors, and of writers that died
+    /// before any checkpoint. The locks are probed after the folder was listed, so the files of a
+    /// writer that has started since are never among them.
     pub fn remove_leftovers(&self) -> Result<()> {
         let (dead, locks): (Vec<_>, Vec<_>) = (self.locks())
             .filter(|&(owner, lock)| self.inherits(owner) || probe(lock) == Some(Liveness::Dead))
@@ -80,8 +82,9 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// Fails if a third run has published here since the sink `author` was saved at `time`.
-    /// That run may have gone on from there too, and then this one would double its output.
+    /// Fails if a third run has published here since the restored savepoint was taken, by the sink
+    /// `author` at `time`. That run may have started from the same savepoint, and this one would
+    /// then duplicate its output.
     pub fn refuse_other_successors(&self, author: u64, time: Timestamp) -> Result<()> {
         let author = Owner { sink: author, ..self.own };
         let is_third =
@@ -97,8 +100,8 @@ impl<'a> Listing<'a> {
         later.map_or(Ok(()), |part| Err(self.refusal(&part, help)))
     }
 
-    /// The files that this run's output replaces. Those in subfolders can be the output of another
-    /// sink, or an archive, so a sink that writes no subfolders does not remove them.
+    /// The files that this run's output replaces. Files in subfolders may be another sink's output
+    /// or an archive, so a sink without `partition_by` fails rather than remove them.
     pub fn to_overwrite(&self, is_partitioned: bool) -> Result<Vec<Part>> {
         let help = "without `partition_by`, `.overwrite()` removes nothing from subfolders, \
                     so move or remove that one";
@@ -109,8 +112,9 @@ impl<'a> Listing<'a> {
         self.earlier_output().map(check).collect()
     }
 
-    /// What was published before a run that starts afresh. A file of its own job may be new, so only
-    /// the heir of its owner counts that, who knows that it has published nothing yet.
+    /// The files that were published before this run, which starts afresh. A file of this same job
+    /// may just have been published by another subtask. So it counts only for the subtask that
+    /// succeeds its owner, which knows that it has published nothing yet.
     fn earlier_output(&self) -> impl Iterator<Item = Part> {
         let is_earlier = |owner: Owner| !owner.shares_job_with(self.own) || self.inherits(owner);
         self.files.iter().filter_map(move |(path, file)| match file {

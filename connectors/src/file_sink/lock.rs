@@ -1,8 +1,8 @@
-//! The sign by which a later run knows that unpublished files are of no use to anyone.
+//! Lock files, which tell a later run that a dead writer's unpublished files can be removed.
 //!
-//! A writer holds a lock file for as long as it has files on disk and no checkpoint has heard of any.
-//! The system releases the lock when the process dies, and the file stays. Files without a lock file
-//! may belong to a checkpoint, so only a run that continues their job removes them.
+//! A writer holds a lock file for as long as it has files on disk and no checkpoint refers to any.
+//! If the process dies, the system releases the lock and the file stays. Unpublished files without
+//! a lock file may belong to a checkpoint, so only a run that continues their job removes them.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -18,15 +18,16 @@ pub struct WriterLock {
 }
 
 impl WriterLock {
-    /// Nothing where files cannot be locked. What a crash leaves there is never taken for abandoned.
+    /// `None` if the file cannot be created or locked. What a crash then leaves behind is never
+    /// taken for abandoned.
     pub fn acquire(path: PathBuf) -> Option<Self> {
         let file = File::create_new(&path).ok()?;
-        // It waits only for a run that is probing it.
+        // This blocks only while another run is probing the lock.
         file.lock().inspect_err(|_| _ = fs::remove_file(&path)).ok()?;
         Some(Self { path, _held: file })
     }
 
-    /// Removes the file for good, and only then unlocks it.
+    /// Removes the file durably, and only then unlocks it.
     pub fn release(self) -> Result<()> {
         remove(&self.path)?;
         self.path.parent().map_or(Ok(()), sync_names)
@@ -40,7 +41,8 @@ pub enum Liveness {
     Dead,
 }
 
-/// Nothing if the lock at `path` has been released, or cannot be tested.
+/// Whether the writer of the lock file at `path` is alive. `None` if the writer has released the
+/// lock, or if it cannot be tested.
 pub fn probe(path: &Path) -> Option<Liveness> {
     // Shared, so that two runs which probe at once do not take each other for the writer.
     match File::open(path).ok()?.try_lock_shared() {

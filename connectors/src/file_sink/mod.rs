@@ -1,4 +1,8 @@
-//! Files as an exactly-once sink.
+//! The file sink, which is exactly-once by a two-phase commit.
+//!
+//! Each subtask's [`writer`] appends to hidden [`part`] files, syncs them at a barrier, and renames
+//! them when the checkpoint completes. After a crash, [`restore`] finishes that commit. A format
+//! supplies only an [encoder](encode).
 
 mod csv;
 mod encode;
@@ -14,27 +18,27 @@ mod writer;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chainfuse_core::Setup;
-use chainfuse_core::connector::{Sink, TwoPhase};
-use chainfuse_core::{Result, location};
+use chainfuse_core::location;
+use derive_where::derive_where;
 use serde::Serialize;
 
 use crate::formats::{Csv, JsonLines, Lines, Text};
+use crate::formula::Formulas;
 use crate::json::NonFinite;
-use encode::{Format, Options};
-pub use name::{Formulas, formulas_in};
+use encode::Options;
+pub use name::formulas_in;
 #[cfg(feature = "parquet")]
 pub use parquet::ColumnType;
-use writer::FileWriter;
 
 /// Files in `folder`, in which each record appears exactly once, whenever the job crashes.
 ///
-/// Each subtask writes files of its own, whose names start with a dot until they are published. They
-/// are published at every checkpoint, and when the job ends or stops. A published file never changes.
+/// Each subtask writes files of its own, whose names start with a dot until they are published.
+/// They are published at every checkpoint, and when the job ends or stops. A published file never
+/// changes.
 ///
 /// A job that starts afresh refuses a folder that holds the output of another run, unless the sink
 /// is told to [`append`](FileSink::append) or to [`overwrite`](FileSink::overwrite).
@@ -99,11 +103,12 @@ impl OutputFolder {
 }
 
 /// Writes records `T` to files in the [format](crate::formats) `F`. See [`file_sink`].
+#[derive_where(Clone)]
 #[must_use]
 pub struct FileSink<T, F> {
     folder: PathBuf,
     options: Options,
-    partition: Option<Arc<Partition<T>>>,
+    partition: Option<Arc<PartitionFn<T>>>,
     roll_at_bytes: Option<u64>,
     roll_after: Option<Duration>,
     mode: SaveMode,
@@ -119,24 +124,24 @@ enum SaveMode {
     Overwrite,
 }
 
-type Partition<T> = dyn Fn(&T) -> String + Send + Sync;
+type PartitionFn<T> = dyn Fn(&T) -> String + Send + Sync;
 
 impl<T, F> FileSink<T, F> {
     /// Puts each record into the subfolder that `name` gives, such as `year=2024/month=05`.
     ///
-    /// No name leads out of the folder or hides a file. A leading `.` or `_`, control characters and
-    /// `%\:*?"<>|` are written as `%2E` and so on, and empty levels are left out.
+    /// No name leads out of the folder or hides a file. A leading `.` or `_`, control characters
+    /// and `%\:*?"<>|` are written as `%2E` and so on, and empty levels are left out.
     pub fn partition_by(self, name: impl Fn(&T) -> String + Send + Sync + 'static) -> Self {
         Self { partition: Some(Arc::new(name)), ..self }
     }
 
-    /// Closes a file when it has `bytes`, to be published at the next checkpoint. A file of text stays
-    /// open across checkpoints until then.
+    /// Closes a file when it has `bytes`, to be published at the next checkpoint. In a text format,
+    /// the file stays open across checkpoints until then.
     pub fn roll_at_bytes(self, bytes: u64) -> Self {
         Self { roll_at_bytes: Some(bytes), ..self }
     }
 
-    /// Adds its files to those that other runs have published in the folder.
+    /// Adds this run's files to those that other runs have published in the folder.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -152,9 +157,9 @@ impl<T, F> FileSink<T, F> {
     /// Replaces the files that earlier runs have published in the folder, in every format and
     /// partition. Other files stay.
     ///
-    /// They are removed just after this run has published its first file, or when it ends or stops
-    /// without one. A run that fails before leaves them as they are. A job that continues from a
-    /// checkpoint or a savepoint keeps what it has published itself.
+    /// The old files are removed just after this run has published its first file, or when it ends
+    /// or stops without one. A run that fails earlier leaves them as they are. A job that continues
+    /// from a checkpoint or a savepoint keeps what it has published itself.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -186,15 +191,16 @@ impl<T, F> FileSink<T, F> {
 }
 
 impl<T, F: Text> FileSink<T, F> {
-    /// Keeps a file open until the first checkpoint at which it is `age` old, or until it rolls by size.
+    /// Keeps a file open until the first checkpoint at which it is `age` old, or until it rolls by
+    /// size.
     pub fn roll_after(self, age: Duration) -> Self {
         Self { roll_after: Some(age), ..self }
     }
 }
 
 impl<T> FileSink<T, Csv> {
-    /// Puts `'` before text that a spreadsheet would run as a formula: what starts with `=`, `+`, `-`
-    /// or `@` and is no number, or with a tab or a line ending. This is the default.
+    /// Puts `'` before text that a spreadsheet would run as a formula: what starts with `=`, `+`,
+    /// `-` or `@` and is no number, or with a tab or a line ending. This is the default.
     ///
     /// The file source takes the mark off again, as long as the file keeps its name.
     pub fn escape_formulas(mut self) -> Self {
@@ -202,8 +208,8 @@ impl<T> FileSink<T, Csv> {
         self
     }
 
-    /// Writes all text as it is, to `.raw.csv` files, for other programs that would take the mark of
-    /// [`escape_formulas`](Self::escape_formulas) for part of it.
+    /// Writes all text as it is, to `.raw.csv` files, for other programs that would take the mark
+    /// of [`escape_formulas`](Self::escape_formulas) for part of it.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -223,27 +229,6 @@ impl<T> FileSink<T, JsonLines> {
     pub fn non_finite(mut self, spelling: NonFinite) -> Self {
         self.options.json.non_finite = Some(spelling);
         self
-    }
-}
-
-impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
-    type Writer = TwoPhase<FileWriter<T, F>, T>;
-    const NAME: &'static str = "file_sink";
-
-    fn open(self, setup: &Setup) -> Result<Self::Writer> {
-        location::require_local("write to", &self.folder)?;
-        Ok(TwoPhase::new(FileWriter::open(self, setup)?, setup))
-    }
-
-    fn path(&self) -> Option<&Path> {
-        Some(&self.folder)
-    }
-}
-
-impl<T, F> Clone for FileSink<T, F> {
-    fn clone(&self) -> Self {
-        let (folder, options) = (self.folder.clone(), self.options.clone());
-        Self { folder, options, partition: self.partition.clone(), ..*self }
     }
 }
 

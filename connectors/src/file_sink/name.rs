@@ -12,21 +12,16 @@ use std::path::Path;
 use chainfuse_core::Timestamp;
 use chainfuse_core::plan::Subtask;
 
-/// Those of all formats, also of one whose feature is off.
+use crate::formula::Formulas;
+
+/// The extensions of all formats, including any whose feature is off.
 const EXTENSIONS: [&str; 4] = ["csv", "jsonl", "parquet", "txt"];
 
-/// That of CSV files whose formulas are not escaped.
+/// The extension of CSV files whose formulas are not escaped.
 pub const RAW_CSV: &str = "raw.csv";
 
-/// How a CSV file of the sink holds text that a spreadsheet would run.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Formulas {
-    #[default]
-    Escaped,
-    Raw,
-}
-
-/// Nothing unless the name of the file at `path`, compressed or not, shows it as a CSV file of a sink.
+/// How the CSV file at `path`, compressed or not, holds formulas. `None` if its name does not show
+/// that a file sink wrote it.
 pub fn formulas_in(path: &Path) -> Option<Formulas> {
     let (stem, extension) = path.file_name()?.to_str()?.split_once('.')?;
     let Some(SinkFile::Published(Some(_), _)) = SinkFile::named(&format!("{stem}.csv")) else {
@@ -35,7 +30,8 @@ pub fn formulas_in(path: &Path) -> Option<Formulas> {
     Some(if extension.starts_with(RAW_CSV) { Formulas::Raw } else { Formulas::Escaped })
 }
 
-/// One subtask of one sink, in all the runs that share a checkpoint folder.
+/// The writer of a file: one subtask of one sink, across all the runs that share a checkpoint
+/// folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
     /// The sink's [identity](chainfuse_core::Setup::identity).
@@ -48,14 +44,16 @@ impl Owner {
         Some(Self { sink: hex(sink, 16)?, subtask: subtask.parse().ok()? })
     }
 
-    /// Whether both are sinks of one job, which the upper half of an identity stands for.
+    /// Whether both owners belong to one job. The upper 32 bits of a sink's identity stand for its
+    /// job.
     pub fn shares_job_with(self, other: Self) -> bool {
         self.sink >> 32 == other.sink >> 32
     }
 
-    /// Whether `heir`, a subtask of `sink`, answers for this owner's files.
-    pub fn is_succeeded_by(self, sink: u64, heir: Subtask) -> bool {
-        self.sink == sink && self.subtask % heir.count() == heir.index()
+    /// Whether `successor`, a subtask of `sink`, takes over this owner's files, also after a
+    /// rescale.
+    pub fn is_succeeded_by(self, sink: u64, successor: Subtask) -> bool {
+        self.sink == sink && self.subtask % successor.count() == successor.index()
     }
 
     /// The name under which a new file will be published.
@@ -79,14 +77,14 @@ impl fmt::Display for Owner {
 /// A file that some file sink has made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SinkFile {
-    /// With its owner, if its name has one, and the time at which it was begun.
+    /// The owner, if the name has one, and the time at which the file was started.
     Published(Option<Owner>, Timestamp),
     Unpublished(Owner),
     Lock(Owner),
 }
 
 impl SinkFile {
-    /// Nothing for any name that a sink does not give.
+    /// Parses a file name. `None` if no file sink gives such a name.
     pub fn named(name: &str) -> Option<Self> {
         let (stem, suffix) = name.rsplit_once('.')?;
         if let Some(rest) = stem.strip_prefix(".part-") {

@@ -1,4 +1,4 @@
-//! One output file on its way from hidden to published.
+//! One output file, which is written under a hidden name and published by a rename.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 use chainfuse_core::{BoxError, Result};
 use serde::{Deserialize, Serialize};
 
-/// A file that a commit publishes, or one of an earlier run that it removes, as a checkpoint stores it.
+/// What a checkpoint stores of a file: a new one that a commit publishes, or one of an earlier run
+/// that a commit removes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Part {
-    /// The sink's folder when it was written.
+    /// The sink's folder at the time when the file was written.
     pub(super) root: PathBuf,
     pub(super) subfolder: PathBuf,
-    /// The name that it will have.
+    /// The file's name once it is published.
     pub(super) name: String,
-    /// Its [`Owner`](super::name::Owner). It is empty for a file that is to be removed.
+    /// The file's [`Owner`](super::name::Owner) as text, or empty for a file that is to be removed.
     pub(super) owner: String,
     pub(super) length: u64,
-    /// Whether it is left for a later commit, so that more may be written to it.
+    /// Whether this checkpoint's commit leaves the file alone, so that more may be written to it.
     pub(super) is_open: bool,
 }
 
@@ -52,7 +53,8 @@ impl Part {
         self.folder().join(&self.name)
     }
 
-    /// Opens the file only for as long as it takes, so that any number of partitions can be in use.
+    /// Appends `bytes` to the hidden file. No descriptor stays open, so any number of partitions
+    /// can be in use.
     pub(super) fn append(&mut self, bytes: &[u8], durably: bool) -> Result<()> {
         let (path, is_new) = (self.hidden(), self.length == 0);
         let append = || {
@@ -75,7 +77,7 @@ impl Part {
             .map_err(|error| cannot("copy", &path, &error))
     }
 
-    /// Drops what was written after the checkpoint.
+    /// Truncates the hidden file to its length at the checkpoint.
     pub(super) fn rewind(&self) -> Result<()> {
         let path = self.hidden();
         let rewind = || {
@@ -119,7 +121,8 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Makes the names in `folder` durable. Only Unix needs that, or allows it.
+/// Syncs `folder` itself, so that the files created or renamed in it survive a crash. Only Unix
+/// needs or allows that.
 pub fn sync_names(folder: &Path) -> Result<()> {
     let synced = if cfg!(unix) { File::open(folder).and_then(|it| it.sync_all()) } else { Ok(()) };
     synced.map_err(|error| cannot("write", folder, &error))

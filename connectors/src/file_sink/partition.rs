@@ -1,4 +1,4 @@
-//! From a partition value, which may be anything, to a subfolder.
+//! Turns the result of `partition_by`, which may be any text, into a safe subfolder.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -6,15 +6,16 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-/// What the records of one file have in common.
+/// The partition that all the records of one file belong to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Partition {
-    /// What `partition_by` gave.
+    /// The text that `partition_by` returned.
     pub name: String,
-    /// Its `column=value` levels, for a format that treats such columns apart.
+    /// The `column=value` levels of the name, for a format that treats partition columns specially.
     pub keys: Vec<Key>,
 }
 
+/// One `column=value` level of a partition's name.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     /// Where the column and the value lie in the partition's name.
@@ -23,14 +24,15 @@ pub struct Key {
     pub field: KeyField,
 }
 
-/// What records have in the field that a key names.
+/// How the record's field of that column name relates to the folder's value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 pub enum KeyField {
+    /// The record has no such field.
     Absent,
-    /// The value that the folder spells, or null.
+    /// The field holds exactly the value that the folder spells, or null.
     Constant(Value),
-    /// Values that the folder does not tell, as it does not tell a time by its day.
+    /// The folder's value does not determine the field, as a day does not determine a time.
     Varying,
 }
 

@@ -1,4 +1,4 @@
-//! Finishing the commit that a restored checkpoint describes.
+//! Finishes the commit of a restored checkpoint, which a crash may have interrupted.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +7,8 @@ use chainfuse_core::Result;
 
 use super::part::{Part, cannot, commit};
 
-/// One subtask's restore into `folder`, which may differ from the one that its parts were written in.
+/// One subtask's restore into `folder`, which may differ from the one that its parts were written
+/// in.
 pub struct Restore<'a> {
     pub folder: &'a Path,
     /// Whether the checkpoint's closed files are known to have been published.
@@ -17,9 +18,11 @@ pub struct Restore<'a> {
 }
 
 impl Restore<'_> {
-    /// Publishes what is still hidden, and returns the earlier output that is yet to be replaced.
+    /// Publishes the `parts` that are still hidden. Returns the files of earlier runs that an
+    /// overwrite has yet to remove.
     pub fn run(&self, parts: Vec<Part>) -> Result<Vec<Part>> {
-        // Checkpoints that never completed leave several states of one file, and the last counts.
+        // Checkpoints that never completed leave several entries for one file, of which the last
+        // counts.
         let latest: BTreeMap<_, _> = parts.into_iter().map(|part| (part.hidden(), part)).collect();
         let (mut due, mut waiting, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for part in latest.into_values() {
@@ -70,11 +73,12 @@ impl Restore<'_> {
     }
 }
 
-/// Looks `here` first, since the folder may have been moved, and then where `part` was written.
+/// Finds the hidden file of `part`. It looks `here` first, since the folder may have been moved,
+/// and then where the part was written.
 fn find_hidden(part: &Part, here: &Part) -> Result<Option<Part>> {
     let found = match (exists(&here.hidden())?, exists(&part.hidden())?) {
         (true, _) => here,
-        // The job that it belongs to may still be writing it.
+        // The job that wrote the file may still be appending to it, so this run takes a copy.
         (false, true) if part.is_open => part.copy_to(here).map(|()| here)?,
         (false, true) => part,
         (false, false) => return Ok(None),

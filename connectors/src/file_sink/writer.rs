@@ -1,18 +1,20 @@
-//! One subtask of a file sink.
+//! One subtask of a file sink: an in-progress file for each partition, the rolling policy, and both
+//! phases of the commit.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 use chainfuse_core::Setup;
-use chainfuse_core::connector::TwoPhaseWriter;
+use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::snapshot::{Barrier, RestorePoint};
-use chainfuse_core::{BoxError, Result};
+use chainfuse_core::{BoxError, Result, location};
 
 use super::encode::{Encoder, Format};
-use super::folder::Listing;
+use super::folder::FolderListing;
 use super::lock::WriterLock;
 use super::name::Owner;
 use super::part::{Part, cannot, commit, sync_names};
@@ -20,48 +22,64 @@ use super::partition::Partition;
 use super::restore::Restore;
 use super::{FileSink, SaveMode};
 
-/// How much one subtask gathers, over all its partitions, before it writes.
+/// How many bytes one subtask buffers, over all its partitions, before it writes them to disk.
 const BUFFER_BYTES: usize = 1 << 20;
 
-/// How much memory it lets encoders hold, over all its partitions. That leaves room within 64 MiB
-/// for a column that grows, and for a row group that is being encoded.
+/// How much memory one subtask's encoders may hold, over all its partitions. That leaves room
+/// within 64 MiB for a column that grows, and for a row group that is being encoded.
 const HELD_BYTES: usize = 40 << 20;
+
+impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
+    type Writer = TwoPhase<FileWriter<T, F>, T>;
+    const NAME: &'static str = "file_sink";
+
+    fn open(self, setup: &Setup) -> Result<Self::Writer> {
+        location::require_local("write to", &self.folder)?;
+        Ok(TwoPhase::new(FileWriter::open(self, setup)?, setup))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.folder)
+    }
+}
 
 pub struct FileWriter<T, F: Format<T>> {
     sink: FileSink<T, F>,
     subtask: Subtask,
     owner: Owner,
     restore_point: Option<RestorePoint>,
-    /// Whether a checkpoint of this run may refer to its files, which then have to outlive it.
+    /// Whether a checkpoint may refer to this writer's files, which then have to outlive the run.
     is_in_checkpoint: bool,
-    /// Held from its first file on disk until then.
+    /// Held from the first file on disk until `is_in_checkpoint`.
     lock: Option<WriterLock>,
-    /// The output of earlier runs, until it has something to publish in its place. Every subtask
-    /// knows all of it, since any may be the first.
+    /// The files of earlier runs, which an overwrite removes once this writer has something to
+    /// publish. Every subtask lists all of them, since any subtask may be the first to publish.
     replaced: Vec<Part>,
-    open: HashMap<Partition, Draft<F::Encoder>>,
-    /// The encoders that go on from a file that has rolled.
+    open: HashMap<Partition, InProgressFile<F::Encoder>>,
+    /// The encoder for each partition's next file, where it carries on from a file that has rolled.
     successors: HashMap<Partition, F::Encoder>,
-    /// What has rolled since the last barrier.
-    rolled: Vec<Draft<F::Encoder>>,
+    /// The files that have rolled since the last barrier.
+    rolled: Vec<InProgressFile<F::Encoder>>,
+    /// The bytes in the buffers of all files.
     buffered: usize,
-    /// What the encoders of the open files hold back.
+    /// The memory that the encoders of the open files [hold](Encoder::held).
     held: usize,
-    /// The time in the name of the last file, which rises so that names sort in order.
+    /// The time in the name of the last file. It always rises, so that names sort in the order of
+    /// creation.
     last_millis: u128,
 }
 
 /// A file that is being written.
-struct Draft<E> {
+struct InProgressFile<E> {
     part: Part,
     encoder: E,
     buffer: Vec<u8>,
     created: Instant,
-    /// The length that a checkpoint may count on.
+    /// The length that was synced at the last barrier, on which a checkpoint may rely.
     durable: u64,
 }
 
-impl<E> Draft<E> {
+impl<E> InProgressFile<E> {
     fn length(&self) -> u64 {
         self.part.length + self.buffer.len() as u64
     }
@@ -69,7 +87,7 @@ impl<E> Draft<E> {
     fn write_buffer(&mut self, durably: bool) -> Result<()> {
         let has_work = if durably { self.length() > self.durable } else { !self.buffer.is_empty() };
         if has_work {
-            // Taken, so that a partition which falls silent holds no memory.
+            // The buffer is taken rather than cleared, so that an idle partition holds no memory.
             self.part.append(&std::mem::take(&mut self.buffer), durably)?;
         }
         Ok(())
@@ -77,7 +95,7 @@ impl<E> Draft<E> {
 }
 
 impl<T, F: Format<T>> FileWriter<T, F> {
-    pub(super) fn open(mut sink: FileSink<T, F>, setup: &Setup) -> Result<Self> {
+    fn open(mut sink: FileSink<T, F>, setup: &Setup) -> Result<Self> {
         // A type that the format cannot hold is refused before its first record.
         F::start(sink.options.clone())?;
         let missing = sink.folder.ancestors().take_while(|folder| !folder.exists()).count();
@@ -102,7 +120,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         })
     }
 
-    fn start(&mut self, partition: &Partition) -> Result<Draft<F::Encoder>> {
+    fn start(&mut self, partition: &Partition) -> Result<InProgressFile<F::Encoder>> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         self.last_millis = now.max(self.last_millis + 1);
         let part = Part {
@@ -117,40 +135,50 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         let mut encoder = successor.map_or_else(|| F::start(self.sink.options.clone()), Ok)?;
         encoder.place(partition);
         self.held += encoder.held();
-        Ok(Draft { part, encoder, buffer: Vec::new(), created: Instant::now(), durable: 0 })
+        Ok(InProgressFile {
+            part,
+            encoder,
+            buffer: Vec::new(),
+            created: Instant::now(),
+            durable: 0,
+        })
     }
 
-    /// Completes the files whose partition and draft are `due`, to be published at the next barrier.
-    fn roll(&mut self, due: impl Fn(&Partition, &Draft<F::Encoder>) -> bool) -> Result<()> {
-        for (partition, mut draft) in self.open.extract_if(|name, draft| due(name, draft)) {
-            let buffered = draft.buffer.len();
-            let finished = draft.encoder.finish(&mut draft.buffer);
-            self.buffered += draft.buffer.len() - buffered;
-            self.successors.extend(draft.encoder.successor().map(|next| (partition, next)));
-            self.rolled.push(draft);
+    /// Closes the files for which `due` is true. The next checkpoint publishes them.
+    fn roll(
+        &mut self,
+        due: impl Fn(&Partition, &InProgressFile<F::Encoder>) -> bool,
+    ) -> Result<()> {
+        for (partition, mut file) in self.open.extract_if(|name, file| due(name, file)) {
+            let buffered = file.buffer.len();
+            let finished = file.encoder.finish(&mut file.buffer);
+            self.buffered += file.buffer.len() - buffered;
+            self.successors.extend(file.encoder.successor().map(|next| (partition, next)));
+            self.rolled.push(file);
             finished.map_err(Self::unwritable)?;
         }
-        self.held = self.open.values().map(|draft| draft.encoder.held()).sum();
+        self.held = self.open.values().map(|file| file.encoder.held()).sum();
         Ok(())
     }
 
-    /// Frees a quarter of [`HELD_BYTES`], by writing out the records of the files that hold back the most.
-    /// Files are closed early only if even those without records take most of the memory.
+    /// Frees a quarter of [`HELD_BYTES`] by writing out buffered records, the largest buffers
+    /// first. Files are rolled early only if their encoders would take most of the memory even
+    /// without records.
     #[cold]
-    fn shed(&mut self) -> Result<()> {
+    fn free_memory(&mut self) -> Result<()> {
         self.lock_folder();
-        let mut drafts: Vec<_> = self.open.values_mut().collect();
-        drafts.sort_unstable_by_key(|draft| Reverse(draft.encoder.pending()));
-        for draft in drafts {
+        let mut files: Vec<_> = self.open.values_mut().collect();
+        files.sort_unstable_by_key(|file| Reverse(file.encoder.pending()));
+        for file in files {
             if self.held <= HELD_BYTES / 4 * 3 {
                 break;
             }
-            self.held -= draft.encoder.held();
-            draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
-            draft.write_buffer(false)?;
-            self.held += draft.encoder.held();
+            self.held -= file.encoder.held();
+            file.encoder.release(&mut file.buffer).map_err(Self::unwritable)?;
+            file.write_buffer(false)?;
+            self.held += file.encoder.held();
         }
-        let pending: usize = self.open.values().map(|draft| draft.encoder.pending()).sum();
+        let pending: usize = self.open.values().map(|file| file.encoder.pending()).sum();
         if self.held - pending > HELD_BYTES / 4 * 3 {
             self.roll(|_, _| true)?;
         }
@@ -162,13 +190,13 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         format!("cannot write a record to a .{} file: {error}", F::EXTENSION).into()
     }
 
-    fn drafts(&mut self) -> impl Iterator<Item = &mut Draft<F::Encoder>> {
+    fn files(&mut self) -> impl Iterator<Item = &mut InProgressFile<F::Encoder>> {
         self.rolled.iter_mut().chain(self.open.values_mut())
     }
 
-    /// Called before anything is written to disk.
+    /// Takes the [`WriterLock`] if one is needed. It is called before anything is written to disk.
     fn lock_folder(&mut self) {
-        let has_files = self.drafts().next().is_some();
+        let has_files = self.files().next().is_some();
         if has_files && !self.is_in_checkpoint && self.lock.is_none() {
             self.lock = WriterLock::acquire(self.sink.folder.join(self.owner.lock_name()));
         }
@@ -177,15 +205,15 @@ impl<T, F: Format<T>> FileWriter<T, F> {
     fn write_buffers(&mut self, durably: bool) -> Result<()> {
         self.lock_folder();
         self.buffered = 0;
-        self.drafts().try_for_each(|draft| draft.write_buffer(durably))
+        self.files().try_for_each(|file| file.write_buffer(durably))
     }
 
     fn unlock(&mut self) -> Result<()> {
         self.lock.take().map_or(Ok(()), WriterLock::release)
     }
 
-    fn list_folder(&self) -> Listing<'_> {
-        Listing::of(&self.sink.folder, self.owner, self.subtask)
+    fn list_folder(&self) -> FolderListing<'_> {
+        FolderListing::of(&self.sink.folder, self.owner, self.subtask)
     }
 }
 
@@ -197,30 +225,31 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             Some(name) => F::partition(name(&record), &record).map_err(Self::unwritable)?,
             None => Partition::default(),
         };
-        let draft = if let Some(draft) = self.open.get_mut(&partition) {
-            draft
+        let file = if let Some(file) = self.open.get_mut(&partition) {
+            file
         } else {
-            let draft = self.start(&partition)?;
-            self.open.entry(partition.clone()).or_insert(draft)
+            let file = self.start(&partition)?;
+            self.open.entry(partition.clone()).or_insert(file)
         };
-        let (buffered, held) = (draft.buffer.len(), draft.encoder.held());
-        draft.encoder.encode(&record, &mut draft.buffer).map_err(Self::unwritable)?;
-        if draft.encoder.is_outgrown() {
+        let (buffered, held) = (file.buffer.len(), file.encoder.held());
+        file.encoder.encode(&record, &mut file.buffer).map_err(Self::unwritable)?;
+        if file.encoder.is_outgrown() {
             self.roll(|it, _| *it == partition)?;
             return self.write(record);
         }
         let enough = self.sink.roll_at_bytes.unwrap_or(u64::MAX);
-        // What is held back shrinks when it is encoded, so only that tells whether the file is full.
-        if draft.encoder.pending() as u64 >= enough.saturating_sub(draft.length()).max(enough / 4) {
-            draft.encoder.release(&mut draft.buffer).map_err(Self::unwritable)?;
+        // Buffered records shrink when they are encoded, so only encoding them tells whether the
+        // file is full.
+        if file.encoder.pending() as u64 >= enough.saturating_sub(file.length()).max(enough / 4) {
+            file.encoder.release(&mut file.buffer).map_err(Self::unwritable)?;
         }
-        self.buffered += draft.buffer.len() - buffered;
-        self.held = self.held + draft.encoder.held() - held;
-        if draft.length() >= enough {
+        self.buffered += file.buffer.len() - buffered;
+        self.held = self.held + file.encoder.held() - held;
+        if file.length() >= enough {
             self.roll(|it, _| *it == partition)?;
         }
         if self.held >= HELD_BYTES {
-            self.shed()?;
+            self.free_memory()?;
         }
         if self.buffered >= BUFFER_BYTES {
             self.write_buffers(false)?;
@@ -230,9 +259,9 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
 
     fn prepare(&mut self, barrier: Barrier) -> Result<Vec<Part>> {
         let FileSink { roll_at_bytes, roll_after, .. } = self.sink;
-        self.roll(|_, draft| match roll_after {
+        self.roll(|_, file| match roll_after {
             _ if barrier.is_last() || !F::CAN_STAY_OPEN => true,
-            Some(age) => draft.created.elapsed() >= age,
+            Some(age) => file.created.elapsed() >= age,
             None => roll_at_bytes.is_none(),
         })?;
 
@@ -242,22 +271,22 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         }
         self.write_buffers(true)?;
         let mut new_names = BTreeSet::new();
-        for draft in self.drafts() {
-            if std::mem::replace(&mut draft.durable, draft.part.length) == 0 {
-                let Part { root, subfolder, .. } = &draft.part;
+        for file in self.files() {
+            if std::mem::replace(&mut file.durable, file.part.length) == 0 {
+                let Part { root, subfolder, .. } = &file.part;
                 new_names.extend(subfolder.ancestors().map(|folder| root.join(folder)));
             }
         }
         new_names.iter().try_for_each(|folder| sync_names(folder))?;
 
-        let mut closed: Vec<_> = self.rolled.drain(..).map(|draft| draft.part).collect();
+        let mut closed: Vec<_> = self.rolled.drain(..).map(|file| file.part).collect();
         if barrier.is_last() || !closed.is_empty() {
             closed.append(&mut self.replaced);
         }
-        // What another subtask has removed need not fill this one's checkpoints.
+        // Files that another subtask has removed need not stay in this subtask's checkpoints.
         self.replaced.retain(|part| !matches!(part.published().try_exists(), Ok(false)));
         let closed = closed.into_iter().map(|part| Part { is_open: false, ..part });
-        let open = self.open.values().map(|draft| &draft.part).chain(&self.replaced);
+        let open = self.open.values().map(|file| &file.part).chain(&self.replaced);
         Ok(closed.chain(open.cloned()).collect())
     }
 
@@ -273,7 +302,7 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             if let Some((author, time)) = point.taken_by().filter(|_| mode != SaveMode::Append) {
                 self.list_folder().refuse_other_successors(author, time)?;
             }
-            // An overwrite that has not begun is off if the job no longer asks for it.
+            // An overwrite that has not begun is cancelled if the job no longer asks for it.
             parts.retain(|part| {
                 mode == SaveMode::Overwrite || !(part.is_replaced() && part.is_open)
             });
@@ -299,12 +328,13 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
 
     fn close(&mut self) -> Result<()> {
         if self.lock.is_some() {
-            // No checkpoint will publish its files, not even those that were prepared.
+            // No checkpoint will publish this writer's files, not even those that were prepared.
             self.list_folder().remove_leftovers()?;
         }
-        for draft in self.drafts().filter(|draft| draft.durable == 0) {
-            // It may not have been created yet, and if it stays it stays hidden.
-            _ = fs::remove_file(draft.part.hidden());
+        for file in self.files().filter(|file| file.durable == 0) {
+            // The file may not exist yet. If it cannot be removed, it stays hidden and does no
+            // harm.
+            _ = fs::remove_file(file.part.hidden());
         }
         self.unlock()
     }

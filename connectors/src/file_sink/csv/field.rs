@@ -1,11 +1,10 @@
-//! Text as one field of a row.
+//! Quoting and escaping of one CSV field.
 
 use std::any::type_name;
 
 use chainfuse_core::SmallString;
 
-use crate::file_sink::name::Formulas;
-use crate::formula;
+use crate::formula::{self, Formulas};
 
 /// Appends `text`, in quotes if it needs them or `is_quoted` asks for them.
 pub fn write(text: &str, formulas: Formulas, is_quoted: bool, bytes: &mut Vec<u8>) {
@@ -22,8 +21,8 @@ pub fn write(text: &str, formulas: Formulas, is_quoted: bool, bytes: &mut Vec<u8
     bytes.extend_from_slice(quote);
 }
 
-/// Without quotes, readers take an empty field for null, and drop spaces and a byte-order mark. A
-/// spreadsheet may also split at `;` and at a tab.
+/// Whether `text` would be misread without quotes. Readers take an empty field for null, and drop
+/// spaces and a byte-order mark. A spreadsheet may also split at `;` and at a tab.
 fn needs_quotes(text: &str) -> bool {
     text.is_empty()
         || text.trim_ascii().len() < text.len()
@@ -31,8 +30,8 @@ fn needs_quotes(text: &str) -> bool {
         || text.bytes().any(|byte| matches!(byte, b'"' | b',' | b';' | b'\t' | b'\r' | b'\n'))
 }
 
-/// Whether only quotes would tell `text` from a number or a `bool` when it is read into a type that
-/// can hold either, as an untagged enum can. The types that are always text go without them.
+/// Whether `text` needs quotes so that it is not read back as a number or a `bool` by a type that
+/// can hold either, such as an untagged enum. Types that are always text need none.
 pub fn may_pass_for_literal(text: &str, type_of_text: &str) -> bool {
     let is_numeral = || {
         text.ends_with(|it: char| it.is_ascii_digit() || it == '.') && text.parse::<f64>().is_ok()

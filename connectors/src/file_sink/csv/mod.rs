@@ -1,8 +1,8 @@
-//! Records as CSV rows.
+//! The CSV format of the file sink.
 //!
-//! Each plain value has the column that its path names, such as `window.start`. The header comes
-//! from a file's first record. A later one that needs more columns, as another variant of a tagged
-//! enum does, goes on in a new file.
+//! Each scalar goes into the column that its path names, such as `window.start`. A file's header
+//! comes from its first record. A later record that needs more columns, as another variant of a
+//! tagged enum may, starts a new file.
 
 mod field;
 mod row;
@@ -10,13 +10,15 @@ mod row;
 use chainfuse_core::{Record, Result};
 
 use super::encode::{Encoder, Format, Options};
-use super::name::{Formulas, RAW_CSV};
+use super::name::RAW_CSV;
 use crate::files::first_record;
 use crate::formats::Csv;
+use crate::formula::Formulas;
 use crate::walk::{Place, walk};
 use row::Row;
 
-/// How often the columns of a partition may grow. Maps with ever new keys would make a file a record.
+/// How often a partition may gain columns. Without a limit, maps with ever new keys would start a
+/// file for each record.
 const MOST_WIDENINGS: usize = 100;
 
 impl<T: Record> Format<T> for Csv {
@@ -38,11 +40,13 @@ pub struct CsvEncoder {
     place: Place,
     /// The number of columns in the file, once it has a row.
     width: Option<usize>,
+    /// How often this partition has started a new file for more columns.
     widenings: usize,
 }
 
 impl CsvEncoder {
-    /// Refuses the current record if the source would fill its empty fields with other values.
+    /// Reads the current row back as the source would, and refuses the record if one of its empty
+    /// fields would come back as another value.
     #[cold]
     fn read_back<T: Record>(&mut self) -> Result<(), String> {
         let (mut table, mut row) = (Vec::new(), Row::default());

@@ -1,33 +1,36 @@
-//! The values of one record, each under its column.
+//! Flattens one record into a CSV row, and refuses a record that could not be read back unchanged.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::ops::Range;
 
 use super::field;
-use crate::file_sink::name::Formulas;
-use crate::files::NESTING;
-use crate::walk::{Group, Place, Value, Visitor};
+use crate::formula::Formulas;
+use crate::walk::{Group, NESTING, Place, Value, Visitor};
 
 const HELP: &str = "help: `map` to a record without it, or use `json_lines`";
 
+/// The row that is being built, and the columns that its file has so far.
 #[derive(Default)]
 pub struct Row {
     pub formulas: Formulas,
-    /// Those of all the records so far.
+    /// The columns of all the records so far.
     columns: Vec<Column>,
     by_title: HashMap<String, usize>,
-    /// Whether any of those had a field with a name.
+    /// Whether any record so far had a named field.
     pub has_header: bool,
-    /// The fields of this record, as they are written.
+    /// The current record's fields, quoted and escaped, without separators.
     fields: Vec<u8>,
-    /// The column after the last one that was filled, since fields come in the same order each time.
-    likely: usize,
+    /// The column to try first: the one after the last that was filled, since fields come in the
+    /// same order in each record.
+    next_column: usize,
+    /// How many columns the current record has filled.
     filled: usize,
-    /// How many of its fields are not null, and how many of those are not empty.
+    /// How many of the current record's fields are not null.
     values: usize,
+    /// How many of the `values` are not empty text.
     texts: usize,
-    /// Whether it has `Some("")`.
+    /// Whether the current record contains `Some("")`.
     has_some_empty: bool,
     /// The groups around the current value, each with the number of `values` before it.
     groups: Vec<(Group, usize)>,
@@ -37,21 +40,23 @@ pub struct Row {
 #[derive(Default)]
 struct Column {
     title: String,
-    /// Whether a dot in it is part of a name, and no sign of nesting. Quotes then say so.
+    /// Whether the title has a dot that is part of a name and does not mean nesting. Such a title
+    /// is quoted.
     has_own_dot: bool,
     /// Where this record's value is in `fields`.
     field: Option<Range<usize>>,
-    /// What this record has there, if that is written as an empty field and is no null.
+    /// Set if the current record's value here is written as an empty field without being null.
     blank: Option<Blank>,
-    /// The kinds of those that earlier records have had there.
+    /// The kinds of blank that this column has had, each of which is read back only once.
     blanks: Vec<Blank>,
 }
 
-/// A value that shares its empty field with `None`.
+/// A value that is written as an empty field, just as `None` is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Blank {
+    /// A field that `skip_serializing_if` leaves out.
     Skipped,
-    /// Empty text, which has no quotes in a row of nothing else.
+    /// Empty text, which loses its quotes in a row that has no other value.
     Text,
 }
 
@@ -64,7 +69,7 @@ impl Row {
         self.columns.iter_mut().for_each(|column| (column.field, column.blank) = (None, None));
         self.fields.clear();
         self.groups.clear();
-        (self.likely, self.filled, self.values, self.texts) = (0, 0, 0, 0);
+        (self.next_column, self.filled, self.values, self.texts) = (0, 0, 0, 0);
         self.has_some_empty = false;
     }
 
@@ -76,7 +81,7 @@ impl Row {
         self.columns.last().map_or("", |column| &column.title)
     }
 
-    /// Refuses a record whose row would be read as another.
+    /// Refuses a record that has no fields, or whose row would be read back as another record.
     pub fn check(&self) -> Result<(), String> {
         match self.columns.first() {
             None => Err("the record has no fields".to_owned()),
@@ -101,7 +106,8 @@ impl Row {
         }
     }
 
-    /// Whether the record has a [`Blank`] in a column that has had none of its kind.
+    /// Remembers the record's [`Blank`]s, and returns whether one is the first of its kind in its
+    /// column.
     pub fn note_blanks(&mut self) -> bool {
         let (is_empty, mut is_new) = (self.is_empty(), false);
         for Column { blank, blanks, .. } in &mut self.columns {
@@ -114,7 +120,8 @@ impl Row {
         is_new
     }
 
-    /// Refuses the record if one of its blanks has become something else in the one `read` from its row.
+    /// Refuses the record if one of its blanks has another value in `read`, which is the record
+    /// that was read back from its row.
     pub fn check_blanks(&self, read: &Self) -> Result<(), String> {
         for column in &self.columns {
             let Some(&index) = read.by_title.get(&column.title) else { continue };
@@ -169,13 +176,13 @@ impl Row {
         bytes.push(b'\n');
     }
 
-    /// The column of the value at `place`, which is added if it is new. A null needs none if its
-    /// field has the columns of a struct.
+    /// The index of the column for the value at `place`, which is added if it is new. `None` for a
+    /// null struct whose fields already have columns.
     #[inline]
     fn column(&mut self, place: &Place, is_null: bool) -> Option<usize> {
         let title = &place.path;
-        if self.columns.get(self.likely).is_some_and(|column| column.title == *title) {
-            return Some(self.likely);
+        if self.columns.get(self.next_column).is_some_and(|column| column.title == *title) {
+            return Some(self.next_column);
         }
         if let Some(&known) = self.by_title.get(title) {
             return Some(known);
@@ -200,7 +207,8 @@ impl Row {
         field::write(text, self.formulas, is_quoted, &mut self.fields);
     }
 
-    /// A point in `1e300` keeps a type that can also hold text from taking it for that.
+    /// Writes `1e300` as `1.0e300` unless the field is a plain float, so that a type which can also
+    /// hold text does not read it back as text.
     fn push_float(&mut self, text: &str, place: &Place) {
         match text.split_once('e') {
             Some((whole, exponent))
@@ -260,7 +268,7 @@ impl Visitor for Row {
             Value::Text("") => Some(Blank::Text),
             _ => None,
         };
-        (self.likely, self.filled) = (column + 1, self.filled + 1);
+        (self.next_column, self.filled) = (column + 1, self.filled + 1);
         match self.columns[column].field.replace(start..self.fields.len()) {
             None => Ok(()),
             Some(_) => Err("the record has two fields of this name".to_owned()),
