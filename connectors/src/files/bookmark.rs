@@ -1,20 +1,22 @@
-//! Where decoding can start in a file that is not UTF-8, so that a log is not decoded from its top
-//! for every line that is appended.
+//! Points at which decoding can resume in a file that is not UTF-8, so that a followed log is not
+//! decoded from its top for every line that is appended.
 
 use std::io::{self, BufRead};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
-/// The start of a file or a line feed in it. A decoder holds no state there.
+/// The position of a line feed, or of the start of the file. A decoder holds no state there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Bookmark {
+    /// The offset in the file's own bytes.
     pub in_file: u64,
-    /// In the text as UTF-8.
+    /// The offset in the decoded text, as UTF-8.
     pub in_text: u64,
 }
 
 impl Bookmark {
-    /// The last one at or before `offset` in the text, given the `bytes` of the file from this one on.
+    /// The last such point at or before `offset` in the decoded text. `bytes` are those of the file
+    /// from `self` on.
     pub fn advance(
         mut self,
         mut bytes: impl BufRead,
@@ -25,7 +27,8 @@ impl Bookmark {
         let (mut decoder, mut text) = (encoding.new_decoder_with_bom_removal(), [0; 4096]);
         let (mut here, mut owes_byte) = (self, false);
         while here.in_text <= offset {
-            // A piece ends with the byte 10, or is the byte after that, which completes it in UTF-16LE.
+            // Decode up to and including the next byte 10. In UTF-16LE a line feed needs one more
+            // byte, which is then decoded alone.
             let buffer = bytes.fill_buf()?;
             let end = buffer.iter().position(|&byte| owes_byte || byte == b'\n');
             let piece = &buffer[..end.map_or(buffer.len(), |end| end + 1)];
@@ -57,7 +60,7 @@ mod tests {
     fn decoding_from_a_bookmark_gives_the_rest_of_the_text() {
         let mut random = fastrand::Rng::with_seed(1);
         for encoding in [UTF_16LE, UTF_16BE, SHIFT_JIS].repeat(50) {
-            // In UTF-16 the byte 10 is also a half of `上`, and of the last two.
+            // In UTF-16 the byte 10 is also one half of `上`, `ਅ` and `Ċ`.
             let alphabet = if encoding == SHIFT_JIS { "a\n上表" } else { "a\n上😊ਅĊ" };
             let alphabet: Vec<_> = alphabet.chars().collect();
             let text: String = (0..60).map(|_| alphabet[random.usize(..alphabet.len())]).collect();

@@ -1,39 +1,41 @@
-//! Which column of a table fills which field of a record.
+//! Matches the columns of a table to the fields of a record type.
 
 use std::cell::Cell;
 
 use serde::de::value::{Error, MapDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
-use super::cells::{Cause, Problem};
+use super::cells::{Cause, CellError};
 
-/// How a record type takes a row.
+/// How a record type takes its values from a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
+    /// By these names, as a struct does.
     Fields(&'static [&'static str]),
     /// By names that it does not list, as a map or a struct with `flatten` does.
     Names,
+    /// By their order, as a tuple or a scalar does.
     Positions,
 }
 
 impl Layout {
     pub fn of<T: DeserializeOwned>() -> Self {
         let layout = Cell::new(Self::Positions);
-        // The probe fails once it has been asked.
-        _ = T::deserialize(Probe(&layout));
+        // The probe always fails, after it has noted what the type asked for.
+        _ = T::deserialize(LayoutProbe(&layout));
         layout.get()
     }
 
-    /// The first field that a type misses when it is given none.
+    /// The first required field of `T`, found by deserializing it from an empty map.
     pub fn first_needed<T: DeserializeOwned>() -> Option<&'static str> {
-        let nothing = MapDeserializer::<_, Problem>::new(std::iter::empty::<((), ())>());
+        let nothing = MapDeserializer::<_, CellError>::new(std::iter::empty::<((), ())>());
         match T::deserialize(nothing).err()?.cause() {
             Cause::MissingField(field) => Some(field),
             _ => None,
         }
     }
 
-    /// The name that the record knows each column by, or the column's own.
+    /// For each column, the name of the field that it fills, or else the column's own title.
     ///
     /// A field that no column names exactly gets the one that differs only in case, spaces,
     /// underscores and hyphens.
@@ -69,16 +71,17 @@ impl Layout {
 
 /// Whether two names differ only in case, spaces, underscores and hyphens.
 pub fn is_alike(one: &str, other: &str) -> bool {
-    essence(one).eq(essence(other))
+    normalized(one).eq(normalized(other))
 }
 
-fn essence(name: &str) -> impl Iterator<Item = char> {
+fn normalized(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !c.is_whitespace() && !"_-".contains(*c)).flat_map(char::to_lowercase)
 }
 
-struct Probe<'a>(&'a Cell<Layout>);
+/// A deserializer that notes which [`Layout`] a type asks for.
+struct LayoutProbe<'a>(&'a Cell<Layout>);
 
-impl<'de> Deserializer<'de> for Probe<'_> {
+impl<'de> Deserializer<'de> for LayoutProbe<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

@@ -1,31 +1,24 @@
-//! What a format does for the reader of files.
+//! The traits that a format implements for the file source, and the loop that polls its cursor.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use chainfuse_core::Result;
+use chainfuse_core::connector::{Progress, SourceOutput};
 use chainfuse_core::time::TimeFormat;
 
-use super::csv::Dialect;
-use super::input::{TextFile, TextOptions};
+use super::input::TextFile;
+pub use super::options::Options;
 use super::split::{FileSplit, Seen};
-use super::watch::View;
 
-/// Those of all formats. Each reads what concerns it.
-#[derive(Clone, Default)]
-pub struct Options {
-    pub text: TextOptions,
-    pub dialect: Dialect,
-    pub time: TimeFormat,
-    /// For one pass over a followed file: what to read in place of the file at its path.
-    pub view: Option<Arc<View>>,
-}
+/// Roughly the most text that one poll reads, so that its records stay in the CPU's nearest cache.
+const POLL_BYTES: u64 = 8 << 10;
 
+/// A format from which the file source can read records `T`.
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be read from files in the format `{Self}`")]
 pub trait Format<T>: 'static {
     type Cursor: Cursor<T>;
 
-    /// Checkpoints store it. Formats that have the same positions share one.
+    /// The format's name in checkpoints. Formats whose positions mean the same share a name.
     const NAME: &'static str;
 
     /// For a binary format, the bytes that end a file once it has been written whole.
@@ -36,22 +29,23 @@ pub trait Format<T>: 'static {
         Ok(TextFile::new(path, options.text, Seen::default()).open(0)?.is_plain())
     }
 
+    /// Opens the file at `path`, at the position of `split`.
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Self::Cursor>;
 }
 
-/// One open split.
+/// Reads one split, a record at a time.
 pub trait Cursor<T>: 'static {
-    /// An error is one that this cursor cannot go on from. After [`CaughtUp`](super::input::CaughtUp)
+    /// Reads the next record. An error ends this cursor. After [`CaughtUp`](super::input::CaughtUp)
     /// it is still asked to `advance`, and a new cursor goes on from there once the file has grown.
     fn step(&mut self) -> Result<Step<T>>;
 
-    /// Rises with the bytes that have been read, so that a chunk of long records can be cut short.
+    /// A number that rises with the bytes read, so that a chunk of long records can be cut short.
     fn offset(&self) -> u64;
 
     /// Moves `split` on to just after the last step that succeeded.
     fn advance(&self, split: &mut FileSplit);
 
-    /// The format in which its steps are to be taken.
+    /// The time format to apply while this cursor is stepped, where the user has set `given`.
     fn time_format(&self, given: &TimeFormat) -> TimeFormat {
         given.clone()
     }
@@ -59,8 +53,9 @@ pub trait Cursor<T>: 'static {
 
 pub enum Step<T> {
     Record(T),
+    /// A record that cannot be read. It fails the job or becomes a dead letter.
     Bad(Box<BadRecord>),
-    /// It has passed something that is no record of this split.
+    /// The cursor has passed something that is not a record of this split, such as a blank line.
     Skipped,
     End,
 }
@@ -78,10 +73,26 @@ impl<T> Step<T> {
     }
 }
 
-/// Enough of `text` to recognize it in a message.
-pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(200) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
+/// Emits records from `cursor` until `out` is full, [`POLL_BYTES`] have been read, or the split
+/// ends.
+pub fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
+    let enough = cursor.offset() + POLL_BYTES;
+    while out.room() > 0 && cursor.offset() < enough {
+        if !emit_step(cursor.step()?, out)? {
+            return Ok(Progress::End);
+        }
     }
+    Ok(Progress::More)
+}
+
+/// Emits or rejects the record of `step`, and returns whether the split goes on.
+#[inline(always)]
+pub fn emit_step<T>(step: Step<T>, out: &mut SourceOutput<T>) -> Result<bool> {
+    match step {
+        Step::Record(record) => out.emit(record),
+        Step::Bad(bad) => out.reject(bad.text, bad.error.into())?,
+        Step::Skipped => {}
+        Step::End => return Ok(false),
+    }
+    Ok(true)
 }

@@ -1,4 +1,4 @@
-//! Which files a path stands for.
+//! Lists the files that a source's path stands for: a file, a folder or a glob.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -15,14 +15,15 @@ use super::watch::preemption_point;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
 pub struct Found {
-    /// To be [resolved](Files::resolve).
+    /// Relative to the source's [base](Files::base). [`Files::resolve`] gives the whole path.
     pub path: PathBuf,
     pub length: Option<u64>,
     pub metadata: Metadata,
 }
 
 impl Files {
-    /// In the order of their paths. If they are `watched`, they may come and go meanwhile.
+    /// Lists the files in the order of their paths. If they are `watched`, it is no error that
+    /// there are none, or that some vanish meanwhile.
     pub(super) fn discover(&self, watched: bool) -> Result<Vec<Found>> {
         let (mut found, depth) = (Vec::new(), levels(&self.base()).count());
         let roots = self.roots(watched)?;
@@ -66,7 +67,7 @@ impl Files {
         self.roots(false).is_ok_and(|roots| roots.iter().all(is_absent))
     }
 
-    /// Where a file that was found is.
+    /// The whole path of a file that was found.
     pub(super) fn resolve(&self, found: &Path) -> PathBuf {
         let mut path = self.base();
         // A log that is watched by its own path has its rotated files beside it.
@@ -85,7 +86,8 @@ impl Files {
         self.path.components().take_while(is_fixed).collect()
     }
 
-    /// A path that exists is never taken as a pattern, whatever characters its name has.
+    /// The path as a glob, if it is one. A path that exists never is, whatever characters its name
+    /// has.
     fn pattern(&self) -> Option<&str> {
         self.path.to_str().filter(|path| has_wildcard(path) && !self.path.exists())
     }
@@ -96,7 +98,8 @@ impl Files {
         };
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
         if watched {
-            // If its files were forgotten while the folder is away, they would be read again.
+            // A missing folder is an error. If its files were forgotten while it is away, they
+            // would be read again.
             let base = Path::new(".").join(self.base());
             base.metadata().map_err(|error| cannot_read(&self.path, error))?;
         }
@@ -116,7 +119,7 @@ fn has_wildcard(path: &str) -> bool {
     path.contains(['*', '?', '['])
 }
 
-/// Without a leading `.`, which a glob's matches may have lost.
+/// The components of `path` without a leading `.`, which a glob's matches may have lost.
 fn levels(path: &Path) -> impl Iterator<Item = Component<'_>> {
     path.components().filter(|level| *level != Component::CurDir)
 }

@@ -1,6 +1,8 @@
-//! Folders named `column=value`, which hold that column for all the files below them.
+//! Hive-style partitioning: a folder named `column=value` supplies that field to the records of all
+//! the files below it.
 //!
-//! Hive began this layout, and Spark, pandas and `DuckDB` write it.
+//! Spark, pandas and `DuckDB` write this layout. Any format gets these fields by wrapping its
+//! deserializer with [`Partitions::after`].
 
 use std::cell;
 use std::fmt;
@@ -10,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::cells::{Cell, Context, Hint, Kind, Notation, Reading};
+use super::cells::{Cell, CellKind, Context, Hint, Notation, Reading};
 use super::columns::Layout;
 
 /// The value that stands for null.
@@ -27,18 +29,18 @@ pub struct Partitions {
 }
 
 struct Column {
-    /// What the record knows it by.
+    /// The name of the record's field.
     name: String,
     folder: String,
     text: String,
-    kind: Kind,
+    kind: CellKind,
     hint: Hint,
-    /// Whether the record that is being read has it already.
+    /// Whether the current record has this field in the file itself, which then wins.
     is_in_file: cell::Cell<bool>,
 }
 
 impl Partitions {
-    /// Those of the file at `path` that a record of this `layout` has a use for.
+    /// The partition columns of the file at `path` that a record of this `layout` has a use for.
     pub fn of(path: &Path, layout: Layout) -> Result<Self, String> {
         let folders = path.parent().into_iter().flatten().filter_map(|folder| folder.to_str());
         let mut columns = Vec::<Column>::new();
@@ -55,9 +57,9 @@ impl Partitions {
                 format!("the escapes in the name of the folder {folder:?} are not valid UTF-8")
             })?;
             let (text, kind) = match value {
-                NULL => (String::new(), Kind::Null),
-                "" => (String::new(), Kind::Text),
-                _ => (text.into_owned(), Kind::Field),
+                NULL => (String::new(), CellKind::Null),
+                "" => (String::new(), CellKind::Text),
+                _ => (text.into_owned(), CellKind::Field),
             };
             // The folder that is nearest to the file wins.
             columns.retain(|column| column.name != name);
@@ -83,12 +85,13 @@ impl Partitions {
         self.columns.iter().any(|column| column.name == name)
     }
 
-    /// The fields of `record`, and then those of the folders that it does not have itself.
-    pub fn after<D>(&self, record: D) -> Filled<'_, D> {
-        Filled { inner: record, partitions: self }
+    /// Wraps `record` so that it yields its own fields, and then the partition columns that it
+    /// lacks.
+    pub fn after<D>(&self, record: D) -> WithPartitions<'_, D> {
+        WithPartitions { inner: record, partitions: self }
     }
 
-    /// The record that `attempt` deserializes [`after`](Self::after) these folders.
+    /// Deserializes a record with `attempt`, which wraps its input with [`after`](Self::after).
     ///
     /// Inside a `flatten` nothing says whether `year=2024` is a number or text. So each combination
     /// of readings is tried, and the one that fits is tried first for the next record.
@@ -114,20 +117,21 @@ impl Partitions {
     }
 
     fn choices(&self, column: &Column) -> Vec<Option<Reading>> {
-        if !column.hint.is_open.get() {
+        if !column.hint.is_untyped.get() {
             return vec![None];
         }
         self.context.cell(&column.text, column.kind).readings().into_iter().map(Some).collect()
     }
 }
 
-/// A deserializer, a visitor or a map whose entries are followed by those of the folders.
-pub struct Filled<'a, T> {
+/// Wraps a deserializer or a visitor, to append the partition columns to the entries of a record.
+pub struct WithPartitions<'a, T> {
     inner: T,
     partitions: &'a Partitions,
 }
 
-/// Passes each request on. Only a visitor that may be given named fields gets those of the folders.
+/// Forwards `Deserializer` methods. With `filled` the visitor is wrapped too, since it may be given
+/// named fields.
 macro_rules! requests {
     ($wrap:ident: $($method:ident($($name:ident: $type:ty),*))*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, D::Error> {
@@ -138,7 +142,7 @@ macro_rules! requests {
     (@plain $partitions:expr, $visitor:ident) => { $visitor };
 }
 
-/// Passes on a record that has no named fields.
+/// Forwards the `Visitor` methods for a record that has no named fields.
 macro_rules! visits {
     ($($method:ident($($name:ident: $type:ty)?))*) => {$(
         fn $method<E: de::Error>(self $(, $name: $type)?) -> Result<V::Value, E> {
@@ -147,7 +151,7 @@ macro_rules! visits {
     )*};
 }
 
-impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for Filled<'a, D> {
+impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for WithPartitions<'a, D> {
     type Error = D::Error;
 
     requests! { filled:
@@ -174,7 +178,7 @@ impl<'de, 'a: 'de, D: Deserializer<'de>> Deserializer<'de> for Filled<'a, D> {
     }
 }
 
-impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for Filled<'a, V> {
+impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for WithPartitions<'a, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -204,7 +208,7 @@ impl<'de, 'a: 'de, V: Visitor<'de>> Visitor<'de> for Filled<'a, V> {
 }
 
 struct Entries<'a, A> {
-    /// The record's own, until they end.
+    /// The record's own entries. `None` once they have ended.
     own: Option<A>,
     columns: &'a [Column],
     context: &'a Context,
@@ -248,7 +252,8 @@ impl<'de, 'a: 'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'a, A> {
     }
 }
 
-/// Passes a name of the record's own on to `seed`, and notes that no folder is to fill that field.
+/// Passes one of the record's own field names on to `seed`, and notes that no folder is to fill
+/// that field.
 struct Key<'a, S> {
     seed: &'a mut Option<S>,
     columns: &'a [Column],

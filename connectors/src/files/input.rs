@@ -1,7 +1,6 @@
-//! From the bytes of a file to its text.
+//! Opens a text file at an offset, and decompresses and decodes it to UTF-8.
 
 use std::cell::Cell;
-use std::fmt;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -10,52 +9,26 @@ use std::sync::Arc;
 use chainfuse_core::{BoxError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
-use serde::{Deserialize, Serialize};
 
 use super::bookmark::Bookmark;
-use super::cursor::Options;
+pub use super::compression::Compression;
 use super::discover::cannot_read;
-use super::split::{FileSplit, Seen, SummedFile};
+use super::options::{Options, TextOptions};
+use super::split::{ChecksummedFile, FileSplit, Seen};
 use super::watch::View;
-use super::zstd::Frames;
-use crate::lines::MAX_LINE_BYTES;
 
-/// The size of a read.
+/// The size of one read from a file.
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// For text that is not what it was read as.
+/// The help for text that seems to be in another encoding, or compressed.
 pub const ENCODING_HELP: &str = "help: set `encoding`, for example to windows-1252 or utf-16le; compressed files end in .gz or .zst";
 
-#[derive(Clone, Copy)]
-pub struct TextOptions {
-    pub encoding: &'static Encoding,
-    pub skip_rows: u64,
-    pub max_line_bytes: usize,
-    /// Whether the file may still be written to. Its text then has no end: a read beyond the last
-    /// byte fails with [`ErrorKind::WouldBlock`], so that nothing takes half a record for a whole.
-    pub may_grow: bool,
-}
-
-impl Default for TextOptions {
-    fn default() -> Self {
-        Self { encoding: UTF_8, skip_rows: 0, max_line_bytes: MAX_LINE_BYTES, may_grow: false }
-    }
-}
-
 /// The error of a cursor that needs more of a file that [may grow](TextOptions::may_grow).
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the rest of the file has not been written yet")]
 pub struct CaughtUp;
 
-impl fmt::Display for CaughtUp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the rest of the file has not been written yet")
-    }
-}
-
-impl std::error::Error for CaughtUp {}
-
-/// The bytes of a file that [may grow](TextOptions::may_grow).
+/// Turns the end of a file that [may grow](TextOptions::may_grow) into [`ErrorKind::WouldBlock`].
 struct Growing<R>(R);
 
 impl<R: Read> Read for Growing<R> {
@@ -67,35 +40,13 @@ impl<R: Read> Read for Growing<R> {
     }
 }
 
-/// A file of text. Its offsets count the bytes of that text as UTF-8.
+/// A text file. Offsets in it count the bytes of its text after decompressing and decoding to
+/// UTF-8.
 pub struct TextFile {
     pub path: PathBuf,
     pub options: TextOptions,
     pub seen: Rc<Cell<Seen>>,
     view: Option<Arc<View>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Compression {
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_ascii_lowercase().to_str()? {
-            "gz" | "gzip" => Some(Self::Gzip),
-            "zst" | "zstd" => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
-    pub fn decoder(self, compressed: impl BufRead + 'static) -> Box<dyn Read> {
-        match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(compressed)),
-            Self::Zstd => Box::new(Frames::new(compressed)),
-        }
-    }
 }
 
 /// The text of a [`TextFile`] from some offset on.
@@ -131,7 +82,7 @@ impl TextFile {
         self.try_open(offset).map_err(|error| self.cannot_read(&error))
     }
 
-    /// Opens it after the rows that are to be skipped.
+    /// Opens the file just after the lines of `skip_rows`.
     pub fn open_body(&self) -> Result<Input> {
         let mut input = self.open(0)?;
         for _ in 0..self.options.skip_rows {
@@ -167,7 +118,7 @@ impl TextFile {
                 buffered(bytes)
             });
         }
-        let mut file = SummedFile::open(&self.path, Rc::clone(&self.seen))?;
+        let mut file = ChecksummedFile::open(&self.path, Rc::clone(&self.seen))?;
         if position > 0 {
             file.seek(SeekFrom::Start(position))?;
         }
@@ -213,7 +164,7 @@ impl Input {
         Self { bytes, offset, decoding: Decoding(UTF_8), is_compressed: false }
     }
 
-    /// Whether its offsets are those of the file.
+    /// Whether offsets in the text are also offsets in the file, so that a reader can seek.
     pub fn is_plain(&self) -> bool {
         !self.is_compressed && self.decoding.0 == UTF_8
     }
@@ -224,7 +175,7 @@ impl Input {
         self.offset += count as u64;
     }
 
-    /// Passes `byte` if it comes next.
+    /// Consumes `byte` if it comes next, and returns whether it did.
     #[inline]
     pub fn skip(&mut self, byte: u8) -> io::Result<bool> {
         let is_next = self.bytes.fill_buf()?.first() == Some(&byte);
@@ -232,8 +183,9 @@ impl Input {
         Ok(is_next)
     }
 
-    /// Passes the last byte of a line that has been read. If that line had no ending then, it also
-    /// passes one that has been appended since, and returns whether the line is still open.
+    /// Consumes the last byte of a line that was read earlier. If that line had no ending then, an
+    /// ending that has been appended since is consumed too. Returns whether the line still has
+    /// none.
     pub fn finish_line(&mut self) -> io::Result<bool> {
         if self.skip(b'\n')? {
             return Ok(false);
@@ -244,7 +196,7 @@ impl Input {
         Ok(!self.skip(b'\n')?)
     }
 
-    /// Passes the next LF, CRLF or CR, and returns whether there was one.
+    /// Consumes all up to and including the next LF, CRLF or CR, and returns whether there was one.
     fn skip_line(&mut self) -> io::Result<bool> {
         loop {
             let buffer = self.bytes.fill_buf()?;
@@ -258,7 +210,8 @@ impl Input {
 }
 
 impl Decoding {
-    /// The decoder puts U+FFFD for what is invalid, which must not pass for data.
+    /// Refuses decoded text that has U+FFFD, which the decoder puts for invalid bytes and which
+    /// must not pass for data.
     #[inline]
     pub fn check(self, text: &str) -> Result<(), String> {
         if self.0 == UTF_8 || !text.contains(char::REPLACEMENT_CHARACTER) {

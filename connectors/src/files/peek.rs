@@ -1,19 +1,19 @@
-//! Looks at the start of a text without passing it. A pipe cannot be opened a second time.
+//! Looks at the start of a text without consuming it, since a pipe cannot be opened a second time.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::input::Input;
 
-/// The most text that is looked at. What that does not show is taken not to be there.
+/// The most text that is looked at. Detection has to decide on this much.
 const MOST_BYTES: usize = 1 << 20;
 
-/// The text that has come so far.
+/// The start of a text, as far as it has been read.
 #[derive(Clone, Copy)]
 pub struct Head<'a> {
     pub text: &'a [u8],
     /// Whether the input ends here.
     pub is_whole: bool,
-    /// Whether no more is going to be shown.
+    /// Whether this is the last head to be shown, because the input ends or the limit is reached.
     pub is_last: bool,
 }
 

@@ -9,38 +9,39 @@ use chainfuse_core::connector::{Progress, Reopening, SourceOutput, SourceReader}
 use chainfuse_core::{Record, Result};
 
 use super::Files;
-use super::cursor::{Cursor, Format, Options, Step};
+pub use super::cursor::read_file;
+use super::cursor::{Cursor, Format, Step, emit_step};
 use super::discover::cannot_read;
+use super::options::Options;
 use super::split::{FileSplit, Kind, Stamp};
 use super::watch::Watch;
-use crate::pump::Pump;
-
-/// About the most text that one poll reads. Its records then stay in the nearest cache.
-const POLL_BYTES: u64 = 8 << 10;
+use crate::background::BackgroundReader;
 
 pub struct FileReader<T, F: Format<T>> {
     files: Files,
     options: Options,
-    /// It reads all but the `splits`.
+    /// Present with `.watch(..)`. It reads every file that is not among the `splits`.
     watch: Option<Watch<T, F>>,
-    /// Each with its number. The first is the one that is `open`.
+    /// The unfinished splits, each with its number in the [`SourceOutput`]. The first is the one
+    /// that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
-    open: Option<Open<T, F::Cursor>>,
-    /// What the file that is `open` was like just before.
+    open: Option<OpenSplit<T, F::Cursor>>,
+    /// The stamp of the `open` file, taken just before it was opened.
     stamp: Stamp,
     /// The splits that have been read, unless the source is watched.
     done: Vec<FileSplit>,
-    /// The numbers of restored splits that had been read already, or that the watch has taken.
+    /// The numbers of restored splits that had been read already, or that the watch has taken over.
+    /// The first poll reports them as finished.
     spent: Vec<usize>,
     has_new_splits: bool,
     waker: Waker,
     is_checkpointed: bool,
 }
 
-enum Open<T, C> {
+enum OpenSplit<T, C> {
     File(C),
-    /// It may block, so its cursor is on another thread.
-    Pipe(Pump<Step<T>>),
+    /// A pipe or a device may block, so its cursor runs on another thread.
+    Pipe(BackgroundReader<Step<T>>),
 }
 
 impl<T: Record, F: Format<T>> FileReader<T, F> {
@@ -66,10 +67,10 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         }
     }
 
-    fn begin(&self, split: &FileSplit) -> Result<Open<T, F::Cursor>> {
+    fn begin(&self, split: &FileSplit) -> Result<OpenSplit<T, F::Cursor>> {
         let path = self.files.resolve(&split.path);
         if split.seen.is_some() {
-            return F::open(&path, split, &self.options).map(Open::File);
+            return F::open(&path, split, &self.options).map(OpenSplit::File);
         }
         let (split, options) = (split.clone(), self.options.clone());
         let steps = move || {
@@ -79,16 +80,17 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
                 Err(error) => Err(error.to_string().into()),
             })
         };
-        Pump::start(self.waker.clone(), steps).map(Open::Pipe)
+        BackgroundReader::start(self.waker.clone(), steps).map(OpenSplit::Pipe)
     }
 
-    /// Whether `split` is of a watched source, and its file was taken away. That must not stop the
-    /// job, since every restore would stop there too.
+    /// Whether the source is watched and the file of `split` has been removed. That must not fail
+    /// the job, since every restore would fail there too.
     fn has_vanished(&self, split: &FileSplit) -> bool {
         self.watch.is_some() && matches!(self.files.resolve(&split.path).try_exists(), Ok(false))
     }
 
-    /// Puts the splits that it was given in the order of the input, which a rescale may have mixed up.
+    /// Sorts the reader's splits into the order of the input, which a rescale may have mixed up,
+    /// and reports their state to `out`.
     fn arrange(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         self.splits
             .make_contiguous()
@@ -100,7 +102,8 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
     }
 
     fn note_position(&mut self) {
-        if let (Some(Open::File(cursor)), Some((_, split))) = (&self.open, self.splits.front_mut())
+        if let (Some(OpenSplit::File(cursor)), Some((_, split))) =
+            (&self.open, self.splits.front_mut())
         {
             cursor.advance(split);
         }
@@ -147,11 +150,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         };
         out.select_split(*number);
         let progress = match &mut self.open {
-            Some(Open::File(cursor)) => {
+            Some(OpenSplit::File(cursor)) => {
                 cursor.time_format(&self.options.time).apply(|| read_file(cursor, out))?
             }
-            Some(Open::Pipe(pump)) => {
-                let progress = read_pipe(pump, out)?;
+            Some(OpenSplit::Pipe(background)) => {
+                let progress = read_pipe(background, out)?;
                 out.report_backlog(*number, progress != Progress::Pending);
                 progress
             }
@@ -196,7 +199,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn reopening(&self) -> Reopening {
         match self.open {
-            Some(Open::Pipe(_)) => Reopening::Unknown,
+            Some(OpenSplit::Pipe(_)) => Reopening::Unknown,
             _ => Reopening::AtCheckpoint,
         }
     }
@@ -217,34 +220,15 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     }
 }
 
-pub fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
-    let enough = cursor.offset() + POLL_BYTES;
-    while out.room() > 0 && cursor.offset() < enough {
-        if !hand_over(cursor.step()?, out)? {
-            return Ok(Progress::End);
-        }
-    }
-    Ok(Progress::More)
-}
-
-fn read_pipe<T: Record>(pump: &mut Pump<Step<T>>, out: &mut SourceOutput<T>) -> Result<Progress> {
+fn read_pipe<T: Record>(
+    background: &mut BackgroundReader<Step<T>>,
+    out: &mut SourceOutput<T>,
+) -> Result<Progress> {
     for _ in 0..out.room() {
-        let Poll::Ready(step) = pump.take()? else { return Ok(Progress::Pending) };
-        if !hand_over(step.unwrap_or(Step::End), out)? {
+        let Poll::Ready(step) = background.take()? else { return Ok(Progress::Pending) };
+        if !emit_step(step.unwrap_or(Step::End), out)? {
             return Ok(Progress::End);
         }
     }
     Ok(Progress::More)
-}
-
-/// Returns whether the split goes on.
-#[inline(always)]
-fn hand_over<T>(step: Step<T>, out: &mut SourceOutput<T>) -> Result<bool> {
-    match step {
-        Step::Record(record) => out.emit(record),
-        Step::Bad(bad) => out.reject(bad.text, bad.error.into())?,
-        Step::Skipped => {}
-        Step::End => return Ok(false),
-    }
-    Ok(true)
 }

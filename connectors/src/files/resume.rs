@@ -9,9 +9,9 @@ use chainfuse_core::Result;
 use chainfuse_core::connector::Restored;
 
 use super::Files;
-use super::cursor::Options;
 use super::discover::cannot_read;
 use super::input::TextFile;
+use super::options::Options;
 use super::split::{FileSplit, Kind, Seen, Stamp};
 
 /// The most files that one message names.
@@ -19,7 +19,7 @@ const MOST_NAMES: usize = 10;
 
 const WATCH: &str = "watch";
 
-/// A file source, apart from its types.
+/// The parts of a file source that a restore needs, without its type parameters.
 pub struct Resumption<'a> {
     pub files: &'a Files,
     pub options: &'a Options,
@@ -29,11 +29,14 @@ pub struct Resumption<'a> {
 }
 
 impl Resumption<'_> {
-    /// Their names and values are stored, and so are fixed for good.
+    /// The settings that checkpoints store. Their names and the spelling of their values must never
+    /// change.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
         self.layout().into_iter().chain([(WATCH, self.is_watched.to_string())]).collect()
     }
 
+    /// Adds new files and appended lines to the `restored` splits, and refuses changes that would
+    /// make their positions wrong.
     pub fn update(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
         self.check_layout(restored)?;
         let was_watched = was_watched(restored);
@@ -100,8 +103,8 @@ impl Resumption<'_> {
         Ok(())
     }
 
-    /// A checkpoint without settings does not record the files that were read to their end. So all
-    /// that it does not name are taken to be those.
+    /// Handles an old checkpoint without settings, which does not record the files that were read
+    /// to their end. Every file that it does not name is taken as read.
     fn adopt_unrecorded(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
         let tails = restored.splits().filter(|split| split.is_tail());
         let unfinished: HashSet<_> = tails.map(|split| split.path.clone()).collect();
@@ -113,7 +116,8 @@ impl Resumption<'_> {
             let mut split =
                 as_if_read(file.path, &path).map_err(|error| cannot_read(&path, error))?;
             if self.is_watched && split.seen.is_some() && !(self.can_be_cut)(&path, self.options)? {
-                // Reading goes on if it grows, from an offset in its text.
+                // If the file grows, reading goes on from an offset in its decoded text, not in its
+                // bytes.
                 let text = TextFile::of_split(&path, &split, self.options);
                 let length = io::copy(&mut text.open(0)?.bytes, &mut io::sink());
                 split.start = length.map_err(|error| cannot_read(&path, error))?;
@@ -130,7 +134,7 @@ impl Resumption<'_> {
         Ok(())
     }
 
-    /// Moves the rest of each file that has grown to the splits that are added.
+    /// For each finished file that has grown, adds a split for the new part.
     fn reopen_grown(&self, restored: &mut Restored<'_, FileSplit>) -> Result<()> {
         for mut split in std::mem::take(&mut restored.finished) {
             let path = self.files.resolve(&split.path);
@@ -147,8 +151,8 @@ impl Resumption<'_> {
         Ok(())
     }
 
-    /// Where records have been appended to the file of a split that is done. Any other change is an
-    /// error, but the file may be gone.
+    /// The offset from which records have been appended to the file of a finished split. `None` if
+    /// there are none, or if the file is gone. Any other change is an error.
     fn appended_from(&self, split: &mut FileSplit, path: &Path) -> Result<Option<u64>> {
         let (seen, file) = match (split.seen, path.metadata()) {
             (Some(seen), Ok(file)) if file.is_file() => (seen, file),
@@ -177,6 +181,7 @@ impl Resumption<'_> {
         .into())
     }
 
+    /// The message for files that were added or have grown after the job had finished.
     fn too_late(&self, added: &[FileSplit]) -> String {
         let describe = |split: &FileSplit| {
             let change = if split.kind == Kind::Listed { "is new" } else { "has grown" };
@@ -196,7 +201,8 @@ impl Resumption<'_> {
 fn was_watched(restored: &Restored<'_, FileSplit>) -> bool {
     match restored.settings.get(WATCH) {
         Some(setting) => setting == "true",
-        // Without settings, only a source that was not watched has listed splits or an end.
+        // In an old checkpoint without settings, only an unwatched source has listed splits or an
+        // end.
         None => {
             restored.splits().all(|split| split.kind != Kind::Listed)
                 && restored.subtasks.iter().all(|share| !share.has_ended)
@@ -204,7 +210,7 @@ fn was_watched(restored: &Restored<'_, FileSplit>) -> bool {
     }
 }
 
-/// The split called `name` of the file at `path`, as its reader would have left it.
+/// A finished split called `name` for the file at `path`, as a reader would have left it.
 fn as_if_read(name: PathBuf, path: &Path) -> io::Result<FileSplit> {
     let file = path.metadata()?;
     let seen = file.is_file().then(|| Seen::leading_up_to(path, file.len())).transpose()?;

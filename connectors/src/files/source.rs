@@ -1,4 +1,4 @@
-//! The file source with its options, and how it is cut into splits.
+//! The file source with its options, and how it cuts files into splits.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,39 +9,81 @@ use chainfuse_core::Setup;
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::time::RepeatedHour;
 use chainfuse_core::{Record, Result, location};
+use derive_where::derive_where;
 
-use super::csv::can_separate;
-use super::cursor::{Format, Options};
+use super::cursor::Format;
 use super::discover::{Found, cannot_read};
+use super::options::{Options, can_separate};
 use super::reader::FileReader;
 use super::resume::Resumption;
 use super::split::{FileSplit, Kind, Seen};
 use super::{Files, watch};
-use crate::formats::{Csv, Text};
+use crate::formats::{Csv, JsonLines, Lines, Text};
 
-/// A file is cut into no more splits than it has of these.
+/// A file is not cut into splits of fewer bytes than this.
 const SMALLEST_SPLIT: u64 = 1 << 20;
 
-/// The records `T` of files in the [format](crate::formats) `F`. See [`files`](super::files).
+impl Files {
+    /// Reads the files as text, a line to a record.
+    pub fn lines(self) -> FileSource<String, Lines> {
+        FileSource::new(self)
+    }
+
+    /// Reads the files as JSON Lines: each line that is not blank holds one `T`. A file of
+    /// pretty-printed documents, or with an array of records, is read too, one record at a time.
+    pub fn json_lines<T: Record>(self) -> FileSource<T, JsonLines> {
+        FileSource::new(self)
+    }
+
+    /// Reads the files as CSV. The header names the fields of `T`, whatever the case and the
+    /// spaces. The separator, and any title rows above the header, are found from those names.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// #[derive(Serialize, Deserialize)]
+    /// struct Reading {
+    ///     taken_at: Timestamp,
+    ///     level: Option<f64>,
+    /// }
+    ///
+    /// let exported = files("levels.csv").csv::<Reading>().decimal_comma();
+    /// let readings = exported.encoding("windows-1252").time_zone("Europe/Paris");
+    /// ```
+    pub fn csv<T: Record>(self) -> FileSource<T, Csv> {
+        FileSource::new(self)
+    }
+
+    /// Reads the files as Parquet. Only the columns that name a field of `T` are read.
+    #[cfg(feature = "parquet")]
+    pub fn parquet<T: Record>(self) -> FileSource<T, crate::formats::Parquet> {
+        FileSource::new(self)
+    }
+}
+
+/// A source of records `T` from files in the [format](crate::formats) `F`. See
+/// [`files`](super::files).
 ///
 /// A bad record fails the job with its file, line and field, unless the job splits it off with
 /// `split_failed`.
+#[derive_where(Clone)]
 #[must_use]
 pub struct FileSource<T, F> {
     files: Files,
     watch: Option<Duration>,
     options: Options,
-    /// What is wrong with an option. It is told when the job starts.
-    mistake: Option<String>,
+    /// What is wrong with an option. The setters cannot fail, so it is reported when the job
+    /// starts.
+    invalid_option: Option<String>,
     types: PhantomData<fn() -> (T, F)>,
 }
 
 impl<T, F> FileSource<T, F> {
-    pub(super) fn new(files: Files) -> Self {
-        Self { files, watch: None, options: Options::default(), mistake: None, types: PhantomData }
+    fn new(files: Files) -> Self {
+        let options = Options::default();
+        Self { files, watch: None, options, invalid_option: None, types: PhantomData }
     }
 
-    /// Goes on for ever, and looks for new files and new lines at this `interval`.
+    /// Keeps the source running, and looks for new files and new lines at this `interval`.
     ///
     /// It follows logs as they are appended to, renamed, truncated and compressed, and yields each
     /// line once. A last line without an ending waits until its file is rotated, or has not been
@@ -65,7 +107,7 @@ impl<T, F> FileSource<T, F> {
     pub fn time_zone(mut self, name: &str) -> Self {
         match self.options.time.clone().time_zone(name) {
             Ok(time) => self.options.time = time,
-            Err(error) => self.mistake = Some(error.to_string()),
+            Err(error) => self.invalid_option = Some(error.to_string()),
         }
         self
     }
@@ -85,7 +127,7 @@ impl<T, F> FileSource<T, F> {
     /// Takes a timestamp that is a number to count this unit since 1970, such as `SECOND`.
     pub fn time_unit(mut self, unit: Duration) -> Self {
         if unit.is_zero() {
-            self.mistake = Some("`time_unit` cannot be zero".to_owned());
+            self.invalid_option = Some("`time_unit` cannot be zero".to_owned());
         }
         self.options.time = self.options.time.time_unit(unit);
         self
@@ -106,18 +148,18 @@ impl<T, F> FileSource<T, F> {
 
     fn check(&self) -> Result<()> {
         location::require_local("read", &self.files.path)?;
-        self.mistake.as_deref().map_or(Ok(()), |mistake| Err(mistake.into()))
+        self.invalid_option.as_deref().map_or(Ok(()), |invalid_option| Err(invalid_option.into()))
     }
 }
 
 impl<T, F: Text> FileSource<T, F> {
-    /// Sets the encoding by its label, such as `windows-1252`, `utf-16le` or `shift_jis`. The default
-    /// is UTF-8, and a byte-order mark overrides either.
+    /// Sets the encoding by its label, such as `windows-1252`, `utf-16le` or `shift_jis`. The
+    /// default is UTF-8, and a byte-order mark overrides either.
     pub fn encoding(mut self, label: &str) -> Self {
         match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
             Some(encoding) => self.options.text.encoding = encoding,
             None => {
-                self.mistake = Some(format!(
+                self.invalid_option = Some(format!(
                     "`encoding` is {label:?}, which is no known label such as windows-1252 or utf-16le"
                 ));
             }
@@ -145,7 +187,7 @@ impl<T> FileSource<T, Csv> {
         match u8::try_from(separator) {
             Ok(byte) if can_separate(byte) => self.options.dialect.separator = Some(byte),
             _ => {
-                self.mistake = Some(format!(
+                self.invalid_option = Some(format!(
                     "`separator` is {separator:?}, but has to be ASCII and no quote or line ending"
                 ));
             }
@@ -245,13 +287,6 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
     fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {
         self.check()?;
         Ok(FileReader::new(self.files, self.options, self.watch, setup))
-    }
-}
-
-impl<T, F> Clone for FileSource<T, F> {
-    fn clone(&self) -> Self {
-        let Self { files, options, mistake, .. } = self;
-        Self { files: files.clone(), options: options.clone(), mistake: mistake.clone(), ..*self }
     }
 }
 

@@ -1,4 +1,5 @@
-//! A part of a file with the position in it, and the proof that the file is still the same.
+//! A byte range of a file as a split, with the checksum that shows on a restore that the file is
+//! still the same.
 
 use std::cell::Cell;
 use std::fs::{File, Metadata};
@@ -11,40 +12,41 @@ use serde::{Deserialize, Serialize};
 
 use super::watch::{Tracking, nanoseconds};
 
-/// How much of what comes before a part is looked at, to notice if its start has shifted.
+/// How many bytes before a split are checksummed too, to notice if its start has shifted.
 const LEAD_IN: u64 = 4096;
 
 /// The records of a file that start at or after `start` and before `end`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FileSplit {
-    /// From where the source's own path leads, so that the input can be moved.
+    /// Relative to the source's own path, so that the input can be moved.
     pub(super) path: PathBuf,
     pub(super) start: u64,
     pub(super) end: u64,
-    /// The number of the line or the Parquet row that comes next. It is 1 unless that is known.
-    /// A split that is done has no next, and holds its file's [`Stamp`] here.
+    /// The number of the next line or Parquet row, or 1 if that is unknown. A split that is done
+    /// has no next line, and holds its file's [`Stamp`] here.
     pub(super) line: u64,
-    /// Nothing for a pipe or a device, which has no positions and may block.
+    /// The checksum of what has been read. `None` for a pipe or a device, which has no positions
+    /// and may block.
     pub(super) seen: Option<Seen>,
     #[serde(default)]
     pub(super) kind: Kind,
-    /// Only for a file that is followed. Its `line` is then a line even when it is done.
+    /// Present only for a followed file, whose `line` stays a line number even when it is done.
     #[serde(default)]
     pub(super) tracking: Option<Tracking>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
-    /// It was there when the job started, and any subtask may read it.
+    /// The file was there when the job started, and any subtask may read the split.
     #[default]
     Listed,
-    /// It has an owner, since it is watched or has grown after it was done.
+    /// The split belongs to one subtask, since its file is watched or has grown after it was done.
     Watched,
-    /// It has been read. It stays so that it is not taken for new.
+    /// The split has been read. It stays in checkpoints so that its file is not taken for new.
     Done,
 }
 
-/// Bytes of a file that have been read, and their CRC-32.
+/// The range of a file's bytes that has been read, and its CRC-32.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
     from: u64,
@@ -52,7 +54,8 @@ pub struct Seen {
     checksum: u32,
 }
 
-/// A file's time and length in one number. While that stays, the file need not be read to compare it.
+/// A file's modification time and length in one number. While that is unchanged, the file need not
+/// be read again to verify it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp(u64);
 
@@ -74,12 +77,12 @@ impl FileSplit {
         Self { path, start: 0, end: u64::MAX, line: 1, seen, kind: Kind::Listed, tracking: None }
     }
 
-    /// Whether it goes up to the end of its file.
+    /// Whether the split reaches to the end of its file.
     pub(super) fn is_tail(&self) -> bool {
         self.end == u64::MAX
     }
 
-    /// Marks it as read, from a file that had this `stamp` before.
+    /// Marks the split as done. `stamp` is that of its file from before it was read.
     pub(super) fn finish(&mut self, stamp: Stamp) {
         (self.kind, self.line) = (Kind::Done, stamp.0);
     }
@@ -90,12 +93,12 @@ impl FileSplit {
 }
 
 impl Seen {
-    /// For a part of the file at `path` that starts at `start`.
+    /// The checksum of the [`LEAD_IN`] before a split that starts at `start` in the file at `path`.
     pub fn leading_up_to(path: &Path, start: u64) -> io::Result<Self> {
         Self::read(path, start.saturating_sub(LEAD_IN), start)
     }
 
-    /// For all of `bytes`, which start at `from` in their file.
+    /// The checksum of all of `bytes`, which start at `from` in their file.
     pub fn of(mut bytes: impl Read, from: u64) -> io::Result<Self> {
         let mut seen = Self { from, to: from, checksum: 0 };
         io::copy(&mut bytes, &mut seen)?;
@@ -150,20 +153,20 @@ impl Write for Seen {
     }
 }
 
-/// A file that extends what has been [`Seen`] of it whenever it reads on from there.
-pub struct SummedFile {
+/// A file that adds to its [`Seen`] checksum whenever a read goes beyond the end of that range.
+pub struct ChecksummedFile {
     file: File,
     position: u64,
     seen: Rc<Cell<Seen>>,
 }
 
-impl SummedFile {
+impl ChecksummedFile {
     pub fn open(path: &Path, seen: Rc<Cell<Seen>>) -> io::Result<Self> {
         Ok(Self { file: File::open(path)?, position: 0, seen })
     }
 }
 
-impl Read for SummedFile {
+impl Read for ChecksummedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (count, mut seen) = (self.file.read(buffer)?, self.seen.get());
         let known = seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
@@ -176,7 +179,7 @@ impl Read for SummedFile {
     }
 }
 
-impl Seek for SummedFile {
+impl Seek for ChecksummedFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.position = self.file.seek(to)?;
         Ok(self.position)

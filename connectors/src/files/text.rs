@@ -1,12 +1,13 @@
-//! Text files, a line to a record.
+//! The cursor for formats with a record on each line, and the plain `lines` format.
 
 use std::io::{BufRead, Read};
 use std::path::Path;
 
 use chainfuse_core::Result;
 
-use super::cursor::{Cursor, Format, Options, Step};
+use super::cursor::{Cursor, Format, Step};
 use super::input::{Bytes, Decoding, ENCODING_HELP, Input, TextFile};
+use super::options::Options;
 use super::split::FileSplit;
 use crate::formats::Lines;
 use crate::lines::{LineError, LineReader};
@@ -16,7 +17,7 @@ const EXCERPT_BYTES: usize = 1024;
 
 /// A format with at most one record on each line.
 pub trait LineFormat<T>: 'static {
-    /// An error is what follows the number of the line in a message.
+    /// `None` for a line without a record. An error follows the line's number in the message.
     fn parse(&mut self, line: &str) -> Result<Option<T>, String>;
 }
 
@@ -46,10 +47,10 @@ pub struct LineCursor<F> {
     lines: LineReader<Bytes>,
     decoding: Decoding,
     end: u64,
-    /// The lines that have been read, from the one at `first` on.
+    /// How many lines have been read, from the offset `first` on.
     count: u64,
     first: u64,
-    /// The lines before that one. They are counted for the first error.
+    /// How many lines lie before `first`. If that is unknown, they are counted at the first error.
     before: Option<u64>,
     format: F,
 }
@@ -75,7 +76,8 @@ impl<F> LineCursor<F> {
             input.offset += skipped as u64;
         }
         if before.is_none() && options.view.is_some() {
-            // The position in a followed file has to be exact, which takes the number of its line.
+            // The position in a followed file has to be exact, and for that it needs the line
+            // number.
             before = Some(file.lines_before(input.offset)?);
         }
         let (first, decoding, end) = (input.offset, input.decoding, split.end);
@@ -115,7 +117,7 @@ impl<F> LineCursor<F> {
 impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
     #[inline(always)]
     fn step(&mut self) -> Result<Step<T>> {
-        self.lines.recover().map_err(|error| self.file.cannot_read(&error))?;
+        self.lines.skip_rest_of_line().map_err(|error| self.file.cannot_read(&error))?;
         if self.lines.offset() >= self.end {
             return Ok(Step::End);
         }
@@ -138,8 +140,8 @@ impl<T, F: LineFormat<T>> Cursor<T> for LineCursor<F> {
 
     fn advance(&self, split: &mut FileSplit) {
         (split.start, split.seen) = (self.lines.offset(), Some(self.file.seen.get()));
-        // Without the number of a line, the next cursor looks for the start of one.
-        let before = self.before.filter(|_| !self.lines.is_cut());
+        // With an unknown line number, the next cursor searches for the start of a line.
+        let before = self.before.filter(|_| !self.lines.is_mid_line());
         split.line = before.map_or(1, |before| before + self.count + 1);
     }
 }

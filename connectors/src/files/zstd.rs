@@ -1,4 +1,5 @@
-//! All the frames of a zstd file. The decoder reads one, and leaves its checksum to the caller.
+//! Reads all the frames of a zstd file. `ruzstd` decodes only one frame, and leaves its checksum to
+//! the caller.
 
 use std::io::{self, BufRead, Read};
 
@@ -15,7 +16,7 @@ impl<R: BufRead> Frames<R> {
         Self { compressed, decoder: FrameDecoder::new() }
     }
 
-    /// Returns whether there is one.
+    /// Verifies the checksum of the last frame and starts the next. Returns whether there is one.
     fn next_frame(&mut self) -> io::Result<bool> {
         let stored = self.decoder.get_checksum_from_data();
         if stored.is_some() && stored != self.decoder.get_calculated_checksum() {

@@ -1,31 +1,33 @@
-//! The numerals that an `f32` or a `Decimal` has no room for.
+//! Detects numbers that an `f32` or a `Decimal` cannot hold.
 //!
-//! Neither type says so. Serde casts a buffered float to `f32`, which may give infinity, and
-//! `rust_decimal` rounds.
+//! Neither type reports that itself. Serde casts a buffered float to `f32`, which may give
+//! infinity, and `rust_decimal` rounds.
 
 use std::any::type_name;
 
 use super::numeral::significand;
 
-/// A `Decimal` holds any numeral of this length, and has this many places.
+/// A `Decimal` holds any numeral of this length, and has at most this many decimal places.
 const DECIMAL_DIGITS: u8 = 28;
 const DECIMAL_BITS: u32 = 96;
 
-/// A type of number that alters what it cannot hold.
+/// A numeric type that silently alters a number which it cannot hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Narrow {
+pub enum LossyType {
     F32,
     Decimal,
 }
 
-impl Narrow {
-    /// The type whose visitor is `V`, for a field that asks the cell itself.
+impl LossyType {
+    /// Recognizes the type by its visitor `V`. This works for a field that is deserialized straight
+    /// from its cell.
     #[inline]
     pub fn of_visitor<V>() -> Option<Self> {
         type_name::<V>().starts_with("rust_decimal::").then_some(Self::Decimal)
     }
 
-    /// The type that describes itself as `expected`, for a field behind serde's buffer.
+    /// Recognizes the type by what it says it expects. This works for a field behind serde's
+    /// buffer.
     pub fn of_expected(expected: &str) -> Option<Self> {
         match expected {
             "f32" => Some(Self::F32),
@@ -33,7 +35,7 @@ impl Narrow {
         }
     }
 
-    /// Whether it has room for a plain numeral.
+    /// Whether this type holds the numeral `plain` without overflow or, for a `Decimal`, rounding.
     pub fn holds(self, plain: &str) -> bool {
         match self {
             Self::F32 => plain.parse().is_ok_and(f32::is_finite),
@@ -53,14 +55,15 @@ impl Narrow {
     }
 }
 
-/// Whether a numeral is long or has an exponent. Every [`Narrow`] type holds any other.
+/// A quick filter: whether `numeral` is long or has an exponent. Every [`LossyType`] type holds any
+/// other numeral.
 #[inline]
 pub fn may_be_extreme(numeral: &str) -> bool {
     numeral.len() > DECIMAL_DIGITS.into() || numeral.bytes().any(|it| matches!(it, b'e' | b'E'))
 }
 
-/// Whether some [`Narrow`] type has no room for a plain numeral.
+/// Whether some [`LossyType`] type cannot hold the numeral `plain`.
 #[inline]
 pub fn is_extreme(plain: &str) -> bool {
-    may_be_extreme(plain) && !(Narrow::F32.holds(plain) && Narrow::Decimal.holds(plain))
+    may_be_extreme(plain) && !(LossyType::F32.holds(plain) && LossyType::Decimal.holds(plain))
 }

@@ -1,4 +1,4 @@
-//! From the text of one cell to a value.
+//! Deserializes the text of one cell as whatever type its field asks for.
 
 use std::cell;
 use std::fmt::Display;
@@ -9,42 +9,44 @@ use chainfuse_core::time::TimeFormat;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, Deserializer, Error as _, Unexpected, Visitor};
 
-use super::capacity::{Narrow, may_be_extreme};
-use super::numeral::{Marks, Notation, Numeral, Unreadable, has_doubtful_point, split_sign};
-use super::problem::{Cause, Problem, TRACER};
-use super::reading::{Hint, Reading};
-use crate::files::cursor::excerpt;
+use super::capacity::{LossyType, may_be_extreme};
+use super::hint::{Hint, Reading};
+use super::numeral::{
+    MarkEvidence, Notation, Numeral, NumeralError, has_doubtful_point, split_sign,
+};
+use super::problem::{Cause, CellError, TRACER};
+use crate::excerpt::excerpt;
 
 const NULL_HELP: &str = "if it stands for no value, set `null_text` and use an `Option`";
 
 const TIME_HELP: &str = "\nhelp: `time_pattern` reads a time in any form, and `time_zone` gives an offset to one without";
 
-/// What the format says of a cell.
+/// What the file format itself says of a cell's type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// Nothing: it may be text, a number, or no value if it is empty.
+pub enum CellKind {
+    /// Nothing is known, as in CSV: the cell may be text, a number, or null if it is empty.
     Field,
-    /// It is text, though a field that wants a number may parse it.
+    /// The cell is text, though a field that wants a number may parse it.
     Text,
-    /// It is a number or a `bool`, and no text.
+    /// The cell is a number or a `bool` and not text, as an unquoted JSON value is.
     Literal,
     Null,
-    /// It is null, or stands for a field that was skipped when the record was written.
+    /// The cell is null, or stands for a field that was skipped when the record was written.
     Blank,
-    /// It is the name of a field, or the key of a map.
+    /// The cell is the name of a field, or the key of a map.
     Name,
 }
 
-/// What the cells of a file share.
+/// The options that all the cells of a file share, and what deserializing them has shown.
 #[derive(Debug, Default)]
 pub struct Context {
     pub notation: Notation,
     pub null_texts: Vec<String>,
-    /// Whether a name such as `"7"` is taken for an integer by a type that does not say what it wants.
+    /// Whether a name such as `"7"` is given as an integer to a type that calls `deserialize_any`.
     pub has_integer_names: bool,
-    /// What the numerals of the last record have shown.
-    pub marks: cell::Cell<Marks>,
-    /// Whether a cell of that record was given in a reading that is in doubt.
+    /// What the numerals of the last record have shown of the decimal mark.
+    pub marks: cell::Cell<MarkEvidence>,
+    /// Whether a cell of the last record had an ambiguous reading, which a search has to confirm.
     pub(super) has_doubt: cell::Cell<bool>,
     /// Whether a cell has named a variant, so that a column's type may differ from row to row.
     pub(super) has_tag: cell::Cell<bool>,
@@ -52,10 +54,11 @@ pub struct Context {
     no_hint: Hint,
 }
 
+/// One scalar of a record, as a serde deserializer.
 #[derive(Clone, Copy)]
 pub struct Cell<'a> {
     pub text: &'a str,
-    pub kind: Kind,
+    pub kind: CellKind,
     pub hint: &'a Hint,
     pub context: &'a Context,
 }
@@ -66,7 +69,7 @@ impl Context {
     }
 
     #[inline]
-    pub fn cell<'a>(&'a self, text: &'a str, kind: Kind) -> Cell<'a> {
+    pub fn cell<'a>(&'a self, text: &'a str, kind: CellKind) -> Cell<'a> {
         Cell { text, kind, hint: &self.no_hint, context: self }
     }
 
@@ -74,7 +77,7 @@ impl Context {
         self.has_tag.get()
     }
 
-    fn note(&self, marks: Marks) {
+    fn note(&self, marks: MarkEvidence) {
         self.marks.set(self.marks.get().and(marks));
     }
 }
@@ -83,31 +86,31 @@ impl Cell<'_> {
     #[inline]
     pub fn is_null(&self) -> bool {
         match self.kind {
-            Kind::Field => {
+            CellKind::Field => {
                 self.text.is_empty() || self.context.null_texts.iter().any(|it| it == self.text)
             }
-            Kind::Null | Kind::Blank => true,
-            Kind::Text | Kind::Literal | Kind::Name => false,
+            CellKind::Null | CellKind::Blank => true,
+            CellKind::Text | CellKind::Literal | CellKind::Name => false,
         }
     }
 
-    pub(super) fn numeral(&self) -> Result<Numeral, Unreadable> {
+    pub(super) fn numeral(&self) -> Result<Numeral, NumeralError> {
         let notation = self.context.notation;
-        if self.kind != Kind::Literal {
+        if self.kind != CellKind::Literal {
             return notation.read(self.text);
         }
         Notation::POINT.read(self.text)
     }
 
-    /// The cell as a number in plain text, for a type that will parse it.
-    fn plain(&self) -> Result<Numeral, Problem> {
+    /// The cell's number in the form that Rust parses. It notes which decimal mark the cell has.
+    fn plain(&self) -> Result<Numeral, CellError> {
         let numeral = self.numeral().map_err(|cause| self.no_number(cause))?;
         self.context.note(numeral.marks);
         Ok(numeral)
     }
 
     #[inline]
-    pub(super) fn whole<N: FromStr<Err = ParseIntError>>(&self) -> Result<N, Problem> {
+    pub(super) fn whole<N: FromStr<Err = ParseIntError>>(&self) -> Result<N, CellError> {
         self.text.parse().or_else(|_| {
             self.whole_digits()?.parse().map_err(|error: ParseIntError| match error.kind() {
                 IntErrorKind::PosOverflow => self.refuse("this is too large for the field's type"),
@@ -116,17 +119,18 @@ impl Cell<'_> {
         })
     }
 
-    /// Takes `7.0`, as tools write a column of whole numbers with gaps in it, but not `7.000`.
-    fn whole_digits(&self) -> Result<String, Problem> {
+    /// The digits of a whole number. It accepts `7.0`, as tools write a column of integers with
+    /// gaps in it, but not `7.000`, which may mean seven thousand.
+    fn whole_digits(&self) -> Result<String, CellError> {
         let numeral = self.plain()?;
         if numeral.marks.has_doubtful_point {
-            return Err(self.no_number(Unreadable::Ambiguous));
+            return Err(self.no_number(NumeralError::Ambiguous));
         }
         numeral.whole().ok_or_else(|| self.refuse("this is not a whole number of the field's size"))
     }
 
     #[inline]
-    pub(super) fn float<N: FromStr + Into<f64> + Copy>(&self) -> Result<N, Problem> {
+    pub(super) fn float<N: FromStr + Into<f64> + Copy>(&self) -> Result<N, CellError> {
         let Notation { decimal_mark, .. } = self.context.notation;
         match self.text.parse::<N>() {
             Ok(float) if self.context.notation.takes_point() && float.into().is_finite() => {
@@ -140,7 +144,7 @@ impl Cell<'_> {
     }
 
     #[cold]
-    fn unusual_float<N: FromStr + Into<f64> + Copy>(&self) -> Result<N, Problem> {
+    fn unusual_float<N: FromStr + Into<f64> + Copy>(&self) -> Result<N, CellError> {
         let is_word = !self.text.contains(|it: char| it.is_ascii_digit());
         if let Some(non_finite) = self.text.trim().parse().ok().filter(|_| is_word) {
             return Ok(non_finite);
@@ -149,7 +153,7 @@ impl Cell<'_> {
         float.ok_or_else(|| self.refuse("this is too large for the field's type"))
     }
 
-    pub(super) fn bool(&self) -> Result<bool, Problem> {
+    pub(super) fn bool(&self) -> Result<bool, CellError> {
         let is_any =
             |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(self.text));
         match (is_any(["true", "yes", "1"]), is_any(["false", "no", "0"])) {
@@ -159,57 +163,61 @@ impl Cell<'_> {
     }
 
     #[cold]
-    pub(super) fn no_number(&self, cause: Unreadable) -> Problem {
+    pub(super) fn no_number(&self, cause: NumeralError) -> CellError {
         let (problem, help) = match (cause, self.context.notation.takes_point()) {
-            (Unreadable::NoNumber, _) if !self.text.contains(char::is_numeric) => {
+            (NumeralError::NoNumber, _) if !self.text.contains(char::is_numeric) => {
                 ("this is not a number", NULL_HELP)
             }
-            (Unreadable::NoNumber, _) => return self.refuse("this is not a number"),
-            (Unreadable::Ambiguous, true) if self.text.contains('.') => (
+            (NumeralError::NoNumber, _) => return self.refuse("this is not a number"),
+            (NumeralError::Ambiguous, true) if self.text.contains('.') => (
                 "this point may be a decimal mark or group the digits",
                 "set `decimal_comma` and `grouped_digits` if it groups them, or else `grouped_digits` alone",
             ),
-            (Unreadable::Ambiguous, true) => (
+            (NumeralError::Ambiguous, true) => (
                 "this comma may be a decimal mark or group the digits",
                 "set `decimal_comma` or `grouped_digits`",
             ),
-            (Unreadable::Ambiguous, false) => (
+            (NumeralError::Ambiguous, false) => (
                 "this point is no decimal mark, since `decimal_comma` is set",
                 "set `grouped_digits` if it groups the digits",
             ),
-            (Unreadable::OtherMark, true) => {
+            (NumeralError::OtherMark, true) => {
                 ("this has a comma where a decimal point belongs", "set `decimal_comma`")
             }
-            (Unreadable::OtherMark, false) => {
+            (NumeralError::OtherMark, false) => {
                 return self.refuse("this has a decimal point, and `decimal_comma` is set");
             }
         };
         let refusal = self.refuse(problem);
-        // The options are those of CSV, where nothing else says what a cell is.
-        if self.kind != Kind::Field || self.text.is_empty() {
+        // The help names CSV options, so it suits only a cell whose format gives it no type.
+        if self.kind != CellKind::Field || self.text.is_empty() {
             return refusal;
         }
-        Problem::custom(format_args!("{refusal}\nhelp: {help}"))
+        CellError::custom(format_args!("{refusal}\nhelp: {help}"))
     }
 
-    /// `problem` with the text that a type has refused in words of its own, as chrono's types do.
+    /// Adds the cell's text and some help to an error that the field's type has worded itself, as
+    /// chrono's types do.
     #[cold]
-    pub(super) fn refused_by_type(&self, problem: Problem) -> Problem {
+    pub(super) fn refused_by_type(&self, problem: CellError) -> CellError {
         let (message, text) = (problem.to_string(), excerpt(self.text));
         let has_digit = text.contains(char::is_numeric);
         match problem.cause() {
-            _ if text.is_empty() || self.kind == Kind::Literal || message.contains("help: ") => {
+            _ if text.is_empty()
+                || self.kind == CellKind::Literal
+                || message.contains("help: ") =>
+            {
                 problem
             }
-            Cause::Refused { .. } if self.kind == Kind::Field && !has_digit => {
-                Problem::custom(format_args!("{message}\nhelp: {NULL_HELP}"))
+            Cause::Refused { .. } if self.kind == CellKind::Field && !has_digit => {
+                CellError::custom(format_args!("{message}\nhelp: {NULL_HELP}"))
             }
             Cause::Other(_)
                 if !message.contains(&text) && !message.contains(&format!("{text:?}")) =>
             {
                 let is_time = has_digit && text.matches(['-', '/', '.', ':']).count() > 1;
                 let help = if is_time { TIME_HELP } else { "" };
-                Problem::custom(format_args!(
+                CellError::custom(format_args!(
                     "the field's type does not take {text:?}: {message}{help}"
                 ))
             }
@@ -218,35 +226,40 @@ impl Cell<'_> {
     }
 
     #[cold]
-    fn refuse(&self, cause: impl Display) -> Problem {
+    fn refuse(&self, cause: impl Display) -> CellError {
         match self.kind {
-            Kind::Null => Problem::custom("it is null, which only an `Option` can be"),
+            CellKind::Null => CellError::custom("it is null, which only an `Option` can be"),
             _ if self.text.is_empty() => {
-                Problem::custom("it is empty, which only an `Option` or text can be")
+                CellError::custom("it is empty, which only an `Option` or text can be")
             }
-            _ => Problem::custom(format_args!("{cause}: {:?}", excerpt(self.text))),
+            _ => CellError::custom(format_args!("{cause}: {:?}", excerpt(self.text))),
         }
     }
 
-    /// Refuses a numeral that `narrow` has no room for.
+    /// Refuses a numeral that the type `lossy` cannot hold.
     #[inline]
-    pub(super) fn check_room(&self, narrow: Option<Narrow>) -> Result<(), Problem> {
-        let is_overfull = |narrow: &Narrow| {
-            may_be_extreme(self.text) && self.numeral().is_ok_and(|it| !narrow.holds(&it.plain))
+    pub(super) fn check_capacity(&self, lossy: Option<LossyType>) -> Result<(), CellError> {
+        let is_overfull = |lossy: &LossyType| {
+            may_be_extreme(self.text) && self.numeral().is_ok_and(|it| !lossy.holds(&it.plain))
         };
-        narrow.filter(is_overfull).map_or(Ok(()), |narrow| Err(self.refuse(narrow.refusal())))
+        lossy.filter(is_overfull).map_or(Ok(()), |lossy| Err(self.refuse(lossy.refusal())))
     }
 
-    /// The error for a cell that a type wants as text, and that the format says is none.
+    /// The error for a field that wants text from a cell which the format says is null or a
+    /// literal.
     #[cold]
-    fn no_text(&self, expected: &dyn de::Expected) -> Problem {
+    fn no_text(&self, expected: &dyn de::Expected) -> CellError {
         let literal = Unexpected::Other(self.text);
-        Problem::invalid_type(if self.is_null() { Unexpected::Unit } else { literal }, expected)
+        CellError::invalid_type(if self.is_null() { Unexpected::Unit } else { literal }, expected)
     }
 }
 
 impl<'de> Cell<'de> {
-    fn visit_as<V: Visitor<'de>>(self, reading: Reading, visitor: V) -> Result<V::Value, Problem> {
+    fn visit_as<V: Visitor<'de>>(
+        self,
+        reading: Reading,
+        visitor: V,
+    ) -> Result<V::Value, CellError> {
         match reading {
             Reading::Null | Reading::Absent => visitor.visit_unit(),
             Reading::Text => visitor.visit_borrowed_str(self.text),
@@ -269,7 +282,7 @@ impl<'de> Cell<'de> {
 macro_rules! parsed {
     ($($parse:ident: $($method:ident $visit:ident)*;)*) => {$($(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
             visitor.$visit(self.$parse()?)
         }
     )*)*};
@@ -278,11 +291,11 @@ macro_rules! parsed {
 macro_rules! texts {
     ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-            self.check_room(Narrow::of_visitor::<V>())?;
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
+            self.check_capacity(LossyType::of_visitor::<V>())?;
             match (self.kind, self.hint.reading.or(self.time_form().map(Reading::Time))) {
                 (_, Some(reading @ (Reading::Digits | Reading::Time(_)))) => self.visit_as(reading, visitor),
-                (Kind::Field | Kind::Text | Kind::Name, _) | (Kind::Blank, Some(Reading::Text)) => {
+                (CellKind::Field | CellKind::Text | CellKind::Name, _) | (CellKind::Blank, Some(Reading::Text)) => {
                     visitor.visit_borrowed_str(self.text)
                 }
                 _ => Err(self.no_text(&visitor)),
@@ -292,14 +305,14 @@ macro_rules! texts {
 }
 
 impl<'de> Deserializer<'de> for Cell<'de> {
-    type Error = Problem;
+    type Error = CellError;
 
     #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        self.check_room(Narrow::of_visitor::<V>())?;
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
+        self.check_capacity(LossyType::of_visitor::<V>())?;
         let (reading, is_doubtful) = self.reading();
-        self.hint.is_open.set(true);
-        if is_doubtful || self.may_lack_room(reading) {
+        self.hint.is_untyped.set(true);
+        if is_doubtful || self.may_exceed_capacity(reading) {
             self.context.has_doubt.set(true);
         }
         self.visit_as(reading, visitor)
@@ -318,27 +331,27 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         deserialize_char deserialize_str deserialize_string
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         match self.kind {
-            Kind::Null | Kind::Literal => Err(self.no_text(&visitor)),
+            CellKind::Null | CellKind::Literal => Err(self.no_text(&visitor)),
             _ => visitor.visit_borrowed_bytes(self.text.as_bytes()),
         }
     }
 
-    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         self.deserialize_bytes(visitor)
     }
 
     #[inline]
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if self.kind != Kind::Name {
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
+        if self.kind != CellKind::Name {
             self.context.has_tag.set(true);
         }
         visitor.visit_borrowed_str(self.text)
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
@@ -347,9 +360,9 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         match self.kind {
-            Kind::Null | Kind::Literal => Err(self.no_text(&visitor)),
+            CellKind::Null | CellKind::Literal => Err(self.no_text(&visitor)),
             _ => visitor.visit_enum(BorrowedStrDeserializer::new(self.text)),
         }
     }
@@ -358,16 +371,16 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_unit()
     }
 
     #[inline]
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_unit()
     }
 

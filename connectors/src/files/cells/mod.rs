@@ -1,13 +1,14 @@
-//! From cells of text to a record: the fields of a CSV row, the values in a JSON document, and the
-//! names of partition folders.
+//! Deserializes a record from *cells*, which are scalars as text: the fields of a CSV row, the
+//! values in a JSON document, and the names of partition folders.
 //!
-//! Most fields say what type they want, and their cell is parsed as that. The fields inside a
-//! `flatten` or a tagged enum do not, since serde buffers them first, and neither do decimals. `1.50`
-//! might then be meant as a float, a decimal or a string. Such a cell has several [`Reading`]s, and
-//! [`search`] finds the one that the record takes.
+//! Most fields tell serde which type they want, and their cell is parsed as that. Fields inside a
+//! `flatten` or a tagged enum do not, since serde buffers them through `deserialize_any`, and
+//! neither do decimals. `1.50` might then be meant as a float, a decimal or a string. Such a cell
+//! has several [`Reading`]s, and [`search`] tries them until the record's type accepts one.
 
 mod capacity;
 mod cell;
+mod hint;
 mod numeral;
 mod problem;
 mod reading;
@@ -16,11 +17,11 @@ mod tree;
 mod trial;
 
 pub use capacity::is_extreme;
-pub use cell::{Cell, Context, Kind};
+pub use cell::{Cell, CellKind, Context};
+pub use hint::{Hint, Reading};
 #[cfg(feature = "parquet")]
 pub use numeral::significand;
-pub use numeral::{Marks, Notation, fits_a_float, may_be_float};
-pub use problem::{Cause, Problem};
-pub use reading::{Hint, Reading};
+pub use numeral::{MarkEvidence, Notation, fits_a_float, may_be_float};
+pub use problem::{Cause, CellError};
 pub use search::read;
-pub use tree::{Node, Positions, Row, Tree};
+pub use tree::{Node, NodeDeserializer, PositionalDeserializer, Row};

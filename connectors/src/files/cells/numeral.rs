@@ -1,8 +1,10 @@
-//! Numbers as people write them: with a decimal comma, or with their digits in groups.
+//! Parses numbers as people write them: with a decimal comma, or with their digits in groups.
+//!
+//! A *numeral* is the text of a number. A *plain* one is in the form that Rust parses.
 
 use std::iter::repeat_n;
 
-/// A float keeps any number of this many significant digits.
+/// An `f64` keeps any number that has at most this many significant digits.
 const SAFE_DIGITS: usize = 15;
 
 /// No float needs more digits than this, so a numeral that has more was not written from one.
@@ -13,27 +15,28 @@ const INTEGER_DIGITS: usize = 39;
 
 const GROUP_MARKS: [char; 8] = [',', '.', '\'', '’', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 
-/// What is known of the numbers in a file.
+/// How the numbers of a file are written, as far as that is known.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Notation {
-    /// Without one, each numeral has to show which of `.` and `,` it uses.
+    /// The decimal mark. If it is `None`, each numeral has to show which of `.` and `,` it uses.
     pub decimal_mark: Option<char>,
-    /// Whether `1,234` is taken for a thousand and more, or `1.234` if the decimal mark is a comma.
+    /// Whether digits may be grouped, so that `1,234` is an integer, or `1.234` if the decimal mark
+    /// is a comma.
     pub has_groups: bool,
-    /// Whether `1.234` is refused for want of those, as `1,234` is.
+    /// Whether `1.234` is refused as ambiguous when neither option above is set. `1,234` always is.
     pub doubts_point: bool,
 }
 
-/// What the numerals of a file have shown of a decimal mark that no option gives.
+/// What the numerals of a file have shown of its decimal mark, when no option sets that.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Marks {
-    /// One such as `12,5` has been read.
+pub struct MarkEvidence {
+    /// A numeral such as `12,5` has been read.
     pub has_decimal_comma: bool,
-    /// One such as `1.234` has been read as a fraction.
+    /// A numeral such as `1.234`, whose point might group digits, has been read as a fraction.
     pub has_doubtful_point: bool,
 }
 
-impl Marks {
+impl MarkEvidence {
     #[inline]
     pub fn and(self, other: Self) -> Self {
         Self {
@@ -47,15 +50,16 @@ impl Marks {
 #[derive(Debug)]
 pub struct Numeral {
     pub plain: String,
-    pub marks: Marks,
+    pub marks: MarkEvidence,
 }
 
+/// Why a text cannot be read as a number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Unreadable {
+pub enum NumeralError {
     NoNumber,
-    /// It is a number whose value depends on the notation.
+    /// The text is a number whose value depends on the notation.
     Ambiguous,
-    /// It is a number only with the other decimal mark.
+    /// The text is a number only with the other decimal mark.
     OtherMark,
 }
 
@@ -68,13 +72,13 @@ impl Notation {
         self.decimal_mark != Some(',')
     }
 
-    pub fn read(self, text: &str) -> Result<Numeral, Unreadable> {
+    pub fn read(self, text: &str) -> Result<Numeral, NumeralError> {
         let (is_negative, unsigned) = split_sign(text.trim());
         let sign = if is_negative { "-" } else { "" };
         let (digits, exponent) =
             unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
         if !exponent.is_empty() && exponent[1..].parse::<i32>().is_err() {
-            return Err(Unreadable::NoNumber);
+            return Err(NumeralError::NoNumber);
         }
         let (by_point, by_comma) = (ungrouped(digits, '.'), ungrouped(digits, ','));
         let has_two_values = by_point.is_some() && by_comma.is_some() && by_point != by_comma;
@@ -82,16 +86,16 @@ impl Notation {
         let group_mark = if self.takes_point() { ',' } else { '.' };
         let is_doubted = digits.contains(group_mark) || self.doubts_point && mark.is_none();
         if has_two_values && is_doubted && !self.has_groups {
-            return Err(Unreadable::Ambiguous);
+            return Err(NumeralError::Ambiguous);
         }
-        let marks = Marks {
+        let marks = MarkEvidence {
             has_decimal_comma: mark.is_none() && by_point.is_none(),
             has_doubtful_point: mark.is_none() && has_two_values,
         };
         let digits = match (mark, by_point, by_comma) {
-            (_, None, None) => return Err(Unreadable::NoNumber),
+            (_, None, None) => return Err(NumeralError::NoNumber),
             (None | Some('.'), Some(digits), _) | (None | Some(','), _, Some(digits)) => digits,
-            _ => return Err(Unreadable::OtherMark),
+            _ => return Err(NumeralError::OtherMark),
         };
         Ok(Numeral { plain: format!("{sign}{digits}{exponent}"), marks })
     }
@@ -106,7 +110,8 @@ pub fn split_sign(text: &str) -> (bool, &str) {
     }
 }
 
-/// `digits` with a point for its `decimal_mark`, and without the marks between its groups.
+/// `digits` with a point for its `decimal_mark`, and without group separators. `None` if it is no
+/// number with that mark.
 fn ungrouped(digits: &str, decimal_mark: char) -> Option<String> {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, fraction) = digits.split_once(decimal_mark).unwrap_or((digits, ""));
@@ -126,7 +131,7 @@ fn ungrouped(digits: &str, decimal_mark: char) -> Option<String> {
 }
 
 impl Numeral {
-    /// Its digits if it is a whole number, as `7.0` and `1e3` are.
+    /// The digits of the number if it is whole, as `7.0` and `1e3` are.
     pub fn whole(&self) -> Option<String> {
         let (digits, exponent) = significand(&self.plain)?;
         if digits.is_empty() {
@@ -138,7 +143,7 @@ impl Numeral {
     }
 }
 
-/// The significant digits of a plain numeral, and the power of ten that they count.
+/// The significant digits of a plain numeral, and the power of ten that they are multiplied by.
 pub fn significand(plain: &str) -> Option<(String, i64)> {
     let (mantissa, exponent) = plain.split_once(['e', 'E']).unwrap_or((plain, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -163,7 +168,8 @@ pub fn may_be_float(plain: &str) -> bool {
     digit_count(plain) <= FLOAT_DIGITS || is_padded()
 }
 
-/// Without leading zeros, but with trailing ones and those of an exponent.
+/// The digits of a plain numeral, without leading zeros but with trailing zeros and any exponent's
+/// digits.
 fn digit_count(plain: &str) -> usize {
     plain.trim_start_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count()
 }
@@ -218,7 +224,7 @@ mod tests {
                     assert!(read.plain == plain || read.marks.has_doubtful_point, "{text}");
                 }
                 Err(cause) => {
-                    assert_eq!(cause, Unreadable::Ambiguous, "{text}");
+                    assert_eq!(cause, NumeralError::Ambiguous, "{text}");
                     assert!(has_doubtful_point(&text.replace(',', ".")), "{text}");
                 }
             }

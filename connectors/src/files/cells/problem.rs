@@ -1,34 +1,41 @@
-//! Why cells make no record.
+//! The error of deserializing cells, and a record of the errors that serde swallows.
+//!
+//! A *refusal* is a type's `invalid_type` or `invalid_value` error for the value that it was given.
 
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
-/// Bytes that no type but one of bytes takes, since they are not UTF-8.
+use crate::excerpt::excerpt;
+
+/// A marker value that is given in place of a cell, to see which type reads that cell. It is not
+/// UTF-8, so all types but bytes refuse it.
 pub const TRACER: &[u8] = &[0xff];
 
 thread_local! {
-    /// Serde drops the refusals inside a flattened `Option` and an untagged enum, so they are
-    /// counted where they are made, and during a search also kept.
+    /// Serde swallows the refusals inside a flattened `Option` and an untagged enum. So refusals
+    /// are counted where they are created, and during a search they are also kept.
     static COUNT: Cell<u32> = const { Cell::new(0) };
-    static KEPT: RefCell<Option<Vec<Problem>>> = const { RefCell::new(None) };
+    static KEPT: RefCell<Option<Vec<CellError>>> = const { RefCell::new(None) };
 }
 
-/// It changes whenever a type refuses a value on this thread.
+/// A number that changes whenever a type refuses a value on this thread.
 #[inline]
 pub fn refusal_count() -> u32 {
     COUNT.get()
 }
 
-pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<Problem>) {
+/// Runs `attempt`, and also returns every refusal that was created meanwhile.
+pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<CellError>) {
     KEPT.set(Some(Vec::new()));
     (attempt(), KEPT.take().unwrap_or_default())
 }
 
-/// Boxed, so that the result of each field stays small.
-#[derive(Debug, Clone)]
-pub struct Problem(Box<Details>);
+/// Why cells do not make a record. It is boxed, so that the `Result` of each field stays small.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.cause)]
+pub struct CellError(Box<Details>);
 
 #[derive(Debug, Clone)]
 struct Details {
@@ -36,31 +43,32 @@ struct Details {
     cell: Option<usize>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Cause {
+    #[error("missing field `{0}`")]
     MissingField(&'static str),
-    /// A type did not take a value. Serde's buffer does not say which cell that came from.
-    Refused {
-        offer: Offer,
-        expected: String,
-    },
+    /// A type refused a value. Serde's buffer does not say which cell the value came from.
+    #[error("expected {expected}, found {offered}")]
+    Refused { offered: OfferedValue, expected: String },
+    #[error("{0}")]
     Other(String),
 }
 
-/// A value as a type was given it.
+/// The value that a type was given, by which a refusal is matched to its cell.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Offer {
+pub enum OfferedValue {
     Null,
     Bool(bool),
     Integer(i128),
+    /// The bits of an `f64`.
     Float(u64),
     Text(String),
-    /// That of [`Reading::Tracer`](super::Reading::Tracer).
+    /// The marker value of [`Reading::Tracer`](super::Reading::Tracer).
     Tracer,
     Other(String),
 }
 
-impl Problem {
+impl CellError {
     #[cold]
     pub fn new(cause: Cause) -> Self {
         Self(Box::new(Details { cause, cell: None }))
@@ -71,10 +79,10 @@ impl Problem {
     }
 
     pub fn is_about_tracer(&self) -> bool {
-        matches!(self.cause(), Cause::Refused { offer: Offer::Tracer, .. })
+        matches!(self.cause(), Cause::Refused { offered: OfferedValue::Tracer, .. })
     }
 
-    /// Whether it is the refusal of a tracer by the type that raised `other`.
+    /// Whether `self` is the refusal of a tracer, by the same type that raised `other`.
     pub fn traces(&self, other: &Self) -> bool {
         match (self.cause(), other.cause()) {
             (Cause::Refused { expected, .. }, Cause::Refused { expected: same, .. }) => {
@@ -84,7 +92,7 @@ impl Problem {
         }
     }
 
-    /// The cell that it is about, if that is known.
+    /// The index of the cell that caused the error, if that is known.
     pub fn cell(&self) -> Option<usize> {
         self.0.cell
     }
@@ -95,7 +103,7 @@ impl Problem {
         self
     }
 
-    /// Places it in `cell`, unless it has been placed in a part of that.
+    /// Blames `cell`, unless a cell nested in it has been blamed already.
     #[cold]
     pub fn within(mut self, cell: Option<usize>) -> Self {
         self.0.cell = self.0.cell.or(cell);
@@ -103,7 +111,7 @@ impl Problem {
     }
 }
 
-impl From<Unexpected<'_>> for Offer {
+impl From<Unexpected<'_>> for OfferedValue {
     fn from(value: Unexpected<'_>) -> Self {
         match value {
             Unexpected::Unit => Self::Null,
@@ -120,14 +128,14 @@ impl From<Unexpected<'_>> for Offer {
     }
 }
 
-impl de::Error for Problem {
+impl de::Error for CellError {
     fn custom<T: Display>(message: T) -> Self {
         Self::new(Cause::Other(message.to_string()))
     }
 
     fn invalid_type(value: Unexpected<'_>, expected: &dyn Expected) -> Self {
         let problem =
-            Self::new(Cause::Refused { offer: value.into(), expected: expected.to_string() });
+            Self::new(Cause::Refused { offered: value.into(), expected: expected.to_string() });
         COUNT.set(COUNT.get().wrapping_add(1));
         KEPT.with_borrow_mut(|kept| kept.as_mut().map(|kept| kept.push(problem.clone())));
         problem
@@ -142,28 +150,16 @@ impl de::Error for Problem {
     }
 }
 
-impl Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cause() {
-            Cause::MissingField(field) => write!(f, "missing field `{field}`"),
-            Cause::Refused { offer, expected } => write!(f, "expected {expected}, found {offer}"),
-            Cause::Other(message) => f.write_str(message),
-        }
-    }
-}
-
-impl Display for Offer {
+impl Display for OfferedValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("no value, which only an `Option` can take"),
             Self::Bool(value) => value.fmt(f),
             Self::Integer(value) => value.fmt(f),
             Self::Float(bits) => write!(f, "{:?}", f64::from_bits(*bits)),
-            Self::Text(text) => write!(f, "{:?}", crate::files::cursor::excerpt(text)),
+            Self::Text(text) => write!(f, "{:?}", excerpt(text)),
             Self::Tracer => f.write_str("no value"),
             Self::Other(kind) => f.write_str(kind),
         }
     }
 }
-
-impl std::error::Error for Problem {}

@@ -1,31 +1,32 @@
-//! Finds the reading of each cell that the record takes.
+//! Finds, by trial and error, the reading of each cell that the record's type accepts.
 //!
-//! The record is deserialized with each cell in its first reading. If its type refuses a value, the
-//! cell that gave it moves on to its next reading, and it is deserialized again. What a search finds
-//! is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
+//! The record is deserialized with each cell in its default reading. If the type refuses a value,
+//! the cell that gave it moves on to its next reading, and the record is deserialized again. What a
+//! search finds is kept in the [`Hint`]s, so that the next rows of a table seldom need one.
 
-use super::capacity::Narrow;
-use super::cell::Kind;
-use super::numeral::{Marks, Unreadable};
-use super::problem::{Cause, Problem, refusal_count};
-use super::reading::{Hint, Reading, Taste};
+use super::capacity::LossyType;
+use super::cell::CellKind;
+use super::hint::{FieldType, Hint, Reading};
+use super::numeral::{MarkEvidence, NumeralError};
+use super::problem::{Cause, CellError, refusal_count};
 use super::tree::Row;
 use super::trial::{Attempt, Outcome, Trials};
 
-/// Text that only a type which takes any text takes.
+/// Text that is accepted only by a type which accepts any text.
 const ANY_TEXT: Reading = Reading::Probe("?");
 
-/// Text that every type which parses numbers takes.
+/// Text that is accepted by every type which parses numbers.
 const ANY_NUMBER: Reading = Reading::Probe("1");
 
-/// The record that `attempt` makes of `row`. The `hints` are those of the previous row of its table.
+/// Deserializes `row` with `attempt`, and searches for other readings if the default ones fail or
+/// are ambiguous. The `hints` carry what was found from one row of a table to the next.
 #[inline(always)]
 pub fn read<T>(
     row: Row<'_>,
     hints: &mut Vec<Hint>,
-    attempt: impl Fn(&Row<'_>) -> Result<T, Problem>,
-) -> Result<T, Problem> {
-    row.context.marks.set(Marks::default());
+    attempt: impl Fn(&Row<'_>) -> Result<T, CellError>,
+) -> Result<T, CellError> {
+    row.context.marks.set(MarkEvidence::default());
     let refusals = refusal_count();
     match (attempt(&Row { hints, ..row }), row.context.has_doubt.take()) {
         (Ok(record), false) if refusal_count() == refusals => Ok(record),
@@ -37,8 +38,8 @@ pub fn read<T>(
 fn search<T>(
     row: Row<'_>,
     hints: &mut Vec<Hint>,
-    attempt: &dyn Fn(&Row<'_>) -> Result<T, Problem>,
-) -> Result<T, Problem> {
+    attempt: &dyn Fn(&Row<'_>) -> Result<T, CellError>,
+) -> Result<T, CellError> {
     let mut record = None;
     let outcome = Search::run(row, hints, &mut |row| attempt(row).map(|it| record = Some(it)));
     outcome.map(|()| record.expect("a search ends with an attempt that succeeds"))
@@ -52,15 +53,20 @@ fn is_float(expected: &str) -> bool {
 struct Search<'a> {
     trials: Trials<'a>,
     /// For each cell, why its first reading was refused.
-    refusals: Vec<Option<Problem>>,
-    /// Whether a flattened `Option` has dropped a refusal, so that other rows may be read otherwise.
+    refusals: Vec<Option<CellError>>,
+    /// Whether a flattened `Option` has swallowed a refusal. The hints may then be wrong for other
+    /// rows.
     has_option: bool,
 }
 
 impl Search<'_> {
     #[cold]
-    fn run(row: Row<'_>, hints: &mut Vec<Hint>, attempt: &mut Attempt<'_>) -> Result<(), Problem> {
-        let count = row.places.len();
+    fn run(
+        row: Row<'_>,
+        hints: &mut Vec<Hint>,
+        attempt: &mut Attempt<'_>,
+    ) -> Result<(), CellError> {
+        let count = row.spans.len();
         let mut earlier = std::mem::replace(hints, vec![Hint::default(); count]);
         let mut attempt = |row: &Row<'_>| attempt(row);
         let trials = Trials::new(row, hints, &mut attempt);
@@ -70,8 +76,9 @@ impl Search<'_> {
 
         earlier.resize(count, Hint::default());
         for (hint, earlier) in hints.iter_mut().zip(earlier) {
-            let (taste, nulls) = (hint.taste.or(earlier.taste), hint.nulls.or(earlier.nulls));
-            *hint = Hint { taste, nulls, ..Hint::default() };
+            let (field_type, nulls) =
+                (hint.field_type.or(earlier.field_type), hint.nulls.or(earlier.nulls));
+            *hint = Hint { field_type, nulls, ..Hint::default() };
         }
         if has_option || row.context.has_tag() {
             hints.clear();
@@ -80,13 +87,13 @@ impl Search<'_> {
         outcome
     }
 
-    fn find(&mut self) -> Result<(), Problem> {
+    fn find(&mut self) -> Result<(), CellError> {
         let mut emptied = Vec::new();
         loop {
             let Outcome { result, refusals } = self.trials.run();
             let problem = match result {
                 Err(problem) => problem,
-                Ok(()) => match self.dropped(&refusals) {
+                Ok(()) => match self.swallowed_refusal(&refusals) {
                     Some(problem) => problem,
                     None => break,
                 },
@@ -94,7 +101,7 @@ impl Search<'_> {
             if self.has_option {
                 emptied.extend(problem.cell().filter(|&it| self.trials.row.cell(it).is_null()));
             }
-            self.move_on(problem)?;
+            self.try_next_reading(problem)?;
         }
         self.restore_none(&emptied);
 
@@ -104,24 +111,26 @@ impl Search<'_> {
                 self.settle(cell)?.into_iter().for_each(|peer| is_settled[peer] = true);
             }
         }
-        self.check_room()?;
+        self.check_capacity()?;
         self.trials.run().result
     }
 
-    /// Refuses a numeral that is taken by a type which has no room for it.
-    fn check_room(&mut self) -> Result<(), Problem> {
+    /// Refuses a numeral whose field is of a type that cannot hold it.
+    fn check_capacity(&mut self) -> Result<(), CellError> {
         let row = self.trials.row;
-        for narrow in [Narrow::F32, Narrow::Decimal] {
+        for lossy in [LossyType::F32, LossyType::Decimal] {
             let is_overfull = |trials: &Trials<'_>, cell| {
-                let is_taken = narrow == Narrow::Decimal || trials.current(cell) == Reading::Float;
-                is_taken && row.cell(cell).check_room(Some(narrow)).is_err()
+                let is_taken =
+                    lossy == LossyType::Decimal || trials.current(cell) == Reading::Float;
+                is_taken && row.cell(cell).check_capacity(Some(lossy)).is_err()
             };
             for cell in self.one_of_each_role(is_overfull) {
                 let types = self.trials.expectations(cell);
                 let first =
-                    types.iter().find(|it| is_float(it) || Narrow::of_expected(it).is_some());
-                let taker = first.and_then(|it| Narrow::of_expected(it)).filter(|&it| it == narrow);
-                row.cell(cell).check_room(taker).map_err(|problem| problem.at(cell))?;
+                    types.iter().find(|it| is_float(it) || LossyType::of_expected(it).is_some());
+                let taker =
+                    first.and_then(|it| LossyType::of_expected(it)).filter(|&it| it == lossy);
+                row.cell(cell).check_capacity(taker).map_err(|problem| problem.at(cell))?;
             }
         }
         Ok(())
@@ -137,7 +146,8 @@ impl Search<'_> {
         all.into_iter().skip_while(move |&it| it != current).skip(1)
     }
 
-    /// The cells that stand where `cell` does in the elements of a long list, and are read as it is.
+    /// `cell`, and the cells that have the same role and reading in the other elements of a long
+    /// list. They change their reading together.
     fn peers(&self, cell: usize) -> Vec<usize> {
         let row = self.trials.row;
         let Some(role) = row.roles.get(cell) else { return vec![cell] };
@@ -146,56 +156,58 @@ impl Search<'_> {
         self.cells().filter(|&peer| row.roles[peer] == *role && manner(peer) == own).collect()
     }
 
-    /// Gives a cell and those of its peers that have it this reading.
+    /// Sets `reading` for `cell`, and for those of its peers that can be read so.
     fn choose(&mut self, cell: usize, reading: Reading) {
         for peer in self.peers(cell) {
-            if peer == cell || self.trials.row.cell(peer).offer(reading).is_some() {
+            if peer == cell || self.trials.row.cell(peer).value_as(reading).is_some() {
                 self.trials.hints[peer].reading = Some(reading);
             }
         }
     }
 
-    /// The refusal for which a flattened `Option` has become `None` although it may have a value.
-    fn dropped(&mut self, refusals: &[Problem]) -> Option<Problem> {
+    /// The one of `refusals` that has turned a flattened `Option` into `None` although it may have
+    /// a value.
+    fn swallowed_refusal(&mut self, refusals: &[CellError]) -> Option<CellError> {
         let cells =
             if refusals.is_empty() { Vec::new() } else { self.one_of_each_role(|_, _| true) };
         let problem = cells.into_iter().find_map(|cell| {
             let (kind, next) = (self.trials.row.cell(cell).kind, self.rest(cell).next());
             let is_no_value =
-                kind == Kind::Null || kind == Kind::Blank && next != Some(Reading::Absent);
+                kind == CellKind::Null || kind == CellKind::Blank && next != Some(Reading::Absent);
             if is_no_value || next.is_none() && self.trials.row.cell(cell).is_null() {
                 return None;
             }
-            Some(self.trials.dropped(cell, self.trials.current(cell), refusals)?.at(cell))
+            Some(self.trials.swallowed_refusal(cell, self.trials.current(cell), refusals)?.at(cell))
         });
         self.has_option |= problem.is_some();
         problem
     }
 
-    /// Takes `emptied` cells for null again if they are all that a flattened `Option` has.
+    /// Reads the `emptied` cells as null again if no cell of a flattened `Option` has a value, so
+    /// that it is `None`.
     fn restore_none(&mut self, emptied: &[usize]) {
         let row = self.trials.row;
         let has_value = |cell: usize| !row.cell(cell).is_null() && self.trials.is_in_option(cell);
-        if !emptied.is_empty() && !(0..row.places.len()).any(has_value) {
+        if !emptied.is_empty() && !(0..row.spans.len()).any(has_value) {
             for &cell in emptied {
                 self.trials.hints[cell].reading = None;
             }
         }
     }
 
-    /// Of the open cells that `is_wanted`, the first with each role and reading.
+    /// The untyped cells that pass `is_wanted`, but only the first with each role and reading.
     fn one_of_each_role(&self, is_wanted: impl Fn(&Trials<'_>, usize) -> bool) -> Vec<usize> {
         let (trials, mut seen) = (&self.trials, std::collections::HashSet::new());
         let role = |cell: usize| trials.row.roles.get(cell).copied().unwrap_or(cell);
-        (self.cells().filter(|&cell| trials.is_open(cell) && is_wanted(trials, cell)))
+        (self.cells().filter(|&cell| trials.is_untyped(cell) && is_wanted(trials, cell)))
             .filter(|&cell| seen.insert((role(cell), trials.current(cell))))
             .collect()
     }
 
-    /// Gives the cell behind `problem` its next reading. It fails if there is none.
-    fn move_on(&mut self, problem: Problem) -> Result<(), Problem> {
+    /// Moves the cell that caused `problem` on to its next reading, and fails if it has no more.
+    fn try_next_reading(&mut self, problem: CellError) -> Result<(), CellError> {
         let row = self.trials.row;
-        let placed = problem.cell().filter(|&cell| row.cell(cell).kind != Kind::Null);
+        let placed = problem.cell().filter(|&cell| row.cell(cell).kind != CellKind::Null);
         let Some(cell) = placed.or_else(|| self.culprit(&problem)) else {
             return if self.guess(&problem) { Ok(()) } else { Err(problem) };
         };
@@ -205,18 +217,18 @@ impl Search<'_> {
             return Ok(());
         }
         match (first.cause(), row.cell(cell).numeral()) {
-            (Cause::Refused { .. }, Err(cause)) if cause != Unreadable::NoNumber => {
+            (Cause::Refused { .. }, Err(cause)) if cause != NumeralError::NoNumber => {
                 Err(row.cell(cell).no_number(cause).at(cell))
             }
             _ => Err(row.cell(cell).refused_by_type(first).at(cell)),
         }
     }
 
-    /// The cell that `problem` is about, which serde's buffer has forgotten.
-    fn culprit(&mut self, problem: &Problem) -> Option<usize> {
+    /// Finds the cell that caused `problem`, which serde's buffer does not track.
+    fn culprit(&mut self, problem: &CellError) -> Option<usize> {
         if let Cause::MissingField(field) = problem.cause() {
             let is_same =
-                |other: Problem| matches!(other.cause(), Cause::MissingField(it) if it == field);
+                |other: CellError| matches!(other.cause(), Cause::MissingField(it) if it == field);
             return self.cells().find(|&cell| {
                 self.trials.current(cell) == Reading::Absent
                     && !self.trials.run_with(cell, Reading::Text).result.is_err_and(is_same)
@@ -231,10 +243,10 @@ impl Search<'_> {
         suspects.into_iter().find(|&cell| self.trials.has_type_of(problem, cell))
     }
 
-    /// The cell with a time that is refused, by a type whose error says nothing of its text.
+    /// Finds the cell whose time was refused, by a type whose error does not quote the text.
     ///
-    /// No cell is read after the one that is refused. So another reading of that one lets more
-    /// times be read, or ends the errors of that kind.
+    /// Deserializing stops at the refused cell. So that is the one for which another reading lets
+    /// more times be read, or ends the errors of this kind.
     fn refused_time(&mut self) -> Option<usize> {
         let row = self.trials.row;
         let is_time =
@@ -259,9 +271,10 @@ impl Search<'_> {
         })
     }
 
-    /// An untagged enum does not say what it refused. So this looks for one cell, with its peers,
-    /// that mends it in another reading, and else takes all the doubtful numerals for floats.
-    fn guess(&mut self, problem: &Problem) -> bool {
+    /// Tries to satisfy an untagged enum, whose error does not say what it refused. First each
+    /// cell, with its peers, gets its other readings, and then all ambiguous fractions are read as
+    /// floats. Returns whether the record is now accepted.
+    fn guess(&mut self, problem: &CellError) -> bool {
         if !matches!(problem.cause(), Cause::Other(_)) {
             return false;
         }
@@ -282,48 +295,49 @@ impl Search<'_> {
             }
         }
         for cell in self.cells() {
-            if self.trials.is_open(cell) && self.trials.row.cell(cell).is_plain_fraction() {
+            if self.trials.is_untyped(cell) && self.trials.row.cell(cell).is_plain_fraction() {
                 self.trials.hints[cell].reading.get_or_insert(Reading::Float);
             }
         }
         is_mended(self)
     }
 
-    /// Decides a reading that is still in doubt, and notes what holds for later rows. It returns the
-    /// peers that it has decided for.
-    fn settle(&mut self, index: usize) -> Result<Vec<usize>, Problem> {
+    /// Decides the reading of a cell that is accepted but still ambiguous, and stores in its hint
+    /// what holds for later rows. Returns the peers that the decision covers.
+    fn settle(&mut self, index: usize) -> Result<Vec<usize>, CellError> {
         let (cell, current) = (self.trials.row.cell(index), self.trials.current(index));
-        let is_open = self.trials.is_open(index);
-        if cell.is_null() && (is_open || current == Reading::Absent) {
+        let is_untyped = self.trials.is_untyped(index);
+        if cell.is_null() && (is_untyped || current == Reading::Absent) {
             self.trials.hints[index].nulls = Some(current);
         }
         if let Reading::Time(form) = current {
-            self.trials.hints[index].taste = Some(Taste::Time(form));
+            self.trials.hints[index].field_type = Some(FieldType::Time(form));
         }
         let is_number = cell.is_numeric() || cell.is_non_finite();
-        if cell.is_null() || !is_open || !is_number || cell.reading() == (current, false) {
+        if cell.is_null() || !is_untyped || !is_number || cell.reading() == (current, false) {
             return Ok(Vec::new());
         }
         let peers = self.peers(index);
-        let taste = match current {
-            Reading::Float => Some(Taste::Numbers),
-            Reading::Integer => Some(Taste::Integers),
-            Reading::Time(form) => Some(Taste::Time(form)),
-            Reading::Digits => Some(Taste::Digits),
-            Reading::Text => self.taste_of_text(index)?,
+        let field_type = match current {
+            Reading::Float => Some(FieldType::Numbers),
+            Reading::Integer => Some(FieldType::Integers),
+            Reading::Time(form) => Some(FieldType::Time(form)),
+            Reading::Digits => Some(FieldType::Digits),
+            Reading::Text => self.probe_text_field(index)?,
             _ => None,
         };
-        self.trials.hints[index].taste = taste;
-        match taste {
-            Some(Taste::Digits) => self.choose(index, Reading::Digits),
-            Some(Taste::Anything) => self.choose(index, Reading::Float),
+        self.trials.hints[index].field_type = field_type;
+        match field_type {
+            Some(FieldType::Digits) => self.choose(index, Reading::Digits),
+            Some(FieldType::Anything) => self.choose(index, Reading::Float),
             _ => {}
         }
         Ok(peers)
     }
 
-    /// Why the record takes a numeral as text, if that shows.
-    fn taste_of_text(&mut self, index: usize) -> Result<Option<Taste>, Problem> {
+    /// Probes the type of a field that has accepted a numeral as text. `None` if the probes do not
+    /// tell.
+    fn probe_text_field(&mut self, index: usize) -> Result<Option<FieldType>, CellError> {
         let (cell, trials) = (self.trials.row.cell(index), &mut self.trials);
         if cell.is_non_finite() {
             // `serde_json::Value` takes such a float too, but turns it into null.
@@ -335,8 +349,10 @@ impl Search<'_> {
         }
         if !trials.takes(index, ANY_TEXT) {
             return match cell.numeral() {
-                Ok(_) => Ok(trials.takes(index, Reading::Digits).then_some(Taste::Digits)),
-                Err(cause) if cause != Unreadable::NoNumber && trials.takes(index, ANY_NUMBER) => {
+                Ok(_) => Ok(trials.takes(index, Reading::Digits).then_some(FieldType::Digits)),
+                Err(cause)
+                    if cause != NumeralError::NoNumber && trials.takes(index, ANY_NUMBER) =>
+                {
                     Err(cell.no_number(cause).at(index))
                 }
                 Err(_) => Ok(None),
@@ -345,12 +361,12 @@ impl Search<'_> {
         let (first, is_doubtful) = cell.reading();
         if !is_doubtful {
             // An untagged enum may take text and integers, and yet no float.
-            return Ok((first == Reading::Integer).then_some(Taste::Text));
+            return Ok((first == Reading::Integer).then_some(FieldType::Text));
         }
         // In JSON, an untagged enum that tries a float before text has asked for a float.
         let wants_float = cell.is_plain_fraction()
-            || cell.kind == Kind::Literal
+            || cell.kind == CellKind::Literal
                 && trials.run().refusals.iter().any(|it| trials.has_value_of(it, index, first));
-        Ok((wants_float && trials.takes(index, Reading::Float)).then_some(Taste::Anything))
+        Ok((wants_float && trials.takes(index, Reading::Float)).then_some(FieldType::Anything))
     }
 }

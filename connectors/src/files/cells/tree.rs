@@ -1,22 +1,25 @@
-//! The cells of one record, and how they nest.
+//! The cells of one record, and the deserializers that present them as a nested or a flat
+//! structure.
 
 use std::ops::Range;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
-use super::cell::{Cell, Context, Kind};
-use super::problem::Problem;
-use super::reading::Hint;
+use super::cell::{Cell, CellKind, Context};
+use super::hint::Hint;
+use super::problem::CellError;
 
 /// The cells of one record.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub text: &'a str,
-    pub places: &'a [Range<usize>],
-    /// Any cell beyond these is a [`Kind::Field`].
-    pub kinds: &'a [Kind],
-    /// If any: a number that cells share if they stand at one place in the elements of a long list.
+    /// Where each cell is in `text`.
+    pub spans: &'a [Range<usize>],
+    /// The kind of each cell. Cells beyond the end of this slice are [`CellKind::Field`].
+    pub kinds: &'a [CellKind],
+    /// The role of each cell, or empty. Cells share a role if they are the same field in the
+    /// elements of a long list.
     pub roles: &'a [usize],
     pub hints: &'a [Hint],
     pub context: &'a Context,
@@ -25,8 +28,8 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline]
     pub fn cell(&self, index: usize) -> Cell<'a> {
-        let kind = self.kinds.get(index).copied().unwrap_or(Kind::Field);
-        let cell = self.context.cell(&self.text[self.places[index].clone()], kind);
+        let kind = self.kinds.get(index).copied().unwrap_or(CellKind::Field);
+        let cell = self.context.cell(&self.text[self.spans[index].clone()], kind);
         Cell { hint: self.hints.get(index).unwrap_or(cell.hint), ..cell }
     }
 }
@@ -35,14 +38,16 @@ impl<'a> Row<'a> {
 #[derive(Debug, Default)]
 pub struct Node {
     pub name: String,
-    /// A CSV column can have both this and parts, if it holds an enum or an `Option` of a struct.
+    /// The node's own cell. In CSV a node can have both a cell and parts, if it is an enum or an
+    /// `Option` of a struct.
     pub cell: Option<usize>,
     pub parts: Option<Vec<Node>>,
     /// Whether the parts go by their order, and not by their names.
     pub is_list: bool,
-    /// Whether it is there only in the rows that have a value in it, as the columns of a table are.
+    /// Whether the node exists only in the rows that have a value for it, as the columns of a table
+    /// do.
     pub is_optional: bool,
-    /// Whether its parent leaves it out if it has no value, since it may belong to another variant.
+    /// Whether the node is left out when it has no value, since it may belong to another variant.
     pub is_absent_if_null: bool,
 }
 
@@ -56,7 +61,7 @@ impl Node {
         self.parts.as_ref().is_some_and(|parts| !self.is_optional || is_there(parts))
     }
 
-    /// The names that lead to `cell`, the last first.
+    /// The names that lead from this node to `cell`, innermost first.
     pub fn path_to(&self, cell: usize) -> Option<Vec<&str>> {
         if self.cell == Some(cell) {
             return Some(Vec::new());
@@ -69,14 +74,14 @@ impl Node {
     }
 }
 
-/// A [`Node`] in one row.
+/// Deserializes a [`Node`] from the cells of one row.
 #[derive(Clone, Copy)]
-pub struct Tree<'a> {
+pub struct NodeDeserializer<'a> {
     pub node: &'a Node,
     pub row: &'a Row<'a>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> NodeDeserializer<'a> {
     /// The cell that stands for the whole node in this row.
     #[inline]
     fn leaf(self) -> Option<usize> {
@@ -86,21 +91,21 @@ impl<'a> Tree<'a> {
     #[inline]
     fn parts(self) -> Parts<'a> {
         let nodes = self.node.parts.as_deref().unwrap_or_default();
-        Parts { nodes, row: self.row, only: Only::Present }
+        Parts { nodes, row: self.row, filter: PartFilter::Present }
     }
 
-    /// The parts that count as being there.
-    fn filled(self) -> Only {
-        if self.node.is_optional { Only::Filled } else { Only::Present }
+    /// The filter that leaves the parts which exist in this row.
+    fn filled(self) -> PartFilter {
+        if self.node.is_optional { PartFilter::Filled } else { PartFilter::Present }
     }
 
-    fn expect_end(self, rest: Parts<'a>, problem: &str) -> Result<(), Problem> {
-        let mut rest = Parts { only: self.filled(), ..rest };
-        rest.next_part().map_or(Ok(()), |_| Err(Problem::custom(problem)))
+    fn expect_end(self, rest: Parts<'a>, problem: &str) -> Result<(), CellError> {
+        let mut rest = Parts { filter: self.filled(), ..rest };
+        rest.next_part().map_or(Ok(()), |_| Err(CellError::custom(problem)))
     }
 
     #[inline]
-    pub fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, Problem> {
+    pub fn deserialize<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, CellError> {
         match self.leaf() {
             Some(cell) => seed.deserialize(self.row.cell(cell)).map_err(|problem| problem.at(cell)),
             None => seed.deserialize(self).map_err(|problem| {
@@ -110,11 +115,11 @@ impl<'a> Tree<'a> {
     }
 }
 
-impl<'de> Deserializer<'de> for Tree<'de> {
-    type Error = Problem;
+impl<'de> Deserializer<'de> for NodeDeserializer<'de> {
+    type Error = CellError;
 
     #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         if !self.node.has_parts(self.row) {
             return visitor.visit_unit();
         }
@@ -122,7 +127,7 @@ impl<'de> Deserializer<'de> for Tree<'de> {
     }
 
     #[inline]
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         if self.node.is_list {
             self.deserialize_seq(visitor)
         } else {
@@ -136,14 +141,14 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         let mut parts = self.parts();
         if self.node.is_optional {
-            parts.only = Only::Numbered;
+            parts.filter = PartFilter::Numbered;
         } else if !self.node.is_list {
             return visitor.visit_map(parts);
         }
@@ -151,7 +156,11 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         self.expect_end(parts, "it has more elements than its type").map(|()| value)
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, CellError> {
         self.deserialize_seq(visitor)
     }
 
@@ -160,11 +169,11 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         _: &str,
         _: usize,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         self.deserialize_seq(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         if self.node.has_parts(self.row) { visitor.visit_some(self) } else { visitor.visit_none() }
     }
 
@@ -172,7 +181,7 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -181,13 +190,13 @@ impl<'de> Deserializer<'de> for Tree<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
-        let mut variants = Parts { only: self.filled(), ..self.parts() };
+    ) -> Result<V::Value, CellError> {
+        let mut variants = Parts { filter: self.filled(), ..self.parts() };
         let value = visitor.visit_enum(MapAccessDeserializer::new(&mut variants))?;
         self.expect_end(variants, "it names more than one variant of its enum").map(|()| value)
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, CellError> {
         visitor.visit_unit()
     }
 
@@ -202,15 +211,17 @@ impl<'de> Deserializer<'de> for Tree<'de> {
 struct Parts<'a> {
     nodes: &'a [Node],
     row: &'a Row<'a>,
-    only: Only,
+    filter: PartFilter,
 }
 
-/// Which parts are read. The others are columns that belong to other variants.
+/// Which parts of a node are read. The others are columns that belong to other variants.
 #[derive(Clone, Copy)]
-enum Only {
-    /// Those that are not [left out](Hint::is_absent).
+enum PartFilter {
+    /// The parts that are not [left out](Hint::is_absent).
     Present,
+    /// The parts that have a value.
     Filled,
+    /// The parts that are named by a number, as the elements of a tuple are.
     Numbered,
 }
 
@@ -219,14 +230,14 @@ impl<'a> Parts<'a> {
     fn next_part(&mut self) -> Option<&'a Node> {
         loop {
             let part = self.nodes.first()?;
-            let is_read = match (self.only, part.cell) {
-                (Only::Present, Some(cell)) => {
+            let is_read = match (self.filter, part.cell) {
+                (PartFilter::Present, Some(cell)) => {
                     let is_absent = |hint: &Hint| hint.is_absent(|| part.is_null(self.row));
                     !self.row.hints.get(cell).is_some_and(is_absent)
                 }
-                (Only::Present, None) => !part.is_absent_if_null || !part.is_null(self.row),
-                (Only::Filled, _) => !part.is_null(self.row),
-                (Only::Numbered, _) => part.name.parse::<usize>().is_ok(),
+                (PartFilter::Present, None) => !part.is_absent_if_null || !part.is_null(self.row),
+                (PartFilter::Filled, _) => !part.is_null(self.row),
+                (PartFilter::Numbered, _) => part.name.parse::<usize>().is_ok(),
             };
             if is_read {
                 return Some(part);
@@ -237,44 +248,45 @@ impl<'a> Parts<'a> {
 }
 
 impl<'de> MapAccess<'de> for Parts<'de> {
-    type Error = Problem;
+    type Error = CellError;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
-        let name = self.next_part().map(|part| self.row.context.cell(&part.name, Kind::Name));
+    ) -> Result<Option<S::Value>, CellError> {
+        let name = self.next_part().map(|part| self.row.context.cell(&part.name, CellKind::Name));
         name.map(|name| seed.deserialize(name)).transpose()
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, CellError> {
         let node =
-            self.nodes.split_off_first().ok_or_else(|| Problem::custom("a value has no name"))?;
-        Tree { node, row: self.row }.deserialize(seed)
+            self.nodes.split_off_first().ok_or_else(|| CellError::custom("a value has no name"))?;
+        NodeDeserializer { node, row: self.row }.deserialize(seed)
     }
 }
 
 impl<'de> SeqAccess<'de> for Parts<'de> {
-    type Error = Problem;
+    type Error = CellError;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
+    ) -> Result<Option<S::Value>, CellError> {
         self.next_part().map(|_| self.next_value_seed(seed)).transpose()
     }
 }
 
-/// A row whose cells have no names. Each plain value takes the next cell, also inside a tuple.
-pub struct Positions<'a> {
+/// Deserializes a row whose cells have no names. Each scalar takes the next cell, also inside a
+/// nested tuple.
+pub struct PositionalDeserializer<'a> {
     row: &'a Row<'a>,
     next: usize,
 }
 
-impl<'a> Positions<'a> {
+impl<'a> PositionalDeserializer<'a> {
     pub fn new(row: &'a Row<'a>) -> Self {
         Self { row, next: 0 }
     }
@@ -285,11 +297,14 @@ impl<'a> Positions<'a> {
     }
 
     #[inline]
-    fn take<T>(&mut self, read: impl FnOnce(Cell<'a>) -> Result<T, Problem>) -> Result<T, Problem> {
+    fn take<T>(
+        &mut self,
+        read: impl FnOnce(Cell<'a>) -> Result<T, CellError>,
+    ) -> Result<T, CellError> {
         let index = self.next;
         self.next += 1;
-        if index >= self.row.places.len() {
-            return Err(Problem::custom("the row has too few fields"));
+        if index >= self.row.spans.len() {
+            return Err(CellError::custom("the row has too few fields"));
         }
         read(self.row.cell(index)).map_err(|problem| problem.at(index))
     }
@@ -298,7 +313,7 @@ impl<'a> Positions<'a> {
 macro_rules! from_next_cell {
     ($($method:ident($($name:ident: $type:ty),*))*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, CellError> {
             self.take(|cell| cell.$method($($name,)* visitor))
         }
     )*};
@@ -307,14 +322,14 @@ macro_rules! from_next_cell {
 macro_rules! from_next_cells {
     ($($method:ident($($type:ty),*))*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, CellError> {
             visitor.visit_seq(self)
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for &mut Positions<'de> {
-    type Error = Problem;
+impl<'de> Deserializer<'de> for &mut PositionalDeserializer<'de> {
+    type Error = CellError;
 
     from_next_cell! {
         deserialize_any() deserialize_bool() deserialize_i8() deserialize_i16() deserialize_i32()
@@ -335,19 +350,19 @@ impl<'de> Deserializer<'de> for &mut Positions<'de> {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, CellError> {
         visitor.visit_newtype_struct(self)
     }
 }
 
-impl<'de> SeqAccess<'de> for Positions<'de> {
-    type Error = Problem;
+impl<'de> SeqAccess<'de> for PositionalDeserializer<'de> {
+    type Error = CellError;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
-        (self.next < self.row.places.len()).then(|| seed.deserialize(self)).transpose()
+    ) -> Result<Option<S::Value>, CellError> {
+        (self.next < self.row.spans.len()).then(|| seed.deserialize(self)).transpose()
     }
 }

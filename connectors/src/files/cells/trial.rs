@@ -1,14 +1,16 @@
-//! Experiments on a record's type: what it makes of a row when one cell is read in another way.
+//! The experiments of a [search](super::search): each deserializes a row with one cell in another
+//! reading, and observes what the record's type refuses.
 
-use super::numeral::Marks;
-use super::problem::{Cause, Offer, Problem, refusals_during};
-use super::reading::{Hint, Reading};
+use super::hint::{Hint, Reading};
+use super::numeral::MarkEvidence;
+use super::problem::{Cause, CellError, OfferedValue, refusals_during};
 use super::tree::Row;
 
-/// How many cells the attempts at one record may go through. That takes about a second.
+/// The limit on the work for one record, counted in cells over all attempts. It takes about a
+/// second.
 const MOST_CELLS: usize = 10_000_000;
 
-pub type Attempt<'a> = dyn FnMut(&Row<'_>) -> Result<(), Problem> + 'a;
+pub type Attempt<'a> = dyn FnMut(&Row<'_>) -> Result<(), CellError> + 'a;
 
 pub struct Trials<'a> {
     pub row: Row<'a>,
@@ -17,10 +19,10 @@ pub struct Trials<'a> {
     cells_tried: usize,
 }
 
-/// The end of one attempt, and every refusal on the way, including those that serde dropped.
+/// The result of one attempt, and every refusal on the way, including those that serde swallowed.
 pub struct Outcome {
-    pub result: Result<(), Problem>,
-    pub refusals: Vec<Problem>,
+    pub result: Result<(), CellError>,
+    pub refusals: Vec<CellError>,
 }
 
 impl<'a> Trials<'a> {
@@ -28,12 +30,13 @@ impl<'a> Trials<'a> {
         Self { row, hints, attempt, cells_tried: 0 }
     }
 
-    /// Fails if the attempts have reached their limit, after which none of them counts.
-    pub fn check_limit(&self) -> Result<(), Problem> {
+    /// Fails once the attempts have reached their limit. All later attempts fail too, so their
+    /// results mean nothing.
+    pub fn check_limit(&self) -> Result<(), CellError> {
         if self.cells_tried <= MOST_CELLS {
             return Ok(());
         }
-        Err(Problem::new(Cause::Other(format!(
+        Err(CellError::new(Cause::Other(format!(
             "the types of its values were not found in {} attempts\n\
              help: a field outside any `flatten` and any tagged or untagged enum needs just one",
             MOST_CELLS / self.hints.len()
@@ -43,7 +46,7 @@ impl<'a> Trials<'a> {
     /// Deserializes the row with each cell in its current reading.
     pub fn run(&mut self) -> Outcome {
         self.cells_tried += self.hints.len();
-        self.row.context.marks.set(Marks::default());
+        self.row.context.marks.set(MarkEvidence::default());
         let (result, refusals) = refusals_during(|| {
             self.check_limit()?;
             (self.attempt)(&Row { hints: self.hints, ..self.row })
@@ -62,37 +65,40 @@ impl<'a> Trials<'a> {
         self.hints[cell].reading.unwrap_or_else(|| self.row.cell(cell).reading().0)
     }
 
-    /// Whether the type has left the choice of a reading to this cell.
-    pub fn is_open(&self, cell: usize) -> bool {
-        self.hints[cell].is_open.get()
+    /// Whether the field's type has called `deserialize_any` on this cell.
+    pub fn is_untyped(&self, cell: usize) -> bool {
+        self.hints[cell].is_untyped.get()
     }
 
-    /// Whether the record takes the cell in this reading, and keeps it.
+    /// Whether the record accepts the cell in this reading, without a flattened `Option` discarding
+    /// it.
     pub fn takes(&mut self, cell: usize, reading: Reading) -> bool {
         let Outcome { result, refusals } = self.run_with(cell, reading);
-        result.is_ok() && self.dropped(cell, reading, &refusals).is_none()
+        result.is_ok() && self.swallowed_refusal(cell, reading, &refusals).is_none()
     }
 
-    /// Whether `problem` is about the value of `cell` in this reading. Other cells may have it too.
-    pub fn has_value_of(&self, problem: &Problem, cell: usize, reading: Reading) -> bool {
-        matches!(problem.cause(), Cause::Refused { offer, .. }
-            if self.is_open(cell) && self.row.cell(cell).offer(reading).as_ref() == Some(offer))
+    /// Whether `problem` refuses the value that `cell` has in this reading. Other cells may have
+    /// the same value.
+    pub fn has_value_of(&self, problem: &CellError, cell: usize, reading: Reading) -> bool {
+        matches!(problem.cause(), Cause::Refused { offered, .. }
+            if self.is_untyped(cell) && self.row.cell(cell).value_as(reading).as_ref() == Some(offered))
     }
 
     /// Whether the type that raised `problem` is the one that reads `cell`.
-    pub fn has_type_of(&mut self, problem: &Problem, cell: usize) -> bool {
+    pub fn has_type_of(&mut self, problem: &CellError, cell: usize) -> bool {
         self.run_with(cell, Reading::Tracer).result.is_err_and(|it| it.traces(problem))
     }
 
     /// The one of `refusals` by which a flattened `Option` became `None` because of `cell`.
     ///
-    /// An untagged enum drops refusals too, but fails if no variant takes the cell.
-    pub fn dropped(
+    /// An untagged enum swallows refusals too, but it fails if no variant accepts the cell, which
+    /// tells the two apart.
+    pub fn swallowed_refusal(
         &mut self,
         cell: usize,
         reading: Reading,
-        refusals: &[Problem],
-    ) -> Option<Problem> {
+        refusals: &[CellError],
+    ) -> Option<CellError> {
         let own: Vec<_> =
             refusals.iter().filter(|it| self.has_value_of(it, cell, reading)).collect();
         if own.is_empty() {
@@ -103,15 +109,15 @@ impl<'a> Trials<'a> {
         own.into_iter().find(|it| traced.refusals.iter().any(|tracer| tracer.traces(it))).cloned()
     }
 
-    /// Whether the attempt gets as far as `cell`.
+    /// Whether deserializing gets as far as `cell` before it fails.
     pub fn is_read(&mut self, cell: usize) -> bool {
-        self.run_with(cell, Reading::Tracer).refusals.iter().any(Problem::is_about_tracer)
+        self.run_with(cell, Reading::Tracer).refusals.iter().any(CellError::is_about_tracer)
     }
 
-    /// How the types that are tried on `cell` describe themselves. An untagged enum has several.
+    /// What each type that is tried on `cell` says it expects. An untagged enum tries several.
     pub fn expectations(&mut self, cell: usize) -> Vec<String> {
-        let expected = |problem: Problem| match problem.cause() {
-            Cause::Refused { offer: Offer::Tracer, expected } => Some(expected.clone()),
+        let expected = |problem: CellError| match problem.cause() {
+            Cause::Refused { offered: OfferedValue::Tracer, expected } => Some(expected.clone()),
             _ => None,
         };
         self.run_with(cell, Reading::Tracer).refusals.into_iter().filter_map(expected).collect()
@@ -120,6 +126,6 @@ impl<'a> Trials<'a> {
     /// Whether `cell` belongs to a flattened `Option`.
     pub fn is_in_option(&mut self, cell: usize) -> bool {
         let Outcome { result, refusals } = self.run_with(cell, Reading::Tracer);
-        result.is_ok() && refusals.iter().any(Problem::is_about_tracer)
+        result.is_ok() && refusals.iter().any(CellError::is_about_tracer)
     }
 }

@@ -1,28 +1,27 @@
-//! The header of a table, and the fields of the record that its columns fill.
+//! Parses a CSV header into the tree of fields that its columns fill.
 
 use super::rows::Row;
-use crate::file_sink::Formulas;
+use crate::excerpt::excerpt;
 use crate::files::cells::Node;
 use crate::files::columns::Layout;
-use crate::files::cursor::excerpt;
 use crate::files::input::ENCODING_HELP;
-use crate::formula;
+use crate::files::options::SEPARATORS;
+use crate::formula::{self, Formulas};
+use crate::walk::NESTING;
 
-/// Joins the names of nested fields, as in `window.start`.
-pub const NESTING: char = '.';
-
-/// A title with more names is taken as one, which bounds the depth of a record.
+/// A title with more levels is taken as one name, which bounds the depth of a record.
 const MOST_LEVELS: usize = 127;
 
 pub struct Header {
     pub line: u64,
     pub titles: Vec<String>,
-    /// Nothing if the record takes the columns in their order.
+    /// The fields that the columns fill. `None` if the record takes the columns in their order.
     pub record: Option<Node>,
 }
 
 impl Header {
-    /// A file of the sink has `formulas`. There a title has a dot outside quotes only where fields are nested.
+    /// Parses `row` as a header. `formulas` is set for a file that the file sink wrote, where a dot
+    /// in an unquoted title always means nesting.
     pub fn new(row: &Row, layout: Layout, formulas: Option<Formulas>) -> Result<Self, String> {
         let mut titles: Vec<String> =
             row.texts().map(|text| String::from_utf8_lossy(text).into()).collect();
@@ -35,7 +34,7 @@ impl Header {
             let is_nested = name.split_once(NESTING).is_some_and(|(field, _)| match layout {
                 Layout::Fields(_) if layout.takes(name) => false,
                 _ if formulas.is_some() => !row.is_quoted(column),
-                // Elsewhere `note.1` may well be just another column beside `note`.
+                // In other files, `note.1` may well be just another column beside `note`.
                 Layout::Fields(_) => layout.takes(field) && !names.iter().any(|it| it == field),
                 Layout::Names => false,
                 Layout::Positions => field.parse::<usize>().is_ok(),
@@ -68,7 +67,8 @@ impl Header {
         self.record.iter().flat_map(|record| record.parts.iter().flatten()).map(|it| &*it.name)
     }
 
-    /// As where files have been joined. In a table of one column it may as well be a value.
+    /// Whether `row` repeats the header, as it does where files have been concatenated. This is
+    /// never assumed with one column, where the title may as well be a value.
     #[inline]
     pub fn repeats_as(&self, row: &Row) -> bool {
         self.titles.len() > 1 && row.texts().eq(self.titles.iter().map(String::as_bytes))
@@ -77,7 +77,7 @@ impl Header {
     /// The message for a header that does not name `field`.
     pub fn lacks(&self, field: &str, separator: u8) -> String {
         let (all, separator) = (self.titles.concat(), char::from(separator));
-        let other = super::SEPARATORS.map(char::from);
+        let other = SEPARATORS.map(char::from);
         let help = match other.into_iter().find(|&it| it != separator && all.contains(it)) {
             _ if all.contains('\0') => ENCODING_HELP.to_owned(),
             Some(other) => format!("help: if {other:?} lies between the columns, set `separator`"),
@@ -92,7 +92,8 @@ impl Header {
 
 /// The part of `node` with this name, which is added if it is new.
 fn part_of<'a>(node: &'a mut Node, name: &str) -> &'a mut Node {
-    // Only nested columns and mistakes repeat a name, so a search of a very wide header is cut short.
+    // Only nested columns and mistakes repeat a name, so a search of a very wide header is cut
+    // short.
     const NEIGHBOURS: usize = 1000;
     let parts = node.parts.get_or_insert_default();
     let back = parts.iter().rev().take(NEIGHBOURS).position(|part| part.name == name);
@@ -103,7 +104,8 @@ fn part_of<'a>(node: &'a mut Node, name: &str) -> &'a mut Node {
     &mut parts[index]
 }
 
-/// The parts of a tuple are named by their numbers.
+/// Marks the nodes whose parts are named 0, 1, 2 and so on as lists, since that is how tuples are
+/// written.
 fn find_lists(node: &mut Node) {
     let Some(parts) = &mut node.parts else { return };
     node.is_list = parts.iter().zip(0_usize..).all(|(part, index)| part.name.parse() == Ok(index));

@@ -1,7 +1,10 @@
-//! CSV files, a row to a record.
+//! The CSV format of the file source.
+//!
+//! [`sniff`] finds the separator and the start of the table, [`rows`] splits the text into fields,
+//! and [`records`] deserializes those by the [`header`].
 //!
 //! Only a reader that has come from the top knows whether a line ending lies inside quotes. So a
-//! part in the middle of a file first passes the rows before it, without making records of them.
+//! split in the middle of a file first scans the rows before it, without deserializing them.
 
 mod header;
 mod records;
@@ -13,50 +16,30 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use chainfuse_core::{BoxError, Record, Result};
-pub use header::NESTING;
 
-use super::cells::Notation;
-use super::columns::{Layout, is_alike};
-use super::cursor::{Cursor, Format, Options, Step};
+use super::columns::Layout;
+use super::cursor::{Cursor, Format, Step};
 use super::input::{Input, TextFile};
+use super::options::{Dialect, Options};
 use super::peek::Head;
 use super::split::FileSplit;
-use crate::file_sink::{Formulas, formulas_in};
+use crate::file_sink::formulas_in;
 use crate::formats::Csv;
-use records::{Records, Refusal};
-use rows::{Row, Rows, Stuck};
-use sniff::{Sniffer, Start};
+use crate::formula::Formulas;
+use records::{RecordError, RowDecoder};
+use rows::{Row, RowError, RowReader};
+use sniff::{Sniffer, TableStart};
 
-/// Those that are found without an option.
-const SEPARATORS: [u8; 4] = *b",;\t|";
-
-/// How many rows at the top of a file tell a reader further down of its decimal mark.
+/// How many rows at the top of a file the reader of a later split deserializes, to learn the
+/// decimal mark.
 const MARK_ROWS: usize = 1000;
 
-/// What the options say of a table.
-#[derive(Clone, Default)]
-pub struct Dialect {
-    pub separator: Option<u8>,
-    pub header: Option<bool>,
-    pub notation: Notation,
-    pub null_texts: Vec<String>,
-}
-
-pub fn can_separate(byte: u8) -> bool {
-    byte.is_ascii() && !b"\"\r\n".contains(&byte)
-}
-
-/// Whether a column with this title is `field` or a part of it.
-fn may_name(title: &str, field: &str) -> bool {
-    is_alike(title, field) || title.split_once(NESTING).is_some_and(|(outer, _)| outer == field)
-}
-
 impl<T: Record> Format<T> for Csv {
-    type Cursor = Table;
+    type Cursor = CsvCursor;
     const NAME: &'static str = "CSV";
 
-    fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<Table> {
-        let is_record = |records: &mut Records, row: &Row| {
+    fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<CsvCursor> {
+        let is_record = |records: &mut RowDecoder, row: &Row| {
             options.time.apply(|| records.record::<T>(row).is_ok())
         };
         let layout = Layout::of::<T>();
@@ -65,7 +48,7 @@ impl<T: Record> Format<T> for Csv {
             Layout::Names => Layout::first_needed::<T>().into_iter().collect(),
             Layout::Positions => Vec::new(),
         };
-        Table::open(
+        CsvCursor::open(
             TextFile::of_split(path, split, options),
             split,
             options,
@@ -76,12 +59,13 @@ impl<T: Record> Format<T> for Csv {
     }
 }
 
-/// What the source makes of the first row of a `table` that the sink has written.
+/// Reads the first record of a `table` in memory as the source would. The sink checks its rows with
+/// this.
 pub fn first_record<T: Record>(table: Vec<u8>, formulas: Formulas, has_header: bool) -> Option<T> {
     let (input, layout, dialect) = (Input::of(table, 0), Layout::of::<T>(), Dialect::default());
     let mut records =
-        Records::new(Path::new(""), Some(formulas), layout, &dialect, input.decoding).ok()?;
-    let mut rows = Rows::new(input, 1, records.separator, usize::MAX);
+        RowDecoder::new(Path::new(""), Some(formulas), layout, &dialect, input.decoding).ok()?;
+    let mut rows = RowReader::new(input, 1, records.separator, usize::MAX);
     if has_header {
         rows.read_row().ok()?;
         records.set_header(&rows.row).ok()?;
@@ -90,38 +74,38 @@ pub fn first_record<T: Record>(table: Vec<u8>, formulas: Formulas, has_header: b
     records.record(&rows.row).ok()
 }
 
-/// One open split.
-pub struct Table {
+/// Reads one split of a CSV file.
+pub struct CsvCursor {
     file: TextFile,
-    rows: Rows,
-    records: Records,
+    rows: RowReader,
+    records: RowDecoder,
     start: u64,
     end: u64,
     /// The offset and the line after the last row that was read whole.
     position: (u64, u64),
 }
 
-impl Table {
+impl CsvCursor {
     fn open(
         file: TextFile,
         split: &FileSplit,
         Options { text, dialect, .. }: &Options,
         layout: Layout,
         known: &[&'static str],
-        is_record: &dyn Fn(&mut Records, &Row) -> bool,
+        is_record: &dyn Fn(&mut RowDecoder, &Row) -> bool,
     ) -> Result<Self> {
         let has_header = dialect.header.or((layout != Layout::Positions).then_some(true)).ok_or(
             "the record has no named fields, so say with `header` whether the first row is one",
         )?;
         let mut input = file.open_body()?;
         let mut records =
-            Records::new(&file.path, formulas_in(&file.path), layout, dialect, input.decoding)
+            RowDecoder::new(&file.path, formulas_in(&file.path), layout, dialect, input.decoding)
                 .map_err(|problem| file.cannot_read(&io::Error::other(problem)))?;
 
         let line = text.skip_rows.saturating_add(1);
         let known: &Vec<_> =
             &known.iter().copied().filter(|it| !records.partitions.has(it)).collect();
-        let mut top = Start { separator: records.separator, offset: 0, line };
+        let mut top = TableStart { separator: records.separator, offset: 0, line };
         if !records.is_from_sink() {
             let mut sniffer =
                 Sniffer { records: &mut records, dialect, has_header, line, known, is_record };
@@ -132,7 +116,7 @@ impl Table {
                 Some(start)
             };
             let found = input.peek(sniff).map_err(|it| file.cannot_read(&it))?;
-            top = found.unwrap_or(Ok(top)).map_err(|problem| within(&file, problem))?;
+            top = found.unwrap_or(Ok(top)).map_err(|problem| in_file(&file, problem))?;
             if doubts_point && dialect.separator.is_none() {
                 records.doubt_point();
             }
@@ -142,7 +126,7 @@ impl Table {
             io::copy(&mut input.bytes.by_ref().take(top.offset as u64), &mut io::sink())
                 .map_err(|error| file.cannot_read(&error))?;
 
-        let rows = |input, line| Rows::new(input, line, top.separator, text.max_line_bytes);
+        let rows = |input, line| RowReader::new(input, line, top.separator, text.max_line_bytes);
         let (start, end, position) = (split.start, split.end, (split.start, split.line));
         let mut table = Self { rows: rows(input, top.line), file, records, start, end, position };
         if has_header {
@@ -162,14 +146,15 @@ impl Table {
         while self.records.header.is_none() && self.find_row()? {
             self.read_row()?;
             if !self.rows.row.is_blank() {
-                self.records.set_header(&self.rows.row).map_err(|it| within(&self.file, it))?;
+                self.records.set_header(&self.rows.row).map_err(|it| in_file(&self.file, it))?;
             }
         }
-        self.records.lacks_all().map_or(Ok(()), |problem| Err(within(&self.file, problem)))
+        self.records.lacks_all().map_or(Ok(()), |problem| Err(in_file(&self.file, problem)))
     }
 
-    /// Learns from the first rows whether the file has decimal commas, as a reader from its top would.
-    fn read_marks(&mut self, is_record: &dyn Fn(&mut Records, &Row) -> bool) -> Result<()> {
+    /// Learns from the first rows whether the file has decimal commas, as a reader from its top
+    /// would.
+    fn read_marks(&mut self, is_record: &dyn Fn(&mut RowDecoder, &Row) -> bool) -> Result<()> {
         for _ in 0..MARK_ROWS {
             let is_before = |table: &Self| table.rows.input.offset < table.start;
             if !(is_before(self) && self.find_row()? && is_before(self)) {
@@ -188,20 +173,20 @@ impl Table {
 
     #[inline]
     fn read_row(&mut self) -> Result<()> {
-        self.rows.read_row().map_err(|stuck| match stuck {
-            Stuck::Io(error) => self.file.cannot_read(&error),
-            Stuck::Problem(problem) => {
-                within(&self.file, self.records.locate(&self.rows.row, None, problem))
+        self.rows.read_row().map_err(|error| match error {
+            RowError::Io(error) => self.file.cannot_read(&error),
+            RowError::Malformed(problem) => {
+                in_file(&self.file, self.records.locate(&self.rows.row, None, problem))
             }
         })
     }
 }
 
-fn within(file: &TextFile, problem: impl Display) -> BoxError {
+fn in_file(file: &TextFile, problem: impl Display) -> BoxError {
     format!("{}, {problem}", file.path.display()).into()
 }
 
-impl<T: Record> Cursor<T> for Table {
+impl<T: Record> Cursor<T> for CsvCursor {
     #[inline]
     fn step(&mut self) -> Result<Step<T>> {
         if !self.find_row()? || self.rows.input.offset >= self.end {
@@ -211,15 +196,15 @@ impl<T: Record> Cursor<T> for Table {
         self.read_row()?;
         self.position = (self.rows.input.offset, self.rows.line);
         let row = &self.rows.row;
-        if !is_own || self.records.passes(row) {
+        if !is_own || self.records.should_skip(row) {
             return Ok(Step::Skipped);
         }
         match self.records.record(row) {
             Ok(record) => Ok(Step::Record(record)),
-            Err(Refusal::Row(problem)) => {
-                Ok(Step::bad(&row.raw, within(&self.file, problem).to_string()))
+            Err(RecordError::Row(problem)) => {
+                Ok(Step::bad(&row.raw, in_file(&self.file, problem).to_string()))
             }
-            Err(Refusal::Table(problem)) => Err(within(&self.file, problem)),
+            Err(RecordError::File(problem)) => Err(in_file(&self.file, problem)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! From the rows of one table to records.
+//! Deserializes the rows of one CSV file into records, and words the errors.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -7,54 +7,59 @@ use std::path::Path;
 use chainfuse_core::Record;
 use serde::de::Error as _;
 
-use super::Dialect;
 use super::header::Header;
 use super::rows::Row;
-use crate::file_sink::Formulas;
+use crate::excerpt::excerpt;
 use crate::files::cells::{
-    self, Cause, Context, Hint, Kind, Marks, Node, Positions, Problem, Tree,
+    self, Cause, CellError, CellKind, Context, Hint, MarkEvidence, Node, NodeDeserializer,
+    PositionalDeserializer,
 };
 use crate::files::columns::Layout;
-use crate::files::cursor::excerpt;
 use crate::files::hive::Partitions;
 use crate::files::input::{Decoding, ENCODING_HELP};
-use crate::formula;
+use crate::files::options::Dialect;
+use crate::formula::{self, Formulas};
 
 const TWO_MARKS: &str = "the file has both decimal commas, as in 12,5, and a number such as 1.234, \
     whose point may then group its digits\n\
     help: set `decimal_comma` and `grouped_digits` if it does";
 
-pub struct Records {
+/// Turns rows into records, with what is known of their file.
+pub struct RowDecoder {
     pub layout: Layout,
     pub separator: u8,
     pub header: Option<Header>,
     pub partitions: Partitions,
-    /// The columns of a table that has folders for some fields and no header, if it lacks those.
+    /// For a file without a header: the fields that its columns fill if they leave out those of the
+    /// partition folders.
     beside_folders: Option<Node>,
     decoding: Decoding,
     context: Context,
     hints: Vec<Hint>,
-    /// What the numerals of all the rows so far have shown.
-    marks: Marks,
+    /// What the numerals of all the rows so far have shown of the decimal mark.
+    marks: MarkEvidence,
+    /// Present if the file sink wrote this file.
     sink: Option<SinkCells>,
 }
 
-/// The cells of a row that the file sink has written, whose quotes and marks are known to mean something.
+/// The cells of a row that the file sink wrote. There, quotes mean text and a leading `'` escapes a
+/// formula.
 struct SinkCells {
     formulas: Formulas,
-    places: Vec<Range<usize>>,
-    kinds: Vec<Kind>,
+    spans: Vec<Range<usize>>,
+    kinds: Vec<CellKind>,
 }
 
-/// Why a row is no record. Each has what follows the name of the file in a message.
-pub enum Refusal {
+/// Why a row does not make a record. The text follows the file's name in the message.
+pub enum RecordError {
+    /// Only this row is bad, and it can become a dead letter.
     Row(String),
-    /// No other row can be trusted either.
-    Table(String),
+    /// No other row can be trusted either, so the job fails.
+    File(String),
 }
 
-impl Records {
-    /// A table that the file sink has written has `formulas`.
+impl RowDecoder {
+    /// `formulas` is set for a file that the file sink wrote.
     pub fn new(
         path: &Path,
         formulas: Option<Formulas>,
@@ -63,7 +68,7 @@ impl Records {
         decoding: Decoding,
     ) -> Result<Self, String> {
         let sink =
-            formulas.map(|formulas| SinkCells { formulas, places: Vec::new(), kinds: Vec::new() });
+            formulas.map(|formulas| SinkCells { formulas, spans: Vec::new(), kinds: Vec::new() });
         let partitions = Partitions::of(path, layout)?;
         let mut notation = dialect.notation;
         notation.decimal_mark = notation.decimal_mark.or(sink.as_ref().map(|_| '.'));
@@ -76,7 +81,7 @@ impl Records {
             decoding,
             context: Context::new(notation, dialect.null_texts.clone()),
             hints: Vec::new(),
-            marks: Marks::default(),
+            marks: MarkEvidence::default(),
             sink,
         })
     }
@@ -89,9 +94,9 @@ impl Records {
         self.context.notation.doubts_point = true;
     }
 
-    /// Forgets its header, and all that it has learnt from rows.
+    /// Forgets the header and all that was learnt from rows, in order to try this `separator`.
     pub fn start_over(&mut self, separator: u8) {
-        (self.separator, self.header, self.marks) = (separator, None, Marks::default());
+        (self.separator, self.header, self.marks) = (separator, None, MarkEvidence::default());
         self.hints.clear();
     }
 
@@ -112,52 +117,54 @@ impl Records {
         (!is_of_use && self.partitions.is_empty()).then(|| self.lacks(field))
     }
 
-    /// Whether `row` stands between the records, or repeats the header.
+    /// Whether `row` is blank or repeats the header, and so is not a record.
     #[inline]
-    pub fn passes(&self, row: &Row) -> bool {
+    pub fn should_skip(&self, row: &Row) -> bool {
         !self.is_from_sink()
             && (row.is_blank() || self.header.as_ref().is_some_and(|it| it.repeats_as(row)))
     }
 
     #[inline(always)]
-    pub fn record<T: Record>(&mut self, row: &Row) -> Result<T, Refusal> {
-        let text = self.text(row).map_err(Refusal::Row)?;
+    pub fn record<T: Record>(&mut self, row: &Row) -> Result<T, RecordError> {
+        let text = self.text(row).map_err(RecordError::Row)?;
         if let Some(header) = self.header.as_ref().filter(|it| it.titles.len() != row.fields.len())
         {
-            return Err(Refusal::Row(self.ragged(row, header.titles.len())));
+            return Err(RecordError::Row(self.ragged(row, header.titles.len())));
         }
-        let (places, kinds) = match &mut self.sink {
+        let (spans, kinds) = match &mut self.sink {
             Some(sink) => sink.classify(row, text),
             None => (&*row.fields, &[][..]),
         };
         let cells =
-            cells::Row { text, places, kinds, roles: &[], hints: &[], context: &self.context };
+            cells::Row { text, spans, kinds, roles: &[], hints: &[], context: &self.context };
         let node = match &self.header {
             Some(header) => header.record.as_ref(),
             None => self
                 .beside_folders
                 .as_ref()
-                .filter(|it| it.parts.iter().flatten().count() == places.len()),
+                .filter(|it| it.parts.iter().flatten().count() == spans.len()),
         };
         let (has_header, hints) = (self.header.is_some(), &mut self.hints);
         let record = match node {
             Some(node) if self.partitions.is_empty() => {
-                cells::read(cells, hints, |row| T::deserialize(Tree { node, row }))
+                cells::read(cells, hints, |row| T::deserialize(NodeDeserializer { node, row }))
             }
             Some(node) => self.partitions.read(|folders| {
-                cells::read(cells, hints, |row| T::deserialize(folders.after(Tree { node, row })))
+                cells::read(cells, hints, |row| {
+                    T::deserialize(folders.after(NodeDeserializer { node, row }))
+                })
             }),
             None => cells::read(cells, hints, |row| by_position(row, has_header)),
         };
         let record = record.map_err(|problem| self.refusal(row, &problem))?;
         self.marks = self.marks.and(self.context.marks.get());
         if self.marks.has_decimal_comma && self.marks.has_doubtful_point {
-            return Err(Refusal::Table(self.locate(row, None, TWO_MARKS)));
+            return Err(RecordError::File(self.locate(row, None, TWO_MARKS)));
         }
         Ok(record)
     }
 
-    /// The fields of `row` one after another, or the message for why they cannot be trusted.
+    /// The text of the fields of `row`, or the message for bad encoding or bad quoting.
     #[inline]
     fn text<'a>(&self, row: &'a Row) -> Result<&'a str, String> {
         let text = str::from_utf8(row.text()).ok();
@@ -185,16 +192,16 @@ impl Records {
     }
 
     #[cold]
-    fn refusal(&self, row: &Row, problem: &Problem) -> Refusal {
+    fn refusal(&self, row: &Row, problem: &CellError) -> RecordError {
         let is_in_header = |header: &Header, field| header.names().any(|name| name == field);
         match (problem.cause(), &self.header) {
             // Another variant may do without the column.
             (Cause::MissingField(field), Some(header))
                 if !is_in_header(header, *field) && !self.context.has_tag() =>
             {
-                Refusal::Table(self.lacks(field))
+                RecordError::File(self.lacks(field))
             }
-            _ => Refusal::Row(self.locate(row, problem.cell(), problem)),
+            _ => RecordError::Row(self.locate(row, problem.cell(), problem)),
         }
     }
 
@@ -230,7 +237,8 @@ impl Records {
     }
 }
 
-/// The fields that no folder fills, each with its place among them.
+/// The fields that no partition folder fills, each with the next column. `None` unless the record
+/// is a struct and some folder fills a field.
 fn beside_folders(layout: Layout, partitions: &Partitions) -> Option<Node> {
     let (Layout::Fields(fields), false) = (layout, partitions.is_empty()) else { return None };
     let names = fields.iter().filter(|field| !partitions.has(field)).map(|&it| it.to_owned());
@@ -239,33 +247,33 @@ fn beside_folders(layout: Layout, partitions: &Partitions) -> Option<Node> {
 }
 
 #[inline]
-fn by_position<T: Record>(row: &cells::Row<'_>, has_header: bool) -> Result<T, Problem> {
-    let mut cells = Positions::new(row);
+fn by_position<T: Record>(row: &cells::Row<'_>, has_header: bool) -> Result<T, CellError> {
+    let mut cells = PositionalDeserializer::new(row);
     let record = T::deserialize(&mut cells)?;
-    let (found, taken) = (row.places.len(), cells.taken());
+    let (found, taken) = (row.spans.len(), cells.taken());
     // Without a header, nothing else would notice a value that holds the separator.
     if !has_header && found > taken {
         let problem = format!("the row has {found} fields, and the record has {taken}");
-        return Err(Problem::custom(problem));
+        return Err(CellError::custom(problem));
     }
     Ok(record)
 }
 
 impl SinkCells {
-    fn classify(&mut self, row: &Row, text: &str) -> (&[Range<usize>], &[Kind]) {
-        self.places.clone_from(&row.fields);
+    fn classify(&mut self, row: &Row, text: &str) -> (&[Range<usize>], &[CellKind]) {
+        self.spans.clone_from(&row.fields);
         self.kinds.clear();
         let is_empty_record = row.is_empty_record();
-        for (column, place) in self.places.iter_mut().enumerate() {
+        for (column, span) in self.spans.iter_mut().enumerate() {
             let is_marked =
-                self.formulas == Formulas::Escaped && formula::is_marked(&text[place.clone()]);
-            place.start += usize::from(is_marked);
-            self.kinds.push(match (is_marked || row.is_quoted(column), Range::is_empty(place)) {
-                (true, _) if !is_empty_record => Kind::Text,
-                (_, true) => Kind::Blank,
-                (_, false) => Kind::Field,
+                self.formulas == Formulas::Escaped && formula::is_marked(&text[span.clone()]);
+            span.start += usize::from(is_marked);
+            self.kinds.push(match (is_marked || row.is_quoted(column), Range::is_empty(span)) {
+                (true, _) if !is_empty_record => CellKind::Text,
+                (_, true) => CellKind::Blank,
+                (_, false) => CellKind::Field,
             });
         }
-        (&self.places, &self.kinds)
+        (&self.spans, &self.kinds)
     }
 }

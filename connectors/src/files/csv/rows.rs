@@ -1,8 +1,8 @@
-//! From text to rows of fields.
+//! Splits CSV text into rows of fields.
 //!
-//! A plain row is split where it lies. Any other goes to the parser, which accepts any text and
-//! would join two rows at a stray quote. So it is asked for one field at a time, and each is
-//! compared with the bytes that it came from.
+//! A plain row is split straight from the buffer. Any other goes to `csv_core`, which accepts any
+//! text and would join two rows at a stray quote. So that parser is asked for one field at a time,
+//! and each field is checked against the bytes that it came from.
 
 use std::io::{self, BufRead};
 use std::ops::Range;
@@ -10,14 +10,14 @@ use std::ops::Range;
 use csv_core::ReadRecordResult;
 use memchr::memchr3;
 
-use crate::files::cursor::excerpt;
+use crate::excerpt::excerpt;
 use crate::files::input::Input;
 use crate::lines::BYTE_ORDER_MARK;
 
-/// Far more than any table has. It bounds the memory of a row of nothing but separators.
+/// Far more fields than any table has. It bounds the memory for a row of nothing but separators.
 const MOST_FIELDS: usize = 100_000;
 
-pub struct Rows {
+pub struct RowReader {
     pub input: Input,
     /// The number of the line that `input` stands in.
     pub line: u64,
@@ -29,34 +29,31 @@ pub struct Rows {
 
 #[derive(Default)]
 pub struct Row {
-    /// The line that it starts in.
+    /// The number of the line that the row starts in.
     pub line: u64,
-    /// As it stands in the file, with its line ending.
+    /// The row as it stands in the file, with its line ending.
     pub raw: Vec<u8>,
-    /// What its fields hold, and then room for a longer row.
+    /// The contents of the fields up to `text_length`, and then spare room for a longer row.
     text: Vec<u8>,
     text_length: usize,
     /// Where each field is in `text`, without the spaces around it.
     pub fields: Vec<Range<usize>>,
-    /// Where each is in `raw`, without its separator.
+    /// Where each field is in `raw`, with its quotes but without its separator.
     sources: Vec<Range<usize>>,
     /// The first field whose quotes are out of place.
     pub misquoted: Option<usize>,
 }
 
-/// Why no further row can be found.
-pub enum Stuck {
-    Io(io::Error),
-    Problem(String),
+/// Why a row cannot be read. The rows after it cannot be found either.
+#[derive(Debug, thiserror::Error)]
+pub enum RowError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Malformed(String),
 }
 
-impl From<io::Error> for Stuck {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl Rows {
+impl RowReader {
     pub fn new(input: Input, line: u64, separator: u8, max_bytes: usize) -> Self {
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
         Self { input, line, parser, separator, max_bytes, row: Row::default() }
@@ -82,13 +79,13 @@ impl Rows {
         }
     }
 
-    /// Reads the row that has been found.
+    /// Reads the row that [`find_row`](Self::find_row) has found into `self.row`.
     #[inline]
-    pub fn read_row(&mut self) -> Result<(), Stuck> {
+    pub fn read_row(&mut self) -> Result<(), RowError> {
         self.row.start(self.line);
         if self.row.split_plain(self.input.bytes.fill_buf()?, self.separator).is_some() {
             self.input.consume(self.row.raw.len());
-            self.row.check_size(self.max_bytes, false).map_err(Stuck::Problem)?;
+            self.row.check_size(self.max_bytes, false).map_err(RowError::Malformed)?;
             self.line += u64::from(self.row.raw.ends_with(b"\n"));
         } else {
             self.parse_row()?;
@@ -100,11 +97,12 @@ impl Rows {
         Ok(())
     }
 
-    fn parse_row(&mut self) -> Result<(), Stuck> {
+    fn parse_row(&mut self) -> Result<(), RowError> {
         let row = &mut self.row;
         row.start(self.line);
         self.parser.set_line(self.line);
-        // Where the current field starts in the text, and in the raw row once its spaces are passed.
+        // Where the current field starts in the text, and in the raw row once its spaces are
+        // passed.
         let (mut field, mut source, mut is_whole) = (0, None, false);
         while !is_whole {
             let buffer = self.input.bytes.fill_buf()?;
@@ -119,7 +117,8 @@ impl Rows {
                     continue;
                 }
                 let start = *source.get_or_insert(row.raw.len() + used);
-                // With room for one end it stops after a field, and is faster than `read_field`.
+                // With room for only one field's end, `read_record` stops after each field. That is
+                // faster than `read_field`.
                 let room = &mut row.text[row.text_length..];
                 let (result, read, written, ends) =
                     self.parser.read_record(&buffer[used..], room, &mut [0]);
@@ -135,7 +134,7 @@ impl Rows {
             if !is_last {
                 self.input.consume(used);
             }
-            row.check_size(self.max_bytes, is_last && !is_whole).map_err(Stuck::Problem)?;
+            row.check_size(self.max_bytes, is_last && !is_whole).map_err(RowError::Malformed)?;
         }
         self.line = self.parser.line();
         row.tidy();
@@ -156,25 +155,25 @@ impl Row {
         self.raw[self.sources[column].clone()].starts_with(b"\"")
     }
 
-    /// Enough of it to recognize it in a message.
+    /// Enough of the row to recognize it in a message.
     pub fn excerpt(&self) -> String {
         excerpt(String::from_utf8_lossy(&self.raw).trim_end())
     }
 
-    /// A copy without the room for a longer row.
+    /// A copy without the spare room in `text`.
     pub fn compact_copy(&self) -> Self {
         let (raw, fields, sources) = (self.raw.clone(), self.fields.clone(), self.sources.clone());
         Self { raw, text: self.text().to_vec(), fields, sources, ..*self }
     }
 
-    /// Whether it has no text, and stands for no record.
+    /// Whether all the fields are empty and the row does not stand for a record.
     #[inline]
     pub fn is_blank(&self) -> bool {
         self.fields.iter().all(Range::is_empty) && !self.is_empty_record()
     }
 
-    /// Quotes on the first field alone mark a record whose fields are all empty, as the sink writes
-    /// it, and as any table of one column does.
+    /// Whether the row is a record whose fields are all empty. Quotes on the first field alone mark
+    /// that, both in the sink's files and in any table of one column.
     pub fn is_empty_record(&self) -> bool {
         self.raw.strip_prefix(b"\"\"").is_some_and(|rest| !rest.contains(&b'"'))
             && self.fields.iter().all(Range::is_empty)
@@ -187,8 +186,9 @@ impl Row {
         self.sources.clear();
     }
 
-    /// Takes the row that `buffer` starts with, if it ends there and is plain: no field has spaces
-    /// around it, or a quote or a line ending inside its quotes.
+    /// The fast path: takes the row that `buffer` starts with. `None` if the row does not end in
+    /// the buffer, or if a field has spaces around it, or a quote or a line ending inside its
+    /// quotes.
     #[inline]
     fn split_plain(&mut self, buffer: &[u8], separator: u8) -> Option<()> {
         let mut start = 0;
@@ -247,7 +247,7 @@ impl Row {
                 field.start += trimmed.len() - trimmed.trim_ascii_start().len();
                 continue;
             };
-            // Had it closed early, the parser would have taken its last quote for text.
+            // If the quotes had closed early, the parser would have taken the last quote for text.
             let text = &self.text[field.clone()];
             let is_simple = |inner: &[u8]| inner.len() == text.len() && !text.ends_with(b"\"");
             if !quoted.strip_suffix(b"\"").is_some_and(|it| is_simple(it) || has_paired_quotes(it))
@@ -273,7 +273,7 @@ mod tests {
         let mut input = Input::of(Vec::new(), 0);
         let bytes: Box<dyn Read> = Box::new(Cursor::new(text.to_vec()));
         input.bytes = BufReader::with_capacity(buffer_bytes, bytes);
-        let (mut rows, mut all) = (Rows::new(input, 1, b',', usize::MAX), Vec::new());
+        let (mut rows, mut all) = (RowReader::new(input, 1, b',', usize::MAX), Vec::new());
         while rows.find_row().unwrap() && rows.read_row().is_ok() {
             let row = &rows.row;
             all.push((row.line, row.texts().map(<[u8]>::to_vec).collect(), row.misquoted));
@@ -281,7 +281,7 @@ mod tests {
         all
     }
 
-    /// No row ends within a buffer of one byte, so there the parser reads them all.
+    /// No row ends within a buffer of one byte, so with that size the parser reads every row.
     #[test]
     fn a_plain_row_is_split_as_the_parser_would() {
         let mut random = fastrand::Rng::with_seed(1);

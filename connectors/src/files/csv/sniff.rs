@@ -1,19 +1,24 @@
-//! Finds the separator of a table and the row that it starts in, from the columns that the record needs.
+//! Detects the separator of a CSV file and the row in which its table starts, below any title rows.
+//!
+//! Each candidate separator splits a sample of the text. The winner is the one whose header names
+//! the record's fields, or else whose first row deserializes.
 
-use super::records::Records;
-use super::rows::{Row, Rows};
-use super::{Dialect, SEPARATORS};
+use super::records::RowDecoder;
+use super::rows::{Row, RowReader};
 use crate::files::cells::Notation;
+use crate::files::columns::is_alike;
 use crate::files::input::Input;
+use crate::files::options::{Dialect, SEPARATORS, can_separate};
 use crate::files::peek::Head;
 use crate::lines::BYTE_ORDER_MARK;
+use crate::walk::NESTING;
 
-/// The most rows above a header that are passed without `skip_rows`.
+/// The most rows above a header that are skipped without `skip_rows`.
 const MOST_TITLE_ROWS: usize = 100;
 
 /// Where a table starts in its text, and how it is split.
 #[derive(Clone, Copy)]
-pub struct Start {
+pub struct TableStart {
     pub separator: u8,
     pub offset: usize,
     /// The number of the line at that offset.
@@ -21,40 +26,41 @@ pub struct Start {
 }
 
 pub struct Sniffer<'a> {
-    pub records: &'a mut Records,
+    pub records: &'a mut RowDecoder,
     pub dialect: &'a Dialect,
     pub has_header: bool,
     /// The number of the first line.
     pub line: u64,
-    /// The fields by which a header is known.
+    /// The names of the fields by which a header is recognized.
     pub known: &'a [&'static str],
-    pub is_record: &'a dyn Fn(&mut Records, &Row) -> bool,
+    pub is_record: &'a dyn Fn(&mut RowDecoder, &Row) -> bool,
 }
 
 /// The first rows of a text as one separator splits them, each with its start.
-type Sample = Vec<(Start, Row)>;
+type Sample = Vec<(TableStart, Row)>;
 
 impl Sniffer<'_> {
-    /// Nothing if `head` does not show it. An error is what follows the file's name in a message.
-    pub fn sniff(&mut self, head: Head<'_>) -> Option<Result<Start, String>> {
+    /// The start of the table, or `None` if more text than `head` is needed. An error follows the
+    /// file's name in the message.
+    pub fn sniff(&mut self, head: Head<'_>) -> Option<Result<TableStart, String>> {
         let ending = head.text.iter().rposition(|byte| b"\r\n".contains(byte));
         let text = if head.is_whole { head.text } else { &head.text[..=ending?] };
         let (declared, offset) = declared_separator(text).unzip();
         let given = self.dialect.separator.or(declared);
-        let top = Start {
+        let top = TableStart {
             separator: given.unwrap_or(b','),
             offset: offset.unwrap_or(0),
             line: self.line + u64::from(declared.is_some()),
         };
 
         let plain = sample(text, top, 1 + usize::from(self.has_header));
-        let names_all = |(_, row): &(Start, Row)| self.score(row) == self.known.len();
+        let names_all = |(_, row): &(TableStart, Row)| self.score(row) == self.known.len();
         if self.has_header && !self.known.is_empty() && plain.first().is_some_and(names_all) {
             return Some(Ok(top));
         }
         let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
         let samples: Vec<_> = (separators.iter())
-            .map(|&separator| sample(text, Start { separator, ..top }, MOST_TITLE_ROWS + 1))
+            .map(|&separator| sample(text, TableStart { separator, ..top }, MOST_TITLE_ROWS + 1))
             .collect();
         let is_enough = head.is_last || samples.iter().any(|rows| rows.len() > MOST_TITLE_ROWS);
         let by_names = if self.has_header { self.by_names(&samples, is_enough) } else { None };
@@ -63,31 +69,35 @@ impl Sniffer<'_> {
             None if is_enough || !needs_names && plain.len() > usize::from(self.has_header) => {
                 Some(Ok(top))
             }
-            // More rows may rule one of two readings out.
+            // More rows may rule out one of two separators.
             Some(Err(_)) if !is_enough => None,
             found => found,
         }
     }
 
-    /// The reading whose header names the most fields. Unless `is_enough`, one that lacks some has to
-    /// have a row below it, since it may be a title.
-    fn by_names(&mut self, samples: &[Sample], is_enough: bool) -> Option<Result<Start, String>> {
+    /// The separator and the row that name the most fields. Until the samples are `is_enough`, a
+    /// row that lacks some fields needs a row below it, since it may be a title.
+    fn by_names(
+        &mut self,
+        samples: &[Sample],
+        is_enough: bool,
+    ) -> Option<Result<TableStart, String>> {
         let best_row = |rows: &Sample| {
             let scores = rows.iter().map(|(_, row)| self.score(row)).enumerate();
             scores.rev().max_by_key(|&(_, score)| score)
         };
         let best: Vec<_> = samples.iter().filter_map(|it| Some((it, best_row(it)?))).collect();
         let most = best.iter().map(|(_, (_, score))| *score).max().filter(|&most| most > 0)?;
-        let mut readings: Vec<_> =
+        let mut candidates: Vec<_> =
             best.into_iter().filter(|(_, (_, score))| *score == most).collect();
-        readings.sort_by_key(|(rows, (index, _))| rows[*index].0.line);
-        let &(rows, (index, _)) = readings.first()?;
+        candidates.sort_by_key(|(rows, (index, _))| rows[*index].0.line);
+        let &(rows, (index, _)) = candidates.first()?;
         let (titles, (start, header)) = (&rows[..index], &rows[index]);
         if most < self.known.len() && index + 1 == rows.len() && !is_enough {
             return None;
         }
         // A header of one column is the same with any separator.
-        let mut others = readings[1..].iter().map(|(rows, (index, _))| &rows[*index]);
+        let mut others = candidates[1..].iter().map(|(rows, (index, _))| &rows[*index]);
         if let Some((other, _)) =
             others.find(|(it, row)| it.line == start.line && row.fields.len() > 1)
         {
@@ -112,21 +122,22 @@ impl Sniffer<'_> {
         }))
     }
 
-    /// The reading that gives records, for a type that names no column. Any but the first of `samples`
-    /// has to give several columns. Without a header it also has to give as many in each row.
-    fn by_first_record(&mut self, samples: &[Sample]) -> Option<Result<Start, String>> {
-        let mut readings = Vec::new();
+    /// The separator with which the first row deserializes, for when no header names a field. Any
+    /// but the first of `samples` has to give several columns, and without a header the same number
+    /// in each row.
+    fn by_first_record(&mut self, samples: &[Sample]) -> Option<Result<TableStart, String>> {
+        let mut candidates = Vec::new();
         for (index, rows) in samples.iter().enumerate() {
             let is_plain = index == 0 && !self.has_header;
-            let is_even = |(_, row): &(Start, Row)| row.fields.len() == rows[0].1.fields.len();
+            let is_even = |(_, row): &(TableStart, Row)| row.fields.len() == rows[0].1.fields.len();
             if self.has_first_record(rows)
                 && (is_plain || rows[0].1.fields.len() > 1)
                 && (is_plain || self.has_header || rows.iter().all(is_even))
             {
-                readings.push(rows[0].0);
+                candidates.push(rows[0].0);
             }
         }
-        match readings[..] {
+        match candidates[..] {
             [] => None,
             // A comma between names is more likely than one within a name.
             [first, second, ..] if !(self.has_header && first.separator == b',') => {
@@ -151,16 +162,18 @@ impl Sniffer<'_> {
     fn score(&self, row: &Row) -> usize {
         let titles = row.texts().filter_map(|text| str::from_utf8(text).ok());
         let titles: Vec<_> = titles.collect();
-        self.known
-            .iter()
-            .filter(|field| titles.iter().any(|title| super::may_name(title, field)))
-            .count()
+        self.known.iter().filter(|field| titles.iter().any(|title| may_name(title, field))).count()
     }
+}
+
+/// Whether a column with this title holds `field`, or a field nested in it.
+fn may_name(title: &str, field: &str) -> bool {
+    is_alike(title, field) || title.split_once(NESTING).is_some_and(|(outer, _)| outer == field)
 }
 
 /// Whether the point in `1.234` may group digits. Semicolons are what programs write where the
 /// decimal mark is a comma, so it may unless the first rows show a decimal point and no such comma.
-pub fn doubts_point(head: Head<'_>, start: Start) -> bool {
+pub fn doubts_point(head: Head<'_>, start: TableStart) -> bool {
     if start.separator != b';' {
         return false;
     }
@@ -184,18 +197,18 @@ fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
     let line = line.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(line);
     let (&separator, word) = line.split_last()?;
     let ending = if text[end..].starts_with(b"\r\n") { 2 } else { usize::from(end < text.len()) };
-    (word.eq_ignore_ascii_case(b"sep=") && super::can_separate(separator))
+    (word.eq_ignore_ascii_case(b"sep=") && can_separate(separator))
         .then_some((separator, end + ending))
 }
 
-/// Up to `most` rows that are not blank.
-fn sample(text: &[u8], top: Start, most: usize) -> Sample {
+/// Up to `most` rows from `top` on, leaving out blank ones.
+fn sample(text: &[u8], top: TableStart, most: usize) -> Sample {
     let input = Input::of(text[top.offset..].to_vec(), top.offset as u64);
-    let mut rows = Rows::new(input, top.line, top.separator, usize::MAX);
+    let mut rows = RowReader::new(input, top.line, top.separator, usize::MAX);
     let mut sample = Vec::new();
     while sample.len() < most && rows.find_row().unwrap_or(false) {
         let Ok(offset) = rows.input.offset.try_into() else { break };
-        let start = Start { offset, line: rows.line, ..top };
+        let start = TableStart { offset, line: rows.line, ..top };
         if rows.read_row().is_err() {
             break;
         }
@@ -206,7 +219,7 @@ fn sample(text: &[u8], top: Start, most: usize) -> Sample {
     sample
 }
 
-fn two_separators(first: Start, second: Start) -> String {
+fn two_separators(first: TableStart, second: TableStart) -> String {
     let (line, first, second) =
         (first.line, char::from(first.separator), char::from(second.separator));
     format!(

@@ -1,7 +1,8 @@
-//! JSON files: a record to a line, or else pretty-printed or in an array.
+//! The JSON format of the file source: a record to a line, or else pretty-printed records or an
+//! array of them.
 
 mod documents;
-mod form;
+mod framing;
 mod record;
 mod scan;
 
@@ -10,48 +11,49 @@ use std::path::Path;
 use chainfuse_core::{Record, Result};
 
 use super::columns::Layout;
-use super::cursor::{Cursor, Format, Options, Step};
+use super::cursor::{Cursor, Format, Step};
 use super::discover::cannot_read;
 use super::input::{Input, TextFile};
+use super::options::Options;
 use super::split::{FileSplit, Seen};
 use super::text::{LineCursor, LineFormat};
 use crate::formats::JsonLines;
-use documents::Documents;
-use form::{Clues, Form};
+use documents::DocumentCursor;
+use framing::{ArrayDetector, Framing};
 use record::Parser;
 
-/// One open split.
+/// Reads one split of a JSON file.
 pub enum JsonCursor {
     Lines(LineCursor<Parser>),
-    Documents(Documents),
+    Documents(DocumentCursor),
 }
 
 impl<T: Record> Format<T> for JsonLines {
     type Cursor = JsonCursor;
-    /// Its positions are those of plain lines, so a job may change between the two.
+    /// Positions mean the same as in plain lines, so a job may change between the two formats.
     const NAME: &'static str = "lines";
 
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {
-        let (input, form, _) =
+        let (input, framing, _) =
             begin::<T>(&TextFile::new(path, options.text, Seen::default()), options)?;
-        Ok(input.is_plain() && form == Form::Lines)
+        Ok(input.is_plain() && framing == Framing::Lines)
     }
 
     fn open(path: &Path, split: &FileSplit, options: &Options) -> Result<JsonCursor> {
         let file = TextFile::of_split(path, split, options);
         match begin::<T>(&file, options)? {
-            (input, Form::Lines, parser) => {
+            (input, Framing::Lines, parser) => {
                 LineCursor::new(file, input, split, options, parser).map(JsonCursor::Lines)
             }
-            (input, form, parser) => {
-                Documents::open(file, input, split, form, parser).map(JsonCursor::Documents)
+            (input, framing, parser) => {
+                DocumentCursor::open(file, input, split, framing, parser).map(JsonCursor::Documents)
             }
         }
     }
 }
 
-/// Opens `file` at its first value.
-fn begin<T: Record>(file: &TextFile, options: &Options) -> Result<(Input, Form, Parser)> {
+/// Opens `file` at its first value, and detects how its records are separated.
+fn begin<T: Record>(file: &TextFile, options: &Options) -> Result<(Input, Framing, Parser)> {
     let mut input = file.open_body()?;
     let mut parser = Parser::new::<T>(&file.path).map_err(|it| cannot_read(&file.path, it))?;
     let mut is_record = |text: &[u8]| {
@@ -60,9 +62,11 @@ fn begin<T: Record>(file: &TextFile, options: &Options) -> Result<(Input, Form, 
     };
     let name = file.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_document = name.split('.').skip(1).any(|extension| extension == "json");
-    let mut clues = Clues { layout: Layout::of::<T>(), is_record: &mut is_record, is_document };
-    let form = input.peek(|head| Form::of(head, &mut clues)).map_err(|it| file.cannot_read(&it))?;
-    Ok((input, form.unwrap_or(Form::Lines), parser))
+    let mut detector =
+        ArrayDetector { layout: Layout::of::<T>(), is_record: &mut is_record, is_document };
+    let framing =
+        input.peek(|head| Framing::of(head, &mut detector)).map_err(|it| file.cannot_read(&it))?;
+    Ok((input, framing.unwrap_or(Framing::Lines), parser))
 }
 
 impl<T: Record> LineFormat<T> for Parser {

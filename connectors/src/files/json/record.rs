@@ -1,7 +1,7 @@
-//! From one JSON value to a record.
+//! Deserializes one JSON value into a record.
 //!
-//! Nearly all go straight through `serde_json`. One that it refuses, or of which it would round a
-//! number, is taken apart into [cells](crate::files::cells) and read as a CSV row is.
+//! Nearly all values go straight through `serde_json`. If that refuses one, or would round one of
+//! its numbers, the value is split into [cells](crate::files::cells) and read as a CSV row is.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,30 +15,32 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
-use super::scan::{deeper_than, has_delicate_number, with_finite_numbers};
+use super::scan::{deeper_than, has_lossy_number, with_finite_numbers};
+use crate::excerpt::excerpt;
 use crate::files::cells::{
-    self, Context, Kind, Node, Notation, Problem, Row, Tree, fits_a_float, is_extreme, may_be_float,
+    self, CellError, CellKind, Context, Node, NodeDeserializer, Notation, Row, fits_a_float,
+    is_extreme, may_be_float,
 };
 use crate::files::columns::Layout;
-use crate::files::cursor::excerpt;
 use crate::files::hive::Partitions;
 use crate::files::input::ENCODING_HELP;
 
-/// The limit of `serde_json`.
+/// The nesting limit of `serde_json`.
 const MOST_LEVELS: usize = 127;
 
-/// Serde has no longer ones, so the elements of a longer list are all of one type.
+/// Serde has no longer tuples, so the elements of a longer list are all of one type.
 const LONGEST_TUPLE: usize = 16;
 
 pub struct Parser {
     partitions: Partitions,
-    /// If some field takes whatever is there, as a decimal does: whether a float will do for a number.
+    /// Tests whether a number survives the way through an `f64`. It is present if some field calls
+    /// `deserialize_any`, as a decimal does, and so would be given a float.
     float_will_do: Option<fn(&str) -> bool>,
 }
 
-/// Why a value is no record.
+/// Why a JSON value does not make a record.
 pub struct BadValue {
-    /// Where in its text.
+    /// The offset of the problem in the value's text.
     offset: usize,
     field: String,
     problem: String,
@@ -57,12 +59,12 @@ impl Parser {
 
     #[inline(always)]
     pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
-        if !self.float_will_do.is_some_and(|will_do| has_delicate_number(text, will_do))
+        if !self.float_will_do.is_some_and(|will_do| has_lossy_number(text, will_do))
             && let Ok(record) = self.parse(text)
         {
             return Ok(record);
         }
-        self.take_apart(text)
+        self.parse_as_cells(text)
     }
 
     #[inline(always)]
@@ -81,16 +83,16 @@ impl Parser {
     }
 
     #[inline(never)]
-    fn take_apart<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
+    fn parse_as_cells<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
         let (cells, root) = Cells::of(text)?;
-        let Cells { text, places, kinds, roles, .. } = &cells;
+        let Cells { text, spans, kinds, roles, .. } = &cells;
         let mut read = |has_integer_names| {
             let mut context = Context::new(Notation::POINT, Vec::new());
             context.has_integer_names = has_integer_names;
-            let row = Row { text, places, kinds, roles, hints: &[], context: &context };
+            let row = Row { text, spans, kinds, roles, hints: &[], context: &context };
             self.partitions.read(|partitions| {
                 cells::read(row, &mut Vec::new(), |row| {
-                    let tree = Tree { node: &root, row };
+                    let tree = NodeDeserializer { node: &root, row };
                     if partitions.is_empty() || root.parts.is_none() {
                         tree.deserialize(PhantomData)
                     } else {
@@ -109,14 +111,14 @@ impl Parser {
 #[derive(Default)]
 struct Cells {
     text: String,
-    places: Vec<Range<usize>>,
-    kinds: Vec<Kind>,
+    spans: Vec<Range<usize>>,
+    kinds: Vec<CellKind>,
     roles: Vec<usize>,
-    /// Where each starts in the document.
+    /// Where each cell starts in the document.
     offsets: Vec<usize>,
 }
 
-/// The text of a document, and the copy of it that the parser can read.
+/// The text of a document, and a copy for the parser with numbers in place of `NaN` and `Infinity`.
 struct Document<'a> {
     written: &'a str,
     parsed: &'a str,
@@ -133,8 +135,8 @@ impl Cells {
         let value = serde_json::from_str(document.parsed).map_err(|it| malformed(written, &it))?;
         let mut cells = Self::default();
         let root = cells.add(String::new(), value, &document)?;
-        cells.roles = vec![0; cells.places.len()];
-        cells.cast(&root, 0, &mut HashMap::new());
+        cells.roles = vec![0; cells.spans.len()];
+        cells.assign_roles(&root, 0, &mut HashMap::new());
         Ok((cells, root))
     }
 
@@ -149,27 +151,27 @@ impl Cells {
         let invalid = |error| BadValue { offset, field: String::new(), problem: invalid(&error) };
         let (kind, parts) = match json.as_bytes() {
             [b'{', ..] => {
-                (Kind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
+                (CellKind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
             }
             [b'[', ..] => {
                 let elements: Vec<_> = serde_json::from_str(json).map_err(invalid)?;
                 (
-                    Kind::Null,
+                    CellKind::Null,
                     Some((0..).map(|index: usize| index.to_string()).zip(elements).collect()),
                 )
             }
             [b'"', ..] => {
                 self.text += &serde_json::from_str::<String>(json).map_err(invalid)?;
-                (Kind::Text, None)
+                (CellKind::Text, None)
             }
-            b"null" => (Kind::Null, None),
+            b"null" => (CellKind::Null, None),
             _ => {
                 self.text += &document.written[offset..][..json.len()];
-                (Kind::Literal, None)
+                (CellKind::Literal, None)
             }
         };
-        let cell = Some(self.places.len());
-        self.places.push(start..self.text.len());
+        let cell = Some(self.spans.len());
+        self.spans.push(start..self.text.len());
         self.kinds.push(kind);
         self.offsets.push(offset);
         let mut add = |(name, value)| self.add(name, value, document);
@@ -177,8 +179,9 @@ impl Cells {
         Ok(Node { name, cell, parts, is_list: json.starts_with('['), ..Node::default() })
     }
 
-    /// Gives `node` this role, and each of its parts the one that is `known` for its name there.
-    fn cast<'a>(
+    /// Gives `node` this [role](Row::roles), and recurses. `known` maps a parent's role and a
+    /// part's name to the part's role.
+    fn assign_roles<'a>(
         &mut self,
         node: &'a Node,
         role: usize,
@@ -190,11 +193,11 @@ impl Cells {
             let name = if node.is_list && parts.len() > LONGEST_TUPLE { "" } else { &part.name };
             let new = known.len() + 1;
             let role = *known.entry((role, name)).or_insert(new);
-            self.cast(part, role, known);
+            self.assign_roles(part, role, known);
         }
     }
 
-    fn bad_value(&self, root: &Node, problem: &Problem) -> BadValue {
+    fn bad_value(&self, root: &Node, problem: &CellError) -> BadValue {
         let cell = problem.cell().unwrap_or(0);
         let mut path = root.path_to(cell).unwrap_or_default();
         path.reverse();
@@ -202,7 +205,7 @@ impl Cells {
     }
 }
 
-/// Those of an object, in their order and with any that are repeated.
+/// The entries of an object, in their order and with any repeated keys.
 struct Entries<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Entries<'de> {
@@ -226,7 +229,8 @@ impl<'de> Visitor<'de> for Entries<'de> {
     }
 }
 
-/// The parser's message without its place, which is one in a part of the file.
+/// The parser's message without its line and column, which are relative to the value and not to the
+/// file.
 fn invalid(error: &serde_json::Error) -> String {
     let (message, place) =
         (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
@@ -251,8 +255,8 @@ fn malformed(text: &str, error: &serde_json::Error) -> BadValue {
 }
 
 impl BadValue {
-    /// The lines of `text` above the place, and what follows the number of its line in a message.
-    /// `text` starts after `indent` bytes of its first line.
+    /// Returns how many lines of `text` lie above the problem, and the part of the message that
+    /// follows the line number. `text` starts after `indent` bytes of its first line in the file.
     pub fn describe(&self, text: &str, indent: u64) -> (u64, String) {
         let before = &text.as_bytes()[..self.offset.min(text.len())];
         let mut lines = before.rsplit(|&byte| byte == b'\n');

@@ -1,4 +1,5 @@
-//! The little that has to be known of JSON text before the parser sees it.
+//! Quick scans of JSON text before it is parsed: where a value ends, how deep it nests, and which
+//! numbers need care.
 
 use std::borrow::Cow;
 
@@ -10,14 +11,15 @@ const NON_FINITE: [&[u8]; 2] = [b"NaN", b"Infinity"];
 
 /// Follows quotes and brackets, to find where one value ends.
 #[derive(Default)]
-pub struct Extent {
+pub struct ValueScanner {
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
 }
 
-impl Extent {
-    /// How many of these further `bytes` belong to the value, if it ends among them.
+impl ValueScanner {
+    /// Scans the next `bytes`, and returns how many of them belong to the value if it ends among
+    /// them.
     pub fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         for (index, &byte) in bytes.iter().enumerate() {
             let is_syntax = self.pass(byte);
@@ -41,7 +43,7 @@ impl Extent {
         self.depth > 0 || self.is_in_string
     }
 
-    /// Returns whether `byte` is outside any string.
+    /// Tracks quotes and escapes, and returns whether `byte` is outside any string.
     fn pass(&mut self, byte: u8) -> bool {
         let was_escaped = std::mem::take(&mut self.is_escaped);
         match byte {
@@ -55,14 +57,14 @@ impl Extent {
 
 /// Where `text` first nests more than `levels` deep.
 pub fn deeper_than(levels: usize, text: &[u8]) -> Option<usize> {
-    let mut extent = Extent::default();
+    let mut scanner = ValueScanner::default();
     text.chunks(1).position(|byte| {
-        extent.end_in(byte);
-        extent.depth > levels
+        scanner.end_in(byte);
+        scanner.depth > levels
     })
 }
 
-/// `text` from its first character that is no space and no byte-order mark.
+/// `text` without leading whitespace and without a byte-order mark.
 pub fn trim_start(text: &[u8]) -> &[u8] {
     let text = text.trim_ascii_start();
     text.strip_prefix(BYTE_ORDER_MARK).map_or(text, <[u8]>::trim_ascii_start)
@@ -70,7 +72,7 @@ pub fn trim_start(text: &[u8]) -> &[u8] {
 
 /// `text` with a number of the same length in place of each `NaN` and `Infinity`.
 pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
-    let (mut finite, mut strings) = (Cow::Borrowed(text), Extent::default());
+    let (mut finite, mut strings) = (Cow::Borrowed(text), ValueScanner::default());
     for (index, &byte) in text.iter().enumerate() {
         let starts_word = strings.pass(byte)
             && matches!(byte, b'N' | b'I')
@@ -84,15 +86,15 @@ pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
     finite
 }
 
-/// Whether `text` seems to have a number that is no 64-bit integer and for which a float will not do,
-/// or a numeral in quotes that a decimal may round.
+/// Whether `serde_json` might alter a number in `text`: one that is not a 64-bit integer and fails
+/// `float_will_do`, or a quoted one that a decimal may round. It may err towards `true`.
 #[inline]
-pub fn has_delicate_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
+pub fn has_lossy_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
     let bytes = text.as_bytes();
-    // No shorter number is delicate, so steps of this length miss none.
+    // No shorter number loses anything, so probing at steps of this length misses none.
     let length = if has_exponent(bytes) { "1e39".len() } else { 16 };
     let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E');
-    let is_delicate = |before: &[u8], number: &str, after: &[u8]| match before.trim_ascii_end() {
+    let is_lossy = |before: &[u8], number: &str, after: &[u8]| match before.trim_ascii_end() {
         [] | [.., b':' | b',' | b'['] => {
             !float_will_do(number)
                 && number.parse::<i64>().is_err()
@@ -108,8 +110,7 @@ pub fn has_delicate_number(text: &str, float_will_do: fn(&str) -> bool) -> bool 
         let end = index + rest.iter().take_while(is_part).count();
         if end > index {
             let start = index - bytes[..index].iter().rev().take_while(is_part).count();
-            if end - start >= length
-                && is_delicate(&bytes[..start], &text[start..end], &bytes[end..])
+            if end - start >= length && is_lossy(&bytes[..start], &text[start..end], &bytes[end..])
             {
                 return true;
             }

@@ -1,38 +1,39 @@
-//! How the records of a JSON file are laid out, as its first value shows.
+//! Detects from the first value of a JSON file how its records are separated.
 
 use serde::de::IgnoredAny;
 
-use super::scan::{Extent, trim_start, with_finite_numbers};
+use super::scan::{ValueScanner, trim_start, with_finite_numbers};
 use crate::files::columns::Layout;
 use crate::files::peek::Head;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum Framing {
     /// A record to a line. Reading can start at any line, and go on after any damage.
     Lines,
     /// Records one after another, wherever the lines end.
     Documents,
-    /// Likewise, but an array stands for its elements.
+    /// Like `Documents`, but the elements of a top-level array are the records.
     Array,
 }
 
-/// What tells an array of records from a record that is an array.
-pub struct Clues<'a> {
+/// What is known of the record type and the file, to tell an array of records from a record that is
+/// an array.
+pub struct ArrayDetector<'a> {
     pub layout: Layout,
     pub is_record: &'a mut dyn FnMut(&[u8]) -> bool,
-    /// Whether the name of the file says that it is one document.
+    /// Whether the file's extension is `.json`, which suggests one document.
     pub is_document: bool,
 }
 
-impl Form {
-    /// Nothing if `head` does not show it.
-    pub fn of(head: Head<'_>, clues: &mut Clues<'_>) -> Option<Self> {
+impl Framing {
+    /// `None` if more text than `head` is needed to tell.
+    pub fn of(head: Head<'_>, detector: &mut ArrayDetector<'_>) -> Option<Self> {
         let text = trim_start(head.text);
-        let end = Extent::default().end_in(text);
+        let end = ValueScanner::default().end_in(text);
         let (value, rest) = text.split_at(end.unwrap_or(text.len()));
         let has_lines = value.contains(&b'\n');
         if let Some(inside) = value.strip_prefix(b"[")
-            && clues.is_array(trim_start(inside), end.map(|_| value), has_lines, head.is_last)?
+            && detector.is_array(trim_start(inside), end.map(|_| value), has_lines, head.is_last)?
         {
             return Some(Self::Array);
         }
@@ -52,8 +53,9 @@ impl Form {
     }
 }
 
-impl Clues<'_> {
-    /// Whether an array that starts with `inside` holds records. It is `whole` if its end has come.
+impl ArrayDetector<'_> {
+    /// Whether the array whose contents start with `inside` holds records, or `None` if more text
+    /// is needed. `whole` is the entire array, if its end has been seen.
     fn is_array(
         &mut self,
         inside: &[u8],
@@ -63,7 +65,7 @@ impl Clues<'_> {
     ) -> Option<bool> {
         let is_complete = whole.is_some() || is_last;
         let next = inside.first()?;
-        let first = &inside[..Extent::default().end_in(inside).unwrap_or(0)];
+        let first = &inside[..ValueScanner::default().end_in(inside).unwrap_or(0)];
         let holds_records = *next == b']' || (self.is_record)(first);
         match self.layout {
             Layout::Positions if holds_records => {
