@@ -1,13 +1,14 @@
-//! How clients are configured, and what they report on the side.
+//! Configures librdkafka's clients, and collects the errors, statistics and log lines that their
+//! callbacks deliver.
 
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use chainfuse_core::{BoxError, Result};
+use parking_lot::{Mutex, MutexGuard};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -15,15 +16,16 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message, Statistics, TopicPartitionList};
 
 use super::record::describe_message;
-use super::{Kafka, notices};
+use super::{Kafka, log_text};
 
-/// librdkafka takes its timeouts as 32 bits of milliseconds.
+/// The limit on the timeout of one call, which librdkafka takes as 32 bits of milliseconds.
 const LONGEST_CALL: Duration = Duration::from_secs(86_400);
 
-/// A client may report events as fast as they are heard.
-const LONGEST_CATCH_UP: Duration = Duration::from_secs(1);
+/// The limit on draining events, since a client may produce them as fast as they are polled.
+const LONGEST_DRAIN: Duration = Duration::from_secs(1);
 
-/// What the guarantees rest on, each with what to do instead.
+/// The properties that users cannot set because the guarantees rest on them, each with what to do
+/// instead.
 const RESERVED: [(&str, &str); 8] = [
     ("auto.offset.reset", "use `start` and `skip_lost_records`"),
     ("bootstrap.servers", "give the brokers to `Kafka::new`"),
@@ -35,7 +37,7 @@ const RESERVED: [(&str, &str); 8] = [
     ("transactional.id", "use `exactly_once`"),
 ];
 
-/// Properties, in the order in which they override each other.
+/// Names and values of librdkafka properties. A later one overrides an earlier one.
 pub type Properties<'a> = &'a [(&'a str, &'a str)];
 
 impl Kafka {
@@ -66,7 +68,8 @@ impl Kafka {
         Ok(config)
     }
 
-    /// The user's value of a property. librdkafka refuses one that is no number.
+    /// The user's value for a numeric property. A value that does not parse gives `None`, and
+    /// librdkafka refuses it later.
     pub(super) fn number<N: FromStr>(&self, property: &str) -> Option<N> {
         self.properties.get(property)?.trim().parse().ok()
     }
@@ -75,14 +78,14 @@ impl Kafka {
         self.timeout.min(LONGEST_CALL)
     }
 
-    /// The error for what could not be done, with what the client has reported about its connections.
+    /// The error for a `task` that has failed, with the client's last connection error.
     pub(super) fn failure(
         &self,
         task: impl Display,
         cause: impl Display,
-        listener: &Listener,
+        listener: &EventListener,
     ) -> BoxError {
-        let report = listener.reports().trouble.take().map(|(_, reason)| format!("; {reason}"));
+        let report = listener.reports().last_error.take().map(|(_, reason)| format!("; {reason}"));
         let (brokers, report) = (&self.brokers, report.unwrap_or_default());
         format!("cannot {task} on Kafka at {brokers}: {cause}{report}").into()
     }
@@ -90,10 +93,10 @@ impl Kafka {
 
 pub fn create<C>(config: &ClientConfig) -> Result<C>
 where
-    C: FromClientConfigAndContext<Listener>,
+    C: FromClientConfigAndContext<EventListener>,
 {
-    config.create_with_context(Listener::default()).map_err(|error| match error {
-        // Its own message has the value, which may be a secret under a mistyped name.
+    config.create_with_context(EventListener::default()).map_err(|error| match error {
+        // rdkafka's message quotes the value, which may be a secret under a mistyped name.
         KafkaError::ClientConfig(_, problem, name, value) => {
             let problem = if value.is_empty() { problem } else { problem.replace(&value, "…") };
             format!("the Kafka property `{name}` is refused: {problem}").into()
@@ -102,55 +105,57 @@ where
     })
 }
 
-/// Hears a client's events while that is polled.
+/// The context of every client. Its callbacks run while the client is polled, and fill the
+/// [`Reports`].
 #[derive(Default)]
-pub struct Listener {
-    has_heard: AtomicBool,
+pub struct EventListener {
+    has_event: AtomicBool,
     reports: Mutex<Reports>,
 }
 
+/// What a client's callbacks have delivered and nobody has taken yet.
 #[derive(Default)]
 pub struct Reports {
-    /// The latest error that has a cause of its own.
-    pub trouble: Option<(RDKafkaErrorCode, String)>,
-    /// The error of the first message that failed, and that in words.
+    /// The latest error other than `AllBrokersDown`, which only follows from others.
+    pub last_error: Option<(RDKafkaErrorCode, String)>,
+    /// The error code and the message for the first delivery that failed.
     pub undelivered: Option<(Option<RDKafkaErrorCode>, String)>,
     pub statistics: Option<Box<Statistics>>,
     /// The latest topic whose id the client has learnt, and that id.
     pub topic_id: Option<(String, String)>,
 }
 
-impl Listener {
+impl EventListener {
     pub fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+        self.reports.lock()
     }
 
-    /// Hears the events that are queued, of which each `poll` takes one.
+    /// Calls `poll` until the client's event queue is empty. Each call takes one event.
     ///
     /// No poll tells whether more are left, and an error may lie behind any number of log lines.
-    pub fn catch_up(&self, poll: impl Fn()) {
+    pub fn drain_events(&self, poll: impl Fn()) {
         let began = Instant::now();
         poll();
-        while self.take_has_heard() && began.elapsed() < LONGEST_CATCH_UP {
+        while self.take_has_event() && began.elapsed() < LONGEST_DRAIN {
             poll();
         }
     }
 
-    /// Whether it has heard an event since the last call. A poll that meets one returns nothing,
+    /// Whether a callback has run since the last call. A poll that runs one returns `None`,
     /// although more may be queued.
-    pub fn take_has_heard(&self) -> bool {
-        self.has_heard.swap(false, Relaxed)
+    pub fn take_has_event(&self) -> bool {
+        self.has_event.swap(false, Relaxed)
     }
 
     fn note_event(&self) {
-        self.has_heard.store(true, Relaxed);
+        self.has_event.store(true, Relaxed);
     }
 }
 
-impl ClientContext for Listener {
+impl ClientContext for EventListener {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility}: {message}");
-        if let Some(topic_id) = notices::topic_id(message) {
+        if let Some(topic_id) = log_text::topic_id(message) {
             self.reports().topic_id = Some(topic_id);
         }
         self.note_event();
@@ -164,14 +169,15 @@ impl ClientContext for Listener {
     fn error(&self, error: KafkaError, reason: &str) {
         let code = error.rdkafka_error_code();
         if let Some(code) = code.filter(|&code| code != RDKafkaErrorCode::AllBrokersDown) {
-            self.reports().trouble = Some((code, reason.to_owned()));
+            self.reports().last_error = Some((code, reason.to_owned()));
         }
         self.note_event();
     }
 }
 
-impl ConsumerContext for Listener {
-    /// The group's offsets are only for others to look at, so the job goes on without them.
+impl ConsumerContext for EventListener {
+    /// Only warns of a failure. The job restores from its checkpoints, not from the group's
+    /// offsets.
     fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
         if let Err(error) = outcome {
             tracing::warn!("cannot commit offsets to the Kafka group: {error}");
@@ -180,7 +186,7 @@ impl ConsumerContext for Listener {
     }
 }
 
-impl ProducerContext for Listener {
+impl ProducerContext for EventListener {
     type DeliveryOpaque = ();
 
     fn delivery(&self, outcome: &DeliveryResult<'_>, (): ()) {

@@ -1,4 +1,4 @@
-//! Questions to the brokers. Each waits for its answer, and most are asked again until the timeout.
+//! Blocking requests for metadata and offsets. Most are retried until the user's `timeout`.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -12,9 +12,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Kafka;
-use super::client::{Listener, create};
+use super::client::{EventListener, create};
 
-/// How long a topic may be unknown, since news of one takes a moment to reach every broker.
+/// How long an unknown topic is retried, since a new topic takes a moment to reach every broker.
 const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -23,21 +23,23 @@ const PAUSE: Duration = Duration::from_millis(50);
 const HELD_HELP: &str = "\nhelp: an open transaction may hold them; \
                          `kafka-transactions.sh find-hanging` lists those that never end";
 
-/// A topic and a partition of it.
-pub type Place = (String, i32);
+/// The name of a topic, and the number of one of its partitions.
+pub type TopicPartition = (String, i32);
 
+/// A client for requests to the brokers, which consumes no records.
 pub struct Cluster {
     kafka: Kafka,
-    client: BaseConsumer<Listener>,
+    client: BaseConsumer<EventListener>,
     group: Option<String>,
-    /// Until then, a refused handshake is a wrong setting rather than a broker on its way down.
+    /// Whether any request has succeeded. Before that, a refused handshake means a wrong setting
+    /// rather than a broker that is shutting down.
     has_answered: Cell<bool>,
     /// Whether the last listing of offsets failed. librdkafka would go on asking the same leaders.
     has_stale_leaders: Cell<bool>,
 }
 
 impl Cluster {
-    /// With a `group` it can tell that group's offsets.
+    /// The `group` is needed only to read that group's committed offsets.
     pub fn connect(kafka: &Kafka, group: Option<&str>) -> Result<Self> {
         let of_group =
             group.map(|group| [("group.id", group), ("isolation.level", "read_committed")]);
@@ -48,7 +50,7 @@ impl Cluster {
         Ok(Self { kafka: kafka.clone(), client, group, has_answered, has_stale_leaders })
     }
 
-    pub fn partitions(&self, topic: &str) -> Result<Vec<Place>> {
+    pub fn partitions(&self, topic: &str) -> Result<Vec<TopicPartition>> {
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         if !(1..250).contains(&topic.len()) || !topic.bytes().all(is_legal) {
             return Err(format!(
@@ -56,7 +58,7 @@ impl Cluster {
             )
             .into());
         }
-        self.ask(format_args!("find the topic {topic:?}"), |wait| {
+        self.with_retries(format_args!("find the topic {topic:?}"), |wait| {
             let metadata = self.client.fetch_metadata(Some(topic), wait)?;
             match metadata.topics().first().map(|found| (found.error(), found.partitions())) {
                 Some((None, all)) => {
@@ -68,37 +70,44 @@ impl Cluster {
         })
     }
 
-    pub fn earliest(&self, places: &[Place]) -> Result<Vec<i64>> {
-        self.bound(places, Offset::Beginning)
+    pub fn earliest(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
+        self.bound(partitions, Offset::Beginning)
     }
 
-    /// For a reader of committed records, an open transaction is the end.
-    pub fn latest(&self, places: &[Place]) -> Result<Vec<i64>> {
-        self.bound(places, Offset::End)
+    /// The end offsets. With `read_committed`, a partition ends at its first open transaction.
+    pub fn latest(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
+        self.bound(partitions, Offset::End)
     }
 
-    /// As [`latest`](Self::latest), but it asks only once.
-    pub fn latest_within(&self, places: &[Place], wait: Duration) -> KafkaResult<Vec<Option<i64>>> {
-        let answer = self.list_offsets(places, Offset::End, wait);
-        self.hear_events();
+    /// Like [`latest`](Self::latest), but without retries.
+    pub fn latest_within(
+        &self,
+        partitions: &[TopicPartition],
+        wait: Duration,
+    ) -> KafkaResult<Vec<Option<i64>>> {
+        let answer = self.list_offsets(partitions, Offset::End, wait);
+        self.drain_events();
         answer
     }
 
     /// The offset of the first record at or after this time, or else the end.
-    pub fn at_time(&self, places: &[Place], millis: i64) -> Result<Vec<i64>> {
-        // First, so that a record which arrives in between lies after it.
-        let ends = self.latest(places)?;
-        let found = self.listed(places, Offset::Offset(millis.max(0)))?;
+    pub fn at_time(&self, partitions: &[TopicPartition], millis: i64) -> Result<Vec<i64>> {
+        // The ends are listed first, so that a record which arrives between the two requests lies
+        // after them.
+        let ends = self.latest(partitions)?;
+        let found = self.listed(partitions, Offset::Offset(millis.max(0)))?;
         Ok(found.into_iter().zip(ends).map(|(found, end)| found.unwrap_or(end)).collect())
     }
 
-    /// It waits for a transaction that is about to change them.
-    pub fn committed(&self, places: &[Place]) -> Result<Vec<Option<i64>>> {
+    /// The group's committed offsets. It waits for any open transaction that is about to change
+    /// them.
+    pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<i64>>> {
         let (group, began) = (self.group.as_deref().unwrap_or_default(), Instant::now());
-        let answer = self.ask(format_args!("read the offsets of the group {group:?}"), |wait| {
-            let asked = list(places.iter().map(|place| (place, Offset::Invalid)))?;
-            offsets(places, &self.client.committed_offsets(asked, wait)?)
-        });
+        let answer =
+            self.with_retries(format_args!("read the offsets of the group {group:?}"), |wait| {
+                let asked = list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
+                offsets(partitions, &self.client.committed_offsets(asked, wait)?)
+            });
         // librdkafka retries in silence, so such a transaction looks like a broker that is gone.
         let help = if began.elapsed() >= self.kafka.timeout { HELD_HELP } else { "" };
         answer.map_err(|error| format!("{error}{help}").into())
@@ -108,77 +117,87 @@ impl Cluster {
         self.client.group_metadata().ok_or_else(|| "the Kafka client has no group".into())
     }
 
-    fn bound(&self, places: &[Place], which: Offset) -> Result<Vec<i64>> {
-        let found: Option<_> = self.listed(places, which)?.into_iter().collect();
+    fn bound(&self, partitions: &[TopicPartition], which: Offset) -> Result<Vec<i64>> {
+        let found: Option<_> = self.listed(partitions, which)?.into_iter().collect();
         found.ok_or_else(|| "a Kafka broker lists no offset for a partition".into())
     }
 
-    fn listed(&self, places: &[Place], time: Offset) -> Result<Vec<Option<i64>>> {
-        if places.is_empty() {
+    fn listed(&self, partitions: &[TopicPartition], time: Offset) -> Result<Vec<Option<i64>>> {
+        if partitions.is_empty() {
             return Ok(Vec::new());
         }
         let began = Instant::now();
-        self.ask("list offsets", |wait| self.list_offsets(places, time, wait)).map_err(|error| {
+        let answer =
+            self.with_retries("list offsets", |wait| self.list_offsets(partitions, time, wait));
+        answer.map_err(|error| {
             let has_timed_out = began.elapsed() >= self.kafka.timeout;
-            match has_timed_out.then(|| self.find_unserved(places)).flatten() {
+            match has_timed_out.then(|| self.find_unserved(partitions)).flatten() {
                 Some(unserved) => format!("{error}; for {unserved}").into(),
                 None => error,
             }
         })
     }
 
-    /// The first of `places` whose offsets cannot be listed, and why.
-    fn find_unserved(&self, places: &[Place]) -> Option<String> {
-        places.iter().find_map(|place| {
-            let answer = self.list_offsets(std::slice::from_ref(place), Offset::End, FIRST_WAIT);
+    /// Describes the first of `partitions` whose offsets cannot be listed, and why.
+    fn find_unserved(&self, partitions: &[TopicPartition]) -> Option<String> {
+        partitions.iter().find_map(|partition| {
+            let answer =
+                self.list_offsets(std::slice::from_ref(partition), Offset::End, FIRST_WAIT);
             let cause = match answer.err()?.rdkafka_error_code() {
                 Some(Code::UnknownPartition | Code::LeaderNotAvailable) => "it has no leader",
                 _ => "its leader does not answer",
             };
-            Some(format!("{}, {cause}", describe(place)))
+            Some(format!("{}, {cause}", describe(partition)))
         })
     }
 
-    /// The protocol takes a time, or one of the two bounds, in place of an offset.
+    /// One `ListOffsets` request. `time` is a timestamp, `Offset::Beginning` or `Offset::End`.
     fn list_offsets(
         &self,
-        places: &[Place],
+        partitions: &[TopicPartition],
         time: Offset,
         wait: Duration,
     ) -> KafkaResult<Vec<Option<i64>>> {
         if self.has_stale_leaders.replace(true) {
-            for topic in places.iter().map(|(topic, _)| topic).collect::<BTreeSet<_>>() {
+            for topic in partitions.iter().map(|(topic, _)| topic).collect::<BTreeSet<_>>() {
                 self.client.fetch_metadata(Some(topic), wait)?;
             }
         }
-        let asked = list(places.iter().map(|place| (place, time)))?;
-        let found = offsets(places, &self.client.offsets_for_times(asked, wait)?)?;
+        let asked = list(partitions.iter().map(|partition| (partition, time)))?;
+        let found = offsets(partitions, &self.client.offsets_for_times(asked, wait)?)?;
         self.has_stale_leaders.set(false);
         Ok(found)
     }
 
-    fn hear_events(&self) {
-        self.client.context().catch_up(|| _ = self.client.poll(Duration::ZERO));
+    fn drain_events(&self) {
+        self.client.context().drain_events(|| _ = self.client.poll(Duration::ZERO));
     }
 
-    fn ask<R>(&self, task: impl Display, call: impl Fn(Duration) -> KafkaResult<R>) -> Result<R> {
+    /// Repeats `call` until it succeeds, fails for good, or the user's `timeout` has passed.
+    fn with_retries<R>(
+        &self,
+        task: impl Display,
+        call: impl Fn(Duration) -> KafkaResult<R>,
+    ) -> Result<R> {
         let (began, timeout) = (Instant::now(), self.kafka.call_timeout());
         let listener = self.client.context();
         loop {
-            // Short at first, so that a refusal is told soon.
+            // The wait is short at first, so that a refused connection is reported soon.
             let wait = began.elapsed().max(FIRST_WAIT).min(timeout.saturating_sub(began.elapsed()));
             let answer = call(wait.max(PAUSE));
-            self.hear_events();
+            self.drain_events();
             let error = match answer {
                 Ok(answer) => {
                     self.has_answered.set(true);
-                    listener.reports().trouble = None;
+                    listener.reports().last_error = None;
                     return Ok(answer);
                 }
                 Err(error) => error,
             };
-            let is_refused =
-                matches!(listener.reports().trouble, Some((Code::Authentication | Code::SSL, _)));
+            let is_refused = matches!(
+                listener.reports().last_error,
+                Some((Code::Authentication | Code::SSL, _))
+            );
             let cause = match error.rdkafka_error_code() {
                 Some(Code::UnknownTopicOrPartition)
                     if began.elapsed() >= NEW_TOPIC_GRACE.min(timeout) =>
@@ -206,12 +225,12 @@ impl Cluster {
     }
 }
 
-pub fn describe((topic, partition): &Place) -> String {
+pub fn describe((topic, partition): &TopicPartition) -> String {
     format!("partition {partition} of the topic {topic:?}")
 }
 
 pub fn list<'a>(
-    offsets: impl IntoIterator<Item = (&'a Place, Offset)>,
+    offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>,
 ) -> KafkaResult<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for ((topic, partition), offset) in offsets {
@@ -220,14 +239,21 @@ pub fn list<'a>(
     Ok(list)
 }
 
-/// What `list` has for each of `places`.
-fn offsets(places: &[Place], list: &TopicPartitionList) -> KafkaResult<Vec<Option<i64>>> {
+/// The offset that `list` has for each of `partitions`.
+fn offsets(
+    partitions: &[TopicPartition],
+    list: &TopicPartitionList,
+) -> KafkaResult<Vec<Option<i64>>> {
     list.elements()
         .iter()
         .try_for_each(rdkafka::topic_partition_list::TopicPartitionListElem::error)?;
-    let by_place = list.to_topic_map();
-    let offset = |place| {
-        if let Some(&Offset::Offset(offset)) = by_place.get(place) { Some(offset) } else { None }
+    let by_partition = list.to_topic_map();
+    let offset = |partition| {
+        if let Some(&Offset::Offset(offset)) = by_partition.get(partition) {
+            Some(offset)
+        } else {
+            None
+        }
     };
-    Ok(places.iter().map(offset).collect())
+    Ok(partitions.iter().map(offset).collect())
 }

@@ -1,41 +1,57 @@
 //! The Kafka sink that writes each record exactly once.
 //!
-//! librdkafka cannot take up a transaction that another process began. So none stays open across a
-//! checkpoint: the messages themselves go into it, and are written once it is complete.
+//! Unlike Flink's sink, this one keeps no transaction open across a checkpoint, because librdkafka
+//! cannot resume a transaction that another process began. The messages themselves go into the
+//! checkpoint, and are published once it is complete.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
 use chainfuse_core::snapshot::Barrier;
+use derive_where::derive_where;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Ledger;
+use super::publisher::BatchPublisher;
 use super::sink::Encoder;
 use super::{KafkaMessage, KafkaSink, OutputTopic};
 
-/// About the most that one transaction writes, so that it ends well within its timeout.
+/// Roughly the most bytes in one transaction, so that it ends well within its timeout.
 const BATCH_BYTES: usize = 32 << 20;
 
-/// How often a writer without output renews its marker, which Kafka would forget in time.
-const RENEWAL: Duration = Duration::from_secs(3600);
+/// How often a writer without output commits its progress marker again, so that the offset does not
+/// expire.
+const MARKER_RENEWAL: Duration = Duration::from_secs(3600);
 
 /// The sink that [`KafkaSink::exactly_once`] returns.
+#[derive_where(Clone, Debug)]
 #[must_use]
 pub struct ExactlyOnce<T> {
     sink: KafkaSink<T>,
     name: String,
+    #[derive_where(skip(Debug))]
     max_pending_bytes: usize,
+    #[derive_where(skip(Debug))]
     assume_published: Option<bool>,
 }
 
-impl<T> ExactlyOnce<T> {
-    pub(super) fn new(sink: KafkaSink<T>, name: String) -> Self {
-        Self { sink, name, max_pending_bytes: 1 << 30, assume_published: None }
+impl<T> KafkaSink<T> {
+    /// Shows each record exactly once to consumers with `read_committed`, after its checkpoint.
+    ///
+    /// No other sink on the cluster may have the same `name`. Subtask 3 uses the transactional id
+    /// `name-3` and the consumer group `name-3-progress`.
+    pub fn exactly_once(self, name: impl Into<String>) -> ExactlyOnce<T> {
+        ExactlyOnce {
+            sink: self,
+            name: name.into(),
+            max_pending_bytes: 1 << 30,
+            assume_published: None,
+        }
     }
+}
 
+impl<T> ExactlyOnce<T> {
     /// Sets how much output a subtask may gather between two checkpoints, 1 GiB by default.
     pub fn max_pending_bytes(self, bytes: usize) -> Self {
         Self { max_pending_bytes: bytes, ..self }
@@ -44,7 +60,8 @@ impl<T> ExactlyOnce<T> {
     /// Says whether the output in a checkpoint has been published, in case Kafka no longer knows.
     ///
     /// Brokers forget after `offsets.retention.minutes`, a week by default. A job that was stopped
-    /// in order has published all. After a crash, `true` may lose records and `false` may repeat some.
+    /// in order has published all. After a crash, `true` may lose records and `false` may repeat
+    /// some.
     pub fn assume_published(self, is_published: bool) -> Self {
         Self { assume_published: Some(is_published), ..self }
     }
@@ -65,7 +82,12 @@ impl<T: 'static> Sink<T> for ExactlyOnce<T> {
             (Encoder::open(sink)?, format!("{name}-{}", setup.subtask().index()));
         let OutputTopic { kafka, topic } = &encoder.sink.to;
         let writer = BatchWriter {
-            ledger: Ledger::open(kafka, encoder.limits.batch_bytes(), writer, topic.clone())?,
+            publisher: BatchPublisher::open(
+                kafka,
+                encoder.limits.batch_bytes(),
+                writer,
+                topic.clone(),
+            )?,
             encoder,
             max_pending_bytes,
             assume_published,
@@ -89,7 +111,7 @@ pub struct Batch {
 
 pub struct BatchWriter<T> {
     encoder: Encoder<T>,
-    ledger: Ledger,
+    publisher: BatchPublisher,
     max_pending_bytes: usize,
     assume_published: Option<bool>,
     /// The messages since the last barrier, by transaction.
@@ -120,12 +142,12 @@ impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
     }
 
     fn prepare(&mut self, _: Barrier) -> Result<Vec<Batch>> {
-        if self.pending.is_empty() && self.last_prepared.elapsed() < RENEWAL {
+        if self.pending.is_empty() && self.last_prepared.elapsed() < MARKER_RENEWAL {
             return Ok(Vec::new());
         }
         self.pending.resize_with(self.pending.len().max(1), Vec::new);
         (self.pending_bytes, self.last_prepared) = (0, Instant::now());
-        let Ledger { writer, place: (topic, _), .. } = &self.ledger;
+        let BatchPublisher { writer, marker_at: (topic, _), .. } = &self.publisher;
         let numbered = |messages| {
             self.last_number += 1;
             Batch {
@@ -139,11 +161,12 @@ impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
     }
 
     fn commit(&mut self, batches: Vec<Batch>) -> Result<()> {
-        self.ledger.limit_batches(self.encoder.limits.batch_bytes())?;
-        batches.iter().try_for_each(|batch| self.ledger.publish(batch.number, &batch.messages))
+        self.publisher.limit_batches(self.encoder.limits.batch_bytes())?;
+        batches.iter().try_for_each(|batch| self.publisher.publish(batch.number, &batch.messages))
     }
 
-    /// Other writers are those of subtasks that are gone, or of an earlier name or topic.
+    /// Publishes the restored batches that Kafka lacks. Some may be of other writers: subtasks that
+    /// a rescale has removed, or this sink under an earlier name or topic.
     fn recover(&mut self, batches: Vec<Batch>) -> Result<()> {
         let Encoder { sink, limits, .. } = &mut self.encoder;
         for Batch { topic, messages, .. } in &batches {
@@ -152,38 +175,47 @@ impl<T: 'static> TwoPhaseWriter<T> for BatchWriter<T> {
             }
         }
         let (kafka, batch_bytes) = (&sink.to.kafka, limits.batch_bytes());
-        self.ledger.limit_batches(batch_bytes)?;
+        self.publisher.limit_batches(batch_bytes)?;
         for of_writer in batches.chunk_by(|a, b| a.writer == b.writer) {
-            let (Batch { writer, topic, .. }, own) = (&of_writer[0], &mut self.ledger);
-            if (writer, topic) == (&own.writer, &own.place.0) {
-                catch_up(own, of_writer, self.assume_published)?;
+            let (Batch { writer, topic, .. }, own) = (&of_writer[0], &mut self.publisher);
+            if (writer, topic) == (&own.writer, &own.marker_at.0) {
+                publish_missing(own, of_writer, self.assume_published)?;
                 continue;
             }
-            catch_up(
-                &mut Ledger::open(kafka, batch_bytes, writer.clone(), topic.clone())?,
+            publish_missing(
+                &mut BatchPublisher::open(kafka, batch_bytes, writer.clone(), topic.clone())?,
                 of_writer,
                 self.assume_published,
             )?;
             if *writer == own.writer {
-                *own = Ledger::open(kafka, batch_bytes, writer.clone(), own.place.0.clone())?;
+                *own = BatchPublisher::open(
+                    kafka,
+                    batch_bytes,
+                    writer.clone(),
+                    own.marker_at.0.clone(),
+                )?;
             }
         }
-        self.last_number = self.ledger.published.unwrap_or(0);
-        if self.ledger.published.is_none() {
+        self.last_number = self.publisher.published.unwrap_or(0);
+        if self.publisher.published.is_none() {
             // From here on, a missing marker is one that has been lost.
-            self.ledger.publish(0, &[])?;
+            self.publisher.publish(0, &[])?;
         }
         Ok(())
     }
 }
 
-/// Publishes those of `batches` that are not out yet.
-fn catch_up(ledger: &mut Ledger, batches: &[Batch], assume_published: Option<bool>) -> Result<()> {
+/// Publishes those of `batches` that the progress marker does not cover yet.
+fn publish_missing(
+    publisher: &mut BatchPublisher,
+    batches: &[Batch],
+    assume_published: Option<bool>,
+) -> Result<()> {
     let (first, last) = (batches[0].number, batches[batches.len() - 1].number);
-    let published = match (ledger.published.filter(|&number| number >= first - 1), assume_published)
-    {
-        (Some(published), _) => published,
-        (None, Some(true)) => return ledger.publish(last, &[]),
+    let marker = publisher.published.filter(|&number| number >= first - 1);
+    let covered = match (marker, assume_published) {
+        (Some(marker), _) => marker,
+        (None, Some(true)) => return publisher.publish(last, &[]),
         (None, Some(false)) => first - 1,
         (None, None) => {
             let count: usize = batches.iter().map(|batch| batch.messages.len()).sum();
@@ -191,24 +223,11 @@ fn catch_up(ledger: &mut Ledger, batches: &[Batch], assume_published: Option<boo
                 "Kafka no longer knows whether the last {count} messages of {:?} were published: \
                  the offset of its group has expired or was deleted\n\
                  help: set `assume_published`, to true if the job was stopped in order",
-                ledger.writer
+                publisher.writer
             )
             .into());
         }
     };
-    let mut missing = batches.iter().filter(|batch| batch.number > published);
-    missing.try_for_each(|batch| ledger.publish(batch.number, &batch.messages))
-}
-
-impl<T> Clone for ExactlyOnce<T> {
-    fn clone(&self) -> Self {
-        Self { sink: self.sink.clone(), name: self.name.clone(), ..*self }
-    }
-}
-
-impl<T> fmt::Debug for ExactlyOnce<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("ExactlyOnce").field("sink", &self.sink).field("name", &self.name))
-            .finish_non_exhaustive()
-    }
+    let mut missing = batches.iter().filter(|batch| batch.number > covered);
+    missing.try_for_each(|batch| publisher.publish(batch.number, &batch.messages))
 }

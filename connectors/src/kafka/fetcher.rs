@@ -1,4 +1,5 @@
-//! The consumer of one subtask, with what it reports in the order of its records.
+//! Wraps the consumer of one subtask, and yields its records, statistics and errors in one
+//! consistent order.
 
 use std::collections::HashMap;
 use std::sync::mpsc;
@@ -12,32 +13,34 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, Statistics};
 
-use super::client::{Listener, create};
-use super::cluster::{Place, list};
-use super::notices::{self, Truncation};
+use super::client::{EventListener, create};
+use super::cluster::{TopicPartition, list};
+use super::log_text::{self, Truncation};
 use super::partition::Partition;
 use super::status::{self, Status};
 use super::{Kafka, KafkaRecord, KafkaSource, native};
 
 pub struct Fetcher {
     kafka: Kafka,
-    consumer: BaseConsumer<Listener>,
+    consumer: BaseConsumer<EventListener>,
     pending_records: Gauge,
     topic_ids: HashMap<String, String>,
     /// Whether the consumer has given up on a partition, which only its statistics name.
     has_stopped: bool,
     truncations: Vec<Truncation>,
     records_polled: u64,
-    /// Statistics jump the queue, so these wait until that many records have been polled.
+    /// Statistics overtake the records in the queue. So they are held here until `records_polled`
+    /// reaches the number beside them.
     early_statistics: Option<(u64, Box<Statistics>)>,
 }
 
 pub enum Fetched {
     Record(KafkaRecord),
-    /// The records of this topic that follow are of the [id](Fetcher::topic_id) that it has now.
+    /// This topic has a new [id](Fetcher::topic_id), and the records that follow belong to that id.
     TopicId(String),
-    Statuses(HashMap<Place, Status>),
-    /// A batch that librdkafka has skipped, at this offset of a partition that it does not name.
+    Statuses(HashMap<TopicPartition, Status>),
+    /// librdkafka has skipped a batch that it cannot read. It gives the offset, but not the
+    /// partition.
     Unreadable {
         offset: Option<i64>,
         problem: &'static str,
@@ -63,7 +66,7 @@ impl Fetcher {
             ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "error"),
             ("statistics.interval.ms", &interval),
-            // For `notices::topic_id`.
+            // The debug log is the only source of topic ids. See `log_text::topic_id`.
             ("debug", &debug),
         ];
         let mut consumer: BaseConsumer<_> = create(&kafka.config(&defaults, &fixed)?)?;
@@ -80,7 +83,7 @@ impl Fetcher {
         })
     }
 
-    pub fn listener(&self) -> &Listener {
+    pub fn listener(&self) -> &EventListener {
         self.consumer.context()
     }
 
@@ -92,7 +95,7 @@ impl Fetcher {
         let mut position = list([partition.position()])?;
         self.consumer.incremental_assign(&position)?;
         if let Some(epoch) = partition.leader_epoch {
-            // Only after a seek does librdkafka ask the leader whether the epoch reaches that far.
+            // librdkafka validates the offset against the leader epoch only after a seek.
             native::set_leader_epoch(&mut position, 0, epoch);
             self.consumer.seek_partitions(position, self.kafka.call_timeout())?;
         }
@@ -108,18 +111,20 @@ impl Fetcher {
         Ok(self.consumer.commit(&positions, CommitMode::Async)?)
     }
 
-    /// The offset after the last record or transaction marker that was polled, and its leader epoch.
-    pub fn positions(&self) -> Result<HashMap<Place, (i64, Option<i32>)>> {
+    /// For each partition, the offset after the last record or transaction marker that was polled,
+    /// and its leader epoch.
+    pub fn positions(&self) -> Result<HashMap<TopicPartition, (i64, Option<i32>)>> {
         let list = self.consumer.position()?;
         let known = list.elements().into_iter().enumerate().filter_map(|(index, element)| {
             let Offset::Offset(offset) = element.offset() else { return None };
-            let place = (element.topic().to_owned(), element.partition());
-            Some((place, (offset, native::leader_epoch(&list, index))))
+            let partition = (element.topic().to_owned(), element.partition());
+            Some((partition, (offset, native::leader_epoch(&list, index))))
         });
         Ok(known.collect())
     }
 
-    /// Returns `None` only when the consumer's queue is empty. Its next entry wakes the task.
+    /// Returns `None` only when the consumer's queue is empty. The next entry in the queue then
+    /// wakes the task.
     pub fn poll(&mut self) -> Result<Option<Fetched>> {
         loop {
             let polled = self.records_polled;
@@ -133,8 +138,8 @@ impl Fetcher {
                     self.records_polled += 1;
                     return Ok(Some(Fetched::Record(record?)));
                 }
-                Some(Err(error)) => self.consider(&error)?,
-                None if self.listener().take_has_heard() => self.take_reports(),
+                Some(Err(error)) => self.handle_error(&error)?,
+                None if self.listener().take_has_event() => self.take_reports(),
                 None => return Ok(None),
             };
             if event.is_some() {
@@ -157,11 +162,12 @@ impl Fetcher {
         Some(Fetched::TopicId(topic))
     }
 
-    /// librdkafka retries after any error that is not matched here, for as long as it is let.
+    /// Turns a consumer error into an event or a failure. Any other is ignored, since librdkafka
+    /// retries it and the watchdog limits how long.
     #[cold]
-    fn consider(&mut self, error: &KafkaError) -> Result<Option<Fetched>> {
-        let trouble = self.listener().reports().trouble.clone();
-        let reason = trouble.map(|(_, reason)| reason).unwrap_or_default();
+    fn handle_error(&mut self, error: &KafkaError) -> Result<Option<Fetched>> {
+        let last_error = self.listener().reports().last_error.clone();
+        let reason = last_error.map(|(_, reason)| reason).unwrap_or_default();
         let problem = match error {
             KafkaError::MessageConsumption(Code::AutoOffsetReset) => {
                 self.has_stopped = true;
@@ -180,14 +186,15 @@ impl Fetcher {
                 return Ok(None);
             }
         };
-        Ok(Some(Fetched::Unreadable { offset: notices::offset(&reason), problem }))
+        Ok(Some(Fetched::Unreadable { offset: log_text::offset(&reason), problem }))
     }
 
-    /// A consumer that is dropped waits for its commits, and for long if the brokers are gone.
-    pub fn close(self, patience: Duration) -> Result<()> {
+    /// Drops the consumer on another thread, and waits at most `timeout`. Dropping waits for
+    /// pending commits, which takes long if the brokers are gone.
+    pub fn close(self, timeout: Duration) -> Result<()> {
         let (consumer, (closing, closed)) = (self.consumer, mpsc::channel::<()>());
         thread::Builder::new().spawn(move || drop((consumer, closing)))?;
-        _ = closed.recv_timeout(patience);
+        _ = closed.recv_timeout(timeout);
         Ok(())
     }
 }

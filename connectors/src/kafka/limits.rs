@@ -1,7 +1,7 @@
-//! How large a batch each topic takes.
+//! Finds the largest producer batch that every topic of a sink accepts.
 //!
-//! A broker holds a whole batch to the topic's `max.message.bytes`. librdkafka neither asks for that
-//! limit nor splits a batch that is refused, so the sink asks, and keeps its batches below it.
+//! A broker holds a whole batch to the topic's `max.message.bytes`. librdkafka neither asks for
+//! that limit nor splits a batch that is refused, so the sink asks, and keeps its batches below it.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -13,20 +13,22 @@ use chainfuse_core::Result;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 
 use super::Kafka;
-use super::client::{Listener, create};
+use super::client::{EventListener, create};
 
 /// librdkafka's default for `batch.size`.
 const BATCH_BYTES: usize = 1_000_000;
 
-/// For a topic whose limit is unknown. It is the default of Java's producer, which topics allow for.
+/// The batch size for a topic whose limit is unknown. It is the default of Java's producer, which
+/// topics allow for.
 const CAUTIOUS_BATCH_BYTES: usize = 16_384;
 
-/// How long the cluster may take to tell a limit.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for a topic's configuration.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct TopicLimits {
     kafka: Kafka,
-    /// A topic has none if the cluster does not tell it, as to a client without the right to ask.
+    /// `None` for a topic whose limit the cluster does not tell, as when the client lacks
+    /// `DescribeConfigs`.
     by_topic: HashMap<String, Option<usize>>,
     batch_bytes: usize,
 }
@@ -37,7 +39,7 @@ impl TopicLimits {
         Self { kafka: kafka.clone(), by_topic: HashMap::new(), batch_bytes }
     }
 
-    /// The size of a batch that every topic takes which has been [looked up](Self::look_up).
+    /// A batch size that fits every topic which has been [looked up](Self::look_up).
     pub fn batch_bytes(&self) -> usize {
         self.batch_bytes
     }
@@ -66,12 +68,13 @@ impl TopicLimits {
 }
 
 fn max_message_bytes(kafka: &Kafka, topic: &str) -> Result<Option<usize>> {
-    let admin: AdminClient<Listener> = create(&kafka.config(&[], &[])?)?;
-    let patience = kafka.timeout.min(PATIENCE);
-    // Any broker can tell, so this does not wait for a controller as librdkafka would.
-    let metadata = admin.inner().fetch_metadata(Some(topic), patience).ok();
+    let admin: AdminClient<EventListener> = create(&kafka.config(&[], &[])?)?;
+    let timeout = kafka.timeout.min(REQUEST_TIMEOUT);
+    // Any broker can answer, so the request goes to a leader rather than wait for the controller as
+    // librdkafka would.
+    let metadata = admin.inner().fetch_metadata(Some(topic), timeout).ok();
     let leader = metadata.and_then(|it| Some(it.topics().first()?.partitions().first()?.leader()));
-    let options = AdminOptions::new().request_timeout(Some(patience));
+    let options = AdminOptions::new().request_timeout(Some(timeout));
     let options = options.broker_id(leader.filter(|&id| id >= 0));
     let answer = block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
     // Dropping the client waits a tenth of a second for its thread.

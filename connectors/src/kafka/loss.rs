@@ -1,13 +1,15 @@
-//! The ways in which a log ceases to be the one that was being read, and where to read on.
+//! Detects lost records (retention, a truncated log, a recreated topic), and finds the offset to
+//! read on from.
 
 use chainfuse_core::Result;
 
 use super::KafkaSource;
 use super::cluster::Cluster;
-use super::notices::Truncation;
+use super::log_text::Truncation;
 use super::partition::Partition;
 
-/// Compares positions with the logs as they are now, and fails at a loss unless that may be skipped.
+/// Compares positions with the logs as they are now. A loss fails the job unless
+/// `skip_lost_records` is set.
 pub struct LossCheck<'a> {
     source: &'a KafkaSource,
     cluster: Cluster,
@@ -15,16 +17,21 @@ pub struct LossCheck<'a> {
 
 impl<'a> LossCheck<'a> {
     pub fn connect(source: &'a KafkaSource) -> Result<Self> {
-        // A log reaches beyond its open transactions.
+        // The true end of a log lies beyond its open transactions.
         let kafka = source.kafka.clone().set("isolation.level", "read_uncommitted");
         Ok(Self { source, cluster: Cluster::connect(&kafka, None)? })
     }
 
-    /// Moves `partition` into its log. Returns whether it was outside.
-    pub fn fit(&self, partition: &mut Partition, truncation: Option<Truncation>) -> Result<bool> {
-        let place = std::slice::from_ref(&partition.place);
-        let (earliest, latest) = (self.cluster.earliest(place)?[0], self.cluster.latest(place)?[0]);
-        let Partition { place: (topic, number), next, end, .. } = &*partition;
+    /// Checks that the position and the end of `partition` still lie in its log. If not, it fails,
+    /// or with `skip_lost_records` moves them there and returns `true`.
+    pub fn reposition(
+        &self,
+        partition: &mut Partition,
+        truncation: Option<Truncation>,
+    ) -> Result<bool> {
+        let asked = std::slice::from_ref(&partition.id);
+        let (earliest, latest) = (self.cluster.earliest(asked)?[0], self.cluster.latest(asked)?[0]);
+        let Partition { id: (topic, number), next, end, .. } = &*partition;
         let (name, next) = (format!("partition {number} of the Kafka topic {topic:?}"), *next);
         let (loss, resumption) = match (truncation.map(|it| it.cut), *end) {
             _ if next < earliest => {
@@ -57,7 +64,8 @@ impl<'a> LossCheck<'a> {
     }
 }
 
-/// The partitions of a topic that has replaced another of its name, each from its start.
+/// Handles a topic that was deleted and created again. It fails, or with `skip_lost_records`
+/// returns the new partitions, each at its earliest offset.
 pub fn start_over(source: &KafkaSource, topic: &str) -> Result<Vec<Partition>> {
     let loss = format!(
         "the Kafka topic {topic:?} was deleted and created again, or is on another cluster, \
@@ -65,10 +73,8 @@ pub fn start_over(source: &KafkaSource, topic: &str) -> Result<Vec<Partition>> {
     );
     skip(source, &loss, format_args!("the start of the new one"))?;
     let cluster = Cluster::connect(&source.kafka, None)?;
-    let places = cluster.partitions(topic)?;
-    let bounds = cluster.earliest(&places)?.into_iter().zip(source.ends(&cluster, &places)?);
-    let partition = |(place, (next, end))| Partition::new(place, next, end);
-    Ok(places.into_iter().zip(bounds).map(partition).collect())
+    let partitions = cluster.partitions(topic)?;
+    source.splits_from(&cluster, &partitions, cluster.earliest(&partitions)?)
 }
 
 fn skip(source: &KafkaSource, loss: &str, resumption: std::fmt::Arguments<'_>) -> Result<()> {

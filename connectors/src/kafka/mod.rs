@@ -6,19 +6,19 @@ mod cluster;
 mod discovery;
 mod exactly_once;
 mod fetcher;
-mod ledger;
 mod limits;
+mod log_text;
 mod loss;
 mod native;
-mod notices;
 mod partition;
 mod probe;
 mod producer;
+mod publisher;
 mod reader;
-mod reading;
 mod record;
 mod sink;
 mod source;
+mod state;
 mod status;
 mod watchdog;
 
@@ -31,7 +31,8 @@ pub use record::{Header, KafkaMessage, KafkaRecord};
 pub use sink::{KafkaSink, OutputTopic};
 pub use source::{KafkaSource, Start};
 
-/// The way to a Kafka cluster, from which sources and sinks are made. It connects to nothing itself.
+/// The address and the properties of a Kafka cluster, from which sources and sinks are made. It
+/// opens no connection itself.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -68,7 +69,8 @@ impl Kafka {
         }
     }
 
-    /// Sets a property of librdkafka's clients, as for TLS or SASL. Its value is never shown or stored.
+    /// Sets a property of librdkafka's clients, as for TLS or SASL. The value is never shown or
+    /// stored.
     pub fn set(mut self, property: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(property.into(), value.into());
         self
@@ -78,16 +80,6 @@ impl Kafka {
     /// default is one minute.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
-    }
-
-    /// A source of the records of `topic`.
-    pub fn source(&self, topic: impl Into<String>) -> KafkaSource {
-        KafkaSource::new(self.clone(), topic.into())
-    }
-
-    /// A sink to `topic`, which has to exist even if every message names another.
-    pub fn sink(&self, topic: impl Into<String>) -> OutputTopic {
-        OutputTopic { kafka: self.clone(), topic: topic.into() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The calls into librdkafka that rdkafka has no safe form of.
+//! The calls into librdkafka that the rdkafka crate has no safe wrapper for.
 
 #![allow(unsafe_code, reason = "rdkafka hides leader epochs, and panics at some header names")]
 
@@ -13,10 +13,12 @@ use rdkafka::bindings::{
 use rdkafka::message::{self, BorrowedMessage, OwnedHeaders};
 use rdkafka::types::RDKafkaRespErr::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR_NO_ERROR};
 
-use super::Header;
-
-/// The headers of `message`, unless librdkafka cannot parse them.
-pub fn headers(message: &BorrowedMessage<'_>) -> Option<Vec<Header>> {
+/// The headers of `message`, each built by `header` from its name and value. `None` if librdkafka
+/// cannot parse them.
+pub fn headers<H>(
+    message: &BorrowedMessage<'_>,
+    header: impl Fn(&[u8], Option<&[u8]>) -> H,
+) -> Option<Vec<H>> {
     let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
     // SAFETY: The message is alive, and it owns the list that this gives.
     match unsafe { rd_kafka_message_headers(message.ptr(), &raw mut list) } {
@@ -37,14 +39,15 @@ pub fn headers(message: &BorrowedMessage<'_>) -> Option<Vec<Header>> {
             let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), size));
             (CStr::from_ptr(name), value)
         };
-        headers.push(Header::new(name.to_bytes(), value));
+        headers.push(header(name.to_bytes(), value));
     }
 }
 
-pub fn with_header(headers: OwnedHeaders, header: &Header) -> OwnedHeaders {
+/// Adds a header whose name need not be UTF-8.
+pub fn with_header(headers: OwnedHeaders, name: &[u8], value: Option<&[u8]>) -> OwnedHeaders {
     // SAFETY: `insert` never reads the name as text. It gives librdkafka its address and length.
-    let key = unsafe { str::from_utf8_unchecked(header.name_bytes()) };
-    headers.insert(message::Header { key, value: header.value.as_deref() })
+    let key = unsafe { str::from_utf8_unchecked(name) };
+    headers.insert(message::Header { key, value })
 }
 
 /// The leader epoch of the element of `list` at `index`.

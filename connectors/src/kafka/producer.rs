@@ -1,4 +1,4 @@
-//! Sends messages, and waits until the brokers have them.
+//! Wraps librdkafka's producer: sends messages with backpressure, and waits for their delivery.
 
 use std::time::{Duration, Instant};
 
@@ -8,10 +8,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
-use super::client::{Listener, create};
+use super::client::{EventListener, create};
 use super::{Kafka, KafkaMessage, native};
 
-/// A poll lasts all its time, whatever happens.
+/// The length of one poll while waiting. It is short, because a poll never returns early.
 const POLL: Duration = Duration::from_millis(1);
 
 /// librdkafka's default for `message.timeout.ms`, which includes a message's time in the queue.
@@ -19,8 +19,8 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Producer {
     pub kafka: Kafka,
-    pub client: BaseProducer<Listener>,
-    /// The most that it puts in one batch.
+    pub client: BaseProducer<EventListener>,
+    /// The producer's `batch.size`.
     pub batch_bytes: usize,
 }
 
@@ -34,13 +34,17 @@ impl Producer {
         Ok(Self { kafka: kafka.clone(), client, batch_bytes })
     }
 
-    /// Queues `message` for `topic`, unless it names another. It waits while the queue is full.
+    /// Queues `message` for `topic`, unless the message names another. It blocks while the queue is
+    /// full.
     pub fn send(&self, message: &KafkaMessage, topic: &str) -> Result<()> {
         let mut record = BaseRecord::<[u8], [u8]>::to(message.topic.as_deref().unwrap_or(topic));
         (record.key, record.payload) = (message.key.as_deref(), message.value.as_deref());
         record.timestamp = message.millis;
-        record.headers = (!message.headers.is_empty())
-            .then(|| message.headers.iter().fold(OwnedHeaders::new(), native::with_header));
+        record.headers = (!message.headers.is_empty()).then(|| {
+            message.headers.iter().fold(OwnedHeaders::new(), |headers, header| {
+                native::with_header(headers, header.name_bytes(), header.value.as_deref())
+            })
+        });
         loop {
             match self.client.send(record) {
                 Ok(()) => return Ok(()),
@@ -57,25 +61,25 @@ impl Producer {
         }
     }
 
-    /// Fails if a message has been given up on.
+    /// Fails if the delivery of a message has failed for good.
     pub fn check(&self) -> Result<()> {
         self.take_undelivered().map_or(Ok(()), |(_, error)| Err(error))
     }
 
-    /// Why the first message that has been given up on was.
+    /// Takes the error of the first message whose delivery has failed for good.
     pub fn take_undelivered(&self) -> Option<(Option<RDKafkaErrorCode>, BoxError)> {
-        self.catch_up();
+        self.drain_events();
         let (code, cause) = self.client.context().reports().undelivered.take()?;
         Some((code, self.failure(cause)))
     }
 
-    /// Waits until every message has arrived or has been given up on.
+    /// Waits until every message has been delivered or has failed for good.
     pub fn drain(&self) -> Result<()> {
         self.wait_for_at_most(0)
     }
 
-    pub fn catch_up(&self) {
-        self.client.context().catch_up(|| self.client.poll(Duration::ZERO));
+    pub fn drain_events(&self) {
+        self.client.context().drain_events(|| self.client.poll(Duration::ZERO));
     }
 
     pub fn failure(&self, cause: impl std::fmt::Display) -> BoxError {
@@ -112,7 +116,8 @@ fn config(
     let mut config = kafka.config(&defaults, &[("batch.size", &batch_bytes.to_string())])?;
     let is_set = |name: &&str| kafka.properties.contains_key(*name);
     if let Some(id) = transactional_id {
-        // Its messages last as long as their transaction, which the ledger tries again.
+        // No message timeout is set: messages last as long as their transaction, which is retried
+        // as a whole.
         config.set("transactional.id", id);
     } else if !["message.timeout.ms", "delivery.timeout.ms"].iter().any(is_set) {
         // librdkafka takes 0 for no limit.

@@ -1,57 +1,82 @@
 //! Reads the partitions of one subtask.
+//!
+//! Records and events come from the [`Fetcher`]. Around it, [`discovery`] finds new partitions, the
+//! [`EndProbe`] tells which are caught up, [`loss`] handles records that are gone, and the
+//! [`Watchdog`] fails the job if a partition stalls.
 
 use std::collections::HashMap;
 use std::task::Waker;
 use std::time::Duration;
 
 use chainfuse_core::Setup;
-use chainfuse_core::connector::{Progress, SourceOutput, SourceReader};
+use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
 use chainfuse_core::metrics::Gauge;
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::{BoxError, Result};
 
 use super::backlog::Backlogs;
-use super::cluster::{Cluster, Place, describe};
-use super::discovery::{self, Sighting};
+use super::cluster::{Cluster, TopicPartition, describe};
+use super::discovery::{self, DiscoveredPartition};
 use super::fetcher::{Fetched, Fetcher};
 use super::loss::{self, LossCheck};
-use super::partition::Partition;
+use super::partition::{Partition, owner};
 use super::probe::EndProbe;
-use super::reading::{Phase, Reading};
+use super::state::{PartitionState, Phase};
 use super::status::Status;
 use super::watchdog::Watchdog;
 use super::{KafkaRecord, KafkaSource};
 use crate::lookout::Lookout;
 
-/// About the most data that one poll hands over.
+/// Roughly the most bytes that one poll emits.
 const POLL_BYTES: usize = 1 << 20;
 
 /// How long closing waits for the last offsets to reach the group.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Source for KafkaSource {
+    type Item = KafkaRecord;
+    type Split = Partition;
+    type Reader = KafkaReader;
+    const NAME: &'static str = "kafka";
+
+    fn splits(&self, _: usize) -> Result<Vec<Partition>> {
+        self.initial_splits()
+    }
+
+    fn owner(partition: &Partition) -> Option<usize> {
+        Some(owner(&partition.id))
+    }
+
+    fn open(self, setup: &Setup) -> Result<KafkaReader> {
+        KafkaReader::open(self, setup)
+    }
+}
 
 pub struct KafkaReader {
     source: KafkaSource,
     subtask: Subtask,
     waker: Waker,
     pending_records: Gauge,
-    /// Present until it closes.
+    /// `None` once the reader is closed.
     fetcher: Option<Fetcher>,
-    lookout: Lookout<Vec<Sighting>>,
+    discovery: Lookout<Vec<DiscoveredPartition>>,
     watchdog: Watchdog,
-    /// Present if partitions may be idle. If the source has an end, each has a backlog up to that.
+    /// Present if partitions may become idle. A bounded source needs none, since each partition has
+    /// a backlog until its end.
     probe: Option<EndProbe>,
     backlogs: Backlogs,
-    readings: Vec<Reading>,
-    /// The one among them that the last record came from.
+    states: Vec<PartitionState>,
+    /// The index in `states` of the partition that the last record came from.
     current: usize,
-    /// The numbers of the splits whose partition is gone, or whose topic the source no longer names.
+    /// The numbers of the splits whose partition is gone, or whose topic the source no longer
+    /// names.
     dropped: Vec<usize>,
-    /// Whether any of them may have to be assigned or finished.
+    /// Whether a partition may have to be assigned or finished.
     has_changes: bool,
 }
 
 impl KafkaReader {
-    pub(super) fn open(source: KafkaSource, setup: &Setup) -> Result<Self> {
+    fn open(source: KafkaSource, setup: &Setup) -> Result<Self> {
         let (subtask, waker) = (setup.subtask(), setup.waker());
         let pending_records = setup.gauge("pending_records");
         let may_idle = setup.may_idle() && source.end.is_none();
@@ -59,159 +84,166 @@ impl KafkaReader {
             probe: may_idle.then(|| EndProbe::start(&source.kafka, setup.waker())).transpose()?,
             backlogs: Backlogs::default(),
             fetcher: Some(Fetcher::connect(&source, waker.clone(), pending_records.clone())?),
-            lookout: discovery::start(&source, subtask, waker.clone())?,
+            discovery: discovery::start(&source, subtask, waker.clone())?,
             watchdog: Watchdog::new(&source.kafka),
             source,
             subtask,
             waker,
             pending_records,
-            readings: Vec::new(),
+            states: Vec::new(),
             current: 0,
             dropped: Vec::new(),
             has_changes: true,
         })
     }
 
-    fn take_news(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
-        for Sighting { place, earliest, latest } in self.lookout.take()?.unwrap_or_default() {
-            self.watchdog.note_end(&place, latest);
+    fn add_discovered(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
+        for DiscoveredPartition { id, earliest, latest } in
+            self.discovery.take()?.unwrap_or_default()
+        {
+            self.watchdog.note_end(&id, latest);
             if let Some(earliest) = earliest
-                && self.readings.iter().all(|it| it.partition.place != place)
+                && self.states.iter().all(|it| it.split.id != id)
             {
-                let partition = Partition::new(place, earliest, None);
-                self.readings.push(Reading::new(partition, out.start_split()));
+                let partition = Partition::new(id, earliest, None);
+                self.states.push(PartitionState::new(partition, out.start_split()));
                 self.has_changes = true;
             }
         }
         Ok(())
     }
 
-    /// Starts to fetch what is new, and stops for what has come to its end.
+    /// Assigns new partitions to the consumer, and finishes those that have reached their end.
     fn apply_changes(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
         self.dropped.drain(..).for_each(|number| out.finish_split(number));
-        for reading in self.readings.iter_mut().filter(|it| it.phase != Phase::Finished) {
-            if reading.is_due() {
-                if reading.phase != Phase::Unassigned {
-                    fetcher.pause(&reading.partition)?;
+        for state in self.states.iter_mut().filter(|it| it.phase != Phase::Finished) {
+            if state.is_at_end() {
+                if state.phase != Phase::Unassigned {
+                    fetcher.pause(&state.split)?;
                 }
-                reading.phase = Phase::Finished;
-                out.finish_split(reading.number);
-            } else if reading.phase == Phase::Unassigned {
-                let partition = &mut reading.partition;
+                state.phase = Phase::Finished;
+                out.finish_split(state.number);
+            } else if state.phase == Phase::Unassigned {
+                let partition = &mut state.split;
                 if partition.topic_id.is_none() {
-                    partition.topic_id = fetcher.topic_id(&partition.place.0).cloned();
+                    partition.topic_id = fetcher.topic_id(&partition.id.0).cloned();
                 }
                 fetcher.assign(partition)?;
-                reading.phase = Phase::Assigned;
-                out.report_backlog(reading.number, true);
+                state.phase = Phase::Assigned;
+                out.report_backlog(state.number, true);
             }
         }
         if let Some(probe) = &self.probe {
-            probe.watch(self.readings.iter().map(|it| it.partition.place.clone()).collect());
+            probe.watch(self.states.iter().map(|it| it.split.id.clone()).collect());
         }
         Ok(())
     }
 
     fn report_backlogs(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
         let Some(ends) = self.probe.as_ref().and_then(EndProbe::take) else { return Ok(()) };
-        self.catch_up()?;
-        self.backlogs.report(&ends, &mut self.readings, out);
+        self.sync_positions()?;
+        self.backlogs.report(&ends, &mut self.states, out);
         Ok(())
     }
 
-    /// Moves past what the consumer has skipped: aborted records, and the markers of transactions.
-    fn catch_up(&mut self) -> Result<()> {
+    /// Moves the positions past what the consumer has skipped: aborted records, and transaction
+    /// markers.
+    fn sync_positions(&mut self) -> Result<()> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
         let positions = fetcher.positions()?;
-        for reading in &mut self.readings {
-            if let Some(&(offset, leader_epoch)) = positions.get(&reading.partition.place) {
-                reading.move_to(offset, leader_epoch);
-                self.has_changes |= reading.phase != Phase::Finished && reading.is_due();
+        for state in &mut self.states {
+            if let Some(&(offset, leader_epoch)) = positions.get(&state.split.id) {
+                state.move_to(offset, leader_epoch);
+                self.has_changes |= state.phase != Phase::Finished && state.is_at_end();
             }
         }
         Ok(())
     }
 
-    fn hand_over(&mut self, record: KafkaRecord, out: &mut SourceOutput<KafkaRecord>) {
-        let is_its = |reading: &Reading| {
-            let (topic, partition) = &reading.partition.place;
+    fn emit_record(&mut self, record: KafkaRecord, out: &mut SourceOutput<KafkaRecord>) {
+        let is_its = |state: &PartitionState| {
+            let (topic, partition) = &state.split.id;
             *partition == record.partition && topic == &*record.topic
         };
-        if !self.readings.get(self.current).is_some_and(is_its) {
-            let Some(index) = self.readings.iter().position(is_its) else { return };
+        if !self.states.get(self.current).is_some_and(is_its) {
+            let Some(index) = self.states.iter().position(is_its) else { return };
             self.current = index;
-            out.select_split(self.readings[index].number);
+            out.select_split(self.states[index].number);
         }
-        let reading = &mut self.readings[self.current];
-        reading.confirm();
-        reading.move_to(record.offset + 1, None);
-        self.has_changes |= reading.is_due();
-        if record.offset >= reading.horizon {
-            if reading.partition.end.is_some() {
+        let state = &mut self.states[self.current];
+        state.confirm();
+        state.move_to(record.offset + 1, None);
+        self.has_changes |= state.is_at_end();
+        if record.offset >= state.horizon {
+            if state.split.end.is_some() {
                 return;
             }
-            Backlogs::assume_all(&mut self.readings, out);
+            Backlogs::assume_all(&mut self.states, out);
         }
         out.emit(record);
     }
 
-    /// Compares the id that `topic` has now with that of the topic which was read.
+    /// Compares the id that `topic` has now with the id that was read from, and starts over if the
+    /// topic was recreated.
     #[cold]
-    fn identify(&mut self, topic: &str) -> Result<()> {
-        let id = self.fetcher.as_ref().and_then(|fetcher| fetcher.topic_id(topic)).cloned();
+    fn check_topic_id(&mut self, topic: &str) -> Result<()> {
+        let topic_id = self.fetcher.as_ref().and_then(|fetcher| fetcher.topic_id(topic)).cloned();
         let is_of_topic =
-            |it: &Reading| it.phase != Phase::Finished && it.partition.place.0 == topic;
-        for reading in self.readings.iter_mut().filter(|it| is_of_topic(it)) {
-            if reading.partition.topic_id.is_none() {
-                reading.partition.topic_id.clone_from(&id);
+            |it: &PartitionState| it.phase != Phase::Finished && it.split.id.0 == topic;
+        for state in self.states.iter_mut().filter(|it| is_of_topic(it)) {
+            if state.split.topic_id.is_none() {
+                state.split.topic_id.clone_from(&topic_id);
             }
         }
-        // After a rescale, another subtask may have started over with some of these already.
-        let is_outdated = |it: &Reading| is_of_topic(it) && it.partition.topic_id != id;
-        if !self.readings.iter().any(is_outdated) {
+        // After a rescale, some partitions may come from a subtask that had already started over.
+        let is_outdated = |it: &PartitionState| is_of_topic(it) && it.split.topic_id != topic_id;
+        if !self.states.iter().any(is_outdated) {
             return Ok(());
         }
-        self.catch_up()?;
+        self.sync_positions()?;
         let fresh = loss::start_over(&self.source, topic)?;
-        self.readings.retain_mut(|reading| {
-            if is_outdated(reading) {
-                let Some(new) = fresh.iter().find(|it| it.place == reading.partition.place) else {
-                    self.dropped.push(reading.number);
+        self.states.retain_mut(|state| {
+            if is_outdated(state) {
+                let Some(new) = fresh.iter().find(|it| it.id == state.split.id) else {
+                    self.dropped.push(state.number);
                     return false;
                 };
-                let partition = Partition { topic_id: id.clone(), ..new.clone() };
-                *reading = Reading::new(partition, reading.number);
+                let partition = Partition { topic_id: topic_id.clone(), ..new.clone() };
+                *state = PartitionState::new(partition, state.number);
             }
             true
         });
         self.reconnect()
     }
 
-    fn take_statuses(&mut self, statuses: &HashMap<Place, Status>) -> Result<()> {
-        self.catch_up()?;
+    /// Applies the consumer's statistics: advances positions, and checks stopped partitions for
+    /// lost records.
+    fn take_statuses(&mut self, statuses: &HashMap<TopicPartition, Status>) -> Result<()> {
+        self.sync_positions()?;
         let (mut check, mut must_reconnect) = (None, false);
-        for reading in &mut self.readings {
-            let is_fetched = matches!(reading.phase, Phase::Assigned | Phase::Confirmed);
-            let status = statuses.get(&reading.partition.place).filter(|_| is_fetched);
+        for state in &mut self.states {
+            let is_fetched = matches!(state.phase, Phase::Assigned | Phase::Confirmed);
+            let status = statuses.get(&state.split.id).filter(|_| is_fetched);
             let Some(status) = status else { continue };
-            self.watchdog.note_status(&reading.partition.place, status);
+            self.watchdog.note_status(&state.split.id, status);
             let truncation = match *status {
                 Status::Served { position, high_watermark } => {
-                    // Before that, the position may be of a fetch that the first seek discarded.
-                    if reading.phase == Phase::Confirmed {
-                        reading.move_to(position, None);
+                    // Until the partition is confirmed, the position may be of a fetch that the
+                    // first seek discarded.
+                    if state.phase == Phase::Confirmed {
+                        state.move_to(position, None);
                     }
-                    reading.confirm();
-                    self.has_changes |= reading.is_due();
-                    if reading.partition.end.is_none_or(|end| end <= high_watermark) {
+                    state.confirm();
+                    self.has_changes |= state.is_at_end();
+                    if state.split.end.is_none_or(|end| end <= high_watermark) {
                         continue;
                     }
                     None
                 }
                 Status::Stopped { position, ref truncations } => {
                     must_reconnect = true;
-                    let positions = [position, reading.partition.next];
+                    let positions = [position, state.split.next];
                     let own = truncations.iter().filter(|it| positions.contains(&it.position));
                     own.min_by_key(|it| it.cut).copied()
                 }
@@ -221,60 +253,64 @@ impl KafkaReader {
                 Some(check) => check,
                 None => check.insert(LossCheck::connect(&self.source)?),
             };
-            must_reconnect |= check.fit(&mut reading.partition, truncation)?;
+            must_reconnect |= check.reposition(&mut state.split, truncation)?;
         }
         if must_reconnect { self.reconnect() } else { Ok(()) }
     }
 
-    /// Starts again at the readings' positions, with clients that remember nothing of the old logs.
+    /// Starts again at the current positions, with new clients that remember nothing of the old
+    /// logs.
     #[cold]
     fn reconnect(&mut self) -> Result<()> {
         let fetcher =
             Fetcher::connect(&self.source, self.waker.clone(), self.pending_records.clone())?;
         self.fetcher.replace(fetcher).map_or(Ok(()), |old| old.close(Duration::ZERO))?;
-        self.lookout = discovery::start(&self.source, self.subtask, self.waker.clone())?;
-        self.readings.iter_mut().for_each(Reading::unassign);
+        self.discovery = discovery::start(&self.source, self.subtask, self.waker.clone())?;
+        self.states.iter_mut().for_each(PartitionState::unassign);
         self.has_changes = true;
         Ok(())
     }
 
-    /// The error for a batch at `offset`. That is in a partition which has been read up to it.
+    /// The error for an unreadable batch at `offset`. librdkafka does not name the partition, so
+    /// this names those whose position is that offset.
     #[cold]
     fn unreadable(&mut self, offset: Option<i64>, problem: &str) -> Result<BoxError> {
-        self.catch_up()?;
-        let mut suspects: Vec<_> = self.readings.iter().map(|it| &it.partition).collect();
+        self.sync_positions()?;
+        let mut suspects: Vec<_> = self.states.iter().map(|it| &it.split).collect();
         if suspects.iter().any(|it| Some(it.next) == offset) {
             suspects.retain(|it| Some(it.next) == offset);
         }
-        let places: Vec<_> = suspects.iter().map(|it| describe(&it.place)).collect();
+        let partitions: Vec<_> = suspects.iter().map(|it| describe(&it.id)).collect();
         let batch = offset.map_or("a batch".into(), |it| format!("the batch at offset {it}"));
-        Ok(self.failure(&places.join(" or "), &format!("{batch} {problem}")))
+        Ok(self.failure(&partitions.join(" or "), &format!("{batch} {problem}")))
     }
 
     fn check_for_stalls(&mut self) -> Result<()> {
-        let Some((place, cause)) = self.watchdog.check(&self.readings) else { return Ok(()) };
+        let Some((id, cause)) = self.watchdog.check(&self.states) else {
+            return Ok(());
+        };
         let timeout = self.source.kafka.timeout;
         let cause = format!("no answer within the `timeout` of {timeout:?}, as {cause}");
-        Err(self.failure(&describe(place), &cause))
+        Err(self.failure(&describe(id), &cause))
     }
 
-    fn failure(&self, places: &str, cause: &str) -> BoxError {
+    fn failure(&self, partitions: &str, cause: &str) -> BoxError {
         let Some(fetcher) = &self.fetcher else { return cause.into() };
-        self.source.kafka.failure(format_args!("read {places}"), cause, fetcher.listener())
+        self.source.kafka.failure(format_args!("read {partitions}"), cause, fetcher.listener())
     }
 
     fn read(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
-        if let Some(reading) = self.readings.get(self.current) {
-            out.select_split(reading.number);
+        if let Some(state) = self.states.get(self.current) {
+            out.select_split(state.number);
         }
         let mut bytes = 0;
         while out.room() > 0 && bytes < POLL_BYTES && !self.has_changes {
             match self.fetcher.as_mut().map_or(Ok(None), Fetcher::poll)? {
                 Some(Fetched::Record(record)) => {
                     bytes += record.value.as_ref().map_or(0, Vec::len);
-                    self.hand_over(record, out);
+                    self.emit_record(record, out);
                 }
-                Some(Fetched::TopicId(topic)) => self.identify(&topic)?,
+                Some(Fetched::TopicId(topic)) => self.check_topic_id(&topic)?,
                 Some(Fetched::Statuses(statuses)) => self.take_statuses(&statuses)?,
                 Some(Fetched::Unreadable { offset, problem }) => {
                     return Err(self.unreadable(offset, problem)?);
@@ -291,12 +327,13 @@ impl SourceReader for KafkaReader {
     type Split = Partition;
 
     fn add_split(&mut self, mut partition: Partition) -> Result<()> {
-        let (number, place) = (self.readings.len() + self.dropped.len(), &partition.place);
-        if !self.source.topics.contains(&place.0) {
+        let number = self.states.len() + self.dropped.len();
+        let id = &partition.id;
+        if !self.source.topics.contains(&id.0) {
             tracing::warn!(
                 "the position in partition {} of the Kafka topic {:?} is dropped",
-                place.1,
-                place.0
+                id.1,
+                id.0
             );
             self.dropped.push(number);
             return Ok(());
@@ -312,24 +349,25 @@ impl SourceReader for KafkaReader {
             }
             (None, Some(_)) => {
                 let cluster = Cluster::connect(&self.source.kafka, None)?;
-                partition.end = self.source.ends(&cluster, std::slice::from_ref(place))?[0];
+                partition.end = self.source.ends(&cluster, std::slice::from_ref(id))?[0];
             }
             _ => {}
         }
-        self.readings.push(Reading { has_tentative_end, ..Reading::new(partition, number) });
+        self.states
+            .push(PartitionState { has_tentative_end, ..PartitionState::new(partition, number) });
         Ok(())
     }
 
     fn poll(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
-        self.take_news(out)?;
+        self.add_discovered(out)?;
         self.report_backlogs(out)?;
         let (mut progress, has_end) = (self.read(out)?, self.source.end.is_some());
         if has_end && progress == Progress::Pending {
-            self.catch_up()?;
+            self.sync_positions()?;
         }
         if std::mem::take(&mut self.has_changes) {
             self.apply_changes(out)?;
-            let is_over = has_end && self.readings.iter().all(|it| it.phase == Phase::Finished);
+            let is_over = has_end && self.states.iter().all(|it| it.phase == Phase::Finished);
             progress = if is_over { Progress::End } else { Progress::More };
         }
         Ok(progress)
@@ -340,14 +378,13 @@ impl SourceReader for KafkaReader {
     }
 
     fn name_of_split(&self, split: usize) -> Option<String> {
-        let (topic, partition) =
-            &self.readings.iter().find(|it| it.number == split)?.partition.place;
+        let (topic, partition) = &self.states.iter().find(|it| it.number == split)?.split.id;
         Some(format!("partition {partition} of {topic}"))
     }
 
     fn remaining(&mut self) -> Result<Vec<Partition>> {
-        self.catch_up()?;
-        Ok(self.readings.iter().map(Reading::remaining).collect())
+        self.sync_positions()?;
+        Ok(self.states.iter().map(PartitionState::remaining).collect())
     }
 
     fn checkpointed(&mut self, partitions: Vec<Partition>) -> Result<()> {
@@ -358,6 +395,6 @@ impl SourceReader for KafkaReader {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.fetcher.take().map_or(Ok(()), |fetcher| fetcher.close(CLOSING_PATIENCE))
+        self.fetcher.take().map_or(Ok(()), |fetcher| fetcher.close(CLOSE_TIMEOUT))
     }
 }

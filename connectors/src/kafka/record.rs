@@ -1,4 +1,4 @@
-//! What is read from a topic, and what is written to one.
+//! [`KafkaRecord`], which a source reads, and [`KafkaMessage`], which a sink writes.
 
 use chainfuse_core::{Result, SmallString, Timestamp};
 use rdkafka::message::{BorrowedMessage, Message};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::native;
 use crate::json::{JsonWriter, NonFinite};
 
-/// The bytes of a batch before its first record.
+/// The size of the header of a record batch in Kafka's protocol.
 const BATCH_HEADER_BYTES: usize = 61;
 
 /// How much of a key an error shows.
@@ -25,21 +25,21 @@ const SHOWN_KEY_BYTES: usize = 64;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KafkaRecord {
-    /// The topic that it is in.
+    /// The topic that the record was read from.
     pub topic: SmallString,
-    /// Its partition in that topic.
+    /// The record's partition in that topic.
     pub partition: i32,
-    /// Its offset in that partition.
+    /// The record's offset in that partition.
     pub offset: i64,
-    /// The time that its producer or its broker gave it, or else [`Timestamp::MIN`].
+    /// The timestamp from the producer or the broker, or else [`Timestamp::MIN`].
     pub timestamp: Timestamp,
-    /// Its key.
+    /// The key, if the record has one.
     #[serde(with = "serde_bytes")]
     pub key: Option<Vec<u8>>,
-    /// Its value, which a tombstone does not have.
+    /// The value. `None` for a tombstone.
     #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
-    /// Its headers, in order. A name may come more than once.
+    /// The headers, in order. A name may come more than once.
     pub headers: Vec<Header>,
 }
 
@@ -47,18 +47,19 @@ pub struct KafkaRecord {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Header {
-    /// Its name, with `U+FFFD` for what is not UTF-8. [`name_bytes`](Self::name_bytes) is exact.
+    /// The name, with `U+FFFD` for bytes that are not UTF-8. [`name_bytes`](Self::name_bytes) is
+    /// exact.
     pub name: String,
-    /// Its value.
+    /// The value, which may be null.
     #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
-    /// Its name, if that is not UTF-8.
+    /// The bytes of the name, if they are not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "serde_bytes")]
     raw_name: Option<Vec<u8>>,
 }
 
 impl Header {
-    pub(super) fn new(name: &[u8], value: Option<&[u8]>) -> Self {
+    fn new(name: &[u8], value: Option<&[u8]>) -> Self {
         Self {
             name: String::from_utf8_lossy(name).into_owned(),
             value: value.map(<[u8]>::to_vec),
@@ -66,7 +67,8 @@ impl Header {
         }
     }
 
-    /// Its name as Kafka has it, which need not be UTF-8. A copy of the record is written with this.
+    /// The name as Kafka has it, which need not be UTF-8. A copy of the record is written with
+    /// these bytes.
     ///
     /// ```
     /// # use chainfuse::prelude::*;
@@ -82,7 +84,7 @@ impl Header {
 
 impl KafkaRecord {
     pub(super) fn copy(message: &BorrowedMessage<'_>) -> Result<Self> {
-        let headers = native::headers(message).ok_or_else(|| {
+        let headers = native::headers(message, Header::new).ok_or_else(|| {
             let (topic, partition, offset) =
                 (message.topic(), message.partition(), message.offset());
             format!(
@@ -134,7 +136,8 @@ impl KafkaMessage {
         Self { value: Some(value.into()), ..Self::EMPTY }
     }
 
-    /// A message whose value is `value` as JSON. NaN and infinity are errors, since JSON lacks them.
+    /// A message whose value is `value` as JSON. NaN and infinity are errors, since JSON lacks
+    /// them.
     pub fn json(value: &impl Serialize) -> Result<Self> {
         Self::written(JsonWriter::default(), value)
     }
@@ -155,7 +158,7 @@ impl KafkaMessage {
         Self::EMPTY.key(key)
     }
 
-    /// Sets the key. It picks the partition that Java's producer would.
+    /// Sets the key, which picks the same partition as with Java's producer.
     pub fn key(self, key: impl Into<Vec<u8>>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
@@ -166,17 +169,18 @@ impl KafkaMessage {
         self
     }
 
-    /// Sends it to this topic rather than to that of the sink.
+    /// Sends the message to this topic rather than to that of the sink.
     pub fn topic(self, topic: impl Into<String>) -> Self {
         Self { topic: Some(topic.into()), ..self }
     }
 
-    /// Sets its timestamp, which has to be after the start of 1970. The default is when it is sent.
+    /// Sets the timestamp, which has to be after the start of 1970. The default is the time of
+    /// sending.
     pub fn timestamp(self, time: Timestamp) -> Self {
         Self { millis: Some(time.as_millis()), ..self }
     }
 
-    /// No less than what librdkafka counts against `message.max.bytes`.
+    /// An upper bound of the size that librdkafka counts against `message.max.bytes`.
     pub(super) fn size(&self) -> usize {
         let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
         let headers =
@@ -184,19 +188,20 @@ impl KafkaMessage {
         100 + length(&self.key) + length(&self.value) + headers.sum::<usize>()
     }
 
-    /// What a broker counts against `max.message.bytes` if it comes alone and uncompressed.
+    /// The size that a broker counts against `max.message.bytes`, if the message is alone in an
+    /// uncompressed batch.
     pub(super) fn batch_size(&self) -> usize {
         let varint = |number: usize| (2 * number).max(1).ilog2() as usize / 7 + 1;
         let sized = |bytes: Option<&[u8]>| bytes.map_or(1, |it| varint(it.len()) + it.len());
         let header = |it: &Header| sized(Some(it.name_bytes())) + sized(it.value.as_deref());
         let headers = varint(self.headers.len()) + self.headers.iter().map(header).sum::<usize>();
-        // The attributes, and the distances from the batch's time and offset, take a byte each.
+        // The attributes, the timestamp delta and the offset delta take a byte each.
         let record = 3 + sized(self.key.as_deref()) + sized(self.value.as_deref()) + headers;
         BATCH_HEADER_BYTES + varint(record) + record
     }
 }
 
-/// What an error calls a message.
+/// Names a message in an error, by its size and its key.
 pub fn describe_message(size: usize, key: Option<&[u8]>) -> String {
     let Some(key) = key else { return format!("a message of {size} bytes without a key") };
     let (shown, rest) = key.split_at(key.len().min(SHOWN_KEY_BYTES));

@@ -1,22 +1,29 @@
 //! The Kafka sink, which writes each record at least once.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
+use derive_where::derive_where;
 use serde::Serialize;
 
 use super::cluster::Cluster;
 use super::limits::TopicLimits;
 use super::producer::Producer;
 use super::record::describe_message;
-use super::{ExactlyOnce, Kafka, KafkaMessage};
+use super::{Kafka, KafkaMessage};
 
 /// librdkafka's default for `message.max.bytes`.
 const MESSAGE_MAX_BYTES: usize = 1_000_000;
+
+impl Kafka {
+    /// A sink to `topic`, which has to exist even if every message names another.
+    pub fn sink(&self, topic: impl Into<String>) -> OutputTopic {
+        OutputTopic { kafka: self.clone(), topic: topic.into() }
+    }
+}
 
 /// A Kafka sink whose messages are still to be chosen. See [`Kafka::sink`].
 #[derive(Debug, Clone)]
@@ -41,21 +48,14 @@ impl OutputTopic {
     }
 }
 
-/// Writes records to Kafka as they come. After a crash, those since the last checkpoint come again.
+/// Writes records to Kafka as they come, at least once: after a crash, the records since the last
+/// checkpoint are written again.
+#[derive_where(Clone, Debug)]
 #[must_use]
 pub struct KafkaSink<T> {
     pub(super) to: OutputTopic,
+    #[derive_where(skip(Debug))]
     encode: Arc<dyn Fn(T) -> Result<KafkaMessage> + Send + Sync>,
-}
-
-impl<T> KafkaSink<T> {
-    /// Shows each record exactly once to consumers with `read_committed`, after its checkpoint.
-    ///
-    /// No other sink on the cluster may have the same `name`. Subtask 3 uses the transactional id
-    /// `name-3` and the consumer group `name-3-progress`.
-    pub fn exactly_once(self, name: impl Into<String>) -> ExactlyOnce<T> {
-        ExactlyOnce::new(self, name.into())
-    }
 }
 
 impl<T: 'static> Sink<T> for KafkaSink<T> {
@@ -70,14 +70,14 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
     }
 }
 
-/// Makes messages of records, and refuses at once what Kafka would refuse later.
+/// Turns records into messages, and refuses at once a message that Kafka would refuse later.
 pub struct Encoder<T> {
     pub sink: KafkaSink<T>,
     pub limits: TopicLimits,
     cluster: Cluster,
     known_topics: HashSet<String>,
     max_bytes: usize,
-    /// The limit of the sink's own topic.
+    /// The `max.message.bytes` of the sink's own topic.
     own_limit: Option<usize>,
     /// Whether the producer compresses, so that only the broker can tell what is too large.
     compresses: bool,
@@ -161,24 +161,12 @@ impl<T: 'static> SinkWriter<T> for KafkaWriter<T> {
         self.producer.send(&message, &self.encoder.sink.to.topic)
     }
 
-    /// The producer sends on its own.
+    /// Only checks for failed deliveries, since librdkafka sends in the background.
     fn flush(&mut self) -> Result<()> {
         self.producer.check()
     }
 
     fn sync(&mut self) -> Result<()> {
         self.producer.drain().and_then(|()| self.producer.check())
-    }
-}
-
-impl<T> Clone for KafkaSink<T> {
-    fn clone(&self) -> Self {
-        Self { to: self.to.clone(), encode: Arc::clone(&self.encode) }
-    }
-}
-
-impl<T> fmt::Debug for KafkaSink<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KafkaSink").field("to", &self.to).finish_non_exhaustive()
     }
 }

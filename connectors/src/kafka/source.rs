@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use chainfuse_core::Setup;
-use chainfuse_core::connector::{Source, SourceExt, Timed};
+use chainfuse_core::connector::{SourceExt, Timed};
 use chainfuse_core::time::{WatermarkGenerator, Watermarks};
 use chainfuse_core::{Result, Timestamp};
 
-use super::cluster::{Cluster, Place};
-use super::partition::{Partition, owner};
-use super::reader::KafkaReader;
+use super::cluster::{Cluster, TopicPartition};
+use super::partition::Partition;
 use super::{Kafka, KafkaRecord};
 
-/// The committed records of some topics. See [`Kafka::source`].
+/// A source of the committed records of some topics. See [`Kafka::source`].
 ///
-/// Its positions are in the job's checkpoints. A partition or a topic that it has none for is read
-/// from its earliest record, unless the job starts for the first time or the source has an end.
+/// The offsets are stored in the job's checkpoints. After a restore, a partition or a topic without
+/// a stored offset is read from its earliest record, unless the source has an end.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -32,7 +30,8 @@ pub struct KafkaSource {
     pub(super) topics: Vec<String>,
     pub(super) group: Option<String>,
     start: Start,
-    /// The time to stop before. The last there is stands for the latest offsets.
+    /// The time to stop before, in a bounded source. [`Timestamp::MAX`] stands for the latest
+    /// offsets.
     pub(super) end: Option<Timestamp>,
     pub(super) discovery_interval: Duration,
     pub(super) skips_lost_records: bool,
@@ -48,15 +47,17 @@ pub enum Start {
     Latest,
     /// At the first record of each partition whose timestamp is not before this.
     At(Timestamp),
-    /// At the offsets of its [group](KafkaSource::group), and at the earliest where that has none.
+    /// At the committed offsets of the source's [group](KafkaSource::group), and at the earliest
+    /// where that has none.
     Committed,
 }
 
-impl KafkaSource {
-    pub(super) fn new(kafka: Kafka, topic: String) -> Self {
-        Self {
-            kafka,
-            topics: vec![topic],
+impl Kafka {
+    /// A source of the records of `topic`.
+    pub fn source(&self, topic: impl Into<String>) -> KafkaSource {
+        KafkaSource {
+            kafka: self.clone(),
+            topics: vec![topic.into()],
             group: None,
             start: Start::Earliest,
             end: None,
@@ -64,7 +65,9 @@ impl KafkaSource {
             skips_lost_records: false,
         }
     }
+}
 
+impl KafkaSource {
     /// Reads this topic too.
     pub fn and_topic(mut self, topic: impl Into<String>) -> Self {
         let topic = topic.into();
@@ -74,8 +77,8 @@ impl KafkaSource {
         self
     }
 
-    /// Commits the positions of each complete checkpoint to this consumer group. It does not join
-    /// the group, and shares no partitions with its members.
+    /// Commits the offsets of each complete checkpoint to this consumer group. The source does not
+    /// join the group, and shares no partitions with its members.
     pub fn group(self, group: impl Into<String>) -> Self {
         Self { group: Some(group.into()), ..self }
     }
@@ -90,20 +93,22 @@ impl KafkaSource {
         self.until(Timestamp::MAX)
     }
 
-    /// The same, but each partition ends before its first record whose timestamp is `time` or later.
+    /// Like [`until_latest`](Self::until_latest), but each partition ends before its first record
+    /// whose timestamp is `time` or later.
     pub fn until(self, time: Timestamp) -> Self {
         Self { end: Some(time), ..self }
     }
 
-    /// Sets how often it looks for new partitions, every 10 seconds by default.
+    /// Sets how often the source looks for new partitions, every 10 seconds by default.
     pub fn discover_every(self, interval: Duration) -> Self {
         Self { discovery_interval: interval, ..self }
     }
 
-    /// Goes on with a warning, rather than failing, where records were deleted before it read them.
+    /// Goes on with a warning, rather than failing, where records were deleted before they were
+    /// read.
     ///
-    /// It reads on from the oldest record after retention, from the cut in a log that was truncated,
-    /// and from the start of a topic that was deleted and created again.
+    /// It reads on from the oldest record after retention, from the cut in a log that was
+    /// truncated, and from the start of a topic that was deleted and created again.
     pub fn skip_lost_records(self) -> Self {
         Self { skips_lost_records: true, ..self }
     }
@@ -116,57 +121,54 @@ impl KafkaSource {
         self.event_time(|record| record.timestamp, watermarks)
     }
 
-    pub(super) fn places(&self, cluster: &Cluster) -> Result<Vec<Place>> {
+    /// The splits of a job that has no checkpoint.
+    pub(super) fn initial_splits(&self) -> Result<Vec<Partition>> {
+        let cluster = Cluster::connect(&self.kafka, None)?;
+        let partitions = self.partitions(&cluster)?;
+        self.splits_from(&cluster, &partitions, self.starts(&cluster, &partitions)?)
+    }
+
+    /// A split for each of `partitions`, from its offset in `starts` to the source's end.
+    pub(super) fn splits_from(
+        &self,
+        cluster: &Cluster,
+        partitions: &[TopicPartition],
+        starts: Vec<i64>,
+    ) -> Result<Vec<Partition>> {
+        let bounds = starts.into_iter().zip(self.ends(cluster, partitions)?);
+        let split = |(id, (next, end))| Partition::new(id, next, end);
+        Ok(partitions.iter().cloned().zip(bounds).map(split).collect())
+    }
+
+    pub(super) fn partitions(&self, cluster: &Cluster) -> Result<Vec<TopicPartition>> {
         let by_topic = self.topics.iter().map(|topic| cluster.partitions(topic));
         Ok(by_topic.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    pub(super) fn ends(&self, cluster: &Cluster, places: &[Place]) -> Result<Vec<Option<i64>>> {
+    pub(super) fn ends(
+        &self,
+        cluster: &Cluster,
+        partitions: &[TopicPartition],
+    ) -> Result<Vec<Option<i64>>> {
         let ends = match self.end {
-            None => return Ok(vec![None; places.len()]),
-            Some(Timestamp::MAX) => cluster.latest(places)?,
-            Some(time) => cluster.at_time(places, time.as_millis())?,
+            None => return Ok(vec![None; partitions.len()]),
+            Some(Timestamp::MAX) => cluster.latest(partitions)?,
+            Some(time) => cluster.at_time(partitions, time.as_millis())?,
         };
         Ok(ends.into_iter().map(Some).collect())
     }
 
-    fn starts(&self, cluster: &Cluster, places: &[Place]) -> Result<Vec<i64>> {
+    fn starts(&self, cluster: &Cluster, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
         match (self.start, self.group.as_deref()) {
-            (Start::Earliest, _) => cluster.earliest(places),
-            (Start::Latest, _) => cluster.latest(places),
-            (Start::At(time), _) => cluster.at_time(places, time.as_millis()),
+            (Start::Earliest, _) => cluster.earliest(partitions),
+            (Start::Latest, _) => cluster.latest(partitions),
+            (Start::At(time), _) => cluster.at_time(partitions, time.as_millis()),
             (Start::Committed, None) => Err("`Start::Committed` needs a `group`".into()),
             (Start::Committed, group) => {
-                let committed = Cluster::connect(&self.kafka, group)?.committed(places)?;
-                let both = committed.into_iter().zip(cluster.earliest(places)?);
+                let committed = Cluster::connect(&self.kafka, group)?.committed(partitions)?;
+                let both = committed.into_iter().zip(cluster.earliest(partitions)?);
                 Ok(both.map(|(committed, earliest)| committed.unwrap_or(earliest)).collect())
             }
         }
-    }
-}
-
-impl Source for KafkaSource {
-    type Item = KafkaRecord;
-    type Split = Partition;
-    type Reader = KafkaReader;
-    const NAME: &'static str = "kafka";
-
-    fn splits(&self, _: usize) -> Result<Vec<Partition>> {
-        let cluster = Cluster::connect(&self.kafka, None)?;
-        let places = self.places(&cluster)?;
-        let bounds = self.starts(&cluster, &places)?.into_iter().zip(self.ends(&cluster, &places)?);
-        Ok(places
-            .into_iter()
-            .zip(bounds)
-            .map(|(place, (next, end))| Partition::new(place, next, end))
-            .collect())
-    }
-
-    fn owner(partition: &Partition) -> Option<usize> {
-        Some(owner(&partition.place))
-    }
-
-    fn open(self, setup: &Setup) -> Result<KafkaReader> {
-        KafkaReader::open(self, setup)
     }
 }

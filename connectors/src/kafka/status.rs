@@ -1,7 +1,7 @@
-//! How the fetching of each partition goes, by the statistics of its consumer.
+//! Derives the fetch status of each partition from the consumer's statistics.
 //!
-//! Only those name a partition that has stopped, or one whose last batches had no records left.
-//! rdkafka passes on errors and the ends of partitions without their topic.
+//! rdkafka passes on errors and partition ends without their topic. So only the statistics name a
+//! partition that has stopped, or one whose last batches held no records to emit.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use std::time::Duration;
 use rdkafka::statistics::{Partition, Statistics};
 
 use super::Kafka;
-use super::cluster::Place;
-use super::notices::Truncation;
+use super::cluster::TopicPartition;
+use super::log_text::Truncation;
 
 pub const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -36,12 +36,13 @@ pub fn interval(kafka: &Kafka) -> Duration {
     (kafka.timeout / 8).clamp(Duration::from_millis(50), LONGEST_INTERVAL)
 }
 
-/// A partition that is about to start looks like one that has stopped, hence `has_any_stopped`.
+/// The status of each assigned partition. One that is about to start looks like one that has
+/// stopped, so none counts as stopped unless `has_any_stopped`.
 pub fn statuses(
     statistics: &Statistics,
     has_any_stopped: bool,
     truncations: &[Truncation],
-) -> HashMap<Place, Status> {
+) -> HashMap<TopicPartition, Status> {
     let status = |it: &Partition| match (&*it.fetch_state, it.next_offset) {
         ("none", position) if has_any_stopped => {
             Status::Stopped { position, truncations: truncations.to_vec() }
@@ -56,16 +57,18 @@ pub fn statuses(
     assigned(statistics).map(|(topic, it)| ((topic.to_owned(), it.partition), status(it))).collect()
 }
 
-/// No fewer than the records that had been fetched but not polled. All partitions share one queue.
+/// An upper bound of the records that were fetched but not yet polled. All partitions share one
+/// queue.
 pub fn queue_length(statistics: &Statistics) -> u64 {
     assigned(statistics).map(|(_, it)| it.fetchq_cnt.unsigned_abs()).max().unwrap_or(0)
 }
 
-/// The offsets from what a consumer has handed over to the first open transaction, or to the end.
+/// The consumer lag: the offsets from the last polled record to the last stable offset, summed over
+/// the partitions.
 #[allow(clippy::cast_precision_loss)]
 pub fn pending_records(statistics: &Statistics) -> f64 {
     let pending = assigned(statistics).filter(|(_, it)| it.ls_offset >= 0).map(|(_, it)| {
-        // It has none until it has handed over a record.
+        // `app_offset` is negative until a record of the partition has been polled.
         let next = if it.app_offset >= 0 { it.app_offset } else { it.next_offset };
         (it.ls_offset - next.max(it.lo_offset)).max(0)
     });

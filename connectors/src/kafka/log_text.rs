@@ -1,21 +1,22 @@
-//! What librdkafka tells only in the text of its log lines and errors.
+//! Parses the facts that librdkafka reports only in the text of its log lines and errors.
 //!
 //! The tests against a broker fail if a release of librdkafka words one of these differently.
 
 /// The id of every topic on a broker that has no topic ids.
 const NO_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
-/// The topic and the id that a log line of the context `metadata` says it has from now on.
+/// The topic and its new id, if `line` is the `metadata` debug line that announces a change of id.
 ///
-/// A consumer that meets a new id goes on at its old offsets. This line is the only sign of that,
-/// and it is queued before any record of the new topic, as no answer to a question could be.
+/// When a topic is recreated, the consumer goes on at its old offsets, and this line is the only
+/// sign of it. The line is queued before any record of the new topic, which a metadata request
+/// could not guarantee.
 pub fn topic_id(line: &str) -> Option<(String, String)> {
     let (before, ids) = line.split_once(" changed id from ")?;
     let (topic, id) = (before.rsplit(' ').next()?, ids.rsplit(' ').next()?);
     (id != NO_ID).then(|| (topic.to_owned(), id.to_owned()))
 }
 
-/// A leader's word that its log differs from what the consumer has read.
+/// A leader's report that its log has diverged from what the consumer has read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Truncation {
     /// The offset that the consumer was about to fetch.
