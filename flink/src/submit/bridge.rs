@@ -1,4 +1,5 @@
-//! The Java bridge, which travels as source inside every executable and is compiled once on a machine.
+//! Compiles the *bridge*: the Java code that builds the Flink job and starts the children. Its
+//! source is embedded in the executable, and its classes are cached on each machine.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,8 @@ static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bridge/src/main/java
 const NEEDS: &str = "help: `submit` needs a JDK, version 17 or later, and Maven; \
                      on Debian or Ubuntu, `apt install default-jdk-headless maven`";
 
-/// An archive of its classes, from the user's cache if they have been compiled before.
+/// The path of an archive of the bridge's classes, which is compiled first if the user's cache
+/// lacks it.
 pub fn build() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -35,7 +37,7 @@ pub fn build() -> Result<PathBuf> {
         let unwritable = |error| format!("cannot write in {}: {error}", cache.display());
         let module = fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(&cache));
         let module = module.map_err(unwritable)?;
-        // Whoever else compiles it meanwhile comes to the same file.
+        // The rename is atomic, and a concurrent `submit` would write the same classes.
         fs::rename(compile(module.path())?, &classes).map_err(unwritable)?;
     }
     Ok(classes)

@@ -1,4 +1,4 @@
-//! A cluster, through Flink's REST API.
+//! A client for Flink's REST API.
 
 use std::path::Path;
 use std::thread;
@@ -15,15 +15,16 @@ use ureq::{Agent, Body};
 
 use super::trace::{MORE_SLOTS, cause};
 
-/// The bridge uses classes that change between minor versions.
+/// The prefix of the supported Flink versions. The bridge uses classes that change between minor
+/// versions.
 const SUPPORTED: &str = "2.3.";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// For a question that the JobManager answers from memory.
+/// The timeout of a request that the JobManager answers from memory.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// For anything else.
+/// The timeout of any other request, such as an upload.
 const WORK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How long a job that has just ended may still hold its slots.
@@ -34,19 +35,19 @@ const POLL: Duration = Duration::from_millis(100);
 /// The REST endpoint of a JobManager.
 pub struct Cluster {
     url: String,
-    /// The same without a password, for messages.
+    /// The URL without its credentials, for messages.
     shown: String,
-    /// The name and the password in `url`, with their `@`.
+    /// The `user:password@` in `url`.
     login: Option<String>,
     agent: Agent,
 }
 
-/// How far a job has come.
+/// The state of a job on the cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Progress {
-    /// Flink's word for it, such as `RUNNING` or `FINISHED`.
+    /// Flink's job status, such as `RUNNING` or `FINISHED`.
     pub state: String,
-    /// Since it was submitted, in milliseconds.
+    /// The time since the job was submitted, in milliseconds.
     pub duration: u64,
 }
 
@@ -59,7 +60,7 @@ struct Overview {
 }
 
 impl Cluster {
-    /// The one at `url`, whose scheme is `http` unless it names another.
+    /// The cluster at `url`. Without a scheme, `http` is assumed.
     pub fn at(url: &str) -> Result<Self> {
         let scheme = if url.contains("://") { "" } else { "http://" };
         let url = format!("{scheme}{}", url.trim_end_matches('/'));
@@ -86,12 +87,12 @@ impl Cluster {
         self.login.as_ref().map_or_else(|| text.to_owned(), |login| text.replace(login, ""))
     }
 
-    /// Where a browser shows the job.
+    /// The URL of the job's page in Flink's web UI.
     pub fn page_of(&self, job: &str) -> String {
         format!("{}/#/job/running/{job}", self.shown)
     }
 
-    /// How far the job has come.
+    /// The job's status and duration.
     pub fn progress(&self, job: &str) -> Result<Progress> {
         self.get(&format!("/jobs/{job}"))
     }
@@ -113,8 +114,8 @@ impl Cluster {
         Ok(cause.unwrap_or_else(|| "the job has failed, and Flink does not say why".to_owned()))
     }
 
-    /// Stops the job with a savepoint, in the `folder` with that URI or in its default one, and returns
-    /// where that is.
+    /// Stops the job with a savepoint, and returns the savepoint's location. `folder` is a URI, and
+    /// `None` means the job's default folder.
     pub fn stop(&self, job: &str, folder: Option<&str>, drain: bool) -> Result<String> {
         let request = json!({ "targetDirectory": folder, "drain": drain });
         let trigger: Value = self.post(&format!("/jobs/{job}/stop"), &request)?;
@@ -131,14 +132,14 @@ impl Cluster {
         }
     }
 
-    /// Has the job end at once, without a savepoint.
+    /// Cancels the job, without a savepoint.
     pub fn cancel(&self, job: &str) -> Result<()> {
         let request = self.agent.patch(format!("{}/jobs/{job}?mode=cancel", self.url));
         self.read::<IgnoredAny>(request.send("")).map(drop)
     }
 
-    /// Refuses a version that the bridge does not fit. Returns how many slots it has, unless it can
-    /// get more or make do with fewer.
+    /// Refuses a Flink version that the bridge does not support. Returns the cluster's total of
+    /// slots, or `None` if it is elastic: it can add TaskManagers, or scale a job down.
     pub(super) fn inspect(&self) -> Result<Option<usize>> {
         #[derive(Deserialize)]
         struct Setting {
@@ -162,6 +163,7 @@ impl Cluster {
         Ok((!settings.iter().any(is_elastic)).then_some(slots_total))
     }
 
+    /// Fails unless that many `slots` are free, or become so within [`RELEASE_TIME`].
     pub(super) fn require_free(&self, slots: usize) -> Result<()> {
         let asked = Instant::now();
         loop {
@@ -193,7 +195,7 @@ impl Cluster {
         let name = uploaded["filename"].as_str().and_then(|path| path.rsplit('/').next());
         let path = format!("/jars/{}", name.unwrap_or_default());
         let started: Result<Value> = self.post(&format!("{path}/run"), &json!({}));
-        // A job that has started has a copy of its own.
+        // The jar is no longer needed, since a job that has started has its own copy.
         let deleted =
             self.read::<IgnoredAny>(self.agent.delete(format!("{}{path}", self.url)).call());
         if let Err(error) = deleted {

@@ -1,4 +1,4 @@
-//! One file with all that a cluster needs of a job.
+//! Writes the jar of a job: the bridge's classes, the executable, the user files and the plan.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -21,7 +21,7 @@ const FOLDER: &str = "chainfuse/job";
 pub struct Contents {
     pub executable: String,
     pub user_files: BTreeMap<String, String>,
-    /// The name of a folder ends with a slash.
+    /// The name and the local path of each file. A folder's name ends with a slash.
     entries: Vec<(String, PathBuf)>,
 }
 
@@ -46,7 +46,8 @@ impl Contents {
         self.entries.iter().map(|(name, _)| name.as_str()).chain([launch::FILE])
     }
 
-    /// Nothing is compressed: an executable is packed for each submission, and unpacked for each task.
+    /// Writes the jar to `path`. Nothing is compressed, since the executable is packed for each
+    /// submission and unpacked for each task.
     pub fn write(
         &self,
         path: &Path,
@@ -86,7 +87,7 @@ impl Contents {
     }
 }
 
-/// The last part of `path` in ASCII, since a JVM without a locale can name no other file.
+/// The file name of `path` in ASCII, since a JVM without a locale cannot open any other name.
 fn portable_name(path: &Path) -> String {
     let name = path.file_name().map_or("file".into(), |name| name.to_string_lossy());
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")

@@ -1,4 +1,4 @@
-//! What `submit` tells the bridge through the jar. `Layout.java` reads it.
+//! The job's graph as `submit` passes it to the bridge through the jar. `Layout.java` reads it.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,16 +9,16 @@ use chainfuse_core::rules::ChainingStrategy;
 use chainfuse_core::schema::Redistribution;
 use serde::Serialize;
 
-use super::Submission;
 use super::jar::Contents;
+use super::submission::Submission;
 
-/// The job as Flink is to be given it, and the vertices that it has to make of that.
+/// The operators to give to Flink, and the vertices that Flink is expected to chain them into.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Layout<'a> {
     name: &'a str,
     chaining: bool,
-    /// Oldest first.
+    /// In the order in which the job created them.
     nodes: Vec<Node<'a>>,
     vertices: Vec<Vertex<'a>>,
     groups: Vec<Group<'a>>,
@@ -26,7 +26,7 @@ pub struct Layout<'a> {
     from: Option<&'a str>,
     drop_unclaimed_state: bool,
     executable: &'a str,
-    /// All that has to be unpacked.
+    /// The names of all the files that the bridge has to unpack.
     files: Vec<&'a str>,
     environment: &'a BTreeMap<String, String>,
 }
@@ -40,13 +40,14 @@ struct Node<'a> {
     uid_hash: Option<&'a str>,
     chain: ChainingStrategy,
     parallelism: usize,
-    /// That of its vertex. Flink's own choice would change with the chaining, and so fail a restore.
+    /// The maximum parallelism of the node's vertex. Flink's default would change with the
+    /// chaining, and so fail a restore.
     max_parallelism: usize,
     group: &'a str,
-    /// The edges into each position.
+    /// The edges into each input. A union has several.
     inputs: Vec<Vec<Edge>>,
     has_chained_sources: bool,
-    /// Whether it is a source that can go back to a position.
+    /// Whether the node is a source that can rewind to a checkpointed position.
     replays: bool,
     stores: Vec<Redistribution>,
 }
@@ -54,7 +55,7 @@ struct Node<'a> {
 #[derive(Serialize, Clone)]
 struct Edge {
     from: usize,
-    /// The node that it leads to and its position there, as in `3.0`.
+    /// The target node and the edge's position there, as in `3.0`.
     name: String,
     partitioner: &'static str,
 }
@@ -110,7 +111,7 @@ impl<'a> Node<'a> {
         }
         let is_source = operator.kind == NodeKind::Source;
         let mut stores: Vec<_> = operator.states.iter().map(|state| state.redistribution).collect();
-        // Such a source has only to remember that it has ended.
+        // Even a source without state needs a store, to remember that it has ended.
         stores.extend((is_source && operator.uid.is_some()).then_some(Redistribution::Subtask));
         Self {
             index,

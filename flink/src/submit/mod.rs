@@ -1,46 +1,26 @@
-//! From a job to a jar, and from there to a cluster.
+//! Plans a job, packs it into a jar, and starts that on a Flink cluster.
 
 mod bridge;
 mod cluster;
 mod jar;
 mod layout;
+mod submission;
 mod trace;
 
-use std::collections::BTreeMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chainfuse_core::chain::HeadFactory;
 use chainfuse_core::plan::{JobGraph, Plan, Resources};
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
-use chainfuse_runtime::{Config, Job, remote};
+use chainfuse_runtime::remote;
 
 use crate::launch::Launch;
 pub use cluster::{Cluster, Progress};
 use jar::Contents;
 use layout::Layout;
-
-/// All that `submit` has been told.
-#[derive(Debug)]
-pub struct Submission {
-    /// The job.
-    pub job: Job,
-    /// How to plan it.
-    pub config: Config,
-    /// The command line from which each child describes it again.
-    pub arguments: Vec<String>,
-    /// What to run in place of this executable.
-    pub executable: Option<PathBuf>,
-    /// The variables that each child gets, beside those of its TaskManager.
-    pub environment: BTreeMap<String, String>,
-    /// Flink's options.
-    pub options: BTreeMap<String, String>,
-    /// Where the cluster finds a savepoint, of its own or of a local run, as a URI.
-    pub from: Option<String>,
-    /// Whether stored state that no operator claims is dropped.
-    pub drop_unclaimed_state: bool,
-}
+pub use submission::Submission;
 
 impl Submission {
     /// Writes a jar that `flink run` takes.
@@ -52,7 +32,7 @@ impl Submission {
     pub fn start(&self, cluster: &Cluster) -> Result<String> {
         let slots = cluster.inspect()?;
         let plan = self.plan(slots)?;
-        // Slots for declared resources are cut to measure.
+        // With declared resources Flink sizes slots on demand, so their count says nothing.
         let groups = &plan.job_graph.slot_sharing_groups;
         if slots.is_some() && groups.iter().all(|group| group.resources == Resources::default()) {
             cluster.require_free(plan.job_graph.slots())?;
@@ -63,7 +43,8 @@ impl Submission {
     }
 
     fn plan(&self, slots: Option<usize>) -> Result<Plan> {
-        // One that cannot be opened here is Flink's, or is where only the cluster sees it.
+        // A savepoint that cannot be opened here is in Flink's format, or is where only the cluster
+        // sees it.
         let local = self.from.as_deref().and_then(|uri| uri.strip_prefix("file://"));
         let savepoint = local.and_then(|path| Some((path, Checkpoint::open(path).ok()?)));
         let savepoint = savepoint.as_ref().map(|(path, savepoint)| (*path, savepoint));

@@ -1,9 +1,9 @@
-//! The sentence that matters in a Java stack trace.
+//! Extracts the message that matters from a Java stack trace.
 
 /// How the bridge's own exceptions begin. Their messages are complete.
 const OURS: [&str; 2] = ["chainfuse.bridge.Failure: ", "chainfuse.bridge.Crash: "];
 
-/// This one names the option, which its causes do not.
+/// How Flink's error for a bad option begins. It names the option, which its causes do not.
 const BAD_OPTION: &str = "Could not parse value ";
 
 pub const MORE_SLOTS: &str = "help: lower `--parallelism`, end other jobs, or add TaskManagers";
