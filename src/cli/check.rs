@@ -1,4 +1,4 @@
-//! `check`: whether this build keeps the state of another.
+//! `check`: whether this build can restore the state of a savepoint or of another build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use chainfuse_core::location;
 use clap::ArgMatches;
 
 use super::flags::{is_on, value};
+use super::output::show;
 use crate::checkpoint::{Checkpoint, Fate, StateFate};
 use crate::plan::{JobGraph, counted, printable};
 use crate::{Config, Job, Result};
@@ -18,7 +19,7 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
         None => job.check_against(&read_plan(&path("against").unwrap_or_default())?, config)?,
     };
     let lines: Vec<_> = fates.iter().map(|each| printable(&each.to_string()) + "\n").collect();
-    super::show(&lines.concat())?;
+    show(&lines.concat())?;
 
     let may_drop = is_on(matches, "drop-unclaimed-state");
     let is_unclaimed = |each: &StateFate| each.fate == Fate::Unclaimed;

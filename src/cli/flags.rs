@@ -1,4 +1,4 @@
-//! Our own flags, which give way to a job's flags of the same name.
+//! Chainfuse's own flags. If a job has a flag of the same name, the job's wins.
 
 use std::path::PathBuf;
 
@@ -43,7 +43,7 @@ const LEVELS: &[(&str, LevelFilter)] = &[
     ("trace", LevelFilter::TRACE),
 ];
 
-/// Our flags for `action`.
+/// Chainfuse's flags for `action`.
 pub fn ours(action: Action) -> Vec<Arg> {
     let count = |name| flag(name).value_name("N").value_parser(value_parser!(usize));
     let mut flags = vec![
@@ -137,7 +137,7 @@ pub fn address() -> Arg {
     flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
 }
 
-/// Adds our flags to `command`, which has the job's own.
+/// Adds Chainfuse's flags to `command`, which already has the job's own.
 pub fn add_ours(command: Command, action: Action) -> Command {
     let help = Arg::new(id("help")).long("help").action(ArgAction::Help).help("Print help");
     let help = help.short('h');
@@ -153,7 +153,8 @@ pub fn add_ours(command: Command, action: Action) -> Command {
             |&short: &char| command.get_arguments().all(|own| own.get_short() != Some(short));
         let short = flag.get_short().filter(is_free);
         let flag = flag.short(short);
-        // Out of the way, but still read from the environment.
+        // A flag whose name the job has taken is renamed and hidden, but still read from the
+        // environment.
         let flag = if taken { flag.long(format!("chainfuse-{name}")).hide(true) } else { flag };
         command.arg(flag.help_heading("Chainfuse options"))
     })
@@ -199,6 +200,7 @@ pub fn view(matches: &ArgMatches) -> (Graph, Format) {
     (value(matches, "graph").unwrap_or_default(), value(matches, "format").unwrap_or_default())
 }
 
+/// A flag `--name`, which can also be set by the variable `CHAINFUSE_NAME`.
 pub fn flag(name: &'static str) -> Arg {
     let variable = format!("CHAINFUSE_{}", name.to_uppercase().replace('-', "_"));
     Arg::new(id(name)).long(name).env(variable).hide_env_values(true)
@@ -208,7 +210,8 @@ pub fn switch(name: &'static str) -> Arg {
     flag(name).action(ArgAction::SetTrue).value_parser(FalseyValueParser::new())
 }
 
-/// Nothing also for a flag that this command lacks.
+/// The value of one of Chainfuse's flags. `None` if it is not given, or if this command has no such
+/// flag.
 pub fn value<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Option<T> {
     matches.try_get_one(&id(name)).ok()?.cloned()
 }
@@ -230,7 +233,8 @@ fn one_of<T: Copy + Send + Sync>(
     })
 }
 
-/// No field of a job's arguments can have this id.
+/// The clap id of one of Chainfuse's flags. Its dot keeps it apart from the fields of a job's
+/// arguments.
 fn id(name: &str) -> String {
     format!("chainfuse.{name}")
 }

@@ -1,4 +1,4 @@
-//! `submit`, `stop` and `cancel`, and the command with which a TaskManager starts a subtask.
+//! `submit`, `stop` and `cancel`: the commands for a job on a Flink cluster.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,18 +11,19 @@ use std::{env, thread};
 use chainfuse_core::describe::registry::Registration;
 use chainfuse_core::location;
 use chainfuse_flink::{Cluster, Submission};
+use chainfuse_runtime::log_to_stderr;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::flags::{self, address, flag, is_on, switch, value, values};
 use super::interrupts::Interrupts;
-use super::show;
+use super::output::show;
 use crate::{Job, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 
 /// How long a job is followed without an answer, as while a JobManager takes over from another.
-const SILENCE: Duration = Duration::from_secs(60);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
 const SAVEPOINT_DIR: &str = "execution.checkpointing.savepoint-dir";
@@ -61,7 +62,7 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
     } else {
         cluster.cancel(&job)?;
     }
-    // Its sinks have committed by then.
+    // Wait for the job's end, by which its sinks have committed.
     while !has_ended(&cluster.progress(&job)?.state) {
         thread::sleep(POLL);
     }
@@ -69,7 +70,7 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
 }
 
 pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<ExitCode> {
-    super::log_to_stderr(flags::log_level(matches));
+    log_to_stderr(flags::log_level(matches));
     let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
     let url = value::<String>(matches, "flink");
     let cluster = url.as_deref().map(Cluster::at).transpose()?;
@@ -115,19 +116,19 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
     })
 }
 
-/// Waits for the end of `job`, which `stop` brings about on Ctrl-C or SIGTERM.
+/// Waits for the end of `job`. On Ctrl-C or SIGTERM it calls `stop`, and goes on waiting.
 fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
     let (interrupts, mut stop) = (Interrupts::catch()?, Some(stop));
     let (mut answered, mut restarts) = (Instant::now(), RestartLog::default());
     let progress = loop {
         thread::sleep(POLL);
-        if let Some(stop) = stop.take_if(|_| interrupts.has_come()) {
+        if let Some(stop) = stop.take_if(|_| interrupts.is_raised()) {
             stop().map_err(|error| format!("{error}\nnote: the job {job} may still be running"))?;
         }
         let progress = match cluster.progress(job) {
             Ok(progress) if has_ended(&progress.state) => break progress,
             Ok(progress) => progress,
-            Err(_) if answered.elapsed() < SILENCE => continue,
+            Err(_) if answered.elapsed() < OUTAGE_TIMEOUT => continue,
             Err(error) => return Err(error),
         };
         answered = Instant::now();
@@ -137,7 +138,8 @@ fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Re
     };
     let word = match (&*progress.state, stop) {
         ("FAILED", _) => {
-            // A restart that is refused is over between two polls, and its cause matters most.
+            // A restart that fails may begin and end between two polls, so the failure that led to
+            // it is logged here.
             if let Some((_, earlier)) = cluster.failures(job)?.split_last() {
                 restarts.extend(earlier);
             }
@@ -176,7 +178,7 @@ fn has_ended(state: &str) -> bool {
     ["FINISHED", "FAILED", "CANCELED"].contains(&state)
 }
 
-/// Flink's options for our flags, and then those of `-D`.
+/// The Flink options that Chainfuse's flags stand for, overridden by those of `-D`.
 fn options(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
     let mut options = BTreeMap::new();
     let mut set =
@@ -188,7 +190,7 @@ fn options(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
     }
     // An interval alone uses the storage that the cluster is set up with.
     if let Some(interval) = interval.or(folder.map(|_| Duration::from_secs(10))) {
-        // Flink takes no shorter one.
+        // Flink accepts no interval below 10 ms.
         let interval = format!("{} ms", interval.as_millis().max(10));
         set("execution.checkpointing.interval", &interval);
         set("execution.checkpointing.min-pause", &interval);
@@ -213,7 +215,7 @@ fn options(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
     Ok(options)
 }
 
-/// The variables of `--env`, and those that the job's own flags read.
+/// The environment variables to pass on: those of `--env`, and those that the job's own flags read.
 fn environment(job: &Registration, matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
     let flags = (job.flags)(Command::new("job"));
     let read = flags.get_arguments().filter_map(|flag| flag.get_env()?.to_str());
@@ -232,8 +234,8 @@ fn local(matches: &ArgMatches, flag: &str, action: &str) -> Result<Option<PathBu
     Ok(path)
 }
 
-/// The place that a flag names. A plain path is one that the cluster shares with this machine, and
-/// any other URI is for the cluster to serve.
+/// The URI that a flag names. A plain path has to be one that the cluster shares with this machine.
+/// Any other URI is left for the cluster to resolve.
 fn uri(matches: &ArgMatches, flag: &str) -> Result<Option<String>> {
     let Some(path) = value::<PathBuf>(matches, flag) else { return Ok(None) };
     let text = path.to_string_lossy();

@@ -5,6 +5,7 @@ mod flags;
 #[cfg(feature = "flink")]
 mod flink;
 mod interrupts;
+mod output;
 mod parse;
 mod run;
 mod state;
@@ -13,6 +14,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use chainfuse_core::describe::registry::{self, Registration};
+#[cfg(all(feature = "flink", unix))]
 use chainfuse_runtime::log_to_stderr;
 use clap::ArgMatches;
 #[cfg(all(feature = "flink", unix))]
@@ -20,6 +22,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{Job, Result, plan};
 use flags::Action;
+use output::{job_list, show};
 use parse::Invocation;
 
 /// Runs the command line, over every `#[job]` in the program and its dependencies.
@@ -38,8 +41,9 @@ use parse::Invocation;
 /// ```
 ///
 /// Results go to standard output and all else to standard error. The status is 0 when a job ends
-/// or is stopped, 1 when it is refused, fails or would lose state, and 2 for a mistake on the command line.
-/// It is 130 or 143 when a signal [interrupts](crate::Stopper::interrupt) a run that then publishes nothing.
+/// or is stopped, 1 when it is refused, fails or would lose state, and 2 for a mistake on the
+/// command line. It is 130 or 143 when a signal [interrupts](crate::Stopper::interrupt) a run that
+/// then publishes nothing.
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
@@ -83,7 +87,7 @@ fn execute() -> Result<ExitCode> {
                 "state" => state::show(&matches),
                 #[cfg(feature = "flink")]
                 "stop" | "cancel" => flink::control(&command, &matches),
-                _ => show(&list(&jobs)),
+                _ => show(&job_list(&jobs)),
             }?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -107,30 +111,4 @@ fn execute() -> Result<ExitCode> {
 
 fn describe(job: &Registration, matches: &ArgMatches) -> Result<Job> {
     Ok(Job::build(job.name, |env| (job.describe)(env, matches))?)
-}
-
-/// A line for each job: its name, and the first line of its help.
-fn list(jobs: &[&Registration]) -> String {
-    let width = jobs.iter().map(|job| job.name.chars().count()).max().unwrap_or(0);
-    let line = |job: &&Registration| {
-        let help = job.help();
-        let line = format!("{:width$}  {}", job.name, help.lines().next().unwrap_or_default());
-        plan::printable(line.trim_end()) + "\n"
-    };
-    jobs.iter().map(line).collect()
-}
-
-fn show(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    unless_closed(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
-}
-
-/// A reader that has had enough, as `head` has, is no error.
-fn unless_closed(written: io::Result<()>) -> Result<()> {
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
-        }
-        _ => Ok(()),
-    }
 }

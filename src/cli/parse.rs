@@ -1,4 +1,4 @@
-//! From the arguments to a command, a job and its flags.
+//! Parses the arguments into a command, a job and its flags.
 //!
 //! The flags depend on the job, and the job's name is optional. So the name is found first, and
 //! clap is then given the one grammar that applies.
@@ -12,6 +12,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command};
 
 use super::flags::{self, Action};
+use super::output::job_list;
 
 const ACTIONS: [(Action, &str, &str); 5] = [
     (Action::Run, "run", "Run a job in this process"),
@@ -68,7 +69,7 @@ pub fn parse(
 }
 
 fn grammar(program: &str, jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
-    let listing = format!("Jobs:\n{}", indented(&super::list(jobs)));
+    let listing = format!("Jobs:\n{}", indented(&job_list(jobs)));
     let job = chosen.map_or("[JOB]", |job| job.name);
     let actions = ACTIONS.map(|(action, name, about)| {
         let command = Command::new(name).hide(action == Action::Submit && !cfg!(feature = "flink"));
@@ -97,34 +98,37 @@ fn indented(text: &str) -> String {
     text.lines().flat_map(|line| ["  ", line, "\n"]).collect()
 }
 
-/// Removes the job's name from `arguments`, where it follows the command or flags of ours.
+/// Finds the job to use, and removes its name from `arguments`. The name follows the command,
+/// perhaps after some of Chainfuse's flags.
 fn take_job(
     jobs: &[&'static Registration],
     action: Action,
     arguments: &mut Vec<OsString>,
 ) -> Result<&'static Registration, clap::Error> {
-    let (ours, mut place) = (flags::ours(action), 2);
-    while let Some(width) = arguments.get(place).and_then(|it| width_of_flag(&ours, it.to_str()?)) {
-        place += width;
+    let (ours, mut index) = (flags::ours(action), 2);
+    while let Some(width) = arguments.get(index).and_then(|it| width_of_flag(&ours, it.to_str()?)) {
+        index += width;
     }
     let word = arguments
-        .get(place)
+        .get(index)
         .map(|word| word.to_string_lossy())
         .filter(|word| !word.starts_with('-'));
     if let Some(job) = jobs.iter().find(|job| word.as_deref() == Some(job.name)) {
-        arguments.remove(place);
+        arguments.remove(index);
         return Ok(job);
     }
     let takes_words =
         |job: &Registration| (job.flags)(Command::new("job")).get_positionals().next().is_some();
     match (jobs, word) {
-        ([], _) => Err(mistake("this program has no job\nhelp: mark a function `#[job]`", jobs)),
+        ([], _) => {
+            Err(usage_error("this program has no job\nhelp: mark a function `#[job]`", jobs))
+        }
         ([only], None) => Ok(only),
         ([only], Some(_)) if takes_words(only) => Ok(only),
         (_, Some(word)) => {
-            Err(mistake(format_args!("there is no job named {word:?}; the jobs are:"), jobs))
+            Err(usage_error(format_args!("there is no job named {word:?}; the jobs are:"), jobs))
         }
-        (_, None) => Err(mistake("name one of these jobs after the command:", jobs)),
+        (_, None) => Err(usage_error("name one of these jobs after the command:", jobs)),
     }
 }
 
@@ -139,9 +143,6 @@ fn width_of_flag(flags: &[Arg], given: &str) -> Option<usize> {
     Some(if flag.get_value_names().is_some() && !has_value { 2 } else { 1 })
 }
 
-fn mistake(message: impl Display, jobs: &[&Registration]) -> clap::Error {
-    clap::Error::raw(
-        ErrorKind::InvalidValue,
-        format!("{message}\n{}", indented(&super::list(jobs))),
-    )
+fn usage_error(message: impl Display, jobs: &[&Registration]) -> clap::Error {
+    clap::Error::raw(ErrorKind::InvalidValue, format!("{message}\n{}", indented(&job_list(jobs))))
 }

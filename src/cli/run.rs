@@ -1,18 +1,19 @@
-//! `run`: signals, the log, progress and the summary.
+//! `run`: runs a job in this process, with signal handling, a progress line and a summary.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use chainfuse_runtime::log_to_stderr;
 use clap::ArgMatches;
 
+use super::flags;
 use super::interrupts::Interrupts;
-use super::{flags, log_to_stderr};
 use crate::connectors::StdoutClosed;
 use crate::plan::{NodeKind, Plan};
 use crate::{Config, ErrorKind, Job, Result, RunningJob};
 
-/// How often progress is drawn and signals are looked for.
+/// How often the progress line is drawn and signals are checked.
 const TICK: Duration = Duration::from_millis(100);
 
 pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
@@ -29,7 +30,7 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
     };
     let on_terminal = io::stderr().is_terminal();
     while !running.ends_within(TICK) {
-        let stopping = interrupts.has_come();
+        let stopping = interrupts.is_raised();
         match (stopping, drain) {
             (true, true) => running.stopper().drain(),
             (true, false) => running.stopper().interrupt(),
@@ -61,7 +62,8 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
     }
 }
 
-/// Whether a sink holds output back, which a job that ends early never publishes.
+/// Whether a sink commits in two phases. If such a job ends early, its pending output is never
+/// published.
 fn has_transactions(plan: &Plan) -> bool {
     plan.job_graph.operators().any(|(_, it)| it.kind == NodeKind::Sink && !it.states.is_empty())
 }
@@ -72,9 +74,9 @@ fn start_with_page(
     config: Config,
     address: &str,
 ) -> Result<(RunningJob, crate::ui::Server)> {
-    let site = crate::ui::Site::bind(address, &job.plan(&config)?)?;
+    let bound = crate::ui::BoundServer::bind(address, &job.plan(&config)?)?;
     let running = job.start(config)?;
-    let server = site.serve(running.monitor())?;
+    let server = bound.serve(running.monitor())?;
     Ok((running, server))
 }
 

@@ -13,6 +13,7 @@ use serde::ser::{Error as _, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::output::unless_closed;
 use crate::Result;
 use crate::checkpoint::Checkpoint;
 
@@ -53,7 +54,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     let written = operators.into_iter().try_for_each(|operator| {
         operator.states.iter().try_for_each(|state| write(operator, state, &mut out))
     });
-    super::unless_closed(written.and_then(|()| out.flush()))
+    unless_closed(written.and_then(|()| out.flush()))
 }
 
 fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io::Result<()> {
@@ -109,7 +110,7 @@ struct Entry<'a> {
     value: Json<'a>,
 }
 
-/// A stored value as JSON, such that different values of one type never look alike.
+/// A stored value as JSON, written so that different values of one type never look alike.
 struct Json<'a>(&'a Tree<'a>);
 
 impl Serialize for Json<'_> {

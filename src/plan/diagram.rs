@@ -4,22 +4,24 @@ use std::collections::HashMap;
 
 use chainfuse_core::plan::{Input, JobVertex, NodeId, Partitioner, Plan, StreamEdge};
 
-use super::{Graph, printable};
+use super::format::Graph;
+use super::wording::printable;
 use crate::Error;
 
 /// Longer lines are clipped. A chain's name has no bound, and Graphviz refuses very long strings.
 const LONGEST_LINE: usize = 200;
 
-/// All text in it is free of control characters.
+/// A graph to draw. All its text is free of control characters.
 pub struct Diagram {
     pub title: String,
     pub groups: Vec<Group>,
     pub arrows: Vec<Arrow>,
 }
 
-/// Boxes, with a frame around them if it has a caption.
+/// Some boxes, which get a frame if the group has a caption.
 pub struct Group {
     pub caption: Option<String>,
+    /// The id and the lines of text of each box.
     pub boxes: Vec<(usize, Vec<String>)>,
 }
 
@@ -123,7 +125,8 @@ fn operator_box(plan: &Plan, node: NodeId, detail: Option<String>) -> (usize, Ve
     (node.index(), lines.map(|text| line(&text)).collect())
 }
 
-/// What is notable about an edge into input `position` of `to`, which may be nothing.
+/// The label of an edge into input `position` of `to`: its partitioner, side output and input
+/// number, as far as they apply. It may be empty.
 pub fn edge_label(
     plan: &Plan,
     to: NodeId,

@@ -1,4 +1,4 @@
-//! A diagram for Graphviz.
+//! Writes a diagram in Graphviz's DOT language.
 
 use std::fmt;
 

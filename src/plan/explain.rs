@@ -1,17 +1,17 @@
-//! Why each edge is fused or cut.
+//! The output of `explain`: why each edge is fused or cut.
 
 use chainfuse_core::plan::{Indirection, Plan, StreamEdge};
 
-use super::counted;
 use super::diagram::edge_label;
 use super::order::{notes_on_pinning, notes_on_source};
-use super::text::{page, title};
+use super::text::{join_lines, title};
+use super::wording::counted;
 
 /// Says of every edge whether it is fused or cut, and why.
 ///
 /// A cut edge lists every condition that it fails and what would meet it. A fused one lists its
-/// indirect calls. Then comes how the subtasks share each source, and last the stateful operators whose
-/// id is generated.
+/// indirect calls. Then comes how the subtasks share each source, and last the stateful operators
+/// whose id is generated.
 pub fn explain(plan: &Plan) -> String {
     let graph = &plan.stream_graph;
     let (operators, chains) = (graph.nodes().count(), plan.job_graph.vertices.len());
@@ -38,7 +38,7 @@ pub fn explain(plan: &Plan) -> String {
             "  that id changes with the operators and chains around it; give it a `uid`".to_owned(),
         );
     }
-    page(&lines)
+    join_lines(&lines)
 }
 
 fn explain_edge(plan: &Plan, edge: &StreamEdge, lines: &mut Vec<String>) {

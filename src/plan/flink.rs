@@ -1,4 +1,4 @@
-//! The two JSON documents that Flink writes of a plan.
+//! A plan in Flink's two JSON formats: the execution plan and the job plan.
 
 use std::collections::HashMap;
 
@@ -55,7 +55,8 @@ pub fn execution_plan(plan: &Plan) -> ExecutionPlan {
     ExecutionPlan { nodes: nodes.collect() }
 }
 
-/// Flink counts from 1, and spends a number on each side output, partitioner and union too.
+/// The id that Flink would give each transformation. Flink counts from 1, and also spends a number
+/// on each side output, partitioner and union.
 fn transformation_numbers(topology: &Topology) -> Vec<usize> {
     let numbers = topology.iter().scan(0, |number, (_, node)| {
         for union in &node.inputs {
@@ -126,7 +127,7 @@ pub fn job_plan(plan: &Plan) -> JobPlan {
     }
 }
 
-/// The chain drawn as a tree, in HTML.
+/// A vertex's description as Flink writes it: the chain drawn as a tree, in HTML.
 fn description(topology: &Topology, vertex: &JobVertex) -> String {
     let by_node: HashMap<NodeId, &OperatorConfig> =
         vertex.operators.iter().map(|each| (each.node, each)).collect();

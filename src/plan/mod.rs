@@ -25,10 +25,12 @@ mod diagram;
 mod dot;
 mod explain;
 mod flink;
+mod format;
 mod mermaid;
 mod order;
 pub(crate) mod page;
 mod text;
+mod wording;
 
 pub use chainfuse_core::plan::{
     DistributionPattern, EdgeId, IntermediateDataSet, JobEdge, JobGraph, JobVertex, NodeId,
@@ -42,42 +44,10 @@ use serde::Serialize;
 use crate::Error;
 use diagram::Diagram;
 pub(crate) use diagram::edge_label;
+pub use format::{Format, Graph};
+pub(crate) use wording::{counted, printable};
 
-/// The stages of a plan that can be shown.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Graph {
-    /// The calls that the job made.
-    Transformations,
-    /// Its nodes and edges, with every setting decided.
-    Stream,
-    /// Its chains: the [`JobGraph`].
-    #[default]
-    Job,
-    /// Their subtasks, and the channels between those.
-    Execution,
-}
-
-/// The ways to write a [`Graph`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// For reading.
-    #[default]
-    Text,
-    /// Its serde form. That of the [`JobGraph`] has a version and reads back; the others may change.
-    Json,
-    /// Flink's own JSON: its execution plan for the first two stages, and its job plan for the others.
-    Flink,
-    /// For Graphviz.
-    Dot,
-    /// A Mermaid flowchart.
-    Mermaid,
-    /// A page that needs no network, with the StreamGraph, the [`JobGraph`] and their reasons.
-    Html,
-}
-
-/// Writes one stage of `plan`. Names stay text in every format.
+/// Writes one stage of `plan`. Names are escaped in every format, so that none is taken for markup.
 pub fn render(plan: &Plan, graph: Graph, format: Format) -> Result<String, Error> {
     match (format, graph) {
         (Format::Text, _) => text::write(plan, graph),
@@ -99,22 +69,4 @@ fn json(value: &impl Serialize) -> Result<String, Error> {
     let text = serde_json::to_string_pretty(value);
     Ok(text.map_err(|error| Error::setup(format!("cannot write the plan as JSON: {error}")))?
         + "\n")
-}
-
-/// `text` with its control characters escaped, so that it stays on its line and moves no cursor.
-pub(crate) fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
-}
-
-/// For example "1 chain" or "2 chains".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,5 @@
-//! How the subtasks share each input, and which operator that is owed to.
+//! The notes of `explain` on ordering: how the subtasks share each source, and which operator
+//! requires that.
 
 use chainfuse_core::plan::{
     Demands, NodeId, Partitioner, Plan, Policy, Role, Sharing, SplitOrder, StreamEdge,
@@ -6,7 +7,7 @@ use chainfuse_core::plan::{
 
 use super::text::title;
 
-/// How the source at `node` is read, then why. Any other node has no lines.
+/// Lines that say how the source at `node` is read, and why. Empty for a node that is not a source.
 pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
     let Policy { semantics, demands, sharing, .. } = plan.policies[node];
     let Role::Source { splits, is_ordered } = semantics.role else { return Vec::new() };
@@ -38,7 +39,8 @@ pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
     lines
 }
 
-/// Why `edge` does not deal its records out in turn, although the plan has it rebalance.
+/// Lines that say why a rebalance `edge` is pinned, so that it does not deal records round-robin.
+/// Empty for any other edge.
 pub fn notes_on_pinning(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
     let demands =
         plan.policies.pinned(edge.id).filter(|_| edge.partitioner == Partitioner::Rebalance);

@@ -1,4 +1,4 @@
-//! Each stage of a plan, for reading.
+//! Each stage of a plan as plain text.
 
 use chainfuse_core::plan::{
     DistributionPattern, Input, JobVertex, NodeId, OperatorConfig, Options, Partitioner, Plan,
@@ -6,7 +6,8 @@ use chainfuse_core::plan::{
 };
 
 use super::diagram::edge_label;
-use super::{Graph, counted, printable};
+use super::format::Graph;
+use super::wording::{counted, printable};
 use crate::Error;
 
 pub fn write(plan: &Plan, graph: Graph) -> Result<String, Error> {
@@ -16,11 +17,11 @@ pub fn write(plan: &Plan, graph: Graph) -> Result<String, Error> {
         Graph::Job => job_graph(plan),
         Graph::Execution => execution_graph(plan)?,
     };
-    Ok(page(&lines))
+    Ok(join_lines(&lines))
 }
 
-/// Joins `lines`, keeping each to one line whatever names are in it.
-pub fn page(lines: &[String]) -> String {
+/// Joins `lines`, and escapes any control characters that names have brought into them.
+pub fn join_lines(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 

@@ -16,13 +16,14 @@ pub use server::Server;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// An address that has been taken before the job starts, so that a wrong one costs nothing.
-pub struct Site {
+/// A server that is bound but does not answer yet. It is bound before the job starts, so that a
+/// wrong address fails early.
+pub struct BoundServer {
     listener: TcpListener,
     page: String,
 }
 
-impl Site {
+impl BoundServer {
     /// `address` is a host with a port, or a port on loopback.
     pub fn bind(address: &str, plan: &Plan) -> Result<Self> {
         let bound = match address.parse::<u16>() {
@@ -38,7 +39,7 @@ impl Site {
         Ok(Self { listener, page: page::write(plan, Graph::Job, Mode::Live)? })
     }
 
-    /// Answers until the server is dropped.
+    /// Starts to answer requests, until the returned server is dropped.
     pub fn serve(self, monitor: Monitor) -> Result<Server> {
         let Self { listener, page } = self;
         let address = listener.local_addr()?;

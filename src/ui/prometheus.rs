@@ -1,6 +1,6 @@
 //! A job's metrics in Prometheus's text format.
 //!
-//! Whatever users have named is the value of a label, where any text is allowed.
+//! Names that users chose appear only as label values, where any text is allowed.
 
 use std::fmt::{Display, Write};
 
@@ -8,7 +8,7 @@ use crate::metrics::{JobMetrics, OperatorMetrics, TaskMetrics};
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// A metric's name, its help, and how to read it. A name that ends in `_total` is a counter's.
+/// A metric's name, its help, and how to read its value. A name that ends in `_total` is a counter.
 type Metric<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
 #[allow(clippy::cast_precision_loss, reason = "Prometheus keeps only floats")]
@@ -62,7 +62,7 @@ pub fn write(job: &JobMetrics) -> String {
         .collect();
     let tasks: Vec<_> =
         job.tasks.iter().map(|it| (labels("task", &it.head, it.id, it.subtask), it)).collect();
-    let mut page = Page::default();
+    let mut page = Exposition::default();
     page.metrics(&OF_OPERATORS, &operators);
     page.metrics(&OF_TASKS, &tasks);
     page.metrics(&OF_JOB, &[(String::new(), job)]);
@@ -102,13 +102,13 @@ fn named<'a, I: IntoIterator>(
 }
 
 #[derive(Default)]
-struct Page {
+struct Exposition {
     text: String,
-    /// The name of the current one.
+    /// The name of the metric family that is being written.
     family: &'static str,
 }
 
-impl Page {
+impl Exposition {
     fn metrics<Of>(&mut self, metrics: &[Metric<Of>], subjects: &[(String, &Of)]) {
         for (name, help, read) in metrics {
             self.family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
@@ -131,7 +131,7 @@ impl Page {
     }
 }
 
-/// The id keeps operators with the same name apart.
+/// The labels of an operator or a task. The id keeps those with the same name apart.
 fn labels(kind: &str, name: &str, id: impl Display, subtask: usize) -> String {
     format!("{kind}={},id=\"{id}\",subtask=\"{subtask}\"", quoted(name))
 }

@@ -1,4 +1,5 @@
-//! HTTP on one thread of its own, with bounds on what clients can take from the job.
+//! A small HTTP server on a thread of its own. It limits connections and their time, so that
+//! clients cannot starve the job.
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -16,16 +17,17 @@ use tokio::runtime;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-/// The job needs file descriptors too. Beyond this, clients wait their turn.
+/// The limit on open connections, since the job needs file descriptors too. Further clients wait
+/// their turn.
 const MOST_CONNECTIONS: usize = 256;
 
-/// For one request and its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The time limit for one request and its response.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Dropping it closes its socket and its connections.
+/// A running server. Dropping it closes its socket and its connections.
 pub struct Server {
     accepting: AbortHandle,
-    /// Until it has been joined.
+    /// `None` once the thread has been joined.
     thread: Option<JoinHandle<()>>,
 }
 
@@ -60,7 +62,7 @@ async fn accept(listener: TcpListener, answer: Arc<impl Answer>) {
             connections.join_next().await;
         }
         let Ok((stream, _)) = listener.accept().await else {
-            // Such as for want of file descriptors, which trying again at once would not bring.
+            // The cause may be a lack of file descriptors, so retrying at once would only spin.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -71,6 +73,6 @@ async fn accept(listener: TcpListener, answer: Arc<impl Answer>) {
         let mut http = http1::Builder::new();
         let connection =
             http.keep_alive(false).half_close(true).serve_connection(TokioIo::new(stream), service);
-        connections.spawn(timeout(PATIENCE, connection));
+        connections.spawn(timeout(REQUEST_TIMEOUT, connection));
     }
 }

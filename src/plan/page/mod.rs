@@ -1,4 +1,5 @@
-//! The page that draws a job: one file with its data, its scripts and a layout library.
+//! The HTML page that draws a job: one self-contained file with its data, its scripts and a layout
+//! library.
 
 mod model;
 
@@ -23,7 +24,7 @@ const SCRIPTS: [&str; 5] = [
     include_str!("plan.js"),
 ];
 
-/// It opens with the graph that is nearest to `graph`.
+/// Writes the page. It opens on the StreamGraph or the JobGraph, whichever is nearer to `graph`.
 pub fn write(plan: &Plan, graph: Graph, mode: Mode) -> Result<String, Error> {
     let data = serde_json::to_string(&model::Job::of(plan, graph))
         .map_err(|error| Error::setup(format!("cannot write the plan as JSON: {error}")))?;

@@ -1,4 +1,4 @@
-//! What the page knows of a plan.
+//! The plan as the JSON that the page's scripts read.
 
 use chainfuse_core::plan::{
     JobVertex, NodeId, NodeKind, OperatorConfig, OperatorId, Plan, StreamEdge,
@@ -27,7 +27,7 @@ struct Vertex<'a> {
 struct Operator<'a> {
     node: NodeId,
     id: OperatorId,
-    /// Its place among the vertices.
+    /// The index of the operator's vertex in `vertices`.
     vertex: usize,
     kind: NodeKind,
     name: &'a str,
@@ -42,9 +42,9 @@ struct Edge {
     from: NodeId,
     to: NodeId,
     fused: bool,
-    /// With its partitioner.
+    /// The edge's label with its partitioner.
     label: String,
-    /// Without.
+    /// The edge's label without its partitioner.
     short_label: String,
     notes: Vec<String>,
 }
@@ -57,8 +57,8 @@ impl<'a> Job<'a> {
             parallelism: it.parallelism,
             slot_sharing_group: &it.slot_sharing_group,
         };
-        let members = vertices.iter().enumerate().flat_map(|(place, vertex)| {
-            vertex.members().map(move |config| Operator::of(plan, place, config))
+        let members = vertices.iter().enumerate().flat_map(|(index, vertex)| {
+            vertex.members().map(move |config| Operator::of(plan, index, config))
         });
         let mut operators: Vec<_> = members.collect();
         operators.sort_by_key(|operator| operator.node);
