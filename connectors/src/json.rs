@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use crate::walk::{Group, Place, Value, Visitor, walk};
+use crate::walk::{Group, FieldPath, Value, Visitor, walk};
 
 /// How NaN and the infinities are written, which JSON has no numbers for.
 ///
@@ -62,7 +62,7 @@ impl JsonWriter {
         }
         let mut classifier =
             NullClassifier { writer: self, nulls: NullFormatter::default(), is_in_some: false };
-        walk(record, &mut Place::default(), &mut classifier)?;
+        walk(record, &mut FieldPath::default(), &mut classifier)?;
         if classifier.nulls.spellings.is_empty() {
             return outcome;
         }
@@ -107,7 +107,7 @@ struct NullClassifier {
 
 impl Visitor for NullClassifier {
     #[inline]
-    fn value(&mut self, _: &Place, value: Value<'_>) -> Result<(), String> {
+    fn value(&mut self, _: &FieldPath, value: Value<'_>) -> Result<(), String> {
         let is_in_some = std::mem::take(&mut self.is_in_some);
         let float = match value {
             Value::None | Value::Unit if is_in_some && !self.writer.is_for_display => {
@@ -144,7 +144,7 @@ impl Visitor for NullClassifier {
     }
 
     #[inline]
-    fn enter(&mut self, _: &Place, group: Group) -> Result<(), String> {
+    fn enter(&mut self, _: &FieldPath, group: Group) -> Result<(), String> {
         self.is_in_some = group == Group::Some;
         Ok(())
     }

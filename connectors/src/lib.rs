@@ -18,7 +18,7 @@ pub mod kafka;
 mod lease;
 mod lines;
 mod local;
-mod lookout;
+mod discovery;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod print;

@@ -41,9 +41,9 @@ pub enum Group {
 
 /// Where in the record a value or a group is.
 #[derive(Default)]
-pub struct Place {
+pub struct FieldPath {
     /// The names from the record down, joined by [`NESTING`], such as `window.start` or `pair.0`.
-    pub path: String,
+    pub dotted: String,
     /// How many names and numbers the path has.
     pub depth: usize,
     /// The Rust type that is being serialized there.
@@ -52,27 +52,27 @@ pub struct Place {
 
 /// Is shown each scalar and each group of a record. An error ends the walk.
 pub trait Visitor {
-    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String>;
+    fn value(&mut self, path: &FieldPath, value: Value<'_>) -> Result<(), String>;
 
-    fn enter(&mut self, _: &Place, _: Group) -> Result<(), String> {
+    fn enter(&mut self, _: &FieldPath, _: Group) -> Result<(), String> {
         Ok(())
     }
 
-    fn leave(&mut self, _: &Place, _: Group) -> Result<(), String> {
+    fn leave(&mut self, _: &FieldPath, _: Group) -> Result<(), String> {
         Ok(())
     }
 }
 
-/// Shows `visitor` all of `record`. An error names the field. `place` is scratch space, passed in
+/// Shows `visitor` all of `record`. An error names the field. `path` is scratch space, passed in
 /// so that its allocation is reused.
 pub fn walk<T: ?Sized + Serialize>(
     record: &T,
-    place: &mut Place,
+    path: &mut FieldPath,
     visitor: &mut impl Visitor,
 ) -> Result<(), String> {
-    place.path.clear();
-    place.depth = 0;
-    Walker { place, visitor }.visit(record).map_err(|WalkError(problem)| match &*place.path {
+    path.dotted.clear();
+    path.depth = 0;
+    Walker { path, visitor }.visit(record).map_err(|WalkError(problem)| match &*path.dotted {
         "" => problem,
         path => format!("the field `{path}`: {problem}"),
     })
@@ -89,53 +89,53 @@ impl ser::Error for WalkError {
 }
 
 struct Walker<'a, V> {
-    place: &'a mut Place,
+    path: &'a mut FieldPath,
     visitor: &'a mut V,
 }
 
 impl<'a, V: Visitor> Walker<'a, V> {
     #[inline]
     fn reborrow(&mut self) -> Walker<'_, V> {
-        Walker { place: self.place, visitor: self.visitor }
+        Walker { path: self.path, visitor: self.visitor }
     }
 
     #[inline]
     fn visit<T: ?Sized + Serialize>(self, value: &T) -> Result<(), WalkError> {
-        self.place.type_name = type_name::<T>();
+        self.path.type_name = type_name::<T>();
         value.serialize(self)
     }
 
     #[inline]
     fn value(self, value: Value<'_>) -> Result<(), WalkError> {
-        self.visitor.value(self.place, value).map_err(WalkError)
+        self.visitor.value(self.path, value).map_err(WalkError)
     }
 
     /// Adds `name` to the path, and returns what [`ascend`](Self::ascend) takes to remove it.
     #[inline]
     fn descend(&mut self, name: &str) -> usize {
-        let length = self.place.path.len();
-        if self.place.depth > 0 {
-            self.place.path.push(NESTING);
+        let length = self.path.dotted.len();
+        if self.path.depth > 0 {
+            self.path.dotted.push(NESTING);
         }
-        self.place.path.push_str(name);
-        self.place.depth += 1;
+        self.path.dotted.push_str(name);
+        self.path.depth += 1;
         length
     }
 
     #[inline]
     fn ascend(&mut self, length: usize) {
-        self.place.path.truncate(length);
-        self.place.depth -= 1;
+        self.path.dotted.truncate(length);
+        self.path.depth -= 1;
     }
 
     #[inline]
     fn open(mut self, variant: Option<&str>, group: Group) -> Result<Parts<'a, V>, WalkError> {
         let mut outside = None;
         if let Some(variant) = variant {
-            self.visitor.enter(self.place, Group::Variant).map_err(WalkError)?;
+            self.visitor.enter(self.path, Group::Variant).map_err(WalkError)?;
             outside = Some(self.descend(variant));
         }
-        self.visitor.enter(self.place, group).map_err(WalkError)?;
+        self.visitor.enter(self.path, group).map_err(WalkError)?;
         Ok(Parts { walker: self, group, outside, count: 0, key: String::new() })
     }
 
@@ -147,13 +147,13 @@ impl<'a, V: Visitor> Walker<'a, V> {
         name: Option<&str>,
         value: &T,
     ) -> Result<(), WalkError> {
-        self.visitor.enter(self.place, group).map_err(WalkError)?;
+        self.visitor.enter(self.path, group).map_err(WalkError)?;
         let outside = name.map(|name| self.descend(name));
         self.reborrow().visit(value)?;
         if let Some(outside) = outside {
             self.ascend(outside);
         }
-        self.visitor.leave(self.place, group).map_err(WalkError)
+        self.visitor.leave(self.path, group).map_err(WalkError)
     }
 }
 
@@ -281,10 +281,10 @@ impl<V: Visitor> Parts<'_, V> {
     #[inline]
     fn close(self) -> Result<(), WalkError> {
         let Self { mut walker, group, outside, .. } = self;
-        walker.visitor.leave(walker.place, group).map_err(WalkError)?;
+        walker.visitor.leave(walker.path, group).map_err(WalkError)?;
         let Some(outside) = outside else { return Ok(()) };
         walker.ascend(outside);
-        walker.visitor.leave(walker.place, Group::Variant).map_err(WalkError)
+        walker.visitor.leave(walker.path, Group::Variant).map_err(WalkError)
     }
 }
 
@@ -331,7 +331,7 @@ parts! {
     SerializeMap => {
         fn serialize_key<T: ?Sized + Serialize>(&mut self, key: &T) -> Result<(), WalkError> {
             self.key.clear();
-            Walker { place: &mut Place::default(), visitor: &mut KeyWriter(&mut self.key) }.visit(key)
+            Walker { path: &mut FieldPath::default(), visitor: &mut KeyWriter(&mut self.key) }.visit(key)
         }
 
         fn serialize_value<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), WalkError> {
@@ -347,7 +347,7 @@ parts! {
 struct KeyWriter<'a>(&'a mut String);
 
 impl Visitor for KeyWriter<'_> {
-    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String> {
+    fn value(&mut self, path: &FieldPath, value: Value<'_>) -> Result<(), String> {
         let name: Option<&dyn Display> = match &value {
             Value::Bool(it) => Some(it),
             Value::Unsigned(it) => Some(it),
@@ -359,7 +359,7 @@ impl Visitor for KeyWriter<'_> {
             Value::None | Value::Unit | Value::Skipped | Value::Bytes(_) => None,
         };
         let name = name
-            .filter(|_| place.depth == 0)
+            .filter(|_| path.depth == 0)
             .ok_or("a key of this map is no text and no number")?;
         write!(self.0, "{name}").map_err(|error| error.to_string())
     }

@@ -45,7 +45,7 @@ pub trait Format<T>: 'static {
 /// Turns the records of one file into bytes. A columnar format may buffer records in memory.
 pub trait Encoder<T>: Sized {
     /// Tells the encoder the partition of its file, before the first record.
-    fn place(&mut self, _partition: &Partition) {}
+    fn set_partition(&mut self, _partition: &Partition) {}
 
     /// Appends `record` to `bytes`, or buffers it to be appended later.
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()>;

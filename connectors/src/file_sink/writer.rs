@@ -133,7 +133,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         };
         let successor = self.successors.remove(partition);
         let mut encoder = successor.map_or_else(|| F::start(self.sink.options.clone()), Ok)?;
-        encoder.place(partition);
+        encoder.set_partition(partition);
         self.held += encoder.held();
         Ok(InProgressFile {
             part,

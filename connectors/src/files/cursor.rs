@@ -7,7 +7,7 @@ use chainfuse_core::connector::{Progress, SourceOutput};
 use chainfuse_core::time::TimeFormat;
 
 use super::input::TextFile;
-pub use super::options::Options;
+use super::options::Options;
 use super::split::{FileSplit, Seen};
 
 /// Roughly the most text that one poll reads, so that its records stay in the CPU's nearest cache.

@@ -10,8 +10,8 @@ use chainfuse_core::{BoxError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::bookmark::Bookmark;
-pub use super::compression::Compression;
+use super::seek_point::SeekPoint;
+use super::compression::Compression;
 use super::discover::cannot_read;
 use super::options::{Options, TextOptions};
 use super::split::{ChecksummedFile, FileSplit, Seen};
@@ -135,10 +135,10 @@ impl TextFile {
         let marked = Encoding::for_bom(bytes.fill_buf()?).map(|(encoding, _)| encoding);
         let encoding = marked.unwrap_or(self.options.encoding);
         if offset > 0 && compression.is_none() {
-            let Bookmark { in_file, in_text } = match &self.view {
-                _ if encoding == UTF_8 => Bookmark { in_file: offset, in_text: offset },
-                Some(view) => view.bookmark_for(offset, encoding)?,
-                None => Bookmark::default(),
+            let SeekPoint { in_file, in_text } = match &self.view {
+                _ if encoding == UTF_8 => SeekPoint { in_file: offset, in_text: offset },
+                Some(view) => view.seek_point_for(offset, encoding)?,
+                None => SeekPoint::default(),
             };
             if in_file > 0 {
                 (bytes, skipped) = (self.bytes_from(in_file)?, in_text);

@@ -6,7 +6,7 @@
 //! splits with the files as they are now. With `.watch(..)`, [`watch`] follows files as they
 //! change.
 
-mod bookmark;
+mod seek_point;
 mod cells;
 mod columns;
 mod compression;
@@ -35,9 +35,6 @@ pub(crate) use cells::significand;
 use chainfuse_core::location;
 pub use csv::first_record;
 pub use source::FileSource;
-
-#[cfg(feature = "parquet")]
-pub(crate) use crate::excerpt::excerpt;
 
 /// A source of the files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.
 ///

@@ -11,7 +11,8 @@ use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
 
 use super::columns::Layout;
-use super::cursor::{Cursor, Format, Options, Step};
+use super::cursor::{Cursor, Format, Step};
+use super::options::Options;
 use super::discover::cannot_read;
 use super::hive::Partitions;
 use super::split::{FileSplit, Seen};

@@ -9,8 +9,7 @@ use chainfuse_core::connector::{Progress, Reopening, SourceOutput, SourceReader}
 use chainfuse_core::{Record, Result};
 
 use super::Files;
-pub use super::cursor::read_file;
-use super::cursor::{Cursor, Format, Step, emit_step};
+use super::cursor::{Cursor, Format, Step, emit_step, read_file};
 use super::discover::cannot_read;
 use super::options::Options;
 use super::split::{FileSplit, Kind, Stamp};

@@ -10,7 +10,7 @@ use chainfuse_core::plan::Subtask;
 use super::KafkaSource;
 use super::cluster::{Cluster, TopicPartition};
 use super::partition::owner;
-use crate::lookout::Lookout;
+use crate::discovery::SplitDiscovery;
 
 /// One of the subtask's partitions, with its offsets as its leader has listed them.
 pub struct DiscoveredPartition {
@@ -26,11 +26,11 @@ pub fn start(
     source: &KafkaSource,
     subtask: Subtask,
     waker: Waker,
-) -> Result<Lookout<Vec<DiscoveredPartition>>> {
+) -> Result<SplitDiscovery<Vec<DiscoveredPartition>>> {
     let (source, cluster) = (source.clone(), Cluster::connect(&source.kafka, None)?);
     let pause = source.discovery_interval.min(source.kafka.timeout / 4);
     let mut known = HashSet::new();
-    Lookout::start(waker, move || {
+    SplitDiscovery::start(waker, move || {
         let mut partitions = source.partitions(&cluster)?;
         partitions
             .retain(|it| source.end.is_none() && owner(it) % subtask.count() == subtask.index());

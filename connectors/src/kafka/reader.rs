@@ -25,7 +25,7 @@ use super::state::{PartitionState, Phase};
 use super::status::Status;
 use super::watchdog::Watchdog;
 use super::{KafkaRecord, KafkaSource};
-use crate::lookout::Lookout;
+use crate::discovery::SplitDiscovery;
 
 /// Roughly the most bytes that one poll emits.
 const POLL_BYTES: usize = 1 << 20;
@@ -59,7 +59,7 @@ pub struct KafkaReader {
     pending_records: Gauge,
     /// `None` once the reader is closed.
     fetcher: Option<Fetcher>,
-    discovery: Lookout<Vec<DiscoveredPartition>>,
+    discovery: SplitDiscovery<Vec<DiscoveredPartition>>,
     watchdog: Watchdog,
     /// Present if partitions may become idle. A bounded source needs none, since each partition has
     /// a backlog until its end.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
-use crate::files::excerpt;
+use crate::excerpt::excerpt;
 
 thread_local! {
     /// serde drops the refusals within a flattened `Option`, so they are counted where they are made.

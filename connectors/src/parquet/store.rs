@@ -9,7 +9,7 @@ use super::digits::{Digits, decimal};
 use super::misfit::Misfit;
 use super::target::Target;
 use super::tree::Tree;
-use crate::files::excerpt;
+use crate::excerpt::excerpt;
 
 /// The help for a type that reads otherwise than it writes.
 const ONE_WAY_HELP: &str = "help: the sink reads each record back, so if its type has a `deserialize_with`, \

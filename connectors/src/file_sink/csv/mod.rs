@@ -14,7 +14,7 @@ use super::name::RAW_CSV;
 use crate::files::first_record;
 use crate::formats::Csv;
 use crate::formula::Formulas;
-use crate::walk::{Place, walk};
+use crate::walk::{FieldPath, walk};
 use row::Row;
 
 /// How often a partition may gain columns. Without a limit, maps with ever new keys would start a
@@ -37,7 +37,7 @@ impl<T: Record> Format<T> for Csv {
 #[derive(Default)]
 pub struct CsvEncoder {
     row: Row,
-    place: Place,
+    path: FieldPath,
     /// The number of columns in the file, once it has a row.
     width: Option<usize>,
     /// How often this partition has started a new file for more columns.
@@ -53,7 +53,7 @@ impl CsvEncoder {
         self.row.write_header(&mut table);
         self.row.write(&mut table);
         match first_record::<T>(table, self.row.formulas, self.row.has_header) {
-            Some(read) if walk(&read, &mut self.place, &mut row).is_ok() => {
+            Some(read) if walk(&read, &mut self.path, &mut row).is_ok() => {
                 self.row.check_blanks(&row)
             }
             // A type that is only ever written need not be readable.
@@ -65,7 +65,7 @@ impl CsvEncoder {
 impl<T: Record> Encoder<T> for CsvEncoder {
     fn encode(&mut self, record: &T, bytes: &mut Vec<u8>) -> Result<()> {
         self.row.clear();
-        walk(record, &mut self.place, &mut self.row)?;
+        walk(record, &mut self.path, &mut self.row)?;
         self.row.check()?;
         if self.row.note_blanks() {
             self.read_back::<T>()?;

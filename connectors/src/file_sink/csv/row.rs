@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::field;
 use crate::formula::Formulas;
-use crate::walk::{Group, NESTING, Place, Value, Visitor};
+use crate::walk::{Group, NESTING, FieldPath, Value, Visitor};
 
 const HELP: &str = "help: `map` to a record without it, or use `json_lines`";
 
@@ -176,11 +176,11 @@ impl Row {
         bytes.push(b'\n');
     }
 
-    /// The index of the column for the value at `place`, which is added if it is new. `None` for a
+    /// The index of the column for the value at `path`, which is added if it is new. `None` for a
     /// null struct whose fields already have columns.
     #[inline]
-    fn column(&mut self, place: &Place, is_null: bool) -> Option<usize> {
-        let title = &place.path;
+    fn column(&mut self, path: &FieldPath, is_null: bool) -> Option<usize> {
+        let title = &path.dotted;
         if self.columns.get(self.next_column).is_some_and(|column| column.title == *title) {
             return Some(self.next_column);
         }
@@ -192,27 +192,27 @@ impl Row {
         if is_null && self.columns.iter().any(|column| !column.has_own_dot && is_part(column)) {
             return None;
         }
-        let has_own_dot = title.matches(NESTING).count() >= place.depth.max(1);
+        let has_own_dot = title.matches(NESTING).count() >= path.depth.max(1);
         self.by_title.insert(title.clone(), self.columns.len());
         self.columns.push(Column { title: title.clone(), has_own_dot, ..Column::default() });
         Some(self.columns.len() - 1)
     }
 
-    fn push_text(&mut self, text: &str, place: &Place) {
+    fn push_text(&mut self, text: &str, path: &FieldPath) {
         if text.is_empty() {
             self.texts -= 1;
             self.has_some_empty |= self.is_directly_in(Group::Some);
         }
-        let is_quoted = field::may_pass_for_literal(text, place.type_name);
+        let is_quoted = field::may_pass_for_literal(text, path.type_name);
         field::write(text, self.formulas, is_quoted, &mut self.fields);
     }
 
     /// Writes `1e300` as `1.0e300` unless the field is a plain float, so that a type which can also
     /// hold text does not read it back as text.
-    fn push_float(&mut self, text: &str, place: &Place) {
+    fn push_float(&mut self, text: &str, path: &FieldPath) {
         match text.split_once('e') {
             Some((whole, exponent))
-                if !whole.contains('.') && !matches!(place.type_name, "f32" | "f64") =>
+                if !whole.contains('.') && !matches!(path.type_name, "f32" | "f64") =>
             {
                 self.push(&format!("{whole}.0e{exponent}"));
             }
@@ -231,9 +231,9 @@ impl Row {
 
 impl Visitor for Row {
     #[inline]
-    fn value(&mut self, place: &Place, value: Value<'_>) -> Result<(), String> {
+    fn value(&mut self, path: &FieldPath, value: Value<'_>) -> Result<(), String> {
         let is_null = matches!(value, Value::None | Value::Unit | Value::Skipped);
-        let Some(column) = self.column(place, is_null) else { return Ok(()) };
+        let Some(column) = self.column(path, is_null) else { return Ok(()) };
         let start = self.fields.len();
         self.values += usize::from(!is_null);
         self.texts += usize::from(!is_null);
@@ -247,20 +247,20 @@ impl Visitor for Row {
             Value::Bool(it) => self.push(if it { "true" } else { "false" }),
             Value::Unsigned(it) => self.push(itoa::Buffer::new().format(it)),
             Value::Signed(it) => self.push(itoa::Buffer::new().format(it)),
-            Value::F32(it) => self.push_float(ryu::Buffer::new().format(it), place),
-            Value::F64(it) => self.push_float(ryu::Buffer::new().format(it), place),
-            Value::Text(text) => self.push_text(text, place),
+            Value::F32(it) => self.push_float(ryu::Buffer::new().format(it), path),
+            Value::F64(it) => self.push_float(ryu::Buffer::new().format(it), path),
+            Value::Text(text) => self.push_text(text, path),
             Value::Displayed(it) => {
                 let mut text = std::mem::take(&mut self.displayed);
                 text.clear();
                 write!(text, "{it}").map_err(|_| "it cannot be displayed")?;
-                self.push_text(&text, place);
+                self.push_text(&text, path);
                 self.displayed = text;
             }
             Value::Bytes(bytes) => {
                 let text =
                     str::from_utf8(bytes).map_err(|_| format!("its bytes are not text\n{HELP}"))?;
-                self.push_text(text, place);
+                self.push_text(text, path);
             }
         }
         self.columns[column].blank = match value {
@@ -276,8 +276,8 @@ impl Visitor for Row {
     }
 
     #[inline]
-    fn enter(&mut self, place: &Place, group: Group) -> Result<(), String> {
-        let kind = match (group, place.depth) {
+    fn enter(&mut self, path: &FieldPath, group: Group) -> Result<(), String> {
+        let kind = match (group, path.depth) {
             (Group::List, 1..) => "a list",
             (Group::Map, 1..) => "a map",
             (Group::Variant, 0) => {
@@ -295,7 +295,7 @@ impl Visitor for Row {
     }
 
     #[inline]
-    fn leave(&mut self, _: &Place, _: Group) -> Result<(), String> {
+    fn leave(&mut self, _: &FieldPath, _: Group) -> Result<(), String> {
         match self.groups.pop() {
             Some((Group::Some | Group::Variant, before)) if before == self.values => Err(format!(
                 "all that it holds is `None` or empty, so CSV cannot show that it is there\n{HELP}"

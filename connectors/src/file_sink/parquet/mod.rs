@@ -107,7 +107,7 @@ impl ParquetEncoder {
 }
 
 impl<T: Record> Encoder<T> for ParquetEncoder {
-    fn place(&mut self, partition: &Partition) {
+    fn set_partition(&mut self, partition: &Partition) {
         self.partition = partition.clone();
     }
 

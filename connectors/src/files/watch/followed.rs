@@ -14,9 +14,9 @@ use super::names::copied_from;
 use super::stat::{FileId, Stat};
 use super::stored::{Role, Tracking};
 use super::tracker::Key;
-use crate::files::bookmark::Bookmark;
+use crate::files::seek_point::SeekPoint;
 use crate::files::discover::cannot_read;
-use crate::files::input::Compression;
+use crate::files::compression::Compression;
 use crate::files::split::{FileSplit, Kind};
 
 /// A file that has not changed for so long is taken to be complete.
@@ -41,7 +41,7 @@ pub struct Followed {
     pub start: u64,
     pub line: u64,
     pub fingerprint: Fingerprint,
-    pub bookmark: Bookmark,
+    pub seek_point: SeekPoint,
     pub backlog: Backlog,
     pub presence: Presence,
     /// Whether the source's path or pattern leads to it.
@@ -127,7 +127,7 @@ impl Followed {
             start: split.start,
             line: split.line,
             fingerprint: Fingerprint { seen: split.seen.unwrap_or_default(), edges },
-            bookmark: Bookmark::default(),
+            seek_point: SeekPoint::default(),
             backlog: if split.kind == Kind::Done { Backlog::Nothing } else { Backlog::Unread },
             presence: Presence::Listed,
             is_watched: true,

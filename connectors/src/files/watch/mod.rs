@@ -38,10 +38,11 @@ pub use stored::Tracking;
 pub use view::View;
 
 use super::Files;
-use super::cursor::{Format, Options};
-use super::reader::read_file;
+use super::cursor::{Format};
+use super::options::Options;
+use super::cursor::read_file;
 use super::split::{FileSplit, Kind};
-use crate::lookout::Lookout;
+use crate::discovery::SplitDiscovery;
 use followed::{Backlog, Followed, Presence, Steadiness};
 use listing::{Lister, Listing};
 use pass::{Outcome, Pass};
@@ -62,7 +63,7 @@ pub struct Watch<T, F: Format<T>> {
     /// Whether the source's path has been that of a file, which may then be missing.
     is_one_log: bool,
     /// Started by the first poll, when the restored files are known.
-    listings: Option<Lookout<Listing>>,
+    listings: Option<SplitDiscovery<Listing>>,
     /// The split that stands for the files that are there at the start, until they are listed.
     unlisted: Option<usize>,
     /// Reading gets as much time as the last listing took, so that large ones cannot starve it.
@@ -152,7 +153,7 @@ impl<T, F: Format<T>> Watch<T, F> {
         let files = self.tracker.files.values();
         let restored = files.filter_map(|file| Some((file.id?, file.path.clone()))).collect();
         let mut lister = Lister::new(self.files.clone(), self.interval, restored, self.is_one_log);
-        self.listings = Some(Lookout::start(self.waker.clone(), move || lister.look())?);
+        self.listings = Some(SplitDiscovery::start(self.waker.clone(), move || lister.look())?);
         let unlisted = *self.unlisted.insert(out.start_split());
         out.report_backlog(unlisted, true);
         Ok(())
@@ -161,7 +162,7 @@ impl<T, F: Format<T>> Watch<T, F> {
     pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         let has_work = self.pass.is_some() || !self.queue.is_empty();
         if (!has_work || Instant::now() >= self.reads_until)
-            && let Some(listing) = self.listings.as_mut().map(Lookout::take).transpose()?.flatten()
+            && let Some(listing) = self.listings.as_mut().map(SplitDiscovery::take).transpose()?.flatten()
         {
             let began = Instant::now();
             self.take_listing(&listing, out)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::files::input::Compression;
+use crate::files::compression::Compression;
 
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 

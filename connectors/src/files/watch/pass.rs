@@ -14,7 +14,8 @@ use super::followed::{Backlog, Followed};
 use super::stat::Stat;
 use super::stored::UNCOUNTED;
 use super::view::View;
-use crate::files::cursor::{Cursor, Format, Options, Step};
+use crate::files::cursor::{Cursor, Format, Step};
+use crate::files::options::Options;
 use crate::files::discover::cannot_read;
 use crate::files::input::{CaughtUp, TextFile};
 use crate::files::split::{FileSplit, Seen};
@@ -45,7 +46,7 @@ impl<T, F: Format<T>> Pass<T, F> {
         let Some(handle) = file.open()? else { return Ok(None) };
         let present = file.attempt(handle.metadata())?.len();
         let length = file.length.max(file.fingerprint.end());
-        let view = View::new(handle, length, file.compression, file.fingerprint, file.bookmark);
+        let view = View::new(handle, length, file.compression, file.fingerprint, file.seek_point);
         let mut options = Options { view: Some(Arc::clone(&view)), ..options.clone() };
         options.text.may_grow = !file.is_complete(F::TRAILER.is_some()) || present != length;
         let path = file.path.clone();
@@ -78,7 +79,7 @@ impl<T, F: Format<T>> Pass<T, F> {
             file.note_early_read(&self.view.file);
         }
         (file.start, file.line) = (self.split.start, self.split.line);
-        (file.fingerprint, file.bookmark) = (findings.fingerprint, findings.bookmark);
+        (file.fingerprint, file.seek_point) = (findings.fingerprint, findings.seek_point);
     }
 
     /// What `outcome` leaves to be read of `file`, which may have grown meanwhile.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Edges;
 use super::stat::FileId;
-use crate::files::input::Compression;
+use crate::files::compression::Compression;
 use crate::files::split::{FileSplit, Kind, Seen, Stamp};
 
 /// As a split's `line`, for a position at the start of a record whose line is still to be counted.

@@ -19,7 +19,7 @@ use super::generations::Look;
 use super::names::{copied_from, is_counted_or_dated, rotated_from};
 use super::stored::Role;
 use super::tracker::Key;
-use crate::files::input::Compression;
+use crate::files::compression::Compression;
 
 /// How long a successor has to turn up, and how long one that is being written may pause.
 const GRACE: Duration = Duration::from_millis(100);

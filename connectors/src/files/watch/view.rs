@@ -8,8 +8,8 @@ use encoding_rs::Encoding;
 
 use super::fingerprint::Fingerprint;
 use super::preemption_point;
-use crate::files::bookmark::Bookmark;
-use crate::files::input::Compression;
+use crate::files::seek_point::SeekPoint;
+use crate::files::compression::Compression;
 
 pub struct View {
     pub file: Arc<File>,
@@ -21,7 +21,7 @@ pub struct View {
 /// What reading through a [`View`] has found out.
 pub struct Findings {
     pub fingerprint: Fingerprint,
-    pub bookmark: Bookmark,
+    pub seek_point: SeekPoint,
     /// Whether a read has failed because the file was truncated or overwritten.
     pub has_changed: bool,
 }
@@ -38,9 +38,9 @@ impl View {
         length: u64,
         compression: Option<Compression>,
         fingerprint: Fingerprint,
-        bookmark: Bookmark,
+        seek_point: SeekPoint,
     ) -> Arc<Self> {
-        let findings = Mutex::new(Findings { fingerprint, bookmark, has_changed: false });
+        let findings = Mutex::new(Findings { fingerprint, seek_point, has_changed: false });
         Arc::new(Self { file, length, compression, findings })
     }
 
@@ -49,17 +49,17 @@ impl View {
     }
 
     /// Where to start decoding in order to come to `offset` in the text.
-    pub fn bookmark_for(
+    pub fn seek_point_for(
         self: &Arc<Self>,
         offset: u64,
         encoding: &'static Encoding,
-    ) -> io::Result<Bookmark> {
-        let last = self.findings().bookmark;
+    ) -> io::Result<SeekPoint> {
+        let last = self.findings().seek_point;
         if last.in_text > offset {
-            return Ok(Bookmark::default());
+            return Ok(SeekPoint::default());
         }
         let next = last.advance(BufReader::new(self.bytes_from(last.in_file)), encoding, offset)?;
-        self.findings().bookmark = next;
+        self.findings().seek_point = next;
         Ok(next)
     }
 

@@ -12,14 +12,14 @@ use crate::background::BackgroundReader;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
 /// The handle of a discovery thread, which ends soon after this is dropped.
-pub struct Lookout<T> {
+pub struct SplitDiscovery<T> {
     /// Dropping this wakes the thread from its pause. It has to be the first field, since the next
     /// one waits for the thread.
     _alive: Sender<()>,
     results: BackgroundReader<T>,
 }
 
-impl<T: Send + 'static> Lookout<T> {
+impl<T: Send + 'static> SplitDiscovery<T> {
     /// Calls `look` at once, and again after each pause that it returns, until it fails.
     pub fn start(
         waker: Waker,

@@ -7,14 +7,14 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 /// The position of a line feed, or of the start of the file. A decoder holds no state there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Bookmark {
+pub struct SeekPoint {
     /// The offset in the file's own bytes.
     pub in_file: u64,
     /// The offset in the decoded text, as UTF-8.
     pub in_text: u64,
 }
 
-impl Bookmark {
+impl SeekPoint {
     /// The last such point at or before `offset` in the decoded text. `bytes` are those of the file
     /// from `self` on.
     pub fn advance(
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn decoding_from_a_bookmark_gives_the_rest_of_the_text() {
+    fn decoding_from_a_seek_point_gives_the_rest_of_the_text() {
         let mut random = fastrand::Rng::with_seed(1);
         for encoding in [UTF_16LE, UTF_16BE, SHIFT_JIS].repeat(50) {
             // In UTF-16 the byte 10 is also one half of `上`, `ਅ` and `Ċ`.
@@ -70,8 +70,8 @@ mod tests {
                 "UTF-16BE" => units.flat_map(u16::to_be_bytes).collect(),
                 _ => encoding.encode(&text).0.into_owned(),
             };
-            let rest = |mark: Bookmark| &bytes[usize::try_from(mark.in_file).unwrap()..];
-            let mut mark = Bookmark::default();
+            let rest = |mark: SeekPoint| &bytes[usize::try_from(mark.in_file).unwrap()..];
+            let mut mark = SeekPoint::default();
             for offset in (0..text.len()).step_by(random.usize(1..20)) {
                 let input = BufReader::with_capacity(random.usize(1..9), rest(mark));
                 mark = mark.advance(input, encoding, offset as u64).unwrap();
