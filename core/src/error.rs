@@ -153,16 +153,9 @@ impl fmt::Display for Culprit {
 }
 
 /// Why some text is not a [`Timestamp`](crate::Timestamp) or an operator id.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct ParseError(pub(crate) String);
-
-impl fmt::Display for ParseError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ParseError {}
 
 /// Boxes the error of an operator's result.
 #[doc(hidden)]

@@ -6,30 +6,38 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
+const HELP: &str =
+    "help: give a local path or a `file:///` URI; if this is a local name, put `./` before it";
+
+/// Why a path is refused. The message leaves out the path, which may hold a password.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotLocal {
+    /// A `file:` URI with a host, a relative path or bad escapes.
+    #[error("it is a `file:` URI, but not one of an absolute path on this machine\n{HELP}")]
+    FileUri,
+    /// A URI with this other scheme.
+    #[error("it is a URI, and the scheme `{0}` is not supported\n{HELP}")]
+    Scheme(String),
+}
+
 /// The path that a local `file:` URI stands for. Anything else stays as it is, for [`check`].
 pub fn resolve(location: impl Into<PathBuf>) -> PathBuf {
     let location = location.into();
     location.to_str().and_then(local_path).unwrap_or(location)
 }
 
-/// Refuses a [resolved](resolve) path that is a URI. The message does not repeat the path, which the
-/// caller names through [`shown`].
-pub fn check(path: &Path) -> Result<(), String> {
-    let problem = match scheme(&path.to_string_lossy()) {
-        None => return Ok(()),
-        Some(scheme) if scheme.eq_ignore_ascii_case("file") => {
-            "it is a `file:` URI, but not one of an absolute path on this machine".to_owned()
-        }
-        Some(scheme) => format!("it is a URI, and the scheme `{scheme}` is not supported"),
-    };
-    Err(format!(
-        "{problem}\nhelp: give a local path or a `file:///` URI; if this is a local name, put `./` before it"
-    ))
+/// Refuses a [resolved](resolve) path that is still a URI.
+pub fn check(path: &Path) -> Result<(), NotLocal> {
+    match scheme(&path.to_string_lossy()) {
+        None => Ok(()),
+        Some(scheme) if scheme.eq_ignore_ascii_case("file") => Err(NotLocal::FileUri),
+        Some(scheme) => Err(NotLocal::Scheme(scheme.to_owned())),
+    }
 }
 
 /// [`check`] with a message that says what the path is for, as in "cannot `action` PATH".
-pub fn require_local(action: &str, path: &Path) -> Result<(), String> {
-    check(path).map_err(|problem| format!("cannot {action} {}: {problem}", shown(path)))
+pub fn require_local(action: &str, path: &Path) -> crate::Result<()> {
+    check(path).map_err(|problem| format!("cannot {action} {}: {problem}", shown(path)).into())
 }
 
 /// The path for a message, without the password and the query of a URI, which may hold secrets.

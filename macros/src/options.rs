@@ -213,8 +213,8 @@ fn literal(value: Option<&Expr>) -> Option<&Lit> {
 }
 
 fn wrong_value(key: &Ident, value: Option<&Expr>, expected: &str, example: &str) -> Error {
-    let place = value.map_or_else(|| key.to_token_stream(), ToTokens::to_token_stream);
-    error(place, format!("`{key}` takes {expected}"), format!("write it like `{key} = {example}`"))
+    let at = value.map_or_else(|| key.to_token_stream(), ToTokens::to_token_stream);
+    error(at, format!("`{key}` takes {expected}"), format!("write it like `{key} = {example}`"))
 }
 
 fn text(key: &Ident, value: Option<&Expr>) -> Result<LitStr> {
@@ -323,4 +323,123 @@ fn maximum(count: Count, owner: &str) -> Result<Count> {
         return Err(error(count.token, message, format!("use a value from 1 to {MAX_KEY_GROUPS}")));
     }
     Ok(count)
+}
+
+/// The attributes apply some rules of planning themselves, to underline the very option and to
+/// refuse an operator that no job uses. A proc macro cannot call the core crate's `const` rules
+/// without building that crate twice, so these tests keep the two statements equal.
+#[cfg(test)]
+mod tests {
+    use chainfuse::__private::plan::{Input, NodeKind, Plan, Settings, Topology, Transformation};
+    use chainfuse::ChainingStrategy::{self, ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER};
+
+    use super::*;
+
+    const ALL_STRATEGIES: [ChainingStrategy; 4] = [ALWAYS, HEAD, NEVER, HEAD_WITH_SOURCES];
+
+    #[derive(Debug, Clone, Copy, PartialEq)]
+    enum Kind {
+        Operator,
+        SerialSource,
+        ParallelSource,
+    }
+
+    /// Each option as its key and its value, which is empty for a flag.
+    type Written<'a> = [(&'a str, &'a str)];
+
+    fn attribute_errors(kind: Kind, written: &Written<'_>) -> Vec<String> {
+        let option = |&(key, value): &(&str, &str)| match key {
+            "must_chain" => format!("{key},"),
+            "uid" | "uid_hash" => format!("{key} = {value:?},"),
+            _ => format!("{key} = {value},"),
+        };
+        let tokens = written.iter().map(option).collect::<String>().parse().unwrap();
+        let mut options = Options::parse(tokens, Attribute::Operator, "node");
+        if kind != Kind::Operator {
+            options.check_source("node", kind == Kind::ParallelSource);
+        }
+        options.errors.iter().map(Error::to_string).collect()
+    }
+
+    /// Plans the node in a job that adds no obstacle: between a source and a sink like itself.
+    fn planner_error(kind: Kind, written: &Written<'_>) -> Option<String> {
+        let mut topology = Topology::new("job");
+        let mut node = Transformation::new(NodeKind::Source, "node");
+        node.parallel = kind != Kind::SerialSource;
+        if kind == Kind::Operator {
+            let input = topology.add(Transformation::new(NodeKind::Source, "input"));
+            (node.kind, node.inputs) = (NodeKind::Operator, vec![vec![Input::new(input)]]);
+        }
+        for &(key, value) in written {
+            let options = &mut node.options;
+            match key {
+                "uid" => options.uid = Some(value.to_owned()),
+                "uid_hash" => options.uid_hash = Some(value.to_owned()),
+                "chain" => options.chain = ALL_STRATEGIES.into_iter().find(|it| it.name() == value),
+                "parallelism" => options.parallelism = value.parse().ok(),
+                "max_parallelism" => options.max_parallelism = value.parse().ok(),
+                _ => options.must_chain = true,
+            }
+        }
+        let mut settings = Settings::default();
+        settings.parallelism = node.options.parallelism.unwrap_or(1).max(1);
+        let mut sink = Transformation::new(NodeKind::Sink, "sink");
+        sink.inputs = vec![vec![Input::new(topology.add(node))]];
+        topology.add(sink);
+        Plan::new(topology, settings).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_strategies_are_those_of_the_planner() {
+        assert_eq!(STRATEGIES, ALL_STRATEGIES.map(ChainingStrategy::name));
+    }
+
+    #[test]
+    fn the_attribute_refuses_the_options_that_the_planner_refuses() {
+        let hashes = ["aB".repeat(16), "a".repeat(31), "a".repeat(33), "g".repeat(32)];
+        let choices: [(_, &[&str]); 6] = [
+            ("uid", &["", "a"]),
+            ("uid_hash", &hashes.each_ref().map(String::as_str)),
+            ("chain", STRATEGIES),
+            ("must_chain", &[""]),
+            ("parallelism", &["0", "1", "2", "3"]),
+            ("max_parallelism", &["0", "2", "32768", "32769"]),
+        ];
+        let mut combinations = vec![Vec::new()];
+        for (key, values) in choices {
+            for without in combinations.clone() {
+                combinations.extend(values.iter().map(|&it| [&without[..], &[(key, it)]].concat()));
+            }
+        }
+        for kind in [Kind::Operator, Kind::SerialSource, Kind::ParallelSource] {
+            for written in &combinations {
+                let (own, planned) = (attribute_errors(kind, written), planner_error(kind, written));
+                assert_eq!(own.is_empty(), planned.is_none(), "{written:?}: {own:?}, {planned:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_attribute_uses_the_words_of_the_planner() {
+        let cases: [(_, &Written<'_>); 11] = [
+            (Kind::Operator, &[("uid", "")]),
+            (Kind::Operator, &[("uid_hash", "abc")]),
+            (Kind::Operator, &[("parallelism", "0")]),
+            (Kind::Operator, &[("max_parallelism", "0")]),
+            (Kind::Operator, &[("max_parallelism", "32769")]),
+            (Kind::Operator, &[("parallelism", "8"), ("max_parallelism", "4")]),
+            (Kind::Operator, &[("chain", "HEAD"), ("must_chain", "")]),
+            (Kind::Operator, &[("chain", "NEVER"), ("must_chain", "")]),
+            (Kind::ParallelSource, &[("must_chain", "")]),
+            (Kind::ParallelSource, &[("chain", "HEAD_WITH_SOURCES")]),
+            (Kind::SerialSource, &[("parallelism", "2")]),
+        ];
+        for (kind, written) in cases {
+            // Only the planner knows the input, and only the attribute that the source is a function.
+            let own = (attribute_errors(kind, written).concat().replace("its input", "`input`"))
+                .replace("take a `Subtask` argument and yield that subtask's share, or ", "");
+            let planned = planner_error(kind, written).unwrap();
+            assert_eq!(Some(&*own), planned.split("\n\n").next());
+        }
+    }
 }

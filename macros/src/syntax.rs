@@ -90,7 +90,7 @@ pub fn ends(tokens: &impl ToTokens) -> (Span, Span) {
     (first, spans.last().unwrap_or(first))
 }
 
-/// Writes `function(arguments)` so that the compiler underlines `place` when it speaks of the call.
+/// Writes `function(arguments)` so that the compiler underlines `at` when it speaks of the call.
 pub fn call_at(
     (first, last): (Span, Span),
     function: TokenStream,
@@ -108,12 +108,12 @@ pub fn call_at(
     quote!(#(#function)* #arguments)
 }
 
-/// Moves `tokens` to `place`, without changing what their names refer to.
-pub fn respan(tokens: TokenStream, place: Span) -> TokenStream {
+/// Moves `tokens` to `at`, without changing what their names refer to.
+pub fn respan(tokens: TokenStream, at: Span) -> TokenStream {
     let moved = tokens.into_iter().map(|mut token| {
-        let span = token.span().located_at(place);
+        let span = token.span().located_at(at);
         if let TokenTree::Group(group) = &token {
-            token = Group::new(group.delimiter(), respan(group.stream(), place)).into();
+            token = Group::new(group.delimiter(), respan(group.stream(), at)).into();
         }
         token.set_span(span);
         token

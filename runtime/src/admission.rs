@@ -9,12 +9,12 @@ use chainfuse_core::{Culprit, Error, ErrorKind, Program, location};
 use crate::Config;
 
 /// Each subtask may be a thread.
-const MOST_SUBTASKS: usize = 10_000;
+const MAX_SUBTASKS: usize = 10_000;
 
 pub fn check_size(graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {
-    if execution.subtasks.len() > MOST_SUBTASKS {
+    if execution.subtasks.len() > MAX_SUBTASKS {
         return Err(Error::setup(format!(
-            "the job `{}` has {} subtasks, and one process runs at most {MOST_SUBTASKS}\n\
+            "the job `{}` has {} subtasks, and one process runs at most {MAX_SUBTASKS}\n\
              help: lower its parallelism",
             graph.name,
             execution.subtasks.len()
@@ -37,12 +37,9 @@ pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     nodes.sort_unstable();
     nodes.into_iter().rev().try_for_each(|node| program.head(node).map(drop))?;
     graph.user_files.iter().try_for_each(|(name, path)| {
-        fs::metadata(path).map(drop).map_err(|error| {
-            Error::setup(format!(
-                "cannot find the user file {name:?} at {}: {error}",
-                path.display()
-            ))
-        })
+        let missing =
+            |error| format!("cannot find the user file {name:?} at {}: {error}", path.display());
+        fs::metadata(path).map(drop).map_err(|error| Error::setup(missing(error)))
     })
 }
 
@@ -74,18 +71,18 @@ pub fn check_storable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     })
 }
 
-/// Refuses to go on from the checkpoint at `place` if a source would hand the state its records again.
+/// Refuses to go on from the checkpoint at `location` if a source would hand the state its records again.
 pub fn check_resumable(
     graph: &JobGraph,
     stored: &[StoredOperator],
-    place: &str,
+    location: &str,
 ) -> Result<(), Error> {
     let mut midway = stored.iter().filter(|old| old.subtasks.iter().any(|saved| saved.is_midway));
     let Some(source) = midway.find(|old| graph.operators().any(|(_, it)| it.id == old.id)) else {
         return Ok(());
     };
     let problem = format!(
-        "the source `{}` was in the middle of its input at {place}, and would repeat records, since it \
+        "the source `{}` was in the middle of its input at {location}, and would repeat records, since it \
          can only start again\n\
          help: read from files or Kafka, or start anew; if it now yields other records, give it a new `uid`",
         source.name
@@ -93,22 +90,24 @@ pub fn check_resumable(
     Err(Error::new(ErrorKind::Checkpoint, problem))
 }
 
-/// Refuses state that the next change to the job would orphan.
-pub fn check_uids(program: &Program, graph: &JobGraph, config: &Config) -> Result<(), String> {
-    let anonymous: Vec<_> = (graph.operators().map(|(_, operator)| operator))
+/// Operators have state but no uid. It holds the line of the message for each of them.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error(
+    "{}help: add `.uid(\"..\")`, or accept with `--allow-generated-ids` that a change to the job \
+     can orphan the state",
+    .0.concat()
+)]
+pub struct MissingUids(Vec<String>);
+
+/// Refuses state under a generated operator id, which the next change to the job would orphan.
+pub fn check_uids(program: &Program, graph: &JobGraph, config: &Config) -> Result<(), MissingUids> {
+    let lines: Vec<_> = (graph.operators().map(|(_, operator)| operator))
         .filter(|each| !each.states.is_empty() && each.uid.is_none() && !config.allow_generated_ids)
         .map(|each| {
-            let place = program.topology[each.node].location.map(|at| format!("\n --> {at}"));
-            let place = place.unwrap_or_default();
-            format!("`{}` keeps state, but has no uid to store it under{place}\n", each.name)
+            let at = program.topology[each.node].location;
+            let at = at.map_or_else(String::new, |at| format!("\n --> {at}"));
+            format!("`{}` keeps state, but has no uid to store it under{at}\n", each.name)
         })
         .collect();
-    if anonymous.is_empty() {
-        return Ok(());
-    }
-    Err(format!(
-        "{}help: add `.uid(\"..\")`, or accept with `--allow-generated-ids` that a change to the \
-         job can orphan the state",
-        anonymous.concat()
-    ))
+    if lines.is_empty() { Ok(()) } else { Err(MissingUids(lines)) }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use chainfuse_core::location::{self, require_local};
 use chainfuse_core::plan::{Plan, Settings};
-use chainfuse_core::{Error, Program, location};
+use chainfuse_core::{Error, Program};
 
 use crate::checkpoint::{Folder, Storage};
 
@@ -164,14 +165,9 @@ impl Config {
     /// For a run in this process, since a cluster serves URIs of its own. The checkpoint folder is the
     /// first thing that a run opens, and refuses a URI itself.
     pub(crate) fn check_paths(&self) -> Result<(), Error> {
-        for (action, path) in
-            [("start from", &self.restore_from), ("write a savepoint to", &self.savepoint)]
-        {
-            path.iter()
-                .try_for_each(|path| location::require_local(action, path))
-                .map_err(Error::setup)?;
-        }
-        Ok(())
+        let paths = [("start from", &self.restore_from), ("write a savepoint to", &self.savepoint)];
+        let mut paths = paths.iter().filter_map(|(action, path)| Some((action, path.as_ref()?)));
+        paths.try_for_each(|(action, path)| require_local(action, path)).map_err(Error::setup)
     }
 
     /// A parallelism that nobody has set stays within `limit`.

@@ -31,7 +31,7 @@ pub fn check_late<'a>(
 }
 
 /// The cause of that error. No restart helps against it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub struct DroppedLate {
     dropped: DroppedRecords,
     has_bound: bool,
@@ -55,5 +55,3 @@ impl fmt::Display for DroppedLate {
         )
     }
 }
-
-impl std::error::Error for DroppedLate {}

@@ -152,10 +152,10 @@ impl JobMetrics {
             }
         }
         for task in &tasks {
-            for (node, guest) in &task.readers {
+            for (node, combiner) in &task.readers {
                 let Some(subtasks) = operators.get_mut(node) else { continue };
-                let place = task.subtask.index() % subtasks.len();
-                subtasks[place].add_guest(guest);
+                let index = task.subtask.index() % subtasks.len();
+                subtasks[index].add_combiner(combiner);
             }
         }
         self.operators = operators.into_values().flatten().collect();
@@ -194,7 +194,7 @@ impl OperatorMetrics {
     }
 
     /// Adds what the operator has done before the exchange, in another task.
-    fn add_guest(&mut self, OperatorView { meter, busy, .. }: &OperatorView) {
+    fn add_combiner(&mut self, OperatorView { meter, busy, .. }: &OperatorView) {
         self.records_in += meter.records_in();
         self.state_entries += meter.state_entries();
         self.busy_seconds += busy.seconds();

@@ -1,7 +1,7 @@
 //! Where a run starts from, and where its checkpoints go.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::path::Path;
 
 use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
 use chainfuse_core::schema::Redistribution;
@@ -73,11 +73,7 @@ pub struct Recovery {
 
 impl Recovery {
     pub fn open(config: &Config) -> Result<Self, Error> {
-        let archive = config
-            .storage
-            .as_ref()
-            .map(|storage| Archive::open(Arc::clone(storage)))
-            .transpose()?;
+        let archive = config.storage.clone().map(Archive::open).transpose()?;
         let lineage =
             archive.as_ref().map_or(Ok(Lineage::new(fastrand::u32(..))), Archive::lineage)?;
         let (began, keep) = (wall_clock(), config.keep_checkpoints);
@@ -95,54 +91,40 @@ impl Recovery {
     /// Starts from the savepoint that `config` names, unless the checkpoints have come from that one.
     /// So the command that started a job is also the one that resumes it.
     pub fn first_start(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
-        let Some(path) = &config.restore_from else {
-            let Some((place, newest)) = self.newest()? else {
-                return Start::plan(program, config, &[]);
-            };
-            return self.inherit(program, config, &place, &newest);
-        };
-        let is_own = self.archive.as_ref().is_some_and(|archive| archive.holds(path));
+        let path = config.restore_from.as_deref();
+        let is_own = self.archive().zip(path).is_some_and(|(archive, path)| archive.holds(path));
         let newest = match self.newest() {
-            // Naming an older one is the explicit choice that it takes to pass over a damaged one.
+            // A damaged checkpoint is skipped only if the user names an older one of this storage.
             Err(error) if is_own && error.downcast_ref::<Undecodable>().is_some() => None,
             newest => newest?,
         };
-        let mut savepoint = Checkpoint::open(path).map_err(|error| match &newest {
-            Some((place, newest)) if newest.origin.is_some() && !path.exists() => Error::new(
-                ErrorKind::Checkpoint,
-                format!("{error}\nhelp: without `--from`, the job goes on from {place}"),
-            ),
-            _ => error,
-        })?;
-        match newest {
-            Some((place, newest)) if newest.origin == Some(savepoint.id) => {
-                return self.inherit(program, config, &place, &newest);
-            }
-            Some((place, newest)) if newest.id != savepoint.id => tracing::warn!(
-                "`--from` passes over {place}, which does not come from it, so output can be repeated"
-            ),
-            _ => {}
+        let savepoint = path.map_or(Ok(None), |path| open_savepoint(path, newest.as_ref()))?;
+        let Some((location, checkpoint)) = savepoint.as_ref().or(newest.as_ref()) else {
+            return Start::plan(program, config, &[]);
+        };
+        self.inherited = Some(checkpoint.id);
+        let start = self.restore(program, config, location, checkpoint)?;
+        check_resumable(&start.graph, &checkpoint.operators, location)?;
+        if let (Some(archive), Some(_)) = (&self.archive, &savepoint) {
+            // The savepoint must become the newest checkpoint now: sinks are about to discard pending
+            // output that the storage's earlier checkpoints refer to.
+            archive.add(checkpoint)?;
         }
-        savepoint.origin = Some(savepoint.id);
-        let start = self.inherit(program, config, &path.display().to_string(), &savepoint)?;
-        // From here on, sinks discard what only the checkpoints that were there before refer to.
-        self.archive.iter().try_for_each(|archive| archive.add(&savepoint).map(drop))?;
         Ok(start)
     }
 
     /// Starts again after a failure: from the newest checkpoint, or from nothing if there is none.
     pub fn restart(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
         self.lineage.earlier_start.get_or_insert(self.began);
-        let Some((place, newest)) = self.newest()? else {
+        let Some((location, newest)) = self.newest()? else {
             return Start::plan(program, config, &[]);
         };
-        let mut start = self.restore(program, config, &place, &newest)?;
+        let mut start = self.restore(program, config, &location, &newest)?;
         if self.inherited != Some(newest.id) {
             // Within one run a generated id is sure, so a source without a uid stays ended too.
-            for (_, source) in start.graph.operators().filter(|(_, it)| it.kind == NodeKind::Source)
-            {
-                if let Some(stored) = newest.operators.iter().find(|stored| stored.id == source.id)
-                {
+            let sources = start.graph.operators().filter(|(_, it)| it.kind == NodeKind::Source);
+            for (_, source) in sources {
+                if let Some(stored) = newest.operators.iter().find(|it| it.id == source.id) {
                     start.claims.by_node.entry(source.node).or_insert_with(|| stored.clone());
                 }
             }
@@ -165,39 +147,51 @@ impl Recovery {
         self.archive.as_ref().map_or(Ok(None), Archive::newest)
     }
 
-    fn inherit(
-        &mut self,
-        program: &Program,
-        config: &Config,
-        place: &str,
-        checkpoint: &Checkpoint,
-    ) -> Result<Start, Error> {
-        self.inherited = Some(checkpoint.id);
-        let start = self.restore(program, config, place, checkpoint)?;
-        check_resumable(&start.graph, &checkpoint.operators, place).map(|()| start)
-    }
-
     fn restore(
         &mut self,
         program: &Program,
         config: &Config,
-        place: &str,
+        location: &str,
         checkpoint: &Checkpoint,
     ) -> Result<Start, Error> {
         let start = Start::plan(program, config, &checkpoint.operators)?;
-        start.claims.admit(config.drop_unclaimed_state, place)?;
+        start.claims.admit(config.drop_unclaimed_state, location)?;
         self.origin = checkpoint.origin;
         if checkpoint.finished {
             tracing::warn!(
-                "restoring {place}, at which the input had ended; nothing is read twice, \
+                "restoring {location}, at which the input had ended; nothing is read twice, \
                  so use another checkpoint folder to start anew"
             );
         } else {
-            tracing::info!("restoring {place}");
+            tracing::info!("restoring {location}");
         }
         if checkpoint.job != program.topology.name {
-            tracing::warn!("{place} was written by another job, `{}`", checkpoint.job);
+            tracing::warn!("{location} was written by another job, `{}`", checkpoint.job);
         }
         Ok(Start { finished: checkpoint.finished, ..start })
     }
+}
+
+/// The location and the content of the savepoint at `path`, or `None` if the `newest` checkpoint
+/// descends from that savepoint and so takes its place.
+fn open_savepoint(
+    path: &Path,
+    newest: Option<&(String, Checkpoint)>,
+) -> Result<Option<(String, Checkpoint)>, Error> {
+    let mut savepoint = Checkpoint::open(path).map_err(|error| match newest {
+        Some((location, newest)) if newest.origin.is_some() && !path.exists() => Error::new(
+            ErrorKind::Checkpoint,
+            format!("{error}\nhelp: without `--from`, the job goes on from {location}"),
+        ),
+        _ => error,
+    })?;
+    match newest {
+        Some((_, newest)) if newest.origin == Some(savepoint.id) => return Ok(None),
+        Some((location, newest)) if newest.id != savepoint.id => tracing::warn!(
+            "`--from` passes over {location}, which does not come from it, so output can be repeated"
+        ),
+        _ => {}
+    }
+    savepoint.origin = Some(savepoint.id);
+    Ok(Some((path.display().to_string(), savepoint)))
 }

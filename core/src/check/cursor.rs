@@ -18,7 +18,7 @@ pub(super) struct Cursor {
 }
 
 /// What the script shows of one step.
-pub(super) struct Shown {
+pub(super) struct StepSyntax {
     /// The call that made it, if the job's own code did.
     pub call: Option<CallKind>,
     pub scoped: bool,
@@ -43,22 +43,22 @@ impl Cursor {
     }
 
     /// Takes the call that made the current step, and the options that were set after it.
-    pub const fn take(&mut self, script: &Script) -> Shown {
-        let mut shown =
-            Shown { call: None, scoped: false, site: self.site, options: [None; OPTIONS] };
+    pub const fn take(&mut self, script: &Script) -> StepSyntax {
+        let mut syntax =
+            StepSyntax { call: None, scoped: false, site: self.site, options: [None; OPTIONS] };
         while let Some(index) = self.run {
             let run = &script.runs[index];
             let [earlier @ .., call] = self.calls else {
                 *self = Self::new(script, self.step, run.root, run.root_site);
-                shown.site = self.site;
+                syntax.site = self.site;
                 continue;
             };
             self.calls = earlier;
             match (call.kind, self.step) {
                 (CallKind::Neutral, _) => {}
                 (CallKind::Set(option, value), _) => {
-                    if shown.options[option as usize].is_none() {
-                        shown.options[option as usize] = Some((value, call.site));
+                    if syntax.options[option as usize].is_none() {
+                        syntax.options[option as usize] = Some((value, call.site));
                     }
                 }
                 (CallKind::Node, Step::Node(..))
@@ -66,25 +66,25 @@ impl Cursor {
                 | (CallKind::Union(_), Step::Union(..))
                 | (CallKind::Connect(_), Step::Connect(..))
                 | (CallKind::Fork, Step::Fork(_)) => {
-                    return Shown {
+                    return StepSyntax {
                         call: Some(call.kind),
                         scoped: run.scoped,
                         site: call.site,
-                        ..shown
+                        ..syntax
                     };
                 }
                 // Somebody else's method with one of our names.
                 _ => {
                     (self.run, self.site) = (None, call.site);
-                    return Shown { site: call.site, options: [None; OPTIONS], ..shown };
+                    return StepSyntax { site: call.site, options: [None; OPTIONS], ..syntax };
                 }
             }
         }
-        shown
+        syntax
     }
 }
 
-impl Shown {
+impl StepSyntax {
     /// `hints`, with the values of the options that the type only knows to be set.
     pub const fn fill(&self, mut hints: Hints<'static>) -> Hints<'static> {
         if let Literal::Str(name) = self.literal(option::NAME) {

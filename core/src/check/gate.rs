@@ -4,23 +4,23 @@
 //! Expansions write `Gated<T, { is_record::<T>() }>` for `T` instead. If the constant does not
 //! compile, that is reported once, and the compiler says nothing more about the erroneous type.
 
+use std::ops::Deref;
+
 use crate::{Parameter, Record};
 
 /// `T`, if `CHECK` compiles.
-pub type Gated<T, const CHECK: bool> = <Gate<CHECK> as Pass<T>>::Type;
+pub type Gated<T, const CHECK: bool> = <Checked<T, CHECK> as Deref>::Target;
 
-/// Holds the constant.
+/// Makes [`Gated`] depend on `CHECK`. Only its `Deref::Target` is used, never a value.
 #[derive(Debug)]
-pub struct Gate<const CHECK: bool>;
+pub struct Checked<T, const CHECK: bool>(T);
 
-/// Lets `T` through.
-pub trait Pass<T> {
-    /// `T`.
-    type Type;
-}
+impl<T> Deref for Checked<T, true> {
+    type Target = T;
 
-impl<T> Pass<T> for Gate<true> {
-    type Type = T;
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
 /// Compiles only for a record.

@@ -11,8 +11,8 @@ pub mod gate;
 pub mod probe;
 mod replay;
 mod script;
-mod sightings;
 mod step;
+mod uid_set;
 
 pub use replay::{Verdict, replay};
 pub use script::{Call, CallKind, End, Literal, Run, Script};

@@ -28,25 +28,25 @@ pub fn never() -> ! {
     unreachable!("the checks of a job are not run")
 }
 
-/// Chosen by method resolution for the types that are streams.
-pub trait Ours<S> {
-    /// The same type.
-    fn __stream(&self) -> Probe<S> {
+/// Maps a probe to its stream type, or to [`Unknown`] for an iterator or anything else that is no
+/// stream. This is autoref specialization: `(&probe).__stream()` tries the first impl first.
+pub trait ProbeStream {
+    /// The type whose description the check reads.
+    type Stream;
+
+    /// A probe for that type.
+    fn __stream(&self) -> Probe<Self::Stream> {
         PhantomData
     }
 }
 
-impl<S: Described> Ours<S> for Probe<S> {}
-
-/// Chosen for iterators and all else, one autoref later.
-pub trait Foreign {
-    /// A stream of which nothing is known.
-    fn __stream(&self) -> Probe<Unknown> {
-        PhantomData
-    }
+impl<S: Described> ProbeStream for Probe<S> {
+    type Stream = S;
 }
 
-impl<T> Foreign for &Probe<T> {}
+impl<T> ProbeStream for &Probe<T> {
+    type Stream = Unknown;
+}
 
 /// Stands for a stream whose history is hidden.
 #[derive(Debug)]

@@ -1,11 +1,11 @@
 //! Applies the planner's rules to what the compiler knows of a job.
 
-use super::cursor::{Cursor, Shown};
+use super::cursor::{Cursor, StepSyntax};
 use super::script::{End, Script};
-use super::sightings::{Sighting, Sightings};
 use super::step::{Step, option};
+use super::uid_set::{UidSet, UidUse};
 use crate::plan::DEFAULT_SLOT_SHARING_GROUP;
-use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule, same};
+use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule, str_eq};
 
 /// The steps that one job may visit. Beyond them the compiler would complain of a slow constant,
 /// so the rest is left to the planner.
@@ -43,7 +43,7 @@ pub const fn replay(script: &Script, steps: &[&'static Step]) -> Verdict {
         run: 0,
         closed: false,
         budget: STEP_BUDGET,
-        sightings: Sightings::new(),
+        uids: UidSet::new(),
         verdict: Verdict(None),
     };
     while replay.run < steps.len() {
@@ -63,7 +63,7 @@ struct Replay<'a> {
     run: usize,
     closed: bool,
     budget: usize,
-    sightings: Sightings,
+    uids: UidSet,
     verdict: Verdict,
 }
 
@@ -93,14 +93,14 @@ impl Replay<'_> {
     const fn walk(&mut self, mut cursor: Cursor, mut edge: Edge, mut open: bool) {
         while self.budget > 0 {
             self.budget -= 1;
-            let (here, shown) = (cursor, cursor.take(self.script));
+            let (here, syntax) = (cursor, cursor.take(self.script));
             cursor.step = match *cursor.step {
                 Step::Boxed => {
                     edge.partitioner = edge.partitioner.or(Fact::Unknown);
                     return self.check_edge(Hints::UNKNOWN, here, &edge);
                 }
                 Step::Node(hints, inputs) => {
-                    let mut hints = self.resolve(&hints, &shown, open);
+                    let mut hints = self.resolve(&hints, &syntax, open);
                     // With one input, a group that is inherited cannot be an obstacle.
                     if let (true, false, [Step::Connect(..)]) = (hints.must_chain, open, inputs) {
                         hints.slot_sharing_group = self.group_of(here);
@@ -109,9 +109,9 @@ impl Replay<'_> {
                     if edge.branches_off {
                         return;
                     }
-                    self.check_node(&hints, &shown, inputs, edge.reader.is_some());
+                    self.check_node(&hints, &syntax, inputs, edge.reader.is_some());
                     let [input] = inputs else { return };
-                    edge = Edge { reader: Some((hints, shown.site)), ..Edge::UNREAD };
+                    edge = Edge { reader: Some((hints, syntax.site)), ..Edge::UNREAD };
                     input
                 }
                 Step::Partition(partitioner, before) => {
@@ -120,12 +120,12 @@ impl Replay<'_> {
                 }
                 Step::Union(first, second) => {
                     edge.in_union = true;
-                    self.walk(shown.argument(self.script, second), edge, false);
+                    self.walk(syntax.argument(self.script, second), edge, false);
                     first
                 }
                 Step::Connect(first, second) => {
                     edge.several_inputs = true;
-                    self.walk(shown.argument(self.script, second), edge, false);
+                    self.walk(syntax.argument(self.script, second), edge, false);
                     first
                 }
                 Step::Fork(before) => before,
@@ -139,8 +139,13 @@ impl Replay<'_> {
     }
 
     /// A node's options with those of the job filled in. While it is `open`, any may yet change.
-    const fn resolve(&self, hints: &Hints<'static>, shown: &Shown, open: bool) -> Hints<'static> {
-        let hints = shown.fill(*hints);
+    const fn resolve(
+        &self,
+        hints: &Hints<'static>,
+        syntax: &StepSyntax,
+        open: bool,
+    ) -> Hints<'static> {
+        let hints = syntax.fill(*hints);
         if open {
             let Hints { name, source, must_chain, .. } = hints;
             return Hints { name, source, must_chain, ..Hints::UNKNOWN };
@@ -171,8 +176,8 @@ impl Replay<'_> {
             chaining: !matches!(self.script.options.chaining, Some(false)),
             chain_different_max_parallelism: true,
         };
-        self.blame(site, Fault::in_forward(&facts));
-        self.blame(site, Fault::in_must_chain(&facts));
+        self.blame(site, Fault::check_forward(&facts));
+        self.blame(site, Fault::check_must_chain(&facts));
     }
 
     /// The slot sharing group of the node at `cursor`: its own, or the one that all the nearest
@@ -181,17 +186,23 @@ impl Replay<'_> {
         let mut others = Fact::Unset;
         while self.budget > 0 {
             self.budget -= 1;
-            let shown = cursor.take(self.script);
+            let syntax = cursor.take(self.script);
             cursor.step = match *cursor.step {
-                Step::Node(hints, inputs) => match (shown.fill(hints).slot_sharing_group, inputs) {
-                    (Fact::Unset, [input]) => input,
-                    (group, _) => {
-                        return agreed(others, group.or(Fact::Is(DEFAULT_SLOT_SHARING_GROUP)));
+                Step::Node(hints, inputs) => {
+                    match (syntax.fill(hints).slot_sharing_group, inputs) {
+                        (Fact::Unset, [input]) => input,
+                        (group, _) => {
+                            return common_group(
+                                others,
+                                group.or(Fact::Is(DEFAULT_SLOT_SHARING_GROUP)),
+                            );
+                        }
                     }
-                },
+                }
                 Step::Partition(_, before) | Step::Fork(before) | Step::Branch(before) => before,
                 Step::Union(first, second) | Step::Connect(first, second) => {
-                    others = agreed(others, self.group_of(shown.argument(self.script, second)));
+                    others =
+                        common_group(others, self.group_of(syntax.argument(self.script, second)));
                     first
                 }
                 Step::Boxed => break,
@@ -203,53 +214,53 @@ impl Replay<'_> {
     const fn check_node(
         &mut self,
         node: &Hints<'static>,
-        shown: &Shown,
+        syntax: &StepSyntax,
         inputs: &[&'static Step],
         read: bool,
     ) {
-        self.blame_option(shown, Fault::in_values(node));
+        self.blame_option(syntax, Fault::check_values(node));
         // Like Flink, the planner drops a source that nothing reads.
         if node.is_source() && !read {
             return;
         }
-        self.blame_option(shown, Fault::in_uid(node));
-        self.blame_option(shown, Fault::in_hints(node));
+        self.blame_option(syntax, Fault::check_uid(node));
+        self.blame_option(syntax, Fault::check_hints(node));
         if let ([input], true) = (inputs, node.takes_sources())
             && let Some(first) = first_of_operators_only(input)
         {
-            self.blame(shown.site, Some(Fault::head_without_sources(node.name, first)));
+            self.blame(syntax.site, Some(Fault::head_without_sources(node.name, first)));
         }
-        let may_be_scoped = shown.scoped || (shown.call.is_none() && self.script.env_escapes);
+        let may_be_scoped = syntax.scoped || (syntax.call.is_none() && self.script.env_escapes);
         if let (Fact::Is(uid), false) = (node.uid, may_be_scoped) {
-            self.sight(uid, option::UID, node, shown);
+            self.check_unique(uid, option::UID, node, syntax);
         }
         if let Fact::Is(hash) = node.uid_hash {
-            self.sight(hash, option::UID_HASH, node, shown);
+            self.check_unique(hash, option::UID_HASH, node, syntax);
         }
     }
 
-    const fn sight(
+    const fn check_unique(
         &mut self,
         value: &'static str,
         option: u8,
         node: &Hints<'static>,
-        shown: &Shown,
+        syntax: &StepSyntax,
     ) {
-        let set_at = shown.site_of(option);
-        let from_type = shown.call.is_none() && set_at.is_none();
+        let set_at = syntax.site_of(option);
+        let from_type = syntax.call.is_none() && set_at.is_none();
         if from_type && !self.closed {
             return;
         }
-        let new = Sighting {
+        let new = UidUse {
             value,
             is_hash: option == option::UID_HASH,
             operator: node.name,
             run: self.run,
-            site: if let Some(site) = set_at { site } else { shown.site },
+            site: if let Some(site) = set_at { site } else { syntax.site },
             may_recur: !self.closed && set_at.is_none(),
             from_type,
         };
-        let Some(old) = self.sightings.add(new, self.script) else { return };
+        let Some(old) = self.uids.add(new, self.script) else { return };
         let (first, second) = if old.site < new.site { (old, new) } else { (new, old) };
         let fault = if new.is_hash {
             Fault::duplicate_uid_hash(first.operator, second.operator, second.value)
@@ -260,9 +271,9 @@ impl Replay<'_> {
     }
 
     /// Blames the call that set the faulty option, or else the one that made the node.
-    const fn blame_option(&mut self, shown: &Shown, fault: Option<Fault>) {
+    const fn blame_option(&mut self, syntax: &StepSyntax, fault: Option<Fault>) {
         let Some(Fault { rule, .. }) = &fault else { return };
-        let site = shown.site_of(match rule {
+        let site = syntax.site_of(match rule {
             Rule::InvalidMaxParallelism => option::MAX_PARALLELISM,
             Rule::MalformedUidHash => option::UID_HASH,
             Rule::EmptyUid => option::UID,
@@ -270,7 +281,7 @@ impl Replay<'_> {
             Rule::HeadWithoutSources => option::CHAIN,
             _ => option::PARALLELISM,
         });
-        self.blame(if let Some(site) = site { site } else { shown.site }, fault);
+        self.blame(if let Some(site) = site { site } else { syntax.site }, fault);
     }
 
     /// Keeps the fault that comes first in the source code, so that a job gives one error.
@@ -308,11 +319,11 @@ const fn first_of_operators_only(mut step: &Step) -> Option<&'static str> {
 }
 
 /// The slot sharing group that follows from two inputs in the groups `a` and `b`.
-const fn agreed(a: Fact<&'static str>, b: Fact<&'static str>) -> Fact<&'static str> {
+const fn common_group(a: Fact<&'static str>, b: Fact<&'static str>) -> Fact<&'static str> {
     match (a, b) {
         (Fact::Unset, _) => b,
         (Fact::Is(a), Fact::Is(b)) => {
-            Fact::Is(if same(a, b) { a } else { DEFAULT_SLOT_SHARING_GROUP })
+            Fact::Is(if str_eq(a, b) { a } else { DEFAULT_SLOT_SHARING_GROUP })
         }
         _ => Fact::Unknown,
     }

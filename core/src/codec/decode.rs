@@ -5,14 +5,15 @@ use std::borrow::Cow;
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Visitor};
 
-use super::{Error, MOST_LEVELS, tag, too_deep};
+use super::error::{Error, MAX_DEPTH};
+use super::tag;
 
 /// Reads the values that one [`Encoder`](super::Encoder) wrote.
 #[derive(Debug)]
 pub struct Decoder<'de> {
     bytes: &'de [u8],
     names: Cow<'de, [&'de str]>,
-    levels: u16,
+    depth: u16,
     /// Whether the type has just passed over a value.
     has_ignored: bool,
 }
@@ -20,12 +21,12 @@ pub struct Decoder<'de> {
 impl<'de> Decoder<'de> {
     /// Starts at the first value of `bytes`.
     pub fn new(bytes: &'de [u8]) -> Self {
-        Self::knowing(bytes, &[])
+        Self::with_names(bytes, &[])
     }
 
     /// Starts at a later value, given the `names` that have been spelt up to its end.
-    pub(super) fn knowing(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
-        Self { bytes, names: Cow::Borrowed(names), levels: 0, has_ignored: false }
+    pub(super) fn with_names(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
+        Self { bytes, names: Cow::Borrowed(names), depth: 0, has_ignored: false }
     }
 
     /// Whether every value has been read.
@@ -40,15 +41,13 @@ impl<'de> Decoder<'de> {
     }
 
     /// Reads the next value, and also returns a way to read it again.
-    pub(crate) fn read_replayable<T: Deserialize<'de>>(
+    pub(crate) fn read_with_raw<T: Deserialize<'de>>(
         &mut self,
-    ) -> Result<(T, Replay<'_>), Error> {
+    ) -> Result<(T, RawValue<'_>), Error> {
         let before = self.bytes;
         let value = self.read()?;
-        Ok((
-            value,
-            Replay { bytes: &before[..before.len() - self.bytes.len()], names: &self.names },
-        ))
+        let bytes = &before[..before.len() - self.bytes.len()];
+        Ok((value, RawValue { bytes, names: &self.names }))
     }
 
     #[inline]
@@ -67,7 +66,7 @@ impl<'de> Decoder<'de> {
     }
 
     #[inline]
-    fn skips(&mut self, tag: u8) -> bool {
+    fn skip_tag(&mut self, tag: u8) -> bool {
         self.bytes.first() == Some(&tag) && self.bytes.split_off_first().is_some()
     }
 
@@ -105,40 +104,40 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn name(&mut self) -> Result<&'de str, Error> {
-        if self.skips(tag::TEXT) {
+        if self.skip_tag(tag::TEXT) {
             let name = self.text()?;
             self.names.to_mut().push(name);
             return Ok(name);
         }
-        let place = self.count()?;
-        self.names.get(place).copied().ok_or_else(malformed)
+        let index = self.count()?;
+        self.names.get(index).copied().ok_or_else(malformed)
     }
 
     /// The next value if it is text, without moving past it.
     #[inline]
     fn peek_text(&mut self) -> &'de [u8] {
         let before = self.bytes;
-        let text = if self.skips(tag::TEXT) { self.counted().unwrap_or_default() } else { &[] };
+        let text = if self.skip_tag(tag::TEXT) { self.counted().unwrap_or_default() } else { &[] };
         self.bytes = before;
         text
     }
 
     /// Lets `visit` read the inside of the compound that `tag` opened.
     #[inline]
-    fn inside<T>(
+    fn compound<T>(
         &mut self,
         tag: u8,
-        visit: impl FnOnce(&mut Inside<'_, 'de>) -> Result<T, Error>,
+        visit: impl FnOnce(&mut Compound<'_, 'de>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.levels += 1;
-        if self.levels > MOST_LEVELS {
-            return Err(too_deep());
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(Error::too_deep());
         }
         let has_name = tag == tag::VARIANT;
-        let mut inside = Inside { decoder: self, tag, has_name, field: &[], ignored: &[] };
-        let value = visit(&mut inside).map_err(|error| error.after_ignoring(inside.ignored))?;
-        self.levels -= 1;
-        if matches!(tag, tag::SOME | tag::VARIANT) || self.skips(tag::END) {
+        let mut compound = Compound { decoder: self, tag, has_name, field: &[], ignored: &[] };
+        let value = visit(&mut compound).map_err(|error| error.after_ignoring(compound.ignored))?;
+        self.depth -= 1;
+        if matches!(tag, tag::SOME | tag::VARIANT) || self.skip_tag(tag::END) {
             Ok(value)
         } else {
             Err(Error::new("more elements are stored than the type has"))
@@ -169,10 +168,10 @@ impl<'de> Decoder<'de> {
             tag::TEXT => visitor.visit_borrowed_str(self.text()?),
             tag::BYTES => visitor.visit_borrowed_bytes(self.counted()?),
             tag::UNIT_VARIANT => visitor.visit_borrowed_str(self.name()?),
-            tag::SOME => self.inside(tag::SOME, |some| visitor.visit_some(&mut *some.decoder)),
-            tag::LIST => self.inside(tag::LIST, |list| visitor.visit_seq(list)),
+            tag::SOME => self.compound(tag::SOME, |some| visitor.visit_some(&mut *some.decoder)),
+            tag::LIST => self.compound(tag::LIST, |list| visitor.visit_seq(list)),
             tag @ (tag::MAP | tag::STRUCT | tag::VARIANT) => {
-                self.inside(tag, |map| visitor.visit_map(map))
+                self.compound(tag, |map| visitor.visit_map(map))
             }
             _ => Err(malformed()),
         }
@@ -199,11 +198,11 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
     /// A value that was stored before its type became optional is read as `Some`.
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.skips(tag::NONE) {
+        if self.skip_tag(tag::NONE) {
             return visitor.visit_none();
         }
-        self.skips(tag::SOME);
-        self.inside(tag::SOME, |some| visitor.visit_some(&mut *some.decoder))
+        self.skip_tag(tag::SOME);
+        self.compound(tag::SOME, |some| visitor.visit_some(&mut *some.decoder))
     }
 
     #[inline]
@@ -222,12 +221,13 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if self.skips(tag::UNIT_VARIANT) {
+        if self.skip_tag(tag::UNIT_VARIANT) {
             visitor.visit_enum(BorrowedStrDeserializer::new(self.name()?))
-        } else if let Some(tag) = [tag::VARIANT, tag::MAP].into_iter().find(|&tag| self.skips(tag))
+        } else if let Some(tag) =
+            [tag::VARIANT, tag::MAP].into_iter().find(|&tag| self.skip_tag(tag))
         {
-            self.inside(tag, |map| visitor.visit_enum(MapAccessDeserializer::new(map)))
-        } else if self.skips(tag::TEXT) {
+            self.compound(tag, |map| visitor.visit_enum(MapAccessDeserializer::new(map)))
+        } else if self.skip_tag(tag::TEXT) {
             visitor.visit_enum(BorrowedStrDeserializer::new(self.text()?))
         } else {
             self.visit(visitor)
@@ -242,14 +242,14 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
 
 /// The bytes of one value that a [`Decoder`] has read.
 #[derive(Clone, Copy)]
-pub(crate) struct Replay<'a> {
+pub(crate) struct RawValue<'a> {
     bytes: &'a [u8],
     names: &'a [&'a str],
 }
 
-impl<'a> Replay<'a> {
+impl<'a> RawValue<'a> {
     pub(crate) fn read<T: Deserialize<'a>>(self) -> Result<T, Error> {
-        Decoder::knowing(self.bytes, self.names).read()
+        Decoder::with_names(self.bytes, self.names).read()
     }
 
     /// Reads it as if `text`, which is borrowed from it, were as many times the ASCII letter `mask`.
@@ -266,12 +266,12 @@ impl<'a> Replay<'a> {
             let start = text.as_ptr().addr() - self.bytes.as_ptr().addr();
             bytes[start..][..text.len()].fill(mask);
         }
-        Decoder::knowing(&bytes, &names).read()
+        Decoder::with_names(&bytes, &names).read()
     }
 }
 
 /// The parts of a compound. A variant is a map with one entry.
-struct Inside<'a, 'de> {
+struct Compound<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     tag: u8,
     /// Whether it is a variant whose name has not been read.
@@ -281,7 +281,7 @@ struct Inside<'a, 'de> {
     ignored: &'de [u8],
 }
 
-impl Inside<'_, '_> {
+impl Compound<'_, '_> {
     #[inline]
     fn is_at_end(&self) -> bool {
         match self.tag {
@@ -291,7 +291,7 @@ impl Inside<'_, '_> {
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Inside<'_, 'de> {
+impl<'de> de::SeqAccess<'de> for Compound<'_, 'de> {
     type Error = Error;
 
     #[inline]
@@ -303,7 +303,7 @@ impl<'de> de::SeqAccess<'de> for Inside<'_, 'de> {
     }
 }
 
-impl<'de> de::MapAccess<'de> for Inside<'_, 'de> {
+impl<'de> de::MapAccess<'de> for Compound<'_, 'de> {
     type Error = Error;
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{Decoder, Error, MOST_LEVELS, tag, too_deep};
+use super::error::{Error, MAX_DEPTH};
+use super::{Decoder, tag};
 
 /// Writes values one after another. They share their names, so they are read back in that order.
 #[derive(Debug, Default)]
@@ -10,8 +11,8 @@ pub struct Encoder {
     bytes: Vec<u8>,
     names: Vec<&'static str>,
     /// The name after the last one used, since fields come in the same order each time.
-    likely_name: usize,
-    levels: u16,
+    next_name: usize,
+    depth: u16,
     is_unusual: bool,
 }
 
@@ -34,7 +35,7 @@ impl Encoder {
 
     /// A decoder for what has been written since its [`size`](Self::size) was `start`.
     pub(crate) fn decoder(&self, start: usize) -> Decoder<'_> {
-        Decoder::knowing(&self.bytes[start..], &self.names)
+        Decoder::with_names(&self.bytes[start..], &self.names)
     }
 
     /// Whether a value since the last call has left out a field, or was the first to use some name.
@@ -84,13 +85,13 @@ impl Encoder {
     #[inline]
     fn name(&mut self, name: &'static str) {
         let is_it = |known: &&str| std::ptr::eq(*known, name);
-        let place = match self.names.get(self.likely_name) {
-            Some(likely) if is_it(likely) => Some(self.likely_name),
+        let index = match self.names.get(self.next_name) {
+            Some(likely) if is_it(likely) => Some(self.next_name),
             _ => self.names.iter().position(is_it),
         };
-        if let Some(place) = place {
-            self.likely_name = place + 1;
-            self.unsigned(place as u64);
+        if let Some(index) = index {
+            self.next_name = index + 1;
+            self.unsigned(index as u64);
         } else {
             self.is_unusual = true;
             self.names.push(name);
@@ -101,8 +102,8 @@ impl Encoder {
     #[inline]
     fn open(&mut self, tag: u8) -> Result<&mut Self, Error> {
         self.bytes.push(tag);
-        self.levels += 1;
-        if self.levels > MOST_LEVELS { Err(too_deep()) } else { Ok(self) }
+        self.depth += 1;
+        if self.depth > MAX_DEPTH { Err(Error::too_deep()) } else { Ok(self) }
     }
 
     #[inline]
@@ -115,7 +116,7 @@ impl Encoder {
     #[inline]
     fn wrap<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Error> {
         self.write(value)?;
-        self.levels -= 1;
+        self.depth -= 1;
         Ok(())
     }
 }
@@ -222,7 +223,7 @@ impl ser::Serializer for &mut Encoder {
 
 /// Each with the number of levels that it opened.
 macro_rules! compounds {
-    ($($trait:ident $levels:literal { $($method:ident($($name:ident)?)),* $(; $skip:ident)? })*) => {$(
+    ($($trait:ident $depth:literal { $($method:ident($($name:ident)?)),* $(; $skip:ident)? })*) => {$(
         impl ser::$trait for &mut Encoder {
             type Ok = ();
             type Error = Error;
@@ -242,7 +243,7 @@ macro_rules! compounds {
             #[inline]
             fn end(self) -> Result<(), Error> {
                 self.bytes.push(tag::END);
-                self.levels -= $levels;
+                self.depth -= $depth;
                 Ok(())
             }
         }

@@ -1,16 +1,20 @@
 //! Why a value cannot be written or read, and at which of its fields.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 use serde::ser;
+
+/// How deeply a value may nest. Encoder and decoder both check it, so what is written can be read.
+pub(super) const MAX_DEPTH: u16 = 256;
 
 /// Serde holds the inside of those types in a buffer whose numbers end at 64 bits.
 const WIDE_INTEGER: &str = "a 128-bit integer cannot be read inside `flatten`, an untagged or \
     internally tagged enum, or anything else that takes any value";
 
 /// A value that cannot be written or read.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}", at(&.0.fields), .0.cause)]
 pub struct Error(Box<Details>);
 
 #[derive(Debug)]
@@ -28,6 +32,10 @@ impl Error {
         Self(Box::new(Details { fields: Vec::new(), cause, is_unknown_variant: false }))
     }
 
+    pub(super) fn too_deep() -> Self {
+        Self::new(format_args!("the value nests more than {MAX_DEPTH} levels deep"))
+    }
+
     /// The same, as the struct or map that has `field` sees it.
     #[cold]
     pub(super) fn within(mut self, field: &[u8]) -> Self {
@@ -41,8 +49,7 @@ impl Error {
     #[cold]
     pub(super) fn after_ignoring(mut self, field: &[u8]) -> Self {
         if self.0.fields.is_empty() && !field.is_empty() {
-            let Details { cause, .. } = &mut *self.0;
-            *cause = format!("{cause}, and `{}` is not read", String::from_utf8_lossy(field));
+            self.0.cause.extend([", and `", &String::from_utf8_lossy(field), "` is not read"]);
         }
         self
     }
@@ -58,18 +65,11 @@ impl Error {
     }
 }
 
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { fields, cause, .. } = &*self.0;
-        if !fields.is_empty() {
-            let path: Vec<_> = fields.iter().rev().map(String::as_str).collect();
-            write!(f, "at `{}`, ", path.join("."))?;
-        }
-        f.write_str(cause)
-    }
+/// The start of a message, as in "at `order.id`, ". It is empty for the value as a whole.
+fn at(fields: &[String]) -> String {
+    let path: Vec<_> = fields.iter().rev().map(String::as_str).collect();
+    if path.is_empty() { String::new() } else { format!("at `{}`, ", path.join(".")) }
 }
-
-impl std::error::Error for Error {}
 
 impl ser::Error for Error {
     fn custom<T: Display>(cause: T) -> Self {

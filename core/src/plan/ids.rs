@@ -43,26 +43,26 @@ impl OperatorIds {
         let mut ids = Self(HashMap::new());
         let sources = graph.nodes().filter(|node| node.transformation.kind == NodeKind::Source);
         let mut queue: VecDeque<_> = sources.map(|source| source.node).collect();
-        let mut marked: HashSet<_> = queue.iter().copied().collect();
+        let mut queued: HashSet<_> = queue.iter().copied().collect();
         // Counted, so that a wide fan-in is not rescanned each time it comes up too early.
-        let mut unnamed_inputs: HashMap<NodeId, usize> = HashMap::new();
+        let mut inputs_without_id: HashMap<NodeId, usize> = HashMap::new();
         for edge in graph.edges() {
-            *unnamed_inputs.entry(edge.to()).or_default() += 1;
+            *inputs_without_id.entry(edge.to()).or_default() += 1;
         }
 
         while let Some(node) = queue.pop_front() {
             let id = match &graph.node(node).transformation.options.uid {
                 Some(uid) => OperatorId::of_uid(uid),
-                None if unnamed_inputs.get(&node).is_some_and(|&count| count > 0) => {
-                    marked.remove(&node);
+                None if inputs_without_id.get(&node).is_some_and(|&count| count > 0) => {
+                    queued.remove(&node);
                     continue;
                 }
                 None => ids.generate(graph, node),
             };
             ids.0.insert(node, id);
             for edge in graph.out_edges(node) {
-                unnamed_inputs.entry(edge.to()).and_modify(|count| *count -= 1);
-                if marked.insert(edge.to()) {
+                inputs_without_id.entry(edge.to()).and_modify(|count| *count -= 1);
+                if queued.insert(edge.to()) {
                     queue.push_back(edge.to());
                 }
             }
@@ -72,8 +72,8 @@ impl OperatorIds {
 
     fn generate(&self, graph: &StreamGraph, node: NodeId) -> OperatorId {
         let links = graph.out_edges(node).into_iter().filter(|edge| graph.is_link(edge)).count();
-        let place_as_java_int = &self.0.len().to_le_bytes()[..4];
-        let mut id = OperatorId::murmur(&place_as_java_int.repeat(links + 1));
+        let index_as_java_int = &self.0.len().to_le_bytes()[..4];
+        let mut id = OperatorId::murmur(&index_as_java_int.repeat(links + 1));
         for edge in graph.in_edges(node) {
             for (byte, upstream) in id.0.iter_mut().zip(self[edge.from()].0) {
                 *byte = byte.wrapping_mul(37) ^ upstream;

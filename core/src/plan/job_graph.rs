@@ -55,17 +55,16 @@ impl FormatVersion {
     pub const CURRENT: Self = Self(1);
 }
 
-impl TryFrom<u32> for FormatVersion {
-    type Error = String;
+/// A stored plan has a format version that this build does not read.
+#[derive(Debug, thiserror::Error)]
+#[error("the plan has format version {0}, and this build reads version {v}", v = FormatVersion::CURRENT.0)]
+pub struct UnknownVersion(u32);
 
-    fn try_from(version: u32) -> Result<Self, String> {
-        let Self(current) = Self::CURRENT;
-        if version == current {
-            return Ok(Self::CURRENT);
-        }
-        Err(format!(
-            "the plan has format version {version}, and this build reads version {current}"
-        ))
+impl TryFrom<u32> for FormatVersion {
+    type Error = UnknownVersion;
+
+    fn try_from(version: u32) -> Result<Self, UnknownVersion> {
+        if version == Self::CURRENT.0 { Ok(Self::CURRENT) } else { Err(UnknownVersion(version)) }
     }
 }
 

@@ -188,8 +188,8 @@ impl StreamGraph {
         let obstacles = facts.obstacles().into_iter().flatten();
         obstacles
             .map(|obstacle| Cut {
-                reason: obstacle.reason(&facts).to_string(),
-                remedy: obstacle.remedy(&facts).to_string(),
+                reason: obstacle.reason(&facts).as_str().to_owned(),
+                remedy: obstacle.remedy(&facts).as_str().to_owned(),
             })
             .collect()
     }

@@ -36,9 +36,9 @@ fn values(topology: &Topology, settings: Settings, report: &mut Report) {
         max_parallelism: settings.max_parallelism.into(),
         ..Hints::named(&topology.name)
     };
-    report.add(Fault::in_values(&job), &[]);
+    report.add(Fault::check_values(&job), &[]);
     for (_, transformation) in topology.iter() {
-        report.add(Fault::in_values(&transformation.hints()), &[transformation.location]);
+        report.add(Fault::check_values(&transformation.hints()), &[transformation.location]);
     }
 }
 
@@ -46,23 +46,23 @@ fn values(topology: &Topology, settings: Settings, report: &mut Report) {
 fn structure(graph: &StreamGraph, job: &str, report: &mut Report) {
     report.add(graph.nodes().next().is_none().then(|| Fault::no_operators(job)), &[]);
     for edge in graph.edges() {
-        report.add(Fault::in_forward(&graph.facts(edge)), &[place(graph.node(edge.to()))]);
+        report.add(Fault::check_forward(&graph.facts(edge)), &[location(graph.node(edge.to()))]);
     }
     report.duplicates(graph, |node| node.transformation.options.uid.clone(), Fault::duplicate_uid);
     for node in graph.nodes().filter(|node| !graph.is_chained_source(node.node)) {
-        report.add(Fault::in_uid(&node.hints()), &[place(node)]);
+        report.add(Fault::check_uid(&node.hints()), &[location(node)]);
     }
 }
 
 /// What Flink accepts although the job cannot have meant it.
 fn hints(graph: &StreamGraph, report: &mut Report) {
     for node in graph.nodes() {
-        let (hints, at) = (node.hints(), [place(node)]);
-        report.add(Fault::in_uid(&hints).filter(|_| graph.is_chained_source(node.node)), &at);
-        report.add(Fault::in_hints(&hints), &at);
+        let (hints, at) = (node.hints(), [location(node)]);
+        report.add(Fault::check_uid(&hints).filter(|_| graph.is_chained_source(node.node)), &at);
+        report.add(Fault::check_hints(&hints), &at);
         let edges = graph.in_edges(node.node);
         for edge in &edges {
-            report.add(Fault::in_must_chain(&graph.facts(edge)), &at);
+            report.add(Fault::check_must_chain(&graph.facts(edge)), &at);
         }
         let inputs: Vec<_> =
             edges.iter().map(|edge| &graph.node(edge.from()).transformation).collect();
@@ -76,7 +76,7 @@ fn hints(graph: &StreamGraph, report: &mut Report) {
     report.duplicates(graph, uid_hash, Fault::duplicate_uid_hash);
 }
 
-fn place(node: &StreamNode) -> Option<Location> {
+fn location(node: &StreamNode) -> Option<Location> {
     node.transformation.location
 }
 
@@ -87,12 +87,12 @@ struct Report {
 }
 
 impl Report {
-    fn add(&mut self, fault: Option<Fault>, places: &[Option<Location>]) {
+    fn add(&mut self, fault: Option<Fault>, locations: &[Option<Location>]) {
         let Some(fault) = fault else { return };
         self.first.get_or_insert(fault.rule);
-        let mut message = fault.text.to_string();
-        for place in places.iter().flatten() {
-            let _ = write!(message, "\n --> {place}");
+        let mut message = fault.text.as_str().to_owned();
+        for location in locations.iter().flatten() {
+            let _ = write!(message, "\n --> {location}");
         }
         self.messages.push(message);
     }
@@ -109,7 +109,7 @@ impl Report {
             let owner: &StreamNode = owners.entry(value.clone()).or_insert(node);
             if owner.node != node.node {
                 let fault = fault(&owner.transformation.name, &node.transformation.name, &value);
-                self.add(Some(fault), &[place(owner), place(node)]);
+                self.add(Some(fault), &[location(owner), location(node)]);
             }
         }
     }

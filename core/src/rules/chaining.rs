@@ -2,7 +2,7 @@
 
 use super::facts::{ChainingStrategy, Fact, Hints, Partitioner};
 use super::text::Value::{Number, Str};
-use super::text::{Text, same};
+use super::text::{Text, Value, str_eq};
 
 /// What is known of one edge. Both ends have their inherited settings filled in.
 #[derive(Debug, Clone, Copy)]
@@ -61,7 +61,9 @@ impl<'a> EdgeFacts<'a> {
                 None => None,
             },
             match (up.slot_sharing_group, down.slot_sharing_group) {
-                (Fact::Is(a), Fact::Is(b)) => when(!same(a, b), Obstacle::SlotSharingGroups(a, b)),
+                (Fact::Is(a), Fact::Is(b)) => {
+                    when(!str_eq(a, b), Obstacle::SlotSharingGroups(a, b))
+                }
                 _ => None,
             },
             when(matches!(up.chain, Fact::Is(ChainingStrategy::NEVER)), Obstacle::UpstreamNever),
@@ -112,71 +114,56 @@ impl Obstacle<'_> {
     /// Why `up` and `down` are not fused.
     pub(crate) const fn reason(self, edge: &EdgeFacts<'_>) -> Text {
         let (up, down) = (Str(edge.up.name), Str(edge.down.name));
-        let mut text = Text::new();
         match self {
-            Self::ChainingOff => text.say("chaining is off for the job", &[]),
-            Self::Partitioned(by) => text.say("`{}` lies between them", &[Str(by.method())]),
+            Self::ChainingOff => Text::new("chaining is off for the job", &[]),
+            Self::Partitioned(by) => Text::new("`{}` lies between them", &[Str(by.method())]),
             Self::Parallelism(a, b) => {
-                text.say("their parallelism differs: {} and {}", &[Number(a), Number(b)]);
+                Text::new("their parallelism differs: {} and {}", &[Number(a), Number(b)])
             }
             Self::SlotSharingGroups(a, b) => {
-                text.say("their slot sharing groups differ: \"{}\" and \"{}\"", &[Str(a), Str(b)]);
+                Text::new("their slot sharing groups differ: \"{}\" and \"{}\"", &[Str(a), Str(b)])
             }
-            Self::UpstreamNever => text.say("`{}` has `chain = NEVER`", &[up]),
-            Self::Strategy(ChainingStrategy::HEAD_WITH_SOURCES) => {
-                text.say(
-                    "`{}` has `chain = HEAD_WITH_SOURCES` and `{}` is not a source",
-                    &[down, up],
-                );
-            }
-            Self::Strategy(own) => text.say("`{}` has `chain = {}`", &[down, Str(own.name())]),
-            Self::MaxParallelism => {
-                text.say("their maximum parallelism differs: ", &[]);
-                say_setting(&mut text, edge.up.max_parallelism);
-                text.say(" and ", &[]);
-                say_setting(&mut text, edge.down.max_parallelism);
-            }
-            Self::Union => text.say("a `union` lies between them", &[]),
-            Self::SeveralInputs => text.say("`{}` has more than one input", &[down]),
-            Self::SharedSource => text.say("the source `{}` has other readers too", &[up]),
+            Self::UpstreamNever => Text::new("`{}` has `chain = NEVER`", &[up]),
+            Self::Strategy(ChainingStrategy::HEAD_WITH_SOURCES) => Text::new(
+                "`{}` has `chain = HEAD_WITH_SOURCES` and `{}` is not a source",
+                &[down, up],
+            ),
+            Self::Strategy(own) => Text::new("`{}` has `chain = {}`", &[down, Str(own.name())]),
+            Self::MaxParallelism => Text::new(
+                "their maximum parallelism differs: {} and {}",
+                &[or_unset(edge.up.max_parallelism), or_unset(edge.down.max_parallelism)],
+            ),
+            Self::Union => Text::new("a `union` lies between them", &[]),
+            Self::SeveralInputs => Text::new("`{}` has more than one input", &[down]),
+            Self::SharedSource => Text::new("the source `{}` has other readers too", &[up]),
         }
-        text
     }
 
-    /// What would remove this obstacle.
+    /// The advice that removes this obstacle from `edge`.
     pub(crate) const fn remedy(self, edge: &EdgeFacts<'_>) -> Text {
-        let (up, down) = (Str(edge.up.name), Str(edge.down.name));
-        let mut text = Text::new();
-        match self {
-            Self::ChainingOff => text.say("remove `chaining = false` or `--no-chaining`", &[]),
-            Self::Partitioned(Partitioner::Hash) => {
-                text.say("remove `key_by` if `{}` needs no key", &[down]);
-            }
-            Self::Partitioned(by) => text.say("remove `{}`", &[Str(by.method())]),
-            Self::Parallelism(..) => text.say("give both the same `parallelism`", &[]),
-            Self::SlotSharingGroups(..) => text.say("give both the same `slot_sharing_group`", &[]),
-            Self::UpstreamNever => text.say("give `{}` `chain = HEAD` or `ALWAYS`", &[up]),
-            Self::Strategy(_) => text.say("give `{}` `chain = ALWAYS`", &[down]),
-            Self::MaxParallelism => text.say("give both the same `max_parallelism`", &[]),
-            Self::Union => text.say("apply `{}` to each stream before the `union`", &[down]),
+        let (up, down) = (edge.up.name, edge.down.name);
+        let (template, name) = match self {
+            Self::ChainingOff => ("remove `chaining = false` or `--no-chaining`", ""),
+            Self::Partitioned(Partitioner::Hash) => ("remove `key_by` if `{}` needs no key", down),
+            Self::Partitioned(by) => ("remove `{}`", by.method()),
+            Self::Parallelism(..) => ("give both the same `parallelism`", ""),
+            Self::SlotSharingGroups(..) => ("give both the same `slot_sharing_group`", ""),
+            Self::UpstreamNever => ("give `{}` `chain = HEAD` or `ALWAYS`", up),
+            Self::Strategy(_) => ("give `{}` `chain = ALWAYS`", down),
+            Self::MaxParallelism => ("give both the same `max_parallelism`", ""),
+            Self::Union => ("apply `{}` to each stream before the `union`", down),
             Self::SeveralInputs if edge.up.is_source() => {
-                text.say("give `{}` `chain = HEAD_WITH_SOURCES`", &[down]);
+                ("give `{}` `chain = HEAD_WITH_SOURCES`", down)
             }
             Self::SeveralInputs => {
-                text.say(
-                    "feed `{}` straight from a source, with `chain = HEAD_WITH_SOURCES`",
-                    &[down],
-                );
+                ("feed `{}` straight from a source, with `chain = HEAD_WITH_SOURCES`", down)
             }
-            Self::SharedSource => text.say("give `{}` a source of its own", &[down]),
-        }
-        text
+            Self::SharedSource => ("give `{}` a source of its own", down),
+        };
+        Text::new(template, &[Str(name)])
     }
 }
 
-const fn say_setting(text: &mut Text, setting: Fact<usize>) {
-    match setting {
-        Fact::Is(value) => text.say("{}", &[Number(value)]),
-        Fact::Unset | Fact::Unknown => text.say("unset", &[]),
-    }
+const fn or_unset(setting: Fact<usize>) -> Value<'static> {
+    if let Fact::Is(value) = setting { Number(value) } else { Str("unset") }
 }

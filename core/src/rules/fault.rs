@@ -47,13 +47,11 @@ pub struct Fault {
 
 impl Fault {
     const fn new(rule: Rule, template: &str, values: &[Value<'_>]) -> Self {
-        let mut text = Text::new();
-        text.say(template, values);
-        Self { rule, text }
+        Self { rule, text: Text::new(template, values) }
     }
 
     /// A value that Flink refuses as soon as it is set.
-    pub(crate) const fn in_values(node: &Hints<'_>) -> Option<Self> {
+    pub(crate) const fn check_values(node: &Hints<'_>) -> Option<Self> {
         let name = Str(node.name);
         Some(match (node.parallelism, node.max_parallelism, node.uid_hash) {
             (Fact::Is(0), ..) => Self::new(
@@ -76,7 +74,7 @@ impl Fault {
         })
     }
 
-    pub(crate) const fn in_uid(node: &Hints<'_>) -> Option<Self> {
+    pub(crate) const fn check_uid(node: &Hints<'_>) -> Option<Self> {
         match node.uid {
             Fact::Is(uid) if uid.is_empty() => Some(Self::new(
                 Rule::EmptyUid,
@@ -88,7 +86,7 @@ impl Fault {
     }
 
     /// Options of one node that contradict each other.
-    pub(crate) const fn in_hints(node: &Hints<'_>) -> Option<Self> {
+    pub(crate) const fn check_hints(node: &Hints<'_>) -> Option<Self> {
         let name = Str(node.name);
         Some(match (node.parallelism, node.max_parallelism) {
             (Fact::Is(parallelism @ 2..), _) if !node.parallel && !node.is_source() => Self::new(
@@ -125,7 +123,7 @@ impl Fault {
         })
     }
 
-    pub(crate) const fn in_forward(edge: &EdgeFacts<'_>) -> Option<Self> {
+    pub(crate) const fn check_forward(edge: &EdgeFacts<'_>) -> Option<Self> {
         match (edge.partitioner, edge.unequal_parallelism()) {
             (Fact::Is(Partitioner::Forward), Some((from, to))) => Some(Self::new(
                 Rule::ForwardParallelismMismatch,
@@ -138,7 +136,7 @@ impl Fault {
     }
 
     /// Tells of every obstacle, and how to remove the first.
-    pub(crate) const fn in_must_chain(edge: &EdgeFacts<'_>) -> Option<Self> {
+    pub(crate) const fn check_must_chain(edge: &EdgeFacts<'_>) -> Option<Self> {
         if !edge.down.must_chain {
             return None;
         }
@@ -154,17 +152,17 @@ impl Fault {
             Fact::Unknown => Self::new(Rule::MustChain, "`{}` must chain to {}, but ", &names),
             _ => Self::new(Rule::MustChain, "`{}` must chain to `{}`, but ", &names),
         };
-        fault.text.say(first.reason(edge).as_str(), &[]);
+        fault.text.append(first.reason(edge).as_str(), &[]);
         while next < obstacles.len() {
             if let Some(obstacle) = obstacles[next] {
-                fault.text.say(", and ", &[]);
-                fault.text.say(obstacle.reason(edge).as_str(), &[]);
+                fault.text.append(", and ", &[]);
+                fault.text.append(obstacle.reason(edge).as_str(), &[]);
             }
             next += 1;
         }
-        fault.text.say("\nhelp: ", &[]);
-        fault.text.say(first.remedy(edge).as_str(), &[]);
-        fault.text.say(", or remove `must_chain`", &[]);
+        fault.text.append("\nhelp: ", &[]);
+        fault.text.append(first.remedy(edge).as_str(), &[]);
+        fault.text.append(", or remove `must_chain`", &[]);
         Some(fault)
     }
 

@@ -11,5 +11,4 @@ mod text;
 pub use chaining::{EdgeFacts, Obstacle};
 pub use facts::{ChainingStrategy, Fact, Hints, Partitioner};
 pub use fault::{Fault, MAX_KEY_GROUPS, Rule};
-pub use text::Text;
-pub(crate) use text::same;
+pub(crate) use text::str_eq;

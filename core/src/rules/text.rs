@@ -1,7 +1,5 @@
 //! Formatting for constants, where `format!` cannot be used.
 
-use std::fmt;
-
 const CAPACITY: usize = 1024;
 
 /// Longer names and uids are clipped, so that a message always keeps its advice.
@@ -21,12 +19,15 @@ pub struct Text {
 }
 
 impl Text {
-    pub(super) const fn new() -> Self {
-        Self { bytes: [0; CAPACITY], len: 0 }
+    /// `template`, with each `{}` replaced by the next of `values`.
+    pub(super) const fn new(template: &str, values: &[Value<'_>]) -> Self {
+        let mut text = Self { bytes: [0; CAPACITY], len: 0 };
+        text.append(template, values);
+        text
     }
 
     /// Appends `template`, with each `{}` replaced by the next of `values`.
-    pub(super) const fn say(&mut self, template: &str, mut values: &[Value<'_>]) {
+    pub(super) const fn append(&mut self, template: &str, mut values: &[Value<'_>]) {
         let mut rest = template.as_bytes();
         loop {
             match (rest, values) {
@@ -82,14 +83,8 @@ impl Text {
     }
 }
 
-impl fmt::Display for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 /// `a == b`, which constants cannot write.
-pub(crate) const fn same(a: &str, b: &str) -> bool {
+pub(crate) const fn str_eq(a: &str, b: &str) -> bool {
     let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
     if a.len() != b.len() {
         return false;

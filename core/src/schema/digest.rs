@@ -6,7 +6,7 @@
 use std::any::type_name;
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::LazyLock;
 
 use hashbrown::DefaultHashBuilder;
@@ -20,12 +20,18 @@ static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::
 /// The digest of `value`, which means nothing outside this process.
 #[inline]
 pub(super) fn digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
-    Digester { hasher: &HASHER, outline: None, type_name: "", heeds_order: true }.part(value)
+    Digester { hasher: &HASHER, outline: None, type_name: "", is_order_sensitive: true }.part(value)
 }
 
 /// The same, but alike for every order of the lists and texts in `value`.
 pub(super) fn unordered_digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
-    Digester { hasher: &HASHER, outline: None, type_name: "", heeds_order: false }.part(value)
+    Digester { hasher: &HASHER, outline: None, type_name: "", is_order_sensitive: false }
+        .part(value)
+}
+
+/// A hash without a random seed, so that what depends on it is the same in every run.
+pub(super) fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// A decimal that was negated at zero writes its sign, and comes back equal without it.
@@ -52,8 +58,12 @@ pub(super) struct Outline {
 impl Outline {
     pub fn of<T: ?Sized + Serialize>(value: &T) -> Result<Self, Error> {
         let outline = RefCell::default();
-        let digester =
-            Digester { hasher: &HASHER, outline: Some(&outline), type_name: "", heeds_order: true };
+        let digester = Digester {
+            hasher: &HASHER,
+            outline: Some(&outline),
+            type_name: "",
+            is_order_sensitive: true,
+        };
         digester.named(|_| String::new(), value)?;
         Ok(outline.into_inner())
     }
@@ -78,7 +88,7 @@ struct Digester<'a> {
     outline: Option<&'a RefCell<Outline>>,
     /// Of the part that is being written.
     type_name: &'static str,
-    heeds_order: bool,
+    is_order_sensitive: bool,
 }
 
 impl<'a> Digester<'a> {
@@ -199,7 +209,7 @@ impl<'a> ser::Serializer for Digester<'a> {
     #[inline]
     fn serialize_str(self, text: &str) -> Result<u64, Error> {
         self.note(|outline| text.clone_into(&mut outline.text));
-        if self.heeds_order && is_ordered(self.type_name) {
+        if self.is_order_sensitive && is_ordered(self.type_name) {
             return Ok(self.hash(text));
         }
         // It may list the elements of a hash table.
@@ -208,7 +218,7 @@ impl<'a> ser::Serializer for Digester<'a> {
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'a>, Error> {
-        let is_ordered = self.heeds_order && is_ordered(self.type_name);
+        let is_ordered = self.is_order_sensitive && is_ordered(self.type_name);
         Ok(Compound { is_ordered, ..self.open("list", "") })
     }
 

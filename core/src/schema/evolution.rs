@@ -2,28 +2,64 @@
 
 use std::collections::HashMap;
 
-use super::{Changes, Field, Notes, Shape};
+use super::{Field, Notes, Shape};
 
 /// What is said of a stored field or variant that nothing reads.
 pub(super) const GONE: &str =
     "is gone; keep its name as an `alias` if it was renamed, or else add a migration";
 
+/// How the entries of an earlier build change on their way into a state, as far as types tell.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Those that are certain, and lose nothing.
+    pub lossless: Vec<String>,
+    /// The parts of which only the entries themselves can tell whether they fit.
+    pub doubtful: Vec<String>,
+}
+
+/// Why stored entries cannot be restored into a state. Pairs are the stored side, then the new one.
+#[doc(hidden)]
+#[derive(Debug, thiserror::Error)]
+pub enum Incompatibility {
+    #[error("it was stored as {0}, and is now {1}")]
+    Kind(String, String),
+    #[error("its key was {0} and is now {1}, which hashes otherwise: {2}")]
+    Key(String, String, Box<Self>),
+    #[error("it has version {0}, and this build has version {1} with no migration from {0}")]
+    Version(u32, u32),
+    #[error("`{path}` was {old} and is now {new}")]
+    Type { path: String, old: String, new: String },
+    #[error("the field `{0}` is new")]
+    NewKeyField(String),
+    #[error("the fields of `{0}` have another order")]
+    ReorderedKeyFields(String),
+    #[error("the variant `{0}` is now `{1}`")]
+    RenamedKeyVariant(String, String),
+    #[error("the new field `{0}` has no `#[serde(default)]`")]
+    NoDefault(String),
+    #[error("the {kind} `{path}` {GONE}")]
+    Removed { kind: &'static str, path: String },
+    #[error("the {kind}s `{path}` and `{other}` are now one")]
+    Merged { kind: &'static str, path: String, other: String },
+}
+
 /// Compares the shape that was stored with the one that is to read it.
 pub(super) struct Evolution<'a> {
-    pub old: Side<'a>,
-    pub new: Side<'a>,
+    pub old: TypeNotes<'a>,
+    pub new: TypeNotes<'a>,
     /// A key also has to keep its [hash](crate::key::key_hash), which decides its key group.
     pub is_key: bool,
 }
 
 /// What is noted about one of the two.
 #[derive(Clone, Copy)]
-pub(super) struct Side<'a> {
+pub(super) struct TypeNotes<'a> {
     pub notes: Option<&'a Notes>,
     pub root: &'a str,
 }
 
-impl<'a> Side<'a> {
+impl<'a> TypeNotes<'a> {
     fn parser(self, path: &str) -> Option<&'a str> {
         self.notes?.parsers.get(&format!("{}{path}", self.root)).map(String::as_str)
     }
@@ -46,67 +82,59 @@ impl<'a> Evolution<'a> {
     /// Adds what changes to `changes`, or returns the first change that values do not survive.
     pub fn compare(
         &self,
-        old: &'a Shape,
-        new: &'a Shape,
-        changes: &mut Changes,
-    ) -> Result<(), String> {
-        self.part("", old, new, changes)
-    }
-
-    fn part(
-        &self,
         path: &str,
         old: &'a Shape,
         new: &'a Shape,
         changes: &mut Changes,
-    ) -> Result<(), String> {
+    ) -> Result<(), Incompatibility> {
         let stored_at = format!("{}{path}", self.old.root);
         if self.new.notes.is_some_and(|notes| notes.vacant.contains(&stored_at)) {
             return Ok(());
         }
-        let place = self.place(path);
-        let mismatch = || Err(format!("`{place}` was {old} and is now {new}"));
+        let shown = self.display_path(path);
+        let mismatch =
+            |new| Err(Incompatibility::Type { path: shown.clone(), old: old.to_string(), new });
         let (old_parser, new_parser) = (self.old.parser(path), self.new.parser(path));
         // The first release noted no parsers, and a timestamp is by far its most likely `any`.
         let is_same_parser = new_parser == old_parser
             || self.old.notes.is_none() && (old, new_parser) == (&Shape::Any, Some("Timestamp"));
         // The hash of a `Uuid` is not that of its text.
         if !is_same_parser && (new_parser.is_some() || self.is_key) {
-            self.doubt(path, changes);
+            self.mark_doubtful(path, changes);
         }
         let elements = format!("{path}[]");
         match (old, new) {
             (Shape::Any, Shape::Any) if new_parser.is_some() => {}
-            (Shape::Option(old), Shape::Option(new)) => self.part(path, old, new, changes)?,
+            (Shape::Option(old), Shape::Option(new)) => self.compare(path, old, new, changes)?,
             (Shape::Scalar(_) | Shape::Recursion(_), _) if old == new => {}
             (_, Shape::Option(inner)) if !self.is_key => {
-                self.part(path, old, inner, changes)?;
+                self.compare(path, old, inner, changes)?;
                 // An `any` may have been an `Option` all along.
                 if *old != Shape::Any || old_parser.is_some() {
-                    changes.lossless.push(format!("`{place}` becomes optional"));
+                    changes.lossless.push(format!("`{shown}` becomes optional"));
                 }
             }
             (Shape::Any | Shape::Recursion(_), _) | (_, Shape::Recursion(_)) => {
-                self.doubt(path, changes);
+                self.mark_doubtful(path, changes);
             }
             // A time or a decimal would take a number, and write it back as text.
             (Shape::Scalar(old), Shape::Any)
                 if old != "string" && new_parser.is_some_and(|name| name != "Value") =>
             {
-                return Err(format!("`{place}` was {old} and is now {}", new_parser.unwrap_or("")));
+                return mismatch(new_parser.unwrap_or("").to_owned());
             }
-            (_, Shape::Any) => self.doubt(path, changes),
+            (_, Shape::Any) => self.mark_doubtful(path, changes),
             (Shape::Scalar(narrow), Shape::Scalar(wide)) if self.widens(narrow, wide) => {
-                changes.lossless.push(format!("`{place}` widens from {old} to {new}"));
+                changes.lossless.push(format!("`{shown}` widens from {old} to {new}"));
             }
-            (Shape::List(old), Shape::List(new)) => self.part(&elements, old, new, changes)?,
+            (Shape::List(old), Shape::List(new)) => self.compare(&elements, old, new, changes)?,
             (Shape::Map(old_key, old), Shape::Map(new_key, new)) => {
-                self.part(&format!("{path}{{}}"), old_key, new_key, changes)?;
-                self.part(&elements, old, new, changes)?;
+                self.compare(&format!("{path}{{}}"), old_key, new_key, changes)?;
+                self.compare(&elements, old, new, changes)?;
             }
             (Shape::Tuple(old), Shape::Tuple(new)) if old.len() == new.len() => {
                 for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                    self.part(&format!("{path}.{index}"), old, new, changes)?;
+                    self.compare(&format!("{path}.{index}"), old, new, changes)?;
                 }
             }
             (Shape::Enum(old), Shape::Enum(new)) => {
@@ -114,14 +142,14 @@ impl<'a> Evolution<'a> {
                     variants.iter().map(|(name, shape)| (name.as_str(), shape)).collect::<Vec<_>>()
                 });
                 for added in self.members("variant", path, &old, &new, changes)? {
-                    changes.lossless.push(format!("the variant `{place}.{added}` is new"));
+                    changes.lossless.push(format!("the variant `{shown}.{added}` is new"));
                 }
             }
             (Shape::Struct(old), Shape::Struct(new)) => self.fields(path, old, new, changes)?,
             (Shape::Struct(_), flat) | (flat, Shape::Struct(_)) if is_flattened(flat) => {
-                self.doubt(path, changes);
+                self.mark_doubtful(path, changes);
             }
-            _ => return mismatch(),
+            _ => return mismatch(new.to_string()),
         }
         Ok(())
     }
@@ -132,8 +160,8 @@ impl<'a> Evolution<'a> {
         old: &'a [Field],
         new: &'a [Field],
         changes: &mut Changes,
-    ) -> Result<(), String> {
-        let place = self.place(path);
+    ) -> Result<(), Incompatibility> {
+        let shown = self.display_path(path);
         let [old_members, new_members] = [old, new].map(|fields| {
             fields.iter().map(|field| (field.name.as_str(), &field.shape)).collect::<Vec<_>>()
         });
@@ -144,16 +172,16 @@ impl<'a> Evolution<'a> {
                 continue;
             }
             if self.is_key {
-                return Err(format!("the field `{place}.{main}` is new"));
+                return Err(Incompatibility::NewKeyField(format!("{shown}.{main}")));
             } else if field.required {
-                return Err(format!("the new field `{place}.{main}` has no `#[serde(default)]`"));
+                return Err(Incompatibility::NoDefault(format!("{shown}.{main}")));
             } else if !self.new.is_complete(path) {
-                self.doubt(&format!("{path}.{main}"), changes);
+                self.mark_doubtful(&format!("{path}.{main}"), changes);
             }
         }
         changes
             .lossless
-            .extend(added.iter().map(|name| format!("`{place}.{name}` gets its default")));
+            .extend(added.iter().map(|name| format!("`{shown}.{name}` gets its default")));
 
         let in_order = |members: &[Member<'a>]| {
             let known = members.iter().filter(|(name, _)| new.iter().any(|it| it.name == *name));
@@ -162,7 +190,7 @@ impl<'a> Evolution<'a> {
             names
         };
         if self.is_key && in_order(&old_members) != in_order(&new_members) {
-            return Err(format!("the fields of `{place}` have another order"));
+            return Err(Incompatibility::ReorderedKeyFields(shown));
         }
         Ok(())
     }
@@ -171,46 +199,47 @@ impl<'a> Evolution<'a> {
     /// of those that read none.
     fn members(
         &self,
-        kind: &str,
+        kind: &'static str,
         path: &str,
         old: &[Member<'a>],
         new: &[Member<'a>],
         changes: &mut Changes,
-    ) -> Result<Vec<&'a str>, String> {
-        let (place, is_complete) = (self.place(path), self.old.is_complete(path));
+    ) -> Result<Vec<&'a str>, Incompatibility> {
+        let (shown, is_complete) = (self.display_path(path), self.old.is_complete(path));
         let mut read_from = HashMap::new();
         for (position, &(name, shape)) in old.iter().enumerate() {
             if is_complete && self.old.main_name(path, name) != name {
                 continue;
             }
+            let member = format!("{shown}.{name}");
             let Some((_, reader)) = new.iter().find(|(new, _)| *new == name) else {
                 // An alias has the shape of what it stands for, and a field's is listed beside it.
-                let is_twin = |(other, (twin, like)): (usize, &Member<'_>)| {
-                    *like == shape
+                let is_alias_of = |(other, (other_name, other_shape)): (usize, &Member<'_>)| {
+                    *other_shape == shape
                         && (kind == "variant" || other.abs_diff(position) == 1)
-                        && new.iter().any(|(new, _)| new == twin)
+                        && new.iter().any(|(new, _)| new == other_name)
                 };
-                if is_complete || !old.iter().enumerate().any(is_twin) {
-                    return Err(format!("the {kind} `{place}.{name}` {GONE}"));
+                if is_complete || !old.iter().enumerate().any(is_alias_of) {
+                    return Err(Incompatibility::Removed { kind, path: member });
                 }
-                self.doubt(&format!("{path}.{name}"), changes);
+                self.mark_doubtful(&format!("{path}.{name}"), changes);
                 continue;
             };
             let main = self.new.main_name(path, name);
             if let Some(other) = read_from.insert(main, name) {
                 if is_complete {
-                    return Err(format!("the {kind}s `{place}.{other}` and `{name}` are now one"));
+                    let path = format!("{shown}.{other}");
+                    return Err(Incompatibility::Merged { kind, path, other: name.to_owned() });
                 }
                 continue;
             }
             if main != name && (is_complete || old.iter().all(|(old, _)| *old != main)) {
-                let change = format!("the {kind} `{place}.{name}` is now `{main}`");
                 if self.is_key && kind == "variant" {
-                    return Err(change);
+                    return Err(Incompatibility::RenamedKeyVariant(member, main.to_owned()));
                 }
-                changes.lossless.push(change);
+                changes.lossless.push(format!("the {kind} `{member}` is now `{main}`"));
             }
-            self.part(&format!("{path}.{name}"), shape, reader, changes)?;
+            self.compare(&format!("{path}.{name}"), shape, reader, changes)?;
         }
         let names = new.iter().map(|(name, _)| *name);
         Ok(names
@@ -238,16 +267,16 @@ impl<'a> Evolution<'a> {
     }
 
     /// Notes that only the entries can tell, unless that is noted of a part around `path`.
-    fn doubt(&self, path: &str, changes: &mut Changes) {
-        let place = self.place(path);
-        let is_around = |outer: &String| place == *outer || place.starts_with(&format!("{outer}."));
+    fn mark_doubtful(&self, path: &str, changes: &mut Changes) {
+        let shown = self.display_path(path);
+        let is_around = |outer: &String| shown == *outer || shown.starts_with(&format!("{outer}."));
         if !changes.doubtful.iter().any(is_around) {
-            changes.doubtful.push(place);
+            changes.doubtful.push(shown);
         }
     }
 
     /// How messages name the part at `path`.
-    fn place(&self, path: &str) -> String {
+    fn display_path(&self, path: &str) -> String {
         format!("{}{}", self.old.root, path.replace("[]", "").replace("{}", ""))
     }
 }

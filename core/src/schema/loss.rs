@@ -10,16 +10,16 @@ use serde::Serialize;
 
 use super::digest::unsigned_zero;
 use super::evolution::GONE;
-use super::pairing::sort_alike;
-use crate::codec::{Decoder, Encoder, Error, Replay, Tree};
+use super::pairing::{as_float, is_blank, sort_alike};
+use crate::codec::{Decoder, Encoder, Error, RawValue, Tree};
 use crate::{Record, Result, Timestamp};
 
 /// For how many different tags a renamed field is proved within one value.
-const MOST_TAGS: usize = 16;
+const MAX_TAGS: usize = 16;
 
 /// Reads the next value, and fails if anything of it is dropped or altered on the way into `T`.
 pub(crate) fn read_whole<T: Record>(decoder: &mut Decoder<'_>) -> Result<T> {
-    let (value, stored) = decoder.read_replayable::<T>()?;
+    let (value, stored) = decoder.read_with_raw::<T>()?;
     let written = encoded(&value)?;
     let masked = |text: &str, mask| encoded(&stored.read_masking::<T>(text, mask)?);
     let edited = |tree: &Tree<'_>| encoded(&Decoder::new(&encoded(tree)?).read::<T>()?);
@@ -42,7 +42,7 @@ type Masked<'a> = &'a dyn Fn(&str, u8) -> Result<Vec<u8>, Error>;
 type Edited<'a> = &'a dyn Fn(&Tree<'_>) -> Result<Vec<u8>, Error>;
 
 fn compare(
-    stored: Replay<'_>,
+    stored: RawValue<'_>,
     written: &[u8],
     masked: Masked<'_>,
     edited: Edited<'_>,
@@ -50,11 +50,11 @@ fn compare(
     let (old, new): (Tree<'_>, Tree<'_>) = (stored.read()?, Decoder::new(written).read()?);
     let (aliases, fields) = Default::default();
     let comparison = Comparison { stored: &old, written, masked, edited, aliases, fields };
-    comparison.kept(&old, &new).map_err(|Loss { mut path, verdict }| {
+    comparison.kept(&old, &new).map_err(|Loss { mut path, problem }| {
         path.reverse();
         match path.join(".") {
-            path if path.is_empty() => format!("the value {verdict}").into(),
-            path => format!("the field `{path}` {verdict}").into(),
+            path if path.is_empty() => format!("the value {problem}").into(),
+            path => format!("the field `{path}` {problem}").into(),
         }
     })
 }
@@ -62,12 +62,12 @@ fn compare(
 struct Loss {
     /// Innermost first.
     path: Vec<String>,
-    verdict: &'static str,
+    problem: &'static str,
 }
 
 impl Loss {
-    fn new(verdict: &'static str) -> Self {
-        Self { path: Vec::new(), verdict }
+    fn new(problem: &'static str) -> Self {
+        Self { path: Vec::new(), problem }
     }
 
     fn within(mut self, key: &Tree<'_>) -> Self {
@@ -188,7 +188,7 @@ impl Comparison<'_> {
         let tag = old.first().and_then(|(_, value)| as_text(value)).unwrap_or_default();
         let mut fields = self.fields.borrow_mut();
         let by_tag = fields.entry(names).or_default();
-        if by_tag.len() == MOST_TAGS && !by_tag.contains_key(tag) {
+        if by_tag.len() == MAX_TAGS && !by_tag.contains_key(tag) {
             return by_tag.values().all(|&is_read| is_read);
         }
         *by_tag.entry(tag.to_owned()).or_insert_with(|| self.prove_read(name, old))
@@ -254,35 +254,10 @@ fn sorted<T: Ord>(items: &[T]) -> VecDeque<&T> {
 }
 
 fn take_first<T>(items: &mut VecDeque<T>, fits: impl FnMut(&T) -> bool) -> bool {
-    items.iter().position(fits).and_then(|place| items.remove(place)).is_some()
+    items.iter().position(fits).and_then(|index| items.remove(index)).is_some()
 }
 
 /// Whether both have the same bytes, as the texts of one hash table do.
 fn is_shuffled(old: &[u8], new: &[u8]) -> bool {
     old.len() == new.len() && sorted(old) == sorted(new)
-}
-
-pub(super) fn is_blank(tree: &Tree<'_>) -> bool {
-    match tree {
-        Tree::Unit | Tree::None | Tree::Bool(false) | Tree::Text("") | Tree::Bytes([]) => true,
-        Tree::List(elements) => elements.is_empty(),
-        Tree::Map(entries) => entries.is_empty(),
-        number => as_float(number).is_some_and(|number| number.to_bits() == 0),
-    }
-}
-
-/// The number, if an `f64` holds it exactly.
-#[allow(clippy::cast_precision_loss, reason = "the digits are counted first")]
-pub(super) fn as_float(tree: &Tree<'_>) -> Option<f64> {
-    let exact = |size: u128| {
-        let digits = u128::BITS.saturating_sub(size.leading_zeros() + size.trailing_zeros());
-        (digits <= f64::MANTISSA_DIGITS).then_some(size as f64)
-    };
-    match *tree {
-        Tree::Unsigned(number) => exact(number),
-        Tree::Negative(number) => exact(number.unsigned_abs()).map(|size| -size),
-        Tree::F32(bits) => Some(f32::from_bits(bits).into()),
-        Tree::F64(bits) => Some(f64::from_bits(bits)),
-        _ => None,
-    }
 }

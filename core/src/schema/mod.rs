@@ -11,6 +11,7 @@ mod loss;
 mod pairing;
 mod probe;
 mod read_back;
+mod round_trip;
 mod shape;
 mod spec;
 mod trace;
@@ -19,9 +20,11 @@ mod untyped;
 
 #[doc(hidden)]
 pub use digest::unsigned_zero;
+pub use evolution::{Changes, Incompatibility};
 pub(crate) use loss::read_whole;
-pub(crate) use read_back::{Asymmetry, ReadBack};
+pub(crate) use read_back::ReadBack;
+pub(crate) use round_trip::Asymmetry;
 pub use shape::{Field, Notes, Shape};
-pub use spec::{Changes, Redistribution, StateSpec};
+pub use spec::{Redistribution, StateSpec};
 pub(crate) use trace::Traced;
 pub use untyped::has_untyped_part;

@@ -4,9 +4,8 @@
 //! survives fields that are reordered, renamed or added with a default, and numbers that widen.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use super::loss::{as_float, is_blank};
+use super::digest::hash;
 use crate::codec::Tree;
 
 /// Sorts both so that an item and its counterpart are likely to get the same position.
@@ -82,6 +81,27 @@ fn leaf_hash(leaf: &Tree<'_>) -> u64 {
     as_float(leaf).map_or_else(|| hash(leaf), |number| hash(number.to_bits()))
 }
 
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+pub(super) fn is_blank(tree: &Tree<'_>) -> bool {
+    match tree {
+        Tree::Unit | Tree::None | Tree::Bool(false) | Tree::Text("") | Tree::Bytes([]) => true,
+        Tree::List(elements) => elements.is_empty(),
+        Tree::Map(entries) => entries.is_empty(),
+        number => as_float(number).is_some_and(|number| number.to_bits() == 0),
+    }
+}
+
+/// The number, if an `f64` holds it exactly.
+#[allow(clippy::cast_precision_loss, reason = "the digits are counted first")]
+pub(super) fn as_float(tree: &Tree<'_>) -> Option<f64> {
+    let exact = |size: u128| {
+        let digits = u128::BITS.saturating_sub(size.leading_zeros() + size.trailing_zeros());
+        (digits <= f64::MANTISSA_DIGITS).then_some(size as f64)
+    };
+    match *tree {
+        Tree::Unsigned(number) => exact(number),
+        Tree::Negative(number) => exact(number.unsigned_abs()).map(|size| -size),
+        Tree::F32(bits) => Some(f32::from_bits(bits).into()),
+        Tree::F64(bits) => Some(f64::from_bits(bits)),
+        _ => None,
+    }
 }

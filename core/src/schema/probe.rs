@@ -4,16 +4,16 @@ use std::any::type_name;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::mem::discriminant;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
+use super::digest::hash;
 use super::type_names::{Reader, inside_option, is_derived, is_derived_identifier};
 
 /// No value is made up that nests more deeply.
-const MOST_LEVELS: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// Made-up strings, for types that parse theirs.
 pub(super) const TEXTS: [&str; 9] = [
@@ -32,7 +32,7 @@ type Name = &'static str;
 
 /// What a part asks for.
 #[derive(Clone, Copy)]
-pub(super) enum Ask {
+pub(super) enum Expected {
     Any,
     Scalar(Name),
     Option,
@@ -66,7 +66,7 @@ pub(super) enum Goal<'a> {
 /// The part at the end of a route.
 #[derive(Clone)]
 pub(super) struct Found {
-    pub ask: Ask,
+    pub expected: Expected,
     pub reader: Reader,
     /// The name of the Rust type of its visitor, which is never stored.
     pub visitor: Name,
@@ -76,23 +76,23 @@ pub(super) struct Found {
 
 /// What a struct says to the fields that it was given.
 #[derive(Clone, Copy)]
-pub(super) enum Verdict {
-    Content,
-    Misses(Name),
+pub(super) enum FieldCheck {
+    Complete,
+    Missing(Name),
 }
 
 /// Tells the places in a type apart at which a text is made up.
-pub(super) type TextPlace = (u64, Name);
+pub(super) type TextSite = (u64, Name);
 
 /// One deserialization, and what it has shown.
-pub(super) struct Run<'a> {
+pub(super) struct Trial<'a> {
     pub goal: Goal<'a>,
     /// Which of the [`TEXTS`] each place gets, if not the first.
-    pub texts: &'a HashMap<TextPlace, usize>,
+    pub texts: &'a HashMap<TextSite, usize>,
     /// The place of the last value that was made up, if that was a text.
-    pub last_text: Cell<Option<TextPlace>>,
+    pub last_text: Cell<Option<TextSite>>,
     pub found: RefCell<Option<Found>>,
-    pub verdict: Cell<Option<Verdict>>,
+    pub field_check: Cell<Option<FieldCheck>>,
     /// The same for all the names of the field or variant at the end of the route.
     pub identity: Cell<Option<u64>>,
 }
@@ -101,26 +101,22 @@ pub(super) struct Run<'a> {
 pub(super) struct Probe<'a> {
     /// Nothing off the route, where a value is made up.
     route: Option<&'a [Turn]>,
-    level: usize,
+    depth: usize,
     /// A hash of the way here.
-    place: u64,
+    path_hash: u64,
     /// The type of this part, without the newtypes around it.
     wanted: Name,
     owner: Name,
-    run: &'a Run<'a>,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+    trial: &'a Trial<'a>,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(route: &'a [Turn], type_name: Name, run: &'a Run<'a>) -> Self {
-        Self { route: Some(route), level: 0, place: 0, wanted: type_name, owner: "", run }
+    pub fn new(route: &'a [Turn], type_name: Name, trial: &'a Trial<'a>) -> Self {
+        Self { route: Some(route), depth: 0, path_hash: 0, wanted: type_name, owner: "", trial }
     }
 
     pub fn is_looking(self) -> bool {
-        matches!(self.run.goal, Goal::Look(_))
+        matches!(self.trial.goal, Goal::Look(_))
     }
 
     fn reader<'de, V: Visitor<'de>>(self) -> Reader {
@@ -128,30 +124,30 @@ impl<'a> Probe<'a> {
     }
 
     /// The turn that the route takes here, or nothing if a value is to be made up.
-    fn arrive<'de, V: Visitor<'de>>(self, ask: Ask) -> Result<Option<Turn>, Stop> {
-        self.run.last_text.set(None);
+    fn arrive<'de, V: Visitor<'de>>(self, expected: Expected) -> Result<Option<Turn>, Stop> {
+        self.trial.last_text.set(None);
         match self.route {
             Some([]) if self.is_looking() => {
                 let owner = self.owner;
                 let (reader, visitor) = (self.reader::<V>(), type_name::<V>());
-                self.run.found.replace(Some(Found { ask, reader, visitor, owner }));
+                self.trial.found.replace(Some(Found { expected, reader, visitor, owner }));
                 Err(Stop(None))
             }
             Some([turn, ..]) => Ok(Some(*turn)),
-            _ if self.level > MOST_LEVELS => Err(Stop(None)),
+            _ if self.depth > MAX_DEPTH => Err(Stop(None)),
             _ => Ok(None),
         }
     }
 
     fn text(self) -> Name {
-        let place = (self.place, self.wanted);
-        self.run.last_text.set(Some(place));
-        TEXTS[self.run.texts.get(&place).copied().unwrap_or(0)]
+        let site = (self.path_hash, self.wanted);
+        self.trial.last_text.set(Some(site));
+        TEXTS[self.trial.texts.get(&site).copied().unwrap_or(0)]
     }
 
     fn child(self, index: usize, is_on_route: bool) -> Self {
         let route = self.route.and_then(|route| route.get(1..)).filter(|_| is_on_route);
-        Self { route, level: self.level + 1, place: hash((self.place, index)), ..self }
+        Self { route, depth: self.depth + 1, path_hash: hash((self.path_hash, index)), ..self }
     }
 
     /// The children at the first `count` positions, of which the route may lead to one.
@@ -175,7 +171,7 @@ impl<'a> Probe<'a> {
 macro_rules! scalars {
     ($($method:ident($($type:ty)?) $name:literal => $visit:ident($($value:expr)?);)*) => {$(
         fn $method<V: Visitor<'de>>(self, $(_: $type,)? visitor: V) -> Result<V::Value, Stop> {
-            self.arrive::<V>(Ask::Scalar($name))?;
+            self.arrive::<V>(Expected::Scalar($name))?;
             visitor.$visit($($value)?)
         }
     )*};
@@ -209,12 +205,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     serde::forward_to_deserialize_any!(identifier ignored_any);
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.arrive::<V>(Ask::Any)?;
+        self.arrive::<V>(Expected::Any)?;
         visitor.visit_str(self.text())
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        self.arrive::<V>(Ask::Scalar("string"))?;
+        self.arrive::<V>(Expected::Scalar("string"))?;
         visitor.visit_str(self.text())
     }
 
@@ -223,7 +219,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        if self.arrive::<V>(Ask::Option)?.is_none() {
+        if self.arrive::<V>(Expected::Option)?.is_none() {
             return visitor.visit_none();
         }
         let inner = inside_option(type_name::<V::Value>());
@@ -244,12 +240,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        let turn = self.arrive::<V>(Ask::List)?;
+        let turn = self.arrive::<V>(Expected::List)?;
         visitor.visit_seq(self.children(turn.map_or(0, |_| 1), turn))
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value, Stop> {
-        let turn = self.arrive::<V>(Ask::Tuple(len))?;
+        let turn = self.arrive::<V>(Expected::Tuple(len))?;
         visitor.visit_seq(self.children(len, turn))
     }
 
@@ -263,7 +259,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        let turn = self.arrive::<V>(Ask::Map)?;
+        let turn = self.arrive::<V>(Expected::Map)?;
         visitor.visit_map(self.children(turn.map_or(0, |_| 2), turn))
     }
 
@@ -274,7 +270,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Stop> {
         self.owner = owner;
-        match (self.arrive::<V>(Ask::Struct(fields)), self.run.goal, self.route) {
+        match (self.arrive::<V>(Expected::Struct(fields)), self.trial.goal, self.route) {
             (Ok(Some(turn)), Goal::Look(_), _) => {
                 visitor.visit_map(Children(vec![Some(self.named(fields, turn.index, true)?)]))
             }
@@ -288,12 +284,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
             }
             (Err(stop), Goal::Look(given), Some([])) => {
                 let given = given.iter().map(|&index| self.named(fields, index, false).map(Some));
-                self.run.verdict.set(
+                let field_check =
                     match visitor.visit_map(Children(given.collect::<Result<_, _>>()?)) {
-                        Ok(_) => Some(Verdict::Content),
-                        Err(Stop(missing)) => missing.map(Verdict::Misses),
-                    },
-                );
+                        Ok(_) => Some(FieldCheck::Complete),
+                        Err(Stop(missing)) => missing.map(FieldCheck::Missing),
+                    };
+                self.trial.field_check.set(field_check);
                 Err(stop)
             }
             (Err(stop), ..) => Err(stop),
@@ -307,12 +303,9 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Stop> {
         self.owner = owner;
-        let turn = self.arrive::<V>(Ask::Enum(variants))?;
-        visitor.visit_enum(self.named(
-            variants,
-            turn.map_or(0, |turn| turn.index),
-            turn.is_some(),
-        )?)
+        let turn = self.arrive::<V>(Expected::Enum(variants))?;
+        let index = turn.map_or(0, |turn| turn.index);
+        visitor.visit_enum(self.named(variants, index, turn.is_some())?)
     }
 }
 
@@ -321,10 +314,10 @@ struct Named<'a>(Name, Probe<'a>);
 
 impl Named<'_> {
     fn identify<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Stop> {
-        let Self(name, Probe { route, run, .. }) = self;
+        let Self(name, Probe { route, trial, .. }) = self;
         let identifier = seed.deserialize(StrDeserializer::new(name))?;
         if matches!(route, Some([])) && is_derived_identifier(type_name::<S::Value>()) {
-            run.identity.set(Some(hash(discriminant(&identifier))));
+            trial.identity.set(Some(hash(discriminant(&identifier))));
         }
         Ok(identifier)
     }
@@ -411,16 +404,9 @@ impl<'de> de::VariantAccess<'de> for Probe<'_> {
 }
 
 /// Ends a run, with the field that a struct misses if that is the cause.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("this only traces a type")]
 pub(super) struct Stop(Option<Name>);
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this only traces a type")
-    }
-}
-
-impl std::error::Error for Stop {}
 
 impl de::Error for Stop {
     fn custom<T: fmt::Display>(_: T) -> Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::evolution::{Evolution, Side};
+use super::evolution::{Changes, Evolution, Incompatibility, TypeNotes};
 use super::{Notes, Shape};
 
 /// One named state of an operator. Each of its entries is a key, an index and a value.
@@ -47,50 +47,31 @@ pub enum Redistribution {
     Broadcast,
 }
 
-/// How the entries of an earlier build change on their way into a state, as far as types tell.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-pub struct Changes {
-    /// Those that are certain, and lose nothing.
-    pub lossless: Vec<String>,
-    /// The parts of which only the entries themselves can tell whether they fit.
-    pub doubtful: Vec<String>,
-}
-
 impl StateSpec {
     /// How the entries of `old` change on their way into this state, or why they cannot get there.
     #[doc(hidden)]
-    pub fn changes_from(&self, old: &Self) -> Result<Changes, String> {
+    pub fn changes_from(&self, old: &Self) -> Result<Changes, Incompatibility> {
         if (&old.kind, old.redistribution) != (&self.kind, self.redistribution) {
-            return Err(format!("it was stored as {}, and is now {}", old.kind, self.kind));
+            return Err(Incompatibility::Kind(old.kind.clone(), self.kind.clone()));
         }
         let mut changes = Changes::default();
-        let evolution = |place, new_root, is_key| Evolution {
-            old: Side { notes: old.notes.as_ref(), root: place },
-            new: Side { notes: self.notes.as_ref(), root: new_root },
+        let evolution = |root, new_root, is_key| Evolution {
+            old: TypeNotes { notes: old.notes.as_ref(), root },
+            new: TypeNotes { notes: self.notes.as_ref(), root: new_root },
             is_key,
         };
-        evolution("key", "key", true).compare(&old.key, &self.key, &mut changes).map_err(
-            |why| {
-                format!(
-                    "its key was {} and is now {}, which hashes otherwise: {why}",
-                    old.key, self.key
-                )
-            },
+        evolution("key", "key", true).compare("", &old.key, &self.key, &mut changes).map_err(
+            |why| Incompatibility::Key(old.key.to_string(), self.key.to_string(), why.into()),
         )?;
         let (mut reader, mut root) = (&self.value, "value".to_owned());
         if old.version != self.version {
-            reader = self.migrations.get(&old.version).ok_or_else(|| {
-                format!(
-                    "it has version {}, and this build has version {} with no migration from {0}",
-                    old.version, self.version
-                )
-            })?;
+            let no_migration = Incompatibility::Version(old.version, self.version);
+            reader = self.migrations.get(&old.version).ok_or(no_migration)?;
             root = Self::root_of_migration(old.version);
             changes.lossless.push(format!("version {} becomes {}", old.version, self.version));
         }
-        evolution("index", "index", false).compare(&old.index, &self.index, &mut changes)?;
-        evolution("value", &root, false).compare(&old.value, reader, &mut changes)?;
+        evolution("index", "index", false).compare("", &old.index, &self.index, &mut changes)?;
+        evolution("value", &root, false).compare("", &old.value, reader, &mut changes)?;
         Ok(changes)
     }
 

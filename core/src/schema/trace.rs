@@ -5,24 +5,25 @@
 //! option and collection, a further run makes up a whole value, a *specimen*, and reads that back.
 
 use std::any::{TypeId, type_name};
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
 
 use super::digest::Outline;
-use super::probe::{Ask, Found, Goal, Probe, Run, TEXTS, TextPlace, Turn, Verdict};
-use super::read_back::{self, Asymmetry};
+use super::probe::{Expected, FieldCheck, Found, Goal, Probe, TEXTS, TextSite, Trial, Turn};
+use super::round_trip::{self, Asymmetry};
 use super::type_names::Reader;
 use super::{Field, Notes, Shape};
 use crate::Record;
 use crate::codec::Encoder;
 
 /// Beyond this depth, parts count as [`Shape::Any`].
-const MOST_LEVELS: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// Likewise for the number of parts.
-const MOST_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 10_000;
 
 type Name = &'static str;
 
@@ -43,10 +44,10 @@ impl Traced {
     pub(crate) fn of<T: Record>() -> Arc<Self> {
         static KNOWN: RwLock<BTreeMap<TypeId, Arc<Traced>>> = RwLock::new(BTreeMap::new());
         let id = TypeId::of::<T>();
-        let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+        let known = KNOWN.read().get(&id).cloned();
         known.unwrap_or_else(|| {
             let traced = Arc::new(Self::new(type_name::<T>(), examine::<T>, Asymmetry::of::<T>));
-            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(id, Arc::clone(&traced));
+            KNOWN.write().insert(id, Arc::clone(&traced));
             traced
         })
     }
@@ -70,7 +71,7 @@ impl Traced {
             written: HashSet::new(),
             read: HashSet::new(),
         };
-        tracer.try_specimen();
+        tracer.try_sample();
         let shape = tracer.shape("");
         let Tracer { traced, written, read, .. } = tracer;
         let is_plain = traced.is_plain && traced.asymmetry.is_none() && written.is_subset(&read);
@@ -79,23 +80,23 @@ impl Traced {
 }
 
 /// What a specimen writes, and whether that comes back.
-type Specimen = (Outline, Result<(), Asymmetry>);
+type Sample = (Outline, Result<(), Asymmetry>);
 
-type Examine = fn(Probe<'_>) -> Option<Specimen>;
+type Examine = fn(Probe<'_>) -> Option<Sample>;
 
-fn examine<T: Record>(probe: Probe<'_>) -> Option<Specimen> {
+fn examine<T: Record>(probe: Probe<'_>) -> Option<Sample> {
     let value = T::deserialize(probe).ok().filter(|_| !probe.is_looking())?;
     let mut encoder = Encoder::default();
     encoder.write(&value).ok()?;
-    Some((Outline::of(&value).ok()?, read_back::check::<T>(&encoder, 0, &value, |_| true)))
+    Some((Outline::of(&value).ok()?, round_trip::check::<T>(&encoder, 0, &value, |_| true)))
 }
 
 /// What one run has shown.
 struct Outcome {
     found: Option<Found>,
-    verdict: Option<Verdict>,
+    field_check: Option<FieldCheck>,
     identity: Option<u64>,
-    specimen: Option<Specimen>,
+    sample: Option<Sample>,
 }
 
 struct Tracer {
@@ -107,7 +108,7 @@ struct Tracer {
     /// The visitor of each level. One that comes twice is a recursion.
     outer: Vec<Name>,
     parts: usize,
-    texts: HashMap<TextPlace, usize>,
+    texts: HashMap<TextSite, usize>,
     /// The fields and variants that specimens have written, and those that the type lists, each
     /// behind the name of its struct or enum.
     written: HashSet<(Name, Name)>,
@@ -118,8 +119,8 @@ impl Tracer {
     /// The shape of the part at the end of the route. `path` is as in [`Notes`].
     fn shape(&mut self, path: &str) -> Shape {
         self.parts += 1;
-        let is_in_reach = self.route.len() < MOST_LEVELS && self.parts < MOST_PARTS;
-        let Some(found) = self.run(Goal::Look(&[])).found.filter(|_| is_in_reach) else {
+        let is_in_reach = self.route.len() < MAX_DEPTH && self.parts < MAX_PARTS;
+        let Some(found) = self.trial(Goal::Look(&[])).found.filter(|_| is_in_reach) else {
             self.traced.is_plain = false;
             return Shape::Any;
         };
@@ -131,36 +132,35 @@ impl Tracer {
         let elements = format!("{path}[]");
 
         self.outer.push(found.visitor);
-        let shape = match found.ask {
-            Ask::Any => Shape::Any,
-            Ask::Scalar(name) => Shape::Scalar(name.to_owned()),
-            Ask::Option => Shape::Option(self.choice(at(0), path).into()),
-            Ask::List => Shape::List(self.choice(at(0), &elements).into()),
-            Ask::Map => Shape::Map(
+        let shape = match found.expected {
+            Expected::Any => Shape::Any,
+            Expected::Scalar(name) => Shape::Scalar(name.to_owned()),
+            Expected::Option => Shape::Option(self.choice(at(0), path).into()),
+            Expected::List => Shape::List(self.choice(at(0), &elements).into()),
+            Expected::Map => Shape::Map(
                 self.choice(at(0), &format!("{path}{{}}")).into(),
                 self.child(at(1), &elements).into(),
             ),
-            Ask::Tuple(length) => {
+            Expected::Tuple(length) => {
                 let part = |index| self.child(at(index), &format!("{path}.{index}"));
                 Shape::Tuple((0..length).map(part).collect())
             }
-            Ask::Struct(names) => {
+            Expected::Struct(names) => {
                 let (turns, required) = (self.turns(names), self.required_fields(path, names));
                 let field = |(&turn, &name): (&Turn, &Name)| Field {
                     name: name.to_owned(),
                     shape: self.child(turn, &format!("{path}.{name}")),
                     required: required.contains(&turn.index),
                 };
-                let fields: Vec<_> = turns.iter().zip(names).map(field).collect();
+                let fields = turns.iter().zip(names).map(field).collect();
                 self.note_names(path, found.owner, names, &turns);
                 self.find_unwritten(path, found.owner, names, &turns);
                 Shape::Struct(fields)
             }
-            Ask::Enum(names) => {
+            Expected::Enum(names) => {
                 let turns = self.turns(names);
                 let variant = |(&turn, &name): (&Turn, &Name)| {
-                    let path = format!("{path}.{name}");
-                    (name.to_owned(), self.choice(turn, &path))
+                    (name.to_owned(), self.choice(turn, &format!("{path}.{name}")))
                 };
                 let variants = turns.iter().zip(names).map(variant).collect();
                 self.note_names(path, found.owner, names, &turns);
@@ -177,7 +177,7 @@ impl Tracer {
 
     /// The same for a child that not every value has.
     fn choice(&mut self, turn: Turn, path: &str) -> Shape {
-        self.after(turn, Self::try_specimen);
+        self.after(turn, Self::try_sample);
         self.child(turn, path)
     }
 
@@ -190,7 +190,7 @@ impl Tracer {
 
     fn note_reader(&mut self, path: &str, found: &Found) {
         self.traced.has_decimal |= found.visitor.starts_with("rust_decimal::");
-        let is_any = matches!(found.ask, Ask::Any);
+        let is_any = matches!(found.expected, Expected::Any);
         let parser = match &found.reader {
             Reader::Literal if !is_any => None,
             Reader::Library(name) => Some(name),
@@ -213,7 +213,7 @@ impl Tracer {
     fn turns(&mut self, names: &[Name]) -> Vec<Turn> {
         let mut identities = Vec::new();
         let turn = |index| {
-            let look = |this: &mut Self| this.run(Goal::Look(&[])).identity;
+            let look = |this: &mut Self| this.trial(Goal::Look(&[])).identity;
             let identity = self.after(Turn { index, position: index }, look);
             let known =
                 identities.iter().position(|known| identity.is_some() && *known == identity);
@@ -250,7 +250,7 @@ impl Tracer {
         for field in turns.chunk_by(|one, next| one.position == next.position) {
             if field.iter().all(|turn| !self.written.contains(&(owner, names[turn.index])))
                 && self.after(field[0], Self::can_be_some)
-                && self.run(Goal::MakeWithout(field[0].position)).specimen.is_none()
+                && self.trial(Goal::MakeWithout(field[0].position)).sample.is_none()
             {
                 let field =
                     format!("{path}.{}", names[field[0].index]).replace(['[', ']', '{', '}'], "");
@@ -264,17 +264,19 @@ impl Tracer {
     /// Whether the part is an `Option` that a specimen has filled.
     fn can_be_some(&mut self) -> bool {
         let some = Turn { index: 0, position: 0 };
-        matches!(self.run(Goal::Look(&[])).found, Some(Found { ask: Ask::Option, .. }))
-            && self.after(some, |this| this.run(Goal::Make).specimen.is_some())
+        matches!(self.trial(Goal::Look(&[])).found, Some(Found { expected: Expected::Option, .. }))
+            && self.after(some, |this| this.trial(Goal::Make).sample.is_some())
     }
 
     /// Gives a struct the fields that it misses, one by one, and returns their indexes.
     fn required_fields(&mut self, path: &str, names: &[Name]) -> Vec<usize> {
         let mut given = Vec::new();
         loop {
-            let missing = match self.run(Goal::Look(&given)).verdict {
-                Some(Verdict::Content) => return given,
-                Some(Verdict::Misses(missing)) => names.iter().position(|&name| name == missing),
+            let missing = match self.trial(Goal::Look(&given)).field_check {
+                Some(FieldCheck::Complete) => return given,
+                Some(FieldCheck::Missing(missing)) => {
+                    names.iter().position(|&name| name == missing)
+                }
                 None => None,
             };
             let Some(index) = missing.filter(|index| !given.contains(index)) else {
@@ -285,8 +287,8 @@ impl Tracer {
         }
     }
 
-    fn try_specimen(&mut self) {
-        let Some((outline, read_back)) = self.run(Goal::Make).specimen else {
+    fn try_sample(&mut self) {
+        let Some((outline, read_back)) = self.trial(Goal::Make).sample else {
             self.traced.is_plain = false;
             return;
         };
@@ -296,26 +298,24 @@ impl Tracer {
     }
 
     /// Deserializes along the route. While the type refuses a text, that place gets the next one.
-    fn run(&mut self, goal: Goal<'_>) -> Outcome {
+    fn trial(&mut self, goal: Goal<'_>) -> Outcome {
         let mut refusals = HashMap::<_, usize>::new();
         loop {
-            let (last_text, verdict, identity) =
-                (Cell::new(None), Cell::new(None), Cell::new(None));
-            let found = RefCell::new(None);
-            let run = Run { goal, texts: &self.texts, last_text, found, verdict, identity };
-            let probe = Probe::new(&self.route, self.type_name, &run);
-            let specimen = catch_unwind(AssertUnwindSafe(|| (self.examine)(probe))).unwrap_or(None);
-            let (found, verdict, identity) =
-                (run.found.take(), run.verdict.get(), run.identity.get());
-            let is_done = specimen.is_some() || verdict.is_some();
-            let refused = run.last_text.get().filter(|place| {
-                !is_done && refusals.get(place).is_none_or(|&count| count < TEXTS.len())
+            let (last_text, found, field_check, identity) = Default::default();
+            let trial = Trial { goal, texts: &self.texts, last_text, found, field_check, identity };
+            let probe = Probe::new(&self.route, self.type_name, &trial);
+            let sample = catch_unwind(AssertUnwindSafe(|| (self.examine)(probe))).unwrap_or(None);
+            let (found, field_check, identity) =
+                (trial.found.take(), trial.field_check.get(), trial.identity.get());
+            let is_done = sample.is_some() || field_check.is_some();
+            let refused = trial.last_text.get().filter(|site| {
+                !is_done && refusals.get(site).is_none_or(|&count| count < TEXTS.len())
             });
-            let Some(place) = refused else {
-                return Outcome { found, verdict, identity, specimen };
+            let Some(site) = refused else {
+                return Outcome { found, field_check, identity, sample };
             };
-            *refusals.entry(place).or_default() += 1;
-            let text = self.texts.entry(place).or_default();
+            *refusals.entry(site).or_default() += 1;
+            let text = self.texts.entry(site).or_default();
             *text = (*text + 1) % TEXTS.len();
         }
     }

@@ -18,7 +18,7 @@ fn is_untyped(shape: &Shape, path: &str, traced: &Traced) -> bool {
         Shape::Option(inner) => is_untyped(inner, path, traced),
         Shape::List(inner) | Shape::Map(_, inner) => part("[]".to_owned(), inner),
         Shape::Tuple(parts) => {
-            parts.iter().zip(0..).any(|(it, place)| part(format!(".{place}"), it))
+            parts.iter().zip(0..).any(|(it, index)| part(format!(".{index}"), it))
         }
         Shape::Struct(fields) => fields.iter().any(|it| part(format!(".{}", it.name), &it.shape)),
         Shape::Enum(variants) => variants.iter().any(|(name, it)| part(format!(".{name}"), it)),

@@ -8,25 +8,22 @@ use std::fmt;
 use jiff::civil::{DateTime, datetime};
 use jiff::tz::Offset;
 
-use super::Timestamp;
-
 const CYCLE_YEARS: i64 = 400;
 const CYCLE_MILLIS: i64 = 146_097 * 86_400_000;
 
 /// The instant at which clocks that are `offset` ahead of UTC show `local`.
-pub fn instant(local: DateTime, offset: Offset) -> Timestamp {
+pub fn instant(local: DateTime, offset: Offset) -> i64 {
     let since_epoch = local.duration_since(datetime(1970, 1, 1, 0, 0, 0, 0));
-    rounded(since_epoch.as_secs() - i64::from(offset.seconds()), since_epoch.subsec_nanos())
+    floor_millis(since_epoch.as_secs() - i64::from(offset.seconds()), since_epoch.subsec_nanos())
 }
 
 /// Rounds down, so that a time stays in its window also before 1970.
-pub fn rounded(seconds: i64, nanos: i32) -> Timestamp {
-    Timestamp::from_millis(1000 * seconds + i64::from(nanos.div_euclid(1_000_000)))
+pub fn floor_millis(seconds: i64, nanos: i32) -> i64 {
+    1000 * seconds + i64::from(nanos.div_euclid(1_000_000))
 }
 
 /// Writes RFC 3339 or, outside the years 0 to 9999, ISO 8601's year of a sign and six or more digits.
-pub fn write(time: Timestamp, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let millis = time.as_millis();
+pub fn write(millis: i64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     if let Ok(time) = jiff::Timestamp::from_millisecond(millis) {
         return fmt::Display::fmt(&time, f);
     }
@@ -41,11 +38,11 @@ pub fn write(time: Timestamp, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 }
 
 /// Reads a time whose year has a sign.
-pub fn parse_expanded(text: &str) -> Option<Timestamp> {
+pub fn parse_expanded(text: &str) -> Option<i64> {
     let (year, rest) = text.split_at(1 + text.strip_prefix(['+', '-'])?.find('-')?);
     let years = year.parse::<i64>().ok().filter(|_| year.len() > 6)?.checked_sub(2000)?;
     let twin: jiff::Timestamp =
         format!("{}{rest}", 2000 + years.rem_euclid(CYCLE_YEARS)).parse().ok()?;
     let shift = i128::from(years.div_euclid(CYCLE_YEARS)) * i128::from(CYCLE_MILLIS);
-    (shift + i128::from(twin.as_millisecond())).try_into().ok().map(Timestamp::from_millis)
+    (shift + i128::from(twin.as_millisecond())).try_into().ok()
 }

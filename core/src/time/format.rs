@@ -7,14 +7,14 @@ use std::time::Duration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
-use super::written::Written;
-use super::{Timestamp, calendar};
+use super::calendar;
+use super::written::{ParsedTime, PatternError};
 use crate::Result;
 
 pub(super) const FORMS: &str =
     "a time with an offset, such as 2018-01-31T02:00:00Z, or milliseconds since 1970";
 
-/// How the [`Timestamp`]s in some input are written, as far as they do not say so themselves.
+/// How the [`Timestamp`](super::Timestamp)s in some input are written, as far as they do not say so themselves.
 ///
 /// It is for connectors and decoders. The file sources have options of the same names.
 ///
@@ -63,7 +63,7 @@ pub enum IsoForm {
     Instant,
 }
 
-/// What a [`Timestamp`] asks a text format for.
+/// What a [`Timestamp`](super::Timestamp) asks a text format for.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, Default)]
 pub enum Request {
@@ -83,13 +83,53 @@ impl Request {
     pub const EXPECTING: &str = FORMS;
 }
 
-const DAY_NUMBER_HELP: &str =
-    "\nhelp: if it is a spreadsheet's day number, format the column as a date before you save it";
+/// Why a text or a number is no time in some [`TimeFormat`], or why a format cannot be built.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TimeError {
+    #[error(transparent)]
+    Pattern(#[from] PatternError),
+    #[error("{0:?} is not {FORMS}; `time_pattern` reads any other form")]
+    UnknownForm(String),
+    #[error("{0} times {1:?} is out of range")]
+    OutOfRange(String, Duration),
+    #[error(
+        "{0} does not look like milliseconds since 1970; set `time_unit` to what it counts since \
+         then, or `time_pattern` if it is a date or a year{help}",
+        help = day_number_help((1..100_000).contains(.0))
+    )]
+    UnknownUnit(i64),
+    #[error(
+        "{0:?} is no whole number of milliseconds; set `time_unit` to what it counts{help}",
+        help = day_number_help((1.0..1e5).contains(.0))
+    )]
+    Fraction(f64),
+    #[error("{0:?} has no offset; set `time_zone`, for example to UTC")]
+    NoOffset(String),
+    #[error(
+        "{0:?} occurs twice in {1}, whose clocks are put back then; \
+         add its offset, or set `repeated_hour`"
+    )]
+    RepeatedHour(String, String),
+    #[error("{0:?} does not occur in {1}, whose clocks skip it; is `time_zone` right?")]
+    SkippedHour(String, String),
+    #[error("`time_zone` is {0:?}, which is no known zone such as UTC or Asia/Tokyo")]
+    UnknownZone(String),
+    #[error(
+        "`time_zone` is {0:?}, but this machine has no time zone data\n\
+         help: install the package `tzdata`, or set TZDIR to a folder that has the data"
+    )]
+    NoZoneData(String),
+}
+
+fn day_number_help(may_be_one: bool) -> &'static str {
+    let help = "\nhelp: if it is a spreadsheet's day number, format the column as a date before you save it";
+    if may_be_one { help } else { "" }
+}
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// What holds outside [`TimeFormat::apply`], where timestamps are read as they were serialized.
-const OWN: TimeFormat = TimeFormat {
+const SERIALIZED: TimeFormat = TimeFormat {
     zone: None,
     repeated_hour: None,
     patterns: None,
@@ -99,7 +139,7 @@ const OWN: TimeFormat = TimeFormat {
 };
 
 thread_local! {
-    static CURRENT: RefCell<TimeFormat> = const { RefCell::new(OWN) };
+    static CURRENT: RefCell<TimeFormat> = const { RefCell::new(SERIALIZED) };
 }
 
 impl TimeFormat {
@@ -139,20 +179,20 @@ impl TimeFormat {
     /// For bytes that nobody will look at. Numbers are many times cheaper than text.
     #[cfg(feature = "packing")]
     pub(crate) fn numeric() -> Self {
-        Self { writes_numbers: true, ..OWN }
+        Self { writes_numbers: true, ..SERIALIZED }
     }
 
     /// Calls `read`, within which this thread parses and deserializes timestamps in this format.
     pub fn apply<R>(&self, read: impl FnOnce() -> R) -> R {
-        struct Outer(TimeFormat);
+        struct Restore(TimeFormat);
 
-        impl Drop for Outer {
+        impl Drop for Restore {
             fn drop(&mut self) {
                 CURRENT.set(std::mem::take(&mut self.0));
             }
         }
 
-        let _outer = Outer(CURRENT.replace(self.clone()));
+        let _restore = Restore(CURRENT.replace(self.clone()));
         read()
     }
 
@@ -161,10 +201,12 @@ impl TimeFormat {
     #[doc(hidden)]
     pub fn respell(text: &str, form: IsoForm) -> Option<String> {
         Self::with_current(|format| {
-            let patterned =
-                format.patterns.as_ref().and_then(|it| Written::by_patterns(it, text.trim()).ok());
-            let Written { local, offset } =
-                patterned.or_else(|| Written::by_standards(text.trim()))?;
+            let patterned = format
+                .patterns
+                .as_ref()
+                .and_then(|it| ParsedTime::by_patterns(it, text.trim()).ok());
+            let ParsedTime { local, offset } =
+                patterned.or_else(|| ParsedTime::by_standards(text.trim()))?;
             match (form, offset) {
                 (IsoForm::Local, None) => Some(local.to_string()),
                 (IsoForm::Date, None) if local.time() == Time::midnight() => {
@@ -188,100 +230,90 @@ impl TimeFormat {
         CURRENT.with_borrow(read)
     }
 
-    pub(super) fn text(&self, text: &str) -> Result<Timestamp, String> {
+    /// The milliseconds since 1970 that `text` stands for.
+    pub(super) fn parse_text(&self, text: &str) -> Result<i64, TimeError> {
         if let Some(patterns) = &self.patterns {
-            return self.instant(Written::by_patterns(patterns, text.trim())?, text);
+            return self.instant(ParsedTime::by_patterns(patterns, text.trim())?, text);
         }
-        text.parse().map_or_else(|_| self.spelling(text.trim()), |time| Ok(rounded(time)))
+        match text.parse::<jiff::Timestamp>() {
+            Ok(time) => Ok(calendar::floor_millis(time.as_second(), time.subsec_nanosecond())),
+            Err(_) => self.parse_other_forms(text.trim()),
+        }
     }
 
-    pub(super) fn whole(&self, count: i64) -> Result<Timestamp, String> {
+    /// The milliseconds since 1970 that `count` stands for. A pattern reads its digits as text.
+    pub(super) fn parse_integer(&self, count: i64) -> Result<i64, TimeError> {
         match self.unit {
-            _ if self.patterns.is_some() => self.text(&count.to_string()),
-            Some(MILLISECOND) => Ok(Timestamp::from_millis(count)),
+            _ if self.patterns.is_some() => self.parse_text(&count.to_string()),
+            Some(MILLISECOND) => Ok(count),
             Some(unit) => (unit.as_nanos().try_into().ok())
                 .and_then(|nanos| from_nanos(i128::from(count).checked_mul(nanos)?))
-                .ok_or_else(|| format!("{count} times {unit:?} is out of range")),
-            None if looks_like_millis(count) => Ok(Timestamp::from_millis(count)),
-            None => Err(format!(
-                "{count} does not look like milliseconds since 1970; set `time_unit` to what it \
-                 counts since then, or `time_pattern` if it is a date or a year{}",
-                if (1..100_000).contains(&count) { DAY_NUMBER_HELP } else { "" }
-            )),
+                .ok_or_else(|| TimeError::OutOfRange(count.to_string(), unit)),
+            None if looks_like_millis(count) => Ok(count),
+            None => Err(TimeError::UnknownUnit(count)),
         }
     }
 
-    pub(super) fn fraction(&self, count: f64) -> Result<Timestamp, String> {
-        #[allow(clippy::cast_possible_truncation, reason = "it is whole and in range")]
+    /// The milliseconds since 1970 that `count` stands for. A fraction needs a `time_unit`.
+    #[allow(clippy::cast_possible_truncation, reason = "both numbers are whole and in range")]
+    pub(super) fn parse_float(&self, count: f64) -> Result<i64, TimeError> {
         if count.fract() == 0.0 && count.abs() < 1e15 {
-            return self.whole(count as i64);
+            return self.parse_integer(count as i64);
         }
-        let unit = self.unit.ok_or_else(|| {
-            format!(
-                "{count:?} is no whole number of milliseconds; set `time_unit` to what it counts{}",
-                if (1.0..1e5).contains(&count) { DAY_NUMBER_HELP } else { "" }
-            )
-        })?;
-        // To the microsecond first, since a float may lie just below the digits that were written.
+        let unit = self.unit.ok_or(TimeError::Fraction(count))?;
+        // Rounded to microseconds first, since a float may lie just below its written digits.
         let micros = (count * unit.as_secs_f64() * 1e6).round();
-        #[allow(clippy::cast_possible_truncation, reason = "it is whole and in range")]
         let nanos = (micros.abs() < 1e30).then(|| micros as i128 * 1000);
-        nanos.and_then(from_nanos).ok_or_else(|| format!("{count} times {unit:?} is out of range"))
+        nanos.and_then(from_nanos).ok_or_else(|| TimeError::OutOfRange(count.to_string(), unit))
     }
 
-    /// Everything but RFC 3339.
+    /// The slow path of [`parse_text`](Self::parse_text), for all that is not RFC 3339.
     #[cold]
-    fn spelling(&self, text: &str) -> Result<Timestamp, String> {
+    fn parse_other_forms(&self, text: &str) -> Result<i64, TimeError> {
         if let Ok(count) = text.parse() {
-            return self.whole(count);
+            return self.parse_integer(count);
         }
         if let Ok(count) = text.parse() {
-            return self.fraction(count);
+            return self.parse_float(count);
         }
-        if let Some(time) = calendar::parse_expanded(text) {
-            return Ok(time);
+        if let Some(millis) = calendar::parse_expanded(text) {
+            return Ok(millis);
         }
-        let unknown = || format!("{text:?} is not {FORMS}; `time_pattern` reads any other form");
-        self.instant(Written::by_standards(text).ok_or_else(unknown)?, text)
+        let unknown = || TimeError::UnknownForm(text.to_owned());
+        self.instant(ParsedTime::by_standards(text).ok_or_else(unknown)?, text)
     }
 
-    fn instant(&self, Written { local, offset }: Written, text: &str) -> Result<Timestamp, String> {
+    fn instant(
+        &self,
+        ParsedTime { local, offset }: ParsedTime,
+        text: &str,
+    ) -> Result<i64, TimeError> {
         Ok(calendar::instant(local, offset.map_or_else(|| self.offset_at(local, text), Ok)?))
     }
 
-    fn offset_at(&self, local: DateTime, text: &str) -> Result<Offset, String> {
-        let unplaced = || format!("{text:?} has no offset; set `time_zone`, for example to UTC");
-        let zone = self.zone.as_ref().ok_or_else(unplaced)?;
-        let name = zone.iana_name().unwrap_or("its zone");
+    /// The offset of the format's zone at the time `local`. Errors quote `text`.
+    fn offset_at(&self, local: DateTime, text: &str) -> Result<Offset, TimeError> {
+        let zone = self.zone.as_ref().ok_or_else(|| TimeError::NoOffset(text.to_owned()))?;
+        let name = || zone.iana_name().unwrap_or("its zone").to_owned();
         match (zone.to_ambiguous_timestamp(local).offset(), self.repeated_hour) {
             (AmbiguousOffset::Unambiguous { offset }, _)
             | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
             | (AmbiguousOffset::Fold { after: offset, .. }, Some(RepeatedHour::Later)) => {
                 Ok(offset)
             }
-            (AmbiguousOffset::Fold { .. }, None) => Err(format!(
-                "{text:?} occurs twice in {name}, whose clocks are put back then; \
-                 add its offset, or set `repeated_hour`"
-            )),
-            (AmbiguousOffset::Gap { .. }, _) => Err(format!(
-                "{text:?} does not occur in {name}, whose clocks skip it; is `time_zone` right?"
-            )),
+            (AmbiguousOffset::Fold { .. }, _) => Err(TimeError::RepeatedHour(text.into(), name())),
+            (AmbiguousOffset::Gap { .. }, _) => Err(TimeError::SkippedHour(text.into(), name())),
         }
     }
 }
 
-fn find_zone(zones: &TimeZoneDatabase, name: &str) -> Result<TimeZone, String> {
+fn find_zone(zones: &TimeZoneDatabase, name: &str) -> Result<TimeZone, TimeError> {
     if name.eq_ignore_ascii_case("UTC") {
         return Ok(TimeZone::UTC);
     }
     zones.get(name).map_err(|_| match zones.available().next() {
-        Some(_) => {
-            format!("`time_zone` is {name:?}, which is no known zone such as UTC or Asia/Tokyo")
-        }
-        None => format!(
-            "`time_zone` is {name:?}, but this machine has no time zone data\n\
-             help: install the package `tzdata`, or set TZDIR to a folder that has the data"
-        ),
+        Some(_) => TimeError::UnknownZone(name.to_owned()),
+        None => TimeError::NoZoneData(name.to_owned()),
     })
 }
 
@@ -297,12 +329,8 @@ fn looks_like_millis(count: i64) -> bool {
 }
 
 /// Rounded down, so that a time stays in its window also before 1970.
-fn from_nanos(nanos: i128) -> Option<Timestamp> {
-    nanos.div_euclid(1_000_000).try_into().ok().map(Timestamp::from_millis)
-}
-
-fn rounded(time: jiff::Timestamp) -> Timestamp {
-    calendar::rounded(time.as_second(), time.subsec_nanosecond())
+fn from_nanos(nanos: i128) -> Option<i64> {
+    nanos.div_euclid(1_000_000).try_into().ok()
 }
 
 #[cfg(test)]
@@ -312,7 +340,8 @@ mod tests {
     #[test]
     fn a_machine_without_zones_is_told_from_a_misspelt_zone() {
         let none = TimeZoneDatabase::none();
-        assert!(find_zone(&none, "Asia/Tokyo").unwrap_err().contains("has no time zone data"));
-        assert_eq!(find_zone(&none, "UTC"), Ok(TimeZone::UTC));
+        let error = find_zone(&none, "Asia/Tokyo").unwrap_err();
+        assert!(error.to_string().contains("has no time zone data"));
+        assert_eq!(find_zone(&none, "UTC").unwrap(), TimeZone::UTC);
     }
 }

@@ -111,7 +111,7 @@ impl Sub for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_date() { calendar::write(*self, f) } else { self.0.fmt(f) }
+        if self.is_date() { calendar::write(self.0, f) } else { self.0.fmt(f) }
     }
 }
 
@@ -125,24 +125,13 @@ impl FromStr for Timestamp {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        TimeFormat::with_current(|format| format.text(text)).map_err(ParseError)
+        let millis = TimeFormat::with_current(|format| format.parse_text(text));
+        millis.map(Self).map_err(|error| ParseError(error.to_string()))
     }
 }
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        struct Unmarked(Timestamp);
-
-        impl Serialize for Unmarked {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                if serializer.is_human_readable() && self.0.is_date() {
-                    serializer.collect_str(&self.0)
-                } else {
-                    serializer.serialize_i64(self.0.0)
-                }
-            }
-        }
-
         if !serializer.is_human_readable() {
             return serializer.serialize_i64(self.0);
         }
@@ -152,6 +141,19 @@ impl Serialize for Timestamp {
             (_, Request::Marker) => {
                 serializer.serialize_newtype_struct(Request::MARKER, &Unmarked(*self))
             }
+        }
+    }
+}
+
+/// Serializes a timestamp without the newtype that [`Request::Marker`] puts around it.
+struct Unmarked(Timestamp);
+
+impl Serialize for Unmarked {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() && self.0.is_date() {
+            serializer.collect_str(&self.0)
+        } else {
+            serializer.serialize_i64(self.0.0)
         }
     }
 }
@@ -181,7 +183,9 @@ impl<'de> de::Visitor<'de> for TextOrNumber {
     }
 
     fn visit_i64<E: de::Error>(self, count: i64) -> Result<Timestamp, E> {
-        TimeFormat::with_current(|format| format.whole(count)).map_err(E::custom)
+        TimeFormat::with_current(|format| format.parse_integer(count))
+            .map(Timestamp)
+            .map_err(E::custom)
     }
 
     fn visit_u64<E: de::Error>(self, count: u64) -> Result<Timestamp, E> {
@@ -201,10 +205,12 @@ impl<'de> de::Visitor<'de> for TextOrNumber {
     }
 
     fn visit_f64<E: de::Error>(self, count: f64) -> Result<Timestamp, E> {
-        TimeFormat::with_current(|format| format.fraction(count)).map_err(E::custom)
+        TimeFormat::with_current(|format| format.parse_float(count))
+            .map(Timestamp)
+            .map_err(E::custom)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
-        TimeFormat::with_current(|format| format.text(text)).map_err(E::custom)
+        TimeFormat::with_current(|format| format.parse_text(text)).map(Timestamp).map_err(E::custom)
     }
 }

@@ -5,13 +5,32 @@ use jiff::fmt::temporal::Pieces;
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::Offset;
 
+/// Why a text cannot be read with the job's `time_pattern`s.
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("{0:?} fits more than one `time_pattern`, as different times")]
+    Ambiguous(String),
+    #[error("{text:?} does not fit the `time_pattern` {pattern:?}: {cause}{help}")]
+    Mismatch { text: String, pattern: String, cause: Mismatch, help: &'static str },
+}
+
+/// Why a text does not fit one pattern.
+#[derive(Debug, thiserror::Error)]
+pub enum Mismatch {
+    #[error("{0}")]
+    Parse(#[from] jiff::Error),
+    #[error("its year is short of four digits, and `%y` reads one of two")]
+    ShortYear,
+}
+
+/// A local date and time, and its offset from UTC if the text gave one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Written {
+pub struct ParsedTime {
     pub local: DateTime,
     pub offset: Option<Offset>,
 }
 
-impl Written {
+impl ParsedTime {
     /// Reads RFC 2822, and ISO 8601 with the liberties that databases and spreadsheets take.
     pub fn by_standards(text: &str) -> Option<Self> {
         let named_utc = ["UTC", "GMT"].iter().find_map(|name| text.strip_suffix(name));
@@ -27,51 +46,41 @@ impl Written {
     }
 
     /// All the patterns that fit `text` have to agree.
-    pub fn by_patterns(patterns: &[String], text: &str) -> Result<Self, String> {
-        let (mut found, mut misfit) = (None, String::new());
+    pub fn by_patterns(patterns: &[String], text: &str) -> Result<Self, PatternError> {
+        let (mut found, mut mismatch) = (None, None);
         for pattern in patterns {
             match (Self::by_pattern(pattern, text), found) {
                 (Ok(time), Some(other)) if time != other => {
-                    return Err(format!(
-                        "{text:?} fits more than one `time_pattern`, as different times"
-                    ));
+                    return Err(PatternError::Ambiguous(text.to_owned()));
                 }
                 (Ok(time), _) => found = Some(time),
-                (Err(cause), _) => misfit = format!("{pattern:?}: {cause}"),
+                (Err(cause), _) => mismatch = Some((pattern.clone(), cause)),
             }
         }
         found.ok_or_else(|| {
+            let (pattern, cause) = mismatch.expect("a format has no empty list of patterns");
             let has_fields = patterns.iter().any(|pattern| pattern.contains('%'));
             let help =
                 if has_fields { "" } else { "\nhelp: a pattern looks like %d.%m.%Y %H:%M:%S" };
-            format!("{text:?} does not fit the `time_pattern` {misfit}{help}")
+            PatternError::Mismatch { text: text.to_owned(), pattern, cause, help }
         })
     }
 
-    fn by_pattern(pattern: &str, text: &str) -> Result<Self, String> {
-        let cause = |error: jiff::Error| error.to_string();
-        let mut parts = strtime::parse(pattern, text).map_err(cause)?;
-        if parts
-            .year()
-            .is_some_and(|year| year < 1000 && !text.contains(&format!("{:04}", year.abs())))
-        {
-            return Err("its year is short of four digits, and `%y` reads one of two".to_owned());
+    fn by_pattern(pattern: &str, text: &str) -> Result<Self, Mismatch> {
+        let mut parts = strtime::parse(pattern, text)?;
+        let is_short = |year: i16| year < 1000 && !text.contains(&format!("{:04}", year.abs()));
+        if parts.year().is_some_and(is_short) {
+            return Err(Mismatch::ShortYear);
         }
         // A year or a month alone stands for its first day.
         if parts.to_date().is_err() && parts.day().is_none() && parts.day_of_year().is_none() {
-            parts
-                .set_month(parts.month().or(Some(1)))
-                .and(parts.set_day(Some(1)))
-                .map_err(cause)?;
+            parts.set_month(parts.month().or(Some(1)))?;
+            parts.set_day(Some(1))?;
         }
-        match parts.to_timestamp() {
-            Ok(time) => {
-                let offset = parts.offset().unwrap_or(Offset::UTC);
-                Ok(Self { local: offset.to_datetime(time), offset: Some(offset) })
-            }
-            Err(_) => {
-                Ok(Self { local: parts.to_datetime().map_err(cause)?, offset: parts.offset() })
-            }
-        }
+        let Ok(time) = parts.to_timestamp() else {
+            return Ok(Self { local: parts.to_datetime()?, offset: parts.offset() });
+        };
+        let offset = parts.offset().unwrap_or(Offset::UTC);
+        Ok(Self { local: offset.to_datetime(time), offset: Some(offset) })
     }
 }

@@ -26,15 +26,15 @@ pub fn instrument(
         owners.map(|run| (probe_name(run), type_name(run))).unzip();
     let steps = script.runs.iter().map(|run| type_name(run.probe));
     let runs = script.runs.iter().map(|run| describe(run, &script, &check));
-    let reports = script.sites.iter().enumerate().map(|(site, &place)| {
-        let report = call_at(place, quote!(#check::Verdict::report), &quote!(&__verdict));
+    let reports = script.sites.iter().enumerate().map(|(site, &at)| {
+        let report = call_at(at, quote!(#check::Verdict::report), &quote!(&__verdict));
         quote!(::core::option::Option::Some(#site) => #report,)
     });
     quote! {
         #(let #probes = #check::probe::probe();)*
         if true #body else {
             #[allow(unused_imports)]
-            use #check::probe::{Foreign as _, Ours as _};
+            use #check::probe::ProbeStream as _;
             // It is generic over a closure, whose name is short, rather than over the streams,
             // whose names would fill the error message.
             struct Rules<__Job>(__Job);

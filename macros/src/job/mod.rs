@@ -78,9 +78,8 @@ fn validate(signature: &mut Signature) -> Result<Ident> {
             SHAPE,
         ));
     }
-    let no_env = |place: &dyn ToTokens| {
-        error(place, format!("the job `{name}` must take `&Env` first"), SHAPE)
-    };
+    let no_env =
+        |at: &dyn ToTokens| error(at, format!("the job `{name}` must take `&Env` first"), SHAPE);
     match signature.inputs.first_mut() {
         Some(FnArg::Typed(first)) if is_env(&first.ty) => {
             if let Pat::Ident(binding) = &*first.pat {

@@ -101,7 +101,6 @@ impl Claims {
                                 key_groups = Some(old.key_groups.count());
                             }
                             fate(vertex, state, declared, old, old_state)
-                                .unwrap_or_else(Fate::Incompatible)
                         }
                         _ => Fate::New,
                     };
@@ -121,7 +120,7 @@ impl Claims {
     }
 
     /// Refuses a restore that would lose state, other than unclaimed state if that `may_be_dropped`.
-    pub fn admit(&self, may_be_dropped: bool, place: &str) -> Result<(), Error> {
+    pub fn admit(&self, may_be_dropped: bool, location: &str) -> Result<(), Error> {
         let (dropped, lost): (Vec<_>, Vec<_>) = (self.fates.iter())
             .filter(|each| each.fate.is_loss())
             .partition(|each| may_be_dropped && each.fate == Fate::Unclaimed);
@@ -131,25 +130,19 @@ impl Claims {
             }
             return Ok(());
         }
-        let mut lines = vec![format!("this build cannot take on all the state of {place}")];
-        lines.extend(lost.iter().map(|each| format!("  {each}")));
+        let mut message = format!("this build cannot take on all the state of {location}");
+        message.extend(lost.iter().map(|each| format!("\n  {each}")));
         if lost.iter().any(|each| each.fate == Fate::Unclaimed) {
-            lines.push(
-                "help: claim state with its old `uid`, `uid_hash` or `#[state(name = ..)]`, \
-                 or drop what is unclaimed with `--drop-unclaimed-state`"
-                    .to_owned(),
-            );
+            message += "\nhelp: claim state with its old `uid`, `uid_hash` or `#[state(name = ..)]`, \
+                or drop what is unclaimed with `--drop-unclaimed-state`";
         }
         if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
-            lines.push(
-                "help: undo the change, or give a new field `#[serde(default)]` and a renamed one \
-                 `#[serde(alias = ..)]`\n\
-                 help: or convert the values with `#[state(version = 2, from(1 = Old))]` or \
-                 `.state_version(2).migrate_state(1, |old: Old| ..)`"
-                    .to_owned(),
-            );
+            message += "\nhelp: undo the change, or give a new field `#[serde(default)]` and a renamed \
+                one `#[serde(alias = ..)]`\n\
+                help: or convert the values with `#[state(version = 2, from(1 = Old))]` or \
+                `.state_version(2).migrate_state(1, |old: Old| ..)`";
         }
-        Err(Error::new(ErrorKind::Checkpoint, lines.join("\n")))
+        Err(Error::new(ErrorKind::Checkpoint, message))
     }
 
     fn note_unclaimed(&mut self, old: &StoredOperator, claimed: &[StateSpec]) {
@@ -188,26 +181,32 @@ fn fate(
     declared: &DeclaredState,
     old: &mut StoredOperator,
     old_state: &StateSpec,
-) -> Result<Fate, String> {
-    let Changes { mut lossless, doubtful } = state.changes_from(old_state)?;
+) -> Fate {
+    let Changes { mut lossless, doubtful } = match state.changes_from(old_state) {
+        Ok(changes) => changes,
+        Err(incompatibility) => return Fate::Incompatible(incompatibility.to_string()),
+    };
     if state.redistribution == Redistribution::Keyed {
         let (groups, parallelism) = (old.key_groups.count(), vertex.parallelism);
         if let Some(maximum) = vertex.max_parallelism.filter(|&maximum| maximum != groups) {
-            return Err(format!("its maximum parallelism was {groups} and is now {maximum}"));
+            let reason = format!("its maximum parallelism was {groups} and is now {maximum}");
+            return Fate::Incompatible(reason);
         }
         if parallelism > groups {
-            return Err(format!(
+            return Fate::Incompatible(format!(
                 "its maximum parallelism is {groups}, and its parallelism is now {parallelism}"
             ));
         }
     }
-    // What a plan describes has no subtasks.
+    // Without subtasks, `old` comes from a plan rather than a checkpoint: there are no entries to try.
     if old.subtasks.is_empty() && !doubtful.is_empty() {
         let parts = doubtful.join("`, `");
         lossless.push(format!("a plan cannot tell whether `{parts}` still fits, but `--from` can"));
-        return Ok(Fate::Unknown(lossless.join(", ")));
+        return Fate::Unknown(lossless.join(", "));
     }
-    guarded(|| declared.take_on(old, !doubtful.is_empty()))
-        .map_err(|error| format!("an entry cannot be read: {error}"))?;
-    Ok(if lossless.is_empty() { Fate::Kept } else { Fate::Migrated(lossless.join(", ")) })
+    match guarded(|| declared.take_on(old, !doubtful.is_empty())) {
+        Err(error) => Fate::Incompatible(format!("an entry cannot be read: {error}")),
+        Ok(()) if lossless.is_empty() => Fate::Kept,
+        Ok(()) => Fate::Migrated(lossless.join(", ")),
+    }
 }

@@ -1,5 +1,6 @@
 //! A checkpoint as the bytes of one file. docs/checkpoint-format.md defines them.
 
+use std::fmt;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -10,11 +11,46 @@ use chainfuse_core::schema::StateSpec;
 use chainfuse_core::snapshot::{DroppedRecords, SinkRun, StatePart, StoredOperator, SubtaskState};
 use serde::{Deserialize, Serialize};
 
-use super::Checkpoint;
-
 const MAGIC: &[u8] = b"chainfuse checkpoint\n";
 const VERSION: u32 = 1;
 
+/// The state of a whole job at one barrier. A savepoint is the same, kept elsewhere.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub(crate) job: String,
+    /// Random, so that a copy is known wherever it has been moved.
+    pub(crate) id: u32,
+    /// The `id` of the savepoint that this line of checkpoints was started from.
+    pub(crate) origin: Option<u32>,
+    /// Whether every source had read all its input.
+    pub(crate) finished: bool,
+    pub(crate) operators: Vec<StoredOperator>,
+}
+
+/// Why a file is no checkpoint that this build can read. The message follows the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("is damaged: it is too short")]
+    TooShort,
+    #[error("is damaged, or is no checkpoint")]
+    Magic,
+    #[error("has format version {0}, and this build reads version {VERSION}")]
+    Version(u32),
+    #[error("is damaged: its checksum does not match")]
+    Checksum,
+    #[error("is damaged: its manifest is malformed: {0}")]
+    Manifest(serde_json::Error),
+    #[error("is damaged: its manifest does not fit its content")]
+    Content,
+}
+
+impl From<DecodeError> for String {
+    fn from(error: DecodeError) -> Self {
+        error.to_string()
+    }
+}
+
+/// The JSON at the start of the file. The bytes of the state follow it, in the order of its parts.
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     job: String,
@@ -55,6 +91,16 @@ struct SubtaskEntry {
 }
 
 impl Checkpoint {
+    pub(crate) fn new(job: &str, operators: Vec<StoredOperator>) -> Self {
+        let id = fastrand::u32(..);
+        Self { job: job.to_owned(), id, origin: None, finished: false, operators }
+    }
+
+    #[doc(hidden)]
+    pub fn operators(&self) -> &[StoredOperator] {
+        &self.operators
+    }
+
     /// The pieces of its file, in order. The state itself is not copied.
     pub(crate) fn encode(&self) -> Vec<Bytes> {
         let Self { job, id, origin, finished, operators } = self;
@@ -75,34 +121,32 @@ impl Checkpoint {
         pieces
     }
 
-    /// The error goes on from the name of the file.
-    pub(crate) fn decode(mut file: Bytes) -> Result<Self, String> {
-        let damaged = |how: &str| format!("is damaged: {how}");
-        let (content, checksum) =
-            file.split_last_chunk().ok_or_else(|| damaged("it is too short"))?;
-        let mut header = content.strip_prefix(MAGIC).ok_or("is damaged, or is no checkpoint")?;
-        // Before the checksum, which a later format may compute in another way.
+    pub(crate) fn decode(mut file: Bytes) -> Result<Self, DecodeError> {
+        let (content, checksum) = file.split_last_chunk().ok_or(DecodeError::TooShort)?;
+        let mut header = content.strip_prefix(MAGIC).ok_or(DecodeError::Magic)?;
+        // The version is checked first, since a later format may have another kind of checksum.
         if let Ok(version) = header.try_get_u32_le()
             && version != VERSION
         {
-            return Err(format!(
-                "has format version {version}, and this build reads version {VERSION}"
-            ));
+            return Err(DecodeError::Version(version));
         }
         if crc32fast::hash(content) != u32::from_le_bytes(*checksum) {
-            return Err(damaged("its checksum does not match"));
+            return Err(DecodeError::Checksum);
         }
         let length = header.try_get_u64_le().ok().and_then(|length| length.try_into().ok());
         let mut rest = file.split_off(content.len() - header.len());
         let manifest = length.and_then(|length| take(&mut rest, length));
         let Manifest { job, id, origin, finished, operators } =
-            serde_json::from_slice(&manifest.unwrap_or_default())
-                .map_err(|error| damaged(&format!("its manifest is malformed: {error}")))?;
+            serde_json::from_slice(&manifest.unwrap_or_default()).map_err(DecodeError::Manifest)?;
         let operators = operators.into_iter().map(|operator| operator.with_parts(&mut rest));
-        let operators = operators.collect::<Option<_>>();
-        let operators =
-            operators.ok_or_else(|| damaged("its manifest does not fit its content"))?;
+        let operators = operators.collect::<Option<_>>().ok_or(DecodeError::Content)?;
         Ok(Self { job, id, origin, finished, operators })
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint").field("job", &self.job).finish_non_exhaustive()
     }
 }
 
@@ -110,15 +154,12 @@ impl OperatorEntry {
     fn of(operator: &StoredOperator) -> Self {
         let part =
             |part: &StatePart| (part.state.clone(), part.group, part.entries, part.bytes.len());
+        let millis = |bound: Duration| bound.as_millis().try_into().unwrap_or(u64::MAX);
         let subtask = |saved: &SubtaskState| SubtaskEntry {
             watermark: saved.watermark.as_millis(),
             peak: (saved.peak > Timestamp::MIN).then_some(saved.peak.as_millis()),
-            dropped: (saved.dropped.records > 0).then(|| {
-                (
-                    saved.dropped.records,
-                    saved.dropped.bound.as_millis().try_into().unwrap_or(u64::MAX),
-                )
-            }),
+            dropped: (saved.dropped.records > 0)
+                .then(|| (saved.dropped.records, millis(saved.dropped.bound))),
             author: saved.author.map(|it| (format!("{:016x}", it.identity), it.time.as_millis())),
             finished: saved.finished,
             midway: saved.is_midway,
@@ -142,43 +183,25 @@ impl OperatorEntry {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
             Some(StatePart { state, group, entries, bytes })
         };
-        let saved = |entry| {
-            let SubtaskEntry {
-                watermark,
-                peak,
-                dropped,
-                author,
-                finished,
-                midway,
-                owes_finish,
-                parts,
-            } = entry;
-            let parts = parts.into_iter().map(&mut part).collect::<Option<_>>()?;
-            let (records, bound) = dropped.unwrap_or_default();
+        let saved = |entry: SubtaskEntry| {
+            let (records, bound) = entry.dropped.unwrap_or_default();
             Some(SubtaskState {
-                watermark: Timestamp::from_millis(watermark),
-                peak: peak.map_or(Timestamp::MIN, Timestamp::from_millis),
+                watermark: Timestamp::from_millis(entry.watermark),
+                peak: entry.peak.map_or(Timestamp::MIN, Timestamp::from_millis),
                 dropped: DroppedRecords { records, bound: Duration::from_millis(bound) },
-                author: author.and_then(|(identity, millis)| {
+                author: entry.author.and_then(|(identity, millis)| {
                     let identity = u64::from_str_radix(&identity, 16).ok()?;
                     Some(SinkRun { time: Timestamp::from_millis(millis), identity })
                 }),
-                finished,
-                is_midway: midway,
-                owes_finish,
-                parts,
+                finished: entry.finished,
+                is_midway: entry.midway,
+                owes_finish: entry.owes_finish,
+                parts: entry.parts.into_iter().map(&mut part).collect::<Option<_>>()?,
             })
         };
         let subtasks = subtasks.into_iter().map(saved).collect::<Option<_>>()?;
-        Some(StoredOperator {
-            is_committed: false,
-            id,
-            uid,
-            name,
-            key_groups: KeyGroups::new(key_groups),
-            states,
-            subtasks,
-        })
+        let key_groups = KeyGroups::new(key_groups);
+        Some(StoredOperator { is_committed: false, id, uid, name, key_groups, states, subtasks })
     }
 }
 

@@ -3,8 +3,6 @@
 //! Sinks commit after their checkpoint is written, so that cannot say whether they did. With a
 //! receipt beside it, a restore knows that a missing file was published and taken away, not lost.
 
-use std::io;
-
 use chainfuse_core::snapshot::COMMITS;
 
 use super::{Checkpoint, Storage};
@@ -30,10 +28,6 @@ impl Receipt {
         format!(".{}", checkpoint.replacen("checkpoint", "committed", 1))
     }
 
-    pub fn write(self, storage: &dyn Storage, checkpoint: &str) -> io::Result<()> {
-        storage.publish(&Self::name(checkpoint), &[&self.content()])
-    }
-
     /// Marks `checkpoint`, which is called `name`, as committed if `storage` has its receipt.
     /// One that is unreadable or damaged counts as missing, which is the safe side.
     pub fn look_up(storage: &dyn Storage, name: &str, checkpoint: &mut Checkpoint) {
@@ -45,7 +39,7 @@ impl Receipt {
         }
     }
 
-    fn content(self) -> Vec<u8> {
+    pub fn content(self) -> Vec<u8> {
         format!("{}\n", self.0).into_bytes()
     }
 }

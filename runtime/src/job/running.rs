@@ -50,8 +50,8 @@ impl RunningJob {
         let mut recovery = Recovery::open(&config)?;
         let start = recovery.first_start(&program, &config)?;
         let savepoint = config.savepoint.clone().map(savepoint_in).transpose()?;
-        let storable = check_uids(&program, &start.graph, &config);
-        let status = Arc::new(Status::new(savepoint, storable, recovery.is_periodic()));
+        let uid_check = check_uids(&program, &start.graph, &config);
+        let status = Arc::new(Status::new(savepoint, uid_check, recovery.is_periodic()));
         let supervisor = Supervisor { program, config, recovery, status: Arc::clone(&status) };
         let attempt = supervisor.deploy(start)?;
         let thread = thread::Builder::new().name("job supervisor".to_owned());
@@ -188,7 +188,7 @@ impl Stopper {
     /// If that folder cannot be used, or state has no uid, the job goes on. It is also an error if
     /// the job has ended.
     pub fn stop_with_savepoint(&self, folder: impl Into<PathBuf>) -> Result<(), Error> {
-        self.0.storable.clone().map_err(Error::setup)?;
+        self.0.uid_check.clone().map_err(Error::setup)?;
         if !self.0.ask_for_savepoint(savepoint_in(folder.into())?) {
             return Err(Error::setup("the job has ended, so it can write no savepoint"));
         }

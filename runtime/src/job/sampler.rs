@@ -13,17 +13,17 @@ use crate::task::view::TaskView;
 /// interrupts a busy core, and three times as many would cost that a percent more.
 const PAUSE_MICROS: std::ops::Range<u64> = 10_000..40_000;
 
-const CENSUS_INTERVAL: Duration = Duration::from_millis(500);
+const STATE_COUNT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs until the job ends.
 pub fn sample(status: &Status) {
-    let (mut looked, mut counted) = (Instant::now(), Instant::now());
+    let (mut sampled, mut counted) = (Instant::now(), Instant::now());
     while !status.ends_within(Duration::from_micros(fastrand::u64(PAUSE_MICROS))) {
         let (threads, Some(control)) = status.attempt() else { return };
         let now = Instant::now();
-        let time = now - std::mem::replace(&mut looked, now);
-        threads.iter().for_each(|tasks| credit(tasks, time));
-        if now - counted >= CENSUS_INTERVAL {
+        let time = now - std::mem::replace(&mut sampled, now);
+        threads.iter().for_each(|tasks| attribute(tasks, time));
+        if now - counted >= STATE_COUNT_INTERVAL {
             counted = now;
             threads.iter().flatten().for_each(|task| task.request_metrics());
             control.wake_tasks();
@@ -32,12 +32,12 @@ pub fn sample(status: &Status) {
 }
 
 /// Of the `tasks` of one thread, those before the one that runs wait for it, and those after for input.
-fn credit(tasks: &[Arc<TaskView>], time: Duration) {
+fn attribute(tasks: &[Arc<TaskView>], time: Duration) {
     let running = tasks.iter().rposition(|task| task.is_running());
-    for (place, task) in tasks.iter().enumerate() {
-        if Some(place) > running {
+    for (index, task) in tasks.iter().enumerate() {
+        if Some(index) > running {
             task.times.idle.add(time);
-        } else if Some(place) < running || task.is_blocked() {
+        } else if Some(index) < running || task.is_blocked() {
             task.times.back_pressured.add(time);
         } else {
             task.times.busy.add(time);

@@ -1,13 +1,15 @@
 //! What the owner of a running job and its supervisor tell each other. It outlives restarts.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use chainfuse_core::Error;
 use chainfuse_core::task::Ending;
+use parking_lot::{Condvar, Mutex};
 
 use crate::Summary;
+use crate::admission::MissingUids;
 use crate::checkpoint::Archive;
 use crate::clock::wall_clock;
 use crate::local::attempt::Attempt;
@@ -18,11 +20,11 @@ use crate::task::view::TaskView;
 const RECENT_CHECKPOINTS: usize = 20;
 
 /// The tasks of an attempt, by thread.
-pub type Crews = Arc<[Vec<Arc<TaskView>>]>;
+pub type TasksByThread = Arc<[Vec<Arc<TaskView>>]>;
 
 pub struct Status {
     /// Whether a savepoint may be asked for.
-    pub storable: Result<(), String>,
+    pub uid_check: Result<(), MissingUids>,
     takes_checkpoints: bool,
     started: Instant,
     state: Mutex<State>,
@@ -41,7 +43,7 @@ enum Stop {
 #[derive(Default)]
 struct State {
     control: Option<Arc<Control>>,
-    crews: Crews,
+    tasks: TasksByThread,
     /// With the records of earlier attempts only.
     summary: Summary,
     checkpoints: CheckpointMetrics,
@@ -59,24 +61,19 @@ struct State {
 impl Status {
     pub fn new(
         savepoint: Option<Archive>,
-        storable: Result<(), String>,
+        uid_check: Result<(), MissingUids>,
         takes_checkpoints: bool,
     ) -> Self {
-        let state = State { savepoint: savepoint.map(Arc::new), ..State::default() };
-        Self {
-            storable,
-            takes_checkpoints,
-            started: Instant::now(),
-            state: Mutex::new(state),
-            changed: Condvar::new(),
-        }
+        let state = Mutex::new(State { savepoint: savepoint.map(Arc::new), ..State::default() });
+        let (started, changed) = (Instant::now(), Condvar::new());
+        Self { uid_check, takes_checkpoints, started, state, changed }
     }
 
     /// Turns to a new attempt, and passes on what has been asked meanwhile.
-    pub fn follow(&self, attempt: &Attempt) {
+    pub fn start_attempt(&self, attempt: &Attempt) {
         self.update(|state| {
-            let crews = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
-            for task in std::mem::replace(&mut state.crews, crews).iter().flatten() {
+            let tasks = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
+            for task in std::mem::replace(&mut state.tasks, tasks).iter().flatten() {
                 state.summary.count(task);
             }
             state.is_restarting = false;
@@ -91,11 +88,8 @@ impl Status {
     pub fn interrupt(&self) {
         self.update(|state| {
             let can_resume = self.takes_checkpoints || state.savepoint.is_some();
-            state.stop.get_or_insert(if can_resume {
-                Stop::With(Ending::Stop)
-            } else {
-                Stop::Interrupt
-            });
+            let stop = if can_resume { Stop::With(Ending::Stop) } else { Stop::Interrupt };
+            state.stop.get_or_insert(stop);
         });
     }
 
@@ -105,7 +99,7 @@ impl Status {
 
     /// Returns whether the request came in time.
     pub fn ask_for_savepoint(&self, archive: Archive) -> bool {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let in_time = !state.closing && state.outcome.is_none();
         if in_time {
             state.savepoint = Some(Arc::new(archive));
@@ -115,30 +109,30 @@ impl Status {
 
     /// Where the last barrier is to be copied to.
     pub fn claim_savepoint(&self) -> Option<Arc<Archive>> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.closing = true;
         state.savepoint.clone()
     }
 
     pub fn count_checkpoint(&self, checkpoint: CompletedCheckpoint) {
-        let CheckpointMetrics { completed, recent, .. } = &mut self.state().checkpoints;
+        let CheckpointMetrics { completed, recent, .. } = &mut self.state.lock().checkpoints;
         *completed += 1;
         recent.push(checkpoint);
         recent.drain(..recent.len().saturating_sub(RECENT_CHECKPOINTS));
     }
 
     pub fn count_failed_checkpoint(&self) {
-        self.state().checkpoints.failed += 1;
+        self.state.lock().checkpoints.failed += 1;
     }
 
     pub fn note_failure(&self, error: &Error) {
-        let (failure, mut state) =
-            (Failure { at: wall_clock(), message: error.to_string() }, self.state());
+        let failure = Failure { at: wall_clock(), message: error.to_string() };
+        let mut state = self.state.lock();
         (state.last_failure, state.is_restarting) = (Some(failure), true);
     }
 
     pub fn count_restart(&self) {
-        self.state().summary.restarts += 1;
+        self.state.lock().summary.restarts += 1;
     }
 
     pub fn end(&self, outcome: Result<(), Error>) {
@@ -161,39 +155,39 @@ impl Status {
     }
 
     pub fn poll_end(&self, waker: &Waker) -> Poll<()> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.waiter = Some(waker.clone());
         if state.outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// The error of a job that has ended. It can be had only once.
     pub fn take_error(&self) -> Option<Error> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let error = state.outcome.as_mut()?.as_mut().err()?;
         Some(std::mem::replace(error, Error::setup("the job has failed, as was reported before")))
     }
 
     pub fn summary(&self) -> Summary {
-        let state = self.state();
+        let state = self.state.lock();
         let mut summary = Summary {
             stopped: state.stop.is_some(),
             elapsed: self.elapsed(&state),
             checkpoints: state.checkpoints.completed,
             ..state.summary.clone()
         };
-        state.crews.iter().flatten().for_each(|task| summary.count(task));
+        state.tasks.iter().flatten().for_each(|task| summary.count(task));
         summary
     }
 
     /// The tasks of the latest attempt, with its control until the job has ended.
-    pub fn attempt(&self) -> (Crews, Option<Arc<Control>>) {
-        let state = self.state();
-        (Arc::clone(&state.crews), state.control.clone())
+    pub fn attempt(&self) -> (TasksByThread, Option<Arc<Control>>) {
+        let state = self.state.lock();
+        (Arc::clone(&state.tasks), state.control.clone())
     }
 
     /// The job's own metrics, and the tasks that have the rest. Those are read without the lock.
-    pub fn metrics(&self) -> (JobMetrics, Crews) {
-        let state = self.state();
+    pub fn metrics(&self) -> (JobMetrics, TasksByThread) {
+        let state = self.state.lock();
         let metrics = JobMetrics {
             state: match state.outcome {
                 Some(Ok(())) => JobState::Ended,
@@ -209,7 +203,7 @@ impl Status {
             operators: Vec::new(),
             tasks: Vec::new(),
         };
-        (metrics, Arc::clone(&state.crews))
+        (metrics, Arc::clone(&state.tasks))
     }
 
     fn elapsed(&self, state: &State) -> Duration {
@@ -217,7 +211,7 @@ impl Status {
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         change(&mut state);
         match (&state.control, state.stop) {
             (Some(control), _) if state.cancelled => control.cancel(),
@@ -229,11 +223,8 @@ impl Status {
     }
 
     fn holds_within(&self, timeout: Duration, holds: impl Fn(&State) -> bool) -> bool {
-        let waited = self.changed.wait_timeout_while(self.state(), timeout, |state| !holds(state));
-        holds(&waited.unwrap_or_else(PoisonError::into_inner).0)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !holds(state), timeout);
+        holds(&state)
     }
 }

@@ -39,7 +39,7 @@ pub struct Supervisor {
 }
 
 /// How an attempt has failed.
-struct Failure {
+struct AttemptFailure {
     error: Error,
     /// Why a restart would not give the same result.
     obstacle: Option<String>,
@@ -48,27 +48,25 @@ struct Failure {
 impl Supervisor {
     pub fn deploy(&self, start: Start) -> Result<Attempt, Error> {
         let attempt = deploy::start(&self.program, start, &self.config, self.recovery.lineage)?;
-        self.status.follow(&attempt);
+        self.status.start_attempt(&attempt);
         Ok(attempt)
     }
 
     /// Runs the job to its end, and lets go of its storage before it says so.
     pub fn run(mut self, first: Attempt) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.restarting(first)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_with_restarts(first)));
         let status = Arc::clone(&self.status);
         drop(self);
         status.end(outcome.unwrap_or_else(|payload| Err(panic_error(&*payload))));
     }
 
-    fn restarting(&mut self, first: Attempt) -> Result<(), Error> {
+    fn run_with_restarts(&mut self, first: Attempt) -> Result<(), Error> {
         let (mut attempt, mut restarts) = (Ok(first), 0);
         loop {
             let began = Instant::now();
-            let outcome = attempt.map_err(|error| Failure { error, obstacle: None });
-            let Err(Failure { error, obstacle }) = outcome.and_then(|it| self.see_through(it))
-            else {
-                return Ok(());
-            };
+            let outcome = attempt.map_err(|error| AttemptFailure { error, obstacle: None });
+            let outcome = outcome.and_then(|attempt| self.run_attempt(attempt));
+            let Err(AttemptFailure { error, obstacle }) = outcome else { return Ok(()) };
             self.status.note_failure(&error);
             if began.elapsed() >= RECOVERED_AFTER {
                 restarts = 0;
@@ -91,24 +89,22 @@ impl Supervisor {
                 return Err(error);
             }
             self.status.count_restart();
-            attempt = self
-                .recovery
-                .restart(&self.program, &self.config)
-                .and_then(|start| self.deploy(start));
+            let start = self.recovery.restart(&self.program, &self.config);
+            attempt = start.and_then(|start| self.deploy(start));
         }
     }
 
-    fn see_through(&self, attempt: Attempt) -> Result<(), Failure> {
+    fn run_attempt(&self, attempt: Attempt) -> Result<(), AttemptFailure> {
         let (control, mut stored) = (Arc::clone(&attempt.control), 0..=0);
         // Either way the tasks are on their way out, and any error is with their control.
-        _ = catch_unwind(AssertUnwindSafe(|| self.coordinate(&attempt, &mut stored)))
+        _ = catch_unwind(AssertUnwindSafe(|| self.coordinate_checkpoints(&attempt, &mut stored)))
             .map_err(|payload| attempt.control.fail(panic_error(&*payload)));
-        attempt
-            .join()
-            .map_err(|error| Failure { error, obstacle: self.obstacle(&control, &stored) })
+        let failure =
+            |error| AttemptFailure { error, obstacle: self.why_not_restart(&control, &stored) };
+        attempt.join().map_err(failure)
     }
 
-    fn obstacle(&self, control: &Control, stored: &RangeInclusive<u64>) -> Option<String> {
+    fn why_not_restart(&self, control: &Control, stored: &RangeInclusive<u64>) -> Option<String> {
         let (source, effect) = control.obstacle(stored)?;
         let source = &self.program.topology[source];
         let uid = source.options.uid.as_ref().map(|uid| format!(" (uid {uid:?})"));
@@ -123,7 +119,7 @@ impl Supervisor {
     /// Sends one barrier at a time. Every run ends with one, at which its sinks commit.
     ///
     /// `stored` follows the barriers that may have the newest checkpoint: two while one is written.
-    fn coordinate(&self, attempt: &Attempt, stored: &mut RangeInclusive<u64>) -> Flow {
+    fn coordinate_checkpoints(&self, attempt: &Attempt, stored: &mut RangeInclusive<u64>) -> Flow {
         let (control, periodic) = (&attempt.control, self.recovery.is_periodic());
         let interval = if periodic { self.config.checkpoint_interval } else { Duration::MAX };
         for number in 1.. {
@@ -138,13 +134,12 @@ impl Supervisor {
             let began = Instant::now();
             let aligned = control.align(barrier);
             let receipt = if barrier.stores {
-                let mut store = |acks| {
+                let written = aligned.and_then(|acks| {
                     *stored = *stored.start()..=number;
-                    self.store(attempt, acks, savepoint.as_deref(), began)
-                };
-                let receipt = (aligned
-                    .and_then(|acks| store(acks).map_err(|error| control.fail(error))))
-                .inspect_err(|_| self.status.count_failed_checkpoint())?;
+                    let receipt = self.store(attempt, acks, savepoint.as_deref(), began);
+                    receipt.map_err(|error| control.fail(error))
+                });
+                let receipt = written.inspect_err(|_| self.status.count_failed_checkpoint())?;
                 *stored = number..=number;
                 receipt
             } else {
@@ -184,8 +179,8 @@ impl Supervisor {
             });
         }
         if let Some(archive) = savepoint {
-            let (place, _) = archive.add(&checkpoint)?;
-            tracing::info!("wrote the savepoint {place}");
+            let (location, _) = archive.add(&checkpoint)?;
+            tracing::info!("wrote the savepoint {location}");
         }
         Ok(Receipt::of(&checkpoint))
     }

@@ -6,13 +6,13 @@
 //! second comes from a later type.
 
 use super::script::Script;
-use crate::rules::same;
+use crate::rules::str_eq;
 
 /// Twice the number of sightings that are kept. Any more are left to the planner.
-const SLOTS: usize = 1024;
+const BUCKETS: usize = 1024;
 
 #[derive(Clone, Copy)]
-pub(super) struct Sighting {
+pub(super) struct UidUse {
     pub value: &'static str,
     pub is_hash: bool,
     pub operator: &'static str,
@@ -25,23 +25,23 @@ pub(super) struct Sighting {
 }
 
 /// A hash table, since a constant has little time to spend.
-pub(super) struct Sightings {
-    slots: [Option<Sighting>; SLOTS],
+pub(super) struct UidSet {
+    buckets: [Option<UidUse>; BUCKETS],
     len: usize,
 }
 
-impl Sightings {
+impl UidSet {
     #[allow(clippy::large_stack_arrays, reason = "only the compiler runs this")]
     pub const fn new() -> Self {
-        Self { slots: [None; SLOTS], len: 0 }
+        Self { buckets: [None; BUCKETS], len: 0 }
     }
 
     /// Adds `new`, or returns the sighting of another operator that has its value.
-    pub const fn add(&mut self, new: Sighting, script: &Script) -> Option<Sighting> {
-        let mut slot = hash(new.value);
-        while let Some(old) = self.slots[slot] {
+    pub const fn add(&mut self, new: UidUse, script: &Script) -> Option<UidUse> {
+        let mut bucket = hash(new.value);
+        while let Some(old) = self.buckets[bucket] {
             let equal = match (old.is_hash, new.is_hash) {
-                (false, false) => same(old.value, new.value),
+                (false, false) => str_eq(old.value, new.value),
                 (true, true) => old.value.eq_ignore_ascii_case(new.value),
                 _ => false,
             };
@@ -49,10 +49,10 @@ impl Sightings {
             if equal && distinct && script.runs_both(old.run, new.run) {
                 return Some(old);
             }
-            slot = (slot + 1) % SLOTS;
+            bucket = (bucket + 1) % BUCKETS;
         }
-        if self.len < SLOTS / 2 {
-            self.slots[slot] = Some(new);
+        if self.len < BUCKETS / 2 {
+            self.buckets[bucket] = Some(new);
             self.len += 1;
         }
         None
@@ -65,5 +65,5 @@ const fn hash(text: &str) -> usize {
         // Setting this bit makes the two cases of a hex digit alike.
         (bytes, hash) = (rest, (hash ^ (*byte | 0x20) as u32).wrapping_mul(0x9e37_79b1));
     }
-    (hash >> 16) as usize % SLOTS
+    (hash >> 16) as usize % BUCKETS
 }
