@@ -1,4 +1,4 @@
-//! What goes wrong, and how it is told.
+//! The error of a job, and the errors that operators may return.
 
 use std::fmt;
 

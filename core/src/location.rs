@@ -1,6 +1,6 @@
-//! The one rule for every path that a job is given: it is local, or it is refused.
+//! Checks the paths that a job is given: each is local, or it is refused.
 //!
-//! To the file system, `s3://bucket/out` is a folder named `s3:` with two more inside it.
+//! Without this check, `s3://bucket/out` would silently create a local folder named `s3:`.
 
 use std::path::{Path, PathBuf};
 
@@ -58,8 +58,8 @@ pub fn shown(path: &Path) -> String {
     concealed().unwrap_or_else(|| before_query.to_owned())
 }
 
-/// Hadoop's `hdfs:/data` counts, and so do stacked schemes such as `zip::s3://`. A name such as
-/// `out:1` does not, and nor does the drive in `C:/data`.
+/// The scheme of `text`, if it is a URI. Hadoop's `hdfs:/data` counts, and so do stacked schemes
+/// such as `zip::s3://`. A name such as `out:1` does not, and nor does the drive in `C:/data`.
 fn scheme(text: &str) -> Option<&str> {
     if let Some(file) = text.get(..5).filter(|start| start.eq_ignore_ascii_case("file:")) {
         return file.strip_suffix(':');

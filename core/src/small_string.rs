@@ -29,15 +29,16 @@ const INLINE: usize = 15;
 /// ```
 #[derive(Clone, Eq)]
 pub struct SmallString {
-    /// Short text, padded with zeros, and then its length.
+    /// Short text, padded with zeros, with its length in the last byte. All zeros for long text.
     inline: [u8; INLINE + 1],
-    /// Not an enum with the above, which the compiler could not keep in registers.
+    /// Text of more than 15 bytes. The two fields are not an enum, because the compiler would not
+    /// keep that in registers.
     #[allow(clippy::redundant_allocation, reason = "a thin pointer")]
     long: Option<Box<Box<str>>>,
 }
 
-/// Up to 15 bytes as a little-endian number. From four bytes on the loads overlap, which spares the
-/// mispredicted branches that copying text of varied lengths has.
+/// Up to 15 bytes as a little-endian number. For four bytes or more it uses overlapping loads,
+/// which avoid the mispredicted branches of copying text of varied lengths.
 #[inline(always)]
 fn padded(text: &[u8]) -> u128 {
     let Some(last) = text.len().checked_sub(4) else {
@@ -83,7 +84,7 @@ impl From<&str> for SmallString {
 impl PartialEq for SmallString {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        // Only empty and long text have no bits.
+        // `inline` is all zeros for both empty and long text, so only then is `long` compared.
         self.inline_bits() == other.inline_bits()
             && (self.inline[INLINE] > 0 || self.long == other.long)
     }

@@ -154,7 +154,8 @@ impl Options {
         }
     }
 
-    /// Refuses what makes no sense on a source. One that is not `parallel` runs once.
+    /// Refuses the options that a source cannot have. A source that is not `parallel` has one
+    /// subtask.
     pub fn check_source(&mut self, owner: &str, parallel: bool) {
         if let Some(must_chain) = self.must_chain.take() {
             self.errors.push(error(
@@ -413,7 +414,8 @@ mod tests {
         }
         for kind in [Kind::Operator, Kind::SerialSource, Kind::ParallelSource] {
             for written in &combinations {
-                let (own, planned) = (attribute_errors(kind, written), planner_error(kind, written));
+                let (own, planned) =
+                    (attribute_errors(kind, written), planner_error(kind, written));
                 assert_eq!(own.is_empty(), planned.is_none(), "{written:?}: {own:?}, {planned:?}");
             }
         }

@@ -1,4 +1,4 @@
-//! Small questions about types and tokens.
+//! Helpers for inspecting types and tokens, and for placing the spans of generated code.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
@@ -96,8 +96,8 @@ pub fn call_at(
     function: TokenStream,
     arguments: &TokenStream,
 ) -> TokenStream {
-    // The user's own spans, since a lint on a macro's span would point at the attribute. Only `$crate`
-    // depends on its span for its meaning.
+    // The tokens get the user's own spans, since a lint on a macro's span would point at the
+    // attribute. `$crate` keeps its span, on which its meaning depends.
     let function = function.into_iter().map(|mut token| {
         if token.to_string() != "$crate" {
             token.set_span(first);

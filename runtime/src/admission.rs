@@ -8,7 +8,7 @@ use chainfuse_core::{Culprit, Error, ErrorKind, Program, location};
 
 use crate::Config;
 
-/// Each subtask may be a thread.
+/// The limit for one process, in which each subtask may need a thread.
 const MAX_SUBTASKS: usize = 10_000;
 
 pub fn check_size(graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Error> {
@@ -30,9 +30,10 @@ pub fn check_paths(program: &Program) -> Result<(), Error> {
     paths.try_for_each(|(action, path)| location::require_local(action, path)).map_err(Error::setup)
 }
 
-/// Refuses a job with a dropped stream or a missing user file.
+/// Refuses a job with a stream that was dropped without a sink, or with a missing user file.
 pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> {
-    // Newest first, because a dropped stream takes the operators before it along.
+    // Newest first: the operators before a dropped stream are unfinished too, and the error should
+    // name the last of them.
     let mut nodes: Vec<_> = graph.operators().map(|(_, operator)| operator.node).collect();
     nodes.sort_unstable();
     nodes.into_iter().rev().try_for_each(|node| program.head(node).map(drop))?;
@@ -43,7 +44,8 @@ pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     })
 }
 
-/// Refuses state without a uid or that would not come back, and warns of each source that cannot go back to a checkpoint.
+/// Checks a job that takes checkpoints. Refuses state that has no uid or could not be read back,
+/// and warns of each source that cannot replay.
 pub fn check_recoverable(
     program: &Program,
     graph: &JobGraph,
@@ -71,7 +73,8 @@ pub fn check_storable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     })
 }
 
-/// Refuses to go on from the checkpoint at `location` if a source would hand the state its records again.
+/// Refuses to resume from the checkpoint at `location` if it was taken in the middle of a source
+/// that can only start again. The restored state would get that source's records twice.
 pub fn check_resumable(
     graph: &JobGraph,
     stored: &[StoredOperator],

@@ -98,7 +98,7 @@ impl Config {
         self.checkpoint_storage(Folder::new(folder))
     }
 
-    /// The same with another [`Storage`].
+    /// Like [`checkpoint_dir`](Self::checkpoint_dir), with any [`Storage`] in place of a folder.
     pub fn checkpoint_storage(self, storage: impl Storage) -> Self {
         Self { storage: Some(Arc::new(storage)), ..self }
     }
@@ -162,15 +162,16 @@ impl Config {
         Err(Error::setup(problem))
     }
 
-    /// For a run in this process, since a cluster serves URIs of its own. The checkpoint folder is the
-    /// first thing that a run opens, and refuses a URI itself.
+    /// Refuses URIs as savepoint paths. Only a run in this process calls it, since a cluster can
+    /// serve URIs. The checkpoint folder needs no check here: it refuses a URI when it is opened.
     pub(crate) fn check_paths(&self) -> Result<(), Error> {
         let paths = [("start from", &self.restore_from), ("write a savepoint to", &self.savepoint)];
         let mut paths = paths.iter().filter_map(|(action, path)| Some((action, path.as_ref()?)));
         paths.try_for_each(|(action, path)| require_local(action, path)).map_err(Error::setup)
     }
 
-    /// A parallelism that nobody has set stays within `limit`.
+    /// Plans `program` with these settings. If no parallelism is set, the default is at most
+    /// `limit`.
     pub(crate) fn plan(&self, program: &Program, limit: Option<usize>) -> Result<Plan, Error> {
         let declared = program.options;
         let mut settings = Settings::default();
@@ -189,7 +190,8 @@ impl Default for Config {
     }
 }
 
-/// A job that runs on a small machine must not be refused on a large one.
+/// The number of cores, but no more than `limit` or any maximum parallelism that applies. Otherwise
+/// a job that runs on a small machine would be refused on a large one.
 fn default_parallelism(
     program: &Program,
     job_maximum: Option<usize>,

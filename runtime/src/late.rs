@@ -1,4 +1,4 @@
-//! The verdict on late records, once the input has ended.
+//! Fails a job at the end of its input if it has dropped late records without saying that it may.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use chainfuse_core::{Culprit, Error, ErrorKind, Program};
 
 /// Fails for the first operator whose `meters` show late records that the job has not accepted.
 ///
-/// The error names the `subtask` if the meters are those of one alone.
+/// `subtask` is for the error message, if all the meters belong to one subtask.
 pub fn check_late<'a>(
     program: &Program,
     subtask: Option<usize>,
@@ -30,10 +30,13 @@ pub fn check_late<'a>(
     Err(Error::new(ErrorKind::Failed, DroppedLate { dropped, has_bound }).blame(culprit))
 }
 
-/// The cause of that error. No restart helps against it.
+/// The cause of the error from [`check_late`]. A restart would drop the same records, so none is
+/// tried.
 #[derive(Debug, thiserror::Error)]
 pub struct DroppedLate {
     dropped: DroppedRecords,
+    /// Whether the watermarks come from `Watermarks::bounded`, so that the help can name a new
+    /// bound.
     has_bound: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A job's figures at one moment, as plain data.
+//! A snapshot of a job's metrics, as plain data.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::task::view::{OperatorView, TaskView};
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct JobMetrics {
-    /// What it is doing.
+    /// Whether the job is running, restarting or over.
     pub state: JobState,
     /// The time since it started.
     pub elapsed_seconds: f64,
@@ -61,9 +61,10 @@ pub struct Failure {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct CheckpointMetrics {
-    /// Those that have been stored.
+    /// The number of checkpoints that have been stored.
     pub completed: u64,
-    /// Those that were under way when the job failed, as it does if one cannot be stored.
+    /// The number of checkpoints that were under way when the job failed. One that cannot be stored
+    /// fails the job, so it counts here.
     pub failed: u64,
     /// The last twenty that have been stored, oldest first.
     pub recent: Vec<CompletedCheckpoint>,
@@ -79,7 +80,7 @@ pub struct CompletedCheckpoint {
     pub bytes: u64,
     /// The time from its start until then.
     pub duration_seconds: f64,
-    /// The longest that a subtask took no records in order to save its state.
+    /// The longest time for which any subtask stopped processing in order to save its state.
     pub pause_seconds: f64,
 }
 
@@ -89,7 +90,7 @@ pub struct CompletedCheckpoint {
 pub struct OperatorMetrics {
     /// The operator's name, which need not be unique.
     pub name: String,
-    /// Its id, which is.
+    /// The operator's id, which is unique.
     pub id: OperatorId,
     /// The index of the subtask.
     pub subtask: usize,
@@ -97,7 +98,7 @@ pub struct OperatorMetrics {
     pub records_in: u64,
     /// The records that it has emitted, to side outputs too.
     pub records_out: u64,
-    /// Those of them that went to each side output.
+    /// How many of the emitted records went to each side output.
     pub side_outputs: BTreeMap<String, u64>,
     /// The records that came too late for any of their windows.
     pub late_records: u64,
@@ -111,19 +112,19 @@ pub struct OperatorMetrics {
     pub busy_seconds: f64,
     /// The last watermark that it has passed on.
     pub watermark: Option<Timestamp>,
-    /// For a source, how far that is behind the clock.
+    /// For a source, how far its watermark is behind the wall clock.
     pub lag_seconds: Option<f64>,
     /// For a source, the split that holds its watermark back.
     pub slowest_split: Option<String>,
-    /// Its own counters.
+    /// The counters that its code has registered, by name.
     pub counters: BTreeMap<String, u64>,
-    /// Its own gauges.
+    /// The gauges that its code has registered, by name.
     pub gauges: BTreeMap<String, f64>,
-    /// Its own histograms.
+    /// The histograms that its code has registered, by name.
     pub histograms: BTreeMap<String, Distribution>,
 }
 
-/// One subtask of a chain. Its times add up to that for which the job has been monitored.
+/// One subtask of a chain. Its three times add up to the time since the job was first monitored.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct TaskMetrics {
@@ -193,7 +194,8 @@ impl OperatorMetrics {
         }
     }
 
-    /// Adds what the operator has done before the exchange, in another task.
+    /// Adds the work of a combiner: a copy of this operator that pre-aggregates in an upstream
+    /// task.
     fn add_combiner(&mut self, OperatorView { meter, busy, .. }: &OperatorView) {
         self.records_in += meter.records_in();
         self.state_entries += meter.state_entries();

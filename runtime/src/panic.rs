@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use chainfuse_core::{Error, ErrorKind, Result};
 
-/// Calls users' code outside a task, where a panic is an error too.
+/// Calls users' code outside a task, and turns its error or its panic into an [`Error`].
 pub fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T, Error> {
     let outcome = catch_unwind(AssertUnwindSafe(call)).map_err(|payload| panic_error(&*payload))?;
     outcome.map_err(|error| Error::new(ErrorKind::Failed, error))

@@ -1,4 +1,4 @@
-//! Where a run starts from, and where its checkpoints go.
+//! Chooses the checkpoint or savepoint that a run starts from, and stores its new checkpoints.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,12 +19,12 @@ pub struct Start {
     /// The edges whose readers run on the threads of their writers.
     pub shared_edges: HashSet<EdgeId>,
     pub claims: Claims,
-    /// Whether the job had read all its input before.
+    /// Whether the restored checkpoint was taken after the job had read all its input.
     pub finished: bool,
 }
 
 impl Start {
-    /// Plans `program` to take on `stored`.
+    /// Plans `program`, and matches the `stored` state to its operators.
     pub fn plan(
         program: &Program,
         config: &Config,
@@ -38,8 +38,10 @@ impl Start {
     }
 }
 
-/// A parallelism that nobody has set stays within `limit`, and within the key groups of `stored`: a
-/// job that was stored on a small machine must not be refused on a large one.
+/// Plans `program`, and matches the `stored` state to its operators.
+///
+/// The default parallelism is at most `limit`, and at most the number of stored key groups.
+/// Otherwise state from a small machine would be refused on a large one.
 pub fn plan_with_state(
     program: &Program,
     config: &Config,
@@ -63,10 +65,11 @@ pub fn plan_with_state(
 pub struct Recovery {
     archive: Option<Archive>,
     pub lineage: Lineage,
+    /// When this run began.
     began: Timestamp,
     /// What [`Checkpoint::origin`] is for the checkpoints of this run.
     origin: Option<u32>,
-    /// The id of the checkpoint that this run first started from. Any other is its own.
+    /// The id of the checkpoint that this run first started from. It wrote any newer one itself.
     inherited: Option<u32>,
     keep: usize,
 }
@@ -88,8 +91,9 @@ impl Recovery {
         self.archive.is_some()
     }
 
-    /// Starts from the savepoint that `config` names, unless the checkpoints have come from that one.
-    /// So the command that started a job is also the one that resumes it.
+    /// Starts from the savepoint that `config` names, or else from the newest checkpoint. If that
+    /// checkpoint descends from the savepoint it wins, so the command that started a job also
+    /// resumes it.
     pub fn first_start(&mut self, program: &Program, config: &Config) -> Result<Start, Error> {
         let path = config.restore_from.as_deref();
         let is_own = self.archive().zip(path).is_some_and(|(archive, path)| archive.holds(path));
@@ -121,7 +125,8 @@ impl Recovery {
         };
         let mut start = self.restore(program, config, &location, &newest)?;
         if self.inherited != Some(newest.id) {
-            // Within one run a generated id is sure, so a source without a uid stays ended too.
+            // This run wrote the checkpoint, so generated ids cannot have changed. Sources without
+            // a uid or state are matched too, so that one that had ended is not read again.
             let sources = start.graph.operators().filter(|(_, it)| it.kind == NodeKind::Source);
             for (_, source) in sources {
                 if let Some(stored) = newest.operators.iter().find(|it| it.id == source.id) {

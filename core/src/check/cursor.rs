@@ -1,4 +1,5 @@
-//! Walks a description backwards, in step with the calls that the script shows.
+//! Walks a stream's [`Step`]s backwards, and matches each with the call in the [`Script`] that made
+//! it.
 
 use super::script::{Call, CallKind, Literal, Script};
 use super::step::{Step, option};
@@ -10,25 +11,26 @@ const OPTIONS: usize = option::NAME as usize + 1;
 #[derive(Clone, Copy)]
 pub(super) struct Cursor {
     pub step: &'static Step,
-    /// Nothing once the walk has left the job's own code.
+    /// The run that `calls` belong to. `None` once the steps come from outside the job's body, as
+    /// from a helper function.
     run: Option<usize>,
     calls: &'static [Call],
-    /// Where the walk left it.
+    /// The site to blame for steps from outside the job's body: where their stream entered it.
     site: usize,
 }
 
-/// What the script shows of one step.
+/// What the job's source code shows of one step.
 pub(super) struct StepSyntax {
-    /// The call that made it, if the job's own code did.
+    /// The call that made the step, if that is in the job's body.
     pub call: Option<CallKind>,
     pub scoped: bool,
     pub site: usize,
-    /// The last value and site of each option that was set on it.
+    /// The value and the site of the last call that set each option, indexed by [`option`].
     options: [Option<(Literal, usize)>; OPTIONS],
 }
 
 impl Cursor {
-    /// At `step`, which is the result of `run` if there is one.
+    /// A cursor at `step`, which is the result of `run` if the job's body shows one.
     pub const fn new(
         script: &Script,
         step: &'static Step,
@@ -73,7 +75,8 @@ impl Cursor {
                         ..syntax
                     };
                 }
-                // Somebody else's method with one of our names.
+                // The call does not fit the step, so it is another trait's method with the same
+                // name. The script says nothing reliable about earlier steps.
                 _ => {
                     (self.run, self.site) = (None, call.site);
                     return StepSyntax { site: call.site, options: [None; OPTIONS], ..syntax };
@@ -85,7 +88,7 @@ impl Cursor {
 }
 
 impl StepSyntax {
-    /// `hints`, with the values of the options that the type only knows to be set.
+    /// Fills in `hints`: the type shows only that an option is set, and the script has its literal.
     pub const fn fill(&self, mut hints: Hints<'static>) -> Hints<'static> {
         if let Literal::Str(name) = self.literal(option::NAME) {
             hints.name = name;

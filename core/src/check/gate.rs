@@ -1,8 +1,8 @@
-//! Types that turn erroneous along with a constant, so that one mistake gives one error.
+//! Makes a missing bound on a user's type give one compile error instead of many.
 //!
-//! A bound that a user's type lacks would be reported at every impl and every call that needs it.
-//! Expansions write `Gated<T, { is_record::<T>() }>` for `T` instead. If the constant does not
-//! compile, that is reported once, and the compiler says nothing more about the erroneous type.
+//! The compiler would report the bound at every generated impl and call that needs it. So the
+//! macros write `Gated<T, { is_record::<T>() }>` for `T`. If the constant does not compile, that is
+//! reported once, the alias becomes an error type, and the compiler is silent about all its uses.
 
 use std::ops::Deref;
 
@@ -28,7 +28,7 @@ pub const fn is_record<T: Record>() -> bool {
     true
 }
 
-/// Compiles only for what every subtask can get a copy of.
+/// Compiles only for a type that can be cloned for each subtask.
 pub const fn is_parameter<T: Parameter>() -> bool {
     true
 }

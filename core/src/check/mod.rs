@@ -1,10 +1,10 @@
 //! The rules of planning, applied by the compiler.
 //!
-//! Three things meet here. Each stream type carries a constant [`Step`] that describes the calls
-//! that built it, and that the compiler sees through `impl Trait` and other crates. `#[job]` writes
-//! a [`Script`] of what only the source code shows: literal arguments, variables and branches. It
-//! also puts a [`probe`] on each method chain to learn its type. [`replay`] then walks the steps
-//! beside the script, in a constant, and applies the planner's own rules.
+//! The check has three inputs. Each stream type carries a constant [`Step`] that describes the
+//! calls that built it, even through `impl Trait` and from other crates. `#[job]` writes a
+//! [`Script`] of what only the source code shows: literal arguments, variables and branches. It
+//! also attaches a [`probe`] to each method chain, to name its type. [`replay()`] then walks the
+//! steps beside the script, in a constant, and applies the same rules as the planner.
 
 mod cursor;
 pub mod gate;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Described, Step};
 
-/// Names `T` without owning one. It can be used as a pattern.
+/// Carries the type `T` without a value. A constant of this type can be used as a pattern.
 pub type Probe<T> = PhantomData<fn() -> *const T>;
 
 /// A probe whose type is inferred.
@@ -17,13 +17,14 @@ pub const fn probe_of<T>(_value: &T) -> Probe<T> {
     PhantomData
 }
 
-/// Returns `value`, and has the probe take its type.
+/// Returns `value`, and makes the compiler infer its type for the probe.
 #[inline(always)]
 pub const fn tie<T>(value: T, _: Probe<T>) -> T {
     value
 }
 
-/// Starts code that is type-checked but not borrow-checked, so that a probe extends no borrow.
+/// Makes the code after it unreachable. That code is type-checked but not borrow-checked, so using
+/// a probe there extends no borrow of the user's.
 pub fn never() -> ! {
     unreachable!("the checks of a job are not run")
 }

@@ -7,8 +7,8 @@ use super::uid_set::{UidSet, UidUse};
 use crate::plan::DEFAULT_SLOT_SHARING_GROUP;
 use crate::rules::{EdgeFacts, Fact, Fault, Hints, Partitioner, Rule, str_eq};
 
-/// The steps that one job may visit. Beyond them the compiler would complain of a slow constant,
-/// so the rest is left to the planner.
+/// How many steps the check of one job may visit. With more, the compiler would complain of a
+/// long-running constant, so the rest is left to the planner.
 const STEP_BUDGET: usize = 6000;
 
 /// The first fault of a job, and the site to blame for it.
@@ -36,7 +36,7 @@ impl Verdict {
     }
 }
 
-/// Checks a job whose runs have the descriptions `steps`.
+/// Checks a job. `steps[i]` is the description in the type of `script.runs[i]`.
 pub const fn replay(script: &Script, steps: &[&'static Step]) -> Verdict {
     let mut replay = Replay {
         script,
@@ -61,20 +61,23 @@ pub const fn replay(script: &Script, steps: &[&'static Step]) -> Verdict {
 struct Replay<'a> {
     script: &'a Script,
     run: usize,
+    /// Whether the current run ends in [`End::Closed`].
     closed: bool,
     budget: usize,
     uids: UidSet,
     verdict: Verdict,
 }
 
-/// An edge, as far as the walk has come back from the node that reads it.
+/// What the walk has learnt of an edge on its way back from the reader to the producer.
 #[derive(Clone, Copy)]
 struct Edge {
+    /// The node that reads the edge, and its site. `None` at the end of a stream.
     reader: Option<(Hints<'static>, usize)>,
     partitioner: Fact<Partitioner>,
     in_union: bool,
     several_inputs: bool,
-    /// Whether it leaves the main way, whose own walk checks the nodes before it.
+    /// Whether the edge starts a `branch`. The producer and all before it are then checked by the
+    /// walk of the main stream.
     branches_off: bool,
 }
 
@@ -89,7 +92,11 @@ impl Edge {
 }
 
 impl Replay<'_> {
-    /// Follows first inputs in a loop, since constants may not recurse deeply.
+    /// Checks every node and edge upstream of `cursor`. `open` says that the options of the first
+    /// node may still change.
+    ///
+    /// It loops over first inputs and recurses only for the others, since constants may not recurse
+    /// deeply.
     const fn walk(&mut self, mut cursor: Cursor, mut edge: Edge, mut open: bool) {
         while self.budget > 0 {
             self.budget -= 1;
@@ -101,7 +108,8 @@ impl Replay<'_> {
                 }
                 Step::Node(hints, inputs) => {
                     let mut hints = self.resolve(&hints, &syntax, open);
-                    // With one input, a group that is inherited cannot be an obstacle.
+                    // Only a node with several inputs can inherit a group that differs from an
+                    // input's.
                     if let (true, false, [Step::Connect(..)]) = (hints.must_chain, open, inputs) {
                         hints.slot_sharing_group = self.group_of(here);
                     }
@@ -138,7 +146,8 @@ impl Replay<'_> {
         }
     }
 
-    /// A node's options with those of the job filled in. While it is `open`, any may yet change.
+    /// A node's options, with the job's defaults filled in. Those of an `open` node are unknown,
+    /// since a later call may still set them.
     const fn resolve(
         &self,
         hints: &Hints<'static>,
@@ -180,8 +189,8 @@ impl Replay<'_> {
         self.blame(site, Fault::check_must_chain(&facts));
     }
 
-    /// The slot sharing group of the node at `cursor`: its own, or the one that all the nearest
-    /// groups before it agree on, or else the default.
+    /// The slot sharing group of the node at `cursor`, by Flink's rule: its own, or else the one
+    /// that all its inputs have, or else the default.
     const fn group_of(&mut self, mut cursor: Cursor) -> Fact<&'static str> {
         let mut others = Fact::Unset;
         while self.budget > 0 {
@@ -239,6 +248,7 @@ impl Replay<'_> {
         }
     }
 
+    /// Reports a fault if another operator has `value` as its `option`, a uid or a `uid_hash`.
     const fn check_unique(
         &mut self,
         value: &'static str,
@@ -293,7 +303,7 @@ impl Replay<'_> {
     }
 }
 
-/// What the job's attribute leaves out is decided when the job runs.
+/// An option of `#[job]`. One that is left out is unknown, since the command line may set it.
 const fn declared(setting: Option<usize>) -> Fact<usize> {
     match setting {
         Some(value) => Fact::Is(value),
@@ -301,7 +311,7 @@ const fn declared(setting: Option<usize>) -> Fact<usize> {
     }
 }
 
-/// The name of the first node that feeds `step`, if it is certain that none of them is a source.
+/// The name of the first producer of `step`, if it is certain that no producer is a source.
 const fn first_of_operators_only(mut step: &Step) -> Option<&'static str> {
     loop {
         step = match *step {
@@ -318,7 +328,7 @@ const fn first_of_operators_only(mut step: &Step) -> Option<&'static str> {
     }
 }
 
-/// The slot sharing group that follows from two inputs in the groups `a` and `b`.
+/// The slot sharing group that a node inherits from two inputs in the groups `a` and `b`.
 const fn common_group(a: Fact<&'static str>, b: Fact<&'static str>) -> Fact<&'static str> {
     match (a, b) {
         (Fact::Unset, _) => b,

@@ -8,8 +8,8 @@ use crate::rules::ChainingStrategy;
 pub struct Script {
     /// The options of its attribute.
     pub options: JobOptions,
-    /// Whether it opens a scope or hands its `Env` to a helper, which might. Then the uids of
-    /// operators that it does not create itself may have any prefix.
+    /// Whether the job opens a scope, or hands its `Env` to a helper that might. The uids of
+    /// operators that are created outside its body may then have any prefix.
     pub env_escapes: bool,
     /// Its method chains, in the order in which they end.
     pub runs: &'static [Run],
@@ -20,7 +20,7 @@ pub struct Script {
 pub struct Run {
     /// The earlier run whose result the first call is made on.
     pub root: Option<usize>,
-    /// Where to point for a fault that lies before the first call.
+    /// The site to blame for a fault in the stream that the first call is made on.
     pub root_site: usize,
     /// The calls.
     pub calls: &'static [Call],
@@ -28,7 +28,7 @@ pub struct Run {
     pub end: End,
     /// Whether it is inside `env.scope`.
     pub scoped: bool,
-    /// The runs of the innermost block or match arm around it.
+    /// The range of the runs in the innermost block or match arm around this one.
     pub block: (usize, usize),
     /// How many `return`s and other jumps are written before it.
     pub jumps: usize,
@@ -39,11 +39,12 @@ pub struct Run {
 pub enum End {
     /// A later run goes on from it, and checks both.
     Continued,
-    /// It is kept or handed on, so its last options may still change.
+    /// The stream is kept or handed on, so the options of its last operator may still change.
     Open,
-    /// Its options are final, but its operators will be seen again in a later type.
+    /// The stream's options are final, but its operators will appear again in a later type, as
+    /// after `tee`.
     Settled,
-    /// It is never seen again.
+    /// The stream is consumed or boxed, so its operators appear in no later type.
     Closed,
 }
 
@@ -52,7 +53,8 @@ pub enum End {
 pub struct Call {
     /// What it does to the description.
     pub kind: CallKind,
-    /// Where to point for a fault in it. Sites are numbered in the order of the source code.
+    /// The site to blame for a fault in this call. A site is the number of a span in the job's
+    /// body, counted in source order.
     pub site: usize,
 }
 
@@ -71,14 +73,14 @@ pub enum CallKind {
     Fork,
     /// One of the [options](super::option), which adds no step.
     Set(u8, Literal),
-    /// Adds no step.
+    /// A method that neither adds a step nor sets an option that the rules read.
     Neutral,
 }
 
 /// The argument of an option.
 #[derive(Debug, Clone, Copy)]
 pub enum Literal {
-    /// It is no literal.
+    /// An expression whose value the macro cannot see.
     Computed,
     /// A string.
     Str(&'static str),
@@ -89,7 +91,8 @@ pub enum Literal {
 }
 
 impl Script {
-    /// Whether some way through the job certainly takes the run `earlier` and then `later`.
+    /// Whether some path through the job's body certainly executes the run `earlier` and then
+    /// `later`. The two arms of an `if` do not, so they may share a uid.
     pub(super) const fn runs_both(&self, earlier: usize, later: usize) -> bool {
         let (first, second) = (&self.runs[earlier], &self.runs[later]);
         later < first.block.1 || (second.block.0 <= earlier && first.jumps == second.jumps)

@@ -7,7 +7,7 @@ use crate::rules::{ChainingStrategy, Fact, Hints, Partitioner};
 /// The last call that built a stream, with the descriptions of the streams that it was given.
 #[derive(Debug)]
 pub enum Step {
-    /// The history is hidden.
+    /// A boxed stream, whose type does not show how it was built.
     Boxed,
     /// A source with no input, or an operator or a sink with one.
     Node(Hints<'static>, &'static [&'static Step]),
@@ -17,16 +17,16 @@ pub enum Step {
     Union(&'static Step, &'static Step),
     /// The earlier inputs of an operator that has several, and one more.
     Connect(&'static Step, &'static Step),
-    /// The main way on from a fork.
+    /// The main stream after a `branch` or a `tee`.
     Fork(&'static Step),
-    /// The other way. The nodes before it belong to the main way's description as well.
+    /// The start of a `branch`. The nodes before it are also in the main stream's description.
     Branch(&'static Step),
 }
 
 /// A type that knows the calls that built it.
 #[doc(hidden)]
 pub trait Described {
-    /// The last of them.
+    /// The last of those calls, which links to the earlier ones.
     const STEP: &'static Step;
 }
 
@@ -42,14 +42,14 @@ pub mod option {
     pub const PARALLELISM: u8 = 6;
     pub const MAX_PARALLELISM: u8 = 7;
     pub const GROUP: u8 = 8;
-    /// It changes no rule, so it stays out of types.
+    /// No rule depends on the name, so only the script records it, and never a type.
     pub const NAME: u8 = 9;
 }
 
 /// The options set on one node, as a list of types that ends in `()`.
 pub trait Overrides {
-    /// Those options. Their values are unknown, so that `.parallelism(2)` and `.parallelism(4)`
-    /// give one type.
+    /// Which options are set. Their values are [`Fact::Unknown`], so that `.parallelism(2)` and
+    /// `.parallelism(4)` give the same type.
     const SET: Hints<'static>;
 }
 
@@ -80,7 +80,8 @@ impl<const OPTION: u8, Earlier: Overrides> Overrides for Override<OPTION, Earlie
 }
 
 impl Hints<'static> {
-    /// `declared`, with the options that are set here in place of its own.
+    /// The options `declared` by an operator's attribute, overridden by those that are set in
+    /// `self`.
     pub(crate) const fn applied_to(self, declared: Self) -> Self {
         Self {
             uid: self.uid.or(declared.uid),

@@ -1,16 +1,17 @@
 //! Finds a uid or a `uid_hash` that two operators share.
 //!
-//! One operator shows up in the type of every stream after it, so seeing a uid twice proves nothing
-//! by itself. But a stream that is not boxed has one owner, and is closed at most once. Two
-//! sightings are therefore two operators unless the first lay in a stream that stayed open and the
-//! second comes from a later type.
+//! An operator appears in the type of every stream after it, so meeting a uid twice proves nothing
+//! by itself. But a stream that is not boxed has one owner, and is closed at most once. So two uses
+//! of a uid are two operators, unless the first was in a stream that stayed open and the second
+//! comes only from the type of a later stream.
 
 use super::script::Script;
 use crate::rules::str_eq;
 
-/// Twice the number of sightings that are kept. Any more are left to the planner.
+/// The table is kept at most half full. Further uids are left to the planner.
 const BUCKETS: usize = 1024;
 
+/// One uid or `uid_hash` on one operator.
 #[derive(Clone, Copy)]
 pub(super) struct UidUse {
     pub value: &'static str,
@@ -24,7 +25,7 @@ pub(super) struct UidUse {
     pub from_type: bool,
 }
 
-/// A hash table, since a constant has little time to spend.
+/// The uids seen so far. It is a hash table, since the compiler limits how long a constant may run.
 pub(super) struct UidSet {
     buckets: [Option<UidUse>; BUCKETS],
     len: usize,
@@ -36,7 +37,7 @@ impl UidSet {
         Self { buckets: [None; BUCKETS], len: 0 }
     }
 
-    /// Adds `new`, or returns the sighting of another operator that has its value.
+    /// Adds `new`, or returns the use of the same value by another operator.
     pub const fn add(&mut self, new: UidUse, script: &Script) -> Option<UidUse> {
         let mut bucket = hash(new.value);
         while let Some(old) = self.buckets[bucket] {
@@ -62,7 +63,7 @@ impl UidSet {
 const fn hash(text: &str) -> usize {
     let (mut bytes, mut hash) = (text.as_bytes(), 0_u32);
     while let [byte, rest @ ..] = bytes {
-        // Setting this bit makes the two cases of a hex digit alike.
+        // Setting this bit ignores ASCII case, as the comparison of two `uid_hash`es does.
         (bytes, hash) = (rest, (hash ^ (*byte | 0x20) as u32).wrapping_mul(0x9e37_79b1));
     }
     (hash >> 16) as usize % BUCKETS

@@ -1,4 +1,4 @@
-//! From bytes to values. No input makes it panic.
+//! The decoder. Malformed input gives an error, never a panic.
 
 use std::borrow::Cow;
 
@@ -12,9 +12,10 @@ use super::tag;
 #[derive(Debug)]
 pub struct Decoder<'de> {
     bytes: &'de [u8],
+    /// The names of fields and variants read so far, which later values refer to by index.
     names: Cow<'de, [&'de str]>,
     depth: u16,
-    /// Whether the type has just passed over a value.
+    /// Whether the type has just ignored a value, as it does an unknown field. Errors mention that.
     has_ignored: bool,
 }
 
@@ -24,7 +25,8 @@ impl<'de> Decoder<'de> {
         Self::with_names(bytes, &[])
     }
 
-    /// Starts at a later value, given the `names` that have been spelt up to its end.
+    /// Starts at a value in the middle of an encoder's output. `names` must have all that were
+    /// written up to the end of that value.
     pub(super) fn with_names(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
         Self { bytes, names: Cow::Borrowed(names), depth: 0, has_ignored: false }
     }
@@ -65,16 +67,18 @@ impl<'de> Decoder<'de> {
         self.array().map(|[tag]| tag)
     }
 
+    /// Consumes the next byte if it is `tag`, and returns whether it was.
     #[inline]
     fn skip_tag(&mut self, tag: u8) -> bool {
         self.bytes.first() == Some(&tag) && self.bytes.split_off_first().is_some()
     }
 
+    /// Reads a little-endian integer of `extra_bytes + 1` bytes.
     #[inline]
     fn wide(&mut self, extra_bytes: u8) -> Result<u64, Error> {
         let word = self.bytes.first_chunk().copied().map(u64::from_le_bytes);
         let bytes = self.take(usize::from(extra_bytes) + 1)?;
-        // Anywhere but at the very end, one load spares a loop of varying length.
+        // If eight bytes are left, one masked load is faster than a loop of varying length.
         if let Some(word) = word {
             return Ok(word & u64::MAX >> (56 - 8 * extra_bytes));
         }
@@ -102,6 +106,7 @@ impl<'de> Decoder<'de> {
         str::from_utf8(self.counted()?).map_err(|_| malformed())
     }
 
+    /// Reads the name of a field or variant: a text the first time, and an index after that.
     #[inline]
     fn name(&mut self) -> Result<&'de str, Error> {
         if self.skip_tag(tag::TEXT) {
@@ -122,7 +127,7 @@ impl<'de> Decoder<'de> {
         text
     }
 
-    /// Lets `visit` read the inside of the compound that `tag` opened.
+    /// Lets `visit` read the parts of the compound value that `tag` opened, and consumes its end.
     #[inline]
     fn compound<T>(
         &mut self,
@@ -214,7 +219,8 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
         visitor.visit_newtype_struct(self)
     }
 
-    /// It also takes the forms that variants have in a [`Tree`](super::Tree).
+    /// Also accepts a text or a map with one entry, which is how a [`Tree`](super::Tree) writes
+    /// variants.
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -252,7 +258,8 @@ impl<'a> RawValue<'a> {
         Decoder::with_names(self.bytes, self.names).read()
     }
 
-    /// Reads it as if `text`, which is borrowed from it, were as many times the ASCII letter `mask`.
+    /// Decodes the value with every byte of `text` replaced by the ASCII character `mask`. `text`
+    /// is found by its address, so it must be borrowed from this value or its names.
     pub(crate) fn read_masking<T: DeserializeOwned>(
         self,
         text: &str,
@@ -270,14 +277,15 @@ impl<'a> RawValue<'a> {
     }
 }
 
-/// The parts of a compound. A variant is a map with one entry.
+/// Gives serde the parts of a list, a map or a struct. A variant is a map with one entry.
 struct Compound<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     tag: u8,
     /// Whether it is a variant whose name has not been read.
     has_name: bool,
-    /// For errors, the name of the current part, and of the last that the type passed over.
+    /// The name of the current field, for errors.
     field: &'de [u8],
+    /// The name of the last field that the type ignored, for errors.
     ignored: &'de [u8],
 }
 

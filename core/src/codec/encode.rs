@@ -1,16 +1,18 @@
-//! From values to bytes.
+//! The encoder.
 
 use serde::ser::{self, Serialize};
 
 use super::error::{Error, MAX_DEPTH};
 use super::{Decoder, tag};
 
-/// Writes values one after another. They share their names, so they are read back in that order.
+/// Writes values one after another. Later values refer to names in earlier ones, so they have to be
+/// decoded in the same order.
 #[derive(Debug, Default)]
 pub struct Encoder {
     bytes: Vec<u8>,
     names: Vec<&'static str>,
-    /// The name after the last one used, since fields come in the same order each time.
+    /// The index after that of the last name used. It is tried first, since fields keep their
+    /// order.
     next_name: usize,
     depth: u16,
     is_unusual: bool,
@@ -38,7 +40,8 @@ impl Encoder {
         Decoder::with_names(&self.bytes[start..], &self.names)
     }
 
-    /// Whether a value since the last call has left out a field, or was the first to use some name.
+    /// Whether a value since the last call has skipped a field, or was the first to use some name.
+    /// Such a value may take a path through its type that has not been checked yet.
     #[inline]
     pub(crate) fn take_unusual(&mut self) -> bool {
         std::mem::take(&mut self.is_unusual)
@@ -66,7 +69,8 @@ impl Encoder {
         }
     }
 
-    /// Copies all eight bytes and takes the spare ones back, which needs no loop.
+    /// Writes `number` in as few bytes as it needs. Appending all eight and truncating avoids a
+    /// loop.
     #[inline]
     fn wide(&mut self, first_tag: u8, number: u64) {
         let spare = ((number | 1).leading_zeros() / 8).to_le_bytes()[0];
@@ -81,7 +85,7 @@ impl Encoder {
         self.bytes.extend_from_slice(content);
     }
 
-    /// A name is text the first time, and from then on its place among those texts.
+    /// Writes the name of a field or variant: as text the first time, and after that as its index.
     #[inline]
     fn name(&mut self, name: &'static str) {
         let is_it = |known: &&str| std::ptr::eq(*known, name);
@@ -112,7 +116,7 @@ impl Encoder {
         Ok(self)
     }
 
-    /// Writes the one value inside what was just opened.
+    /// Writes the content of a `Some` or a newtype variant, and closes it. Neither has an end tag.
     #[inline]
     fn wrap<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Error> {
         self.write(value)?;
@@ -140,8 +144,8 @@ macro_rules! openings {
     )*};
 }
 
-/// It counts as human-readable, because serde reads the inside of a `flatten` or an `untagged` as
-/// if it were, whatever the format says.
+/// The format says that it is human-readable. Serde assumes so when it reads the inside of a
+/// `flatten` or an `untagged` enum, so a compact form written there could not be read back.
 impl ser::Serializer for &mut Encoder {
     type Ok = ();
     type Error = Error;
@@ -221,7 +225,8 @@ impl ser::Serializer for &mut Encoder {
     }
 }
 
-/// Each with the number of levels that it opened.
+/// Implements serde's compound serializers. The number is how many levels `end` closes: two for a
+/// variant, which wraps a list or a struct.
 macro_rules! compounds {
     ($($trait:ident $depth:literal { $($method:ident($($name:ident)?)),* $(; $skip:ident)? })*) => {$(
         impl ser::$trait for &mut Encoder {

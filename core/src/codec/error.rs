@@ -8,7 +8,7 @@ use serde::ser;
 /// How deeply a value may nest. Encoder and decoder both check it, so what is written can be read.
 pub(super) const MAX_DEPTH: u16 = 256;
 
-/// Serde holds the inside of those types in a buffer whose numbers end at 64 bits.
+/// Serde reads the inside of such types through a buffer that has no 128-bit integers.
 const WIDE_INTEGER: &str = "a 128-bit integer cannot be read inside `flatten`, an untagged or \
     internally tagged enum, or anything else that takes any value";
 
@@ -36,7 +36,7 @@ impl Error {
         Self::new(format_args!("the value nests more than {MAX_DEPTH} levels deep"))
     }
 
-    /// The same, as the struct or map that has `field` sees it.
+    /// Adds `field` to the front of the error's path, as the error leaves a struct or a map.
     #[cold]
     pub(super) fn within(mut self, field: &[u8]) -> Self {
         if !field.is_empty() {
@@ -45,7 +45,8 @@ impl Error {
         self
     }
 
-    /// Adds that the struct which failed has passed over `field`, as one does that renames it one way only.
+    /// Adds that the failing struct has ignored `field`. That points to a field which is written
+    /// under one name and read under another.
     #[cold]
     pub(super) fn after_ignoring(mut self, field: &[u8]) -> Self {
         if self.0.fields.is_empty() && !field.is_empty() {
@@ -54,6 +55,8 @@ impl Error {
         self
     }
 
+    /// Replaces serde's obscure complaint about a 128-bit integer in its buffer with
+    /// [`WIDE_INTEGER`].
     #[cold]
     pub(super) fn wide_integer(self) -> Self {
         if self.0.cause.ends_with("any value") { Self::new(WIDE_INTEGER) } else { self }

@@ -1,9 +1,9 @@
-//! Values as bytes, in a form that carries whatever serde can express.
+//! The binary serde format of stored state, and of records that leave the process.
 //!
-//! Formats without field names break under `flatten`, `untagged` and `skip_serializing_if`. The
-//! common ones with names write `Some(None)` and `Some(())` as they write `None`. This one has a tag
-//! for each thing that serde tells apart, and spells each name once. Stored state is in it, so it
-//! can never change: docs/checkpoint-format.md defines it.
+//! No common format would do. Those without field names break under `flatten`, `untagged` and
+//! `skip_serializing_if`, and those with names write `Some(None)` and `Some(())` as they write
+//! `None`. This one has a tag for each thing that serde tells apart, and writes each name only
+//! once. Checkpoints depend on it, so it can never change: docs/checkpoint-format.md defines it.
 
 mod decode;
 mod encode;

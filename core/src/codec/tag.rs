@@ -1,8 +1,8 @@
 //! The first byte of each encoded value. A byte below [`UNSIGNED`] is itself the value.
 
-/// Plus the number of bytes that follow, less one.
+/// The first of eight tags for an unsigned integer: `UNSIGNED + n - 1` is followed by `n` bytes.
 pub const UNSIGNED: u8 = 0x80;
-/// Likewise, with the bits of the number inverted.
+/// The first of eight tags for a negative integer, whose bytes hold its inverted bits.
 pub const NEGATIVE: u8 = 0x88;
 pub const U128: u8 = 0x90;
 pub const I128: u8 = 0x91;

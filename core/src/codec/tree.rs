@@ -1,4 +1,4 @@
-//! A stored value, apart from any type.
+//! A decoded value without a Rust type, like `serde_json::Value`.
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde::{Serialize, Serializer};

@@ -51,6 +51,7 @@ for_each_vector_set! {
     }
 }
 
+/// Flink's `MathUtils.murmurHash`, which it applies to a key's hash before it picks the group.
 #[inline(always)]
 fn scramble(hash: u32) -> u32 {
     murmur3_of_word(hash).cast_signed().checked_abs().unwrap_or(0).cast_unsigned()

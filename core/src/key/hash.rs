@@ -28,7 +28,7 @@ impl Hasher {
         self.0 = (product >> 64) as u64 ^ product as u64;
     }
 
-    /// The length, then little-endian words, the last of them padded with zeros.
+    /// Hashes the length, and then the bytes as little-endian words, the last padded with zeros.
     #[inline]
     fn bytes(&mut self, bytes: &[u8]) {
         self.word(bytes.len() as u64);
@@ -42,7 +42,7 @@ impl Hasher {
     }
 }
 
-/// One to seven bytes as a little-endian word. The loads overlap, which spares a loop.
+/// One to seven bytes as a little-endian word. Overlapping loads avoid a loop of varying length.
 #[inline]
 fn padded_word(bytes: &[u8]) -> u64 {
     let at = |index: usize| u64::from(bytes[index]) << (8 * index);
@@ -65,7 +65,8 @@ macro_rules! scalars {
     )*};
 }
 
-/// The parts of a compound are hashed one after another, behind the name of its variant.
+/// Implements the methods that start a compound value. Only a variant's name is hashed here, and
+/// the parts follow one after another.
 macro_rules! openings {
     ($($method:ident($($type:ty),*) $(($variant:ident))?;)*) => {$(
         #[inline]

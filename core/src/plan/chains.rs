@@ -83,6 +83,8 @@ impl Chains<'_> {
             && !self.graph.in_edges(node).into_iter().any(|edge| self.leads_to_child(edge))
     }
 
+    /// Whether `edge` is fused and leads away from the head. The edge of a chained source leads to
+    /// it.
     fn leads_to_child(&self, edge: &StreamEdge) -> bool {
         edge.chained && !self.graph.leaves_chained_source(edge)
     }
@@ -125,6 +127,7 @@ impl Chains<'_> {
         }
     }
 
+    /// The operators of the chain that starts at `head`, in post-order, as Flink lists them.
     fn operators(&self, head: NodeId) -> Vec<OperatorConfig> {
         let (mut stack, mut operators) = (vec![(Visit::Enter(head), 1)], Vec::new());
         while let Some((visit, index)) = stack.pop() {
@@ -186,7 +189,8 @@ impl Chains<'_> {
         }
     }
 
-    /// For example `join [Source: a, Source: b] -> (parse -> Sink: c, Sink: d)`.
+    /// The chain's name as Flink shows it, such as
+    /// `join [Source: a, Source: b] -> (parse -> Sink: c, Sink: d)`.
     fn name(&self, head: NodeId) -> String {
         enum Piece {
             Node(NodeId),

@@ -1,4 +1,4 @@
-//! The last stage: subtasks, and the channels between them.
+//! The last stage of planning: subtasks, and the channels between them.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ pub struct ExecutionGraph {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ExecutionVertex {
-    /// Its place in [`JobGraph::vertices`].
+    /// The index of its chain in [`JobGraph::vertices`].
     pub vertex: usize,
     /// Its index among the subtasks of that vertex.
     pub index: usize,
@@ -34,9 +34,9 @@ pub struct ExecutionVertex {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Channel {
-    /// The writer's place in [`ExecutionGraph::subtasks`].
+    /// The index of the writer in [`ExecutionGraph::subtasks`].
     pub from: usize,
-    /// The reader's place there.
+    /// The index of the reader in [`ExecutionGraph::subtasks`].
     pub to: usize,
     /// The edge that it belongs to.
     pub edge: JobEdge,

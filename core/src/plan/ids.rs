@@ -1,4 +1,4 @@
-//! The third stage: operator ids, bit for bit as Flink generates them.
+//! The third stage of planning: operator ids, bit for bit as Flink generates them.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
@@ -37,14 +37,16 @@ impl OperatorId {
 pub struct OperatorIds(HashMap<NodeId, OperatorId>);
 
 impl OperatorIds {
-    /// Walks `graph` breadth first from its sources. A node without a uid is hashed from its place
-    /// in that walk, its links and its inputs, so its id changes when the job around it does.
+    /// Walks `graph` breadth first from its sources, as Flink's `StreamGraphHasherV2` does. A node
+    /// without a uid is hashed from its index in that walk, its number of chained outputs and the
+    /// ids of its inputs, so its id changes when the job around it does.
     pub fn new(graph: &StreamGraph) -> Self {
         let mut ids = Self(HashMap::new());
         let sources = graph.nodes().filter(|node| node.transformation.kind == NodeKind::Source);
         let mut queue: VecDeque<_> = sources.map(|source| source.node).collect();
         let mut queued: HashSet<_> = queue.iter().copied().collect();
-        // Counted, so that a wide fan-in is not rescanned each time it comes up too early.
+        // A generated id has to wait for the ids of all inputs. Counting them saves scanning a wide
+        // fan-in each time its node comes up too early.
         let mut inputs_without_id: HashMap<NodeId, usize> = HashMap::new();
         for edge in graph.edges() {
             *inputs_without_id.entry(edge.to()).or_default() += 1;

@@ -1,4 +1,4 @@
-//! The fourth stage: chains as vertices. This is the plan that is stored and that is run.
+//! The fourth stage of planning: chains as vertices. This is the plan that is stored and run.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub struct JobGraph {
     pub format_version: FormatVersion,
     /// The job's name.
     pub name: String,
-    /// Whether the job streams.
+    /// Flink's job type, which is always streaming.
     #[doc(hidden)]
     pub job_type: JobType,
     /// When its tasks start.
@@ -102,7 +102,7 @@ pub struct JobVertex {
     pub slot_sharing_group: String,
     /// The sum of what its operators declare.
     pub resources: Resources,
-    /// The tree under its head in post-order, so the head is last.
+    /// Its operators, a tree that is listed in post-order, so the head is last.
     pub operators: Vec<OperatorConfig>,
     /// The sources that run in its task under HEAD_WITH_SOURCES, in the order of the head's inputs.
     pub chained_sources: Vec<OperatorConfig>,
@@ -140,14 +140,14 @@ pub struct OperatorConfig {
     pub name: String,
     /// The id that its state is stored under.
     pub id: OperatorId,
-    /// The uid that `id` was hashed from. Without one, `id` is generated.
+    /// The uid that `id` is the hash of. Without one, `id` is generated from the job's structure.
     pub uid: Option<String>,
-    /// Its `uid_hash`. Flink loses that of a chained source, and so does this.
+    /// Its `uid_hash`. It is `None` for a chained source, because Flink drops it there too.
     pub user_id: Option<OperatorId>,
-    /// What it stores.
+    /// Its states.
     #[doc(hidden)]
     pub states: Vec<StateSpec>,
-    /// 0 for a chained source, 1 for the head, and one more for each link below it.
+    /// Its depth in the chain: 0 for a chained source, 1 for the head, 2 for what the head feeds.
     pub chain_index: usize,
     /// Its out-edges within the chain.
     pub chained_outputs: Vec<OperatorOutput>,
@@ -161,7 +161,7 @@ pub struct OperatorConfig {
 pub struct OperatorOutput {
     /// The edge.
     pub edge: EdgeId,
-    /// The input position that it feeds.
+    /// The index of the consumer's input that it feeds.
     pub input: usize,
     /// The side output that it carries, in place of the main one.
     pub side_output: Option<String>,
@@ -199,11 +199,11 @@ pub struct JobEdge {
     pub from: OperatorId,
     /// The vertex that reads.
     pub to: OperatorId,
-    /// The input position of the reader's head.
+    /// The index of the input that it feeds, in the head of the reading vertex.
     pub input: usize,
     /// Which subtasks are connected.
     pub pattern: DistributionPattern,
-    /// Which of them gets each record.
+    /// How a writer picks the channel for each record.
     pub partitioner: Partitioner,
 }
 
@@ -211,9 +211,9 @@ pub struct JobEdge {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum DistributionPattern {
-    /// Each subtask of the wider vertex has one partner.
+    /// Each subtask of the vertex with the higher parallelism is connected to one of the other.
     Pointwise,
-    /// Every pair.
+    /// Every writer is connected to every reader.
     AllToAll,
 }
 

@@ -58,7 +58,7 @@ pub struct Plan {
 impl Plan {
     /// Plans `topology`, and holds it to its hints.
     ///
-    /// Beyond what Flink refuses, that refuses a broken `must_chain`, HEAD_WITH_SOURCES with no
+    /// Beyond what Flink refuses, this refuses a broken `must_chain`, HEAD_WITH_SOURCES with no
     /// source, a repeated `uid_hash`, and a parallelism above its maximum.
     #[doc(hidden)]
     pub fn new(topology: Topology, settings: Settings) -> Result<Self, Error> {

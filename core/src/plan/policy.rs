@@ -1,8 +1,9 @@
-//! What each node has to do so that results do not depend on the parallelism.
+//! Decides how records have to be read and routed so that results do not depend on the parallelism.
 //!
-//! Flink's plan fixes the subtasks and their channels, and this analysis changes neither. It decides
-//! which of them carry records. What operators demand of their input travels upstream to the
-//! sources, and what the sources then do travels back down.
+//! Flink's plan fixes the subtasks and their channels, and this analysis changes neither: it
+//! decides which of them carry records. A first pass takes the [`Demands`] of operators, such as
+//! input order, upstream to the sources. A second pass decides how each source is read, and takes
+//! the consequences downstream.
 
 use std::collections::HashMap;
 use std::ops::Index;
@@ -15,17 +16,17 @@ use crate::rules::Partitioner;
 /// How the subtasks of a source share its input.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Sharing {
-    /// The source cuts it as finely as it likes.
+    /// The source may cut its input into parts for all subtasks, as with byte ranges of a file.
     #[default]
     Parts,
-    /// It is not cut, and each split goes to some subtask.
+    /// Splits are not cut further, and each goes whole to one subtask.
     WholeSplits,
     /// The first subtask reads all of it.
     OneReader,
 }
 
 impl Sharing {
-    /// How many of `subtasks` read. They are the first.
+    /// How many of `subtasks` read anything. They are those with the lowest indexes.
     pub fn readers(self, subtasks: usize) -> usize {
         if self == Self::OneReader { 1 } else { subtasks }
     }
@@ -36,18 +37,19 @@ impl Sharing {
     }
 }
 
-/// What later operators need of a stream, each with the first operator that does.
+/// What downstream operators need of a stream. Each field that is set names an operator that needs
+/// it, for `explain` to show.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Demands {
-    /// That records keep the order of their input.
+    /// Records have to keep the order of the job's input.
     pub order: Option<NodeId>,
-    /// That watermarks fall between the same records in every run.
+    /// Watermarks have to fall between the same records in every run.
     pub watermarks: Option<NodeId>,
-    /// That it says which split each record comes from.
+    /// The stream has to say which split each record comes from, for watermarks by split.
     pub splits: Option<NodeId>,
-    /// That it says which of those splits have no unread records, so that they can be idle.
+    /// The stream has to say which splits have no unread records, since only those may become idle.
     pub backlogs: Option<NodeId>,
-    /// That time waits for it while it is quiet.
+    /// The stream must hold event time back while it is quiet, as the input of a join must.
     pub patience: Option<NodeId>,
 }
 
@@ -64,28 +66,30 @@ impl Demands {
 /// What one node has to do.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Policy {
-    /// What it does by itself. Late records that a side output takes count as accepted.
+    /// The node's own semantics. Its late records count as accepted if their side output is read.
     pub semantics: Semantics,
-    /// What is needed of its output.
+    /// What downstream operators need of the node's output.
     pub demands: Demands,
     /// For a source, how its subtasks share the input.
     pub sharing: Sharing,
     /// Whether only its first subtask gets records.
     pub is_serial: bool,
-    /// Whether only the first of its channels brings records. Its time then follows that one alone,
-    /// so that it does not depend on how soon the others say that they have nothing.
+    /// Whether only the node's first input channel brings records. Its watermark then follows that
+    /// channel alone, so that it does not depend on how soon the others report that they are empty.
     pub has_one_writer: bool,
-    /// How far the watermarks that leave it may trail the latest record, if bounds say so.
+    /// How far the node's output watermarks may trail its latest record, if they come from
+    /// `Watermarks::bounded`.
     pub watermark_lag: Option<Duration>,
 }
 
 impl Policy {
-    /// Whether the splits of its input are those of its output, and are needed there.
+    /// Whether the node has to pass on which split each record comes from.
     pub fn forwards_splits(&self) -> bool {
         self.demands.splits.is_some() && self.semantics.role == Role::PerRecord
     }
 
-    /// Whether its output is needed by splits, and is one sequence.
+    /// Whether downstream operators need splits, but the node merges those of its input. The output
+    /// of each subtask then counts as one split.
     pub fn starts_sequence(&self) -> bool {
         self.demands.splits.is_some()
             && matches!(self.semantics.role, Role::Gathering(_) | Role::Join)
@@ -113,11 +117,14 @@ impl Policies {
         this
     }
 
-    /// What makes each writer of `edge` keep to one reader, where the plan has it rebalance unasked.
+    /// The demands that pin `edge`, if any do. Where Flink's plan would rebalance although the job
+    /// did not ask for that, each writer of a pinned edge sends to one reader only, which keeps the
+    /// order.
     pub fn pinned(&self, edge: EdgeId) -> Option<Demands> {
         self.pinned.get(&edge).copied()
     }
 
+    /// The first pass, from the sinks to the sources.
     fn gather_demands(&mut self, topology: &Topology) {
         for (node, transformation) in topology.iter().rev() {
             for edge in transformation.inputs.iter().flatten() {
@@ -134,7 +141,7 @@ impl Policies {
     fn demands_on(&self, node: NodeId, edge: &Input) -> Demands {
         let (Policy { semantics, demands, .. }, own) = (self[node], Some(node));
         let gathering = |sensitivity| {
-            // Watermarks pass through it, so what later operators need of time does too.
+            // Watermarks pass through a window, so downstream demands on them do too.
             let watermarks = own
                 .filter(|_| semantics.accepts_late || sensitivity == Sensitivity::Watermarks)
                 .or(demands.watermarks);
@@ -152,7 +159,8 @@ impl Policies {
                 let backlogs = own.filter(|_| semantics.detects_idleness).or(demands.backlogs);
                 Demands { splits: own, backlogs, ..demands }
             }
-            // Whatever is keyed may keep a key's history, even in its own fields or a database.
+            // An operator after `key_by` or `broadcast` may depend on order even without declared
+            // state: it can keep a history in its own fields or in a database.
             (_, Some(Partitioner::Hash | Partitioner::Broadcast)) => {
                 Demands { order: own, ..demands }
             }
@@ -165,6 +173,7 @@ impl Policies {
         }
     }
 
+    /// The second pass, from the sources to the sinks.
     fn meet_demands(&mut self, topology: &Topology) {
         let mut is_ordered = vec![false; self.nodes.len()];
         for (node, transformation) in topology.iter() {
@@ -212,16 +221,19 @@ impl Index<NodeId> for Policies {
     }
 }
 
+/// Whether the job asked for a partitioner that interleaves records, and so accepts any order.
 fn gives_up_order(edge: &Input) -> bool {
     use Partitioner::{Rebalance, Rescale, Shuffle};
     matches!(edge.partitioner, Some(Rebalance | Rescale | Shuffle))
 }
 
-/// Event time on a source makes its splits concurrent, so only the order within each counts.
+/// How a source has to be read to meet `demands`. A source that `is_timed` has a watermark for each
+/// split, so only the order within a split counts.
 fn sharing(splits: SplitOrder, is_timed: bool, demands: Demands) -> Sharing {
     match splits {
         SplitOrder::Concurrent => Sharing::Parts,
-        // One reader could pass a time of which another has yet to find a split.
+        // With several readers, one could move the watermark past the records of a split that
+        // another has not found yet.
         SplitOrder::Growing if is_timed || demands.splits.is_some() => Sharing::OneReader,
         _ if demands.watermarks.is_some() => Sharing::OneReader,
         _ if demands.order.is_none() => Sharing::Parts,

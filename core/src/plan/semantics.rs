@@ -1,4 +1,5 @@
-//! What each node says of itself, for the [policies](super::Policies) to follow from.
+//! How each kind of node treats order and time. The [policies](super::Policies) are derived from
+//! this.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ pub enum SplitOrder {
     /// They follow each other in the order of their list, as files do. Where that order matters, the
     /// source is asked to cut them for one subtask.
     Sequential,
-    /// The same, but its readers go on finding more, as in a watched folder.
+    /// Like `Sequential`, but its readers go on finding more splits, as in a watched folder.
     Growing,
 }
 
@@ -26,28 +27,30 @@ pub struct Semantics {
     pub detects_idleness: bool,
     /// Whether the job has said what becomes of its late records.
     pub accepts_late: bool,
-    /// Whether it drops at the end of the input what Flink drops there.
+    /// Whether pending work, such as an incomplete count window, is dropped at the end of the
+    /// input, as in Flink.
     pub drops_pending: bool,
 }
 
 /// How the output of a node follows from its input.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Role {
-    /// It has no input.
+    /// A source.
     Source {
         /// How its splits make up its input.
         splits: SplitOrder,
         /// False after `unordered`.
         is_ordered: bool,
     },
-    /// It emits as records come, so its output has their order and belongs to their splits.
+    /// It emits as records arrive, so its output keeps their order and their splits.
     #[default]
     PerRecord,
-    /// The same, and it derives watermarks.
+    /// Like `PerRecord`, and it generates watermarks.
     EventTime,
-    /// It emits what it has gathered, so its output is a new sequence in each subtask.
+    /// It collects records and emits later, as a window does, so each subtask's output has a new
+    /// order and no splits.
     Gathering(Sensitivity),
-    /// The same with two inputs, which have to wait for each other.
+    /// Like `Gathering`, with two inputs whose event times have to wait for each other.
     Join,
 }
 
@@ -58,6 +61,7 @@ pub enum Sensitivity {
     None,
     /// The order of each key's records.
     Order,
-    /// That, and where the watermarks fall between them, as for timers and late records.
+    /// That order, and where the watermarks fall between the records, as for timers and late
+    /// records.
     Watermarks,
 }

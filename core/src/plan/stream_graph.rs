@@ -1,4 +1,4 @@
-//! The second stage: every setting decided, and every edge fused or cut.
+//! The second stage of planning: every setting is decided, and every edge is fused or cut.
 
 use petgraph::Direction;
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
@@ -13,7 +13,7 @@ pub(crate) const DEFAULT_SLOT_SHARING_GROUP: &str = "default";
 /// A job's nodes and edges. Sources that nothing reads are left out.
 #[derive(Debug, Clone)]
 pub struct StreamGraph {
-    /// Stable, so that a node's index is its [`NodeId`] even after a source is removed.
+    /// A stable graph, so that a node's index stays its [`NodeId`] after a source is removed.
     graph: StableDiGraph<StreamNode, StreamEdge>,
     settings: Settings,
 }
@@ -22,7 +22,7 @@ pub struct StreamGraph {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct StreamNode {
-    /// Its place in the order of creation.
+    /// Its id.
     pub node: NodeId,
     /// What was described.
     pub transformation: Transformation,
@@ -42,13 +42,14 @@ pub struct StreamNode {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct StreamEdge {
-    /// Its target, and its place among the target's in-edges.
+    /// Its target, and its index among the target's in-edges.
     pub id: EdgeId,
-    /// The input position that it feeds, from 0.
+    /// The index of the target's input that it feeds. All the edges of a union feed the same input.
     pub input: usize,
     /// What was described.
     pub described: Input,
-    /// The one asked for, else forward between equal parallelisms, else rebalance.
+    /// The partitioner that the job asked for. The default is forward between equal parallelisms,
+    /// and otherwise rebalance.
     pub partitioner: Partitioner,
     /// Whether both ends run in one task, with no channel between them.
     pub chained: bool,
@@ -87,7 +88,7 @@ impl StreamGraph {
         this.graph.retain_nodes(|graph, index| {
             graph[index].transformation.kind != NodeKind::Source || graph[index].readers > 0
         });
-        // Only now is it known how many readers each source has.
+        // Chaining is decided last, since it depends on how many readers each source has.
         for edge in this.graph.edge_indices().collect::<Vec<_>>() {
             let obstacles = this.facts(&this.graph[edge]).obstacles();
             this.graph[edge].chained = obstacles.iter().all(Option::is_none);
@@ -203,7 +204,8 @@ impl StreamGraph {
             && self.node(edge.to()).transformation.inputs.len() == 1
     }
 
-    /// Whether `edge` is fused and its target's only in-edge. Generated ids count these.
+    /// Whether `edge` is fused and is its target's only in-edge. Flink counts such edges when it
+    /// generates an operator id.
     pub(super) fn is_link(&self, edge: &StreamEdge) -> bool {
         edge.chained && self.node(edge.to()).transformation.inputs.len() == 1
     }

@@ -1,4 +1,4 @@
-//! One place among the parallel instances of an operator.
+//! Which of an operator's parallel instances is running.
 
 /// One of the parallel instances of an operator.
 ///

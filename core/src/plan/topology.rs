@@ -1,4 +1,4 @@
-//! The first stage: a job's transformations, as they were described.
+//! The first stage of planning: a job's transformations, as they were described.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -57,7 +57,7 @@ impl IndexMut<NodeId> for Topology {
     }
 }
 
-/// A node's place in the order of creation. It is the same in every stage.
+/// A node's index in the order of creation. It is the same in every stage of planning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub(crate) usize);
 
@@ -68,12 +68,12 @@ impl NodeId {
     }
 }
 
-/// An edge, known by its target and its place among all of that target's in-edges.
+/// An edge, identified by its target and its index among all of that target's in-edges.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct EdgeId {
     /// The node that the edge leads to.
     pub to: NodeId,
-    /// Its place among that node's in-edges, from 0.
+    /// Its index among that node's in-edges.
     pub position: usize,
 }
 
@@ -81,13 +81,13 @@ pub struct EdgeId {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Transformation {
-    /// Which of the three it is.
+    /// Whether it is a source, an operator or a sink.
     pub kind: NodeKind,
     /// Its name, which need not be unique.
     pub name: String,
     /// The options that were set on it.
     pub options: Options,
-    /// The edges into each input position. Several in one position are a union.
+    /// The edges into each of its inputs. Several edges into one input are a union.
     pub inputs: Vec<Vec<Input>>,
     /// False for a node that only one subtask can run.
     pub parallel: bool,
@@ -227,9 +227,10 @@ pub struct Input {
     pub partitioner: Option<Partitioner>,
     /// The call that asked for it.
     pub partitioned_at: Option<Location>,
-    /// Whether a pipelined exchange was asked for by name. Every exchange is one anyway.
+    /// Whether the job asked for a pipelined exchange explicitly. It changes nothing, since every
+    /// exchange is pipelined.
     pub pipelined: bool,
-    /// Whether it takes no part in event time.
+    /// Whether the reader ignores this edge's watermarks, as after `ignore_time`.
     pub ignores_time: bool,
     /// The indirect calls that it takes if it is fused.
     pub indirections: Vec<Indirection>,

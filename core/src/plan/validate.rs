@@ -8,7 +8,7 @@ use super::topology::{Location, NodeKind, Settings, Topology};
 use crate::rules::{Fact, Fault, Hints, Rule};
 use crate::{Error, ErrorKind};
 
-/// A fault inside a loop may be repeated thousands of times.
+/// How many faults an error lists. A job that is built in a loop may repeat one thousands of times.
 const FAULTS_SHOWN: usize = 20;
 
 /// The rules to hold a job to.
@@ -29,7 +29,7 @@ pub(super) fn check(topology: &Topology, graph: &StreamGraph, rules: Rules) -> R
     report.finish()
 }
 
-/// The values that Flink refuses as they are set, even on a source that is then dropped.
+/// Checks the options that Flink refuses as they are set, even on a source that nothing reads.
 fn values(topology: &Topology, settings: Settings, report: &mut Report) {
     let job = Hints {
         parallelism: Fact::Is(settings.parallelism),
@@ -42,7 +42,7 @@ fn values(topology: &Topology, settings: Settings, report: &mut Report) {
     }
 }
 
-/// What Flink refuses while it builds its graphs.
+/// Checks the rules that Flink applies while it builds its graphs.
 fn structure(graph: &StreamGraph, job: &str, report: &mut Report) {
     report.add(graph.nodes().next().is_none().then(|| Fault::no_operators(job)), &[]);
     for edge in graph.edges() {
@@ -54,7 +54,7 @@ fn structure(graph: &StreamGraph, job: &str, report: &mut Report) {
     }
 }
 
-/// What Flink accepts although the job cannot have meant it.
+/// Checks Chainfuse's own rules: options that Flink accepts but ignores, or fails on only later.
 fn hints(graph: &StreamGraph, report: &mut Report) {
     for node in graph.nodes() {
         let (hints, at) = (node.hints(), [location(node)]);

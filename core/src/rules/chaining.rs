@@ -1,10 +1,10 @@
-//! When two neighbours are fused, and what to say when they are not.
+//! Flink's chaining conditions: when an edge is fused, and the reason and remedy when it is cut.
 
 use super::facts::{ChainingStrategy, Fact, Hints, Partitioner};
 use super::text::Value::{Number, Str};
 use super::text::{Text, Value, str_eq};
 
-/// What is known of one edge. Both ends have their inherited settings filled in.
+/// What is known of the edge from `up` to `down`. Both have their inherited settings filled in.
 #[derive(Debug, Clone, Copy)]
 #[allow(clippy::struct_excessive_bools, reason = "each is an independent condition")]
 pub struct EdgeFacts<'a> {
@@ -13,9 +13,9 @@ pub struct EdgeFacts<'a> {
     /// The partitioner that the job asked for.
     pub(crate) partitioner: Fact<Partitioner>,
     pub(crate) in_union: bool,
-    /// Whether `down` has further input positions.
+    /// Whether `down` has more than one input, as after `connect`.
     pub(crate) several_inputs: bool,
-    /// Whether `up` has further out-edges.
+    /// Whether `up` has more than one out-edge.
     pub(crate) several_readers: bool,
     pub(crate) chaining: bool,
     pub(crate) chain_different_max_parallelism: bool,
@@ -24,21 +24,21 @@ pub struct EdgeFacts<'a> {
 /// One reason why an edge is cut.
 #[derive(Debug, Clone, Copy)]
 pub enum Obstacle<'a> {
-    /// The job fuses nothing.
+    /// Chaining is turned off for the job.
     ChainingOff,
-    /// Records change subtask.
+    /// A partitioner other than `forward` sends records to other subtasks.
     Partitioned(Partitioner),
-    /// The parallelism of each end.
+    /// The producer and the consumer have these different parallelisms.
     Parallelism(usize, usize),
-    /// The slot sharing group of each end.
+    /// The producer and the consumer are in these different slot sharing groups.
     SlotSharingGroups(&'a str, &'a str),
-    /// The producer is NEVER.
+    /// The producer has `chain = NEVER`.
     UpstreamNever,
     /// The consumer's strategy starts a chain here.
     Strategy(ChainingStrategy),
-    /// The job keeps different maximum parallelisms apart.
+    /// The maximum parallelisms differ, and the job does not chain across that.
     MaxParallelism,
-    /// The edge shares its input position.
+    /// The edge is part of a union.
     Union,
     /// The consumer has other inputs.
     SeveralInputs,
@@ -47,7 +47,8 @@ pub enum Obstacle<'a> {
 }
 
 impl<'a> EdgeFacts<'a> {
-    /// Every condition that certainly fails. With all facts known, none means fused.
+    /// Each chaining condition that the edge is known to fail. If all facts are known and none
+    /// fails, the edge is fused.
     pub(crate) const fn obstacles(&self) -> [Option<Obstacle<'a>>; 9] {
         let Self { up, down, .. } = self;
         [
@@ -111,7 +112,7 @@ const fn when(fails: bool, obstacle: Obstacle<'_>) -> Option<Obstacle<'_>> {
 }
 
 impl Obstacle<'_> {
-    /// Why `up` and `down` are not fused.
+    /// The sentence that says why this obstacle cuts `edge`.
     pub(crate) const fn reason(self, edge: &EdgeFacts<'_>) -> Text {
         let (up, down) = (Str(edge.up.name), Str(edge.down.name));
         match self {

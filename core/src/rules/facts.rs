@@ -1,4 +1,4 @@
-//! The vocabulary of the rules.
+//! What the rules look at: strategies, partitioners and the options of a node.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ impl ChainingStrategy {
     }
 }
 
-/// How an edge deals records out to the subtasks at its far end.
+/// How an edge distributes records among the subtasks of its consumer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -87,9 +87,9 @@ impl Partitioner {
 /// What is known of one setting.
 #[derive(Debug, Clone, Copy)]
 pub enum Fact<T> {
-    /// It was not given.
+    /// The job does not set it.
     Unset,
-    /// It is decided at run time.
+    /// The compiler cannot see its value, which is decided when the job starts.
     Unknown,
     /// It has this value.
     Is(T),
@@ -127,7 +127,7 @@ pub struct Hints<'a> {
     pub source: Fact<bool>,
     /// False for a node that only one subtask can run.
     pub parallel: bool,
-    /// Whether it gives records their timestamps, and so replaces any watermarks before it.
+    /// Whether the node assigns timestamps, and so replaces any watermarks from upstream.
     pub sets_time: bool,
     pub uid: Fact<&'a str>,
     pub uid_hash: Fact<&'a str>,
@@ -139,7 +139,7 @@ pub struct Hints<'a> {
 }
 
 impl<'a> Hints<'a> {
-    /// Whatever feeds a boxed stream.
+    /// Stands for the producer of a boxed stream, of which the compiler knows nothing.
     pub(crate) const UNKNOWN: Self = Self {
         source: Fact::Unknown,
         chain: Fact::Unknown,
@@ -166,13 +166,13 @@ impl<'a> Hints<'a> {
         }
     }
 
-    /// These options on a source, which has one subtask unless it is `parallel`.
+    /// Marks the node as a source. Unless it is `parallel`, its parallelism defaults to 1.
     #[must_use]
     pub const fn of_source(self, parallel: bool) -> Self {
         Self { source: Fact::Is(true), ..self.in_parallel(parallel) }
     }
 
-    /// These options on a node that has one subtask unless it is `parallel`.
+    /// Says whether the node can run in parallel. If not, its parallelism defaults to 1.
     pub(crate) const fn in_parallel(self, parallel: bool) -> Self {
         let parallelism = self.parallelism.or(if parallel { Fact::Unset } else { Fact::Is(1) });
         Self { parallel, parallelism, ..self }

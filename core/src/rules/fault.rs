@@ -1,4 +1,4 @@
-//! What a job may not do, and the words for it.
+//! The rules that a job can break, each with its error message.
 
 use serde::Serialize;
 
@@ -50,7 +50,7 @@ impl Fault {
         Self { rule, text: Text::new(template, values) }
     }
 
-    /// A value that Flink refuses as soon as it is set.
+    /// Checks the range or form of single options, which Flink refuses as soon as they are set.
     pub(crate) const fn check_values(node: &Hints<'_>) -> Option<Self> {
         let name = Str(node.name);
         Some(match (node.parallelism, node.max_parallelism, node.uid_hash) {
@@ -85,7 +85,7 @@ impl Fault {
         }
     }
 
-    /// Options of one node that contradict each other.
+    /// Checks that the options of one node do not contradict each other, or its kind.
     pub(crate) const fn check_hints(node: &Hints<'_>) -> Option<Self> {
         let name = Str(node.name);
         Some(match (node.parallelism, node.max_parallelism) {
@@ -135,7 +135,8 @@ impl Fault {
         }
     }
 
-    /// Tells of every obstacle, and how to remove the first.
+    /// Checks that an edge into a `must_chain` node is fused. The message lists every obstacle, and
+    /// the remedy for the first.
     pub(crate) const fn check_must_chain(edge: &EdgeFacts<'_>) -> Option<Self> {
         if !edge.down.must_chain {
             return None;
@@ -166,7 +167,8 @@ impl Fault {
         Some(fault)
     }
 
-    /// For a HEAD_WITH_SOURCES `node` none of whose inputs is a source; `input` is the first.
+    /// The fault of a HEAD_WITH_SOURCES `node` that reads no source directly. `input` is its first
+    /// input.
     pub(crate) const fn head_without_sources(node: &str, input: &str) -> Self {
         Self::new(
             Rule::HeadWithoutSources,

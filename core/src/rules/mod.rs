@@ -1,7 +1,8 @@
 //! The rules of planning, written once for the compiler and the planner.
 //!
-//! Everything here is a `const fn` over [`Fact`]s. The planner knows every fact. The compiler knows
-//! some, and a rule never fires on one that is unknown.
+//! Everything here is a `const fn` over [`Fact`]s, so that `check` can apply the rules at compile
+//! time and `plan` at start-up. The planner knows every fact. The compiler knows only some, and a
+//! rule never fires on an unknown one.
 
 mod chaining;
 mod facts;

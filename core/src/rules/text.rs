@@ -1,4 +1,4 @@
-//! Formatting for constants, where `format!` cannot be used.
+//! Formatting in `const` code, where `format!` cannot be used.
 
 const CAPACITY: usize = 1024;
 
@@ -12,7 +12,7 @@ pub(super) enum Value<'a> {
     Number(usize),
 }
 
-/// A message of bounded length.
+/// A string in a fixed buffer. What does not fit is dropped.
 pub struct Text {
     bytes: [u8; CAPACITY],
     len: usize,
@@ -83,7 +83,7 @@ impl Text {
     }
 }
 
-/// `a == b`, which constants cannot write.
+/// `a == b`, which is not `const` for strings.
 pub(crate) const fn str_eq(a: &str, b: &str) -> bool {
     let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
     if a.len() != b.len() {

@@ -1,7 +1,8 @@
-//! A hash of all that serde shows of a value, by which it is compared with what was read back.
+//! A hash of everything that serde shows of a value, for comparing it with its decoded copy.
 //!
-//! Its bytes would not do. They leave out the names of types and the widths of numbers, which tell
-//! the variants of an untagged enum apart, and they follow the order of hash tables.
+//! Comparing the encoded bytes would not do. They leave out the names of types and the widths of
+//! numbers, which tell the variants of an untagged enum apart, and they depend on the order of hash
+//! tables.
 
 use std::any::type_name;
 use std::cell::RefCell;
@@ -17,13 +18,13 @@ use crate::codec::{Encoder, Error, Tree};
 
 static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
 
-/// The digest of `value`, which means nothing outside this process.
+/// The digest of `value`. Its seed is random, so it must not be stored.
 #[inline]
 pub(super) fn digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
     Digester { hasher: &HASHER, outline: None, type_name: "", is_order_sensitive: true }.part(value)
 }
 
-/// The same, but alike for every order of the lists and texts in `value`.
+/// A digest that ignores the order of the elements of all lists, and of the bytes of all texts.
 pub(super) fn unordered_digest<T: ?Sized + Serialize>(value: &T) -> Result<u64, Error> {
     Digester { hasher: &HASHER, outline: None, type_name: "", is_order_sensitive: false }
         .part(value)
@@ -34,24 +35,25 @@ pub(super) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-/// A decimal that was negated at zero writes its sign, and comes back equal without it.
+/// `text` without the sign of a negative zero such as `-0.00`. A decimal writes that sign but drops
+/// it when it is read, which must not count as a change.
 pub fn unsigned_zero(text: &str) -> &str {
     let is_zero =
         |digits: &&str| digits.starts_with('0') && digits.bytes().all(|it| b"0.".contains(&it));
     text.strip_prefix('-').filter(is_zero).unwrap_or(text)
 }
 
-/// What a value has shown of its parts.
+/// The digests of a value's parts, by path, from which an error can name the field that differs.
 #[derive(Default)]
 pub(super) struct Outline {
-    /// The path and the digest of the value and of each named part, after those of the parts within it.
+    /// The path and the digest of each named part, innermost first, and last of the whole value.
     parts: Vec<(String, u64)>,
-    /// The names of its fields and variants, each behind that of its struct or enum.
+    /// Each field and variant that the value wrote, as (name of the struct or enum, own name).
     pub members: HashSet<(&'static str, &'static str)>,
-    /// Whether it has any but that of `serde_bytes`.
+    /// Whether some field has a `serialize_with`, other than one that just writes bytes.
     pub has_serialize_with: bool,
     path: Vec<String>,
-    /// The last text that was written, which names the value after it in a map.
+    /// The last text that was serialized. If it was the key of a map, it names the value after it.
     text: String,
 }
 
@@ -68,7 +70,7 @@ impl Outline {
         Ok(outline.into_inner())
     }
 
-    /// The paths of the parts that `other` does not have alike, innermost first.
+    /// The paths of the parts that are missing or different in `other`, innermost first.
     pub fn not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let others: HashSet<_> = other.parts.iter().collect();
         self.parts.iter().filter(move |part| !others.contains(part)).map(|(path, _)| path.as_str())
@@ -82,11 +84,12 @@ fn is_bytes<T: ?Sized + Serialize>(value: &T) -> bool {
     matches!(tree, Ok(None | Some(Tree::Bytes(_))))
 }
 
+/// A serializer whose output is the digest. It also fills an [`Outline`], if it is given one.
 #[derive(Clone, Copy)]
 struct Digester<'a> {
     hasher: &'a DefaultHashBuilder,
     outline: Option<&'a RefCell<Outline>>,
-    /// Of the part that is being written.
+    /// The Rust type of the part that is being serialized.
     type_name: &'static str,
     is_order_sensitive: bool,
 }
@@ -212,7 +215,7 @@ impl<'a> ser::Serializer for Digester<'a> {
         if self.is_order_sensitive && is_ordered(self.type_name) {
             return Ok(self.hash(text));
         }
-        // It may list the elements of a hash table.
+        // Text that is not a `String`'s may be a hash table written out, so its order is ignored.
         Ok(unsigned_zero(text).bytes().fold(0, |sum, byte| sum.wrapping_add(self.hash(byte))))
     }
 
@@ -222,7 +225,8 @@ impl<'a> ser::Serializer for Digester<'a> {
         Ok(Compound { is_ordered, ..self.open("list", "") })
     }
 
-    /// A `Vec` names itself here even where a `serialize_with` hides it from [`part`](Self::part).
+    /// Overridden to see the type of the collection: a `serialize_with` hides it from
+    /// [`part`](Self::part), but a `Vec` passes itself to this method.
     #[inline]
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, elements: I) -> Result<u64, Error> {
         let own = type_name::<I>();
@@ -280,6 +284,7 @@ impl<'a> ser::Serializer for Digester<'a> {
     }
 }
 
+/// The running digest of a list, a map, a tuple or a struct.
 struct Compound<'a> {
     digester: Digester<'a>,
     owner: Name,

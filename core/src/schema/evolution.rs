@@ -1,20 +1,20 @@
-//! Which changes of a type its stored values survive, judged by the two shapes.
+//! Schema evolution: compares a stored [`Shape`] with a new one, to find what a restore changes.
 
 use std::collections::HashMap;
 
 use super::{Field, Notes, Shape};
 
-/// What is said of a stored field or variant that nothing reads.
+/// The end of the message for a stored field or variant that the new type does not read.
 pub(super) const GONE: &str =
     "is gone; keep its name as an `alias` if it was renamed, or else add a migration";
 
-/// How the entries of an earlier build change on their way into a state, as far as types tell.
+/// What a restore changes in the entries of a state, as far as the old and new types show.
 #[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct Changes {
-    /// Those that are certain, and lose nothing.
+    /// A description of each change that is known to lose nothing.
     pub lossless: Vec<String>,
-    /// The parts of which only the entries themselves can tell whether they fit.
+    /// The paths of the parts where the types cannot decide, so that each entry has to be checked.
     pub doubtful: Vec<String>,
 }
 
@@ -48,14 +48,16 @@ pub enum Incompatibility {
 pub(super) struct Evolution<'a> {
     pub old: TypeNotes<'a>,
     pub new: TypeNotes<'a>,
-    /// A key also has to keep its [hash](crate::key::key_hash), which decides its key group.
+    /// Whether the type is a key. A key must also keep its hash, which decides its key group, so
+    /// fewer changes are allowed.
     pub is_key: bool,
 }
 
-/// What is noted about one of the two.
+/// The [`Notes`] of the old or the new type.
 #[derive(Clone, Copy)]
 pub(super) struct TypeNotes<'a> {
     pub notes: Option<&'a Notes>,
+    /// The prefix of the type's paths in those notes, such as `value`.
     pub root: &'a str,
 }
 
@@ -64,12 +66,14 @@ impl<'a> TypeNotes<'a> {
         self.notes?.parsers.get(&format!("{}{path}", self.root)).map(String::as_str)
     }
 
-    /// The name that is written for the field or variant `name` of the part at `path`.
+    /// Resolves an alias: the name under which the member `name` of the part at `path` is
+    /// serialized.
     fn main_name(self, path: &str, name: &'a str) -> &'a str {
         let main = |notes: &'a Notes| notes.aliases.get(&format!("{}{path}.{name}", self.root));
         self.notes.and_then(main).map_or(name, String::as_str)
     }
 
+    /// Whether the aliases and required fields of the struct or enum at `path` are all known.
     fn is_complete(self, path: &str) -> bool {
         self.notes.is_some_and(|notes| !notes.incomplete.contains(&format!("{}{path}", self.root)))
     }
@@ -79,7 +83,8 @@ impl<'a> TypeNotes<'a> {
 type Member<'a> = (&'a str, &'a Shape);
 
 impl<'a> Evolution<'a> {
-    /// Adds what changes to `changes`, or returns the first change that values do not survive.
+    /// Compares the two shapes of the part at `path`, which is empty for the whole type. Adds the
+    /// harmless changes to `changes`, and fails at the first that would lose data.
     pub fn compare(
         &self,
         path: &str,
@@ -95,10 +100,12 @@ impl<'a> Evolution<'a> {
         let mismatch =
             |new| Err(Incompatibility::Type { path: shown.clone(), old: old.to_string(), new });
         let (old_parser, new_parser) = (self.old.parser(path), self.new.parser(path));
-        // The first release noted no parsers, and a timestamp is by far its most likely `any`.
+        // The first release stored no notes. Its `any` is nearly always a timestamp, so a timestamp
+        // there is taken to be unchanged.
         let is_same_parser = new_parser == old_parser
             || self.old.notes.is_none() && (old, new_parser) == (&Shape::Any, Some("Timestamp"));
-        // The hash of a `Uuid` is not that of its text.
+        // Another parser may refuse stored values. For a key even losing a parser matters: a `Uuid`
+        // and its text have different hashes.
         if !is_same_parser && (new_parser.is_some() || self.is_key) {
             self.mark_doubtful(path, changes);
         }
@@ -109,7 +116,8 @@ impl<'a> Evolution<'a> {
             (Shape::Scalar(_) | Shape::Recursion(_), _) if old == new => {}
             (_, Shape::Option(inner)) if !self.is_key => {
                 self.compare(path, old, inner, changes)?;
-                // An `any` may have been an `Option` all along.
+                // A stored `any` may itself have been an `Option`, so that is not reported as a
+                // change.
                 if *old != Shape::Any || old_parser.is_some() {
                     changes.lossless.push(format!("`{shown}` becomes optional"));
                 }
@@ -117,7 +125,8 @@ impl<'a> Evolution<'a> {
             (Shape::Any | Shape::Recursion(_), _) | (_, Shape::Recursion(_)) => {
                 self.mark_doubtful(path, changes);
             }
-            // A time or a decimal would take a number, and write it back as text.
+            // A timestamp or a decimal would accept the stored number but write it back as text, so
+            // it counts as another type.
             (Shape::Scalar(old), Shape::Any)
                 if old != "string" && new_parser.is_some_and(|name| name != "Value") =>
             {
@@ -195,8 +204,8 @@ impl<'a> Evolution<'a> {
         Ok(())
     }
 
-    /// Compares each `old` field or variant with the `new` one that reads it, and returns the names
-    /// of those that read none.
+    /// Compares each `old` field or variant with the `new` one that reads it. Returns the names of
+    /// the `new` ones that were added.
     fn members(
         &self,
         kind: &'static str,
@@ -213,7 +222,9 @@ impl<'a> Evolution<'a> {
             }
             let member = format!("{shown}.{name}");
             let Some((_, reader)) = new.iter().find(|(new, _)| *new == name) else {
-                // An alias has the shape of what it stands for, and a field's is listed beside it.
+                // Without complete notes, `name` may be an alias that was dropped, which loses
+                // nothing. An alias has the shape of its member, and serde lists a field's aliases
+                // beside it.
                 let is_alias_of = |(other, (other_name, other_shape)): (usize, &Member<'_>)| {
                     *other_shape == shape
                         && (kind == "variant" || other.abs_diff(position) == 1)
@@ -266,7 +277,8 @@ impl<'a> Evolution<'a> {
         }
     }
 
-    /// Notes that only the entries can tell, unless that is noted of a part around `path`.
+    /// Marks the part at `path` as one whose entries have to be checked, unless an enclosing part
+    /// is marked already.
     fn mark_doubtful(&self, path: &str, changes: &mut Changes) {
         let shown = self.display_path(path);
         let is_around = |outer: &String| shown == *outer || shown.starts_with(&format!("{outer}."));
@@ -281,7 +293,8 @@ impl<'a> Evolution<'a> {
     }
 }
 
-/// Whether it is what a struct with a `flatten` asks for.
+/// Whether `shape` is a map of anything to anything, which a struct with a `flatten` field asks
+/// for.
 fn is_flattened(shape: &Shape) -> bool {
     matches!(shape, Shape::Map(key, value) if **key == Shape::Any && **value == Shape::Any)
 }

@@ -1,7 +1,8 @@
-//! Whether a type has taken on all of a stored value.
+//! Detects data that is dropped or altered when a stored value is restored into a changed type.
 //!
-//! Inside a `flatten` or a tagged enum, serde drops unknown fields and rounds numbers, and no shape
-//! shows it. So the value that was read is written again, and that must hold all that was stored.
+//! Inside a `flatten` or a tagged enum, serde silently drops unknown fields and rounds numbers, and
+//! no shape shows that. So the restored value is encoded again, and must contain all that was
+//! stored.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -14,7 +15,7 @@ use super::pairing::{as_float, is_blank, sort_alike};
 use crate::codec::{Decoder, Encoder, Error, RawValue, Tree};
 use crate::{Record, Result, Timestamp};
 
-/// For how many different tags a renamed field is proved within one value.
+/// How many enum tags [`Comparison::is_read`] tells apart within one value, which bounds its cost.
 const MAX_TAGS: usize = 16;
 
 /// Reads the next value, and fails if anything of it is dropped or altered on the way into `T`.
@@ -24,7 +25,8 @@ pub(crate) fn read_whole<T: Record>(decoder: &mut Decoder<'_>) -> Result<T> {
     let masked = |text: &str, mask| encoded(&stored.read_masking::<T>(text, mask)?);
     let edited = |tree: &Tree<'_>| encoded(&Decoder::new(&encoded(tree)?).read::<T>()?);
     match compare(stored, &written, &masked, &edited) {
-        // A value that never writes the same twice, as one with a clock, cannot be compared.
+        // A value that serializes differently each time, such as one that reads a clock, cannot be
+        // compared, so its loss is no error.
         Err(loss) if encoded(&value)? == written => Err(loss),
         _ => Ok(value),
     }
@@ -35,10 +37,10 @@ fn encoded(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     encoder.write(value).map(|()| encoder.into_bytes())
 }
 
-/// What the type writes after it has read the stored value with one text masked.
+/// Decodes the stored value with one text overwritten by a letter, and returns its new encoding.
 type Masked<'a> = &'a dyn Fn(&str, u8) -> Result<Vec<u8>, Error>;
 
-/// What the type writes after it has read an edited copy of the stored value.
+/// Decodes an edited copy of the stored value, and returns its new encoding.
 type Edited<'a> = &'a dyn Fn(&Tree<'_>) -> Result<Vec<u8>, Error>;
 
 fn compare(
@@ -60,7 +62,7 @@ fn compare(
 }
 
 struct Loss {
-    /// Innermost first.
+    /// The names of the fields that lead to the loss, innermost first.
     path: Vec<String>,
     problem: &'static str,
 }
@@ -78,14 +80,15 @@ impl Loss {
     }
 }
 
+/// Compares a stored value with what the new type has `written` after reading it.
 struct Comparison<'a> {
     stored: &'a Tree<'a>,
     written: &'a [u8],
     masked: Masked<'a>,
     edited: Edited<'a>,
-    /// The answers of [`is_alias`](Self::is_alias), each of which takes reading the whole value.
+    /// Caches [`is_alias`](Self::is_alias), since each call decodes the whole value again.
     aliases: RefCell<BTreeMap<[String; 2], bool>>,
-    /// Those of [`is_read`](Self::is_read), by the names around the field and then by the tag.
+    /// Caches [`is_read`](Self::is_read), by the field names of the map and then by its enum tag.
     fields: RefCell<BTreeMap<Vec<String>, BTreeMap<String, bool>>>,
 }
 
@@ -121,7 +124,7 @@ impl Comparison<'_> {
         if is_kept { Ok(()) } else { Err(Loss::new("would be altered")) }
     }
 
-    /// A list may be a hash set, which comes in another order each time.
+    /// Compares two lists in any order, since a list may be a hash set.
     fn elements<'t>(&self, old: &[Tree<'t>], new: &[Tree<'t>]) -> Result<(), Loss> {
         let (mut own, mut others) = (sorted(old), sorted(new));
         if own == others {
@@ -151,14 +154,15 @@ impl Comparison<'_> {
         }
         let mut added: VecDeque<_> = added.into_iter().collect();
         sort_alike(&mut moved, added.make_contiguous(), |&(key, _)| key);
-        // A field with an alias comes back under another name. Those that hold something choose first.
+        // A field that is read through an alias comes back under another name, and is matched by
+        // its value. Blank values fit many fields, so they are matched last.
         moved.sort_by_key(|(key, value)| matches!(key, Tree::Text(_)) && is_blank(value));
         for (key, value) in moved {
             let is_kept = match key {
                 Tree::Text(name) if self.is_read(name, old, new) => {
                     take_first(&mut added, |(_, new)| *new == value)
                         || take_first(&mut added, |(_, new)| self.kept(value, new).is_ok())
-                        // It may be missing because of a new `skip_serializing_if`.
+                        // A blank field may be left out by a new `skip_serializing_if`.
                         || is_blank(value)
                 }
                 Tree::Text(name) => {
@@ -180,8 +184,9 @@ impl Comparison<'_> {
 
     /// Whether the type reads the entry `name` of `old`, although `new` has none of that name.
     ///
-    /// The proof takes reading the whole value. So it stands for all maps with the same names and the
-    /// same first text, which is the tag of an enum. A text that varies much is no tag.
+    /// Finding out decodes the whole value again, so the answer is reused for all maps with the
+    /// same field names and the same first text, which is the tag of a tagged enum. If that text
+    /// has more than [`MAX_TAGS`] values, it is taken for data.
     fn is_read<'t>(&self, name: &'t str, old: &[Entry<'t>], new: &[Entry<'t>]) -> bool {
         let keys = old.iter().chain(new).filter_map(|(key, _)| as_text(key));
         let names = keys.chain([name]).map(str::to_owned).collect();
@@ -194,8 +199,9 @@ impl Comparison<'_> {
         *by_tag.entry(tag.to_owned()).or_insert_with(|| self.prove_read(name, old))
     }
 
-    /// A struct refuses a field that comes twice only if it reads that field. In a map, `name` has
-    /// to be the alias of a variant.
+    /// Tests whether the type reads the entry `name`, by duplicating it: a struct refuses a
+    /// duplicate field only if it reads that field. If `map` is a real map, `name` has to be the
+    /// alias of a variant.
     fn prove_read<'t>(&self, name: &'t str, map: &[Entry<'t>]) -> bool {
         let (entry, others): (Vec<_>, Vec<_>) =
             map.iter().cloned().partition(|(key, _)| *key == Tree::Text(name));
@@ -204,18 +210,21 @@ impl Comparison<'_> {
             let masked = entry.iter().map(|(_, value)| (Tree::Text(mask), value.clone()));
             read_with(&others.iter().cloned().chain(masked).collect::<Vec<_>>())
         };
-        // An untagged enum goes on to its next variant, where any other type fails.
+        // An untagged enum does not fail on the duplicate, but picks another variant and so writes
+        // other bytes.
         !read_with(&[map, &entry].concat()).is_ok_and(|bytes| is_shuffled(&bytes, self.written))
             || self.shows_alias(["?", "!"].map(read_as))
     }
 
-    /// Whether `text` came back as another because it is the alias of a variant, rather than because
-    /// it was converted or went to a `#[serde(other)]`. It shows in what becomes of unknown names.
+    /// Whether `text` came back as another text because it is the alias of a variant, which loses
+    /// nothing, rather than because it was converted or fell to `#[serde(other)]`. To tell, the
+    /// value is decoded with unknown names in its place.
     fn is_alias(&self, text: &str) -> bool {
         self.shows_alias([b'?', b'!'].map(|mask| (self.masked)(text, mask)))
     }
 
-    /// The same, given what the type writes with each of two unknown names in that place.
+    /// Judges the results of decoding with two unknown names. The original was an alias if they are
+    /// refused as unknown variants, or both fall to one variant that differs from the original's.
     fn shows_alias(&self, masked: [Result<Vec<u8>, Error>; 2]) -> bool {
         match masked {
             [Ok(first), Ok(second)] => {
@@ -226,7 +235,7 @@ impl Comparison<'_> {
     }
 }
 
-/// A copy of `tree` in which the very `map`, and no other that equals it, has other `entries`.
+/// A copy of `tree` in which `map`, found by its address, has these `entries` instead.
 fn replaced<'t>(tree: &Tree<'t>, map: &[Entry<'t>], entries: &[Entry<'t>]) -> Tree<'t> {
     let copy = |part| replaced(part, map, entries);
     match tree {
@@ -257,7 +266,7 @@ fn take_first<T>(items: &mut VecDeque<T>, fits: impl FnMut(&T) -> bool) -> bool 
     items.iter().position(fits).and_then(|index| items.remove(index)).is_some()
 }
 
-/// Whether both have the same bytes, as the texts of one hash table do.
+/// Whether both have the same bytes in some order, as two encodings of one hash table do.
 fn is_shuffled(old: &[u8], new: &[u8]) -> bool {
     old.len() == new.len() && sorted(old) == sorted(new)
 }

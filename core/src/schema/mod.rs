@@ -1,9 +1,9 @@
-//! What a plan and a checkpoint say about the types of state, and when stored values can be trusted
-//! to come back.
+//! Schemas of state: how a type is described in a plan and a checkpoint, and whether stored values
+//! can be restored into a changed type without loss.
 //!
-//! A type is first judged by itself: `trace` finds its [`Shape`], and `evolution` compares that with
-//! the shape of an earlier build. Where a shape cannot tell, the values do: `read_back` checks those
-//! that are written, and `loss` those that are restored.
+//! Types are compared first: `trace` finds a type's [`Shape`], and `evolution` compares that with
+//! the shape that an earlier build stored. Where shapes cannot decide, values are checked: by
+//! `read_back` when they are written, and by `loss` when they are restored.
 
 mod digest;
 mod evolution;

@@ -1,7 +1,7 @@
-//! Lines up the stored elements of a hash table with what a changed type has made of them.
+//! Lines up the stored elements of a hash table with the elements that a changed type has read.
 //!
-//! The order is only a good guess, which spares comparing every element with every other. It
-//! survives fields that are reordered, renamed or added with a default, and numbers that widen.
+//! The order is a heuristic that saves `loss` from comparing every pair. It stays right when fields
+//! are reordered, renamed or added with a default, and when numbers widen.
 
 use std::collections::HashSet;
 
@@ -31,17 +31,19 @@ pub(super) fn sort_alike<'a, 't: 'a, T>(
     }
 }
 
-/// Sums of the hashes of leaves. They never wrap, so a default in every element keeps the order.
+/// The sort key of an element: sums of the hashes of its leaves. The sums never wrap, so adding the
+/// same default to every element keeps their order.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Weight {
-    /// Of those under names that both sides have, each hashed with its path.
+    /// The sum for leaves under field names that both sides have, each hashed with its path.
     by_path: u128,
-    /// Of those in a field that is renamed or new.
+    /// The sum for leaves in renamed or new fields, hashed without a path.
     by_value: u128,
 }
 
 impl Weight {
-    /// Adds the leaves of `tree` that are `shared` by both sides. `path` is a hash of the way to it.
+    /// Adds the leaves of `tree` that are `shared` by both sides. `path` is the hash of the field
+    /// names that lead to `tree`, or `None` if only one side has one of them.
     fn add(&mut self, tree: &Tree<'_>, path: Option<u64>, shared: &HashSet<u64>) {
         let if_shared = |tree| Some(leaf_hash(tree)).filter(|leaf| shared.contains(leaf));
         match tree {
@@ -76,11 +78,12 @@ fn collect_leaves(tree: &Tree<'_>, leaves: &mut HashSet<u64>) {
     }
 }
 
-/// The same for a number of any type.
+/// The hash of a leaf. Equal numbers hash alike whatever their type, so widening changes nothing.
 fn leaf_hash(leaf: &Tree<'_>) -> u64 {
     as_float(leaf).map_or_else(|| hash(leaf), |number| hash(number.to_bits()))
 }
 
+/// Whether `tree` is zero, false or empty, as the default of its type usually is.
 pub(super) fn is_blank(tree: &Tree<'_>) -> bool {
     match tree {
         Tree::Unit | Tree::None | Tree::Bool(false) | Tree::Text("") | Tree::Bytes([]) => true,

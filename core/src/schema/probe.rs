@@ -1,4 +1,5 @@
-//! A deserializer that steers a type to one of its parts, and makes up what stands in the way.
+//! The deserializer behind `trace`. It leads a type's `Deserialize` along a route to one of its
+//! parts, and makes up values for the other parts that it is asked for.
 
 use std::any::type_name;
 use std::cell::{Cell, RefCell};
@@ -12,10 +13,10 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 use super::digest::hash;
 use super::type_names::{Reader, inside_option, is_derived, is_derived_identifier};
 
-/// No value is made up that nests more deeply.
+/// The deepest nesting of a made-up value, which ends the descent into a recursive type.
 const MAX_DEPTH: usize = 64;
 
-/// Made-up strings, for types that parse theirs.
+/// The made-up texts. They are tried in turn, for types that parse theirs, such as dates and UUIDs.
 pub(super) const TEXTS: [&str; 9] = [
     "1",
     "2000-01-01T00:00:00Z",
@@ -30,7 +31,7 @@ pub(super) const TEXTS: [&str; 9] = [
 
 type Name = &'static str;
 
-/// What a part asks for.
+/// Which kind of value a part of the type asks the deserializer for.
 #[derive(Clone, Copy)]
 pub(super) enum Expected {
     Any,
@@ -46,63 +47,66 @@ pub(super) enum Expected {
 /// One level of a route: the child to take.
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
-    /// Among the names that a struct lists, which include aliases.
+    /// The child's index among the names that its struct or enum lists, which include aliases.
     pub index: usize,
-    /// Among its fields.
+    /// The child's index among the real fields or variants, where aliases do not count.
     pub position: usize,
 }
 
 /// What happens at the end of the route.
 #[derive(Clone, Copy)]
 pub(super) enum Goal<'a> {
-    /// The part is noted, and the run ends. A struct is first given the fields at these indexes.
+    /// Record what the part asks for, and stop. If it is a struct, also give it just the fields at
+    /// these indexes, to see which it misses.
     Look(&'a [usize]),
-    /// The part is made up too, so that there is a whole value.
+    /// Make up the part too, so that deserializing yields a whole value.
     Make,
-    /// The same, but the struct there is not given the field at this position.
+    /// Like `Make`, but leave the field at this position out of the struct at the end of the route.
     MakeWithout(usize),
 }
 
-/// The part at the end of a route.
+/// What [`Goal::Look`] has found at the end of a route.
 #[derive(Clone)]
 pub(super) struct Found {
     pub expected: Expected,
     pub reader: Reader,
-    /// The name of the Rust type of its visitor, which is never stored.
+    /// The Rust type of the part's visitor. It depends on the compiler, so it is never stored.
     pub visitor: Name,
-    /// What serde calls the struct, or the enum that it is or belongs to.
+    /// The serde name of the innermost struct or enum on the route, which may be the part itself.
     pub owner: Name,
 }
 
-/// What a struct says to the fields that it was given.
+/// Whether a struct accepted the fields that it was given, or which required one it missed first.
 #[derive(Clone, Copy)]
 pub(super) enum FieldCheck {
     Complete,
     Missing(Name),
 }
 
-/// Tells the places in a type apart at which a text is made up.
+/// Where in a type a text is made up: the hash of the path, and the type that reads the text.
 pub(super) type TextSite = (u64, Name);
 
-/// One deserialization, and what it has shown.
+/// The settings and the findings of one call of `Deserialize`.
 pub(super) struct Trial<'a> {
     pub goal: Goal<'a>,
-    /// Which of the [`TEXTS`] each place gets, if not the first.
+    /// The index into [`TEXTS`] for each site that has refused the first.
     pub texts: &'a HashMap<TextSite, usize>,
-    /// The place of the last value that was made up, if that was a text.
+    /// The site of the last made-up value, if that was a text. A failure is blamed on that text.
     pub last_text: Cell<Option<TextSite>>,
     pub found: RefCell<Option<Found>>,
     pub field_check: Cell<Option<FieldCheck>>,
-    /// The same for all the names of the field or variant at the end of the route.
+    /// Identifies the field or variant at the end of the route. All its aliases give the same
+    /// number.
     pub identity: Cell<Option<u64>>,
 }
 
+/// The deserializer for one part of the type.
 #[derive(Clone, Copy)]
 pub(super) struct Probe<'a> {
-    /// Nothing off the route, where a value is made up.
+    /// The rest of the route, or `None` for a part off the route, whose value is made up.
     route: Option<&'a [Turn]>,
     depth: usize,
-    /// A hash of the way here.
+    /// A hash of the child indexes that lead to this part.
     path_hash: u64,
     /// The type of this part, without the newtypes around it.
     wanted: Name,
@@ -123,7 +127,9 @@ impl<'a> Probe<'a> {
         Reader::of(self.wanted, type_name::<V>(), type_name::<V::Value>())
     }
 
-    /// The turn that the route takes here, or nothing if a value is to be made up.
+    /// Called as each part says what it `expected`. Returns the route's next turn, or `None` if the
+    /// value is to be made up. At the end of a [`Goal::Look`] it records the part and stops the
+    /// trial.
     fn arrive<'de, V: Visitor<'de>>(self, expected: Expected) -> Result<Option<Turn>, Stop> {
         self.trial.last_text.set(None);
         match self.route {
@@ -163,7 +169,7 @@ impl<'a> Probe<'a> {
 
     fn give<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
         let wanted = type_name::<S::Value>();
-        // What a child misses is not what its parent misses.
+        // A child's missing field is dropped from the error, or it would be taken for the parent's.
         seed.deserialize(Self { wanted, ..self }).map_err(|_| Stop(None))
     }
 }
@@ -180,7 +186,7 @@ macro_rules! scalars {
 impl<'de> Deserializer<'de> for Probe<'_> {
     type Error = Stop;
 
-    // None of these is a default, so a field that is not read back shows.
+    // No made-up value is its type's default, so a field that is not read back shows as changed.
     scalars! {
         deserialize_bool() "bool" => visit_bool(true);
         deserialize_u8() "u8" => visit_u64(1);
@@ -232,7 +238,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Stop> {
         if is_derived(type_name::<V>()) && self.reader::<V>() == Reader::Literal {
-            // Only as an element does the field show its type.
+            // `visit_seq` reads the field through a seed, which reveals the field's type.
+            // `visit_newtype_struct` would not.
             visitor.visit_seq(Newtype(Some(self)))
         } else {
             visitor.visit_newtype_struct(self)
@@ -274,7 +281,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
             (Ok(Some(turn)), Goal::Look(_), _) => {
                 visitor.visit_map(Children(vec![Some(self.named(fields, turn.index, true)?)]))
             }
-            // By position, since `fields` may hold aliases.
+            // The fields are given as a sequence. Giving all of `fields` by name would repeat those
+            // that have aliases.
             (Ok(turn), goal, route) => {
                 let mut children = self.children(fields.len(), turn);
                 if let (Goal::MakeWithout(position), Some([])) = (goal, route) {
@@ -309,7 +317,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 }
 
-/// A field or a variant. Other children have an empty name.
+/// A child with the name of its field or variant. The name is empty for elements and map entries.
 struct Named<'a>(Name, Probe<'a>);
 
 impl Named<'_> {
@@ -323,7 +331,7 @@ impl Named<'_> {
     }
 }
 
-/// The children still to be visited, last first. A field may be left out.
+/// The children still to be visited, last first. `None` is a field that is left out.
 struct Children<'a>(Vec<Option<Named<'a>>>);
 
 impl<'de> de::SeqAccess<'de> for Children<'_> {
@@ -356,7 +364,7 @@ impl<'de> de::MapAccess<'de> for Children<'_> {
     }
 }
 
-/// The field of a newtype, which is no level of its own.
+/// Hands a newtype its one field. A newtype takes no turn of the route.
 struct Newtype<'a>(Option<Probe<'a>>);
 
 impl<'de> de::SeqAccess<'de> for Newtype<'_> {
@@ -403,7 +411,7 @@ impl<'de> de::VariantAccess<'de> for Probe<'_> {
     }
 }
 
-/// Ends a run, with the field that a struct misses if that is the cause.
+/// The error that ends a trial. It has the name of the missing field, if that was the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("this only traces a type")]
 pub(super) struct Stop(Option<Name>);

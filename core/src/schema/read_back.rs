@@ -1,8 +1,9 @@
-//! Makes sure that a value which is written comes back as it is.
+//! Encodes values, and makes sure that a restore will be able to decode them unchanged.
 //!
-//! Most types are [plain](Traced::is_plain): their made-up values have come back, and no code of
-//! theirs looks at what a value holds. Of those, only a value that is unusual to the encoder is
-//! read back. Of any other type, every value is.
+//! Most types are [plain](Traced::is_plain): tracing has shown that they round-trip, and no custom
+//! code of theirs depends on a value. A value of such a type is decoded again only if the encoder
+//! calls it unusual: it skips a field, or is the first to use some name. For any other type, every
+//! value is.
 
 use std::marker::PhantomData;
 use std::mem::discriminant;
@@ -14,10 +15,11 @@ use super::{Shape, Traced};
 use crate::codec::Encoder;
 use crate::{Key, Record, Result};
 
-/// Writes values that are later read as a `T`.
+/// Encodes values that will be decoded as a `T`, and checks those that might not round-trip.
 pub(crate) struct ReadBack<T> {
     is_plain: bool,
-    /// Whether it may be an untagged enum, whose variants can serialize alike.
+    /// Whether `T` may be an untagged enum. Two of its variants can serialize alike, so the decoded
+    /// variant is compared too.
     takes_any: bool,
     values: PhantomData<fn(T)>,
 }
@@ -42,7 +44,7 @@ impl<T: Record> ReadBack<T> {
         })
     }
 
-    /// The same for a key, which also has to come back equal.
+    /// Like [`write`](Self::write), but the decoded key must also equal `key`.
     #[inline]
     pub(crate) fn write_key(&self, encoder: &mut Encoder, key: &T) -> Result<()>
     where
@@ -51,7 +53,7 @@ impl<T: Record> ReadBack<T> {
         self.write_as(encoder, key, |read| read == key)
     }
 
-    /// The same for a borrowed form of a `T`.
+    /// Like [`write`](Self::write), for a borrowed form of `T`, such as a tuple of references.
     #[inline]
     pub(crate) fn write_borrowed(
         &self,

@@ -48,7 +48,8 @@ pub(super) fn check<T: Record>(
         return Err(Asymmetry::of::<T>("less is read than was written"));
     }
     let written = digest(value).ok();
-    // A value that never writes the same twice, as one with a clock, cannot be compared.
+    // A value that serializes differently each time, such as one that reads a clock, cannot be
+    // compared, and passes.
     let is_alike = digest(&read).ok() == written
         || digest(value).ok() != written
         || differs_by_hash_order(value, &read, || encoder.decoder(start).read().ok());
@@ -59,8 +60,8 @@ pub(super) fn check<T: Record>(
     Err(Asymmetry::of::<T>(difference(outlines.as_ref())))
 }
 
-/// Whether `read` differs from `value` only in order, and only in parts whose order varies from one
-/// read to the next. Those are hash tables, even if they are written as a `Vec`.
+/// Whether `read` differs from `value` only in order, and only in parts whose order varies each
+/// time they are decoded. Such parts are hash tables, even if they serialize as a `Vec`.
 fn differs_by_hash_order<T: Record>(
     value: &impl Serialize,
     read: &T,

@@ -10,23 +10,23 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shape {
-    /// It looks at the data to decide, as `untagged` does.
+    /// Any value: the type looks at the data to decide, as an `untagged` enum does.
     Any,
     /// A number, a `bool`, `char`, `string`, `bytes` or `()`, by that name.
     Scalar(String),
     /// An `Option`.
     Option(Box<Self>),
-    /// Any number of one thing.
+    /// A list or a set of this element.
     List(Box<Self>),
     /// A tuple, a tuple struct or an array.
     Tuple(Vec<Self>),
-    /// Keys and values.
+    /// A map of this key to this value.
     Map(Box<Self>, Box<Self>),
     /// Named fields.
     Struct(Vec<Field>),
     /// What each variant holds.
     Enum(BTreeMap<String, Self>),
-    /// The shape that many levels further out.
+    /// A recursive use of the enclosing shape that lies this many levels further out.
     Recursion(usize),
 }
 
@@ -44,20 +44,19 @@ pub struct Field {
 
 /// What a [`Shape`] does not show of a type, by the path of each part.
 ///
-/// A path goes on with `.name` for a field, a variant or the place in a tuple, with `[]` for the
-/// elements of a list or the values of a map, and with `{}` for its keys. An `Option` adds nothing.
+/// A path is built of `.name` for a field, a variant or an index in a tuple, `[]` for the elements
+/// of a list or the values of a map, and `{}` for the keys of a map. An `Option` adds nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Notes {
-    /// The fields and variants that are only another name of one, with the name that is written.
+    /// The path of each alias, with the name under which its field or variant is serialized.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub aliases: BTreeMap<String, String>,
     /// The parts that may refuse or convert a value of their shape, with the name of their type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parsers: BTreeMap<String, String>,
-    /// The structs and enums of which it is not known which fields are required, or which of
-    /// several names is written.
+    /// The structs and enums for which tracing could not tell the required fields or the aliases.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub incomplete: BTreeSet<String>,
     /// The parts that the operator leaves empty in every value, so that their types do not matter.
@@ -75,7 +74,7 @@ impl Notes {
         self.vacant.extend(other.vacant.iter().map(|path| format!("{root}{path}")));
     }
 
-    /// Removes those of the part at `root` and of all within it.
+    /// Removes the notes of the part at `root`, and of all parts within it.
     pub(crate) fn remove(&mut self, root: &str) {
         let is_within = |path: &str| {
             let rest = path.strip_prefix(root);

@@ -1,4 +1,4 @@
-//! What a plan and a checkpoint say about one state.
+//! The description of one state that is stored in plans and checkpoints.
 
 use std::collections::BTreeMap;
 
@@ -11,22 +11,23 @@ use super::{Notes, Shape};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StateSpec {
-    /// What it is stored under, within its operator.
+    /// The name that the state is stored under, within its operator.
     pub name: String,
     /// What the entries mean, such as `list`, or windows with their size.
     pub kind: String,
     /// Which subtask gets an entry.
     #[serde(rename = "spread")]
     pub redistribution: Redistribution,
-    /// The key, which is `()` unless it is spread by key.
+    /// The type of the key, which is `()` for state that is not keyed.
     pub key: Shape,
-    /// What places an entry within its key: a window, an expiry or the key of a map.
+    /// The type that tells the entries of one key apart: a window, an expiry time or the key of a
+    /// map.
     pub index: Shape,
     /// The user's type.
     pub value: Shape,
     /// The version of that type.
     pub version: u32,
-    /// The earlier versions that it converts, and their types.
+    /// The earlier versions that this build can migrate, each with the type that it is read as.
     pub migrations: BTreeMap<u32, Shape>,
     /// What those shapes do not show, under the paths `key`, `index`, `value` and `from(VERSION)`.
     /// The first release recorded none.
@@ -39,11 +40,11 @@ pub struct StateSpec {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Redistribution {
-    /// To the owner of their key group.
+    /// Each entry goes to the subtask that owns its key group.
     Keyed,
-    /// Those of subtask `i` go to `i` modulo the new parallelism.
+    /// The entries of subtask `i` go to subtask `i` modulo the new parallelism.
     Subtask,
-    /// Subtask `i` gets the copy of `i` modulo the old parallelism.
+    /// Subtask `i` gets the entries of subtask `i` modulo the old parallelism.
     Broadcast,
 }
 
@@ -75,7 +76,7 @@ impl StateSpec {
         Ok(changes)
     }
 
-    /// Where the [`notes`](Self::notes) of the type that `version` is read as start.
+    /// The prefix, in [`notes`](Self::notes), of the paths of the type that `version` is read as.
     pub(crate) fn root_of_migration(version: u32) -> String {
         format!("from({version})")
     }

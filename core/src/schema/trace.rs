@@ -1,8 +1,9 @@
-//! Finds out what a type is like by watching it deserialize.
+//! Finds the [`Shape`] of a type without having a value of it, by calling its `Deserialize`.
 //!
-//! Each run steers the type along one route to one of its parts, and notes what that part asks for.
-//! So a type that validates its input hides no more than what lies behind it. For each variant,
-//! option and collection, a further run makes up a whole value, a *specimen*, and reads that back.
+//! Each call, a *trial*, leads the type along one route to one of its parts, and records what that
+//! part asks for. So a part that rejects made-up input hides only the parts inside it. For each
+//! variant, option and collection, a further trial makes up a whole value, a *sample*, and checks
+//! that it survives encoding and decoding.
 
 use std::any::{TypeId, type_name};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -22,25 +23,26 @@ use crate::codec::Encoder;
 /// Beyond this depth, parts count as [`Shape::Any`].
 const MAX_DEPTH: usize = 32;
 
-/// Likewise for the number of parts.
+/// After this many parts, the rest count as [`Shape::Any`].
 const MAX_PARTS: usize = 10_000;
 
 type Name = &'static str;
 
-/// What a type shows of itself without any value.
+/// What tracing has found out about a type.
 pub(crate) struct Traced {
     pub shape: Shape,
     pub notes: Notes,
-    /// How a specimen failed to come back.
+    /// How a sample failed to survive encoding and decoding, if one did.
     pub asymmetry: Option<Asymmetry>,
-    /// Whether it is made of derived and well-known types alone, and all its specimens have come back.
+    /// Whether the type consists of derived and well-known types alone, and all its samples
+    /// survived. Most of its values then need no check when they are written.
     pub is_plain: bool,
     /// Whether `rust_decimal` reads one of its parts, also through a `with` attribute.
     pub has_decimal: bool,
 }
 
 impl Traced {
-    /// Each type is traced once in a process.
+    /// Traces `T`, or returns the result of having done so earlier in this process.
     pub(crate) fn of<T: Record>() -> Arc<Self> {
         static KNOWN: RwLock<BTreeMap<TypeId, Arc<Traced>>> = RwLock::new(BTreeMap::new());
         let id = TypeId::of::<T>();
@@ -79,9 +81,10 @@ impl Traced {
     }
 }
 
-/// What a specimen writes, and whether that comes back.
+/// What a made-up value serializes, and whether it survived encoding and decoding.
 type Sample = (Outline, Result<(), Asymmetry>);
 
+/// [`examine`] for one type. A pointer, so that the tracer is not compiled for each type.
 type Examine = fn(Probe<'_>) -> Option<Sample>;
 
 fn examine<T: Record>(probe: Probe<'_>) -> Option<Sample> {
@@ -91,7 +94,7 @@ fn examine<T: Record>(probe: Probe<'_>) -> Option<Sample> {
     Some((Outline::of(&value).ok()?, round_trip::check::<T>(&encoder, 0, &value, |_| true)))
 }
 
-/// What one run has shown.
+/// The findings of one [`Trial`].
 struct Outcome {
     found: Option<Found>,
     field_check: Option<FieldCheck>,
@@ -105,13 +108,14 @@ struct Tracer {
     blame: fn(String) -> Asymmetry,
     traced: Traced,
     route: Vec<Turn>,
-    /// The visitor of each level. One that comes twice is a recursion.
+    /// The visitor type at each level of the route. Meeting one of them again is a recursion.
     outer: Vec<Name>,
     parts: usize,
     texts: HashMap<TextSite, usize>,
-    /// The fields and variants that specimens have written, and those that the type lists, each
-    /// behind the name of its struct or enum.
+    /// The fields and variants that samples have serialized, as (name of the struct or enum, own
+    /// name).
     written: HashSet<(Name, Name)>,
+    /// The fields and variants that the type can deserialize, in the same form.
     read: HashSet<(Name, Name)>,
 }
 
@@ -175,7 +179,8 @@ impl Tracer {
         self.after(turn, |this| this.shape(path))
     }
 
-    /// The same for a child that not every value has.
+    /// The shape of a child that only some values have, such as a variant. It also tries a sample
+    /// that has this child.
     fn choice(&mut self, turn: Turn, path: &str) -> Shape {
         self.after(turn, Self::try_sample);
         self.child(turn, path)
@@ -198,7 +203,8 @@ impl Tracer {
                 self.traced.is_plain = false;
                 Some(name)
             }
-            // Its name says nothing of what it holds, as with a tagged enum.
+            // A type that takes any value, such as a tagged enum, is not noted as a parser: its
+            // name says nothing about which values it accepts.
             Reader::Literal | Reader::Custom(_) => {
                 self.traced.is_plain = false;
                 None
@@ -209,7 +215,7 @@ impl Tracer {
         }
     }
 
-    /// The turn to each of `names`. The names of one field or variant share their position.
+    /// The turn to each of `names`. A field or variant and its aliases share their `position`.
     fn turns(&mut self, names: &[Name]) -> Vec<Turn> {
         let mut identities = Vec::new();
         let turn = |index| {
@@ -223,7 +229,8 @@ impl Tracer {
         (0..names.len()).map(turn).collect()
     }
 
-    /// Notes which of `names` are aliases. It takes the specimens that have those members.
+    /// Notes which of `names` are aliases: those that are read but that no sample has written. So
+    /// the samples with these members must have been tried before.
     fn note_names(&mut self, path: &str, owner: Name, names: &[Name], turns: &[Turn]) {
         self.read.extend(names.iter().map(|&name| (owner, name)));
         let members = turns.chunk_by(|one, next| one.position == next.position);
@@ -241,8 +248,9 @@ impl Tracer {
         }
     }
 
-    /// Looks for an `Option` with `skip_serializing` and no default. No specimen shows it, since
-    /// serde makes a missing one `None` unasked.
+    /// Reports an `Option` field with `skip_serializing` and no default, which loses its value.
+    /// Samples cannot show that, since serde reads a missing `Option` as `None` without being told
+    /// to.
     fn find_unwritten(&mut self, path: &str, owner: Name, names: &[Name], turns: &[Turn]) {
         if !self.written.iter().any(|(written, _)| *written == owner) {
             return;
@@ -261,14 +269,15 @@ impl Tracer {
         }
     }
 
-    /// Whether the part is an `Option` that a specimen has filled.
+    /// Whether the part at the end of the route is an `Option` for which a `Some` can be made up.
     fn can_be_some(&mut self) -> bool {
         let some = Turn { index: 0, position: 0 };
         matches!(self.trial(Goal::Look(&[])).found, Some(Found { expected: Expected::Option, .. }))
             && self.after(some, |this| this.trial(Goal::Make).sample.is_some())
     }
 
-    /// Gives a struct the fields that it misses, one by one, and returns their indexes.
+    /// The indexes of a struct's required fields, found by giving it each field that it misses in
+    /// turn.
     fn required_fields(&mut self, path: &str, names: &[Name]) -> Vec<usize> {
         let mut given = Vec::new();
         loop {
@@ -297,7 +306,8 @@ impl Tracer {
         self.traced.asymmetry = self.traced.asymmetry.take().or(read_back.err());
     }
 
-    /// Deserializes along the route. While the type refuses a text, that place gets the next one.
+    /// Deserializes along the route. If the type refuses a made-up text, it tries again with the
+    /// next of the [`TEXTS`] at that site.
     fn trial(&mut self, goal: Goal<'_>) -> Outcome {
         let mut refusals = HashMap::<_, usize>::new();
         loop {
@@ -332,7 +342,8 @@ mod tests {
     use super::*;
     use crate::{SmallString, Timestamp};
 
-    /// Only speed shows the difference, and it rests on the names that the compiler gives to types.
+    /// Being plain only saves time, so no other test would notice if a new compiler's type names
+    /// were no longer recognized.
     #[test]
     fn derived_and_well_known_types_are_plain() {
         #[derive(Serialize, Deserialize)]

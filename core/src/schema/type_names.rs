@@ -1,13 +1,13 @@
 //! What the names of Rust types reveal that serde does not, such as a `deserialize_with`.
 //!
-//! The compiler does not promise those names. One that is not recognized counts as
-//! [custom](Reader::Custom), which costs more checks and never fewer.
+//! The compiler does not promise that `type_name` is stable. A name that is not recognized counts
+//! as [custom](Reader::Custom), which causes more checks and never fewer.
 
 use std::any::type_name;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::marker::PhantomData;
 
-/// Types of these paths read back whatever they write.
+/// Types under these paths are trusted to deserialize whatever they serialize.
 const LIBRARIES: [&str; 9] = [
     "chainfuse_core::time::",
     "chrono::",
@@ -20,19 +20,22 @@ const LIBRARIES: [&str; 9] = [
     "uuid::",
 ];
 
-/// The code that reads one part of a value.
+/// What kind of `Deserialize` impl reads one part of a value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Reader {
-    /// It takes every value of its shape as it is.
+    /// It accepts every value of its shape unchanged, as derived and primitive types do.
     Literal,
-    /// It takes what it wrote itself, but maybe not every value of its shape, as with a `Uuid` or a set.
+    /// The named type reads what it wrote, but may refuse or alter other values of its shape, as a
+    /// `Uuid` or a set does.
     Library(String),
-    /// It may do anything.
+    /// The named type has unknown code, which may do anything.
     Custom(String),
 }
 
 impl Reader {
-    /// The reader of the type `wanted`, which has come up with a `visitor` that builds a `built`.
+    /// Classifies the type `wanted`, given the type of the `visitor` that it passed and the type
+    /// that this visitor has `built`. The two differ under `from`, `try_from` and
+    /// `deserialize_with`.
     pub(super) fn of(wanted: &str, visitor: &str, built: &str) -> Self {
         let wanted = unboxed(wanted);
         let literals = [
@@ -74,18 +77,20 @@ pub(super) fn is_derived(visitor: &str) -> bool {
     visitor.contains("::__Visitor")
 }
 
-/// Whether it is the enum that `#[derive(Deserialize)]` makes of the names of fields or variants.
+/// Whether `name` is the enum of field or variant names that `#[derive(Deserialize)]` generates.
 pub(super) fn is_derived_identifier(name: &str) -> bool {
     name.ends_with("::__Field")
 }
 
-/// Whether it stands for a field with `serialize_with`.
+/// Whether `name` is the wrapper that `#[derive(Serialize)]` generates for a `serialize_with`
+/// field.
 pub(super) fn is_serialized_with(name: &str) -> bool {
     last_segment(name).starts_with("__SerializeWith")
 }
 
-/// Whether the list or the text that this type writes is taken to be in an order that matters. That
-/// of any other may come from a hash table, as may a list of references, which is made for writing.
+/// Whether the order of the list or text that the type `name` writes counts as part of its value.
+/// That holds for `String`, `Vec`, `VecDeque` and slices. Any other may be a hash table, and a list
+/// of references may have been collected from one just for serializing.
 pub(super) fn is_ordered(name: &str) -> bool {
     let name = name.trim_start_matches('&');
     let lists = [type_name::<Vec<()>>(), type_name::<VecDeque<()>>(), "["];
@@ -113,7 +118,8 @@ fn argument<'a>(name: &'a str, example: &str) -> Option<&'a str> {
     name.strip_prefix(head(example))?.strip_prefix('<')?.strip_suffix('>')
 }
 
-/// The name without the arguments at its end. A type that is declared in an `impl` has others before.
+/// The name without its trailing generic arguments. A type that is declared inside an `impl` has
+/// further `<..>` earlier in its name, which stay.
 fn head(name: &str) -> &str {
     let mut depth = 0;
     let opening = name.rfind(|letter| {

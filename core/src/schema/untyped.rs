@@ -1,4 +1,4 @@
-//! Whether a format has to guess what a type wants.
+//! Finds types that do not tell a format which kind of value they want, so that it has to guess.
 
 use super::{Shape, Traced};
 use crate::Record;

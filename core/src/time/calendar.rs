@@ -1,7 +1,8 @@
-//! Timestamps as dates, over their whole range.
+//! Converts between dates and milliseconds since 1970, over the whole range of an `i64`.
 //!
-//! jiff's instants end on 9999-12-30, a day before the date that databases use for "never". The
-//! calendar repeats every 400 years, so a time beyond them is handled as its twin in another cycle.
+//! jiff's timestamps end on 9999-12-30, a day before the date that databases use for "never". The
+//! calendar repeats every 400 years, so a time outside jiff's range is shifted by whole cycles to a
+//! *twin* inside it.
 
 use std::fmt;
 
@@ -11,13 +12,13 @@ use jiff::tz::Offset;
 const CYCLE_YEARS: i64 = 400;
 const CYCLE_MILLIS: i64 = 146_097 * 86_400_000;
 
-/// The instant at which clocks that are `offset` ahead of UTC show `local`.
+/// The milliseconds since 1970 at which clocks that are `offset` ahead of UTC show `local`.
 pub fn instant(local: DateTime, offset: Offset) -> i64 {
     let since_epoch = local.duration_since(datetime(1970, 1, 1, 0, 0, 0, 0));
     floor_millis(since_epoch.as_secs() - i64::from(offset.seconds()), since_epoch.subsec_nanos())
 }
 
-/// Rounds down, so that a time stays in its window also before 1970.
+/// The time in milliseconds, rounded down so that a time before 1970 stays in its window too.
 pub fn floor_millis(seconds: i64, nanos: i32) -> i64 {
     1000 * seconds + i64::from(nanos.div_euclid(1_000_000))
 }
@@ -37,7 +38,7 @@ pub fn write(millis: i64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     }
 }
 
-/// Reads a time whose year has a sign.
+/// Reads a time with ISO 8601's expanded year, which has a sign and six or more digits.
 pub fn parse_expanded(text: &str) -> Option<i64> {
     let (year, rest) = text.split_at(1 + text.strip_prefix(['+', '-'])?.find('-')?);
     let years = year.parse::<i64>().ok().filter(|_| year.len() > 6)?.checked_sub(2000)?;

@@ -1,4 +1,4 @@
-//! The ways in which people write a point in time.
+//! Parses times in the forms that input files have: with patterns, zones and units.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ pub enum RepeatedHour {
     Later,
 }
 
-/// The forms in which the types of chrono and jiff take a time.
+/// The ISO 8601 forms that the types of chrono and jiff deserialize from.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum IsoForm {
@@ -63,23 +63,24 @@ pub enum IsoForm {
     Instant,
 }
 
-/// What a [`Timestamp`](super::Timestamp) asks a text format for.
+/// How a [`Timestamp`](super::Timestamp) asks a human-readable deserializer for its value.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, Default)]
 pub enum Request {
-    /// Whatever is there.
+    /// With `deserialize_any`: as text or as a number, whichever the input has.
     #[default]
     Any,
-    /// Text, for a format that would give numbers without their unit.
+    /// With `deserialize_str`, for a format that would give numbers without their unit.
     Text,
-    /// A newtype named [`Request::MARKER`], by which a format with a type for times knows it.
-    /// Such a format may answer with an `i128` of milliseconds.
+    /// As a newtype named [`Request::MARKER`], by which a format with a time type of its own, such
+    /// as Parquet, recognizes a timestamp. That format may answer with an `i128` of milliseconds.
     Marker,
 }
 
 impl Request {
     pub const MARKER: &str = "$timestamp";
-    /// What a timestamp says that it expects, by which it is known in serde's buffer.
+    /// The `expecting` text of a timestamp's visitor. A format can recognize a timestamp by it
+    /// where serde's buffering hides the marker.
     pub const EXPECTING: &str = FORMS;
 }
 
@@ -128,7 +129,8 @@ fn day_number_help(may_be_one: bool) -> &'static str {
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-/// What holds outside [`TimeFormat::apply`], where timestamps are read as they were serialized.
+/// The format outside [`TimeFormat::apply`]. It reads what a timestamp serializes, so any number is
+/// milliseconds.
 const SERIALIZED: TimeFormat = TimeFormat {
     zone: None,
     repeated_hour: None,
@@ -176,7 +178,8 @@ impl TimeFormat {
         Self { request, ..self }
     }
 
-    /// For bytes that nobody will look at. Numbers are many times cheaper than text.
+    /// Serializes timestamps as numbers, which is many times faster than text. It is for records on
+    /// their way between processes, whose bytes no user sees.
     #[cfg(feature = "packing")]
     pub(crate) fn numeric() -> Self {
         Self { writes_numbers: true, ..SERIALIZED }
@@ -196,8 +199,8 @@ impl TimeFormat {
         read()
     }
 
-    /// The time in `text`, read in this thread's format, as ISO 8601 for another library's type. It
-    /// is nothing if `text` is no time, or if `form` would lose a part of it.
+    /// Reads `text` in this thread's format and rewrites it as ISO 8601, for a type of chrono or
+    /// jiff. Returns `None` if `text` is no time, or if `form` would lose a part of it.
     #[doc(hidden)]
     pub fn respell(text: &str, form: IsoForm) -> Option<String> {
         Self::with_current(|format| {
@@ -317,8 +320,9 @@ fn find_zone(zones: &TimeZoneDatabase, name: &str) -> Result<TimeZone, TimeError
     })
 }
 
-/// The years 1973 to 2286, as far before 1970, and zero, which is the same in any unit. That leaves
-/// out years, day numbers, today's seconds and microseconds, and dates such as 201801310200.
+/// Whether a number without a `time_unit` can safely be read as milliseconds. It can if it lies in
+/// the years 1973 to 2286 or as far before 1970, or is zero. That leaves out years, day numbers,
+/// today's seconds and microseconds, and dates such as 201801310200.
 fn looks_like_millis(count: i64) -> bool {
     let is_date = |digits: i64| digits.to_string().parse::<Date>().is_ok();
     match count.unsigned_abs() {
@@ -328,7 +332,7 @@ fn looks_like_millis(count: i64) -> bool {
     }
 }
 
-/// Rounded down, so that a time stays in its window also before 1970.
+/// Nanoseconds as milliseconds, rounded down so that a time before 1970 stays in its window too.
 fn from_nanos(nanos: i128) -> Option<i64> {
     nanos.div_euclid(1_000_000).try_into().ok()
 }

@@ -67,13 +67,14 @@ impl Timestamp {
         self.shifted(-self.0.saturating_sub(offset).rem_euclid(step))
     }
 
-    /// Refuses the time of a record that has none.
+    /// This timestamp, or an error if it is [`MIN`](Self::MIN), which marks a record that has none.
     #[inline]
     pub(crate) fn required(self) -> Result<Self> {
         if self == Self::MIN { Err(NO_TIMESTAMP.into()) } else { Ok(self) }
     }
 
-    /// The two ends of time stand for no date, and are written as numbers.
+    /// False for [`MIN`](Self::MIN) and [`MAX`](Self::MAX), which are markers and are written as
+    /// numbers.
     fn is_date(self) -> bool {
         self != Self::MIN && self != Self::MAX
     }
@@ -100,7 +101,8 @@ impl Sub<Duration> for Timestamp {
     }
 }
 
-/// The time since an earlier one. As with [`Instant`](std::time::Instant), it is zero for a later one.
+/// The time from an earlier timestamp to this one. As with [`Instant`](std::time::Instant), it is
+/// zero if the other is later.
 impl Sub for Timestamp {
     type Output = Duration;
 

@@ -1,4 +1,4 @@
-//! A time as some text gives it, before a zone places it.
+//! Parses text into a local time and an optional offset. `format` then applies the time zone.
 
 use jiff::civil::DateTime;
 use jiff::fmt::temporal::Pieces;
@@ -45,7 +45,8 @@ impl ParsedTime {
         Some(Self { local, offset: pieces.to_numeric_offset().or(named_utc.map(|_| Offset::UTC)) })
     }
 
-    /// All the patterns that fit `text` have to agree.
+    /// Reads `text` with `strftime` patterns, of which there is at least one. All that fit have to
+    /// give the same time.
     pub fn by_patterns(patterns: &[String], text: &str) -> Result<Self, PatternError> {
         let (mut found, mut mismatch) = (None, None);
         for pattern in patterns {

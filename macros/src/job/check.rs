@@ -1,8 +1,9 @@
 //! Wraps a job's body in the code that makes the compiler check it.
 //!
+//! The check has to run under `cargo check`, and needs the inferred types of the streams.
 //! `cargo check` skips inline `const` blocks, but it does evaluate a constant that is used as a
-//! pattern, with the types that it has inferred. So the check is one such pattern, in a branch that
-//! never runs and that comes after the body, where every type is known.
+//! pattern. So the check is such a pattern, in a branch that never runs and that comes after the
+//! body, where every type is known.
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
@@ -35,8 +36,8 @@ pub fn instrument(
         if true #body else {
             #[allow(unused_imports)]
             use #check::probe::ProbeStream as _;
-            // It is generic over a closure, whose name is short, rather than over the streams,
-            // whose names would fill the error message.
+            // `Rules` is generic over a closure that returns the probes, rather than over the
+            // streams themselves, whose long type names would fill the error message.
             struct Rules<__Job>(__Job);
             impl<__Job, #(#types: #check::Described),*> Rules<__Job>
             where
@@ -92,7 +93,7 @@ fn escapes(env: &Ident, tokens: TokenStream) -> bool {
         {
             name == env && method != "source" && method != "user_file"
         }
-        // As in `std::env::var` and `env!`.
+        // Another `env`, as in `std::env::var` and `env!`.
         (TokenTree::Ident(_), [TokenTree::Punct(next), ..])
             if matches!(next.as_char(), ':' | '!') =>
         {

@@ -1,7 +1,8 @@
-//! Finds the stream calls in a job's body, and ties a probe to the type of each run of them.
+//! Finds the *runs* in a job's body, which are consecutive stream calls in one method chain, and
+//! attaches a probe to the type of each.
 //!
-//! Methods are known only by name here, so `iter.map(..)` is a run too. Its probe finds later that
-//! it is no stream.
+//! A macro sees only the names of methods, so `iter.map(..)` counts as a run too. Its probe later
+//! shows that its type is no stream.
 
 use std::collections::HashMap;
 use std::mem;
@@ -14,6 +15,7 @@ use syn::{Arm, Attribute, Block, Expr, ExprLit, ExprMethodCall, Lit, Local, Pat,
 use crate::options::STRATEGIES;
 use crate::syntax::{bare_expr, call_at, ends, mentions, some_or_none};
 
+/// The methods that add a source, an operator or a sink.
 const NODES: &[&str] = &[
     "source",
     "apply",
@@ -34,6 +36,7 @@ const NODES: &[&str] = &[
     "co_group",
     "interval_join",
 ];
+/// The methods that set the partitioner of an edge.
 const PARTITIONERS: &[&str] = &[
     "forward",
     "rebalance",
@@ -46,6 +49,7 @@ const PARTITIONERS: &[&str] = &[
     "key_with",
     "window_all",
 ];
+/// The methods that continue a run without changing anything that the rules read.
 const NEUTRAL: &[&str] = &[
     "window",
     "allowed_lateness",
@@ -81,10 +85,11 @@ pub struct Run {
     pub calls: Vec<TokenStream>,
     pub end: End,
     pub scoped: bool,
-    /// Its place in [`Script::blocks`].
+    /// The index of its block in [`Script::blocks`].
     pub block: usize,
     pub jumps: usize,
-    /// The run whose probe has its type: its own, unless it is just a variable.
+    /// The run whose probe has this run's type. It is this run itself, unless that is only the use
+    /// of a variable.
     pub probe: usize,
 }
 
@@ -101,7 +106,7 @@ pub struct Script {
     pub runs: Vec<Run>,
     /// The first and last token of each place that an error may point at.
     pub sites: Vec<(Span, Span)>,
-    /// The runs within each block and match arm.
+    /// The range of the runs within each block and match arm.
     pub blocks: Vec<(usize, usize)>,
 }
 
@@ -119,7 +124,8 @@ impl Script {
             jumps: 0,
             scoped: false,
         };
-        // A job returns no stream, so such a tail lacks its `;`. Left alone, the compiler says so.
+        // A stream call at the very end lacks its `;`, since a job returns no stream. It gets no
+        // probe, so that the compiler's own advice to add the `;` is not hidden.
         let tail = body.stmts.pop_if(
             |last| matches!(last, Stmt::Expr(Expr::MethodCall(call), None) if is_stream_call(call)),
         );
@@ -140,7 +146,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Reads an expression whose value comes to `end`, and returns the run that yields it.
+    /// Reads `expr`, and returns the run that yields its value, if any. `end` says what becomes of
+    /// that value.
     fn value(&mut self, expr: &mut Expr, end: End) -> Option<usize> {
         match expr {
             Expr::Group(group) => self.value(&mut group.expr, end),
@@ -158,7 +165,9 @@ impl Reader<'_> {
                 let (root, site) = self.calls(expr, &mut calls);
                 Some(self.probe(expr, root, site, calls, end))
             }
-            // A helper may return a stream. A constructor is left alone, as it extends temporaries.
+            // A helper function may return a stream, so it gets a probe. A constructor such as
+            // `Some(&x)` does not: wrapping it in a call would shorten the lifetime of its
+            // temporaries.
             Expr::Call(call) if end != End::Continued && !is_constructor(&call.func) => {
                 visit_mut::visit_expr_mut(self, expr);
                 let site = self.site(expr);
@@ -306,7 +315,8 @@ impl Reader<'_> {
         for statement in &mut block.stmts {
             match statement {
                 _ if is_opaque(statement) => {
-                    // It may declare any variable that it names, and it may jump.
+                    // A macro or a statement with attributes may shadow any variable that it names,
+                    // and may return early.
                     let tokens = statement.to_token_stream();
                     self.variables
                         .retain(|name, _| !mentions(tokens.clone(), &|ident| ident == name));
@@ -356,7 +366,8 @@ impl VisitMut for Reader<'_> {
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         match expr {
-            // These may run at any time or never, and must not capture a probe.
+            // These bodies may run at any time or never, and must not capture a probe, so they are
+            // skipped.
             Expr::Closure(_) | Expr::Async(_) | Expr::Const(_) => {}
             _ if starts_with_attribute(expr) => {}
             Expr::MethodCall(call) if is_stream_call(call) => _ = self.value(expr, End::Open),
@@ -405,7 +416,7 @@ fn is_constructor(function: &Expr) -> bool {
         .is_some_and(|last| last.ident.to_string().starts_with(char::is_uppercase))
 }
 
-/// A probe in code that `cfg` removes would never get a type.
+/// Whether `cfg` may remove the code. It then gets no probe, whose type could not be inferred.
 fn is_conditional(attributes: &[Attribute]) -> bool {
     attributes.iter().any(|each| each.path().is_ident("cfg") || each.path().is_ident("cfg_attr"))
 }
@@ -443,5 +454,99 @@ fn literal(argument: Option<&Expr>, private: &TokenStream) -> TokenStream {
             _ => quote!(Computed),
         },
         _ => quote!(Computed),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+    use std::fs;
+    use std::path::Path;
+
+    use syn::{ImplItem, Item, Signature, TraitItem, Visibility};
+
+    use super::*;
+
+    /// The traits whose methods a job calls on its streams.
+    const TRAITS: &[&str] = &["Stream", "Configure", "AsyncOptions"];
+
+    /// Methods that the reader matches by name outside its tables.
+    const SPECIAL: &[&str] =
+        &["union", "connect", "branch", "scope", "boxed", "discard", "tee", "user_file"];
+
+    /// Methods that end a run with [`End::Open`], which leaves the rules there to the planner.
+    const UNFOLLOWED: &[&str] =
+        &["drop_late", "drop_pending", "split_failed", "split_late", "split_sides"];
+
+    /// Adds the public methods of streams in the source files at `path`, with their return types.
+    fn read_api(path: &Path, api: &mut BTreeMap<String, TokenStream>) {
+        if path.is_dir() {
+            return fs::read_dir(path).unwrap().for_each(|it| read_api(&it.unwrap().path(), api));
+        }
+        let mut add = |signature: &Signature| {
+            let name = signature.ident.to_string();
+            if signature.receiver().is_some() && !name.starts_with("__") {
+                api.insert(name, signature.output.to_token_stream());
+            }
+        };
+        for item in syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap().items {
+            match item {
+                Item::Trait(item) if TRAITS.iter().any(|name| item.ident == name) => {
+                    for member in &item.items {
+                        // A method without a body is for implementors.
+                        if let TraitItem::Fn(method) = member
+                            && method.default.is_some()
+                        {
+                            add(&method.sig);
+                        }
+                    }
+                }
+                Item::Impl(item) => {
+                    let is_env = crate::syntax::named(&item.self_ty, "Env").is_some();
+                    for member in &item.items {
+                        // Every method of a stream consumes it.
+                        if let ImplItem::Fn(method) = member
+                            && matches!(method.vis, Visibility::Public(_))
+                            && let Some(receiver) = method.sig.receiver()
+                            && (is_env || !receiver.to_token_stream().to_string().contains('&'))
+                        {
+                            add(&method.sig);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn api() -> BTreeMap<String, TokenStream> {
+        let mut api = BTreeMap::new();
+        for path in ["../core/src/describe", "../runtime/src/asynchronous.rs"] {
+            read_api(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &mut api);
+        }
+        api
+    }
+
+    #[test]
+    fn the_tables_have_each_method_of_the_stream_api_once() {
+        let tables = [NODES, PARTITIONERS, NEUTRAL, SPECIAL, UNFOLLOWED].concat();
+        let mut listed = BTreeSet::new();
+        for name in tables.into_iter().chain(OPTIONS.iter().map(|&(name, _)| name)) {
+            assert!(listed.insert(name.to_owned()), "`{name}` is in two tables");
+        }
+        let api = api().into_keys().collect();
+        let (gone, new) = (&listed - &api, &api - &listed);
+        assert!(
+            gone.is_empty() && new.is_empty(),
+            "not in the API: {gone:?}; in no table: {new:?}"
+        );
+    }
+
+    #[test]
+    fn each_option_has_the_constant_that_its_method_returns() {
+        let api = api();
+        for (method, constant) in OPTIONS.iter().filter(|(method, _)| *method != "name") {
+            assert!(mentions(api[*method].clone(), &|ident| ident == constant), "{method}");
+        }
     }
 }

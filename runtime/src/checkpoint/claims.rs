@@ -1,4 +1,4 @@
-//! Which operator of a plan gets which stored state, and whether it fits.
+//! Matches stored state to the operators of a plan, and checks that they can read it.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -22,7 +22,7 @@ pub struct StateFate {
     pub uid: Option<String>,
     /// The id of that operator.
     pub id: OperatorId,
-    /// Its own name.
+    /// The name of the state.
     pub state: String,
     /// What becomes of it.
     pub fate: Fate,
@@ -36,8 +36,9 @@ pub enum Fate {
     Kept,
     /// It is restored with these changes.
     Migrated(String),
-    /// A plan shows no loss, but cannot see inside the parts that this names. A checkpoint can:
-    /// [`Job::check_from`](crate::Job::check_from) never gives this.
+    /// The two plans show no loss, but their types do not tell whether the parts named here still
+    /// fit. A checkpoint's entries do, so [`Job::check_from`](crate::Job::check_from) never gives
+    /// this.
     Unknown(String),
     /// It starts empty.
     New,
@@ -74,11 +75,12 @@ impl fmt::Display for StateFate {
     }
 }
 
-/// The stored operators, each under the node that claims it.
+/// The result of matching stored state to a plan.
 #[derive(Default)]
 pub struct Claims {
+    /// The stored state that each node restores, migrated to its current version.
     pub by_node: HashMap<NodeId, StoredOperator>,
-    /// The states of the plan, and then those that are unclaimed.
+    /// The fate of each state of the plan, and of each stored state that nothing claims.
     pub fates: Vec<StateFate>,
 }
 
@@ -119,7 +121,8 @@ impl Claims {
         this
     }
 
-    /// Refuses a restore that would lose state, other than unclaimed state if that `may_be_dropped`.
+    /// Refuses a restore that would lose state. If unclaimed state `may_be_dropped`, that is only
+    /// logged. `location` names the checkpoint in the error.
     pub fn admit(&self, may_be_dropped: bool, location: &str) -> Result<(), Error> {
         let (dropped, lost): (Vec<_>, Vec<_>) = (self.fates.iter())
             .filter(|each| each.fate.is_loss())
@@ -164,8 +167,11 @@ impl Claims {
     }
 }
 
-/// A uid goes before a `uid_hash`, which may stay in the code once it has done its work. A
-/// generated id comes last, and counts only for an operator with state, since it may match by chance.
+/// Takes the stored operator whose state `operator` restores.
+///
+/// Its uid is tried before its `uid_hash`, so that the hash may stay in the code after the first
+/// restore. A generated id is tried last, and only for an operator with state, since it may match
+/// by chance.
 fn claim<'a>(
     operator: &OperatorConfig,
     unclaimed: &mut HashMap<OperatorId, &'a StoredOperator>,
@@ -175,6 +181,7 @@ fn claim<'a>(
     [by_uid, operator.user_id, generated].into_iter().flatten().find_map(|id| unclaimed.remove(&id))
 }
 
+/// Whether `state` can restore `old_state`. If so, its entries in `old` are migrated in place.
 fn fate(
     vertex: &JobVertex,
     state: &StateSpec,

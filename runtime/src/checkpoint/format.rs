@@ -18,9 +18,10 @@ const VERSION: u32 = 1;
 #[derive(Clone)]
 pub struct Checkpoint {
     pub(crate) job: String,
-    /// Random, so that a copy is known wherever it has been moved.
+    /// A random id, by which a checkpoint is recognized even after it has been copied or moved.
     pub(crate) id: u32,
-    /// The `id` of the savepoint that this line of checkpoints was started from.
+    /// The `id` of the savepoint that this checkpoint descends from, if the job was started from
+    /// one.
     pub(crate) origin: Option<u32>,
     /// Whether every source had read all its input.
     pub(crate) finished: bool,
@@ -75,10 +76,12 @@ struct SubtaskEntry {
     watermark: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     peak: Option<i64>,
-    /// The number of records, and the bound in milliseconds that would have kept them.
+    /// The number of late records dropped, and the watermark bound in milliseconds that would have
+    /// kept them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     dropped: Option<(u64, u64)>,
-    /// A sink's identity in hex digits, which JSON would round as a number, and the time.
+    /// The [`SinkRun`]: its identity, in hex because JSON readers round large numbers, and its
+    /// time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author: Option<(String, i64)>,
     finished: bool,
@@ -86,7 +89,8 @@ struct SubtaskEntry {
     midway: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     owes_finish: Option<bool>,
-    /// The state, the key group, the number of entries and the number of bytes.
+    /// For each part: the name of its state, its key group, its number of entries and its size in
+    /// bytes.
     parts: Vec<(String, usize, usize, usize)>,
 }
 
@@ -101,7 +105,7 @@ impl Checkpoint {
         &self.operators
     }
 
-    /// The pieces of its file, in order. The state itself is not copied.
+    /// The bytes of the checkpoint's file, in pieces so that the state is not copied.
     pub(crate) fn encode(&self) -> Vec<Bytes> {
         let Self { job, id, origin, finished, operators } = self;
         let operators = operators.iter().map(OperatorEntry::of).collect();
@@ -176,7 +180,8 @@ impl OperatorEntry {
         }
     }
 
-    /// Takes the bytes of its parts off the front of `rest`.
+    /// Builds the stored operator, taking the bytes of its parts off the front of `rest`. Returns
+    /// `None` if they do not fit.
     fn with_parts(self, rest: &mut Bytes) -> Option<StoredOperator> {
         let Self { id, uid, name, key_groups, states, subtasks } = self;
         let mut part = |(state, group, entries, length)| {

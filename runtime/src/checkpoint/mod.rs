@@ -1,4 +1,4 @@
-//! Checkpoints: what they hold, where they are kept, and whose their state is.
+//! Checkpoints: their file format, their storage, and the matching of stored state to operators.
 
 mod archive;
 mod claims;

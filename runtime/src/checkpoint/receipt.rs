@@ -1,24 +1,26 @@
-//! The record that the output in a checkpoint has been committed.
+//! Receipts: small files that record that the output in a checkpoint has been committed.
 //!
-//! Sinks commit after their checkpoint is written, so that cannot say whether they did. With a
-//! receipt beside it, a restore knows that a missing file was published and taken away, not lost.
+//! Sinks commit after their checkpoint is written, so the checkpoint cannot say whether they did.
+//! With a receipt, a restore knows that a missing output file was published and then moved away by
+//! its consumer, rather than lost.
 
 use chainfuse_core::snapshot::COMMITS;
 
 use super::{Checkpoint, Storage};
 
-/// It holds the id of its checkpoint, since a name may be used again.
+/// The receipt for the checkpoint with this id. Its file holds the id, since file names can be
+/// reused.
 #[derive(Clone, Copy)]
 pub struct Receipt(u32);
 
 impl Receipt {
-    /// Nothing if `checkpoint` holds no output.
+    /// The receipt for `checkpoint`, or `None` if it has no output to commit.
     pub fn of(checkpoint: &Checkpoint) -> Option<Self> {
         let has_output = checkpoint.operators.iter().any(|operator| operator.entries(COMMITS) > 0);
         has_output.then_some(Self(checkpoint.id))
     }
 
-    /// The one that `checkpoint` was read with.
+    /// The receipt that lay beside `checkpoint` when it was read, so that a copy can get one too.
     pub fn found_with(checkpoint: &Checkpoint) -> Option<Self> {
         Self::of(checkpoint).filter(|_| checkpoint.operators.iter().all(|it| it.is_committed))
     }
@@ -28,8 +30,9 @@ impl Receipt {
         format!(".{}", checkpoint.replacen("checkpoint", "committed", 1))
     }
 
-    /// Marks `checkpoint`, which is called `name`, as committed if `storage` has its receipt.
-    /// One that is unreadable or damaged counts as missing, which is the safe side.
+    /// Marks `checkpoint`, whose file is `name`, as committed if `storage` has its receipt. An
+    /// unreadable or damaged receipt counts as missing, which is safe: sinks then check their
+    /// output.
     pub fn look_up(storage: &dyn Storage, name: &str, checkpoint: &mut Checkpoint) {
         let is_committed = Self::of(checkpoint).is_some_and(|expected| {
             storage.read(&Self::name(name)).is_ok_and(|found| found == expected.content())

@@ -57,7 +57,7 @@ use chainfuse_core::location;
 /// # Ok::<(), chainfuse::Error>(())
 /// ```
 pub trait Storage: fmt::Debug + Send + Sync + 'static {
-    /// How messages name that file, or the whole storage if `name` is empty.
+    /// How messages name the file `name`, or the whole storage if `name` is empty.
     fn locate(&self, name: &str) -> String;
 
     /// Keeps every other job out until the result is dropped or the process ends. It does not wait.
@@ -66,7 +66,7 @@ pub trait Storage: fmt::Debug + Send + Sync + 'static {
     /// The names of its files, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
 
-    /// All of one file.
+    /// The whole content of a file.
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
 
     /// Stores `pieces`, one after another, as a file. Whenever the process or the machine fails, the
@@ -122,14 +122,14 @@ impl Storage for Folder {
     }
 
     fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
-        // Always the same name, so what a crash leaves is overwritten.
+        // Every draft has the same name, so one that a crash leaves behind is overwritten.
         let draft = self.path()?.join(".unpublished");
         let written = File::create(&draft).and_then(|file| {
             let mut file = BufWriter::new(file);
             pieces.iter().try_for_each(|piece| file.write_all(piece))?;
             file.into_inner()?.sync_all()
         });
-        // A full disk gets its space back.
+        // A failed draft is removed, so that it does not keep a full disk full.
         written.inspect_err(|_| _ = fs::remove_file(&draft))?;
         fs::rename(draft, self.path()?.join(name))?;
         sync_folder(self.path()?)
@@ -143,13 +143,14 @@ impl Storage for Folder {
 struct Lock(File);
 
 impl Drop for Lock {
-    /// Closing is not enough while a child process that is being started shares the file.
+    /// Unlocks explicitly. Closing the file would keep the lock while a forked child process still
+    /// has a copy of its descriptor.
     fn drop(&mut self) {
         _ = self.0.unlock();
     }
 }
 
-/// Makes the names in a folder durable. Only Unix needs that, or allows it.
+/// Makes the creation and renaming of files in a folder durable. Only Unix needs or allows that.
 fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }

@@ -1,4 +1,4 @@
-//! A job as its owner sees it: described, planned, started, watched and stopped.
+//! The public handles of a job: to plan, start, monitor and stop it.
 
 mod monitor;
 mod running;
@@ -63,8 +63,9 @@ impl Job {
         self.fates(&savepoint.operators, config)
     }
 
-    /// The same for whatever a job with the plan `old` may store, judged by the types alone.
-    /// Where those cannot tell, the fate is [`Unknown`](crate::checkpoint::Fate::Unknown).
+    /// Like [`check_from`](Self::check_from), for whatever a job with the plan `old` may have
+    /// stored. It judges by the types alone, and where those cannot tell, the fate is
+    /// [`Unknown`](crate::checkpoint::Fate::Unknown).
     ///
     /// ```
     /// # use chainfuse::prelude::*;

@@ -34,8 +34,10 @@ use crate::{Config, Summary};
 #[must_use = "dropping a running job cancels it"]
 pub struct RunningJob {
     status: Arc<Status>,
-    /// Until it has been joined.
+    /// `None` once the thread has been joined.
     supervisor: Option<JoinHandle<()>>,
+    /// Started by the first [`monitor`](Self::monitor). It holds `None` if the thread could not
+    /// start.
     sampler: OnceLock<Option<JoinHandle<()>>>,
 }
 
@@ -120,7 +122,8 @@ impl RunningJob {
     }
 
     fn join(&mut self) {
-        // It catches its own panics.
+        // The results can be ignored: the supervisor catches its own panics and reports them in
+        // `status`.
         _ = self.supervisor.take().map(JoinHandle::join);
         _ = self.sampler.take().flatten().map(JoinHandle::join);
     }

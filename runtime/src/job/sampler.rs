@@ -1,7 +1,7 @@
-//! Finds where the time goes by looking at each thread now and then.
+//! Measures busy, idle and back-pressured time by sampling what each thread is doing.
 //!
-//! That costs the tasks nothing, tells the operators of a chain apart, and also sees one that never
-//! returns.
+//! Unlike timers in the tasks, sampling costs nothing per record, tells the fused operators of a
+//! chain apart, and also sees an operator that never returns.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use super::status::Status;
 use crate::task::view::TaskView;
 
-/// The pause between two looks is random, so that it cannot keep step with an operator. Each look
-/// interrupts a busy core, and three times as many would cost that a percent more.
+/// The pause between samples. It is random, so that it cannot fall into step with a periodic
+/// operator. Each sample interrupts a busy core: three times as many would cost it one percent
+/// more.
 const PAUSE_MICROS: std::ops::Range<u64> = 10_000..40_000;
 
+/// How often the tasks are asked to count their state entries.
 const STATE_COUNT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Runs until the job ends.
+/// The body of the sampler's thread. It returns when the job ends.
 pub fn sample(status: &Status) {
     let (mut sampled, mut counted) = (Instant::now(), Instant::now());
     while !status.ends_within(Duration::from_micros(fastrand::u64(PAUSE_MICROS))) {
@@ -31,7 +33,8 @@ pub fn sample(status: &Status) {
     }
 }
 
-/// Of the `tasks` of one thread, those before the one that runs wait for it, and those after for input.
+/// Adds `time` to the `tasks` of one thread, which are in upstream-first order. Those before the
+/// running task are back-pressured by it, and those after it are idle.
 fn attribute(tasks: &[Arc<TaskView>], time: Duration) {
     let running = tasks.iter().rposition(|task| task.is_running());
     for (index, task) in tasks.iter().enumerate() {

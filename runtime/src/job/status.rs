@@ -1,4 +1,4 @@
-//! What the owner of a running job and its supervisor tell each other. It outlives restarts.
+//! The state that a job's handles share with its supervisor. It lasts across restarts.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -23,7 +23,7 @@ const RECENT_CHECKPOINTS: usize = 20;
 pub type TasksByThread = Arc<[Vec<Arc<TaskView>>]>;
 
 pub struct Status {
-    /// Whether a savepoint may be asked for.
+    /// An error if some state has no uid, in which case a request for a savepoint is refused.
     pub uid_check: Result<(), MissingUids>,
     takes_checkpoints: bool,
     started: Instant,
@@ -34,9 +34,9 @@ pub struct Status {
 /// How the job has been asked to stop.
 #[derive(Clone, Copy)]
 enum Stop {
-    /// Its sources end with this signal.
+    /// The sources stop reading, and end their streams in this way.
     With(Ending),
-    /// By an interrupt from which no run could resume.
+    /// An interrupt of a job that stores no state, so that no later run could resume it.
     Interrupt,
 }
 
@@ -44,7 +44,7 @@ enum Stop {
 struct State {
     control: Option<Arc<Control>>,
     tasks: TasksByThread,
-    /// With the records of earlier attempts only.
+    /// The totals of earlier attempts. The records of the current one are still in `tasks`.
     summary: Summary,
     checkpoints: CheckpointMetrics,
     last_failure: Option<Failure>,
@@ -69,7 +69,7 @@ impl Status {
         Self { uid_check, takes_checkpoints, started, state, changed }
     }
 
-    /// Turns to a new attempt, and passes on what has been asked meanwhile.
+    /// Switches to a new attempt, and passes it any request to stop or cancel that came before.
     pub fn start_attempt(&self, attempt: &Attempt) {
         self.update(|state| {
             let tasks = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
@@ -97,7 +97,7 @@ impl Status {
         self.update(|state| state.cancelled = true);
     }
 
-    /// Returns whether the request came in time.
+    /// Has the last checkpoint copied into `archive`. Returns false if it is too late for that.
     pub fn ask_for_savepoint(&self, archive: Archive) -> bool {
         let mut state = self.state.lock();
         let in_time = !state.closing && state.outcome.is_none();
@@ -107,7 +107,7 @@ impl Status {
         in_time
     }
 
-    /// Where the last barrier is to be copied to.
+    /// The archive for the savepoint, if one was asked for. Later requests are refused.
     pub fn claim_savepoint(&self) -> Option<Arc<Archive>> {
         let mut state = self.state.lock();
         state.closing = true;
@@ -160,7 +160,8 @@ impl Status {
         if state.outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// The error of a job that has ended. It can be had only once.
+    /// Takes the error of a job that has failed. Errors cannot be cloned, so later calls get a
+    /// stand-in.
     pub fn take_error(&self) -> Option<Error> {
         let mut state = self.state.lock();
         let error = state.outcome.as_mut()?.as_mut().err()?;
@@ -179,13 +180,14 @@ impl Status {
         summary
     }
 
-    /// The tasks of the latest attempt, with its control until the job has ended.
+    /// The tasks of the latest attempt, and its control, which is `None` once the job has ended.
     pub fn attempt(&self) -> (TasksByThread, Option<Arc<Control>>) {
         let state = self.state.lock();
         (Arc::clone(&state.tasks), state.control.clone())
     }
 
-    /// The job's own metrics, and the tasks that have the rest. Those are read without the lock.
+    /// The metrics of the job as a whole, and the tasks, whose own the caller reads without the
+    /// lock.
     pub fn metrics(&self) -> (JobMetrics, TasksByThread) {
         let state = self.state.lock();
         let metrics = JobMetrics {
@@ -210,6 +212,8 @@ impl Status {
         if state.outcome.is_some() { state.summary.elapsed } else { self.started.elapsed() }
     }
 
+    /// Changes the state, passes any request to stop on to the current attempt, and wakes all
+    /// waiters.
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);

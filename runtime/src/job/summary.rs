@@ -7,7 +7,7 @@ use chainfuse_core::plan::NodeKind;
 
 use crate::task::view::TaskView;
 
-/// The records and the time of a run, so far or in all. What a restart replays counts again.
+/// The totals of a run, so far or at its end. Records that a restart replays are counted again.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {

@@ -28,7 +28,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// A job that has run this long has recovered, and its restarts are counted anew.
 const RECOVERED_AFTER: Duration = Duration::from_secs(600);
 
-/// With less between checkpoints, the next one shows a commit about as soon as a receipt would.
+/// With a shorter checkpoint interval no receipts are written, since the next checkpoint records a
+/// commit about as soon as a receipt would.
 const SHORTEST_INTERVAL_FOR_RECEIPTS: Duration = Duration::from_millis(10);
 
 pub struct Supervisor {
@@ -41,7 +42,7 @@ pub struct Supervisor {
 /// How an attempt has failed.
 struct AttemptFailure {
     error: Error,
-    /// Why a restart would not give the same result.
+    /// Why the job must not be restarted: some source would skip or repeat records.
     obstacle: Option<String>,
 }
 
@@ -52,7 +53,8 @@ impl Supervisor {
         Ok(attempt)
     }
 
-    /// Runs the job to its end, and lets go of its storage before it says so.
+    /// Runs the job to its end. The storage is unlocked before the end is reported, so that the
+    /// caller can start another job on it at once.
     pub fn run(mut self, first: Attempt) {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.run_with_restarts(first)));
         let status = Arc::clone(&self.status);
@@ -94,9 +96,11 @@ impl Supervisor {
         }
     }
 
+    /// Takes the checkpoints of `attempt`, and waits for its threads to end.
     fn run_attempt(&self, attempt: Attempt) -> Result<(), AttemptFailure> {
         let (control, mut stored) = (Arc::clone(&attempt.control), 0..=0);
-        // Either way the tasks are on their way out, and any error is with their control.
+        // However that ends, the tasks are now stopping, and `join` gets any error from their
+        // control.
         _ = catch_unwind(AssertUnwindSafe(|| self.coordinate_checkpoints(&attempt, &mut stored)))
             .map_err(|payload| attempt.control.fail(panic_error(&*payload)));
         let failure =
@@ -116,9 +120,12 @@ impl Supervisor {
         ))
     }
 
-    /// Sends one barrier at a time. Every run ends with one, at which its sinks commit.
+    /// Sends barriers through the job, one at a time. Even a run without checkpoints ends with one,
+    /// at which its sinks commit.
     ///
-    /// `stored` follows the barriers that may have the newest checkpoint: two while one is written.
+    /// `stored` is kept at the numbers of the barriers from which a restart might resume. While a
+    /// checkpoint is being written there are two, since a write that fails may still have published
+    /// it.
     fn coordinate_checkpoints(&self, attempt: &Attempt, stored: &mut RangeInclusive<u64>) -> Flow {
         let (control, periodic) = (&attempt.control, self.recovery.is_periodic());
         let interval = if periodic { self.config.checkpoint_interval } else { Duration::MAX };
@@ -160,7 +167,8 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Returns the receipt to store once the output in the checkpoint has been committed.
+    /// Writes the checkpoint, and the savepoint if there is one. Returns the receipt to store once
+    /// the sinks have committed.
     fn store(
         &self,
         attempt: &Attempt,
