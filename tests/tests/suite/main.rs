@@ -31,6 +31,8 @@ mod threads;
 mod time_conformance;
 mod topologies;
 mod triggers;
+#[cfg(unix)]
+mod tutorial;
 mod typed_plans;
 mod uris;
 mod watch;
