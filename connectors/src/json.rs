@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use crate::walk::{Group, FieldPath, Value, Visitor, walk};
+use crate::walk::{FieldPath, Group, Value, Visitor, walk};
 
 /// How NaN and the infinities are written, which JSON has no numbers for.
 ///

@@ -6,6 +6,7 @@ mod background;
 #[cfg(feature = "async")]
 mod channel;
 mod collect;
+mod discovery;
 mod excerpt;
 mod file_sink;
 mod files;
@@ -18,7 +19,6 @@ pub mod kafka;
 mod lease;
 mod lines;
 mod local;
-mod discovery;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod print;

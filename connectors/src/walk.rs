@@ -358,9 +358,8 @@ impl Visitor for KeyWriter<'_> {
             Value::Displayed(it) => Some(it),
             Value::None | Value::Unit | Value::Skipped | Value::Bytes(_) => None,
         };
-        let name = name
-            .filter(|_| path.depth == 0)
-            .ok_or("a key of this map is no text and no number")?;
+        let name =
+            name.filter(|_| path.depth == 0).ok_or("a key of this map is no text and no number")?;
         write!(self.0, "{name}").map_err(|error| error.to_string())
     }
 }

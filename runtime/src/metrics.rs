@@ -104,7 +104,7 @@ pub struct OperatorMetrics {
     pub late_records: u64,
     /// The records whose timestamps were too far ahead of the clock to move a watermark.
     pub future_records: u64,
-    /// The records that it has handed on as [`Failed`](chainfuse_core::fusion::Failed).
+    /// The records that it has handed on as [`Failed`](chainfuse_core::record::Failed).
     pub failed_records: u64,
     /// The keys that have state, or the values that open windows hold.
     pub state_entries: u64,

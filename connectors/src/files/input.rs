@@ -10,10 +10,10 @@ use chainfuse_core::{BoxError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::seek_point::SeekPoint;
 use super::compression::Compression;
 use super::discover::cannot_read;
 use super::options::{Options, TextOptions};
+use super::seek_point::SeekPoint;
 use super::split::{ChecksummedFile, FileSplit, Seen};
 use super::watch::View;
 

@@ -6,7 +6,6 @@
 //! splits with the files as they are now. With `.watch(..)`, [`watch`] follows files as they
 //! change.
 
-mod seek_point;
 mod cells;
 mod columns;
 mod compression;
@@ -22,6 +21,7 @@ mod parquet;
 mod peek;
 mod reader;
 mod resume;
+mod seek_point;
 mod source;
 mod split;
 mod text;

@@ -12,9 +12,9 @@ use chainfuse_core::{Record, Result};
 
 use super::columns::Layout;
 use super::cursor::{Cursor, Format, Step};
-use super::options::Options;
 use super::discover::cannot_read;
 use super::hive::Partitions;
+use super::options::Options;
 use super::split::{FileSplit, Seen};
 use crate::formats::Parquet;
 use crate::parquet::de::{self, Cell};

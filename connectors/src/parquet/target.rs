@@ -7,8 +7,8 @@
 use std::any::type_name;
 use std::fmt::{self, Write};
 
+use chainfuse_core::operator::window::Window;
 use chainfuse_core::time::Request;
-use chainfuse_core::window::Window;
 use serde::de::Expected;
 
 use super::calendar::{MICROSECOND, MILLISECOND, SECOND};

@@ -32,7 +32,9 @@ mod tests {
 
     #[test]
     fn a_timestamp_is_not_untyped() {
-        assert!(!has_untyped_part::<(f64, Vec<Option<Timestamp>>, crate::window::Window)>());
+        assert!(
+            !has_untyped_part::<(f64, Vec<Option<Timestamp>>, crate::operator::window::Window)>()
+        );
         assert!(has_untyped_part::<(Timestamp, Vec<serde_json::Value>)>());
     }
 }

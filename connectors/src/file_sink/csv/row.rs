@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::field;
 use crate::formula::Formulas;
-use crate::walk::{Group, NESTING, FieldPath, Value, Visitor};
+use crate::walk::{FieldPath, Group, NESTING, Value, Visitor};
 
 const HELP: &str = "help: `map` to a record without it, or use `json_lines`";
 

@@ -14,9 +14,9 @@ use super::names::copied_from;
 use super::stat::{FileId, Stat};
 use super::stored::{Role, Tracking};
 use super::tracker::Key;
-use crate::files::seek_point::SeekPoint;
-use crate::files::discover::cannot_read;
 use crate::files::compression::Compression;
+use crate::files::discover::cannot_read;
+use crate::files::seek_point::SeekPoint;
 use crate::files::split::{FileSplit, Kind};
 
 /// A file that has not changed for so long is taken to be complete.

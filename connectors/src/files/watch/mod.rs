@@ -38,9 +38,9 @@ pub use stored::Tracking;
 pub use view::View;
 
 use super::Files;
-use super::cursor::{Format};
-use super::options::Options;
+use super::cursor::Format;
 use super::cursor::read_file;
+use super::options::Options;
 use super::split::{FileSplit, Kind};
 use crate::discovery::SplitDiscovery;
 use followed::{Backlog, Followed, Presence, Steadiness};
@@ -162,7 +162,8 @@ impl<T, F: Format<T>> Watch<T, F> {
     pub fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         let has_work = self.pass.is_some() || !self.queue.is_empty();
         if (!has_work || Instant::now() >= self.reads_until)
-            && let Some(listing) = self.listings.as_mut().map(SplitDiscovery::take).transpose()?.flatten()
+            && let Some(listing) =
+                self.listings.as_mut().map(SplitDiscovery::take).transpose()?.flatten()
         {
             let began = Instant::now();
             self.take_listing(&listing, out)?;

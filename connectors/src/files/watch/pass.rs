@@ -15,9 +15,9 @@ use super::stat::Stat;
 use super::stored::UNCOUNTED;
 use super::view::View;
 use crate::files::cursor::{Cursor, Format, Step};
-use crate::files::options::Options;
 use crate::files::discover::cannot_read;
 use crate::files::input::{CaughtUp, TextFile};
+use crate::files::options::Options;
 use crate::files::split::{FileSplit, Seen};
 
 pub struct Pass<T, F: Format<T>> {

@@ -8,8 +8,8 @@ use encoding_rs::Encoding;
 
 use super::fingerprint::Fingerprint;
 use super::preemption_point;
-use crate::files::seek_point::SeekPoint;
 use crate::files::compression::Compression;
+use crate::files::seek_point::SeekPoint;
 
 pub struct View {
     pub file: Arc<File>,
