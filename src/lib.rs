@@ -201,6 +201,7 @@ pub mod __private {
 /// Compiles the code of the manual along with the doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/architecture.md")]
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -1,7 +1,7 @@
 //! The formats of files. They appear in the types of sources and sinks, and decide their options.
 
 #[cfg(feature = "parquet")]
-pub use crate::file_sink::ColumnType;
+pub use crate::parquet::column_type::ColumnType;
 
 /// Text, a line to a record.
 #[derive(Debug)]

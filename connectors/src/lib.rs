@@ -21,7 +21,9 @@ mod lines;
 mod local;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod part_file;
 mod print;
+mod significand;
 mod socket;
 mod stdin;
 mod walk;

@@ -1,4 +1,4 @@
-//! The heart of Chainfuse: typed streams, the rules of chaining, planning and fusion.
+//! Chainfuse's typed streams, the rules of chaining, planning and fusion.
 //!
 //! Depend on the `chainfuse` crate, which re-exports what is stable. This crate knows nothing of
 //! threads, files or sockets; whatever runs a task provides them as a [`task::Host`].
@@ -26,8 +26,9 @@ pub mod state;
 pub mod task;
 pub mod time;
 
-pub use describe::{JobOptions, JobOutcome, Program};
+pub use describe::{JobOutcome, Program};
 pub use error::{BoxError, Culprit, Error, ErrorKind, ParseError, Result, box_error};
+pub use plan::JobOptions;
 pub use record::{Copied, Key, Parameter, Record};
 pub use small_string::SmallString;
 pub use task::Setup;

@@ -166,7 +166,7 @@ impl JobMetrics {
 
 impl OperatorMetrics {
     fn of(
-        OperatorView { config, meter, busy }: &OperatorView,
+        OperatorView { info, meter, busy }: &OperatorView,
         subtask: usize,
         now: Timestamp,
     ) -> Self {
@@ -174,8 +174,8 @@ impl OperatorMetrics {
         let behind = |time: Timestamp| (now.as_millis() as f64 - time.as_millis() as f64) / 1000.0;
         let (watermark, user) = (meter.watermark(), meter.user().clone());
         Self {
-            name: config.name.clone(),
-            id: config.id,
+            name: info.name.clone(),
+            id: info.id,
             subtask,
             records_in: meter.records_in(),
             records_out: meter.records_out(),
@@ -186,7 +186,7 @@ impl OperatorMetrics {
             state_entries: meter.state_entries(),
             busy_seconds: busy.seconds(),
             watermark,
-            lag_seconds: watermark.filter(|_| config.kind == NodeKind::Source).map(behind),
+            lag_seconds: watermark.filter(|_| info.kind == NodeKind::Source).map(behind),
             slowest_split: meter.slowest_split(),
             counters: user.counters.into_iter().map(|(name, it)| (name, it.get())).collect(),
             gauges: user.gauges.into_iter().map(|(name, it)| (name, it.get())).collect(),
@@ -205,7 +205,7 @@ impl OperatorMetrics {
 
 impl TaskMetrics {
     fn of(task: &TaskView) -> Self {
-        let head = &task.operator(task.head).config;
+        let head = &task.operator(task.head).info;
         Self {
             head: head.name.clone(),
             id: head.id,

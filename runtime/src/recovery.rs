@@ -160,7 +160,7 @@ impl Recovery {
         checkpoint: &Checkpoint,
     ) -> Result<Start, Error> {
         let start = Start::plan(program, config, &checkpoint.operators)?;
-        start.claims.admit(config.drop_unclaimed_state, location)?;
+        start.claims.check_no_loss(config.drop_unclaimed_state, location)?;
         self.origin = checkpoint.origin;
         if checkpoint.finished {
             tracing::warn!(

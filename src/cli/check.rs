@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use chainfuse_core::location;
+use chainfuse_runtime::checkpoint::help_for_losses;
 use clap::ArgMatches;
 
 use super::flags::{is_on, value};
@@ -28,9 +29,7 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
         .filter(|each| each.fate.is_loss() && !(may_drop && is_unclaimed(each)))
         .collect();
     if !lost.is_empty() {
-        let help =
-            "\nhelp: claim state with its old `uid`, or give it up with `--drop-unclaimed-state`";
-        let help = if lost.iter().copied().any(is_unclaimed) { help } else { "" };
+        let help = help_for_losses(&lost);
         return Err(format!("{} would be lost{help}", counted(lost.len(), "state")).into());
     }
     match fates.iter().find(|each| each.fate == Fate::New && each.uid.is_none()) {

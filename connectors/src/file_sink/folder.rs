@@ -11,8 +11,8 @@ use chainfuse_core::{BoxError, Result, Timestamp};
 use walkdir::{DirEntry, WalkDir};
 
 use super::lock::{Liveness, probe};
-use super::name::{Owner, SinkFile};
 use super::part::{Part, remove};
+use crate::part_file::{Owner, SinkFile};
 
 /// The files of sinks in one folder and its subfolders, as one starting subtask finds them.
 pub struct FolderListing<'a> {

@@ -8,7 +8,6 @@ mod csv;
 mod encode;
 mod folder;
 mod lock;
-mod name;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part;
@@ -30,9 +29,6 @@ use crate::formats::{Csv, JsonLines, Lines, Text};
 use crate::formula::Formulas;
 use crate::json::NonFinite;
 use encode::Options;
-pub use name::formulas_in;
-#[cfg(feature = "parquet")]
-pub use parquet::ColumnType;
 
 /// Files in `folder`, in which each record appears exactly once, whenever the job crashes.
 ///

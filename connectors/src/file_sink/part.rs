@@ -17,7 +17,7 @@ pub struct Part {
     pub(super) subfolder: PathBuf,
     /// The file's name once it is published.
     pub(super) name: String,
-    /// The file's [`Owner`](super::name::Owner) as text, or empty for a file that is to be removed.
+    /// The file's [`Owner`](crate::part_file::Owner) as text, or empty for a file that is to be removed.
     pub(super) owner: String,
     pub(super) length: u64,
     /// Whether this checkpoint's commit leaves the file alone, so that more may be written to it.

@@ -16,11 +16,11 @@ use chainfuse_core::{BoxError, Result, location};
 use super::encode::{Encoder, Format};
 use super::folder::FolderListing;
 use super::lock::WriterLock;
-use super::name::Owner;
 use super::part::{Part, cannot, commit, sync_names};
 use super::partition::Partition;
 use super::restore::Restore;
 use super::{FileSink, SaveMode};
+use crate::part_file::Owner;
 
 /// How many bytes one subtask buffers, over all its partitions, before it writes them to disk.
 const BUFFER_BYTES: usize = 1 << 20;

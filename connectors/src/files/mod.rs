@@ -30,8 +30,6 @@ mod zstd;
 
 use std::path::PathBuf;
 
-#[cfg(feature = "parquet")]
-pub(crate) use cells::significand;
 use chainfuse_core::location;
 pub use csv::first_record;
 pub use source::FileSource;

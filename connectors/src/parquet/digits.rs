@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use num_bigint::BigInt;
 
-use crate::files::significand;
+use crate::significand::significand;
 
 /// The number `significand × 10^exponent`. Equal numbers have equal fields.
 #[derive(Debug, Default, PartialEq)]

@@ -15,6 +15,7 @@
 
 pub mod calendar;
 pub mod column;
+pub mod column_type;
 mod damage;
 pub mod de;
 mod digits;

@@ -177,4 +177,8 @@ pub struct Needs {
 
 impl Needs {
     pub(crate) const NOTHING: Self = Self { broadcast_inputs: &[], event_time: false };
+
+    /// For an operator with event-time timers. A stream without timestamps is refused, and the plan
+    /// keeps the order of records and watermarks before the operator.
+    pub const EVENT_TIME: Self = Self { event_time: true, ..Self::NOTHING };
 }

@@ -79,7 +79,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         let context = OperatorContext::new(node, &builder.host);
         context.meter.name_sides(if rejected.is_some() { &["failed"] } else { &[] });
         // With several readers, one that has a split holds time back. A sole one has to even without.
-        let is_awaited = context.policy.demands.patience.is_some()
+        let is_awaited = context.policy.demands.holds_time.is_some()
             && context.policy.sharing == Sharing::OneReader
             && context.host.subtask().index() == 0;
         Self {

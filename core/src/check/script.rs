@@ -1,6 +1,6 @@
 //! What `#[job]` can read from a job's source code.
 
-use crate::JobOptions;
+use crate::plan::JobOptions;
 use crate::rules::ChainingStrategy;
 
 /// A job's body, reduced to its stream calls.

@@ -37,7 +37,9 @@ pub(super) fn tap<T: 'static>(
     method: &'static str,
 ) -> (Taps<T>, Factory<Fanout<T>>) {
     let indirection = Indirection { method, location: Location::caller() };
-    edges.iter_mut().for_each(|edge| edge.input.indirections.push(indirection));
+    for edge in edges.iter_mut() {
+        edge.input.indirections.push(indirection);
+    }
     let forks: Vec<_> = edges.iter().map(|_| Fork::new()).collect();
     (edges.into_iter().zip(forks.clone()).collect(), Fork::factory(forks))
 }

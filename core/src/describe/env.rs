@@ -8,12 +8,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::edge::{self, OpenEdge};
-use super::program::{JobOptions, JobOutcome, Program};
+use super::program::{JobOutcome, Program};
 use crate::chain::{HeadFactory, Needs, OperatorFactory, OperatorRecipe, Recipe};
 use crate::exchange::Route;
 use crate::plan::{
-    Input, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics, Sensitivity,
-    Topology, Transformation,
+    Input, JobOptions, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics,
+    Sensitivity, Topology, Transformation,
 };
 use crate::rules::{Fact, Hints};
 use crate::schema::StateSpec;
@@ -136,7 +136,7 @@ impl Env {
         self.check_inputs(hints.name, needs, &inputs);
         // Event-time timers emit as time passes, whichever split has moved it.
         let role = if needs.event_time {
-            Role::Gathering(Sensitivity::Watermarks)
+            Role::Buffering(Sensitivity::Watermarks)
         } else {
             Role::PerRecord
         };

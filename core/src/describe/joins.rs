@@ -14,7 +14,7 @@ use crate::operator::join::{CoGroup, Either, EitherKey, IntervalJoin};
 use crate::operator::window::{
     Assigner, Domain, InvalidWindow, Whole, Window, WindowOperator, WindowOptions,
 };
-use crate::plan::Role;
+use crate::plan::{Role, Sensitivity};
 use crate::{Parameter, Record};
 
 type Item<S> = <S as Stream>::Item;
@@ -77,7 +77,8 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         };
         self.check("the interval of `interval_join`", bounded, Domain::Event);
         let logic = IntervalJoin::new(self.0.keyings(), pair, gap.unwrap_or_default());
-        self.join(logic).with_semantics(|semantics| semantics.role = Role::Join)
+        self.join(logic)
+            .with_semantics(|semantics| semantics.role = Role::Buffering(Sensitivity::Order))
     }
 
     #[track_caller]
@@ -142,7 +143,9 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
             windows,
             options: WindowOptions::new(W::COPY),
         };
-        streams.join(logic).with_semantics(|semantics| semantics.role = Role::Join)
+        streams
+            .join(logic)
+            .with_semantics(|semantics| semantics.role = Role::Buffering(Sensitivity::Order))
     }
 }
 

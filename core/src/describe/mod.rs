@@ -50,7 +50,7 @@ pub use connected::Connected;
 pub use env::Env;
 pub use joins::ConnectedWindows;
 pub use node::{Node, Runs};
-pub use program::{JobOptions, JobOutcome, Program};
+pub use program::{JobOutcome, Program};
 pub use windowed::WindowedStream;
 
 type Bound<Op, T, K> = <KindOf<Op, T> as Bind<LogicOf<Op, T>, T, K>>::Logic;

@@ -4,20 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::chain::HeadFactory;
-use crate::plan::{NodeId, Policies, Topology};
+use crate::plan::{JobOptions, NodeId, Policies, Topology};
 use crate::snapshot::DeclaredState;
 use crate::{Error, Result};
-
-/// The options of `#[job]`, which a run may override.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct JobOptions {
-    /// For operators that have none of their own.
-    pub parallelism: Option<usize>,
-    /// For operators that have none of their own.
-    pub max_parallelism: Option<usize>,
-    /// Whether anything is fused.
-    pub chaining: Option<bool>,
-}
 
 /// What running a job's body leaves behind.
 #[derive(Clone)]

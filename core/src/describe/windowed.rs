@@ -186,7 +186,7 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
             .max(if F::MERGES { Sensitivity::None } else { Sensitivity::Order })
             .max(if options.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
         Applied::after(upstream, WindowOperator { function, selector, windows, options })
-            .with_semantics(|semantics| semantics.role = Role::Gathering(sensitivity))
+            .with_semantics(|semantics| semantics.role = Role::Buffering(sensitivity))
     }
 }
 

@@ -78,7 +78,7 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
     }
 
     fn state_size(this: &mut Self::Instance) -> StateSize {
-        StateSize { entries: this.totals.len(), timers: 0 }
+        StateSize { entries: this.totals.row_count(), timers: 0 }
     }
 
     fn finish<N: Stage<In = R::Out>>(

@@ -30,8 +30,8 @@ pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
 pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};
 pub use subtask::Subtask;
 pub use topology::{
-    EdgeId, Indirection, Input, Location, NodeId, NodeKind, Options, Resources, Settings, Topology,
-    Transformation,
+    EdgeId, Indirection, Input, JobOptions, Location, NodeId, NodeKind, Options, Resources,
+    Settings, Topology, Transformation,
 };
 
 use crate::Error;

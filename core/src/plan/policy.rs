@@ -49,8 +49,9 @@ pub struct Demands {
     pub splits: Option<NodeId>,
     /// The stream has to say which splits have no unread records, since only those may become idle.
     pub backlogs: Option<NodeId>,
-    /// The stream must hold event time back while it is quiet, as the input of a join must.
-    pub patience: Option<NodeId>,
+    /// The stream must hold event time back while it is quiet, so that the other inputs of a join, or
+    /// of an operator with event-time timers, do not leave its next records behind.
+    pub holds_time: Option<NodeId>,
 }
 
 impl Demands {
@@ -59,7 +60,7 @@ impl Demands {
         self.watermarks = more.watermarks.or(self.watermarks);
         self.splits = more.splits.or(self.splits);
         self.backlogs = more.backlogs.or(self.backlogs);
-        self.patience = more.patience.or(self.patience);
+        self.holds_time = more.holds_time.or(self.holds_time);
     }
 }
 
@@ -91,8 +92,7 @@ impl Policy {
     /// Whether downstream operators need splits, but the node merges those of its input. The output
     /// of each subtask then counts as one split.
     pub fn starts_sequence(&self) -> bool {
-        self.demands.splits.is_some()
-            && matches!(self.semantics.role, Role::Gathering(_) | Role::Join)
+        self.demands.splits.is_some() && matches!(self.semantics.role, Role::Buffering(_))
     }
 }
 
@@ -128,7 +128,7 @@ impl Policies {
     fn gather_demands(&mut self, topology: &Topology) {
         for (node, transformation) in topology.iter().rev() {
             for edge in transformation.inputs.iter().flatten() {
-                let demands = self.demands_on(node, edge);
+                let demands = self.demands_on(topology, node, edge);
                 let producer = &mut self.nodes[edge.from.index()];
                 producer.demands.add(demands);
                 // The late records are the only side output of a window or a join.
@@ -138,23 +138,24 @@ impl Policies {
     }
 
     /// What `node`, and all that follows it, needs of the stream on its in-edge.
-    fn demands_on(&self, node: NodeId, edge: &Input) -> Demands {
+    fn demands_on(&self, topology: &Topology, node: NodeId, edge: &Input) -> Demands {
         let (Policy { semantics, demands, .. }, own) = (self[node], Some(node));
-        let gathering = |sensitivity| {
-            // Watermarks pass through a window, so downstream demands on them do too.
-            let watermarks = own
-                .filter(|_| semantics.accepts_late || sensitivity == Sensitivity::Watermarks)
-                .or(demands.watermarks);
-            Demands {
-                order: own.filter(|_| sensitivity == Sensitivity::Order).or(watermarks),
-                watermarks,
-                patience: demands.patience,
-                ..Demands::default()
-            }
-        };
         let demands = match (semantics.role, edge.partitioner) {
-            (Role::Gathering(sensitivity), _) => gathering(sensitivity),
-            (Role::Join, _) => Demands { patience: own, ..gathering(Sensitivity::Order) },
+            (Role::Buffering(sensitivity), partitioner) => {
+                // Watermarks pass through a window, so downstream demands on them do too.
+                let watermarks = own
+                    .filter(|_| semantics.accepts_late || sensitivity == Sensitivity::Watermarks)
+                    .or(demands.watermarks);
+                // A broadcast, such as of rules, may well stay quiet for good.
+                let is_matched =
+                    topology[node].inputs.len() > 1 && partitioner != Some(Partitioner::Broadcast);
+                Demands {
+                    order: own.filter(|_| sensitivity == Sensitivity::Order).or(watermarks),
+                    watermarks,
+                    holds_time: own.filter(|_| is_matched).or(demands.holds_time),
+                    ..Demands::default()
+                }
+            }
             (Role::EventTime, _) => {
                 let backlogs = own.filter(|_| semantics.detects_idleness).or(demands.backlogs);
                 Demands { splits: own, backlogs, ..demands }
@@ -190,7 +191,8 @@ impl Policies {
                 let edges: Vec<_> = transformation.inputs.iter().flatten().collect();
                 policy.is_serial = true;
                 for (position, &edge) in edges.iter().enumerate() {
-                    let (producer, demands) = (self[edge.from], self.demands_on(node, edge));
+                    let (producer, demands) =
+                        (self[edge.from], self.demands_on(topology, node, edge));
                     let has_order = is_ordered[edge.from.index()] && !gives_up_order(edge);
                     let is_pinned = has_order
                         && edge.partitioner.is_none()

@@ -49,9 +49,7 @@ pub enum Role {
     EventTime,
     /// It collects records and emits later, as a window does, so each subtask's output has a new
     /// order and no splits.
-    Gathering(Sensitivity),
-    /// Like `Gathering`, with two inputs whose event times have to wait for each other.
-    Join,
+    Buffering(Sensitivity),
 }
 
 /// What the results of an operator depend on, beyond which records there are.

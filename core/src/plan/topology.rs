@@ -133,7 +133,6 @@ impl Transformation {
             name: &self.name,
             source: Fact::Is(self.kind == NodeKind::Source),
             parallel: self.parallel,
-            sets_time: false,
             uid: options.uid.as_deref().into(),
             uid_hash: options.uid_hash.as_deref().into(),
             chain: options.chain.into(),
@@ -283,6 +282,17 @@ impl Serialize for Location {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+/// The options of `#[job]`, which a run may override.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct JobOptions {
+    /// For operators that have none of their own.
+    pub parallelism: Option<usize>,
+    /// For operators that have none of their own.
+    pub max_parallelism: Option<usize>,
+    /// Whether anything is fused.
+    pub chaining: Option<bool>,
 }
 
 /// The settings of a whole job that planning depends on.

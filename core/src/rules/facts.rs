@@ -127,8 +127,6 @@ pub struct Hints<'a> {
     pub source: Fact<bool>,
     /// False for a node that only one subtask can run.
     pub parallel: bool,
-    /// Whether the node assigns timestamps, and so replaces any watermarks from upstream.
-    pub sets_time: bool,
     pub uid: Fact<&'a str>,
     pub uid_hash: Fact<&'a str>,
     pub chain: Fact<ChainingStrategy>,
@@ -155,7 +153,6 @@ impl<'a> Hints<'a> {
             name,
             source: Fact::Is(false),
             parallel: true,
-            sets_time: false,
             uid: Fact::Unset,
             uid_hash: Fact::Unset,
             chain: Fact::Unset,

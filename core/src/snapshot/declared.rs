@@ -42,7 +42,7 @@ impl DeclaredState {
 
     /// Migrates this state's entries in `stored` to the current version, and checks that each is read
     /// without loss. If comparing the two shapes has left that `in_doubt`, every entry is compared.
-    pub fn take_on(&self, stored: &mut StoredOperator, in_doubt: bool) -> Result<()> {
+    pub fn migrate_and_verify(&self, stored: &mut StoredOperator, in_doubt: bool) -> Result<()> {
         let name = &self.spec.name;
         let Some(old) = stored.states.iter_mut().find(|old| old.name == *name) else {
             return Ok(());

@@ -28,9 +28,9 @@ impl<K: Key, R: 'static, S: 'static> Binding<K, R, S> {
         save: impl Fn(&mut Rows<K, R, S>, &mut Entries<Stored, I, V>) -> Result<()> + 'static,
         load: impl Fn(&mut Rows<K, R, S>, (Stored, I, V), Timestamp) -> Result<()> + 'static,
     ) -> Self {
-        let (writer, reader) = (descriptor.clone(), descriptor.clone());
+        let (declared, writer, reader) = (descriptor.declare(), descriptor.clone(), descriptor);
         Self {
-            declared: descriptor.declare(),
+            declared,
             save: Box::new(move |rows, snapshot| writer.write(snapshot, |to| save(rows, to))),
             load: Box::new(move |rows, stored, now| {
                 reader.read(stored, |key, index, value| load(rows, (key, index, value), now))

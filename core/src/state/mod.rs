@@ -31,7 +31,7 @@ pub use shared::{Broadcast, SubtaskList};
 pub use store::KeyedStore;
 pub(crate) use table::{Lookup, Table};
 pub(crate) use timer_queue::TimerQueue;
-pub(crate) use timer_round::TimerRound;
+pub use timer_round::TimerRound;
 pub use timer_set::{Clock, TimerSet};
 pub use timers::{EventTimers, ProcessingTimers, Timers};
 pub use value::Value;

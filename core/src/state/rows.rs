@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use derive_where::derive_where;
 
-use super::{Clock, Lookup, Row, Table, TimerQueue};
+use super::{Clock, Lookup, Row, Table, TimerQueue, TimerSet};
 use crate::{Key, Result, Timestamp};
 
 /// Rows `R` under keys `K`, and the state `S` that belongs to no key.
@@ -66,7 +66,7 @@ pub(super) fn update<K: Key, R: Row>(
 #[inline(always)]
 fn enqueue<K: Key>(queues: &mut Queues<K>, key: &K, row: &mut impl Row) {
     for clock in [Clock::Event, Clock::Processing] {
-        if let Some(time) = row.timers(clock).and_then(|timers| timers.enqueue()) {
+        if let Some(time) = row.timers(clock).and_then(TimerSet::enqueue) {
             queues[clock as usize].add(time, key.clone());
         }
     }

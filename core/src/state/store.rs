@@ -6,6 +6,7 @@ use std::vec::Drain;
 use super::rows::{Rows, update};
 use super::{Binding, Clock, Row, Table, TimerRound};
 use crate::key::Selector;
+use crate::record::Chunk;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, SubtaskState};
 use crate::task::{Host, Setup};
 use crate::{Key, Result, Timestamp};
@@ -26,25 +27,26 @@ pub struct KeyedStore<K, R, S = ()> {
 
 impl<K, R, S: Default> KeyedStore<K, R, S> {
     /// An empty store, whose states in a checkpoint are those of the `bindings`.
-    pub(crate) fn new(bindings: Vec<Binding<K, R, S>>, setup: &Setup) -> Self {
+    pub fn new(bindings: Vec<Binding<K, R, S>>, setup: &Setup) -> Self {
         let (watermark, peak, host) = (Timestamp::MIN, Timestamp::MIN, &setup.context.host);
         Self { rows: Rows::default(), bindings, watermark, peak, host: Rc::clone(host) }
     }
 
     /// What the plan has to say of a store with these `bindings`.
-    pub(crate) fn declare(bindings: Vec<Binding<K, R, S>>) -> Vec<DeclaredState> {
+    pub fn declare(bindings: Vec<Binding<K, R, S>>) -> Vec<DeclaredState> {
         bindings.into_iter().map(|binding| binding.declared).collect()
     }
 }
 
 impl<K, R, S> KeyedStore<K, R, S> {
-    pub(crate) fn watermark(&self) -> Timestamp {
+    /// The highest watermark so far, that of a checkpoint included.
+    pub fn watermark(&self) -> Timestamp {
         self.watermark
     }
 
     /// Raises the watermark to `time`, and returns it. After a restore the sources start again from
     /// below, so it may be higher.
-    pub(crate) fn advance(&mut self, time: Timestamp) -> Timestamp {
+    pub fn advance(&mut self, time: Timestamp) -> Timestamp {
         self.watermark = self.watermark.max(time);
         self.watermark
     }
@@ -58,7 +60,7 @@ impl<K, R, S> KeyedStore<K, R, S> {
     }
 
     /// The number of rows.
-    pub(crate) fn len(&self) -> usize {
+    pub fn row_count(&self) -> usize {
         self.rows.by_key.len() + self.rows.by_namespace.values().map(Table::len).sum::<usize>()
     }
 
@@ -68,7 +70,7 @@ impl<K, R, S> KeyedStore<K, R, S> {
     }
 
     /// Writes all the rows and the times.
-    pub(crate) fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+    pub fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         // The end of time is not stored, since a job that has been drained may go on.
         let stored = |time| if time < Timestamp::MAX { time } else { Timestamp::MIN };
         let state = snapshot.state();
@@ -77,7 +79,7 @@ impl<K, R, S> KeyedStore<K, R, S> {
     }
 
     /// Takes on the rows and the times of a checkpoint.
-    pub(crate) fn restore(&mut self, restored: &RestoredState) -> Result<()> {
+    pub fn restore(&mut self, restored: &RestoredState) -> Result<()> {
         self.advance(restored.watermark.unwrap_or(Timestamp::MIN));
         self.load(&restored.subtasks)
     }
@@ -101,7 +103,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
     ///
     /// The timers that it sets are queued, and a row that it leaves empty is dropped.
     #[inline(always)]
-    pub(crate) fn visit<T>(
+    pub fn visit<T>(
         &mut self,
         records: Drain<'_, T>,
         selector: &impl Selector<T, Key = K>,
@@ -126,12 +128,31 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         Ok(())
     }
 
+    /// Like [`visit`](Self::visit), with each record's timestamp. A record without one is an error.
+    #[inline(always)]
+    pub fn visit_timed<T>(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        selector: &impl Selector<T, Key = K>,
+        mut each: impl FnMut(&K, &mut R, Timestamp, T) -> Result<()>,
+    ) -> Result<()> {
+        let mut times = chunk.times.drain(..);
+        self.visit(
+            chunk.records.drain(..),
+            selector,
+            #[inline(always)]
+            |key, row, _, record| {
+                each(key, row, times.next().unwrap_or(Timestamp::MIN).required()?, record)
+            },
+        )
+    }
+
     /// Fires the earliest timer that is due in `round`, and returns false once there is none.
     ///
     /// The timer is removed, and `on_timer` gets its time, its key and its row. It returns whether it has
     /// set a timer that may in turn set another, since such a chain must not go on for ever. A caller
     /// repeats this while its output is open.
-    pub(crate) fn fire_next(
+    pub fn fire_next(
         &mut self,
         round: &mut TimerRound,
         on_timer: impl FnOnce(Timestamp, &K, &mut R, &mut S) -> Result<bool>,

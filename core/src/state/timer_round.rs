@@ -26,7 +26,7 @@ const DRAIN_GRACE: Duration = Duration::from_secs(10);
 ///
 /// Many keys with a few repeats each look like one key that never stops. So beyond a total, keys are
 /// followed to their end one at a time, which tells the two apart quickly.
-pub(crate) struct TimerRound {
+pub struct TimerRound {
     pub(super) clock: Clock,
     pub(super) until: Timestamp,
     /// The time of the next timer of the key that is being followed, which fires out of turn.
@@ -75,7 +75,7 @@ impl TimerRound {
         match next {
             None => self.chain = 0,
             Some(next) if has_repeated => {
-                self.check_stop(host).and_then(|()| self.count(fired, next))?
+                self.check_stop(host).and_then(|()| self.count(fired, next))?;
             }
             Some(_) => {}
         }

@@ -69,7 +69,7 @@ impl<T> SplitWatermarks<T> {
     pub fn update(&mut self, event: SplitEvent, position: usize) {
         match event {
             SplitEvent::Expecting(true) => {
-                add(&mut self.marks, position, self.merger.start(EXPECTED))
+                add(&mut self.marks, position, self.merger.start(EXPECTED));
             }
             SplitEvent::Expecting(false) => self.close(EXPECTED, position),
             SplitEvent::Opened(number) => {

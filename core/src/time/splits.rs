@@ -169,7 +169,7 @@ mod tests {
             match event {
                 SplitEvent::Expecting(is_expecting) => self.has_all_splits = !is_expecting,
                 SplitEvent::Opened(split) => {
-                    assert_eq!(self.open.insert(split, (name, true)), None)
+                    assert_eq!(self.open.insert(split, (name, true)), None);
                 }
                 SplitEvent::Selected(split) => self.selected = split,
                 SplitEvent::Backlog(split, has_backlog) => {

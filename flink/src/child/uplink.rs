@@ -107,7 +107,7 @@ impl Channel for ChannelSender {
     fn signal(&mut self, signal: Signal) -> Flow {
         match signal {
             Signal::End(Ending::Finish) if self.host.had_finished() => {
-                self.post(Content::FinishAgain, &[])?
+                self.post(Content::FinishAgain, &[])?;
             }
             Signal::End(Ending::Finish) if self.host.control.stopping().is_some() => {
                 self.post(Content::Drain, &[])?;

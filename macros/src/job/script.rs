@@ -521,7 +521,7 @@ mod tests {
 
     fn api() -> BTreeMap<String, TokenStream> {
         let mut api = BTreeMap::new();
-        for path in ["../core/src/describe", "../runtime/src/asynchronous.rs"] {
+        for path in ["../core/src/describe", "../runtime/src/asynchronous"] {
             read_api(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &mut api);
         }
         api

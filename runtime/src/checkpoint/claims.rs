@@ -1,6 +1,6 @@
 //! Matches stored state to the operators of a plan, and checks that they can read it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
@@ -26,6 +26,37 @@ pub struct StateFate {
     pub state: String,
     /// What becomes of it.
     pub fate: Fate,
+    remedy: Option<Remedy>,
+}
+
+/// What a user can do about a lost state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Remedy {
+    Claim,
+    Migrate,
+    KeepKeyGroups,
+}
+
+/// The lines of help for all that is `lost`, each after a line break.
+pub fn help_for_losses(lost: &[&StateFate]) -> String {
+    let remedies: BTreeSet<_> = lost.iter().filter_map(|each| each.remedy).collect();
+    let help = |remedy| match remedy {
+        Remedy::Claim => {
+            "\nhelp: claim state with its old `uid`, `uid_hash` or `#[state(name = ..)]`, \
+             or drop what is unclaimed with `--drop-unclaimed-state`"
+        }
+        Remedy::Migrate => {
+            "\nhelp: undo the change, or give a new field `#[serde(default)]` and a renamed \
+             one `#[serde(alias = ..)]`\n\
+             help: or convert the values with `#[state(version = 2, from(1 = Old))]` or \
+             `.state_version(2).migrate_state(1, |old: Old| ..)`"
+        }
+        Remedy::KeepKeyGroups => {
+            "\nhelp: keyed state keeps the maximum parallelism that it was stored with, so leave \
+             that as it was and run at most that many subtasks"
+        }
+    };
+    remedies.into_iter().map(help).collect()
 }
 
 /// See [`StateFate`].
@@ -97,16 +128,27 @@ impl Claims {
                 let old = claim(operator, &mut unclaimed);
                 let mut taken = old.cloned();
                 for (state, declared) in operator.states.iter().zip(program.states(operator.node)) {
+                    let mut remedy = Remedy::Migrate;
                     let fate = match (old.and_then(|old| old.state(&state.name)), &mut taken) {
                         (Some(old_state), Some(old)) => {
-                            if state.redistribution == Redistribution::Keyed {
-                                key_groups = Some(old.key_groups.count());
+                            let groups = (state.redistribution == Redistribution::Keyed)
+                                .then(|| *key_groups.insert(old.key_groups.count()));
+                            match groups.and_then(|groups| key_group_misfit(vertex, groups)) {
+                                Some(reason) => {
+                                    remedy = Remedy::KeepKeyGroups;
+                                    Fate::Incompatible(reason)
+                                }
+                                None => fate(state, declared, old, old_state),
                             }
-                            fate(vertex, state, declared, old, old_state)
                         }
                         _ => Fate::New,
                     };
-                    this.note((&operator.name, operator.uid.as_ref(), operator.id), state, fate);
+                    this.note(
+                        (&operator.name, operator.uid.as_ref(), operator.id),
+                        state,
+                        fate,
+                        remedy,
+                    );
                 }
                 if let Some((old, taken)) = old.zip(taken) {
                     this.note_unclaimed(old, &operator.states);
@@ -123,7 +165,7 @@ impl Claims {
 
     /// Refuses a restore that would lose state. If unclaimed state `may_be_dropped`, that is only
     /// logged. `location` names the checkpoint in the error.
-    pub fn admit(&self, may_be_dropped: bool, location: &str) -> Result<(), Error> {
+    pub fn check_no_loss(&self, may_be_dropped: bool, location: &str) -> Result<(), Error> {
         let (dropped, lost): (Vec<_>, Vec<_>) = (self.fates.iter())
             .filter(|each| each.fate.is_loss())
             .partition(|each| may_be_dropped && each.fate == Fate::Unclaimed);
@@ -135,23 +177,19 @@ impl Claims {
         }
         let mut message = format!("this build cannot take on all the state of {location}");
         message.extend(lost.iter().map(|each| format!("\n  {each}")));
-        if lost.iter().any(|each| each.fate == Fate::Unclaimed) {
-            message += "\nhelp: claim state with its old `uid`, `uid_hash` or `#[state(name = ..)]`, \
-                or drop what is unclaimed with `--drop-unclaimed-state`";
-        }
-        if lost.iter().any(|each| each.fate != Fate::Unclaimed) {
-            message += "\nhelp: undo the change, or give a new field `#[serde(default)]` and a renamed \
-                one `#[serde(alias = ..)]`\n\
-                help: or convert the values with `#[state(version = 2, from(1 = Old))]` or \
-                `.state_version(2).migrate_state(1, |old: Old| ..)`";
-        }
+        message += &help_for_losses(&lost);
         Err(Error::new(ErrorKind::Checkpoint, message))
     }
 
     fn note_unclaimed(&mut self, old: &StoredOperator, claimed: &[StateSpec]) {
         for state in &old.states {
             if claimed.iter().all(|own| own.name != state.name) {
-                self.note((&old.name, old.uid.as_ref(), old.id), state, Fate::Unclaimed);
+                self.note(
+                    (&old.name, old.uid.as_ref(), old.id),
+                    state,
+                    Fate::Unclaimed,
+                    Remedy::Claim,
+                );
             }
         }
     }
@@ -161,9 +199,11 @@ impl Claims {
         (name, uid, id): (&str, Option<&String>, OperatorId),
         state: &StateSpec,
         fate: Fate,
+        remedy: Remedy,
     ) {
         let (operator, state) = (name.to_owned(), state.name.clone());
-        self.fates.push(StateFate { operator, uid: uid.cloned(), id, state, fate });
+        let remedy = fate.is_loss().then_some(remedy);
+        self.fates.push(StateFate { operator, uid: uid.cloned(), id, state, fate, remedy });
     }
 }
 
@@ -181,9 +221,21 @@ fn claim<'a>(
     [by_uid, operator.user_id, generated].into_iter().flatten().find_map(|id| unclaimed.remove(&id))
 }
 
+/// Why `vertex` cannot take keyed state that was stored in this many key `groups`.
+fn key_group_misfit(vertex: &JobVertex, groups: usize) -> Option<String> {
+    match (vertex.max_parallelism, vertex.parallelism) {
+        (Some(maximum), _) if maximum != groups => {
+            Some(format!("its maximum parallelism was {groups} and is now {maximum}"))
+        }
+        (_, parallelism) if parallelism > groups => Some(format!(
+            "its maximum parallelism is {groups}, and its parallelism is now {parallelism}"
+        )),
+        _ => None,
+    }
+}
+
 /// Whether `state` can restore `old_state`. If so, its entries in `old` are migrated in place.
 fn fate(
-    vertex: &JobVertex,
     state: &StateSpec,
     declared: &DeclaredState,
     old: &mut StoredOperator,
@@ -193,25 +245,13 @@ fn fate(
         Ok(changes) => changes,
         Err(incompatibility) => return Fate::Incompatible(incompatibility.to_string()),
     };
-    if state.redistribution == Redistribution::Keyed {
-        let (groups, parallelism) = (old.key_groups.count(), vertex.parallelism);
-        if let Some(maximum) = vertex.max_parallelism.filter(|&maximum| maximum != groups) {
-            let reason = format!("its maximum parallelism was {groups} and is now {maximum}");
-            return Fate::Incompatible(reason);
-        }
-        if parallelism > groups {
-            return Fate::Incompatible(format!(
-                "its maximum parallelism is {groups}, and its parallelism is now {parallelism}"
-            ));
-        }
-    }
     // Without subtasks, `old` comes from a plan rather than a checkpoint: there are no entries to try.
     if old.subtasks.is_empty() && !doubtful.is_empty() {
         let parts = doubtful.join("`, `");
         lossless.push(format!("a plan cannot tell whether `{parts}` still fits, but `--from` can"));
         return Fate::Unknown(lossless.join(", "));
     }
-    match guarded(|| declared.take_on(old, !doubtful.is_empty())) {
+    match guarded(|| declared.migrate_and_verify(old, !doubtful.is_empty())) {
         Err(error) => Fate::Incompatible(format!("an entry cannot be read: {error}")),
         Ok(()) if lossless.is_empty() => Fate::Kept,
         Ok(()) => Fate::Migrated(lossless.join(", ")),

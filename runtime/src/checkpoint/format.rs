@@ -45,12 +45,6 @@ pub enum DecodeError {
     Content,
 }
 
-impl From<DecodeError> for String {
-    fn from(error: DecodeError) -> Self {
-        error.to_string()
-    }
-}
-
 /// The JSON at the start of the file. The bytes of the state follow it, in the order of its parts.
 #[derive(Serialize, Deserialize)]
 struct Manifest {

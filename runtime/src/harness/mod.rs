@@ -144,7 +144,7 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let file = Checkpoint::new(&graph.name, operators.collect()).encode().concat();
         let checkpoint = Checkpoint::decode(file.into()).map_err(Error::setup)?;
         let claims = Start::plan(&self.program, &config, &checkpoint.operators)?.claims;
-        claims.admit(false, "the harness")?;
+        claims.check_no_loss(false, "the harness")?;
 
         self.task.try_close().map_err(|Halted| self.error())?;
         let host = self.task.host();

@@ -37,7 +37,9 @@ pub fn plan(
     check_paths(program)?;
     let stored = savepoint.map_or(&[][..], |(_, savepoint)| &savepoint.operators);
     let (plan, claims) = plan_with_state(program, config, stored, slots)?;
-    savepoint.iter().try_for_each(|(place, _)| claims.admit(config.drop_unclaimed_state, place))?;
+    savepoint
+        .iter()
+        .try_for_each(|(place, _)| claims.check_no_loss(config.drop_unclaimed_state, place))?;
     check_runnable(program, &plan.job_graph).map(|()| plan)
 }
 
@@ -52,7 +54,7 @@ pub fn subtask(
     list: &mut Lister<'_>,
 ) -> Result<TaskSpec, Error> {
     let claims = Claims::new(program, &mut graph, &checkpoint.operators);
-    claims.admit(config.drop_unclaimed_state, place)?;
+    claims.check_no_loss(config.drop_unclaimed_state, place)?;
     check_resumable(&graph, &checkpoint.operators, place)?;
     let start =
         Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };

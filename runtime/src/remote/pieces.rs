@@ -10,7 +10,7 @@ use chainfuse_core::schema::Redistribution;
 use chainfuse_core::snapshot::{StatePart, StoredOperator, SubtaskState};
 use chainfuse_core::{Error, ErrorKind};
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, DecodeError};
 
 /// Which subtasks have to be given a piece at a restore. Those of one operator sort in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,26 +69,34 @@ pub fn assemble(
     Ok(Checkpoint::new("", stored.collect::<Result<_, _>>()?))
 }
 
-fn join(heir: usize, pieces: Vec<(Home, Bytes)>) -> Result<StoredOperator, String> {
-    const INCOMPLETE: &str = "is incomplete";
+/// Why pieces do not make up an operator's state. The message follows the state's name.
+#[derive(Debug, thiserror::Error)]
+enum JoinError {
+    #[error("is incomplete")]
+    Incomplete,
+    #[error(transparent)]
+    Damaged(#[from] DecodeError),
+}
+
+fn join(heir: usize, pieces: Vec<(Home, Bytes)>) -> Result<StoredOperator, JoinError> {
     let decode = |(home, bytes)| Checkpoint::decode(bytes).map(|piece| (home, piece));
     let mut pieces: Vec<_> = pieces.into_iter().map(decode).collect::<Result<_, _>>()?;
     pieces.sort_by_key(|(home, piece)| (*home, piece.id));
     let mut whole: Option<StoredOperator> = None;
     for (home, Checkpoint { id, mut operators, .. }) in pieces {
-        let mut piece = operators.pop().ok_or(INCOMPLETE)?;
-        let saved = piece.subtasks.pop().ok_or(INCOMPLETE)?;
+        let mut piece = operators.pop().ok_or(JoinError::Incomplete)?;
+        let saved = piece.subtasks.pop().ok_or(JoinError::Incomplete)?;
         let subtasks = &mut whole.get_or_insert(piece).subtasks;
         match (home, subtasks.len()) {
             (Home::Everywhere, next) if usize::try_from(id) == Ok(next) => subtasks.push(saved),
-            (Home::Everywhere, _) | (_, 0) => return Err(INCOMPLETE.to_owned()),
+            (Home::Everywhere, _) | (_, 0) => return Err(JoinError::Incomplete),
             (Home::Broadcast, count) => subtasks[heir % count].parts.extend(saved.parts),
             // Back with the subtask that saved it, whose watermark says which windows have fired.
             (Home::Group(_), _) => {
                 let owner = usize::try_from(id).ok().and_then(|index| subtasks.get_mut(index));
-                owner.ok_or(INCOMPLETE)?.parts.extend(saved.parts);
+                owner.ok_or(JoinError::Incomplete)?.parts.extend(saved.parts);
             }
         }
     }
-    whole.ok_or_else(|| INCOMPLETE.to_owned())
+    whole.ok_or(JoinError::Incomplete)
 }

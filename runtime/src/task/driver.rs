@@ -116,7 +116,7 @@ impl Task {
         self.tick()?;
         match input {
             Some(Input::Batch { channel, input, batch }) => {
-                self.take_batch(channel, input, batch)?
+                self.take_batch(channel, input, batch)?;
             }
             Some(Input::End { channel, ending }) => self.end_channel(channel, ending)?,
             Some(Input::Wake) => self.is_flushed = false,

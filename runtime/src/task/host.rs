@@ -121,8 +121,8 @@ impl Host for TaskHost {
         let operator = self.view.operator(node);
         OperatorSpec {
             policy: self.policies[node],
-            key_groups: operator.config.key_groups,
-            id_hash: crc32fast::hash(operator.config.id.to_string().as_bytes()),
+            key_groups: operator.info.key_groups,
+            id_hash: crc32fast::hash(operator.info.id.to_string().as_bytes()),
             meter: Arc::clone(&operator.meter),
             span: self.spans.to_enter(node),
             current: Arc::clone(&self.view.current),

@@ -48,7 +48,7 @@ impl InputGate {
                     _ if lane >= *timed => {}
                     Mark::Peak(_) => send(head, [mark])?,
                     Mark::Split(event) => {
-                        send(head, splits.translate(lane, event).map(Mark::Split))?
+                        send(head, splits.translate(lane, event).map(Mark::Split))?;
                     }
                     _ => send(head, watermarks.update(lane, mark))?,
                 }

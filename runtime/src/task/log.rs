@@ -37,7 +37,7 @@ impl Spans {
         let subtask = task.subtask.index();
         let spans = task.operators.iter().chain(&task.readers).map(|(&node, it)| {
             // At the level of errors, so that no filter keeps a line and drops its operator's name.
-            let operator = &it.config.name;
+            let operator = &it.info.name;
             (node, tracing::error_span!(target: TARGET, parent: None, "in", operator, subtask))
         });
         let spans = Rc::new(Self { task: Arc::clone(task), by_operator: spans.collect() });

@@ -121,7 +121,7 @@ impl TaskSpec {
                 HeadFactory::Source(factory) => factory,
                 HeadFactory::Operator(factory) => {
                     let edges =
-                        vertex.chained_sources.iter().flat_map(|it| it.chained_outputs.first());
+                        vertex.chained_sources.iter().filter_map(|it| it.chained_outputs.first());
                     for spec in &mut specs {
                         let handoffs = edges.clone().map(|it| (it.edge, it.input)).collect();
                         spec.heads.push(HeadSpec { node, factory: factory.clone(), handoffs });

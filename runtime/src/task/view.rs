@@ -33,7 +33,7 @@ pub struct TaskView {
 }
 
 pub struct OperatorView {
-    pub config: Arc<OperatorInfo>,
+    pub info: Arc<OperatorInfo>,
     pub meter: Arc<Meter>,
     pub(crate) busy: Stopwatch,
 }
@@ -71,9 +71,9 @@ impl TaskView {
         operators: &[Arc<OperatorInfo>],
         readers: &[Arc<OperatorInfo>],
     ) -> Self {
-        let view = |config: &Arc<OperatorInfo>| {
+        let view = |info: &Arc<OperatorInfo>| {
             let (meter, busy) = Default::default();
-            (config.node, OperatorView { config: Arc::clone(config), meter, busy })
+            (info.node, OperatorView { info: Arc::clone(info), meter, busy })
         };
         Self {
             number,
@@ -99,7 +99,7 @@ impl TaskView {
             vertex.members().map(|it| OperatorInfo::planned(vertex, it)).collect();
         let readers = vertex.data_sets.iter().filter_map(|it| heads.get(&it.consumer.edge.to));
         let (head, readers) =
-            (members[vertex.chained_sources.len()].node, Vec::from_iter(readers.cloned()));
+            (members[vertex.chained_sources.len()].node, readers.cloned().collect::<Vec<_>>());
         (0..vertex.parallelism).map(move |index| {
             Self::new(
                 (first + index, Subtask::new(index, vertex.parallelism)),
@@ -143,12 +143,12 @@ impl TaskView {
     }
 
     pub(crate) fn is_in_source(&self) -> bool {
-        self.current_operator().config.kind == NodeKind::Source
+        self.current_operator().info.kind == NodeKind::Source
     }
 
     /// Blames `error` on the operator whose code ran last.
     pub(crate) fn blame(&self, error: Error) -> Error {
-        let OperatorInfo { name, uid, .. } = OperatorInfo::clone(&self.current_operator().config);
+        let OperatorInfo { name, uid, .. } = OperatorInfo::clone(&self.current_operator().info);
         error.blame(Culprit { name, uid, subtask: Some(self.subtask.index()) })
     }
 

@@ -15,6 +15,7 @@ mod inputs;
 mod interrupts;
 mod keys;
 mod latency;
+mod layers;
 mod metrics;
 mod operators;
 mod plan_conformance;

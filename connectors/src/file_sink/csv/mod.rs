@@ -10,10 +10,10 @@ mod row;
 use chainfuse_core::{Record, Result};
 
 use super::encode::{Encoder, Format, Options};
-use super::name::RAW_CSV;
 use crate::files::first_record;
 use crate::formats::Csv;
 use crate::formula::Formulas;
+use crate::part_file::RAW_CSV;
 use crate::walk::{FieldPath, walk};
 use row::Row;
 

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
-pub use columns::{ColumnType, Columns};
+pub use columns::Columns;
 
 use super::FileSink;
 use super::encode::{Encoder, Format, Options};
 use super::partition::Partition;
 use crate::formats::Parquet;
 use crate::parquet::column::{Column, Data};
+use crate::parquet::column_type::ColumnType;
 use crate::parquet::marking;
 use crate::parquet::store::push_record;
 use crate::parquet::tree::Tree;

@@ -5,7 +5,7 @@
 
 use std::any::type_name;
 
-use super::numeral::significand;
+use crate::significand::significand;
 
 /// A `Decimal` holds any numeral of this length, and has at most this many decimal places.
 const DECIMAL_DIGITS: u8 = 28;

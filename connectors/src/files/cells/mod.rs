@@ -19,8 +19,6 @@ mod trial;
 pub use capacity::is_extreme;
 pub use cell::{Cell, CellKind, Context};
 pub use hint::{Hint, Reading};
-#[cfg(feature = "parquet")]
-pub use numeral::significand;
 pub use numeral::{MarkEvidence, Notation, fits_a_float, may_be_float};
 pub use problem::{Cause, CellError};
 pub use search::read;

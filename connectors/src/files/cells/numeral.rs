@@ -4,6 +4,8 @@
 
 use std::iter::repeat_n;
 
+use crate::significand::significand;
+
 /// An `f64` keeps any number that has at most this many significant digits.
 const SAFE_DIGITS: usize = 15;
 
@@ -141,18 +143,6 @@ impl Numeral {
         let sign = self.plain.starts_with('-').then_some('-');
         Some(sign.into_iter().chain(digits.chars()).chain(repeat_n('0', zeros)).collect())
     }
-}
-
-/// The significant digits of a plain numeral, and the power of ten that they are multiplied by.
-pub fn significand(plain: &str) -> Option<(String, i64)> {
-    let (mantissa, exponent) = plain.split_once(['e', 'E']).unwrap_or((plain, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let all = [whole.trim_start_matches('-'), fraction].concat();
-    let digits = all.trim_end_matches('0');
-    let shift =
-        i64::try_from(all.len() - digits.len()).ok()? - i64::try_from(fraction.len()).ok()?;
-    let exponent = i64::from(exponent.parse::<i32>().ok()?) + shift;
-    Some((digits.trim_start_matches('0').to_owned(), exponent))
 }
 
 /// Whether a plain numeral has so few digits that any float keeps them.

@@ -193,9 +193,8 @@ macro_rules! inputs {
                 out: &mut Output<U, N>,
                 (late,): &mut SideOutputs<Self>,
             ) -> Result<()> {
-                let (watermark, mut times) = (store.watermark(), chunk.times.drain(..));
-                store.visit(chunk.records.drain(..), &join.selectors.$position, |_, row, (), record| {
-                    let time = times.next().unwrap_or(Timestamp::MIN).required()?;
+                let watermark = store.watermark();
+                store.visit_timed(chunk, &join.selectors.$position, |_, row, time, record| {
                     // As in Flink, a record at the watermark itself is still joined.
                     if time < watermark {
                         late_records.count(time, time.shifted(1), watermark);

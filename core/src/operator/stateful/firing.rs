@@ -79,7 +79,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
 /// Calls the user's method for one timer of `key`.
 fn call_timer<Op: Stateful<K>, K, N: Stage<In = Op::Out>>(
     user: &mut Op::Instance,
-    timer @ (clock, time): (Clock, Timestamp),
+    (clock, time): (Clock, Timestamp),
     (key, keyed, shared): (&K, &mut Op::Keyed, &mut Op::Shared),
     times: Context,
     out: &mut Output<Op::Out, N>,
@@ -89,5 +89,5 @@ fn call_timer<Op: Stateful<K>, K, N: Stage<In = Op::Out>>(
     out.at(timestamp);
     Op::Sides::at(sides, timestamp);
     let scope = Scope { key: Some(key), keyed, shared, context: &Context { timestamp, ..times } };
-    with_ttls::<Op, K>(scope, |scope| Op::on_time(user, Some(timer), scope, out, sides))
+    with_ttls::<Op, K>(scope, |scope| Op::on_time(user, Some((clock, time)), scope, out, sides))
 }

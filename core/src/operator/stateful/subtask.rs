@@ -68,7 +68,7 @@ impl<Op: Stateful<K>, K: Key, Selectors> OpenStateful<Op, K, Selectors> {
 
     fn await_sweep(&mut self) {
         let shortest_ttl = Op::ttls().as_ref().iter().flatten().min().copied();
-        if let Some(ttl) = shortest_ttl.filter(|_| self.store.len() > 0) {
+        if let Some(ttl) = shortest_ttl.filter(|_| self.store.row_count() > 0) {
             self.next_sweep = self.next_sweep.min(self.times.now + (ttl / 2).max(SHORTEST_SWEEP));
             self.context.host.tick_at(self.next_sweep);
         }
@@ -132,7 +132,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
         let count = |row: &mut Op::Keyed, clock| row.timers(clock).map_or(0, |set| set.len());
         let rows = this.store.rows.by_key.iter_mut();
         let timers = rows.map(|(_, row)| count(row, Clock::Event) + count(row, Clock::Processing));
-        StateSize { timers: timers.sum(), entries: this.store.len() }
+        StateSize { timers: timers.sum(), entries: this.store.row_count() }
     }
 
     fn finish<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>) -> Result<()> {

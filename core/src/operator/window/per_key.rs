@@ -131,10 +131,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
         selector: &impl Selector<T, Key = K>,
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<()> {
-        let (now, mut times) = (context.operator.host.now(), chunk.times.drain(..));
-        let mut windows = Vec::new();
-        store.visit(chunk.records.drain(..), selector, |key, row, (), record| {
-            let time = times.next().unwrap_or(Timestamp::MIN).required()?;
+        let (now, mut windows) = (context.operator.host.now(), Vec::new());
+        store.visit_timed(chunk, selector, |key, row, time, record| {
             match self.layout {
                 Layout::Grid(grid) => windows.extend(grid.windows_of(time)),
                 Layout::Sessions { gap } => windows.push(Window::starting(time, gap)),

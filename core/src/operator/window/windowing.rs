@@ -46,7 +46,7 @@ pub trait Windowing<T, K, F: WindowFunction<T, K>>: 'static {
 
     /// The number of values in open windows.
     fn size(store: &KeyedStore<K, Self::Row>) -> usize {
-        store.len()
+        store.row_count()
     }
 
     /// How time is cut into buckets, if those are the same for every key. Only then can writers combine.

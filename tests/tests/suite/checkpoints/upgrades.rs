@@ -106,7 +106,7 @@ fn the_maximum_parallelism_is_inherited_and_cannot_change() {
     );
     assert_contains(
         from(at(8)).unwrap_err(),
-        "its maximum parallelism is 7, and its parallelism is now 8",
+        "its maximum parallelism is 7, and its parallelism is now 8\nhelp: keyed state keeps the maximum",
     );
 }
 

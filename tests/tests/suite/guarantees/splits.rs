@@ -275,3 +275,48 @@ fn a_join_waits_for_the_next_file_of_each_watched_folder() {
         });
     }
 }
+
+#[derive(Clone)]
+struct Settle;
+
+/// Says for each key how many records had come when the time of its first had passed.
+#[operator]
+impl Settle {
+    #[input]
+    fn order(order: Event, #[state] seen: &mut Value<u8>, timers: &mut EventTimers) {
+        *seen.or_default() += 1;
+        timers.set(time(&order));
+    }
+
+    #[input]
+    fn payment(_: Event, #[state] seen: &mut Value<u8>) {
+        *seen.or_default() += 1;
+    }
+
+    #[timer(event_time)]
+    fn settle(#[state] seen: &mut Value<u8>) -> Option<u8> {
+        seen.take()
+    }
+}
+
+#[test]
+fn timers_wait_for_the_next_file_of_each_watched_input() {
+    for config in every_config() {
+        let (left, right, counts, mut seen) = (folder(&[]), folder(&[]), collect(), Vec::new());
+        let job = job(|env| {
+            let [left, right] = [&left, &right]
+                .map(|inbox| watched(env, inbox.path(), true).key_by(|event| &event.2));
+            left.connect(right).apply(Settle).sink(counts.clone());
+        });
+        let running = job.start(config).unwrap();
+        deliver(left.path(), "orders", steady(0..100));
+        wait_until(|| running.progress().records_in == 100);
+        thread::sleep(5 * OFTEN);
+        deliver(right.path(), "payments", steady(0..100));
+        wait_until(|| {
+            seen.extend(counts.take());
+            seen.len() >= 90
+        });
+        assert!(seen.iter().all(|&count| count == 2), "{seen:?}");
+    }
+}

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | published | `part-MILLIS-SUBTASK-RANDOM-SINK.EXTENSION`; older files have no `-SINK` |
 //! | unpublished | a dot, that name, a dot, and its [`Owner`] |
-//! | a [lock](super::lock) | `.part-lock.`, and its owner |
+//! | a lock | `.part-lock.`, and its owner |
 
 use std::fmt;
 use std::path::Path;
