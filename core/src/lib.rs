@@ -25,6 +25,7 @@ pub mod snapshot;
 pub mod state;
 pub mod task;
 pub mod time;
+mod tuples;
 
 pub use describe::{JobOutcome, Program};
 pub use error::{BoxError, Culprit, Error, ErrorKind, ParseError, Result, box_error};

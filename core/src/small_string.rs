@@ -27,7 +27,7 @@ const INLINE: usize = 15;
 ///
 /// assert!(SmallString::from("stream").starts_with('s'));
 /// ```
-#[derive(Clone, Eq)]
+#[derive(Clone, Default, Eq)]
 pub struct SmallString {
     /// Short text, padded with zeros, with its length in the last byte. All zeros for long text.
     inline: [u8; INLINE + 1],
@@ -99,12 +99,6 @@ impl From<String> for SmallString {
 impl From<SmallString> for String {
     fn from(text: SmallString) -> Self {
         text.as_str().into()
-    }
-}
-
-impl Default for SmallString {
-    fn default() -> Self {
-        "".into()
     }
 }
 

@@ -18,7 +18,7 @@ pub fn check_late<'a>(
 ) -> Result<(), Error> {
     let mut by_node = BTreeMap::<_, DroppedRecords>::new();
     for (node, meter) in meters {
-        *by_node.entry(node).or_default() += meter.dropped();
+        *by_node.entry(node).or_default() += *meter.dropped.lock();
     }
     let Some((node, dropped)) = by_node.into_iter().find(|(_, dropped)| dropped.records > 0) else {
         return Ok(());

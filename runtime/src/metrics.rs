@@ -172,22 +172,22 @@ impl OperatorMetrics {
     ) -> Self {
         #[allow(clippy::cast_precision_loss, reason = "it is exact for any date")]
         let behind = |time: Timestamp| (now.as_millis() as f64 - time.as_millis() as f64) / 1000.0;
-        let (watermark, user) = (meter.watermark(), meter.user().clone());
+        let (watermark, user) = (meter.watermark(), meter.user.lock().clone());
         Self {
             name: info.name.clone(),
             id: info.id,
             subtask,
-            records_in: meter.records_in(),
+            records_in: meter.records_in.get(),
             records_out: meter.records_out(),
             side_outputs: meter.side_outputs().map(|(name, count)| (name.into(), count)).collect(),
-            late_records: meter.late_records(),
-            future_records: meter.future_records(),
-            failed_records: meter.failed_records(),
-            state_entries: meter.state_entries(),
+            late_records: meter.late_records.get(),
+            future_records: meter.future_records.get(),
+            failed_records: meter.failed_records.get(),
+            state_entries: meter.state_entries.get(),
             busy_seconds: busy.seconds(),
             watermark,
             lag_seconds: watermark.filter(|_| info.kind == NodeKind::Source).map(behind),
-            slowest_split: meter.slowest_split(),
+            slowest_split: meter.slowest_split.lock().clone(),
             counters: user.counters.into_iter().map(|(name, it)| (name, it.get())).collect(),
             gauges: user.gauges.into_iter().map(|(name, it)| (name, it.get())).collect(),
             histograms: user.histograms.into_iter().map(|(name, it)| (name, it.get())).collect(),
@@ -197,8 +197,8 @@ impl OperatorMetrics {
     /// Adds the work of a combiner: a copy of this operator that pre-aggregates in an upstream
     /// task.
     fn add_combiner(&mut self, OperatorView { meter, busy, .. }: &OperatorView) {
-        self.records_in += meter.records_in();
-        self.state_entries += meter.state_entries();
+        self.records_in += meter.records_in.get();
+        self.state_entries += meter.state_entries.get();
         self.busy_seconds += busy.seconds();
     }
 }

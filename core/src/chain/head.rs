@@ -9,6 +9,7 @@ use crate::exchange::Batch;
 #[cfg(feature = "packing")]
 use crate::exchange::Packing;
 use crate::task::{Flow, Signal};
+use crate::tuples::for_each_tuple;
 
 /// How to build the chain that starts at one node.
 #[derive(Clone)]
@@ -73,7 +74,7 @@ pub trait Inputs<L: Logic>: 'static {
 }
 
 macro_rules! inputs {
-    ($(($($record:ident $index:tt),*))*) => {$(
+    ($($record:ident $index:tt),*) => {
         impl<L: Logic $(+ Process<$record, $index>)*, $($record: Record),*> Inputs<L> for ($($record,)*) {
             fn push<N>(to: &mut OperatorStage<L, N>, input: usize, batch: &mut Batch, count: usize) -> Flow
             where
@@ -90,19 +91,10 @@ macro_rules! inputs {
                 vec![$(Packing::of::<$record>()),*]
             }
         }
-    )*};
+    };
 }
 
-inputs! {
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
-}
+for_each_tuple!(inputs);
 
 struct TypedHead<I, L: Logic, N>(Box<OperatorStage<L, N>>, PhantomData<I>);
 

@@ -127,10 +127,8 @@ pub trait Logic: Clone + Send + 'static {
 pub trait Process<In, const INPUT: usize = 0>: Logic {
     /// Empties `chunk`, or fails at some record and leaves the later ones unprocessed.
     fn process<N: Stage<In = Self::Out>>(
-        instance: &mut Self::Instance,
+        call: Call<'_, Self, N>,
         chunk: &mut Chunk<In>,
-        out: &mut Output<Self::Out, N>,
-        sides: &mut SideOutputs<Self>,
     ) -> Result<()>;
 
     /// What adds this input's records up in a subtask that writes to it over `edge`, if anything can.
@@ -147,7 +145,7 @@ pub trait Process<In, const INPUT: usize = 0>: Logic {
 /// The side outputs of one subtask of `L`.
 pub type SideOutputs<L> = <<L as Logic>::Sides as Sides>::Outputs;
 
-/// What a hook that may emit is given. `N` is the next stage.
+/// What `process` and each hook that may emit is given. `N` is the next stage.
 pub struct Call<'a, L: Logic, N> {
     /// The subtask.
     pub instance: &'a mut L::Instance,

@@ -50,7 +50,7 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
     pub(super) fn build(recipe: &Recipe, builder: &mut ChainBuilder) -> Box<Self> {
         let (operator, next) = OperatorRecipe::of(recipe);
         let context = OperatorContext::new(operator.node, &builder.host);
-        context.meter.name_sides(L::SIDE_NAMES);
+        _ = context.meter.side_names.set(L::SIDE_NAMES);
         Box::new(Self {
             out: Output::new(N::build(next, 0, builder), &context, 0),
             sides: L::Sides::build(operator.sides.get(), &context, builder),
@@ -66,7 +66,9 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
     {
         let caller = self.context.enter(chunk.len());
         let outcome = match &mut self.instance {
-            Some(instance) => L::process(instance, chunk, &mut self.out, &mut self.sides),
+            Some(instance) => {
+                L::process(Call { instance, out: &mut self.out, sides: &mut self.sides }, chunk)
+            }
             None => Ok(()),
         };
         let passed = self.pass_on();

@@ -60,7 +60,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
                 self.stamp();
             }
-            self.context.meter.count_out(self.port, self.chunk.len());
+            self.context.meter.records_out[self.port].add(self.chunk.len());
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
@@ -75,7 +75,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             if let Some(mark) = batch.take_mark() {
                 self.closed = self.signal(Signal::Mark(mark)).is_err();
             } else if let count @ 1.. = batch.ready() {
-                self.context.meter.count_out(self.port, count);
+                self.context.meter.records_out[self.port].add(count);
                 self.closed = self.next.push(batch.take(count)).is_err();
             } else {
                 return Ok(());
@@ -126,7 +126,7 @@ impl<T, N: Stage<In = Failed<T>>> Output<Failed<T>, N> {
     /// Emits `input` with its `error`, and counts it as failed.
     #[cold]
     pub fn emit_failed(&mut self, input: T, error: BoxError) {
-        self.context.meter.count_failed(1);
+        self.context.meter.failed_records.add(1);
         self.emit(Failed::new(input, error));
     }
 }

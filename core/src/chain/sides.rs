@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{ChainBuilder, Fanout, Fork, Output};
 use crate::task::{Flow, OperatorContext, Signal};
+use crate::tuples::for_each_tuple;
 use crate::{Record, Timestamp};
 
 /// Where one subtask emits to a side output. One that nothing reads is discarded.
@@ -33,7 +34,7 @@ pub trait Sides: 'static {
 }
 
 macro_rules! sides {
-    ($(($($side:ident $index:tt),*))*) => {$(
+    ($($side:ident $index:tt),*) => {
         #[allow(unused_variables, clippy::unused_unit, reason = "the tuple may be empty")]
         impl<$($side: Record),*> Sides for ($($side,)*) {
             type Forks = ($(Fork<$side>,)*);
@@ -64,17 +65,8 @@ macro_rules! sides {
                 Ok(())
             }
         }
-    )*};
+    };
 }
 
-sides! {
-    ()
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
-}
+sides!();
+for_each_tuple!(sides);

@@ -77,7 +77,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         builder: &mut ChainBuilder,
     ) -> Self {
         let context = OperatorContext::new(node, &builder.host);
-        context.meter.name_sides(if rejected.is_some() { &["failed"] } else { &[] });
+        _ = context.meter.side_names.set(if rejected.is_some() { &["failed"] } else { &[] });
         // With several readers, one that has a split holds time back. A sole one has to even without.
         let is_awaited = context.policy.demands.holds_time.is_some()
             && context.policy.sharing == Sharing::OneReader
@@ -159,7 +159,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
     fn push_polled(&mut self) -> Flow {
         let SourceOutput { chunk, splits, rejected, .. } = &mut self.polled;
         if let Some((rejected, out)) = rejected.as_mut().zip(self.rejected.as_mut()) {
-            self.context.meter.count_failed(rejected.len());
+            self.context.meter.failed_records.add(rejected.len());
             out.chunk.records.append(rejected);
             out.pass_on()?;
         }
@@ -213,7 +213,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for SourceStage<S, N> {
                 outcome = context.snapshot(barrier, self, Self::snapshot);
             }
             Signal::Commit(number) => outcome = self.commit(number),
-            Signal::ReportMetrics => context.meter.note_slowest_split(self.slowest_split()),
+            Signal::ReportMetrics => *context.meter.slowest_split.lock() = self.slowest_split(),
             Signal::Close => outcome = self.close(),
             _ => {}
         }

@@ -64,7 +64,7 @@ impl<T: Send + 'static> TimestampAssigner<T> {
     fn stamp(&mut self, chunk: &mut Chunk<T>, end: usize, today: Timestamp) {
         let future = self.watermarks.stamp(&chunk.records[..end], &mut chunk.times, today);
         let Some(future) = future else { return };
-        self.context.meter.count_future(future.count);
+        self.context.meter.future_records.add(future.count);
         if self.warnings.count(future.count, &*self.context.host) {
             tracing::warn!(
                 "the timestamp {} is too far ahead of the clock, and does not move the watermark; \

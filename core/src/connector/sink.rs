@@ -1,7 +1,8 @@
 //! Where records leave a job.
 
-use std::fmt;
 use std::path::Path;
+
+use derive_where::derive_where;
 
 use crate::Result;
 use crate::Setup;
@@ -142,10 +143,6 @@ pub trait SinkWriter<T>: 'static {
 }
 
 /// What a writer keeps in checkpoints. See [`SinkWriter::state`].
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct SinkState(pub(crate) Option<DeclaredState>);
-
-impl fmt::Debug for SinkState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SinkState").finish_non_exhaustive()
-    }
-}

@@ -1,8 +1,9 @@
 //! Sinks whose output appears exactly once.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::rc::Rc;
+
+use derive_where::derive_where;
 
 use super::{SinkState, SinkWriter};
 use crate::schema::{Redistribution, StateSpec};
@@ -101,6 +102,8 @@ pub trait TwoPhaseWriter<T>: 'static {
 }
 
 /// The [`SinkWriter`] of a [`TwoPhaseWriter`]. Another writer may wrap it.
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct TwoPhase<W: TwoPhaseWriter<T>, T>(Rc<RefCell<Transactions<W, T>>>);
 
 impl<W: TwoPhaseWriter<T>, T: 'static> TwoPhase<W, T> {
@@ -134,12 +137,6 @@ impl<W: TwoPhaseWriter<T>, T: 'static> SinkWriter<T> for TwoPhase<W, T> {
 
     fn state() -> SinkState {
         SinkState(Some(prepared_state::<W::Prepared>().declare()))
-    }
-}
-
-impl<W: TwoPhaseWriter<T>, T> fmt::Debug for TwoPhase<W, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TwoPhase").finish_non_exhaustive()
     }
 }
 

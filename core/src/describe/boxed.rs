@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::edge::{self, OpenEdge, Taps};
-use super::env::Env;
+use super::env::{Env, Tail};
 use super::fuse::Fuse;
 use crate::Record;
 use crate::chain::{Discard, Factory, Fanout, Fork, Stage};
@@ -28,14 +28,15 @@ impl<T: Record> BoxStream<T> {
     where
         S: Fuse<Record = T>,
     {
-        let (taps, fanout) = edge::tap(S::edges(stream), method);
-        (Self { env: S::env(stream).share(), taps }, fanout)
+        let Tail { env, edges, .. } = S::tail(stream);
+        let (taps, fanout) = edge::tap(edges, method);
+        (Self { env, taps }, fanout)
     }
 
     /// Erases the type of `stream`, for a call of `method`.
     #[track_caller]
     pub(super) fn of<S: Fuse<Record = T>>(stream: S, method: &'static str) -> Self {
-        Self { env: S::env(&stream).share(), taps: S::erase(stream, method) }
+        Self { env: S::tail(&stream).env, taps: S::erase(stream, method) }
     }
 
     #[track_caller]
@@ -78,16 +79,9 @@ impl<T: Record> Fuse for BoxStream<T> {
     type Keying = Unkeyed;
     type Folded<N: Stage<In = T>> = Discard<T>;
 
-    fn env(this: &Self) -> &Env {
-        &this.env
-    }
-
-    fn keying(_: &Self) -> Unkeyed {
-        Unkeyed
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<T>> {
-        this.taps.iter().map(|(edge, _)| edge.clone()).collect()
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        let edges = this.taps.iter().map(|(edge, _)| edge.clone()).collect();
+        Tail { env: this.env.share(), edges, keying: Unkeyed }
     }
 
     fn fold<N: Stage<In = T>>(this: Self, next: Factory<N>) {

@@ -6,8 +6,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::boxed::BoxStream;
-use super::edge::OpenEdge;
-use super::env::Env;
+use super::env::Tail;
 use super::fuse::Fuse;
 use super::node::Ended;
 use crate::chain::{BranchStage, Discard, Factory, Fanout, Link, Stage, Tee};
@@ -36,15 +35,10 @@ impl<Up: Fuse, Known: Stage> Forked<Up, BranchStage<Up::Record, Known>> {
     /// inside `build`, so its result comes out as `Any` and gets that type back here.
     #[track_caller]
     pub(super) fn branch<End>(upstream: Up, build: impl FnOnce(Branch<Up>) -> End) -> Self {
-        let (env, here) = (Up::env(&upstream), Location::caller());
+        let (Tail { env, keying, .. }, here) = (Up::tail(&upstream), Location::caller());
         let (erased, fanout) = BoxStream::beside(&upstream, "branch");
         let (folded, first_node) = (Rc::default(), env.node_count());
-        build(Branch {
-            erased,
-            selector: Up::keying(&upstream),
-            folded: Rc::clone(&folded),
-            up: PhantomData,
-        });
+        build(Branch { erased, selector: keying, folded: Rc::clone(&folded), up: PhantomData });
 
         let known = folded.take().and_then(|folded| folded.downcast::<Factory<Known>>().ok());
         if known.is_some() {
@@ -66,16 +60,8 @@ impl<Up: Fuse<Record: Clone>, Aside: Stage<In = Up::Record>> Fuse for Forked<Up,
     type Keying = Up::Keying;
     type Folded<N: Stage<In = Up::Record>> = Up::Folded<Tee<Up::Record, Aside, N>>;
 
-    fn env(this: &Self) -> &Env {
-        Up::env(&this.upstream)
-    }
-
-    fn keying(this: &Self) -> Up::Keying {
-        Up::keying(&this.upstream)
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
-        Up::edges(&this.upstream)
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        Up::tail(&this.upstream)
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
@@ -101,16 +87,8 @@ impl<Up: Fuse> Fuse for Branch<Up> {
     type Keying = Up::Keying;
     type Folded<N: Stage<In = Up::Record>> = N;
 
-    fn env(this: &Self) -> &Env {
-        Fuse::env(&this.erased)
-    }
-
-    fn keying(this: &Self) -> Up::Keying {
-        this.selector.clone()
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
-        Fuse::edges(&this.erased)
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        Fuse::tail(&this.erased).keyed_by(this.selector.clone())
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {

@@ -8,43 +8,7 @@ use crate::check::{Override, option};
 use crate::plan::Transformation;
 use crate::rules::ChainingStrategy;
 
-/// What has a node to configure. The type notes each option that is set, but not its value.
-pub trait HasNode: Sized {
-    /// This type, with one more option set.
-    type With<const OPTION: u8>;
-
-    /// The node.
-    fn handle(this: &Self) -> &NodeRef;
-
-    /// Notes that `OPTION` is set.
-    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION>;
-}
-
-impl<Up, Body, Set> HasNode for Node<Up, Body, Set> {
-    type With<const OPTION: u8> = Node<Up, Body, Override<OPTION, Set>>;
-
-    fn handle(this: &Self) -> &NodeRef {
-        &this.handle
-    }
-
-    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION> {
-        Node::new(this.handle, this.upstream, this.body)
-    }
-}
-
-impl<Up, S, Set> HasNode for Ended<Up, S, Set> {
-    type With<const OPTION: u8> = Ended<Up, S, Override<OPTION, Set>>;
-
-    fn handle(this: &Self) -> &NodeRef {
-        &this.handle
-    }
-
-    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION> {
-        Ended { handle: this.handle, types: PhantomData }
-    }
-}
-
-fn set<N: HasNode, const OPTION: u8>(
+fn set<N: Configure, const OPTION: u8>(
     node: N,
     edit: impl FnOnce(&mut Transformation),
 ) -> N::With<OPTION> {
@@ -69,7 +33,18 @@ fn set<N: HasNode, const OPTION: u8>(
 /// }
 /// ```
 #[allow(clippy::return_self_not_must_use, reason = "a sink's last option is followed by nothing")]
-pub trait Configure: HasNode {
+pub trait Configure: Sized {
+    /// This type with one more option set. It notes which option, for the compile-time checks.
+    #[doc(hidden)]
+    type With<const OPTION: u8>;
+
+    /// The node. Only Chainfuse can make one, which seals the trait.
+    #[doc(hidden)]
+    fn handle(this: &Self) -> &NodeRef;
+
+    #[doc(hidden)]
+    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION>;
+
     /// Names it in plans and errors.
     fn name(self, name: impl Into<String>) -> Self {
         let name = name.into();
@@ -157,4 +132,26 @@ pub trait Configure: HasNode {
     }
 }
 
-impl<N: HasNode> Configure for N {}
+impl<Up, Body, Set> Configure for Node<Up, Body, Set> {
+    type With<const OPTION: u8> = Node<Up, Body, Override<OPTION, Set>>;
+
+    fn handle(this: &Self) -> &NodeRef {
+        &this.handle
+    }
+
+    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION> {
+        Node::new(this.handle, this.upstream, this.body)
+    }
+}
+
+impl<Up, S, Set> Configure for Ended<Up, S, Set> {
+    type With<const OPTION: u8> = Ended<Up, S, Override<OPTION, Set>>;
+
+    fn handle(this: &Self) -> &NodeRef {
+        &this.handle
+    }
+
+    fn note<const OPTION: u8>(this: Self) -> Self::With<OPTION> {
+        Ended { handle: this.handle, types: PhantomData }
+    }
+}

@@ -1,12 +1,13 @@
 //! Streams that feed the inputs of one operator.
 
-use std::fmt;
 use std::marker::PhantomData;
+
+use derive_where::derive_where;
 
 use super::Stream;
 use super::bind::BindMany;
-use super::edge::{self, OpenEdge};
-use super::env::Env;
+use super::edge::{self};
+use super::env::{Env, Tail};
 use super::fuse::Fuse;
 use super::node::{Node, Runs};
 use crate::chain::{Factory, Inputs, Logic, OperatorFactory, Stage};
@@ -19,6 +20,8 @@ use crate::plan::{Input, NodeId, NodeKind};
 /// Two to eight streams, in the order of an operator's `#[input]` methods.
 /// See [`Stream::connect`].
 #[must_use = "connected streams do nothing until they reach `.apply(..)`"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Connected<Streams>(pub(super) Streams);
 
 /// A tuple of streams.
@@ -32,7 +35,7 @@ pub trait StreamTuple {
 
     /// The job that they all belong to.
     #[track_caller]
-    fn env(&self) -> &Env;
+    fn env(&self) -> Env;
     /// A copy of the selector of each.
     fn keyings(&self) -> Self::Keyings;
     /// The edges of each.
@@ -85,7 +88,7 @@ impl<Streams: StreamTuple> Connected<Streams> {
 
 /// Ends `stream` in writers to `node`, whose edges take the next positions.
 fn fold_input<S: Fuse>(stream: S, node: NodeId, position: &mut usize) {
-    let (_, routes) = edge::split(S::edges(&stream));
+    let (_, routes) = edge::split(S::tail(&stream).edges);
     let first = std::mem::replace(position, *position + routes.len());
     S::fold(stream, Writer::factory(node, first, routes));
 }
@@ -97,18 +100,18 @@ macro_rules! several {
             type Keyings = ($($stream::Keying,)*);
             const STEP: &'static Step = several!(@step $($stream::STEP),*);
 
-            fn env(&self) -> &Env {
-                let env = Fuse::env(&self.0);
-                $(env.require_same(Fuse::env(&self.$index));)*
+            fn env(&self) -> Env {
+                let env = Fuse::tail(&self.0).env;
+                $(env.require_same(&Fuse::tail(&self.$index).env);)*
                 env
             }
 
             fn keyings(&self) -> Self::Keyings {
-                ($(Fuse::keying(&self.$index),)*)
+                ($(Fuse::tail(&self.$index).keying,)*)
             }
 
             fn inputs(&self) -> Vec<Vec<Input>> {
-                vec![$(edge::split(Fuse::edges(&self.$index)).0),*]
+                vec![$(Fuse::tail(&self.$index).inputs()),*]
             }
 
             fn fold_into(self, node: NodeId) {
@@ -163,25 +166,11 @@ where
     type Keying = Unkeyed;
     type Folded<N: Stage<In = L::Out>> = N;
 
-    fn env(this: &Self) -> &Env {
-        &this.handle.env
-    }
-
-    fn keying(_: &Self) -> Unkeyed {
-        Unkeyed
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<L::Out>> {
-        this.handle.edges()
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        this.handle.tail()
     }
 
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
         this.handle.place(this.body.0, next.0, OperatorFactory::new::<I, L, N>);
-    }
-}
-
-impl<Streams> fmt::Debug for Connected<Streams> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connected").finish_non_exhaustive()
     }
 }

@@ -11,6 +11,7 @@ use super::edge::{self, OpenEdge};
 use super::program::{JobOutcome, Program};
 use crate::chain::{HeadFactory, Needs, OperatorFactory, OperatorRecipe, Recipe};
 use crate::exchange::Route;
+use crate::key::Unkeyed;
 use crate::plan::{
     Input, JobOptions, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics,
     Sensitivity, Topology, Transformation,
@@ -163,20 +164,6 @@ impl Env {
         handle
     }
 
-    /// Adds a node with one input, which has these `edges`.
-    #[track_caller]
-    #[inline(never)]
-    pub(super) fn add_reader<T>(
-        &self,
-        edges: Vec<OpenEdge<T>>,
-        kind: NodeKind,
-        hints: &Hints<'_>,
-        needs: Needs,
-        states: Vec<DeclaredState>,
-    ) -> NodeRef {
-        self.add(kind, hints, needs, states, vec![edge::split(edges).0])
-    }
-
     pub(super) fn note_path(&self, action: &'static str, path: Option<&Path>) {
         self.0.borrow_mut().program.paths.extend(path.map(|path| (action, path.to_owned())));
     }
@@ -296,8 +283,41 @@ impl NodeRef {
         self.edit(|node| node.options.uid = Some(format!("{prefix}{uid}")));
     }
 
-    pub(super) fn edges<T: 'static>(&self) -> Vec<OpenEdge<T>> {
-        vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }]
+    pub(super) fn tail<T: 'static>(&self) -> Tail<T, Unkeyed> {
+        let edges = vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }];
+        Tail { env: self.env.share(), edges, keying: Unkeyed }
+    }
+}
+
+/// The open end of a stream of records `T`.
+pub struct Tail<T, K> {
+    pub(super) env: Env,
+    /// The edges that a consumer would get: one, or several after a union.
+    pub(super) edges: Vec<OpenEdge<T>>,
+    /// How to find a record's key, or [`Unkeyed`].
+    pub(super) keying: K,
+}
+
+impl<T, K> Tail<T, K> {
+    pub(super) fn keyed_by<New>(self, keying: New) -> Tail<T, New> {
+        Tail { env: self.env, edges: self.edges, keying }
+    }
+
+    /// Adds a node whose only input is this stream. It is compiled once for all the operators that read a `T`.
+    #[track_caller]
+    #[inline(never)]
+    pub(super) fn add_reader(
+        self,
+        kind: NodeKind,
+        hints: &Hints<'_>,
+        needs: Needs,
+        states: Vec<DeclaredState>,
+    ) -> NodeRef {
+        self.env.add(kind, hints, needs, states, vec![edge::split(self.edges).0])
+    }
+
+    pub(super) fn inputs(self) -> Vec<Input> {
+        edge::split(self.edges).0
     }
 }
 

@@ -1,7 +1,7 @@
 //! What every stream type does behind its public methods.
 
-use super::edge::{self, OpenEdge, Taps};
-use super::env::Env;
+use super::edge::{self, Taps};
+use super::env::Tail;
 use crate::Record;
 use crate::chain::{Factory, Stage};
 use crate::check::Described;
@@ -19,14 +19,8 @@ pub trait Fuse: Described + Sized {
     /// What [`fold`](Self::fold) makes of an `N` by the time it reaches the start of a branch.
     type Folded<N: Stage<In = Self::Record>>: Stage;
 
-    /// The job that the stream belongs to.
-    fn env(this: &Self) -> &Env;
-
-    /// A copy of the selector.
-    fn keying(this: &Self) -> Self::Keying;
-
-    /// The edges that a consumer would get: one, or several after a union.
-    fn edges(this: &Self) -> Vec<OpenEdge<Self::Record>>;
+    /// What a consumer of the stream would attach to.
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying>;
 
     /// Puts this stream's operators in front of `next`, back to front, up to a source or an exchange.
     fn fold<N: Stage<In = Self::Record>>(this: Self, next: Factory<N>);
@@ -34,7 +28,7 @@ pub trait Fuse: Described + Sized {
     /// Ends the stream in taps that any stage can read. `method` is the call that asks for that.
     #[track_caller]
     fn erase(this: Self, method: &'static str) -> Taps<Self::Record> {
-        let (taps, fanout) = edge::tap(Self::edges(&this), method);
+        let (taps, fanout) = edge::tap(Self::tail(&this).edges, method);
         Self::fold(this, fanout);
         taps
     }

@@ -1,7 +1,8 @@
 //! The joins of two connected, keyed streams.
 
-use std::fmt;
 use std::ops::{Bound, RangeBounds};
+
+use derive_where::derive_where;
 
 use super::Stream;
 use super::connected::{Connected, Joined, StreamTuple};
@@ -73,27 +74,31 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         let bounded = match written {
             None => Err(InvalidWindow::UnboundedGap),
             Some((least, most)) if least > most => Err(InvalidWindow::ReversedGap(least, most)),
-            Some(_) => Ok(()),
+            Some(_) => Ok(Domain::Event),
         };
-        self.check("the interval of `interval_join`", bounded, Domain::Event);
+        self.check("the interval of `interval_join`", bounded);
         let logic = IntervalJoin::new(self.0.keyings(), pair, gap.unwrap_or_default());
         self.join(logic)
             .with_semantics(|semantics| semantics.role = Role::Buffering(Sensitivity::Order))
     }
 
     #[track_caller]
-    fn check(&self, what: &str, own: Result<(), InvalidWindow>, domain: Domain) {
+    fn check(&self, what: &str, domain: Result<Domain, InvalidWindow>) -> Domain {
         let timed = self.0.env().are_timed(self.0.inputs().iter().flatten());
         // Types cannot tell the key `()` from none.
-        let keyed = B::Keying::PARALLEL.then_some(()).ok_or(InvalidWindow::SecondInputUnkeyed);
-        if let Err(problem) = own.and(keyed).and_then(|()| domain.check(0, timed)) {
-            self.0.env().refuse(&format!("{what} is invalid: {problem}"));
+        let keyed = |it| B::Keying::PARALLEL.then_some(it).ok_or(InvalidWindow::SecondInputUnkeyed);
+        match domain.and_then(keyed).and_then(|domain| domain.check(0, timed)) {
+            Ok(domain) => return domain,
+            Err(problem) => self.0.env().refuse(&format!("{what} is invalid: {problem}")),
         }
+        Domain::Neither
     }
 }
 
 /// Two keyed streams in the same windows. See [`Connected::window`].
 #[must_use = "a window does nothing until it is given a function"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct ConnectedWindows<A, B, W> {
     streams: Connected<(A, B)>,
     windows: W,
@@ -131,17 +136,13 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
         Tagged<A, B, W, F>: Logic,
     {
         let Self { streams, windows } = self;
-        streams.check(
-            &format!("the window of `{}`", F::HINTS.name),
-            windows.check(),
-            windows.domain(),
-        );
+        let domain = streams.check(&format!("the window of `{}`", F::HINTS.name), windows.domain());
         let (left, right) = streams.0.keyings();
         let logic = WindowOperator {
             function: Whole(function),
             selector: EitherKey(left, right),
             windows,
-            options: WindowOptions::new(W::COPY),
+            options: WindowOptions { domain, ..WindowOptions::new(W::COPY) },
         };
         streams
             .join(logic)
@@ -151,10 +152,4 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
 
 impl<A: Stream, B: Stream, W> Described for ConnectedWindows<A, B, W> {
     const STEP: &'static Step = Connected::<(A, B)>::STEP;
-}
-
-impl<A, B, W> fmt::Debug for ConnectedWindows<A, B, W> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConnectedWindows").finish_non_exhaustive()
-    }
 }

@@ -31,8 +31,8 @@ use crate::exchange::Route;
 use crate::key::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Selector, Unkeyed};
 use crate::operator::window::Assigner;
 use crate::operator::{
-    AssignTimestamps, Filter, FilterMap, FlatMap, ForEach, KindOf, LogicOf, Map, Operator,
-    ReduceWith, RollingReduce,
+    AssignTimestamps, Filter, FlatMap, ForEach, KindOf, LogicOf, Map, Operator, ReduceWith,
+    RollingReduce,
 };
 use crate::plan::{Location, Role};
 use crate::time::{Timestamp, WatermarkGenerator, Watermarks};
@@ -90,7 +90,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Op: Operator<Self::Item>,
         Op::Kind: Bind<Op::Logic, Self::Item, Self::Keying>,
     {
-        let logic = Op::Kind::bind(operator.logic(), Self::keying(&self));
+        let logic = Op::Kind::bind(operator.logic(), Self::tail(&self).keying);
         Applied::after(self, logic)
     }
 
@@ -114,16 +114,16 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
 
     /// Turns each record into another, or into none.
     #[track_caller]
-    fn filter_map<U: Record, F>(self, function: F) -> Applied<Self, FilterMap<F, U>>
+    fn filter_map<U: Record, F>(self, function: F) -> Applied<Self, FlatMap<F, U, true>>
     where
         F: FnMut(Self::Item) -> Option<U> + Parameter,
     {
-        Applied::after(self, FilterMap::new(function))
+        Applied::after(self, FlatMap::new(function))
     }
 
     /// Turns each record into any number of others.
     #[track_caller]
-    fn flat_map<U: Record, I, F>(self, function: F) -> Applied<Self, FlatMap<F, U>>
+    fn flat_map<U: Record, I, F>(self, function: F) -> Applied<Self, FlatMap<F, U, false>>
     where
         I: IntoIterator<Item = U>,
         F: FnMut(Self::Item) -> I + Parameter,
@@ -180,7 +180,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Self::Item: Copied,
     {
         let logic =
-            RollingReduce { reduce: ReduceWith::new(function), selector: Self::keying(&self) };
+            RollingReduce { reduce: ReduceWith::new(function), selector: Self::tail(&self).keying };
         Applied::after(self, logic)
     }
 

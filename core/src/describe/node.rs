@@ -1,10 +1,11 @@
 //! Streams that end in a source, an operator or a sink.
 
-use std::fmt;
 use std::marker::PhantomData;
 
+use derive_where::derive_where;
+
 use super::edge::{self, OpenEdge};
-use super::env::{Env, NodeRef};
+use super::env::{Env, NodeRef, Tail};
 use super::fuse::Fuse;
 use crate::chain::{
     Discard, Factory, Fork, HeadFactory, Link, LinkRecipe, Logic, Needs, OperatorFactory,
@@ -23,6 +24,8 @@ use crate::time::Timestamps;
 /// `Up` is the stream before it, `Body` what it runs, and `Set` the options set so far. They may
 /// change in any release, so write `impl Stream` for it.
 #[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Node<Up, Body, Set = ()> {
     pub(super) upstream: Up,
     pub(super) body: Body,
@@ -108,13 +111,7 @@ impl<Up: Fuse, L: Process<Up::Record>> Applied<Up, L> {
     #[track_caller]
     #[inline(never)]
     fn of_kind(kind: NodeKind, upstream: Up, logic: L) -> Self {
-        let handle = Up::env(&upstream).add_reader(
-            Up::edges(&upstream),
-            kind,
-            &L::HINTS,
-            L::NEEDS,
-            logic.states(),
-        );
+        let handle = Up::tail(&upstream).add_reader(kind, &L::HINTS, L::NEEDS, logic.states());
         let body = Runs::new(handle.node, logic);
         Self::new(handle, upstream, body)
     }
@@ -130,16 +127,8 @@ impl<S: Source, Set: Overrides> Fuse for Node<Start, S, Set> {
     type Keying = Unkeyed;
     type Folded<N: Stage<In = S::Item>> = N;
 
-    fn env(this: &Self) -> &Env {
-        &this.handle.env
-    }
-
-    fn keying(_: &Self) -> Unkeyed {
-        Unkeyed
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<S::Item>> {
-        this.handle.edges()
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        this.handle.tail()
     }
 
     fn fold<N: Stage<In = S::Item>>(this: Self, next: Factory<N>) {
@@ -158,23 +147,15 @@ impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Runs<L>
     type Keying = Unkeyed;
     type Folded<N: Stage<In = L::Out>> = Up::Folded<Link<Up::Record, L, N>>;
 
-    fn env(this: &Self) -> &Env {
-        &this.handle.env
-    }
-
-    fn keying(_: &Self) -> Unkeyed {
-        Unkeyed
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<L::Out>> {
-        this.handle.edges()
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        this.handle.tail()
     }
 
     #[inline(never)]
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
         let Self { upstream, body, handle, .. } = this;
         let operator = handle.place(body.0, next.0, OperatorFactory::new::<(Up::Record,), L, N>);
-        let link = link(Up::edges(&upstream), operator);
+        let link = link(Up::tail(&upstream).edges, operator);
         Up::fold::<Link<Up::Record, L, N>>(upstream, Factory::of(link));
     }
 }
@@ -194,7 +175,7 @@ pub struct Ended<Up, S, Set = ()> {
 impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
     #[track_caller]
     pub(super) fn after(upstream: Up, sink: S) -> Self {
-        Up::env(&upstream).note_path("write to", sink.path());
+        Up::tail(&upstream).env.note_path("write to", sink.path());
         let node = Applied::of_kind(NodeKind::Sink, upstream, SinkOperator(sink, PhantomData));
         let NodeRef { env, node: id, uid_prefix } = &node.handle;
         let handle = NodeRef { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
@@ -205,10 +186,4 @@ impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
 
 impl<Up: Fuse, S: Sink<Up::Record>, Set: Overrides> Described for Ended<Up, S, Set> {
     const STEP: &'static Step = &Step::Node(Set::SET.applied_to(S::HINTS), &[Up::STEP]);
-}
-
-impl<Up, Body, Set> fmt::Debug for Node<Up, Body, Set> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Node").finish_non_exhaustive()
-    }
 }

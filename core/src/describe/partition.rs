@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::boxed::BoxStream;
-use super::edge::{OpenEdge, Taps};
-use super::env::Env;
+use super::edge::Taps;
+use super::env::Tail;
 use super::fuse::Fuse;
 use crate::chain::{Factory, Fanout, Stage};
 use crate::check::{Described, Step};
@@ -12,15 +12,9 @@ use crate::exchange::Route;
 use crate::key::{Selector, Unkeyed};
 use crate::plan::{Location, Partitioner};
 
-/// A [`Partitioner`] as a type.
-pub trait Partitioning {
-    /// The value.
-    const PARTITIONER: Partitioner;
-}
-
 /// The partitioners that always cut, and the union, as types.
 pub mod by {
-    use super::{Partitioner, Partitioning};
+    use super::{Described, Exchanged, Fuse, Partitioner, Step};
 
     macro_rules! partitioners {
         ($($name:ident),*) => {$(
@@ -28,8 +22,8 @@ pub mod by {
             #[derive(Debug)]
             pub struct $name;
 
-            impl Partitioning for $name {
-                const PARTITIONER: Partitioner = Partitioner::$name;
+            impl<Up: Fuse, K> Described for Exchanged<Up, $name, K> {
+                const STEP: &'static Step = &Step::Partition(Partitioner::$name, Up::STEP);
             }
         )*};
     }
@@ -51,11 +45,17 @@ pub struct Exchanged<Up: Fuse, By, K = Unkeyed> {
     by: PhantomData<fn(By)>,
 }
 
-impl<Up: Fuse, By: Partitioning, K> Exchanged<Up, By, K> {
+impl<Up: Fuse, By, K> Exchanged<Up, By, K>
+where
+    Self: Described,
+{
     #[track_caller]
     pub(super) fn partition(upstream: Up, route: &Route<Up::Record>, selector: K) -> Self {
-        let erased = BoxStream::of(upstream, By::PARTITIONER.method());
-        Self { erased: erased.partitioned(By::PARTITIONER, route), selector, by: PhantomData }
+        let Step::Partition(by, _) = *Self::STEP else {
+            unreachable!("a union is made by `unite`")
+        };
+        let erased = BoxStream::of(upstream, by.method()).partitioned(by, route);
+        Self { erased, selector, by: PhantomData }
     }
 }
 
@@ -65,10 +65,6 @@ impl<Up: Fuse, Other: Fuse<Record = Up::Record>> Exchanged<Up, by::Union<Other>>
         let erased = BoxStream::of(first, "union").united(BoxStream::of(second, "union"));
         Self { erased, selector: Unkeyed, by: PhantomData }
     }
-}
-
-impl<Up: Fuse, By: Partitioning, K> Described for Exchanged<Up, By, K> {
-    const STEP: &'static Step = &Step::Partition(By::PARTITIONER, Up::STEP);
 }
 
 impl<Up: Fuse, Other: Described> Described for Exchanged<Up, by::Union<Other>> {
@@ -83,16 +79,8 @@ where
     type Keying = K;
     type Folded<N: Stage<In = Up::Record>> = Up::Folded<Fanout<Up::Record>>;
 
-    fn env(this: &Self) -> &Env {
-        Fuse::env(&this.erased)
-    }
-
-    fn keying(this: &Self) -> K {
-        this.selector.clone()
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
-        Fuse::edges(&this.erased)
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        Fuse::tail(&this.erased).keyed_by(this.selector.clone())
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {
@@ -120,20 +108,12 @@ impl<Up: Fuse> Fuse for Forwarded<Up> {
     type Keying = Unkeyed;
     type Folded<N: Stage<In = Up::Record>> = Up::Folded<N>;
 
-    fn env(this: &Self) -> &Env {
-        Up::env(&this.upstream)
-    }
-
-    fn keying(_: &Self) -> Unkeyed {
-        Unkeyed
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
-        let mut edges = Up::edges(&this.upstream);
-        for edge in &mut edges {
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        let mut tail = Up::tail(&this.upstream);
+        for edge in &mut tail.edges {
             edge.partition(Partitioner::Forward, Route::BLIND, this.location);
         }
-        edges
+        tail.keyed_by(Unkeyed)
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {

@@ -13,6 +13,7 @@ use crate::connector::Source;
 use crate::operator::Fallible;
 use crate::plan::NodeId;
 use crate::record::Failed;
+use crate::tuples::for_each_tuple;
 
 impl<S: Source, Set> Node<Start, S, Set> {
     /// Returns this stream, and the text that its source cannot make a record of. That then no
@@ -122,7 +123,7 @@ pub trait SplitSides<L: Logic>: Sides {
 }
 
 macro_rules! split_sides {
-    ($(($($side:ident $index:tt),*))*) => {$(
+    ($($side:ident $index:tt),*) => {
         #[diagnostic::do_not_recommend]
         impl<L: Logic<Sides = Self>, $($side: Record),*> SplitSides<L> for ($($side,)*) {
             type With<Main> = (Main, $(BoxStream<$side>),*);
@@ -131,16 +132,7 @@ macro_rules! split_sides {
                 (main, $(BoxStream::side(env, node, L::SIDE_NAMES[$index], forks.$index.clone())),*)
             }
         }
-    )*};
+    };
 }
 
-split_sides! {
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
-}
+for_each_tuple!(split_sides);

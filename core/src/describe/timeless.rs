@@ -1,7 +1,6 @@
 //! A stream that takes no part in event time.
 
-use super::edge::OpenEdge;
-use super::env::Env;
+use super::env::Tail;
 use super::fuse::Fuse;
 use crate::chain::{ChainBuilder, Factory, Recipe, Stage};
 use crate::check::{Described, Step};
@@ -22,20 +21,12 @@ impl<Up: Fuse> Fuse for Timeless<Up> {
     type Keying = Up::Keying;
     type Folded<N: Stage<In = Up::Record>> = Up::Folded<ForeverIdle<N>>;
 
-    fn env(this: &Self) -> &Env {
-        Up::env(&this.0)
-    }
-
-    fn keying(this: &Self) -> Up::Keying {
-        Up::keying(&this.0)
-    }
-
-    fn edges(this: &Self) -> Vec<OpenEdge<Up::Record>> {
-        let mut edges = Up::edges(&this.0);
-        for edge in &mut edges {
+    fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
+        let mut tail = Up::tail(&this.0);
+        for edge in &mut tail.edges {
             edge.input.ignores_time = true;
         }
-        edges
+        tail
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {

@@ -1,9 +1,11 @@
 //! A keyed stream that is cut into windows.
 
-use std::fmt;
 use std::time::Duration;
 
+use derive_where::derive_where;
+
 use super::bind::BindWindow;
+use super::env::Tail;
 use super::node::Applied;
 use super::{Stream, edge, fuse};
 use crate::check::{Described, Step};
@@ -20,6 +22,8 @@ use crate::{Copied, Parameter, Record};
 /// A keyed stream in windows. It becomes one operator together with its function.
 /// See [`Stream::window`].
 #[must_use = "a window does nothing until it is given a function"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct WindowedStream<Up: Stream, W> {
     upstream: Up,
     windows: W,
@@ -54,7 +58,11 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         Up::Item: Copied,
     {
         Self {
-            options: WindowOptions { lateness: millis(lateness), copy: Up::Item::clone },
+            options: WindowOptions {
+                lateness: millis(lateness),
+                copy: Up::Item::clone,
+                ..self.options
+            },
             ..self
         }
     }
@@ -173,15 +181,15 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
 
     #[track_caller]
     fn finish<F: WindowFunction<Up::Item, KeyOf<Up>>>(self, function: F) -> InWindows<Up, W, F> {
-        let Self { upstream, windows, options } = self;
-        let timed = Up::env(&upstream).are_timed(&edge::split(Up::edges(&upstream)).0);
-        if let Err(problem) =
-            windows.check().and_then(|()| windows.domain().check(options.lateness, timed))
-        {
-            Up::env(&upstream)
-                .refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
+        let Self { upstream, windows, mut options } = self;
+        let Tail { env, edges, keying: selector } = Up::tail(&upstream);
+        let timed = env.are_timed(&edge::split(edges).0);
+        match windows.domain().and_then(|domain| domain.check(options.lateness, timed)) {
+            Ok(domain) => options.domain = domain,
+            Err(problem) => {
+                env.refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name))
+            }
         }
-        let selector = Up::keying(&upstream);
         let sensitivity = W::SENSITIVITY
             .max(if F::MERGES { Sensitivity::None } else { Sensitivity::Order })
             .max(if options.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
@@ -192,10 +200,4 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
 
 impl<Up: Stream, W> Described for WindowedStream<Up, W> {
     const STEP: &'static Step = Up::STEP;
-}
-
-impl<Up: Stream, W> fmt::Debug for WindowedStream<Up, W> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WindowedStream").finish_non_exhaustive()
-    }
 }

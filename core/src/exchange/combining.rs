@@ -46,11 +46,16 @@ pub(crate) struct Combining<T> {
     watermark: Timestamp,
     /// The records that the combiner's values stand for.
     records_held: u64,
-    /// The values that have been sent in the current trial, and the records that they stood for.
-    values_sent: u64,
-    records_sent: u64,
+    trial: Trial,
     /// How many more records pass as they are, since keys repeated too seldom for combining to pay.
     pause: u64,
+}
+
+/// The values that have been sent since combining was last judged, and the records that they stood for.
+#[derive(Default)]
+struct Trial {
+    values: u64,
+    records: u64,
 }
 
 impl<T: Send + 'static> Combining<T> {
@@ -59,15 +64,7 @@ impl<T: Send + 'static> Combining<T> {
         window: Rc<OperatorContext>,
         watermark: Timestamp,
     ) -> Self {
-        Self {
-            combiner,
-            window,
-            watermark,
-            records_held: 0,
-            values_sent: 0,
-            records_sent: 0,
-            pause: 0,
-        }
+        Self { combiner, window, watermark, records_held: 0, trial: Trial::default(), pause: 0 }
     }
 
     /// Takes the records of `chunk` that can be combined, and leaves the others there.
@@ -79,7 +76,7 @@ impl<T: Send + 'static> Combining<T> {
         }
         let caller = self.window.enter(0);
         let outcome = self.combiner.add(chunk, self.watermark);
-        self.window.meter.count_in(before - chunk.len());
+        self.window.meter.records_in.add(before - chunk.len());
         self.records_held += (before - chunk.len()) as u64;
         self.window.leave(caller, outcome, Ok(()))
     }
@@ -130,14 +127,14 @@ impl<T: Send + 'static> Combining<T> {
         // Each value is credited an even share, since counting by value would cost more than it tells.
         let share = self.records_held * sent / held.max(1);
         self.records_held -= share;
-        (self.values_sent, self.records_sent) =
-            (self.values_sent + sent, self.records_sent + share);
-        if self.values_sent >= TRIAL_VALUES {
-            if 2 * self.records_sent < 3 * self.values_sent {
-                (self.pause, self.records_held) = (PAUSE_FACTOR * self.records_sent, 0);
+        self.trial.values += sent;
+        self.trial.records += share;
+        if self.trial.values >= TRIAL_VALUES {
+            let Trial { values, records } = std::mem::take(&mut self.trial);
+            if 2 * records < 3 * values {
+                (self.pause, self.records_held) = (PAUSE_FACTOR * records, 0);
                 self.combiner.send_due(Timestamp::MAX, to)?;
             }
-            (self.values_sent, self.records_sent) = (0, 0);
         }
         Ok(())
     }

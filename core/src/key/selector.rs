@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use derive_where::derive_where;
 
 use crate::Key;
+use crate::tuples::for_each_tuple;
 
 /// A function from a record to its key.
 pub trait Selector<T>: Clone + Send + 'static {
@@ -146,7 +147,8 @@ pub trait Pick<const INDEX: usize> {
 }
 
 macro_rules! picks {
-    ($($all:tt: $($element:ident $index:tt),*;)*) => {$($(picks!(@one $all $element $index);)*)*};
+    ($($element:ident $index:tt),*) => { picks!(@each ($($element),*) $($element $index)*); };
+    (@each $all:tt $($element:ident $index:tt)*) => { $(picks!(@one $all $element $index);)* };
     (@one ($($all:ident),*) $element:ident $index:tt) => {
         impl<$($all),*> Pick<$index> for ($($all,)*) {
             type Picked = $element;
@@ -159,13 +161,4 @@ macro_rules! picks {
     };
 }
 
-picks! {
-    (A): A 0;
-    (A, B): A 0, B 1;
-    (A, B, C): A 0, B 1, C 2;
-    (A, B, C, D): A 0, B 1, C 2, D 3;
-    (A, B, C, D, E): A 0, B 1, C 2, D 3, E 4;
-    (A, B, C, D, E, F): A 0, B 1, C 2, D 3, E 4, F 5;
-    (A, B, C, D, E, F, G): A 0, B 1, C 2, D 3, E 4, F 5, G 6;
-    (A, B, C, D, E, F, G, H): A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7;
-}
+for_each_tuple!(picks);

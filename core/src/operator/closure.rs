@@ -1,6 +1,6 @@
 //! Closures as operators.
 
-use crate::chain::{Output, Process, Stage, bulk};
+use crate::chain::{Call, Process, Stage, bulk};
 use crate::record::{Chunk, Emit};
 use crate::{Parameter, Record, Result};
 
@@ -39,73 +39,34 @@ closure_operators! {
     Map = "map";
     /// The operator of `filter`.
     Filter = "filter";
-    /// The operator of `filter_map`.
-    FilterMap = "filter_map";
-    /// The operator of `flat_map`.
-    FlatMap = "flat_map";
+    /// The closure of `flat_map`, or of `filter_map` if it `FILTERS`: an `Option` is an iterator too.
+    FlatMap<const FILTERS: bool> = if FILTERS { "filter_map" } else { "flat_map" };
 }
 
 impl<T, U: Record, F: FnMut(T) -> U + Parameter> Process<T> for Map<F, U> {
     #[inline]
-    fn process<N>(
-        function: &mut F,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<U, N>,
-        (): &mut (),
-    ) -> Result<()> {
-        bulk::map(chunk, out, function);
+    fn process<N>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        bulk::map(chunk, call.out, call.instance);
         Ok(())
     }
 }
 
 impl<T: Record, F: FnMut(&T) -> bool + Parameter> Process<T> for Filter<F, T> {
     #[inline]
-    fn process<N>(
-        keep: &mut F,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<T, N>,
-        (): &mut (),
-    ) -> Result<()> {
-        bulk::filter(chunk, out, keep);
+    fn process<N>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        bulk::filter(chunk, call.out, call.instance);
         Ok(())
     }
 }
 
-impl<T, U: Record, F: FnMut(T) -> Option<U> + Parameter> Process<T> for FilterMap<F, U> {
-    #[inline]
-    fn process<N: Stage<In = U>>(
-        function: &mut F,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<U, N>,
-        (): &mut (),
-    ) -> Result<()> {
-        bulk::flat_map::<(), _, _, _, _>(
-            chunk,
-            out,
-            &mut (),
-            #[inline(always)]
-            |record, out, ()| {
-                if let Some(result) = function(record) {
-                    out.emit(result);
-                }
-                Ok(())
-            },
-        )
-    }
-}
-
-impl<T, U: Record, I, F> Process<T> for FlatMap<F, U>
+impl<T, U: Record, I, F, const FILTERS: bool> Process<T> for FlatMap<F, U, FILTERS>
 where
     I: IntoIterator<Item = U>,
     F: FnMut(T) -> I + Parameter,
 {
     #[inline]
-    fn process<N: Stage<In = U>>(
-        function: &mut F,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<U, N>,
-        (): &mut (),
-    ) -> Result<()> {
+    fn process<N: Stage<In = U>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        let Call { instance: function, out, .. } = call;
         bulk::flat_map::<(), _, _, _, _>(
             chunk,
             out,

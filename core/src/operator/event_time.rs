@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use derive_where::derive_where;
 
-use crate::chain::{Call, Logic, Output, Process, Stage, TimestampAssigner};
+use crate::chain::{Call, Logic, Process, Stage, TimestampAssigner};
 use crate::record::Chunk;
 use crate::rules::Hints;
 use crate::snapshot::Barrier;
@@ -75,13 +75,8 @@ impl<T: Record, F: FnMut(&T) -> Timestamp + Parameter, G: WatermarkGenerator<T>>
 impl<T: Record, F: FnMut(&T) -> Timestamp + Parameter, G: WatermarkGenerator<T>> Process<T>
     for AssignTimestamps<T, F, G>
 {
-    fn process<N: Stage<In = T>>(
-        assigner: &mut TimestampAssigner<T>,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<T, N>,
-        (): &mut (),
-    ) -> Result<()> {
-        _ = assigner.deliver(chunk, [], out);
+    fn process<N: Stage<In = T>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        _ = call.instance.deliver(chunk, [], call.out);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use derive_where::derive_where;
 
-use crate::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use crate::chain::{Call, Logic, Output, Process, Stage};
 use crate::record::{Chunk, Failed};
 use crate::rules::Hints;
 use crate::{BoxError, Record, Result, Setup};
@@ -64,12 +64,8 @@ impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
 }
 
 impl<L: Attempt<T>, T: Record> Process<T> for Catching<L, T> {
-    fn process<N: Stage<In = L::Out>>(
-        this: &mut L::Instance,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<L::Out, N>,
-        (failures,): &mut SideOutputs<Self>,
-    ) -> Result<()> {
+    fn process<N: Stage<In = L::Out>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        let Call { instance: this, out, sides: (failures,) } = call;
         for (time, record) in chunk.drain() {
             out.at(time);
             if let Err((input, error)) = L::attempt(this, record, out) {

@@ -27,7 +27,7 @@ impl LateRecords {
     /// Counts a record at `time`, which had to come before the watermark reached `deadline`.
     #[cold]
     pub fn count(&mut self, time: Timestamp, deadline: Timestamp, watermark: Timestamp) {
-        self.context.meter.count_late();
+        self.context.meter.late_records.add(1);
         if self.are_accepted() {
             return;
         }
@@ -63,6 +63,6 @@ impl LateRecords {
 
     fn add(&mut self, more: DroppedRecords) {
         self.dropped += more;
-        self.context.meter.note_dropped(self.dropped);
+        *self.context.meter.dropped.lock() = self.dropped;
     }
 }

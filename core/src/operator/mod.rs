@@ -14,7 +14,7 @@ mod stateful;
 pub mod window;
 
 pub(crate) use closure::closure_operators;
-pub use closure::{Filter, FilterMap, FlatMap, Map};
+pub use closure::{Filter, FlatMap, Map};
 pub use event_time::AssignTimestamps;
 pub use failed::{Attempt, Catching, Fallible};
 pub(crate) use late::LateRecords;

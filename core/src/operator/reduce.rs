@@ -3,7 +3,7 @@
 use std::mem::needs_drop;
 
 use super::closure_operators;
-use crate::chain::{Call, Logic, Output, Process, Stage, bulk};
+use crate::chain::{Call, Logic, Process, Stage, bulk};
 use crate::key::Selector;
 use crate::record::Chunk;
 use crate::rules::Hints;
@@ -94,13 +94,8 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
 
 impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingReduce<R, S> {
     #[inline]
-    fn process<N: Stage<In = T>>(
-        this: &mut Self::Instance,
-        chunk: &mut Chunk<T>,
-        out: &mut Output<T, N>,
-        (): &mut (),
-    ) -> Result<()> {
-        let OpenReduce { reduce, selector, totals } = this;
+    fn process<N: Stage<In = T>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        let Call { instance: OpenReduce { reduce, selector, totals }, out, .. } = call;
         bulk::one_for_one(chunk, out, |records, results| {
             let count = records.len();
             totals.rows.by_key.visit(

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use derive_where::derive_where;
 
-use crate::chain::{Call, Logic, Output, Process, bulk};
+use crate::chain::{Call, Logic, Process, bulk};
 use crate::connector::{Sink, SinkWriter};
 use crate::record::Chunk;
 use crate::rules::Hints;
@@ -108,13 +108,8 @@ fn flush_and_sync<T>(writer: &mut impl SinkWriter<T>) -> Result<()> {
 
 impl<S: Sink<T>, T: 'static> Process<T> for SinkOperator<S, T> {
     #[inline]
-    fn process<N>(
-        sink: &mut Self::Instance,
-        chunk: &mut Chunk<T>,
-        _: &mut Output<(), N>,
-        (): &mut (),
-    ) -> Result<()> {
-        bulk::for_each(chunk, &mut sink.writer, S::Writer::write)
+    fn process<N>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        bulk::for_each(chunk, &mut call.instance.writer, S::Writer::write)
     }
 }
 

@@ -71,7 +71,7 @@ impl OperatorContext {
     /// Makes this the current operator, counts the `records` that it is given, and returns its caller.
     #[inline]
     pub(crate) fn enter(&self, records: usize) -> NodeId {
-        self.meter.count_in(records);
+        self.meter.records_in.add(records);
         if let Some(span) = &self.span {
             enter_span(span);
         }

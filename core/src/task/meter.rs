@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::Timestamp;
 use crate::metrics::UserMetrics;
@@ -17,20 +17,46 @@ const PORTS: usize = 9;
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub struct Meter {
-    records_in: AtomicU64,
-    /// The main output comes first.
-    records_out: [AtomicU64; PORTS],
-    side_names: OnceLock<&'static [&'static str]>,
-    late_records: AtomicU64,
-    dropped: Mutex<DroppedRecords>,
-    future_records: AtomicU64,
-    failed_records: AtomicU64,
-    state_entries: AtomicU64,
-    timers: AtomicU64,
+    /// The records that it has taken.
+    pub records_in: Count,
+    /// The records that it has emitted, by output. The main one comes first.
+    pub(crate) records_out: [Count; PORTS],
+    pub(crate) side_names: OnceLock<&'static [&'static str]>,
+    /// The records that came too late for a window or a join.
+    pub late_records: Count,
+    /// The late records that the job has not accepted, those of earlier runs included.
+    pub dropped: Mutex<DroppedRecords>,
+    /// The records whose timestamps were too far ahead of the clock to move the watermark.
+    pub future_records: Count,
+    /// The records that it has handed on as [`Failed`](crate::record::Failed).
+    pub failed_records: Count,
+    /// [`StateSize::entries`], when it last reported.
+    pub state_entries: Count,
+    /// [`StateSize::timers`], when it last reported.
+    pub timers: Count,
+    /// For a source, the split that held its time back when it last reported.
+    pub slowest_split: Mutex<Option<String>>,
+    /// The metrics that the operator's own code has made.
+    pub user: Mutex<UserMetrics>,
     /// The watermark's distance from [`Timestamp::MIN`], so that the default of zero stands for none.
     watermark: AtomicI64,
-    slowest_split: Mutex<Option<String>>,
-    user: Mutex<UserMetrics>,
+}
+
+/// A number that one thread writes and any may read, so that adding needs no locked instruction.
+#[derive(Debug, Default)]
+pub struct Count(AtomicU64);
+
+impl Count {
+    /// The number.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, more: usize) {
+        self.0.store(self.get() + more as u64, Relaxed);
+    }
 }
 
 /// How much state one subtask of an operator holds.
@@ -43,66 +69,21 @@ pub struct StateSize {
 }
 
 impl Meter {
-    /// The records that it has taken.
-    pub fn records_in(&self) -> u64 {
-        self.records_in.load(Relaxed)
-    }
-
-    /// The records that it has emitted, to side outputs too.
+    /// The records that it has emitted to all its outputs.
     pub fn records_out(&self) -> u64 {
-        self.records_out.iter().map(|count| count.load(Relaxed)).sum()
+        self.records_out.iter().map(Count::get).sum()
     }
 
-    /// The name of each side output, with the records that it has emitted there.
+    /// The name of each side output, and the records that it has emitted there.
     pub fn side_outputs(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let names = self.side_names.get().copied().unwrap_or_default().iter().copied();
-        names.zip(self.records_out[1..].iter().map(|count| count.load(Relaxed)))
+        names.zip(self.records_out[1..].iter().map(Count::get))
     }
 
-    /// The records that it has handed on as failed.
-    pub fn failed_records(&self) -> u64 {
-        self.failed_records.load(Relaxed)
-    }
-
-    /// For a source, the split that held event time back at the last [report](super::Signal::ReportMetrics).
-    pub fn slowest_split(&self) -> Option<String> {
-        self.slowest_split.lock().clone()
-    }
-
-    /// The records that came too late for any of their windows.
-    pub fn late_records(&self) -> u64 {
-        self.late_records.load(Relaxed)
-    }
-
-    /// The late records, also of earlier runs, that it has dropped although the job did not accept that.
-    pub fn dropped(&self) -> DroppedRecords {
-        *self.dropped.lock()
-    }
-
-    /// The records whose timestamps were too far ahead of the clock to move a watermark.
-    pub fn future_records(&self) -> u64 {
-        self.future_records.load(Relaxed)
-    }
-
-    /// The entries of its state at the last [report](super::Signal::ReportMetrics).
-    pub fn state_entries(&self) -> u64 {
-        self.state_entries.load(Relaxed)
-    }
-
-    /// The timers that it had set at that report.
-    pub fn timers(&self) -> u64 {
-        self.timers.load(Relaxed)
-    }
-
-    /// The last watermark that it has passed on, or taken if it is a sink.
+    /// The last watermark that it has passed on.
     pub fn watermark(&self) -> Option<Timestamp> {
         let distance = self.watermark.load(Relaxed);
         (distance != 0).then(|| Timestamp::from_millis(distance.wrapping_add(i64::MIN)))
-    }
-
-    /// The metrics that it has made for itself.
-    pub fn user(&self) -> MutexGuard<'_, UserMetrics> {
-        self.user.lock()
     }
 
     #[inline]
@@ -111,47 +92,7 @@ impl Meter {
     }
 
     pub(crate) fn note_state_size(&self, StateSize { entries, timers }: StateSize) {
-        self.state_entries.store(entries as u64, Relaxed);
-        self.timers.store(timers as u64, Relaxed);
+        self.state_entries.0.store(entries as u64, Relaxed);
+        self.timers.0.store(timers as u64, Relaxed);
     }
-
-    pub(crate) fn note_slowest_split(&self, name: Option<String>) {
-        *self.slowest_split.lock() = name;
-    }
-
-    pub(crate) fn name_sides(&self, names: &'static [&'static str]) {
-        _ = self.side_names.set(names);
-    }
-
-    pub(crate) fn count_late(&self) {
-        add(&self.late_records, 1);
-    }
-
-    pub(crate) fn note_dropped(&self, dropped: DroppedRecords) {
-        *self.dropped.lock() = dropped;
-    }
-
-    pub(crate) fn count_future(&self, records: usize) {
-        add(&self.future_records, records);
-    }
-
-    pub(crate) fn count_failed(&self, records: usize) {
-        add(&self.failed_records, records);
-    }
-
-    #[inline]
-    pub(crate) fn count_in(&self, records: usize) {
-        add(&self.records_in, records);
-    }
-
-    #[inline]
-    pub(crate) fn count_out(&self, port: usize, records: usize) {
-        add(&self.records_out[port], records);
-    }
-}
-
-/// A meter has one writer, so adding needs no locked instruction.
-#[inline]
-fn add(count: &AtomicU64, more: usize) {
-    count.store(count.load(Relaxed) + more as u64, Relaxed);
 }

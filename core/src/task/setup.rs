@@ -118,17 +118,17 @@ impl Setup {
 
     /// This subtask's counter with that name, which starts at 0 whenever the subtask opens.
     pub fn counter(&self, name: &str) -> Counter {
-        self.context.meter.user().counters.entry(name.to_owned()).or_default().clone()
+        self.context.meter.user.lock().counters.entry(name.to_owned()).or_default().clone()
     }
 
     /// This subtask's gauge with that name.
     pub fn gauge(&self, name: &str) -> Gauge {
-        self.context.meter.user().gauges.entry(name.to_owned()).or_default().clone()
+        self.context.meter.user.lock().gauges.entry(name.to_owned()).or_default().clone()
     }
 
     /// This subtask's histogram with that name. The first call sets the upper `bounds` of its buckets.
     pub fn histogram(&self, name: &str, bounds: &[f64]) -> Histogram {
-        let mut metrics = self.context.meter.user();
+        let mut metrics = self.context.meter.user.lock();
         metrics.histograms.entry(name.to_owned()).or_insert_with(|| Histogram::new(bounds)).clone()
     }
 

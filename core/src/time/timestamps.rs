@@ -2,9 +2,10 @@
 //!
 //! Both are called for a run of records at a time, so erasing them costs one indirect call a chunk.
 
-use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
+
+use derive_where::derive_where;
 
 use super::{Timestamp, WatermarkGenerator, Watermarks};
 use crate::simd::{self, for_each_vector_set};
@@ -13,6 +14,8 @@ use crate::simd::{self, for_each_vector_set};
 ///
 /// [`event_time`](crate::connector::SourceExt::event_time) makes one. A source that wraps another
 /// passes it on in [`Source::timestamps`](crate::connector::Source::timestamps).
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Timestamps<T> {
     /// Appends the timestamp of each record.
     pub(super) stamp: Stamp<T>,
@@ -55,12 +58,6 @@ impl<T> Timestamps<T> {
     /// Whether silence makes a split idle.
     pub(crate) fn detects_idleness(&self) -> bool {
         self.settings.idle_after.is_some()
-    }
-}
-
-impl<T> fmt::Debug for Timestamps<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Timestamps").finish_non_exhaustive()
     }
 }
 

@@ -16,7 +16,7 @@ pub fn report(view: &TaskView, sent: u64) -> Vec<u8> {
 
 /// Flink's histograms are made of samples, so ours go as their buckets.
 fn figures(meter: &Meter) -> Value {
-    let user = meter.user();
+    let user = meter.user.lock();
     let mut counters: BTreeMap<_, _> =
         user.counters.iter().map(|(name, counter)| (name.clone(), counter.get())).collect();
     let mut gauges: BTreeMap<_, _> =
@@ -28,16 +28,16 @@ fn figures(meter: &Meter) -> Value {
         counters.insert(format!("{name}_count"), count);
         gauges.insert(format!("{name}_sum"), sum);
     }
-    if meter.late_records() > 0 {
-        counters.insert("numLateRecordsDropped".to_owned(), meter.late_records());
+    if meter.late_records.get() > 0 {
+        counters.insert("numLateRecordsDropped".to_owned(), meter.late_records.get());
     }
-    if meter.future_records() > 0 {
-        counters.insert("numFutureRecords".to_owned(), meter.future_records());
+    if meter.future_records.get() > 0 {
+        counters.insert("numFutureRecords".to_owned(), meter.future_records.get());
     }
     // Java's counters are signed.
     let counters = counters.into_iter().map(|(name, count)| (name, count.cast_signed()));
     json!({
-        "recordsIn": meter.records_in(),
+        "recordsIn": meter.records_in.get(),
         "recordsOut": meter.records_out(),
         "watermark": meter.watermark().unwrap_or(Timestamp::MIN).as_millis(),
         "counters": counters.collect::<BTreeMap<_, _>>(),

@@ -183,14 +183,12 @@ impl Target<'_> {
                 }
             }
         };
-        let (position, ports_arguments) =
-            (Literal::usize_unsuffixed(position), self.ports_arguments());
+        let position = Literal::usize_unsuffixed(position);
         let items = quote! {
             #[inline]
             fn process<__Next: #private::Stage<In = Self::Out>>(
-                __instance: &mut Self::Instance,
+                #private::Call { instance: __instance, out: __out, sides: __sides }: #private::Call<'_, Self, __Next>,
                 __chunk: &mut #private::Chunk<#input>,
-                #ports_arguments
             ) -> #private::Result<()> {
                 #body
             }

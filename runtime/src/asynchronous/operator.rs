@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use chainfuse_core::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use chainfuse_core::chain::{Call, Logic, Process, Stage};
 use chainfuse_core::describe::bind::Bind;
 use chainfuse_core::operator::Fallible;
 use chainfuse_core::record::{Chunk, Failed};
@@ -128,11 +128,9 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncOperator<Op, T> {
 
 impl<Op: AsyncCall<T>, T: Record> Process<T> for AsyncOperator<Op, T> {
     fn process<N: Stage<In = Op::Out>>(
-        this: &mut Self::Instance,
+        call: Call<'_, Self, N>,
         chunk: &mut Chunk<T>,
-        out: &mut Output<Op::Out, N>,
-        (failed,): &mut SideOutputs<Self>,
     ) -> Result<()> {
-        this.request(chunk.drain(), out, failed)
+        call.instance.request(chunk.drain(), call.out, &mut call.sides.0)
     }
 }

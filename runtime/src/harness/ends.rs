@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::mpsc::Sender;
 
-use chainfuse_core::chain::{Call, Logic, Output, Process};
+use chainfuse_core::chain::{Call, Logic, Process};
 use chainfuse_core::connector::{Progress, Source, SourceExt, SourceOutput, SourceReader};
 use chainfuse_core::describe::bind::PerRecord;
 use chainfuse_core::describe::{BoxStream, Env, Stream};
@@ -103,12 +103,8 @@ impl<T: Record> Logic for Capture<T> {
 }
 
 impl<T: Record> Process<T> for Capture<T> {
-    fn process<N>(
-        (this, watermark): &mut Self::Instance,
-        chunk: &mut Chunk<T>,
-        _: &mut Output<(), N>,
-        (): &mut (),
-    ) -> Result<()> {
+    fn process<N>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+        let (this, watermark) = call.instance;
         for (time, record) in chunk.drain() {
             // The receiver lives as long as the chain does.
             _ = this.0.send(Emitted { record, time, watermark: *watermark });

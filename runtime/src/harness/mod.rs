@@ -214,12 +214,12 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
 
     /// The keys that have state, and the values that open windows hold.
     pub fn state_count(&self) -> u64 {
-        self.task.host().view.meters().map(|(_, meter)| meter.state_entries()).sum()
+        self.task.host().view.meters().map(|(_, meter)| meter.state_entries.get()).sum()
     }
 
     /// The timers that operators have set and that have not fired.
     pub fn timer_count(&self) -> u64 {
-        self.task.host().view.meters().map(|(_, meter)| meter.timers()).sum()
+        self.task.host().view.meters().map(|(_, meter)| meter.timers.get()).sum()
     }
 
     /// Sends `marks` on every input.

@@ -1,7 +1,8 @@
 //! The handle that reads a job's metrics.
 
-use std::fmt;
 use std::sync::Arc;
+
+use derive_where::derive_where;
 
 use super::status::Status;
 use crate::metrics::JobMetrics;
@@ -21,6 +22,8 @@ use crate::metrics::JobMetrics;
 /// # Ok::<(), chainfuse::Error>(())
 /// ```
 #[derive(Clone)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Monitor(pub(crate) Arc<Status>);
 
 impl Monitor {
@@ -29,11 +32,5 @@ impl Monitor {
         let (mut metrics, threads) = self.0.metrics();
         metrics.add_tasks(threads.iter().flatten().map(|task| &**task).collect());
         metrics
-    }
-}
-
-impl fmt::Debug for Monitor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Monitor").finish_non_exhaustive()
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use chainfuse_core::task::Ending;
 use chainfuse_core::{Error, Program};
+use derive_where::derive_where;
 
 use super::monitor::Monitor;
 use super::sampler::sample;
@@ -148,6 +149,8 @@ impl fmt::Debug for RunningJob {
 
 /// Stops a [`RunningJob`] from any thread.
 #[derive(Clone)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Stopper(Arc<Status>);
 
 impl Stopper {
@@ -197,11 +200,5 @@ impl Stopper {
         }
         self.stop();
         Ok(())
-    }
-}
-
-impl fmt::Debug for Stopper {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stopper").finish_non_exhaustive()
     }
 }

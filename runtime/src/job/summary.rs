@@ -32,11 +32,11 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn count(&mut self, task: &TaskView) {
         for operator in task.operators.values() {
-            self.future_records += operator.meter.future_records();
+            self.future_records += operator.meter.future_records.get();
             match operator.info.kind {
                 NodeKind::Source => self.records_in += operator.meter.records_out(),
-                NodeKind::Sink => self.records_out += operator.meter.records_in(),
-                NodeKind::Operator => self.late_records += operator.meter.late_records(),
+                NodeKind::Sink => self.records_out += operator.meter.records_in.get(),
+                NodeKind::Operator => self.late_records += operator.meter.late_records.get(),
             }
         }
     }

@@ -20,6 +20,7 @@ const INTERRUPTED: &str = "the job was interrupted before its end, so nothing wa
     help: `--checkpoint-dir` lets a run resume, and `--drain` publishes the results so far";
 
 /// How the tasks of one attempt are stopped, failed and taken through checkpoints.
+#[derive(Default)]
 pub struct Control {
     /// What the sources end with, once they are to stop reading.
     stop: OnceLock<Ending>,
@@ -33,6 +34,7 @@ pub struct Control {
     changed: Condvar,
 }
 
+#[derive(Default)]
 struct State {
     error: Option<Error>,
     /// The tasks that have yet to open their sources, and whether all others found theirs bounded.
@@ -62,27 +64,9 @@ pub struct Ack {
 impl Control {
     /// For one task behind each of the `wakers`, on so many `threads`.
     pub fn new(wakers: Vec<Waker>, threads: usize) -> Self {
-        let state = State {
-            error: None,
-            unopened: wakers.len(),
-            is_bounded: true,
-            is_interrupted: false,
-            reading: wakers.len(),
-            barrier: None,
-            acks: Vec::new(),
-            committed: 0,
-            hazards: BTreeMap::new(),
-            ended: vec![false; threads],
-        };
-        Self {
-            stop: OnceLock::new(),
-            cancelled: AtomicBool::new(false),
-            asked: AtomicU64::new(0),
-            complete: AtomicU64::new(0),
-            state: Mutex::new(state),
-            changed: Condvar::new(),
-            wakers,
-        }
+        let (unopened, reading, ended) = (wakers.len(), wakers.len(), vec![false; threads]);
+        let state = State { unopened, is_bounded: true, reading, ended, ..State::default() };
+        Self { state: Mutex::new(state), wakers, ..Self::default() }
     }
 
     /// Has the sources stop reading and send `ending`. What they have read still flows to the sinks.

@@ -7,7 +7,7 @@ use std::path::Path;
 const LAYERS: [(&str, &str); 3] = [
     (
         "core",
-        "rules simd small_string codec error location metrics time record key schema plan check \
+        "tuples rules simd small_string codec error location metrics time record key schema plan check \
          snapshot task exchange state connector chain operator describe",
     ),
     (

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use derive_where::derive_where;
 
 use super::Either;
-use crate::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use crate::chain::{Call, Logic, Process, Stage};
 use crate::key::Selector;
 use crate::operator::LateRecords;
 use crate::record::{Chunk, Emit};
@@ -187,12 +187,8 @@ macro_rules! inputs {
             SB: Selector<B, Key = SA::Key>,
             F: FnMut(&A, &B) -> U + Parameter,
         {
-            fn process<N: Stage<In = U>>(
-                OpenJoin { join, store, late_records }: &mut Self::Instance,
-                chunk: &mut Chunk<$record>,
-                out: &mut Output<U, N>,
-                (late,): &mut SideOutputs<Self>,
-            ) -> Result<()> {
+            fn process<N: Stage<In = U>>(call: Call<'_, Self, N>, chunk: &mut Chunk<$record>) -> Result<()> {
+                let Call { instance: OpenJoin { join, store, late_records }, out, sides: (late,) } = call;
                 let watermark = store.watermark();
                 store.visit_timed(chunk, &join.selectors.$position, |_, row, time, record| {
                     // As in Flink, a record at the watermark itself is still joined.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::chain::{Output, Process, SideOutputs, Stage};
+use crate::chain::{Call, Process, Stage};
 use crate::key::Selector;
 use crate::operator::closure_operators;
 use crate::operator::window::{Assigner, WholeWindowFn, Window, WindowFunction, WindowOperator};
@@ -49,15 +49,10 @@ macro_rules! inputs {
             S: Selector<Either<A, B>>,
             W: Assigner<Either<A, B>>,
         {
-            fn process<N: Stage<In = F::Out>>(
-                this: &mut Self::Instance,
-                chunk: &mut Chunk<$record>,
-                out: &mut Output<F::Out, N>,
-                sides: &mut SideOutputs<Self>,
-            ) -> Result<()> {
+            fn process<N: Stage<In = F::Out>>(call: Call<'_, Self, N>, chunk: &mut Chunk<$record>) -> Result<()> {
                 let records = chunk.records.drain(..).map(Either::$tag).collect();
                 let mut tagged = Chunk { records, times: std::mem::take(&mut chunk.times) };
-                <Self as Process<Either<A, B>>>::process(this, &mut tagged, out, sides)
+                <Self as Process<Either<A, B>>>::process(call, &mut tagged)
             }
         }
     )*};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use derive_where::derive_where;
 
 use super::{Access, OnRecord, Scope, Stateful};
-use crate::chain::{Call, Logic, Needs, Output, Process, SideOutputs, Sides, Stage};
+use crate::chain::{Call, Logic, Needs, Process, Sides, Stage};
 use crate::key::Pick;
 use crate::record::Chunk;
 use crate::rules::Hints;
@@ -158,11 +158,10 @@ where
     Selectors: Parameter + Pick<INPUT>,
 {
     fn process<N: Stage<In = Op::Out>>(
-        this: &mut Self::Instance,
+        call: Call<'_, Self, N>,
         chunk: &mut Chunk<In>,
-        out: &mut Output<Op::Out, N>,
-        sides: &mut SideOutputs<Op>,
     ) -> Result<()> {
+        let Call { instance: this, out, sides } = call;
         this.read_clock();
         let OpenStateful { user, store, times: context, selectors, .. } = this;
         let mut timestamps = chunk.times.drain(..);

@@ -29,10 +29,9 @@ pub trait Assigner<T>: Clone + Send + 'static {
     #[doc(hidden)]
     const SENSITIVITY: Sensitivity = Sensitivity::None;
 
+    /// The clock that the windows go by, unless their settings are invalid.
     #[doc(hidden)]
-    fn domain(&self) -> Domain;
-    #[doc(hidden)]
-    fn check(&self) -> Result<(), InvalidWindow>;
+    fn domain(&self) -> Result<Domain, InvalidWindow>;
     #[doc(hidden)]
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F>;
 }
@@ -88,12 +87,8 @@ impl Tumbling {
 impl<T: Record> Assigner<T> for Tumbling {
     type Windowing<K: Key, F: WindowFunction<T, K>> = AlignedWindows<T, K, F>;
 
-    fn domain(&self) -> Domain {
-        self.0.domain
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
-        self.0.check_lengths()
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
+        self.0.checked_domain()
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
@@ -137,7 +132,7 @@ impl Sliding {
         Grid { size: millis(self.size), slide: millis(self.slide), offset: millis(self.offset) }
     }
 
-    fn check_lengths(&self) -> Result<(), InvalidWindow> {
+    fn checked_domain(&self) -> Result<Domain, InvalidWindow> {
         let Self { size, slide, offset, .. } = *self;
         check_length("size", size)?;
         check_length("slide", slide)?;
@@ -148,7 +143,7 @@ impl Sliding {
         if windows > MOST_WINDOWS_PER_RECORD {
             return Err(InvalidWindow::TooManyWindows(windows));
         }
-        Ok(())
+        Ok(self.domain)
     }
 }
 
@@ -156,12 +151,8 @@ impl<T: Record + Copied> Assigner<T> for Sliding {
     type Windowing<K: Key, F: WindowFunction<T, K>> = AlignedWindows<T, K, F>;
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
 
-    fn domain(&self) -> Domain {
-        self.domain
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
-        self.check_lengths()
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
+        self.checked_domain()
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
@@ -197,12 +188,8 @@ impl Session {
 impl<T: Record> Assigner<T> for Session {
     type Windowing<K: Key, F: WindowFunction<T, K>> = PerKeyWindows<T, K, F, OnTime>;
 
-    fn domain(&self) -> Domain {
-        self.domain
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
-        check_length("gap", self.gap)
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
+        check_length("gap", self.gap).map(|()| self.domain)
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
@@ -225,11 +212,7 @@ pub struct Global;
 impl<T: Record> Assigner<T> for Global {
     type Windowing<K: Key, F: WindowFunction<T, K>> = PerKeyWindows<T, K, F, OnTime>;
 
-    fn domain(&self) -> Domain {
-        Domain::Neither
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
         Err(InvalidWindow::NoTrigger)
     }
 
@@ -255,13 +238,9 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
     const SENSITIVITY: Sensitivity = Sensitivity::Watermarks;
 
-    fn domain(&self) -> Domain {
-        self.0.domain()
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
         self.1.check().map_err(InvalidWindow::Trigger)?;
-        if let Layout::Global = self.0.layout() { Ok(()) } else { self.0.check() }
+        if let Layout::Global = self.0.layout() { Ok(Domain::Neither) } else { self.0.domain() }
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
@@ -274,15 +253,11 @@ impl<T: Record + Copied> Assigner<T> for Count {
     const COPY: Option<fn(&T) -> T> = Some(T::clone);
     const SENSITIVITY: Sensitivity = Sensitivity::Order;
 
-    fn domain(&self) -> Domain {
-        Domain::Neither
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
         if self.size == 0 || self.slide == 0 {
             return Err(InvalidWindow::ZeroCount);
         }
-        Ok(())
+        Ok(Domain::Neither)
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
@@ -297,12 +272,8 @@ pub struct EndOfInput;
 impl<T: Record> Assigner<T> for EndOfInput {
     type Windowing<K: Key, F: WindowFunction<T, K>> = UntilEnd;
 
-    fn domain(&self) -> Domain {
-        Domain::Neither
-    }
-
-    fn check(&self) -> Result<(), InvalidWindow> {
-        Ok(())
+    fn domain(&self) -> Result<Domain, InvalidWindow> {
+        Ok(Domain::Neither)
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {

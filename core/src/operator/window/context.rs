@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use derive_where::derive_where;
 
 use super::values::{add_at, merge_at};
-use super::{Window, WindowFunction};
+use super::{Domain, Window, WindowFunction};
 use crate::chain::{Output, SideOutput, Stage};
 use crate::key::Selector;
 use crate::operator::LateRecords;
@@ -22,12 +22,15 @@ pub struct WindowOptions<T> {
     pub(crate) lateness: i64,
     /// Set by whatever makes a copy necessary, since only that needs `T: Clone`.
     pub(crate) copy: fn(&T) -> T,
+    /// The clock that the windows go by.
+    pub(crate) domain: Domain,
 }
 
 impl<T> WindowOptions<T> {
     /// No lateness, for windows that `copy` their records like this if at all.
     pub(crate) fn new(copy: Option<fn(&T) -> T>) -> Self {
-        Self { lateness: 0, copy: copy.unwrap_or(|_| unreachable!("these windows copy no record")) }
+        let copy = copy.unwrap_or(|_| unreachable!("these windows copy no record"));
+        Self { lateness: 0, copy, domain: Domain::Neither }
     }
 }
 

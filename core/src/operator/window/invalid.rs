@@ -17,11 +17,11 @@ pub enum Domain {
 
 impl Domain {
     /// Refuses this clock for a stream that `is_timed` or not, with that allowed `lateness`.
-    pub(crate) fn check(self, lateness: i64, is_timed: bool) -> Result<(), InvalidWindow> {
+    pub(crate) fn check(self, lateness: i64, is_timed: bool) -> Result<Self, InvalidWindow> {
         match self {
             Self::Event if !is_timed => Err(InvalidWindow::NoTimestamps),
             Self::Processing | Self::Neither if lateness > 0 => Err(InvalidWindow::Lateness),
-            _ => Ok(()),
+            _ => Ok(self),
         }
     }
 }

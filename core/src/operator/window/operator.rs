@@ -8,7 +8,7 @@ use derive_where::derive_where;
 use super::combiner::{Partial, PartialKey, WindowCombiner};
 use super::values::merge_at;
 use super::{Assigner, Domain, WindowContext, WindowFunction, WindowOptions, Windowing};
-use crate::chain::{Call, Logic, Output, Process, SideOutputs, Stage};
+use crate::chain::{Call, Logic, Process, Stage};
 use crate::exchange::{Batch, Combiner, OutputEdge};
 use crate::key::Selector;
 use crate::operator::LateRecords;
@@ -38,7 +38,6 @@ pub struct OpenWindows<T, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assig
     windowing: WindowingOf<T, F, S, W>,
     store: KeyedStore<S::Key, RowOf<T, F, S, W>>,
     selector: S,
-    domain: Domain,
     function: F::Instance,
     options: WindowOptions<T>,
     late_records: LateRecords,
@@ -49,7 +48,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
     WindowOperator<T, F, S, W>
 {
     fn binding(&self) -> Binding<S::Key, RowOf<T, F, S, W>> {
-        let clock = match self.windows.domain() {
+        let clock = match self.options.domain {
             Domain::Event => "event-time ",
             Domain::Processing => "processing-time ",
             Domain::Neither => "",
@@ -63,7 +62,8 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
 {
     /// Raises the watermark to `time`, and then adds any `records`.
     fn advance_and_add(&mut self, time: Timestamp, records: Option<&mut Chunk<T>>) -> Result<()> {
-        let OpenWindows { windowing, store, selector, domain, .. } = self.instance;
+        let domain = self.instance.options.domain;
+        let OpenWindows { windowing, store, selector, .. } = self.instance;
         let (previous, watermark) = (store.watermark(), store.advance(time));
         let late_records = &mut self.instance.late_records;
         let mut context = WindowContext {
@@ -73,7 +73,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
             operator: &self.instance.context,
             out: self.out,
             late: &mut self.sides.0,
-            is_strict: *domain == Domain::Event && !late_records.are_accepted(),
+            is_strict: domain == Domain::Event && !late_records.are_accepted(),
             late_records,
             key: PhantomData,
         };
@@ -81,7 +81,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
             windowing.advance(store, previous, &mut context)?;
         }
         if let Some(chunk) = records {
-            if *domain == Domain::Event {
+            if domain == Domain::Event {
                 chunk.times.resize(chunk.len(), Timestamp::MIN);
             } else {
                 // On any other clock a record is just in time.
@@ -91,7 +91,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
             windowing.add(store, chunk, selector, &mut context)?;
             chunk.clear();
         }
-        if *domain == Domain::Processing {
+        if domain == Domain::Processing {
             context.operator.host.tick_at(windowing.next_due(store).shifted(1));
         }
         context.late_records.report();
@@ -100,8 +100,12 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
 
     /// The watermark of processing-time windows, and one that changes nothing for the others.
     fn clock_watermark(&self) -> Timestamp {
-        let OpenWindows { domain, context, .. } = &*self.instance;
-        if *domain == Domain::Processing { context.host.now().shifted(-1) } else { Timestamp::MIN }
+        let OpenWindows { options, context, .. } = &*self.instance;
+        if options.domain == Domain::Processing {
+            context.host.now().shifted(-1)
+        } else {
+            Timestamp::MIN
+        }
     }
 }
 
@@ -123,7 +127,6 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
             windowing: self.windows.windowing(),
             store: KeyedStore::new(vec![self.binding()], setup),
             selector: self.selector,
-            domain: self.windows.domain(),
             function: self.function.open(setup)?,
             options: self.options,
             late_records: LateRecords::new(setup),
@@ -155,7 +158,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
         mut call: Call<'_, Self, N>,
         time: Timestamp,
     ) -> Result<()> {
-        let follows_clock = call.instance.domain == Domain::Processing;
+        let follows_clock = call.instance.options.domain == Domain::Processing;
         if follows_clock { Ok(()) } else { call.advance_and_add(time, None) }
     }
 
@@ -177,7 +180,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
     }
 
     fn finish<N: Stage<In = F::Out>>(mut call: Call<'_, Self, N>) -> Result<()> {
-        let follows_clock = call.instance.domain == Domain::Processing;
+        let follows_clock = call.instance.options.domain == Domain::Processing;
         if !follows_clock {
             call.advance_and_add(call.instance.store.peak(), None)?;
         }
@@ -196,18 +199,15 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
     for WindowOperator<T, F, S, W>
 {
     fn process<N: Stage<In = F::Out>>(
-        instance: &mut Self::Instance,
+        mut call: Call<'_, Self, N>,
         chunk: &mut Chunk<T>,
-        out: &mut Output<F::Out, N>,
-        sides: &mut SideOutputs<Self>,
     ) -> Result<()> {
-        let mut call = Call::<Self, N> { instance, out, sides };
         call.advance_and_add(call.clock_watermark(), Some(chunk))
     }
 
     fn combiner(&self, setup: &Setup, edge: &OutputEdge) -> Option<Box<dyn Combiner<T>>> {
         // In processing time, a record's bucket is decided where it arrives.
-        if !F::MERGES || self.windows.domain() == Domain::Processing {
+        if !F::MERGES || self.options.domain == Domain::Processing {
             return None;
         }
         let slicing = self.windows.windowing::<S::Key, F>().slicing()?;

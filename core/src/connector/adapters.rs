@@ -1,8 +1,8 @@
-//! Timestamps and watermarks for a source.
+//! The adapters of a source: for event time, and for giving up its order.
 
 use std::path::Path;
 
-use super::{Restored, Source, SplitOrder, Unordered};
+use super::{Restored, Source, SplitOrder};
 use crate::rules::Hints;
 use crate::time::{Timestamps, WatermarkGenerator, Watermarks};
 use crate::{Parameter, Result, Setup, Timestamp};
@@ -42,11 +42,52 @@ pub trait SourceExt: Source {
     /// }
     /// ```
     fn unordered(self) -> Unordered<Self> {
-        Unordered(self)
+        Unordered { source: self }
     }
 }
 
 impl<S: Source> SourceExt for S {}
+
+/// The items of `Source` that a wrapper leaves as they are in its `source: S`.
+macro_rules! as_inner_source {
+    () => {
+        type Item = S::Item;
+        type Split = S::Split;
+        type Reader = S::Reader;
+        const NAME: &'static str = S::NAME;
+        const PARALLEL: bool = S::PARALLEL;
+        const REPLAYS: bool = S::REPLAYS;
+        const HINTS: Hints<'static> = S::HINTS;
+
+        fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
+            self.source.splits(parallelism)
+        }
+
+        fn split_order(&self) -> SplitOrder {
+            self.source.split_order()
+        }
+
+        fn owner(split: &S::Split) -> Option<usize> {
+            S::owner(split)
+        }
+
+        fn settings(&self) -> Vec<(&'static str, String)> {
+            self.source.settings()
+        }
+
+        fn resume(&self, restored: &mut Restored<'_, S::Split>) -> Result<()> {
+            self.source.resume(restored)
+        }
+
+        fn open(self, setup: &Setup) -> Result<S::Reader> {
+            self.source.open(setup)
+        }
+
+        fn path(&self) -> Option<&Path> {
+            self.source.path()
+        }
+    };
+}
 
 /// The source `S` with event time.
 #[derive(Debug, Clone)]
@@ -62,44 +103,28 @@ where
     F: FnMut(&S::Item) -> Timestamp + Parameter,
     G: WatermarkGenerator<S::Item>,
 {
-    type Item = S::Item;
-    type Split = S::Split;
-    type Reader = S::Reader;
-    const NAME: &'static str = S::NAME;
-    const PARALLEL: bool = S::PARALLEL;
-    const REPLAYS: bool = S::REPLAYS;
     const ORDERED: bool = S::ORDERED;
-    const HINTS: Hints<'static> = S::HINTS;
 
-    fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
-        self.source.splits(parallelism)
-    }
-
-    fn split_order(&self) -> SplitOrder {
-        self.source.split_order()
-    }
-
-    fn owner(split: &S::Split) -> Option<usize> {
-        S::owner(split)
-    }
-
-    fn settings(&self) -> Vec<(&'static str, String)> {
-        self.source.settings()
-    }
-
-    fn resume(&self, restored: &mut Restored<'_, S::Split>) -> Result<()> {
-        self.source.resume(restored)
-    }
-
-    fn open(self, setup: &Setup) -> Result<S::Reader> {
-        self.source.open(setup)
-    }
-
-    fn path(&self) -> Option<&Path> {
-        self.source.path()
-    }
+    as_inner_source!();
 
     fn timestamps(&self) -> Option<Timestamps<S::Item>> {
         Some(Timestamps::new(self.time_of.clone(), self.watermarks.clone()))
+    }
+}
+
+/// The source `S`, whose records may overtake each other. See [`unordered`](SourceExt::unordered).
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Unordered<S> {
+    source: S,
+}
+
+impl<S: Source> Source for Unordered<S> {
+    const ORDERED: bool = false;
+
+    as_inner_source!();
+
+    fn timestamps(&self) -> Option<Timestamps<S::Item>> {
+        self.source.timestamps()
     }
 }
