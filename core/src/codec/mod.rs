@@ -9,8 +9,6 @@ mod decode;
 mod encode;
 mod error;
 mod tag;
-#[cfg(test)]
-mod tests;
 mod tree;
 
 pub use decode::Decoder;

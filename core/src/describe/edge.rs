@@ -37,7 +37,7 @@ pub(super) fn tap<T: 'static>(
     method: &'static str,
 ) -> (Taps<T>, Factory<Fanout<T>>) {
     let indirection = Indirection { method, location: Location::caller() };
-    for edge in edges.iter_mut() {
+    for edge in &mut edges {
         edge.input.indirections.push(indirection);
     }
     let forks: Vec<_> = edges.iter().map(|_| Fork::new()).collect();

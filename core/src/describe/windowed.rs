@@ -187,7 +187,7 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         match windows.domain().and_then(|domain| domain.check(options.lateness, timed)) {
             Ok(domain) => options.domain = domain,
             Err(problem) => {
-                env.refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name))
+                env.refuse(&format!("the window of `{}` is invalid: {problem}", F::HINTS.name));
             }
         }
         let sensitivity = W::SENSITIVITY

@@ -166,11 +166,18 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
     }
 
     fn feed<T: Record>(&mut self, channel: usize, time: Timestamp, record: T) -> Result<(), Error> {
-        let mut batch = Batch::default();
-        batch.load(&mut Chunk { records: vec![record], times: vec![time] }, &mut Vec::new());
-        self.drive(|task| {
-            task.step(Some(Input::Batch { channel, input: 0, batch: &mut batch })).map(drop)
-        })
+        self.send(channel, Chunk { records: vec![record], times: vec![time] }, &[])
+    }
+
+    fn send<T: Record>(
+        &mut self,
+        channel: usize,
+        mut chunk: Chunk<T>,
+        marks: &[Mark],
+    ) -> Result<(), Error> {
+        let batch = &mut Batch::default();
+        batch.load(&mut chunk, &mut marks.iter().map(|&mark| (0, mark)).collect());
+        self.drive(|task| task.step(Some(Input::Batch { channel, input: 0, batch })).map(drop))
     }
 
     /// Raises the watermark to `time`, unless it is that high already.
@@ -224,13 +231,7 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
 
     /// Sends `marks` on every input.
     fn send_marks(&mut self, marks: &[Mark]) -> Result<(), Error> {
-        (0..self.inputs).try_for_each(|channel| {
-            let mut batch = Batch::default();
-            batch.load::<()>(&mut Chunk::default(), &mut marks.iter().map(|&it| (0, it)).collect());
-            self.drive(|task| {
-                task.step(Some(Input::Batch { channel, input: 0, batch: &mut batch })).map(drop)
-            })
-        })
+        (0..self.inputs).try_for_each(|channel| self.send::<()>(channel, Chunk::default(), marks))
     }
 
     /// Makes one `call` on the task, and brings its output and its meters up to date.

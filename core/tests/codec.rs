@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use chainfuse_core::codec::{Decoder, Encoder, Error, Tree};
 use fastrand::Rng;
 use serde::ser::{SerializeStruct, SerializeStructVariant, SerializeTupleVariant};
 use serde::{Deserialize, Serialize, Serializer};
-
-use super::{Decoder, Encoder, Error, Tree};
 
 const SEEDS: u64 = 300;
 
@@ -241,7 +240,11 @@ fn encode<T: Serialize>(values: &[T]) -> Result<Vec<u8>, Error> {
 fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], count: usize) -> Result<Vec<T>, Error> {
     let mut decoder = Decoder::new(bytes);
     let values = (0..count).map(|_| decoder.read()).collect::<Result<_, _>>()?;
-    if decoder.is_at_end() { Ok(values) } else { Err(Error::new("bytes are left over")) }
+    if decoder.is_at_end() {
+        Ok(values)
+    } else {
+        Err(serde::ser::Error::custom("bytes are left over"))
+    }
 }
 
 /// Several values for each seed, since the later ones refer to the names in the earlier ones.
