@@ -8,11 +8,10 @@ use derive_where::derive_where;
 use parking_lot::Mutex;
 
 use super::{ChainBuilder, Factory, Recipe, Stage};
-use crate::record::Chunk;
+use crate::record::{Chunk, Copier};
 use crate::task::{Flow, Signal};
 
 /// Appends clones of the second chunk's records to the first.
-type Copier<T> = fn(&mut Chunk<T>, &Chunk<T>);
 
 type BoxStage<T> = Box<dyn Stage<In = T>>;
 

@@ -18,7 +18,7 @@ pub enum Link<In, L: Logic, N> {
 pub(crate) struct LinkRecipe<T> {
     /// One for each edge. There are several after a union.
     pub routes: Vec<Route<T>>,
-    /// That of the [`OperatorStage`].
+    /// The recipe of the [`OperatorStage`] behind the edge.
     pub operator: Recipe,
 }
 

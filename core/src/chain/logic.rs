@@ -54,7 +54,8 @@ pub trait Logic: Clone + Send + 'static {
         Ok(())
     }
 
-    /// Hears of a [`Mark::Peak`].
+    /// One split has reached `time`, although the stream has not: see [`Mark::Peak`]. Keep the highest,
+    /// and advance to it in `finish`.
     fn on_peak(instance: &mut Self::Instance, time: Timestamp) {}
 
     /// Calls one of the two hooks above, and returns the mark to be passed on. An operator overrides it to
@@ -106,7 +107,7 @@ pub trait Logic: Clone + Send + 'static {
 
     /// The input has ended. That stands for the last watermark, which does not come by itself.
     ///
-    /// It is called once in the life of a job. A run that restores a finished input gets only that watermark.
+    /// A run that restores a finished input gets only that watermark, unless new input has come.
     fn finish<N: Stage<In = Self::Out>>(call: Call<'_, Self, N>) -> Result<()> {
         Self::on_watermark(call, Timestamp::MAX)
     }

@@ -51,7 +51,7 @@ pub(super) struct SourceStage<S: Source, N> {
     context: Rc<OperatorContext>,
     source: Template<S>,
     settings: Vec<(&'static str, String)>,
-    /// Those that the reader is given when it opens.
+    /// The splits that the reader is given when it opens.
     splits: Vec<S::Split>,
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
@@ -78,7 +78,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
     ) -> Self {
         let context = OperatorContext::new(node, &builder.host);
         _ = context.meter.side_names.set(if rejected.is_some() { &["failed"] } else { &[] });
-        // With several readers, one that has a split holds time back. A sole one has to even without.
+        // A sole reader holds event time back even while it has no split, since no other reader will.
         let is_awaited = context.policy.demands.holds_time.is_some()
             && context.policy.sharing == Sharing::OneReader
             && context.host.subtask().index() == 0;

@@ -1,7 +1,7 @@
 //! Walks a stream's [`Step`]s backwards, and matches each with the call in the [`Script`] that made
 //! it.
 
-use super::script::{Call, CallKind, Literal, Script};
+use super::script::{MethodCall, CallKind, Literal, Script};
 use super::step::{Step, option};
 use crate::rules::{Fact, Hints};
 
@@ -14,7 +14,7 @@ pub(super) struct Cursor {
     /// The run that `calls` belong to. `None` once the steps come from outside the job's body, as
     /// from a helper function.
     run: Option<usize>,
-    calls: &'static [Call],
+    calls: &'static [MethodCall],
     /// The site to blame for steps from outside the job's body: where their stream entered it.
     site: usize,
 }

@@ -23,7 +23,7 @@ pub struct Run {
     /// The site to blame for a fault in the stream that the first call is made on.
     pub root_site: usize,
     /// The calls.
-    pub calls: &'static [Call],
+    pub calls: &'static [MethodCall],
     /// What becomes of the result.
     pub end: End,
     /// Whether it is inside `env.scope`.
@@ -50,7 +50,7 @@ pub enum End {
 
 /// One stream call.
 #[derive(Debug)]
-pub struct Call {
+pub struct MethodCall {
     /// What it does to the description.
     pub kind: CallKind,
     /// The site to blame for a fault in this call. A site is the number of a span in the job's

@@ -152,7 +152,7 @@ struct Transactions<W: TwoPhaseWriter<T>, T> {
 enum Phase {
     /// The writer was not opened by a sink, so no barrier reaches it.
     Detached,
-    /// It has yet to recover from this.
+    /// The writer has yet to commit what this restored state holds.
     Opened(RestoredState),
     Writing,
     /// The last barrier has passed.

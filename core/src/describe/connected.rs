@@ -47,14 +47,14 @@ pub trait StreamTuple {
 /// What comes before an operator with the inputs `I`, once the `Streams` have been folded.
 pub struct Joined<Streams, I>(PhantomData<fn(Streams, I)>);
 
-type Binding<Op, S> = KindOf<Op, <S as StreamTuple>::Records>;
+type KindFor<Op, S> = KindOf<Op, <S as StreamTuple>::Records>;
 type Inner<Op, S> = LogicOf<Op, <S as StreamTuple>::Records>;
-type Bound<Op, S> = <Binding<Op, S> as BindMany<
+type Bound<Op, S> = <KindFor<Op, S> as BindMany<
     Inner<Op, S>,
     <S as StreamTuple>::Records,
     <S as StreamTuple>::Keyings,
 >>::Logic;
-type BoundInputs<Op, S> = <Binding<Op, S> as BindMany<
+type BoundInputs<Op, S> = <KindFor<Op, S> as BindMany<
     Inner<Op, S>,
     <S as StreamTuple>::Records,
     <S as StreamTuple>::Keyings,

@@ -39,7 +39,8 @@ pub trait Combiner<T> {
 /// Decides when a [`Combiner`] takes records, and when it sends its values.
 pub(crate) struct Combining<T> {
     combiner: Box<dyn Combiner<T>>,
-    /// That of the window, which gets the blame and the metrics for the work that is done here.
+    /// The window operator's context, which gets the blame and the metrics for the work that is done
+    /// here.
     window: Rc<OperatorContext>,
     /// This writer's watermark. The window's is never higher, so a record that is on time here is on
     /// time there.

@@ -7,7 +7,7 @@ use derive_where::derive_where;
 use super::OutputEdge;
 use crate::key::{Selector, key_hash};
 use crate::plan::Partitioner;
-use crate::record::{Chunk, Template};
+use crate::record::{Chunk, Copier, Template};
 use crate::{Parameter, Result};
 
 /// The part of a partitioner that depends on the record type.
@@ -22,7 +22,6 @@ enum Typed<T> {
 }
 
 /// Appends clones of the second chunk's records to the first.
-type Copier<T> = fn(&mut Chunk<T>, &Chunk<T>);
 
 type NewPicker<T> = dyn Fn(&OutputEdge) -> Picker<T> + Send + Sync;
 

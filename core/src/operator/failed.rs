@@ -23,7 +23,7 @@ pub trait Fallible<T: Record>: Logic {
 }
 
 /// How [`Catching`] calls an operator.
-pub trait Attempt<T>: Logic<Sides = ()> {
+pub trait TryProcess<T>: Logic<Sides = ()> {
     /// Processes one record, and gives it back with any error.
     fn attempt<N: Stage<In = Self::Out>>(
         instance: &mut Self::Instance,
@@ -63,7 +63,7 @@ impl<L: Logic<Sides = ()>, T: Record> Logic for Catching<L, T> {
     }
 }
 
-impl<L: Attempt<T>, T: Record> Process<T> for Catching<L, T> {
+impl<L: TryProcess<T>, T: Record> Process<T> for Catching<L, T> {
     fn process<N: Stage<In = L::Out>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
         let Call { instance: this, out, sides: (failures,) } = call;
         for (time, record) in chunk.drain() {

@@ -16,7 +16,7 @@ pub mod window;
 pub(crate) use closure::closure_operators;
 pub use closure::{Filter, FlatMap, Map};
 pub use event_time::AssignTimestamps;
-pub use failed::{Attempt, Catching, Fallible};
+pub use failed::{TryProcess, Catching, Fallible};
 pub(crate) use late::LateRecords;
 pub use reduce::{Reduce, ReduceWith, RollingReduce};
 pub use sink::{Consume, ForEach, FunctionWriter, SinkOperator};

@@ -58,3 +58,6 @@ impl<T> Chunk<T> {
         }
     }
 }
+
+/// [`Chunk::append_copy`], for where the records are not known to be `Clone`.
+pub(crate) type Copier<T> = fn(&mut Chunk<T>, &Chunk<T>);

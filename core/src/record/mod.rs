@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use chunk::Chunk;
+pub(crate) use chunk::Copier;
 pub use emit::{Emit, Failed};
 pub(crate) use template::AnyTemplate;
 pub use template::Template;

@@ -119,20 +119,29 @@ impl<T> From<Option<T>> for Fact<T> {
     }
 }
 
-/// What is known of one node's options.
+/// The options of an `#[operator]`, such as its uid. It is opaque: a wrapper only passes it on.
 #[derive(Debug, Clone, Copy)]
-#[allow(missing_docs, reason = "the fields are the options of `#[operator]`")]
 pub struct Hints<'a> {
+    #[doc(hidden)]
     pub name: &'a str,
+    #[doc(hidden)]
     pub source: Fact<bool>,
     /// False for a node that only one subtask can run.
+    #[doc(hidden)]
     pub parallel: bool,
+    #[doc(hidden)]
     pub uid: Fact<&'a str>,
+    #[doc(hidden)]
     pub uid_hash: Fact<&'a str>,
+    #[doc(hidden)]
     pub chain: Fact<ChainingStrategy>,
+    #[doc(hidden)]
     pub must_chain: bool,
+    #[doc(hidden)]
     pub parallelism: Fact<usize>,
+    #[doc(hidden)]
     pub max_parallelism: Fact<usize>,
+    #[doc(hidden)]
     pub slot_sharing_group: Fact<&'a str>,
 }
 
@@ -164,6 +173,7 @@ impl<'a> Hints<'a> {
     }
 
     /// Marks the node as a source. Unless it is `parallel`, its parallelism defaults to 1.
+    #[doc(hidden)]
     #[must_use]
     pub const fn of_source(self, parallel: bool) -> Self {
         Self { source: Fact::Is(true), ..self.in_parallel(parallel) }

@@ -19,7 +19,7 @@ pub struct Binding<K, R, S = ()> {
 
 type Save<Rows> = Box<dyn Fn(&mut Rows, &mut Snapshot) -> Result<()>>;
 
-/// It is also given the processing time, for a `ttl`.
+/// Loads one state. The timestamp is the processing time, from which a `ttl` counts.
 type Load<Rows> = Box<dyn Fn(&mut Rows, &[SubtaskState], Timestamp) -> Result<()>>;
 
 impl<K: Key, R: 'static, S: 'static> Binding<K, R, S> {

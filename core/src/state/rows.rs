@@ -19,7 +19,7 @@ pub struct Rows<K, R, S> {
     pub(super) queues: Queues<K>,
 }
 
-/// By [`Clock`].
+/// One timer queue for each [`Clock`].
 pub(super) type Queues<K> = [TimerQueue<K>; 2];
 
 impl<K: Key, R: Row, S> Rows<K, R, S> {

@@ -19,7 +19,7 @@ const MOST_STEPS: u32 = 1_000_000_000;
 /// How long timers that set timers may go on after the job has been asked to stop.
 const STOP_GRACE: Duration = SECOND;
 
-/// The same past the end of a drained input, where they have been asked to fire.
+/// How long such timers may go on after a drained input has ended, where they have been asked to fire.
 const DRAIN_GRACE: Duration = Duration::from_secs(10);
 
 /// The firing of all the timers on one clock up to a time. See [`KeyedStore::fire_next`](super::KeyedStore::fire_next).

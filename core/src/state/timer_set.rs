@@ -73,7 +73,7 @@ impl TimerSet {
         self.first.filter(|&first| self.queued.is_none_or(|queued| first < queued))
     }
 
-    /// The same, for a caller that now queues the key for it.
+    /// Returns the time for which the key has to be queued, and notes that it now is.
     #[inline]
     pub(super) fn enqueue(&mut self) -> Option<Timestamp> {
         self.queued = Some(self.unqueued()?);

@@ -18,22 +18,22 @@ const PORTS: usize = 9;
 #[repr(align(128))]
 pub struct Meter {
     /// The records that it has taken.
-    pub records_in: Count,
+    pub records_in: SingleWriterCount,
     /// The records that it has emitted, by output. The main one comes first.
-    pub(crate) records_out: [Count; PORTS],
+    pub(crate) records_out: [SingleWriterCount; PORTS],
     pub(crate) side_names: OnceLock<&'static [&'static str]>,
     /// The records that came too late for a window or a join.
-    pub late_records: Count,
+    pub late_records: SingleWriterCount,
     /// The late records that the job has not accepted, those of earlier runs included.
     pub dropped: Mutex<DroppedRecords>,
     /// The records whose timestamps were too far ahead of the clock to move the watermark.
-    pub future_records: Count,
+    pub future_records: SingleWriterCount,
     /// The records that it has handed on as [`Failed`](crate::record::Failed).
-    pub failed_records: Count,
+    pub failed_records: SingleWriterCount,
     /// [`StateSize::entries`], when it last reported.
-    pub state_entries: Count,
+    pub state_entries: SingleWriterCount,
     /// [`StateSize::timers`], when it last reported.
-    pub timers: Count,
+    pub timers: SingleWriterCount,
     /// For a source, the split that held its time back when it last reported.
     pub slowest_split: Mutex<Option<String>>,
     /// The metrics that the operator's own code has made.
@@ -44,9 +44,9 @@ pub struct Meter {
 
 /// A number that one thread writes and any may read, so that adding needs no locked instruction.
 #[derive(Debug, Default)]
-pub struct Count(AtomicU64);
+pub struct SingleWriterCount(AtomicU64);
 
-impl Count {
+impl SingleWriterCount {
     /// The number.
     #[inline]
     pub fn get(&self) -> u64 {
@@ -71,13 +71,13 @@ pub struct StateSize {
 impl Meter {
     /// The records that it has emitted to all its outputs.
     pub fn records_out(&self) -> u64 {
-        self.records_out.iter().map(Count::get).sum()
+        self.records_out.iter().map(SingleWriterCount::get).sum()
     }
 
     /// The name of each side output, and the records that it has emitted there.
     pub fn side_outputs(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let names = self.side_names.get().copied().unwrap_or_default().iter().copied();
-        names.zip(self.records_out[1..].iter().map(Count::get))
+        names.zip(self.records_out[1..].iter().map(SingleWriterCount::get))
     }
 
     /// The last watermark that it has passed on.

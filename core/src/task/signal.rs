@@ -12,7 +12,7 @@ pub type Flow = Result<(), Halted>;
 
 /// A call that a task makes on every stage of its chain, between two chunks.
 ///
-/// Operators never see one. The stage around each turns it into a call of the hook that is named here.
+/// Operators never receive one. The stage around each turns it into a call of the hook that is named here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
     /// `open`. It comes first, and reaches the operators from the tail to the head.

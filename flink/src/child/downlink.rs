@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use chainfuse_core::exchange::{Batch, Packing};
 use chainfuse_core::plan::{DistributionPattern, JobVertex};
 use chainfuse_core::task::{Ending, Halted, Host};
-use chainfuse_runtime::remote::{Input, TaskHost};
+use chainfuse_runtime::remote::{TaskEvent, TaskHost};
 
 use super::protocol::{Content, Envelope};
 
@@ -32,7 +32,7 @@ impl Downlink {
     }
 
     /// What one of Flink's records holds for the task of `host`.
-    pub fn unpack(&mut self, mut record: &[u8], host: &TaskHost) -> Result<Input<'_>, Halted> {
+    pub fn unpack(&mut self, mut record: &[u8], host: &TaskHost) -> Result<TaskEvent<'_>, Halted> {
         let Envelope { position, writer, content, .. } = Envelope::take(&mut record);
         let unused = self.channels.len();
         let channel = *self.channels.entry((position, writer)).or_insert(unused);
@@ -43,9 +43,9 @@ impl Downlink {
                 (packing.unpack)(record, batch).map_err(|error| {
                     host.fail(format!("cannot read a record from another process: {error}").into())
                 })?;
-                return Ok(Input::Batch { channel, input, batch });
+                return Ok(TaskEvent::Batch { channel, input, batch });
             }
-            Content::FinishAgain => return Ok(Input::End { channel, ending: Ending::Finish }),
+            Content::FinishAgain => return Ok(TaskEvent::End { channel, ending: Ending::Finish }),
             Content::Finish => Ending::Finish,
             Content::Drain => {
                 host.control.stop(Ending::Finish);
@@ -54,6 +54,6 @@ impl Downlink {
             Content::Stop => Ending::Stop,
         };
         host.note_fresh_ending();
-        Ok(Input::End { channel, ending })
+        Ok(TaskEvent::End { channel, ending })
     }
 }

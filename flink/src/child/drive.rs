@@ -12,7 +12,7 @@ use chainfuse_core::plan::JobVertex;
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::task::{Ending, Flow, Halted, Host};
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{self, Control, Input, Pacer, Task};
+use chainfuse_runtime::remote::{self, Control, TaskEvent, Pacer, Task};
 use parking::{Parker, Unparker};
 
 use super::downlink::Downlink;
@@ -97,7 +97,7 @@ impl Session {
                 Some(Frame { kind: Kind::Batch, body, .. }) => {
                     Some(self.downlink.unpack(body, self.task.host())?)
                 }
-                _ => std::mem::take(&mut was_woken).then_some(Input::Wake),
+                _ => std::mem::take(&mut was_woken).then_some(TaskEvent::Wake),
             };
             let was_reading = self.task.is_reading_sources();
             let is_busy = self.task.step(input)?;

@@ -208,7 +208,7 @@ impl Reader<'_> {
         let site = self.script.sites.len();
         self.script.sites.push((call.method.span(), call.paren_token.span.close()));
         calls.push(
-            quote!(#private::check::Call { kind: #private::check::CallKind::#kind, site: #site }),
+            quote!(#private::check::MethodCall { kind: #private::check::CallKind::#kind, site: #site }),
         );
         root
     }

@@ -281,7 +281,7 @@ impl Target<'_> {
         };
         Some(
             [
-                self.implement(&quote!(Attempt<#record>), &items),
+                self.implement(&quote!(TryProcess<#record>), &items),
                 self.implement(&quote!(Fallible<#record>), &catching),
             ]
             .into_iter()

@@ -84,7 +84,8 @@ impl<Op: AsyncCall<T>, T: Record> Logic for AsyncOperator<Op, T> {
         call.instance.request(records, call.out, &mut call.sides.0)
     }
 
-    /// Only the last watermark comes here, which waits for every answer.
+    /// It is called only at the end of the input, since `on_mark` is overridden, and waits for every
+    /// answer.
     fn on_watermark<N: Stage<In = Op::Out>>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
         Self::stop(call)
     }

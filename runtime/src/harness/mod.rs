@@ -26,7 +26,8 @@ use crate::checkpoint::Checkpoint;
 use crate::late::check_late;
 use crate::recovery::Start;
 use crate::task::control::Control;
-use crate::task::driver::{Input, Task};
+use crate::task::host::Clock;
+use crate::task::driver::{TaskEvent, Task};
 use crate::task::pace::Pacer;
 use crate::task::spec::TaskSpec;
 use ends::{Capture, input};
@@ -175,9 +176,12 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         mut chunk: Chunk<T>,
         marks: &[Mark],
     ) -> Result<(), Error> {
+        if self.task.has_ended() {
+            return Err(Error::setup("the input of the harness has ended, since `finish` was called"));
+        }
         let batch = &mut Batch::default();
         batch.load(&mut chunk, &mut marks.iter().map(|&mark| (0, mark)).collect());
-        self.drive(|task| task.step(Some(Input::Batch { channel, input: 0, batch })).map(drop))
+        self.drive(|task| task.step(Some(TaskEvent::Batch { channel, input: 0, batch })).map(drop))
     }
 
     /// Raises the watermark to `time`, unless it is that high already.
@@ -196,10 +200,10 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
             && tick <= end
             && tick < Timestamp::MAX
         {
-            self.task.host().set_time(tick.max(self.task.host().now()));
+            self.task.host().set_time(tick.max(self.task.host().now()), Clock::Moved);
             self.drive(|task| task.step(None).map(drop))?;
         }
-        self.task.host().set_time(end);
+        self.task.host().set_time(end, Clock::Still);
         Ok(())
     }
 
@@ -252,7 +256,7 @@ fn build_task(spec: TaskSpec, inputs: usize, now: Timestamp) -> Task {
     let control = Arc::new(Control::new(vec![Waker::noop().clone()], 0));
     let task =
         spec.build(&control, Pacer::fixed(CHUNK_LIMIT), &vec![1; inputs], |_| HashMap::new());
-    task.host().set_time(now);
+    task.host().set_time(now, Clock::Still);
     task
 }
 

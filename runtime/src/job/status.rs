@@ -81,8 +81,8 @@ impl Status {
         });
     }
 
-    pub fn stop(&self, signal: Ending) {
-        self.update(|state| _ = state.stop.get_or_insert(Stop::With(signal)));
+    pub fn stop(&self, ending: Ending) {
+        self.update(|state| _ = state.stop.get_or_insert(Stop::With(ending)));
     }
 
     pub fn interrupt(&self) {
@@ -220,7 +220,7 @@ impl Status {
         match (&state.control, state.stop) {
             (Some(control), _) if state.cancelled => control.cancel(),
             (Some(control), Some(Stop::Interrupt)) => control.interrupt(),
-            (Some(control), Some(Stop::With(signal))) => control.stop(signal),
+            (Some(control), Some(Stop::With(ending))) => control.stop(ending),
             _ => {}
         }
         self.changed.notify_all();

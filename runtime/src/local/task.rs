@@ -8,7 +8,7 @@ use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::task::{Flow, Halted};
 
 use super::inbox::{Event, Inbox};
-use crate::task::driver::{Input, Task};
+use crate::task::driver::{TaskEvent, Task};
 
 pub struct LocalTask {
     pub task: Task,
@@ -82,14 +82,14 @@ impl LocalTask {
         match self.inbox.next() {
             Some(Event::Batch { channel, mut batch }) => {
                 let input = self.inbox.input_of(channel);
-                self.task.step(Some(Input::Batch { channel, input, batch: &mut batch }))?;
+                self.task.step(Some(TaskEvent::Batch { channel, input, batch: &mut batch }))?;
                 self.inbox.give_back(channel, batch);
                 Ok(true)
             }
             Some(Event::End { channel, ending }) => {
-                self.task.step(Some(Input::End { channel, ending }))
+                self.task.step(Some(TaskEvent::End { channel, ending }))
             }
-            Some(Event::Barrier { .. } | Event::Wake) => self.task.step(Some(Input::Wake)),
+            Some(Event::Barrier { .. } | Event::Wake) => self.task.step(Some(TaskEvent::Wake)),
             None => self.task.step(None),
         }
     }

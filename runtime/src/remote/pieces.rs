@@ -17,7 +17,7 @@ use crate::checkpoint::{Checkpoint, DecodeError};
 pub enum Home {
     /// All of them. It describes the states, and holds those that belong to a subtask.
     Everywhere,
-    /// Each gets that of any one earlier subtask.
+    /// Broadcast state: each subtask gets the piece of any one earlier subtask.
     Broadcast,
     /// The owner of this key group.
     Group(usize),
@@ -91,7 +91,8 @@ fn join(heir: usize, pieces: Vec<(Home, Bytes)>) -> Result<StoredOperator, JoinE
             (Home::Everywhere, next) if usize::try_from(id) == Ok(next) => subtasks.push(saved),
             (Home::Everywhere, _) | (_, 0) => return Err(JoinError::Incomplete),
             (Home::Broadcast, count) => subtasks[heir % count].parts.extend(saved.parts),
-            // Back with the subtask that saved it, whose watermark says which windows have fired.
+            // A key group goes back to the subtask that saved it, whose watermark says which windows
+            // have fired.
             (Home::Group(_), _) => {
                 let owner = usize::try_from(id).ok().and_then(|index| subtasks.get_mut(index));
                 owner.ok_or(JoinError::Incomplete)?.parts.extend(saved.parts);

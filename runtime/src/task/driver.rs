@@ -1,4 +1,4 @@
-//! The one loop that runs a task: on a thread of this process, in a child on a cluster, and in a `Harness`.
+//! The one driver of a task: on a thread of this process, in a child on a cluster, and in a `Harness`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::source::DrivenSource;
 const REPORT_PAUSE: u32 = 200;
 
 /// What has come for a task from outside.
-pub enum Input<'a> {
+pub enum TaskEvent<'a> {
     /// Records and marks, which the task takes out.
     Batch {
         /// The channel that has brought them.
@@ -110,16 +110,16 @@ impl Task {
 
     /// Polls each source once, fires what is due by the clock, and takes one `input`. So none of those
     /// starves another. It returns whether there may be more to do at once.
-    pub fn step(&mut self, input: Option<Input<'_>>) -> Result<bool, Halted> {
+    pub fn step(&mut self, input: Option<TaskEvent<'_>>) -> Result<bool, Halted> {
         self.host.control.flow()?;
         let is_busy = self.poll_sources()? || input.is_some();
         self.tick()?;
         match input {
-            Some(Input::Batch { channel, input, batch }) => {
+            Some(TaskEvent::Batch { channel, input, batch }) => {
                 self.take_batch(channel, input, batch)?;
             }
-            Some(Input::End { channel, ending }) => self.end_channel(channel, ending)?,
-            Some(Input::Wake) => self.is_flushed = false,
+            Some(TaskEvent::End { channel, ending }) => self.end_channel(channel, ending)?,
+            Some(TaskEvent::Wake) => self.is_flushed = false,
             None => {}
         }
         self.end_if_exhausted()?;
@@ -171,7 +171,7 @@ impl Task {
         self.signal(Signal::ReportMetrics)
     }
 
-    /// The same if another thread has asked for that, and the last report is long enough ago.
+    /// Reports metrics if another thread has asked for them, and the last report is long enough ago.
     pub(crate) fn report_metrics_if_asked(&mut self) -> Flow {
         if self.host.view.take_metrics_request() && Instant::now() >= self.next_report {
             let began = Instant::now();

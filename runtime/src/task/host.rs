@@ -35,9 +35,18 @@ pub struct TaskHost {
     spans: Rc<Spans>,
     /// The latest processing time that has been read or set.
     time: Cell<Timestamp>,
-    /// False once a `Harness` has set the time.
-    follows_wall_clock: Cell<bool>,
+    clock: Cell<Clock>,
     next_tick: Cell<Timestamp>,
+}
+
+/// Where processing time comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clock {
+    Wall,
+    /// A `Harness` has set it. No tick is due while time stands still.
+    Still,
+    /// A `Harness` has just moved it, so one tick may be due.
+    Moved,
 }
 
 impl TaskHost {
@@ -60,7 +69,7 @@ impl TaskHost {
             job,
             policies: Arc::clone(policies),
             time: Cell::new(Timestamp::from_millis(0)),
-            follows_wall_clock: Cell::new(true),
+            clock: Cell::new(Clock::Wall),
             next_tick: Cell::new(Timestamp::MAX),
         }
     }
@@ -81,8 +90,8 @@ impl TaskHost {
     }
 
     /// Stops the clock at `time`.
-    pub(crate) fn set_time(&self, time: Timestamp) {
-        self.follows_wall_clock.set(false);
+    pub(crate) fn set_time(&self, time: Timestamp, clock: Clock) {
+        self.clock.set(clock);
         self.time.set(time);
     }
 
@@ -93,6 +102,11 @@ impl TaskHost {
 
     /// The time, if a tick has come due.
     pub(super) fn take_tick(&self) -> Option<Timestamp> {
+        match self.clock.get() {
+            Clock::Wall => {}
+            Clock::Still => return None,
+            Clock::Moved => self.clock.set(Clock::Still),
+        }
         self.until_tick().is_zero().then(|| {
             self.next_tick.set(Timestamp::MAX);
             self.now()
@@ -143,7 +157,7 @@ impl Host for TaskHost {
     }
 
     fn now(&self) -> Timestamp {
-        if self.follows_wall_clock.get() {
+        if self.clock.get() == Clock::Wall {
             self.time.update(|latest| latest.max(wall_clock()));
         }
         self.time.get()
@@ -151,7 +165,7 @@ impl Host for TaskHost {
 
     /// The timestamps of a test are those of the world, wherever its clock stands.
     fn real_time(&self, now: Timestamp) -> Timestamp {
-        if self.follows_wall_clock.get() { now } else { now.max(wall_clock()) }
+        if self.clock.get() == Clock::Wall { now } else { now.max(wall_clock()) }
     }
 
     fn tick_at(&self, time: Timestamp) {

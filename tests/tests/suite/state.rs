@@ -186,3 +186,34 @@ fn a_map_with_a_ttl_agrees_with_a_model() -> Result<()> {
     }
     Ok(())
 }
+
+#[derive(Clone)]
+struct AtOnce;
+
+#[operator]
+impl AtOnce {
+    #[input]
+    fn touch(_: char, timers: &mut ProcessingTimers, context: &Context) {
+        timers.set(context.now());
+    }
+
+    #[timer(processing_time)]
+    fn ring(#[key] key: &char) -> char {
+        *key
+    }
+}
+
+#[test]
+fn a_harness_fires_by_the_clock_only_as_that_moves_and_takes_nothing_after_its_end() -> Result<()> {
+    let mut harness = Harness::new(|keys: BoxStream<char>| keys.key_by(|key| key).apply(AtOnce))?;
+    harness.push(ANY, 'a')?;
+    harness.watermark(ANY)?;
+    harness.restart()?;
+    assert_eq!((harness.take_output(), harness.timer_count()), (vec![], 1));
+    harness.advance(Duration::ZERO)?;
+    assert_eq!(harness.take_output(), ['a']);
+    harness.finish()?;
+    let error = harness.push(ANY, 'b').unwrap_err();
+    assert_eq!(error.to_string(), "the input of the harness has ended, since `finish` was called");
+    Ok(())
+}

@@ -25,7 +25,7 @@ type Gap = (i64, i64);
 pub struct IntervalJoin<A, B, SA, SB, F, U> {
     selectors: (SA, SB),
     function: F,
-    /// From a left record, and from a right one.
+    /// The gap from a left record to its partners, and that from a right one.
     gaps: [Gap; 2],
     types: PhantomData<fn(A, B) -> U>,
 }

@@ -50,9 +50,13 @@ macro_rules! inputs {
             W: Assigner<Either<A, B>>,
         {
             fn process<N: Stage<In = F::Out>>(call: Call<'_, Self, N>, chunk: &mut Chunk<$record>) -> Result<()> {
-                let records = chunk.records.drain(..).map(Either::$tag).collect();
-                let mut tagged = Chunk { records, times: std::mem::take(&mut chunk.times) };
-                <Self as Process<Either<A, B>>>::process(call, &mut tagged)
+                let Call { instance, out, sides } = call;
+                let mut tagged = std::mem::take(&mut instance.tagged);
+                tagged.records.extend(chunk.records.drain(..).map(Either::$tag));
+                std::mem::swap(&mut tagged.times, &mut chunk.times);
+                <Self as Process<Either<A, B>>>::process(Call { instance, out, sides }, &mut tagged)?;
+                instance.tagged = tagged;
+                Ok(())
             }
         }
     )*};

@@ -55,7 +55,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
         Ok(())
     }
 
-    /// Fires those that are set now, earliest first, each as if the clock had come to its time.
+    /// Fires the processing-time timers that are set now, earliest first, each as if the clock had come
+    /// to its time.
     fn fire_processing_timers_once(&mut self) -> Result<()> {
         let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
         let (clock, mut due) = (Clock::Processing, TimerQueue::default());

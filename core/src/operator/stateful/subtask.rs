@@ -38,7 +38,7 @@ pub struct OpenStateful<Op: Stateful<K>, K, Selectors> {
     next_sweep: Timestamp,
 }
 
-/// Makes one call of the user's code, between the two steps of each time to live.
+/// Drops expired state, calls the user's code, and starts the TTL of what it wrote.
 #[inline(always)]
 pub(super) fn with_ttls<Op: Stateful<K>, K>(
     Scope { key, keyed, shared, context }: Scope<'_, K, Op>,

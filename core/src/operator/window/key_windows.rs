@@ -22,7 +22,7 @@ pub enum Layout {
 
 impl Layout {
     /// The window of the last record that could have joined a session with that `end`.
-    pub(super) fn sequel(self, end: Option<Timestamp>) -> Option<Window> {
+    pub(super) fn last_joinable_window(self, end: Option<Timestamp>) -> Option<Window> {
         let Self::Sessions { gap } = self else { return None };
         Some(Window::starting(end?, gap))
     }
@@ -102,7 +102,7 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
                 0
             })))
         };
-        let forgetting = layout.sequel(self.closed).map(|it| at(it.last().shifted(lateness)));
+        let forgetting = layout.last_joinable_window(self.closed).map(|it| at(it.last().shifted(lateness)));
         let next = self.open.iter().map(next_of).reduce(Alarms::earliest).or(forgetting);
         let Alarms { watermark, clock } = next.unwrap_or(Alarms::NONE);
         for (timers, time) in self.timers.iter_mut().zip([watermark, clock]) {

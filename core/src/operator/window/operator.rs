@@ -42,6 +42,8 @@ pub struct OpenWindows<T, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assig
     options: WindowOptions<T>,
     late_records: LateRecords,
     context: Rc<OperatorContext>,
+    /// For a join: the allocation in which the records of both inputs are tagged.
+    pub(crate) tagged: Chunk<T>,
 }
 
 impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>>
@@ -131,6 +133,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
             options: self.options,
             late_records: LateRecords::new(setup),
             context: Rc::clone(&setup.context),
+            tagged: Chunk::default(),
         })
     }
 

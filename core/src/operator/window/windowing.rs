@@ -16,7 +16,7 @@ pub trait Windowing<T, K, F: WindowFunction<T, K>>: 'static {
     /// What the store holds for one key, or for one key in one bucket.
     type Row: 'static;
 
-    /// Ties the rows to the operator's state. `clock` starts its [kind](window_state).
+    /// How the rows are stored. `clock`, such as `event-time `, is the prefix of the state's kind.
     fn binding(&self, clock: &str, lateness: i64) -> Binding<K, Self::Row>;
 
     /// Hears that rows have been loaded from a checkpoint.

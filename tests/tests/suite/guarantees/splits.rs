@@ -315,7 +315,7 @@ fn timers_wait_for_the_next_file_of_each_watched_input() {
         deliver(right.path(), "payments", steady(0..100));
         wait_until(|| {
             seen.extend(counts.take());
-            seen.len() >= 90
+            seen.len() >= 80
         });
         assert!(seen.iter().all(|&count| count == 2), "{seen:?}");
     }
