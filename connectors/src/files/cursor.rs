@@ -6,9 +6,10 @@ use chainfuse_core::Result;
 use chainfuse_core::connector::{Progress, SourceOutput};
 use chainfuse_core::time::TimeFormat;
 
+use super::checksum::Seen;
 use super::input::TextFile;
 use super::options::Options;
-use super::split::{FileSplit, Seen};
+use super::split::FileSplit;
 
 /// Roughly the most text that one poll reads, so that its records stay in the CPU's nearest cache.
 const POLL_BYTES: u64 = 8 << 10;

@@ -11,7 +11,7 @@ use glob::MatchOptions;
 use walkdir::WalkDir;
 
 use super::Files;
-use super::watch::preemption_point;
+use super::preemption::preemption_point;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
 pub struct Found {

@@ -10,12 +10,13 @@ use chainfuse_core::{BoxError, Result};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::checksum::{ChecksummedFile, Seen};
 use super::compression::Compression;
 use super::discover::cannot_read;
 use super::options::{Options, TextOptions};
 use super::seek_point::SeekPoint;
-use super::split::{ChecksummedFile, FileSplit, Seen};
-use super::watch::View;
+use super::split::FileSplit;
+use super::view::View;
 
 /// The size of one read from a file.
 const BUFFER_BYTES: usize = 64 << 10;

@@ -4,14 +4,17 @@
 //! opens one split after another, and gets a [`cursor`] for it from the format. The text formats
 //! read through an [`input`] that decompresses and decodes. On a restore, [`resume`] compares the
 //! splits with the files as they are now. With `.watch(..)`, [`watch`] follows files as they
-//! change.
+//! change. It builds on a file's [`stat`] and [`fingerprint`], stores them in a split as its
+//! [`tracking`], and has cursors read through a [`view`].
 
 mod cells;
+mod checksum;
 mod columns;
 mod compression;
 mod csv;
 mod cursor;
 mod discover;
+mod fingerprint;
 mod hive;
 mod input;
 mod json;
@@ -19,12 +22,16 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod peek;
+mod preemption;
 mod reader;
 mod resume;
 mod seek_point;
 mod source;
 mod split;
+mod stat;
 mod text;
+mod tracking;
+mod view;
 mod watch;
 mod zstd;
 

@@ -6,7 +6,7 @@ use chainfuse_core::time::TimeFormat;
 use encoding_rs::{Encoding, UTF_8};
 
 use super::cells::Notation;
-use super::watch::View;
+use super::view::View;
 use crate::lines::MAX_LINE_BYTES;
 
 /// The separators that are detected when `separator` is not set.

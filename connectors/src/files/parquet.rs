@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Record, Result};
 
+use super::checksum::Seen;
 use super::columns::Layout;
 use super::cursor::{Cursor, Format, Step};
 use super::discover::cannot_read;
 use super::hive::Partitions;
 use super::options::Options;
-use super::split::{FileSplit, Seen};
+use super::split::FileSplit;
 use crate::formats::Parquet;
 use crate::parquet::de::{self, Cell};
 use crate::parquet::marking;

@@ -9,10 +9,11 @@ use chainfuse_core::Result;
 use chainfuse_core::connector::Restored;
 
 use super::Files;
+use super::checksum::Seen;
 use super::discover::cannot_read;
 use super::input::TextFile;
 use super::options::Options;
-use super::split::{FileSplit, Kind, Seen, Stamp};
+use super::split::{FileSplit, Kind, Stamp};
 
 /// The most files that one message names.
 const MOST_NAMES: usize = 10;

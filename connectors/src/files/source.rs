@@ -11,12 +11,13 @@ use chainfuse_core::time::RepeatedHour;
 use chainfuse_core::{Record, Result, location};
 use derive_where::derive_where;
 
+use super::checksum::Seen;
 use super::cursor::Format;
 use super::discover::{Found, cannot_read};
 use super::options::{Options, can_separate};
 use super::reader::FileReader;
 use super::resume::Resumption;
-use super::split::{FileSplit, Kind, Seen};
+use super::split::{FileSplit, Kind};
 use super::{Files, watch};
 use crate::formats::{Csv, JsonLines, Lines, Text};
 

@@ -1,19 +1,19 @@
-//! A byte range of a file as a split, with the checksum that shows on a restore that the file is
-//! still the same.
+//! A byte range of a file as a split, which is what a checkpoint stores of the file source.
 
-use std::cell::Cell;
-use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::watch::{Tracking, nanoseconds};
+use super::checksum::Seen;
+use super::compression::Compression;
+use super::fingerprint::Edges;
+use super::stat::nanoseconds;
+use super::tracking::{Role, Tracking};
 
-/// How many bytes before a split are checksummed too, to notice if its start has shifted.
-const LEAD_IN: u64 = 4096;
+/// As a split's `line`, for a position at the start of a record whose line is still to be counted.
+pub const UNCOUNTED: u64 = 0;
 
 /// The records of a file that start at or after `start` and before `end`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,14 +44,6 @@ pub enum Kind {
     Watched,
     /// The split has been read. It stays in checkpoints so that its file is not taken for new.
     Done,
-}
-
-/// The range of a file's bytes that has been read, and its CRC-32.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seen {
-    from: u64,
-    to: u64,
-    checksum: u32,
 }
 
 /// A file's modification time and length in one number. While that is unchanged, the file need not
@@ -90,98 +82,51 @@ impl FileSplit {
     pub(super) fn was_read_at(&self, stamp: Stamp) -> bool {
         self.line == stamp.0
     }
-}
 
-impl Seen {
-    /// The checksum of the [`LEAD_IN`] before a split that starts at `start` in the file at `path`.
-    pub fn leading_up_to(path: &Path, start: u64) -> io::Result<Self> {
-        Self::read(path, start.saturating_sub(LEAD_IN), start)
+    /// An empty file at the source's own path, that no look will find. Generations that were
+    /// `modified` later than it are new.
+    pub(super) fn of_missing_log(modified: u64) -> Self {
+        let tracking = Tracking { modified, edges: Some(Edges::default()), ..Tracking::default() };
+        Self { kind: Kind::Done, tracking: Some(tracking), ..Self::whole(PathBuf::new(), true) }
     }
 
-    /// The checksum of all of `bytes`, which start at `from` in their file.
-    pub fn of(mut bytes: impl Read, from: u64) -> io::Result<Self> {
-        let mut seen = Self { from, to: from, checksum: 0 };
-        io::copy(&mut bytes, &mut seen)?;
-        Ok(seen)
-    }
-
-    /// Adds the `bytes` that come next.
-    pub fn extend(&mut self, bytes: &[u8]) {
-        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
-        checksum.update(bytes);
-        (self.to, self.checksum) = (self.to + bytes.len() as u64, checksum.finalize());
-    }
-
-    pub fn start(self) -> u64 {
-        self.from
-    }
-
-    pub fn end(self) -> u64 {
-        self.to
-    }
-
-    /// Reads the same bytes again, and fails if they differ.
-    pub fn verify(self, path: &Path) -> io::Result<()> {
-        if Self::read(path, self.from, self.to)? == self {
-            return Ok(());
+    /// Prepares it for a source that is watched, given its `file`. The first look then finds its
+    /// content, as it does that of a file which has been replaced.
+    ///
+    /// Pipes stay as they are, and so do all but the last part of a file that was cut.
+    pub(super) fn follow(&mut self, file: &Path) {
+        let is_done = self.kind == Kind::Done;
+        self.kind = if is_done { Kind::Done } else { Kind::Watched };
+        if self.tracking.is_some() || !self.is_tail() || self.seen.is_none() && !is_done {
+            return;
         }
-        Err(io::Error::other(format!(
-            "it has changed between bytes {} and {}, which were read before the checkpoint\n\
-             help: put the file back as it was, or start anew with another checkpoint folder",
-            self.from, self.to
-        )))
+        // A reader that did not follow files has dropped the checksum of one that it saw change.
+        let trusted =
+            || Seen::leading_up_to(file, self.start).ok().filter(|it| it.end() == self.start);
+        let Some(seen) = self.seen.or_else(trusted) else {
+            *self = Self { kind: Kind::Watched, ..Self::whole(self.path.clone(), true) };
+            return self.follow(file);
+        };
+        let present = file.metadata().ok().filter(|_| !is_done);
+        self.seen = Some(seen);
+        self.line = if is_done { UNCOUNTED } else { self.line };
+        self.tracking = Some(Tracking {
+            length: present.map_or(seen.end(), |file| file.len()),
+            compression: Compression::of(file),
+            ..Tracking::default()
+        });
     }
 
-    fn read(path: &Path, from: u64, to: u64) -> io::Result<Self> {
-        if to <= from {
-            return Self::of(io::empty(), from);
+    /// Prepares it for a source that is not watched, and returns whether that has a use for it.
+    pub(super) fn unfollow(&mut self) -> bool {
+        let Some(Tracking { id, length, modified, edges, role, .. }) = self.tracking.take() else {
+            return true;
+        };
+        if self.kind == Kind::Done {
+            self.finish(Stamp::new(length, modified));
         }
-        let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(from))?;
-        Self::of(file.take(to - from), from)
-    }
-}
-
-impl Write for Seen {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.extend(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// A file that adds to its [`Seen`] checksum whenever a read goes beyond the end of that range.
-pub struct ChecksummedFile {
-    file: File,
-    position: u64,
-    seen: Rc<Cell<Seen>>,
-}
-
-impl ChecksummedFile {
-    pub fn open(path: &Path, seen: Rc<Cell<Seen>>) -> io::Result<Self> {
-        Ok(Self { file: File::open(path)?, position: 0, seen })
-    }
-}
-
-impl Read for ChecksummedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (count, mut seen) = (self.file.read(buffer)?, self.seen.get());
-        let known = seen.to.checked_sub(self.position).and_then(|known| known.try_into().ok());
-        self.position += count as u64;
-        if let Some(new) = known.and_then(|known| buffer[..count].get(known..)) {
-            seen.extend(new);
-            self.seen.set(seen);
-        }
-        Ok(count)
-    }
-}
-
-impl Seek for ChecksummedFile {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = self.file.seek(to)?;
-        Ok(self.position)
+        self.line = self.line.max(1);
+        let was_truncated = id.is_none() && edges.is_some();
+        role != Role::Bystander && !was_truncated
     }
 }

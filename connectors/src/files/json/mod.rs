@@ -10,12 +10,13 @@ use std::path::Path;
 
 use chainfuse_core::{Record, Result};
 
+use super::checksum::Seen;
 use super::columns::Layout;
 use super::cursor::{Cursor, Format, Step};
 use super::discover::cannot_read;
 use super::input::{Input, TextFile};
 use super::options::Options;
-use super::split::{FileSplit, Seen};
+use super::split::FileSplit;
 use super::text::{LineCursor, LineFormat};
 use crate::formats::JsonLines;
 use documents::DocumentCursor;

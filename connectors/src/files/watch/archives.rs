@@ -8,15 +8,14 @@ use std::time::Instant;
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{EDGE_BYTES, Likeness, head};
-use super::followed::{Backlog, Followed};
+use super::followed::{Backlog, Followed, FollowedFiles, Key};
 use super::names::{copied_from, may_have_been_log, rotated_from};
-use super::stored::Role;
-use super::succession::{Files, content, is_candidate, move_to_copy};
-use super::tracker::Key;
+use super::succession::{content, is_candidate, move_to_copy};
+use crate::files::fingerprint::{EDGE_BYTES, Likeness, head};
+use crate::files::tracking::Role;
 
 /// Returns the lost generations that have an archive. That of a bystander stays a bystander.
-pub fn follow(files: &mut Files, now: Instant) -> Result<Vec<(Key, Followed)>> {
+pub fn follow(files: &mut FollowedFiles, now: Instant) -> Result<Vec<(Key, Followed)>> {
     let keys = |is_wanted: fn(&Followed) -> bool| -> Vec<Key> {
         files.iter().filter(|(_, file)| is_wanted(file)).map(|(key, _)| *key).collect()
     };
@@ -72,7 +71,7 @@ fn surplus(archive: &Followed, generation: &Followed) -> Option<u64> {
 }
 
 /// Notes how each bystander begins that is new or has changed, if it can be read.
-pub fn note_heads(files: &mut Files, now: Instant) {
+pub fn note_heads(files: &mut FollowedFiles, now: Instant) {
     for file in files.values_mut().filter(|file| is_plain_bystander(file)) {
         if (file.head.is_none() || file.changed_at == now)
             && let Ok(Some(handle)) = file.open()

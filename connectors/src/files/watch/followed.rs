@@ -1,5 +1,6 @@
 //! One file that is followed: the position in it, and what the last look has shown of it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
@@ -8,16 +9,15 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{Fingerprint, Likeness};
 use super::listing::Sighting;
 use super::names::copied_from;
-use super::stat::{FileId, Stat};
-use super::stored::{Role, Tracking};
-use super::tracker::Key;
 use crate::files::compression::Compression;
 use crate::files::discover::cannot_read;
+use crate::files::fingerprint::{Fingerprint, Likeness};
 use crate::files::seek_point::SeekPoint;
 use crate::files::split::{FileSplit, Kind};
+use crate::files::stat::{FileId, Stat};
+use crate::files::tracking::{Role, Tracking};
 
 /// A file that has not changed for so long is taken to be complete.
 pub const QUIET: Duration = Duration::from_secs(60);
@@ -27,6 +27,19 @@ pub const SETTLING: Duration = Duration::from_secs(1);
 
 /// Up to this length, all that has been read is compared after every change.
 pub const SMALL_BYTES: u64 = 64 << 10;
+
+/// All followed files, in the order in which they were found.
+pub type FollowedFiles = BTreeMap<Key, Followed>;
+
+/// Stands for one followed file, whatever becomes of its name and its inode.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(u64);
+
+impl Key {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
 
 #[derive(Clone)]
 pub struct Followed {

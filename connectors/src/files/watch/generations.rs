@@ -3,69 +3,20 @@
 //! A name proves little: `node-2` is no generation of `node`, and `a.csv.4711` is a writer's temporary
 //! file. A generation also appears in the same look in which its log is found to have begun anew.
 
-use std::cell::Cell;
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
 
-use chainfuse_core::Timestamp;
-
-use super::followed::{Followed, Presence, SETTLING};
-use super::names::{generation_number, is_counted_or_dated, rotated_from};
-use super::stored::Role;
-use super::succession::{Files, is_candidate};
-use super::tracker::Key;
+use super::followed::{Followed, FollowedFiles, Key, Presence};
+use super::look::Look;
+use super::names::{generation_number, rotated_from};
+use super::succession::is_candidate;
+use crate::files::tracking::Role;
 
 /// Allows for coarse modification times, and for writes to other files while a look is made.
 const LOOK_NANOS: u64 = 1_000_000_000;
 
-/// A rotator writes a copy through to the disk before it truncates the log. This many bytes of that
-/// take a slow disk a second.
-const FLUSHED_PER_SECOND: u64 = 8 << 20;
-
-/// What one look has found, beyond the state of each file.
-pub struct Look {
-    pub began: Instant,
-    /// The same in nanoseconds since 1970.
-    pub clock: u64,
-    /// Whether it is the first of this run, before which the job may have been down.
-    pub is_first: bool,
-    /// The last write that was known before it. Nothing at the job's first start.
-    pub last_write: Option<u64>,
-    /// Without a `last_write`: when a run began that ended before its first checkpoint.
-    pub earlier_start: Option<Timestamp>,
-    /// The files that no earlier look has found, with the generations of a log from the oldest on.
-    /// A copy that was found before it had any content counts again.
-    pub new: Vec<Key>,
-    /// The bystanders whose new names suggest that they have replaced a log, and been rotated since.
-    pub former_logs: Vec<Key>,
-    /// Whether it has met a copy that is, or may be, in the midst of a rotation.
-    pub is_premature: Cell<bool>,
-}
-
-impl Look {
-    /// Whether `log`, if it begins with all the `length` bytes of `copy`, is taken to have had them
-    /// written again. Nothing in the files tells that from a backup followed by an append, so it
-    /// takes the name of a generation, and a copy whose truncation is no longer to come.
-    pub fn has_outgrown(&self, log: &Followed, copy: &Followed, length: u64) -> bool {
-        let is_later = (log.modified, log.length) > (copy.modified, length);
-        if !is_later || !is_counted_or_dated(&copy.path) {
-            return false;
-        }
-        let is_premature = self.may_truncate_yet(copy);
-        self.is_premature.set(self.is_premature.get() || is_premature);
-        !is_premature
-    }
-
-    /// Whether `copy` is so fresh that the truncation which belongs to it may be still to come.
-    pub fn may_truncate_yet(&self, copy: &Followed) -> bool {
-        let age = Duration::from_nanos(self.clock.saturating_sub(copy.modified));
-        age < SETTLING + Duration::from_secs(copy.length / FLUSHED_PER_SECOND)
-    }
-}
-
 /// Promotes the bystanders that are generations which came and went between two looks. Such a one
 /// is younger than the last write that was known, and its log has begun anew.
-pub fn admit_missed(files: &mut Files, look: &Look) {
+pub fn admit_missed(files: &mut FollowedFiles, look: &Look) {
     let since = look.last_write.map(|time| time.saturating_sub(LOOK_NANOS));
     // A rename keeps the time of the last write, which may lie before that run.
     let was_touched = |file: &Followed| {

@@ -9,9 +9,9 @@ use chainfuse_core::Result;
 use glob::Pattern;
 
 use super::names::{TAG_PATTERN, copied_from, is_counted_or_dated, rotated_from};
-use super::stat::{FileId, Stat, nanoseconds};
 use crate::files::Files;
 use crate::files::discover::Found;
+use crate::files::stat::{FileId, Stat, nanoseconds};
 
 /// The longest pause between looks for a while after a change, when much is decided by waiting.
 const BRISK_PAUSE: Duration = Duration::from_secs(1);

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::followed::{Backlog, Followed};
-use super::generations::Look;
+use super::followed::{Backlog, Followed, FollowedFiles};
+use super::look::Look;
 use super::names::{generation_number, rotated_from};
-use super::stored::Role;
-use super::succession::Files;
+use crate::files::tracking::Role;
 
 /// What is lost with a `file` that is no longer followed.
 pub fn of_file(file: &Followed, is_binary: bool) -> Option<String> {
@@ -43,7 +42,7 @@ pub fn of_file(file: &Followed, is_binary: bool) -> Option<String> {
 /// Marks the lost files that may have got lines which no look has found: a log that was growing, and
 /// after a time down the newest generation that was read of any log. A file that was delivered whole
 /// and has been cleared away is neither. `source` is the source's own path.
-pub fn note_unseen_growth(files: &mut Files, look: &Look, source: &Path) {
+pub fn note_unseen_growth(files: &mut FollowedFiles, look: &Look, source: &Path) {
     let (mut newest, mut going_on) = (HashMap::new(), HashSet::from([source.to_owned()]));
     for (key, file) in files.iter().filter(|_| look.is_first) {
         if file.is_started() {
@@ -78,7 +77,7 @@ struct Numbering {
 }
 
 /// Names the generations that must have been made since the look before, and are not there.
-pub fn of_gaps(before: &Files, after: &Files, look: &Look) -> Vec<String> {
+pub fn of_gaps(before: &FollowedFiles, after: &FollowedFiles, look: &Look) -> Vec<String> {
     let mut logs = BTreeMap::<_, Numbering>::new();
     let has_moved =
         |(key, file): (_, &Followed)| before.get(key).is_none_or(|it| it.path != file.path);

@@ -7,22 +7,19 @@
 //! each file with something new gets a `pass`, which reads it through a `view`.
 
 mod archives;
-mod fingerprint;
 mod followed;
 mod generations;
 mod listing;
+mod look;
 mod losses;
 mod names;
 mod pass;
 mod repetition;
 #[cfg(test)]
 mod simulation;
-mod stat;
-mod stored;
 mod succession;
 mod tracker;
 mod validation;
-mod view;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -33,21 +30,18 @@ use std::time::{Duration, Instant, SystemTime};
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, SourceOutput};
-pub use stat::nanoseconds;
-pub use stored::Tracking;
-pub use view::View;
 
 use super::Files;
-use super::cursor::Format;
-use super::cursor::read_file;
+use super::cursor::{Format, read_file};
 use super::options::Options;
 use super::split::{FileSplit, Kind};
+use super::stat::nanoseconds;
+use super::tracking::{Role, Tracking};
 use crate::discovery::SplitDiscovery;
-use followed::{Backlog, Followed, Presence, Steadiness};
+use followed::{Backlog, Followed, Key, Presence, Steadiness};
 use listing::{Lister, Listing};
 use pass::{Outcome, Pass};
-use stored::Role;
-use tracker::{Key, Tracker, Update};
+use tracker::{Tracker, Update};
 
 /// The most files that stay open after they have been read.
 const MOST_HANDLES: usize = 16;
@@ -75,12 +69,6 @@ pub struct Watch<T, F: Format<T>> {
     last_records: HashMap<Key, Vec<T>>,
     /// The files that have a handle, from the one that was read the longest ago.
     held: Vec<Key>,
-}
-
-/// Marks a point between two system calls, at which the `simulation` lets the files change.
-pub fn preemption_point() {
-    #[cfg(test)]
-    simulation::preempt();
 }
 
 /// Which files are one subtask's.

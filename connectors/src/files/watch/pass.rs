@@ -9,16 +9,16 @@ use chainfuse_core::connector::Progress;
 use chainfuse_core::{BoxError, Result};
 use encoding_rs::UTF_8;
 
-use super::fingerprint::{self, EDGE_BYTES, Fingerprint};
 use super::followed::{Backlog, Followed};
-use super::stat::Stat;
-use super::stored::UNCOUNTED;
-use super::view::View;
+use crate::files::checksum::Seen;
 use crate::files::cursor::{Cursor, Format, Step};
 use crate::files::discover::cannot_read;
+use crate::files::fingerprint::{self, EDGE_BYTES, Fingerprint};
 use crate::files::input::{CaughtUp, TextFile};
 use crate::files::options::Options;
-use crate::files::split::{FileSplit, Seen};
+use crate::files::split::{FileSplit, UNCOUNTED};
+use crate::files::stat::Stat;
+use crate::files::view::View;
 
 pub struct Pass<T, F: Format<T>> {
     view: Arc<View>,

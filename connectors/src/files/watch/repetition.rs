@@ -7,14 +7,13 @@ use std::path::Path;
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{Likeness, Overlap, first, overlap};
-use super::followed::{Followed, Presence, SMALL_BYTES};
-use super::generations::Look;
+use super::followed::{Followed, FollowedFiles, Key, Presence, SMALL_BYTES};
+use super::look::Look;
 use super::names::{copied_from, is_counted_or_dated, is_dated, rotated_from};
-use super::stat::Stat;
-use super::stored::Role;
-use super::succession::{Files, content, move_to_copy, open};
-use super::tracker::Key;
+use super::succession::{content, move_to_copy, open};
+use crate::files::fingerprint::{Likeness, Overlap, first, overlap};
+use crate::files::stat::Stat;
+use crate::files::tracking::Role;
 
 /// A copy that may be a new generation of a log.
 struct Suspect {
@@ -26,7 +25,7 @@ struct Suspect {
 
 /// Moves the position of each such log to its new generation, and returns the entry that had it.
 pub fn uncover_rotations(
-    files: &mut Files,
+    files: &mut FollowedFiles,
     look: &Look,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(Key, Followed)>> {
@@ -79,7 +78,7 @@ fn has_changed(log: &Followed, look: &Look) -> bool {
 
 /// A look may fall between a copy and its truncation. Such a copy is compared again if the log has
 /// not grown past it, or if so little was read that the next generation may well begin alike.
-fn waiting_copies(files: &Files, look: &Look) -> impl Iterator<Item = Suspect> {
+fn waiting_copies(files: &FollowedFiles, look: &Look) -> impl Iterator<Item = Suspect> {
     files.iter().filter_map(|(&key, copy)| {
         let original = copy.original.filter(|_| copy.compression.is_none())?;
         let log = files.get(&original).filter(|log| log.is_started() && !log.is_lost())?;
@@ -90,7 +89,7 @@ fn waiting_copies(files: &Files, look: &Look) -> impl Iterator<Item = Suspect> {
     })
 }
 
-fn new_copies(files: &Files, look: &Look) -> Vec<Suspect> {
+fn new_copies(files: &FollowedFiles, look: &Look) -> Vec<Suspect> {
     if look.new.is_empty() {
         return Vec::new();
     }

@@ -4,7 +4,7 @@
 //! Equal content alone proves nothing, since two files may be equal. It takes a file that is gone, and
 //! another that has not been read and whose name or history ties it to the first.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -13,21 +13,18 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 
-use super::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, Overlap, first, head, overlap};
-use super::followed::{Backlog, Followed, Presence, QUIET, Steadiness};
-use super::generations::Look;
+use super::followed::{Backlog, Followed, FollowedFiles, Key, Presence, QUIET, Steadiness};
+use super::look::Look;
 use super::names::{copied_from, is_counted_or_dated, rotated_from};
-use super::stored::Role;
-use super::tracker::Key;
 use crate::files::compression::Compression;
+use crate::files::fingerprint::{EDGE_BYTES, Fingerprint, Likeness, Overlap, first, head, overlap};
+use crate::files::tracking::Role;
 
 /// How long a successor has to turn up, and how long one that is being written may pause.
 const GRACE: Duration = Duration::from_millis(100);
 
 /// How long a file that is being written may stay too short to be compared.
 const PATIENCE: Duration = Duration::from_secs(1);
-
-pub type Files = BTreeMap<Key, Followed>;
 
 /// What a candidate is to a lost file.
 enum Verdict {
@@ -48,7 +45,7 @@ enum Search {
 
 /// Hands the position of each lost file to its successor, and returns the files that are done with.
 pub fn settle(
-    files: &mut Files,
+    files: &mut FollowedFiles,
     now: Instant,
     being_read: Option<Key>,
 ) -> Result<Vec<(Key, Followed)>> {
@@ -97,7 +94,7 @@ pub fn settle(
 /// Hands the position of the file `key` to `copy`, if that holds all that was read. It then returns
 /// the file that is done with.
 pub fn move_to_copy(
-    files: &mut Files,
+    files: &mut FollowedFiles,
     key: Key,
     copy: Key,
     now: Instant,
@@ -119,7 +116,7 @@ struct Candidates {
 }
 
 impl Candidates {
-    fn new(files: &Files) -> Self {
+    fn new(files: &FollowedFiles) -> Self {
         let mut this = Self::default();
         let lost = files.values().filter(|file| file.is_lost());
         let vacated: HashSet<_> = lost.map(|file| &file.path).collect();
@@ -162,7 +159,7 @@ pub fn is_candidate(file: &Followed) -> bool {
 }
 
 fn search(
-    files: &Files,
+    files: &FollowedFiles,
     lost: Key,
     candidates: impl IntoIterator<Item = Key>,
     now: Instant,
@@ -179,7 +176,7 @@ fn search(
     Ok(short_copy.unwrap_or(Search::WaitFor(patience)))
 }
 
-fn judge(files: &Files, lost: Key, candidate: Key, now: Instant) -> Result<Verdict> {
+fn judge(files: &FollowedFiles, lost: Key, candidate: Key, now: Instant) -> Result<Verdict> {
     let file = &files[&candidate];
     let was_copy = file.original == Some(lost);
     let lost = &files[&lost];
@@ -242,7 +239,7 @@ fn compare(
 }
 
 /// Whether `archive` is being made of a generation that is still there, and so continues no other.
-fn has_source(files: &Files, archive: &Followed) -> Result<bool> {
+fn has_source(files: &FollowedFiles, archive: &Followed) -> Result<bool> {
     let plain = archive.path.with_extension("");
     if archive.compression.is_none() || rotated_from(&plain).is_empty() {
         return Ok(false);
@@ -275,7 +272,7 @@ pub fn content(file: &Arc<File>, compression: Option<Compression>) -> io::Result
 }
 
 fn hand_over(
-    files: &mut Files,
+    files: &mut FollowedFiles,
     key: Key,
     heir: Key,
     fingerprint: Fingerprint,
@@ -302,7 +299,7 @@ fn hand_over(
 }
 
 /// A deleted file stays until it has been read to its end, if its handle allows that.
-fn give_up(files: &mut Files, key: Key, now: Instant) -> Option<(Key, Followed)> {
+fn give_up(files: &mut FollowedFiles, key: Key, now: Instant) -> Option<(Key, Followed)> {
     let file = files.get_mut(&key)?;
     match file.stat_by_handle() {
         Some(stat) if file.backlog != Backlog::Nothing || stat.length > file.length => {
@@ -321,7 +318,7 @@ fn give_up(files: &mut Files, key: Key, now: Instant) -> Option<(Key, Followed)>
 
 /// Notes which unread files seem to be copies of a followed one that is about to be truncated or
 /// deleted. Such a copy waits for that, or until it has been quiet.
-pub fn find_originals(files: &mut Files, look: &Look) -> Result<()> {
+pub fn find_originals(files: &mut FollowedFiles, look: &Look) -> Result<()> {
     let unread = files.iter().filter(|(_, file)| is_candidate(file) && file.length > 0);
     let named: Vec<_> = unread.map(|(key, file)| (*key, copied_from(&file.path))).collect();
     if named.iter().all(|(_, originals)| originals.is_empty()) {

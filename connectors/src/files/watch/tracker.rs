@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::{Result, Timestamp};
 
-use super::followed::{Backlog, Followed, Presence, Steadiness};
-use super::generations::{self, Look};
+use super::followed::{Backlog, Followed, FollowedFiles, Key, Presence, Steadiness};
 use super::listing::{Listing, Sighting};
+use super::look::Look;
 use super::names::{generation_number, may_have_been_log, rotated_from};
-use super::stat::FileId;
-use super::stored::Role;
-use super::succession::{self, Files};
-use super::{archives, losses, repetition, validation};
+use super::{archives, generations, losses, repetition, succession, validation};
+use crate::files::stat::FileId;
+use crate::files::tracking::Role;
 
 /// Files whose names never rest must not stop all reading. After so many rollbacks in a row, over so
 /// long a time, listings are taken as they are until one holds again.
@@ -30,14 +29,9 @@ pub struct Update {
     is_premature: bool,
 }
 
-/// Stands for one followed file, whatever becomes of its name and its inode.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key(u64);
-
 #[derive(Clone, Default)]
 pub struct Tracker {
-    /// In the order in which they were found.
-    pub files: Files,
+    pub files: FollowedFiles,
     /// The last write that was known before the last look, or else the time of the first look, in
     /// nanoseconds since 1970. It outlasts the files.
     pub horizon: Option<u64>,
@@ -74,7 +68,7 @@ impl Tracker {
     fn insert(&mut self, file: Followed) -> Key {
         let key = self.next_key;
         self.files.insert(key, file);
-        self.next_key.0 += 1;
+        self.next_key = key.next();
         key
     }
 
@@ -103,7 +97,7 @@ impl Tracker {
 
     fn apply(
         &mut self,
-        before: &Files,
+        before: &FollowedFiles,
         listing: &Listing,
         now: Instant,
         being_read: Option<Key>,

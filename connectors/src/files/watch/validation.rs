@@ -7,16 +7,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::followed::{Backlog, Followed, Presence};
+use super::followed::{Backlog, Followed, FollowedFiles, Presence};
 use super::listing::{Listing, neighbors};
 use super::names::{copied_from, generation_number};
-use super::stat::Stat;
-use super::stored::Role;
-use super::succession::Files;
+use crate::files::stat::Stat;
+use crate::files::tracking::Role;
 
 /// Whether the logs that the update from `before` to `after` concerns, and the files that are named
 /// after them, have at most grown since `listing` was made.
-pub fn still_holds(listing: &Listing, before: &Files, after: &Files) -> bool {
+pub fn still_holds(listing: &Listing, before: &FollowedFiles, after: &FollowedFiles) -> bool {
     let changed = after.iter().filter(|(key, file)| !is_routine(before.get(key), file));
     let left =
         before.iter().filter(|(key, file)| after.get(key).is_none_or(|it| it.path != file.path));

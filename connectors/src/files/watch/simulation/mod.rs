@@ -16,11 +16,12 @@ use fastrand::Rng;
 use super::followed::Followed;
 use super::listing::{Lister, Listing};
 use super::pass::{Outcome, Pass};
-use super::stat::nanoseconds;
 use super::tracker::Tracker;
 use crate::files::cursor::{Cursor, Step};
 use crate::files::options::Options;
+use crate::files::preemption::ON_PREEMPTION;
 use crate::files::split::FileSplit;
+use crate::files::stat::nanoseconds;
 use crate::files::{Files, files};
 use crate::formats::Lines;
 use rotator::{BANNER, Rotator};
@@ -41,7 +42,7 @@ thread_local! {
     static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) };
 }
 
-pub fn preempt() {
+fn preempt() {
     SCHEDULER.with_borrow_mut(|scheduler| {
         if let Some(Scheduler { rotator, random, rarity, most_calls }) = scheduler
             && random.usize(..*rarity) == 0
@@ -157,6 +158,7 @@ fn simulate(seed: u64) -> (Vec<usize>, usize) {
         most_calls: 1 << random.u8(..5),
     };
     SCHEDULER.set(Some(scheduler));
+    ON_PREEMPTION.set(preempt);
     let mut run = Run::restore(&files, Checkpoint::default());
     run.step(Duration::ZERO, 0, keeps_handles);
     let mut checkpoint = run.checkpoint();

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use encoding_rs::Encoding;
 
+use super::compression::Compression;
 use super::fingerprint::Fingerprint;
-use super::preemption_point;
-use crate::files::compression::Compression;
-use crate::files::seek_point::SeekPoint;
+use super::preemption::preemption_point;
+use super::seek_point::SeekPoint;
 
 pub struct View {
     pub file: Arc<File>,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::preemption_point;
-use crate::files::split::Seen;
+use super::checksum::Seen;
+use super::preemption::preemption_point;
 
 /// The length of each of the [`Edges`].
 const EDGE: usize = 1024;
