@@ -25,6 +25,8 @@ pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<String>) {
     (attempt(), KEPT.take().unwrap_or_default())
 }
 
+pub type Result<T, E = Misfit> = std::result::Result<T, E>;
+
 /// It is raised with a cause, and gains the value and the column's name on its way out.
 #[derive(Debug, PartialEq)]
 pub struct Misfit(Box<Details>);

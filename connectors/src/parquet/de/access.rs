@@ -1,13 +1,14 @@
 //! The parts of a [`Cell`], in the forms that serde's visitors take them in.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use serde::de::value::{StrDeserializer, UnitDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
-use super::{Cell, Result};
+use super::cell::Cell;
 use crate::parquet::column::{Column, Data};
-use crate::parquet::misfit::Misfit;
+use crate::parquet::misfit::{Misfit, Result};
 use crate::parquet::target::Target;
 
 /// A variant is its name, or the one field of a struct that is not null.
@@ -23,6 +24,16 @@ pub fn variant<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::V
         }
         _ => Err(Misfit::needs("exactly one variant")),
     }
+}
+
+/// Deserializes `cell`, and adds its value and its `name` to a misfit.
+#[inline]
+fn give<'de, S: DeserializeSeed<'de>>(
+    cell: Cell<'de>,
+    seed: S,
+    name: impl Display,
+) -> Result<S::Value> {
+    seed.deserialize(cell).map_err(|misfit| misfit.of(cell).within(name))
 }
 
 impl<'de> de::EnumAccess<'de> for Cell<'de> {
@@ -89,8 +100,8 @@ impl<'de, I: ExactSizeIterator<Item = Cell<'de>>> de::SeqAccess<'de> for Items<'
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let Some((place, cell)) = self.rest.next() else { return Ok(None) };
         match self.fields {
-            Some(fields) => cell.give(seed, &fields[place].name).map(Some),
-            None => cell.give(seed, format_args!("[{place}]")).map(Some),
+            Some(fields) => give(cell, seed, &fields[place].name).map(Some),
+            None => give(cell, seed, format_args!("[{place}]")).map(Some),
         }
     }
 
@@ -127,7 +138,7 @@ impl<'de, I: Iterator<Item = Cell<'de>>> de::MapAccess<'de> for Fields<'de, I> {
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
         let cell = self.value.take().ok_or_else(|| Misfit::needs("its key first"))?;
-        cell.give(seed, &cell.column.name)
+        give(cell, seed, &cell.column.name)
     }
 }
 
@@ -185,11 +196,11 @@ impl<'de> de::MapAccess<'de> for Entries<'de> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let Some(slot) = self.slots.next() else { return Ok(None) };
         self.slot = slot;
-        self.map.at(&self.pair[0], slot).give(seed, "key").map(Some)
+        give(self.map.at(&self.pair[0], slot), seed, "key").map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
         let [key, value] = [0, 1].map(|side| self.map.at(&self.pair[side], self.slot));
-        value.give(seed, format_args!("[{key}]"))
+        give(value, seed, format_args!("[{key}]"))
     }
 }

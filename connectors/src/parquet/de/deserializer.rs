@@ -1,63 +1,19 @@
-//! Records out of [`Column`]s.
+//! [`Cell`] as a serde `Deserializer`: what a field gets for each type that it can ask for.
 
-mod access;
-mod dropping;
-mod rounding;
-mod row;
-mod show;
-
-use std::fmt::Display;
-
-use access::{Entries, Fields, Items, variant};
 use chainfuse_core::time::Request;
-use rounding::Number;
-use row::Attempt;
-pub use row::record;
 use serde::de::value::SeqDeserializer;
-use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use serde::de::{self, Deserializer, Visitor};
 
-use super::calendar::{Interval, MILLISECOND};
-use super::column::{Column, Data, Logical, Null, span};
-use super::misfit::Misfit;
-use super::scalar::{Scalar, unfit};
-use super::target::{Target, is_window};
-
-type Result<T, E = Misfit> = std::result::Result<T, E>;
-
-/// One slot of a column, as a deserializer. It serializes and displays as JSON.
-#[derive(Clone, Copy)]
-pub struct Cell<'a> {
-    column: &'a Column,
-    slot: usize,
-    /// The deserialization that it is a part of, unless it is only displayed.
-    attempt: Option<&'a Attempt<'a>>,
-}
+use super::access::{Entries, Fields, Items, variant};
+use super::cell::Cell;
+use super::rounding::Number;
+use crate::parquet::calendar::{Interval, MILLISECOND};
+use crate::parquet::column::{Data, Logical, span};
+use crate::parquet::misfit::{Misfit, Result};
+use crate::parquet::scalar::{Scalar, unfit};
+use crate::parquet::target::{Target, is_window};
 
 impl<'a> Cell<'a> {
-    pub fn new(column: &'a Column, slot: usize) -> Self {
-        Self { column, slot, attempt: None }
-    }
-
-    /// A part of this cell.
-    #[inline]
-    fn at(self, column: &'a Column, slot: usize) -> Self {
-        Self { column, slot, ..self }
-    }
-
-    #[inline]
-    fn is_null(self) -> bool {
-        !self.column.present[self.slot] || matches!(self.column.data, Data::Leaf(Logical::Null, _))
-    }
-
-    #[inline]
-    fn scalar(self, visitor: &dyn de::Expected) -> Result<Scalar<'a>> {
-        match &self.column.data {
-            _ if self.is_null() => Err(Misfit::new("and the field is no `Option`")),
-            Data::Leaf(logical, values) => Ok(Scalar::at(*logical, values, self.slot)),
-            _ => Err(Misfit::needs(visitor)),
-        }
-    }
-
     /// Like [`scalar`](Self::scalar), with a time as a count if the field has a unit for it.
     #[inline]
     fn number(self, visitor: &dyn de::Expected) -> Result<Scalar<'a>> {
@@ -77,20 +33,6 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// The JSON in this slot, unless it is a document that the field `takes_text` of.
-    #[inline]
-    fn json(self, takes_text: bool) -> Option<&'a str> {
-        let Data::Leaf(logical @ (Logical::Json | Logical::Serialized), values) = &self.column.data
-        else {
-            return None;
-        };
-        match Scalar::at(*logical, values, self.slot) {
-            _ if self.is_null() || takes_text && *logical == Logical::Json => None,
-            Scalar::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-
     #[inline]
     fn text<V: Visitor<'a>>(self, target: Target, visitor: V) -> Result<V::Value> {
         let text = self.scalar(&visitor)?.to_text(target)?;
@@ -99,14 +41,6 @@ impl<'a> Cell<'a> {
             std::borrow::Cow::Owned(text) => visitor.visit_string(text),
         };
         outcome.map_err(|misfit| if target.as_text().is_some() { unfit(target) } else { misfit })
-    }
-
-    fn fields(self) -> impl Iterator<Item = Self> {
-        let is_shown = move |field: &&Column| {
-            (field.null != Null::Absent || field.present[self.slot])
-                && !self.attempt.is_some_and(|attempt| attempt.hides(field, self.slot))
-        };
-        self.column.children().iter().filter(is_shown).map(move |it| self.at(it, self.slot))
     }
 
     /// Gives `visitor` the items of a list, the fields of a struct in their order, or bytes.
@@ -167,11 +101,6 @@ impl<'a> Cell<'a> {
             }
             _ => self.text(Target::Text, visitor),
         }
-    }
-
-    #[inline]
-    fn give<S: DeserializeSeed<'a>>(self, seed: S, name: impl Display) -> Result<S::Value> {
-        seed.deserialize(self).map_err(|misfit| misfit.of(self).within(name))
     }
 }
 

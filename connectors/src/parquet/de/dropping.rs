@@ -3,10 +3,9 @@
 //! serde makes a flattened `Option` `None` if one of its fields refuses its value. That value is
 //! one without which the record is the same, and fewer values are refused.
 
-use super::row::Attempt;
-use super::{Cell, Result};
+use super::cell::{Attempt, Cell};
 use crate::parquet::column::{Column, Data, span};
-use crate::parquet::misfit::{Misfit, refusals_during};
+use crate::parquet::misfit::{Misfit, Result, refusals_during};
 use crate::parquet::tree::Tree;
 
 type Again<'a> = &'a dyn Fn(&Attempt<'_>) -> Result<Tree>;

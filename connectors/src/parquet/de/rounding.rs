@@ -8,8 +8,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::Result;
-use crate::parquet::misfit::Misfit;
+use crate::parquet::misfit::{Misfit, Result};
 use crate::parquet::scalar::Scalar;
 use crate::parquet::tree::Tree;
 

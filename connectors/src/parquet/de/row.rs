@@ -2,30 +2,11 @@
 
 use serde::Serialize;
 
-use super::rounding::{self, Numbers};
-use super::{Cell, Result, dropping};
+use super::cell::{Attempt, Cell};
+use super::{dropping, rounding};
 use crate::parquet::column::Column;
-use crate::parquet::misfit::{Misfit, refusal_count};
+use crate::parquet::misfit::{Misfit, Result, refusal_count};
 use crate::parquet::tree::Tree;
-
-/// One deserialization of a row.
-#[derive(Default)]
-pub struct Attempt<'a> {
-    /// Fields that are left out, to see whether they are what the record refuses.
-    hidden: &'a [Cell<'a>],
-    pub numbers: Numbers,
-}
-
-impl<'a> Attempt<'a> {
-    pub fn without(hidden: &'a [Cell<'a>]) -> Self {
-        Self { hidden, ..Self::default() }
-    }
-
-    #[inline]
-    pub fn hides(&self, column: &Column, slot: usize) -> bool {
-        self.hidden.iter().any(|it| std::ptr::eq(it.column, column) && it.slot == slot)
-    }
-}
 
 /// What `deserialize` makes of `row`, unless that has dropped or rounded a value. A misfit names its column.
 #[inline]
@@ -41,7 +22,7 @@ pub fn record<T: Serialize>(
         dropping::check(row, &again)?;
     }
     if !first.numbers.is_empty() {
-        let again = |numbers| again(&Attempt { hidden: &[], numbers });
+        let again = |numbers| again(&Attempt::with_numbers(numbers));
         rounding::check(&tree(&record), first.numbers, &again)?;
     }
     Ok(record)

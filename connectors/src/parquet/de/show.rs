@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Serialize, Serializer};
 
-use super::Cell;
+use super::cell::Cell;
 use crate::parquet::column::{Data, span};
 use crate::parquet::scalar::Scalar;
 
