@@ -23,6 +23,7 @@ mod local;
 mod parquet;
 mod part_file;
 mod print;
+mod refusals;
 mod significand;
 mod socket;
 mod stdin;

@@ -1,28 +1,15 @@
 //! Why a value and a field do not fit each other.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
 use crate::excerpt::excerpt;
+use crate::refusals::RefusalLog;
 
 thread_local! {
-    /// serde drops the refusals within a flattened `Option`, so they are counted where they are made.
-    static COUNT: Cell<u32> = const { Cell::new(0) };
-    static KEPT: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
-}
-
-/// It changes whenever a type refuses a value other than null on this thread.
-#[inline]
-pub fn refusal_count() -> u32 {
-    COUNT.get()
-}
-
-/// The outcome of `attempt`, and the causes of those refusals during it.
-pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<String>) {
-    KEPT.set(Some(Vec::new()));
-    (attempt(), KEPT.take().unwrap_or_default())
+    /// The cause of each refusal of a value other than null.
+    pub static REFUSALS: RefusalLog<String> = const { RefusalLog::new() };
 }
 
 pub type Result<T, E = Misfit> = std::result::Result<T, E>;
@@ -79,8 +66,7 @@ impl Misfit {
     }
 
     fn counted(self) -> Self {
-        COUNT.set(COUNT.get().wrapping_add(1));
-        KEPT.with_borrow_mut(|kept| kept.as_mut().map(|kept| kept.push(self.0.cause.clone())));
+        REFUSALS.with(|log| log.note(&self.0.cause));
         self
     }
 

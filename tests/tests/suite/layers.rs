@@ -17,8 +17,8 @@ const LAYERS: [(&str, &str); 3] = [
     ),
     (
         "connectors",
-        "background excerpt formula lease lines local significand walk part_file discovery json \
-         channel collect iter socket stdin print kafka parquet formats files file_sink",
+        "background excerpt formula lease lines local refusals significand walk part_file discovery \
+         json channel collect iter socket stdin print kafka parquet formats files file_sink",
     ),
 ];
 

@@ -2,34 +2,19 @@
 //!
 //! A *refusal* is a type's `invalid_type` or `invalid_value` error for the value that it was given.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
 use crate::excerpt::excerpt;
+use crate::refusals::RefusalLog;
 
 /// A marker value that is given in place of a cell, to see which type reads that cell. It is not
 /// UTF-8, so all types but bytes refuse it.
 pub const TRACER: &[u8] = &[0xff];
 
 thread_local! {
-    /// Serde swallows the refusals inside a flattened `Option` and an untagged enum. So refusals
-    /// are counted where they are created, and during a search they are also kept.
-    static COUNT: Cell<u32> = const { Cell::new(0) };
-    static KEPT: RefCell<Option<Vec<CellError>>> = const { RefCell::new(None) };
-}
-
-/// A number that changes whenever a type refuses a value on this thread.
-#[inline]
-pub fn refusal_count() -> u32 {
-    COUNT.get()
-}
-
-/// Runs `attempt`, and also returns every refusal that was created meanwhile.
-pub fn refusals_during<R>(attempt: impl FnOnce() -> R) -> (R, Vec<CellError>) {
-    KEPT.set(Some(Vec::new()));
-    (attempt(), KEPT.take().unwrap_or_default())
+    pub static REFUSALS: RefusalLog<CellError> = const { RefusalLog::new() };
 }
 
 /// Why cells do not make a record. It is boxed, so that the `Result` of each field stays small.
@@ -136,8 +121,7 @@ impl de::Error for CellError {
     fn invalid_type(value: Unexpected<'_>, expected: &dyn Expected) -> Self {
         let problem =
             Self::new(Cause::Refused { offered: value.into(), expected: expected.to_string() });
-        COUNT.set(COUNT.get().wrapping_add(1));
-        KEPT.with_borrow_mut(|kept| kept.as_mut().map(|kept| kept.push(problem.clone())));
+        REFUSALS.with(|log| log.note(&problem));
         problem
     }
 

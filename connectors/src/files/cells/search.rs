@@ -8,9 +8,10 @@ use super::capacity::LossyType;
 use super::cell::CellKind;
 use super::hint::{FieldType, Hint, Reading};
 use super::numeral::{MarkEvidence, NumeralError};
-use super::problem::{Cause, CellError, refusal_count};
+use super::problem::{Cause, CellError, REFUSALS};
 use super::tree::Row;
 use super::trial::{Attempt, Outcome, Trials};
+use crate::refusals::RefusalLog;
 
 /// Text that is accepted only by a type which accepts any text.
 const ANY_TEXT: Reading = Reading::Probe("?");
@@ -27,9 +28,9 @@ pub fn read<T>(
     attempt: impl Fn(&Row<'_>) -> Result<T, CellError>,
 ) -> Result<T, CellError> {
     row.context.marks.set(MarkEvidence::default());
-    let refusals = refusal_count();
+    let refusals = REFUSALS.with(RefusalLog::count);
     match (attempt(&Row { hints, ..row }), row.context.has_doubt.take()) {
-        (Ok(record), false) if refusal_count() == refusals => Ok(record),
+        (Ok(record), false) if REFUSALS.with(RefusalLog::count) == refusals => Ok(record),
         _ => search(row, hints, &attempt),
     }
 }

@@ -3,7 +3,7 @@
 
 use super::hint::{Hint, Reading};
 use super::numeral::MarkEvidence;
-use super::problem::{Cause, CellError, OfferedValue, refusals_during};
+use super::problem::{Cause, CellError, OfferedValue, REFUSALS};
 use super::tree::Row;
 
 /// The limit on the work for one record, counted in cells over all attempts. It takes about a
@@ -47,9 +47,11 @@ impl<'a> Trials<'a> {
     pub fn run(&mut self) -> Outcome {
         self.cells_tried += self.hints.len();
         self.row.context.marks.set(MarkEvidence::default());
-        let (result, refusals) = refusals_during(|| {
-            self.check_limit()?;
-            (self.attempt)(&Row { hints: self.hints, ..self.row })
+        let (result, refusals) = REFUSALS.with(|log| {
+            log.during(|| {
+                self.check_limit()?;
+                (self.attempt)(&Row { hints: self.hints, ..self.row })
+            })
         });
         Outcome { result, refusals }
     }

@@ -5,7 +5,7 @@
 
 use super::cell::{Attempt, Cell};
 use crate::parquet::column::{Column, Data, span};
-use crate::parquet::misfit::{Misfit, Result, refusals_during};
+use crate::parquet::misfit::{Misfit, REFUSALS, Result};
 use crate::parquet::tree::Tree;
 
 type Again<'a> = &'a dyn Fn(&Attempt<'_>) -> Result<Tree>;
@@ -25,7 +25,7 @@ fn can_drop(column: &Column) -> bool {
 
 /// The record that is made without the `hidden` fields, and the causes of the refusals on the way.
 fn without(hidden: &[Cell<'_>], again: Again<'_>) -> (Option<Tree>, Vec<String>) {
-    let (record, refusals) = refusals_during(|| again(&Attempt::without(hidden)));
+    let (record, refusals) = REFUSALS.with(|log| log.during(|| again(&Attempt::without(hidden))));
     let mut record = record.ok();
     record.iter_mut().for_each(Tree::normalize);
     (record, refusals)

@@ -5,8 +5,9 @@ use serde::Serialize;
 use super::cell::{Attempt, Cell};
 use super::{dropping, rounding};
 use crate::parquet::column::Column;
-use crate::parquet::misfit::{Misfit, Result, refusal_count};
+use crate::parquet::misfit::{Misfit, REFUSALS, Result};
 use crate::parquet::tree::Tree;
+use crate::refusals::RefusalLog;
 
 /// What `deserialize` makes of `row`, unless that has dropped or rounded a value. A misfit names its column.
 #[inline]
@@ -15,10 +16,10 @@ pub fn record<T: Serialize>(
     deserialize: impl Fn(Cell<'_>) -> Result<T>,
 ) -> Result<T> {
     let run = |attempt: &Attempt<'_>| deserialize(Cell { attempt: Some(attempt), ..row });
-    let (first, refusals) = (Attempt::default(), refusal_count());
+    let (first, refusals) = (Attempt::default(), REFUSALS.with(RefusalLog::count));
     let record = run(&first).map_err(|misfit| locate(row, misfit, &|it| run(it).err()))?;
     let again = |attempt: &Attempt<'_>| run(attempt).map(|record| tree(&record));
-    if refusal_count() != refusals {
+    if REFUSALS.with(RefusalLog::count) != refusals {
         dropping::check(row, &again)?;
     }
     if !first.numbers.is_empty() {
