@@ -16,7 +16,7 @@ pub const EDGE_BYTES: u64 = EDGE as u64;
 #[derive(Debug, Clone, Copy)]
 pub struct Fingerprint {
     pub seen: Seen,
-    /// Nothing for a position that was stored before the file was followed.
+    /// `None` for a position that was stored before the file was followed.
     pub edges: Option<Edges>,
 }
 
@@ -50,7 +50,7 @@ impl Fingerprint {
         Self { seen: Seen::default(), edges: Some(Edges::default()) }
     }
 
-    /// For a `file` that is known to hold what has been `seen`.
+    /// The fingerprint of a `file` that is known to hold the bytes of `seen`.
     pub fn of(file: &File, seen: Seen) -> io::Result<Self> {
         Ok(Self {
             seen,
@@ -87,7 +87,8 @@ impl Fingerprint {
         self.edges = Some(Edges(head, new.1));
     }
 
-    /// Reads all that has been read again, unless the first bytes of `content` differ.
+    /// Compares `content` with the bytes that have been read. It reads that many bytes of it,
+    /// unless the first ones differ.
     pub fn compare(self, mut content: impl Read) -> io::Result<Likeness> {
         let (mut head, wanted) = (Vec::new(), self.end().min(EDGE_BYTES));
         if (content.by_ref().take(wanted).read_to_end(&mut head)? as u64) < wanted {
@@ -112,7 +113,7 @@ impl Edges {
     }
 }
 
-/// Reads both up to their first difference.
+/// Compares `copy` with `log`, reading both up to their first difference.
 pub fn overlap(copy: impl Read, log: impl Read) -> io::Result<Overlap> {
     let (mut copy, mut log, mut length) = (BufReader::new(copy), BufReader::new(log), 0);
     loop {
@@ -137,12 +138,12 @@ pub fn first(file: &Arc<File>, end: u64) -> io::Result<impl Read + use<>> {
     Ok(file.take(end))
 }
 
-/// The first edge of the bytes before `end`, as far as `file` has it.
+/// The first [`EDGE_BYTES`] of the bytes before `end`, as far as `file` has them.
 pub fn head(file: &File, end: u64) -> io::Result<Vec<u8>> {
     tail(file, end.min(EDGE_BYTES))
 }
 
-/// The last edge of the bytes before `end`, as far as `file` has it.
+/// The last [`EDGE_BYTES`] of the bytes before `end`, as far as `file` has them.
 pub fn tail(mut file: &File, end: u64) -> io::Result<Vec<u8>> {
     preemption_point();
     let start = file.seek(SeekFrom::Start(end.saturating_sub(EDGE_BYTES)))?;

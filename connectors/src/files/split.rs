@@ -12,7 +12,7 @@ use super::fingerprint::Edges;
 use super::stat::nanoseconds;
 use super::tracking::{Role, Tracking};
 
-/// As a split's `line`, for a position at the start of a record whose line is still to be counted.
+/// The `line` of a split that starts at a record whose line number has not been counted yet.
 pub const UNCOUNTED: u64 = 0;
 
 /// The records of a file that start at or after `start` and before `end`.
@@ -83,15 +83,17 @@ impl FileSplit {
         self.line == stamp.0
     }
 
-    /// An empty file at the source's own path, that no look will find. Generations that were
-    /// `modified` later than it are new.
+    /// A placeholder for a watched log that does not exist at present: an empty file at the
+    /// source's own path. After a restore, rotated files that were modified later than `modified`
+    /// count as new.
     pub(super) fn of_missing_log(modified: u64) -> Self {
         let tracking = Tracking { modified, edges: Some(Edges::default()), ..Tracking::default() };
         Self { kind: Kind::Done, tracking: Some(tracking), ..Self::whole(PathBuf::new(), true) }
     }
 
-    /// Prepares it for a source that is watched, given its `file`. The first look then finds its
-    /// content, as it does that of a file which has been replaced.
+    /// Converts a restored split for a source with `.watch(..)`. `file` is its whole path. The
+    /// split gets no file id, so the first listing finds the file by its content, as if it had been
+    /// replaced.
     ///
     /// Pipes stay as they are, and so do all but the last part of a file that was cut.
     pub(super) fn follow(&mut self, file: &Path) {
@@ -117,7 +119,7 @@ impl FileSplit {
         });
     }
 
-    /// Prepares it for a source that is not watched, and returns whether that has a use for it.
+    /// Converts a restored split for a source without `.watch(..)`, and returns whether to keep it.
     pub(super) fn unfollow(&mut self) -> bool {
         let Some(Tracking { id, length, modified, edges, role, .. }) = self.tracking.take() else {
             return true;

@@ -26,7 +26,7 @@ pub struct Stat {
     pub is_deleted: bool,
 }
 
-/// What only Unix tells.
+/// The metadata that only Unix provides.
 #[derive(Default)]
 struct Inode {
     number: u64,
@@ -65,7 +65,7 @@ impl Stat {
         Self { id, is_id_reusable: born.is_none(), length, modified, touched, is_deleted }
     }
 
-    /// Nothing unless there is a regular file at `path`.
+    /// `None` unless there is a regular file at `path`.
     pub fn at(path: &Path) -> Option<Self> {
         preemption_point();
         path.metadata().ok().filter(Metadata::is_file).map(|file| Self::new(path, &file))

@@ -12,29 +12,32 @@ pub struct Tracking {
     pub length: u64,
     pub modified: u64,
     pub edges: Option<Edges>,
-    /// It outlasts a rename that hides the extension.
+    /// Stored, because a rename may hide the extension that shows the compression.
     pub compression: Option<Compression>,
     pub role: Role,
-    /// The file of which it seems to be a copy.
+    /// The file of which this one seems to be a copy.
     pub original: Option<FileId>,
-    /// The CRC-32 of the first edge of a bystander, by which its archive is recognized.
+    /// For a [bystander](Role::Bystander), the CRC-32 of its first KiB, by which its compressed
+    /// form is recognized.
     #[serde(default)]
     pub head: Option<u32>,
-    /// Whether it may have been truncated between the last look and a read of its first KiB.
+    /// Whether the file may have been truncated between the last listing and a read of its first
+    /// KiB.
     #[serde(default)]
     pub may_be_truncated: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// It may have been delivered whole, so time does not wait for more of it.
+    /// The file may have been delivered whole, so event time does not wait for more of it.
     #[default]
     Plain,
-    /// It has grown after it was first read.
+    /// The file has grown after it was first read.
     Log,
-    /// It has been renamed or copied, and has not grown since.
+    /// The file has been renamed or copied, and has not grown since.
     Rotated,
-    /// It is outside the watch and is not read, unless it turns out to be the copy of a log.
+    /// The file is outside the watched path and is not read, unless it turns out to be the copy of
+    /// a log.
     Bystander,
 }
 

@@ -14,7 +14,8 @@ thread_local! {
 
 pub type Result<T, E = Misfit> = std::result::Result<T, E>;
 
-/// It is raised with a cause, and gains the value and the column's name on its way out.
+/// The error for a value that does not fit its field. It starts as a cause, and gains the value and
+/// the column's path as it is passed up.
 #[derive(Debug, PartialEq)]
 pub struct Misfit(Box<Details>);
 
@@ -56,7 +57,8 @@ impl Misfit {
         self
     }
 
-    /// For a value that the field's type has written itself. Its parser would blame the value, which is sound.
+    /// Rewords a misfit that arose while reading back a value which the field's type wrote itself.
+    /// The type's own message would blame the value.
     #[cold]
     pub fn of_own_value(mut self) -> Self {
         if self.0.is_custom {

@@ -22,7 +22,8 @@ use crate::files::tracking::{Role, Tracking};
 /// A file that has not changed for so long is taken to be complete.
 pub const QUIET: Duration = Duration::from_secs(60);
 
-/// The same for one that was rotated, whose writer may just be finishing a line.
+/// A rotated file is taken to be complete after this long without a change. Until then, its writer
+/// may be finishing a line.
 pub const SETTLING: Duration = Duration::from_secs(1);
 
 /// Up to this length, all that has been read is compared after every change.
@@ -44,13 +45,13 @@ impl Key {
 #[derive(Clone)]
 pub struct Followed {
     pub path: PathBuf,
-    /// Nothing once no file is known to hold its content.
+    /// `None` once no file is known to hold the content that was read.
     pub id: Option<FileId>,
     pub length: u64,
     pub modified: u64,
     pub compression: Option<Compression>,
     pub role: Role,
-    /// As in a [`FileSplit`].
+    /// With `line`, the position of the next record, as in a [`FileSplit`].
     pub start: u64,
     pub line: u64,
     pub fingerprint: Fingerprint,
@@ -68,12 +69,13 @@ pub struct Followed {
     pub former_path: Option<PathBuf>,
     /// The followed file of which it seems to be a copy.
     pub original: Option<Key>,
-    /// As in [`Tracking`].
+    /// For a bystander, the CRC-32 of its first KiB. See [`Tracking::head`].
     pub head: Option<u32>,
-    /// It had changed since the look when its first bytes were read. Generations may begin alike, so a
-    /// truncation before then has left no trace in the fingerprint. The next look finds its copy.
+    /// Whether the file had changed since the last look when its first bytes were read. Generations
+    /// may begin alike, so a truncation before that read leaves no trace in the fingerprint. The
+    /// next look then searches for the copy.
     pub may_be_truncated: bool,
-    /// It is lost, and may have got lines after the last look that found it.
+    /// Whether the file is lost and may have had lines appended after the last look that found it.
     pub may_have_grown: bool,
     /// Kept for a few files, so that they can be read to their end if they are moved away or deleted.
     pub handle: Option<Arc<File>>,
@@ -167,7 +169,8 @@ impl Followed {
         Self { verified_at, changed_at, is_watched: self.is_watched, ..file }
     }
 
-    /// Its position, for a source whose own path leads to `base`. It is given its `original`, if any.
+    /// The split that a checkpoint stores for this file, with a path relative to `base`. `original`
+    /// is the file of which this one seems to be a copy.
     pub fn to_split(&self, base: &Path, original: Option<&Self>) -> FileSplit {
         let original = original.and_then(|file| file.id);
         let Self { id, length, modified, compression, role, start, line, head, .. } = *self;
@@ -223,7 +226,7 @@ impl Followed {
         self.is_quiet() || self.steadiness == Steadiness::Settled && !self.is_indivisible(is_binary)
     }
 
-    /// Nothing if it has moved since the last look.
+    /// Opens the file, or returns `None` if it has moved since the last look.
     pub fn open(&self) -> Result<Option<Arc<File>>> {
         match (&self.handle, self.id) {
             (Some(handle), _) => Ok(Some(Arc::clone(handle))),
@@ -232,7 +235,7 @@ impl Followed {
         }
     }
 
-    /// Names the file in an error.
+    /// Adds the file's path to the error of `outcome`.
     pub fn attempt<T>(&self, outcome: io::Result<T>) -> Result<T> {
         outcome.map_err(|error| cannot_read(&self.path, error))
     }

@@ -23,7 +23,7 @@ const MOST_REPEATS: usize = 4;
 /// The result of one look. Files may have been renamed while it was made, and since.
 pub struct Listing {
     pub began: Instant,
-    /// The same in nanoseconds since 1970.
+    /// When the look began, in nanoseconds since 1970.
     pub clock: u64,
     /// Each file once, however many links it has.
     pub files: HashMap<FileId, Sighting>,
@@ -59,7 +59,7 @@ impl Lister {
         Self { files, interval, previous, missed: restored, may_be_missing, last_change }
     }
 
-    /// Also returns the pause until the next look.
+    /// Lists the files, and also returns the pause until the next look.
     pub fn look(&mut self) -> Result<(Listing, Duration)> {
         let (began, clock) = (Instant::now(), nanoseconds(SystemTime::now()));
         let mut files = self.list()?;
@@ -133,7 +133,7 @@ impl Lister {
         Ok(regular.map(sighting).collect())
     }
 
-    /// Of several links to one file, it keeps to the one that it has used before.
+    /// Adds `file`. Of several links to one file, the path that earlier looks used is kept.
     fn add(&self, files: &mut HashMap<FileId, Sighting>, file: Sighting) {
         let id = file.stat.id;
         let is_usual = || self.known_path(id) == Some(&file.path);

@@ -15,27 +15,31 @@ const FLUSHED_PER_SECOND: u64 = 8 << 20;
 /// What one look has found, beyond the state of each file.
 pub struct Look {
     pub began: Instant,
-    /// The same in nanoseconds since 1970.
+    /// When the look began, in nanoseconds since 1970.
     pub clock: u64,
-    /// Whether it is the first of this run, before which the job may have been down.
+    /// Whether this is the first look of the run, before which the job may have been down.
     pub is_first: bool,
-    /// The last write that was known before it. Nothing at the job's first start.
+    /// The latest modification time that was known before this look. `None` at the job's first
+    /// start.
     pub last_write: Option<u64>,
-    /// Without a `last_write`: when a run began that ended before its first checkpoint.
+    /// When an earlier run began that ended before its first checkpoint. It stands in for a missing
+    /// `last_write`.
     pub earlier_start: Option<Timestamp>,
     /// The files that no earlier look has found, with the generations of a log from the oldest on.
     /// A copy that was found before it had any content counts again.
     pub new: Vec<Key>,
     /// The bystanders whose new names suggest that they have replaced a log, and been rotated since.
     pub former_logs: Vec<Key>,
-    /// Whether it has met a copy that is, or may be, in the midst of a rotation.
+    /// Set by a step that meets a copy whose rotation may still be under way. The tracker then
+    /// rolls the update back.
     pub is_premature: Cell<bool>,
 }
 
 impl Look {
-    /// Whether `log`, if it begins with all the `length` bytes of `copy`, is taken to have had them
-    /// written again. Nothing in the files tells that from a backup followed by an append, so it
-    /// takes the name of a generation, and a copy whose truncation is no longer to come.
+    /// Whether `log`, which begins with all the `length` bytes of `copy`, was truncated and then
+    /// had the same bytes written again. A backup followed by an append leaves the same files, so
+    /// the answer is yes only if `copy` is named like a generation and is too old for its
+    /// truncation to be pending.
     pub fn has_outgrown(&self, log: &Followed, copy: &Followed, length: u64) -> bool {
         let is_later = (log.modified, log.length) > (copy.modified, length);
         if !is_later || !is_counted_or_dated(&copy.path) {

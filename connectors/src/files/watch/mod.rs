@@ -1,10 +1,15 @@
 //! Follows the files of a watched path as they appear, grow and are rotated.
 //!
-//! A thread makes a `listing` at each interval. The `tracker` matches that with the files that are
-//! `followed`: by inode, which a `fingerprint` of the bytes that were read has to confirm, or else by
-//! `archives`, `repetition` and `succession`. Files that rotation has left beside the watch join them
-//! as `generations`, and `losses` names those that are gone. If the match stands its `validation`,
-//! each file with something new gets a `pass`, which reads it through a `view`.
+//! A *log* is a file that grows, and its *generations* are the files that rotation makes of it,
+//! such as `app.log.1`. An *archive* is a compressed file. A *bystander* is a file beside the
+//! watched ones that is tracked but not read. A *look* is one listing of the files.
+//!
+//! A thread makes a [`listing`] at each interval. The [`tracker`] matches it with the [`followed`]
+//! files by inode, and confirms each match by a fingerprint of the bytes that were read. Its
+//! further steps share a [`look`]: [`archives`], [`repetition`] and [`succession`] find content
+//! that has moved to another inode, [`generations`] adds rotated files that no look saw as a log,
+//! and [`losses`] warns of files that went unread. If the result passes [`validation`], each file
+//! with new bytes is read in a [`pass`].
 
 mod archives;
 mod followed;
@@ -71,7 +76,7 @@ pub struct Watch<T, F: Format<T>> {
     held: Vec<Key>,
 }
 
-/// Which files are one subtask's.
+/// Decides which files belong to this subtask.
 #[derive(Clone, Copy)]
 struct Share {
     subtask: usize,
@@ -113,8 +118,8 @@ impl<T, F: Format<T>> Watch<T, F> {
         }
     }
 
-    /// Returns whether it takes `split` on, as it does all but pipes and the first parts of a file
-    /// that was cut before it was watched.
+    /// Returns whether the watch takes `split` over. It takes all but pipes, and the leading parts
+    /// of a file that was cut into splits before it was watched.
     pub fn restore(&mut self, split: &mut FileSplit) -> Result<bool> {
         let (path, was_listed) = (self.files.resolve(&split.path), split.kind == Kind::Listed);
         split.follow(&path);
@@ -236,7 +241,8 @@ impl<T, F: Format<T>> Watch<T, F> {
         Ok(())
     }
 
-    /// A file that is gone must not stop the job, since every restore would stop there too.
+    /// Finishes the split of a file that is gone. Lost records cause a warning and no error, since
+    /// every restore would fail on the same file.
     fn retire(&mut self, key: Key, file: &Followed, out: &mut SourceOutput<T>) {
         // If the file was still growing, its last line has most likely been cut in the middle.
         let is_last = file.backlog == Backlog::Unfinished && file.steadiness >= Steadiness::Still;

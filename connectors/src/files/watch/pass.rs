@@ -22,7 +22,7 @@ use crate::files::view::View;
 
 pub struct Pass<T, F: Format<T>> {
     view: Arc<View>,
-    /// The source's, but reading from the view.
+    /// The source's options, with `view` in place of the file at its path.
     options: Options,
     path: PathBuf,
     split: FileSplit,
@@ -34,14 +34,15 @@ pub struct Pass<T, F: Format<T>> {
 /// How a pass has ended.
 pub enum Outcome<T> {
     Finished,
-    /// The file ends inside a record. This is what that would be if nothing were added, unless it is bad.
+    /// The file ends inside a record. The variant holds what the rest parses to if nothing more is
+    /// appended, which is no record if it does not parse.
     Unfinished(Vec<T>),
     /// The file is not what the last look has found.
     Outdated,
 }
 
 impl<T, F: Format<T>> Pass<T, F> {
-    /// Nothing if the file has moved since the last look.
+    /// Opens `file` for a pass, or returns `None` if it has moved since the last look.
     pub fn new(file: &Followed, split: FileSplit, options: &Options) -> Result<Option<Self>> {
         let Some(handle) = file.open()? else { return Ok(None) };
         let present = file.attempt(handle.metadata())?.len();
@@ -57,7 +58,7 @@ impl<T, F: Format<T>> Pass<T, F> {
         &self.view
     }
 
-    /// Lets `read` take some records. It returns nothing while there are more.
+    /// Lets `read` take some records from the cursor. Returns `None` until the pass has ended.
     pub fn poll(
         &mut self,
         read: impl FnOnce(&mut F::Cursor) -> Result<Progress>,

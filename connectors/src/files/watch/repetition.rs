@@ -119,7 +119,8 @@ enum Evidence {
     Clear,
 }
 
-/// It takes a `copy` that holds what was `read`, and is neither a backup of `log` nor its next version.
+/// Weighs whether `copy` shows that `log` was rotated. For that, it has to hold what was `read`,
+/// and be neither a backup of `log` nor its next version.
 fn weigh(copy: &Followed, read: &Followed, log: &Followed, look: &Look) -> Result<Evidence> {
     let (Some(copied), Some(current)) = (open(copy)?, open(log)?) else {
         return Ok(Evidence::None);

@@ -137,7 +137,7 @@ impl Candidates {
         this
     }
 
-    /// Those at other paths that can be the successor of `lost`, the likeliest first.
+    /// The candidates at other paths that can be the successor of `lost`, the likeliest first.
     fn elsewhere(&self, key: Key, lost: &Followed) -> impl Iterator<Item = Key> + use<'_> {
         let tied = [self.named_after.get(&lost.path), self.copies_of.get(&key)];
         let others = match lost.compression {
@@ -258,7 +258,7 @@ fn continues(file: &Followed, lost: &Followed) -> Result<bool> {
     Ok(matches!(file.attempt(compare())?, Overlap::Within(_)))
 }
 
-/// A file outside the watch that cannot be read is none of the source's business.
+/// Opens `file`. One outside the watch that cannot be opened counts as absent, and is no error.
 pub fn open(file: &Followed) -> Result<Option<Arc<File>>> {
     file.open().or_else(|error| if file.is_watched { Err(error) } else { Ok(None) })
 }

@@ -16,8 +16,8 @@ use super::{archives, generations, losses, repetition, succession, validation};
 use crate::files::stat::FileId;
 use crate::files::tracking::Role;
 
-/// Files whose names never rest must not stop all reading. After so many rollbacks in a row, over so
-/// long a time, listings are taken as they are until one holds again.
+/// Constant renaming must not stop all reading. After this many rollbacks in a row, over at least
+/// this long, listings are accepted even if they fail validation, until one passes again.
 const MOST_ROLLBACKS: (usize, Duration) = (8, Duration::from_secs(5));
 
 /// What a listing has led to, beyond the state of the followed files.
@@ -25,7 +25,7 @@ pub struct Update {
     /// The files that are no longer followed, with all the backlog that is lost with them.
     pub gone: Vec<(Key, Followed)>,
     pub warnings: Vec<String>,
-    /// As in [`Look`].
+    /// See [`Look::is_premature`].
     is_premature: bool,
 }
 
@@ -37,12 +37,12 @@ pub struct Tracker {
     pub horizon: Option<u64>,
     /// The source's own path or pattern.
     source: PathBuf,
-    /// As in [`Look`].
+    /// See [`Look::earlier_start`].
     earlier_start: Option<Timestamp>,
     next_key: Key,
     /// The restored copies with the ids of their originals, until all files are restored.
     unlinked: Vec<(Key, FileId)>,
-    /// How many listings in a row have not held, and since when.
+    /// How many listings in a row have been rolled back, and since when.
     outdated: Option<(usize, Instant)>,
 }
 
@@ -72,8 +72,9 @@ impl Tracker {
         key
     }
 
-    /// Changes nothing and returns nothing if a rotation has outdated `listing`, or may be under way.
-    /// The file that is `being_read` is not given up.
+    /// Applies `listing` to the followed files. If a rotation has outdated it, or may be under way,
+    /// the files stay as they were and the result is `None`. The file that is `being_read` is never
+    /// given up as lost.
     pub fn update(
         &mut self,
         listing: &Listing,

@@ -12,7 +12,7 @@ use crate::parquet::scalar::Scalar;
 pub struct Cell<'a> {
     pub(super) column: &'a Column,
     pub(super) slot: usize,
-    /// The deserialization that it is a part of, unless it is only displayed.
+    /// The deserialization that this cell belongs to. `None` if the cell is only displayed.
     pub(super) attempt: Option<&'a Attempt<'a>>,
 }
 
@@ -21,7 +21,7 @@ impl<'a> Cell<'a> {
         Self { column, slot, attempt: None }
     }
 
-    /// A part of this cell.
+    /// A cell nested in this one, which belongs to the same attempt.
     #[inline]
     pub(super) fn at(self, column: &'a Column, slot: usize) -> Self {
         Self { column, slot, ..self }
@@ -41,7 +41,8 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// The JSON in this slot, unless it is a document that the field `takes_text` of.
+    /// The text in this slot if it is to be parsed as JSON. A field that `takes_text` gets a JSON
+    /// document unparsed, so the result is then `None`.
     #[inline]
     pub(super) fn json(self, takes_text: bool) -> Option<&'a str> {
         let Data::Leaf(logical @ (Logical::Json | Logical::Serialized), values) = &self.column.data

@@ -33,7 +33,7 @@ fn without(hidden: &[Cell<'_>], again: Again<'_>) -> (Option<Tree>, Vec<String>)
 
 struct Search<'a> {
     again: Again<'a>,
-    /// Those of the whole row.
+    /// With `refusals`, the outcome of deserializing the row with nothing hidden.
     record: Option<Tree>,
     refusals: Vec<String>,
     /// The fields that make no difference. They stay out, since one refusal may hide the next.

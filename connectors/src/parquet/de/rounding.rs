@@ -47,7 +47,8 @@ impl Number {
         std::iter::once((Width::F32, self.as_f32().to_bits().into())).chain(double)
     }
 
-    /// One that rounds to other floats, and is so near that a type is likely to treat it alike.
+    /// A number that rounds to other floats than this one, and is so near that a type is likely to
+    /// treat both alike.
     fn nudged(self) -> Self {
         let single = self.as_f32();
         let next = if single > 0.0 { single.next_down() } else { single.next_up() };
@@ -58,11 +59,11 @@ impl Number {
     }
 }
 
-/// Those that one deserialization puts into the buffer.
+/// The numbers that one deserialization puts into serde's buffer, and that a float may round.
 #[derive(Default)]
 pub struct Numbers {
     passed: RefCell<Vec<Number>>,
-    /// By a number's place among those.
+    /// What to do to some of the numbers, by their index in `passed`.
     changes: BTreeMap<usize, Change>,
 }
 
@@ -135,7 +136,7 @@ pub fn check(
     Err(refused.err().unwrap_or_else(|| Misfit::new("which a float of the record would round")))
 }
 
-/// All that `record` holds, sorted.
+/// All floats in `record`, sorted.
 fn floats(record: &Tree) -> Vec<Float> {
     fn gather(tree: &Tree, all: &mut Vec<Float>) {
         match *tree {

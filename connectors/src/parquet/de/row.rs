@@ -1,4 +1,5 @@
-//! The record of a row. What serde's buffer hides is found out by deserializing the row again.
+//! Deserializes one row. Where serde's buffer hides an error or its column, the row is deserialized
+//! again with some values changed or left out.
 
 use serde::Serialize;
 
@@ -9,7 +10,8 @@ use crate::parquet::misfit::{Misfit, REFUSALS, Result};
 use crate::parquet::tree::Tree;
 use crate::refusals::RefusalLog;
 
-/// What `deserialize` makes of `row`, unless that has dropped or rounded a value. A misfit names its column.
+/// Runs `deserialize` on `row`, and fails if the record has dropped or rounded a value. The error
+/// names the column.
 #[inline]
 pub fn record<T: Serialize>(
     row: Cell<'_>,
@@ -29,12 +31,14 @@ pub fn record<T: Serialize>(
     Ok(record)
 }
 
-/// A record that cannot be serialized shows nothing.
+/// The record in a form that can be compared. If it cannot be serialized, all its versions compare
+/// equal.
 fn tree(record: &impl Serialize) -> Tree {
     Tree::of(record).unwrap_or(Tree::Unit)
 }
 
-/// A misfit in serde's buffer comes with no column. It is in one without which the outcome differs.
+/// Adds the column to a misfit that arose in serde's buffer, which names none. The column to blame
+/// is one whose removal changes the outcome.
 #[cold]
 fn locate(row: Cell<'_>, misfit: Misfit, run: &dyn Fn(&Attempt<'_>) -> Option<Misfit>) -> Misfit {
     if misfit.has_path() {
