@@ -1,11 +1,12 @@
 //! A sink that collects records in memory, for tests and small results.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use chainfuse_core::Result;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, SinkWriter};
 use derive_where::derive_where;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::local::require_local;
 
@@ -40,7 +41,7 @@ impl<T> Collect<T> {
 
     // Not `parking_lot`, whose mutex would stop this public type from being `UnwindSafe`.
     fn records(&self) -> MutexGuard<'_, Vec<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

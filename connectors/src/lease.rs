@@ -1,7 +1,9 @@
 //! Keeps an input that cannot be cloned, such as an iterator or a receiver, so that the reader of a
 //! restarted job gets it again.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use derive_where::derive_where;
 
@@ -23,7 +25,7 @@ impl<T> SharedInput<T> {
 
     // Not `parking_lot`, whose mutex would stop the public sources from being `UnwindSafe`.
     fn replace(&self, value: Option<T>) -> Option<T> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), value)
+        std::mem::replace(&mut self.0.lock(), value)
     }
 }
 

@@ -11,8 +11,6 @@ use super::{ChainBuilder, Factory, Recipe, Stage};
 use crate::record::{Chunk, Copier};
 use crate::task::{Flow, Signal};
 
-/// Appends clones of the second chunk's records to the first.
-
 type BoxStage<T> = Box<dyn Stage<In = T>>;
 
 /// A recipe, the position of the edge, and how to build from them.

@@ -1,7 +1,7 @@
 //! Walks a stream's [`Step`]s backwards, and matches each with the call in the [`Script`] that made
 //! it.
 
-use super::script::{MethodCall, CallKind, Literal, Script};
+use super::script::{CallKind, Literal, MethodCall, Script};
 use super::step::{Step, option};
 use crate::rules::{Fact, Hints};
 

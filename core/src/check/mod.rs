@@ -15,5 +15,5 @@ mod step;
 mod uid_set;
 
 pub use replay::{Verdict, replay};
-pub use script::{MethodCall, CallKind, End, Literal, Run, Script};
+pub use script::{CallKind, End, Literal, MethodCall, Run, Script};
 pub use step::{Described, Override, Overrides, Step, option};

@@ -21,8 +21,6 @@ enum Typed<T> {
     Picks(Arc<NewPicker<T>>),
 }
 
-/// Appends clones of the second chunk's records to the first.
-
 type NewPicker<T> = dyn Fn(&OutputEdge) -> Picker<T> + Send + Sync;
 
 /// Appends the channel of each record, and stops with an error at the first that cannot be routed.

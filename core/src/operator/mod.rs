@@ -16,7 +16,7 @@ pub mod window;
 pub(crate) use closure::closure_operators;
 pub use closure::{Filter, FlatMap, Map};
 pub use event_time::AssignTimestamps;
-pub use failed::{TryProcess, Catching, Fallible};
+pub use failed::{Catching, Fallible, TryProcess};
 pub(crate) use late::LateRecords;
 pub use reduce::{Reduce, ReduceWith, RollingReduce};
 pub use sink::{Consume, ForEach, FunctionWriter, SinkOperator};

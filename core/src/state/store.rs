@@ -15,7 +15,7 @@ use crate::{Key, Result, Timestamp};
 /// any state that belongs to no key.
 ///
 /// An operator with timers has a [`Row`], and works through [`visit`](Self::visit) and
-/// [`fire_next`](Self::fire_next). One that only keeps a value for each key uses [`rows`](Self::rows).
+/// [`fire_next`](Self::fire_next). One that only keeps a value for each key uses its `rows`.
 pub struct KeyedStore<K, R, S = ()> {
     pub(crate) rows: Rows<K, R, S>,
     bindings: Vec<Binding<K, R, S>>,

@@ -12,7 +12,7 @@ mod throttle;
 
 pub use context::OperatorContext;
 pub use host::{CurrentOperator, Host, JobContext, OperatorSpec, Pace};
-pub use meter::{SingleWriterCount, Meter, StateSize};
+pub use meter::{Meter, SingleWriterCount, StateSize};
 pub use setup::Setup;
 pub(crate) use setup::{Committer, SharedCommitter};
 pub use signal::{Ending, Flow, Halted, Signal};

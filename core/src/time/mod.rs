@@ -1,6 +1,6 @@
 //! Event time: when a record happened, and how far a stream has come.
 //!
-//! A source describes its splits in [`SplitEvent`]s. [`SplitWatermarks`] derives a watermark for each
+//! A source describes its splits in [`SplitEvent`]s. `SplitWatermarks` derives a watermark for each
 //! split, and a [`WatermarkMerger`] passes on the lowest, there and wherever channels meet. All of
 //! that travels between the records as [`Mark`]s.
 

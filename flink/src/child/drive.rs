@@ -12,7 +12,7 @@ use chainfuse_core::plan::JobVertex;
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::task::{Ending, Flow, Halted, Host};
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{self, Control, TaskEvent, Pacer, Task};
+use chainfuse_runtime::remote::{self, Control, Pacer, Task, TaskEvent};
 use parking::{Parker, Unparker};
 
 use super::downlink::Downlink;

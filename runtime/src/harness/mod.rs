@@ -26,8 +26,8 @@ use crate::checkpoint::Checkpoint;
 use crate::late::check_late;
 use crate::recovery::Start;
 use crate::task::control::Control;
+use crate::task::driver::{Task, TaskEvent};
 use crate::task::host::Clock;
-use crate::task::driver::{TaskEvent, Task};
 use crate::task::pace::Pacer;
 use crate::task::spec::TaskSpec;
 use ends::{Capture, input};
@@ -177,7 +177,9 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         marks: &[Mark],
     ) -> Result<(), Error> {
         if self.task.has_ended() {
-            return Err(Error::setup("the input of the harness has ended, since `finish` was called"));
+            return Err(Error::setup(
+                "the input of the harness has ended, since `finish` was called",
+            ));
         }
         let batch = &mut Batch::default();
         batch.load(&mut chunk, &mut marks.iter().map(|&mark| (0, mark)).collect());

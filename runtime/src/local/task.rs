@@ -8,7 +8,7 @@ use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::task::{Flow, Halted};
 
 use super::inbox::{Event, Inbox};
-use crate::task::driver::{TaskEvent, Task};
+use crate::task::driver::{Task, TaskEvent};
 
 pub struct LocalTask {
     pub task: Task,

@@ -18,7 +18,7 @@ pub use crate::admission::check_recoverable;
 pub use crate::late::check_late;
 pub use crate::panic::guarded;
 pub use crate::task::control::Control;
-pub use crate::task::driver::{TaskEvent, Task};
+pub use crate::task::driver::{Task, TaskEvent};
 pub use crate::task::host::TaskHost;
 pub use crate::task::pace::Pacer;
 pub use crate::task::spec::{TaskSpec, shared_batch_size, stack_size};

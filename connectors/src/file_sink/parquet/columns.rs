@@ -1,8 +1,9 @@
 //! The columns of a sink's files.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use chainfuse_core::{Record, Result};
+use parking_lot::Mutex;
 
 use crate::parquet::column::{Column, Data};
 use crate::parquet::column_type::ColumnType;
@@ -41,7 +42,7 @@ impl Columns {
         let traced = if first.is_some() { &self.traced } else { &self.checked };
         let traced =
             traced.get_or_init(|| self.trace::<T>(first)).as_ref().map_err(String::clone)?;
-        Ok([&traced.fixed[..], &locked(&traced.discovered)].concat())
+        Ok([&traced.fixed[..], &traced.discovered.lock()].concat())
     }
 
     /// The empty column for a field of `record` that its type did not show.
@@ -49,7 +50,7 @@ impl Columns {
         let Some(Ok(traced)) = self.traced.get() else {
             return Err("no file has been started".into());
         };
-        let mut discovered = locked(&traced.discovered);
+        let mut discovered = traced.discovered.lock();
         if let Some(column) = discovered.iter().find(|column| *column.name == *name) {
             return Ok(column.clone());
         }
@@ -60,7 +61,7 @@ impl Columns {
             )
             .into());
         }
-        let column = locked(&traced.tracer).field_of(name, record);
+        let column = traced.tracer.lock().field_of(name, record);
         discovered.push(column.clone());
         Ok(column)
     }
@@ -116,9 +117,4 @@ fn leaves<'a>(column: &'a mut Column, path: &str) -> Vec<(String, &'a mut Column
             column.children_mut().iter_mut().flat_map(below).collect()
         }
     }
-}
-
-/// A panic leaves nothing half done in what these locks guard.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

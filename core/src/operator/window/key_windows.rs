@@ -102,7 +102,8 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
                 0
             })))
         };
-        let forgetting = layout.last_joinable_window(self.closed).map(|it| at(it.last().shifted(lateness)));
+        let forgetting =
+            layout.last_joinable_window(self.closed).map(|it| at(it.last().shifted(lateness)));
         let next = self.open.iter().map(next_of).reduce(Alarms::earliest).or(forgetting);
         let Alarms { watermark, clock } = next.unwrap_or(Alarms::NONE);
         for (timers, time) in self.timers.iter_mut().zip([watermark, clock]) {

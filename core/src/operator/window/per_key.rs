@@ -94,7 +94,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         let expired = row.open.extract_if(.., |open| context.expiry(open.window) <= due.watermark);
         row.closed = expired.map(|open| open.window.end).chain(row.closed).max();
         let joinable = self.layout.last_joinable_window(row.closed).filter(|_| context.is_strict);
-        if joinable.is_none_or(|it| row.open.is_empty() && context.expiry(it) <= context.watermark) {
+        if joinable.is_none_or(|it| row.open.is_empty() && context.expiry(it) <= context.watermark)
+        {
             row.closed = None;
         }
         row.reschedule(self.layout, context.options.lateness);
