@@ -30,6 +30,8 @@ pub type Result<T, E = BoxError> = std::result::Result<T, E>;
 /// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
 /// # Ok::<(), chainfuse::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("{self}")]
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -128,13 +130,6 @@ impl fmt::Display for Error {
         std::iter::successors(self.0.cause.source(), |cause| cause.source())
             .try_for_each(|cause| write!(f, ": {cause}"))?;
         self.0.note.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
-    }
-}
-
-/// The message again, because `unwrap` and a `main` that returns an error print this form.
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

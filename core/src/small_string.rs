@@ -27,7 +27,9 @@ const INLINE: usize = 15;
 ///
 /// assert!(SmallString::from("stream").starts_with('s'));
 /// ```
-#[derive(Clone, Default, Eq)]
+#[derive(Clone, Default, Eq, derive_more::Display, derive_more::Debug)]
+#[display("{}", self.as_str())]
+#[debug("{:?}", self.as_str())]
 pub struct SmallString {
     /// Short text, padded with zeros, with its length in the last byte. All zeros for long text.
     inline: [u8; INLINE + 1],
@@ -148,18 +150,6 @@ impl PartialOrd for SmallString {
 impl Ord for SmallString {
     fn cmp(&self, other: &Self) -> Ordering {
         self.as_str().cmp(other)
-    }
-}
-
-impl fmt::Display for SmallString {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
-}
-
-impl fmt::Debug for SmallString {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
     }
 }
 

@@ -1,9 +1,11 @@
 //! The edge in front of an operator, which the plan fuses or cuts.
 
+use std::any::Any;
+
 use super::{ChainBuilder, Factory, Logic, OperatorRecipe, OperatorStage, Process, Recipe, Stage};
 use crate::exchange::{Combiner, Combining, OutputEdge, Route, Writer};
 use crate::plan::{EdgeId, NodeId};
-use crate::record::{AnyTemplate, Chunk};
+use crate::record::{Chunk, typed};
 use crate::task::{Flow, OperatorContext, Setup, Signal};
 
 /// The edge in front of the only input of the operator `L`, as the plan has decided it.
@@ -23,7 +25,7 @@ pub(crate) struct LinkRecipe<T> {
 }
 
 /// [`Process::combiner`], for the logic in a template.
-type NewCombiner<T> = fn(&AnyTemplate, &Setup, &OutputEdge) -> Option<Box<dyn Combiner<T>>>;
+type NewCombiner<T> = fn(&dyn Any, &Setup, &OutputEdge) -> Option<Box<dyn Combiner<T>>>;
 
 impl<T: Send + 'static> LinkRecipe<T> {
     /// The writer of the edge at `position`, if the plan cuts that.
@@ -32,18 +34,16 @@ impl<T: Send + 'static> LinkRecipe<T> {
         &self,
         position: usize,
         builder: &mut ChainBuilder,
-        new_combiner: NewCombiner<T>,
+        new_combiner: Option<NewCombiner<T>>,
     ) -> Option<Box<Writer<T>>> {
         let (OperatorRecipe { node, logic, .. }, _) = OperatorRecipe::of(&self.operator);
         let edge = builder.cut_edges.remove(&EdgeId { to: *node, position })?;
-        let combining = edge.combine_after.and_then(|watermark| {
-            let reader = OperatorContext::new(*node, &builder.host);
-            Some(Combining::new(
-                new_combiner(logic, &Setup::new(&reader), &edge)?,
-                reader,
-                watermark,
-            ))
-        });
+        let combining =
+            edge.combine_after.zip(new_combiner).and_then(|(watermark, new_combiner)| {
+                let reader = OperatorContext::new(*node, &[], &builder.host);
+                let combiner = new_combiner(&**logic.lock(), &Setup::new(&reader), &edge)?;
+                Some(Combining::new(combiner, reader, watermark))
+            });
         Some(Box::new(Writer::new(edge, &self.routes[position], combining, &builder.host)))
     }
 }
@@ -53,8 +53,11 @@ impl<In: Send + 'static, L: Process<In>, N: Stage<In = L::Out>> Stage for Link<I
 
     fn build(recipe: &Recipe, position: usize, builder: &mut ChainBuilder) -> Self {
         let link: &LinkRecipe<In> = recipe.get();
-        let new_combiner: NewCombiner<In> =
-            |logic, setup, edge| logic.with(|it: &L| it.combiner(setup, edge));
+        let new_combiner: Option<NewCombiner<In>> = if const { L::HAS_HOOKS } {
+            Some(|logic, setup, edge| typed::<L>(logic).combiner(setup, edge))
+        } else {
+            None
+        };
         match link.writer(position, builder, new_combiner) {
             Some(writer) => Self::Cut(writer),
             None => Self::Fused(OperatorStage::build(&link.operator, builder)),

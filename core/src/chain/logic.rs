@@ -29,6 +29,9 @@ pub trait Logic: Clone + Send + 'static {
     const SIDE_NAMES: &'static [&'static str] = &[];
     /// What it asks of its inputs.
     const NEEDS: Needs = Needs::NOTHING;
+    /// False for an operator that overrides no hook but `open`, and has no combiner. Most are such, and their stages then compile
+    /// none of the others.
+    const HAS_HOOKS: bool = true;
 
     /// The states that [`snapshot`](Self::snapshot) writes, for the plan.
     fn states(&self) -> Vec<DeclaredState> {

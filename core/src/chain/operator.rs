@@ -10,7 +10,7 @@ use crate::Result;
 use crate::exchange::Batch;
 use crate::plan::{NodeId, Role};
 use crate::record::{AnyTemplate, Chunk};
-use crate::task::{Ending, Flow, OperatorContext, Setup, Signal};
+use crate::task::{Ending, Flow, Halted, OperatorContext, Setup, Signal};
 use crate::time::{Mark, SplitEvent, Timestamp};
 
 /// An operator as a job describes it, before any subtask exists.
@@ -49,8 +49,7 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
     #[allow(clippy::unnecessary_box_returns, reason = "both callers would box it")]
     pub(super) fn build(recipe: &Recipe, builder: &mut ChainBuilder) -> Box<Self> {
         let (operator, next) = OperatorRecipe::of(recipe);
-        let context = OperatorContext::new(operator.node, &builder.host);
-        _ = context.meter.side_names.set(L::SIDE_NAMES);
+        let context = OperatorContext::new(operator.node, L::SIDE_NAMES, &builder.host);
         Box::new(Self {
             out: Output::new(N::build(next, 0, builder), &context, 0),
             sides: L::Sides::build(operator.sides.get(), &context, builder),
@@ -97,67 +96,69 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
         if is_unwanted(signal, &self.context) {
             return Ok(());
         }
-        if matches!(signal, Signal::Open | Signal::Restore | Signal::Close) {
-            self.forward(signal)?;
-            for &event in opening_events(signal, &self.context) {
-                self.forward(Signal::Mark(Mark::Split(event)))?;
-            }
+        let mut ahead = sent_ahead(signal, &self.context);
+        let mut onward = if ahead.is_empty() { Some(signal) } else { None };
+        while let [next, rest @ ..] = ahead {
+            let Ok(()) = self.forward(*next) else { return Err(Halted) };
+            ahead = rest;
         }
         let caller = self.context.enter(0);
-        let mut onward = None;
         let outcome = self.call_hook(signal, &mut onward);
-        let flow = match (signal, onward) {
-            (Signal::Close, _) => Ok(()),
-            (_, Some(onward)) if self.pass_on().is_ok() => self.forward(onward),
-            _ => self.pass_on(),
-        };
+        let mut flow = if matches!(signal, Signal::Close) { Ok(()) } else { self.pass_on() };
+        if let Some(onward) = unless_failed(onward, &outcome, flow) {
+            flow = self.forward(onward);
+        }
         self.context.leave(caller, outcome, flow)
     }
 
-    /// Calls the hook for `signal`. If that succeeds, `onward` is what is still to be passed on.
+    /// Calls the hook for `signal`, which may replace the signal that goes `onward`.
     fn call_hook(&mut self, signal: Signal, onward: &mut Option<Signal>) -> Result<()> {
         let Self { context, logic, instance: slot, out, sides } = self;
         let Some(instance) = slot else {
-            if signal == Signal::Open {
-                *slot = Some(logic.with(L::clone).open(&Setup::new(context))?);
+            *onward = None;
+            if matches!(signal, Signal::Open) {
+                *slot = Some(logic.copy::<L>().open(&Setup::new(context))?);
             }
             return Ok(());
         };
+        if const { !L::HAS_HOOKS } {
+            if matches!(signal, Signal::Close) {
+                *slot = None;
+            }
+            return Ok(());
+        }
         let call = Call { instance, out, sides };
         match signal {
-            Signal::Open => return Ok(()),
-            Signal::Restore => return L::restore(call, &context.take_restored()),
-            Signal::Flush => L::flush(call)?,
-            Signal::Tick(now) => L::on_tick(call, now)?,
-            Signal::Mark(mark) => {
-                *onward = L::on_mark(call, mark)?.map(Signal::Mark);
-                return Ok(());
-            }
+            Signal::Open => Ok(()),
+            Signal::Restore => L::restore(call, &context.take_restored()),
+            Signal::Flush => L::flush(call),
+            Signal::Tick(now) => L::on_tick(call, now),
+            Signal::Mark(mark) => L::on_mark(call, mark).map(|it| *onward = it.map(Signal::Mark)),
             Signal::End(Ending::Finish) if context.host.had_finished() => {
-                L::on_watermark(call, Timestamp::MAX)?;
+                L::on_watermark(call, Timestamp::MAX)
             }
-            Signal::End(Ending::Finish) => L::finish(call)?,
-            Signal::End(Ending::Stop) => L::stop(call)?,
-            Signal::Barrier(barrier) => {
-                L::prepare_snapshot(call, barrier)?;
-                context.snapshot(barrier, instance, L::snapshot)?;
+            Signal::End(Ending::Finish) => L::finish(call),
+            Signal::End(Ending::Stop) => L::stop(call),
+            Signal::Barrier(barrier) => L::prepare_snapshot(call, barrier)
+                .and_then(|()| context.snapshot(barrier, &mut |to| L::snapshot(instance, to))),
+            Signal::Commit(number) => L::commit(instance, number),
+            Signal::ReportMetrics => {
+                context.meter.note_state_size(L::state_size(instance));
+                Ok(())
             }
-            Signal::Commit(number) => L::commit(instance, number)?,
-            Signal::ReportMetrics => context.meter.note_state_size(L::state_size(instance)),
             // The instance is taken first, so that a `close` that fails is not called again.
-            Signal::Close => return slot.take().map_or(Ok(()), L::close),
+            Signal::Close => slot.take().map_or(Ok(()), L::close),
         }
-        *onward = Some(signal);
-        Ok(())
     }
 
+    #[inline(never)]
     fn forward(&mut self, signal: Signal) -> Flow {
         self.out.signal(signal)?;
         L::Sides::signal(&mut self.sides, signal)
     }
 
     /// It is called after an error too, since what was emitted before that still goes on.
-    #[inline]
+    #[inline(never)]
     fn pass_on(&mut self) -> Flow {
         self.out.pass_on()?;
         L::Sides::pass_on(&mut self.sides)
@@ -165,15 +166,31 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
 }
 
 /// Whether `signal` is news of splits that neither this operator nor a later one needs.
-#[inline]
 fn is_unwanted(signal: Signal, OperatorContext { policy, .. }: &OperatorContext) -> bool {
     matches!(signal, Signal::Mark(Mark::Split(_)))
         && policy.semantics.role != Role::EventTime
         && !policy.forwards_splits()
 }
 
-/// The output of a window or a join is a split of its own, which it announces before it can emit.
-fn opening_events(signal: Signal, context: &OperatorContext) -> &'static [SplitEvent] {
-    let is_due = signal == Signal::Restore && context.policy.starts_sequence();
-    if is_due { &SplitEvent::SINGLE_SPLIT } else { &[] }
+/// What goes down the chain before the operator itself hears of `signal`.
+fn sent_ahead(signal: Signal, context: &OperatorContext) -> &'static [Signal] {
+    /// The output of a window or a join is a split of its own, which it announces before it can emit.
+    const RESTORE_AS_SPLIT: [Signal; 5] = {
+        let [a, b, c, d] = SplitEvent::SINGLE_SPLIT;
+        [Signal::Restore, news(a), news(b), news(c), news(d)]
+    };
+    const fn news(event: SplitEvent) -> Signal {
+        Signal::Mark(Mark::Split(event))
+    }
+    match signal {
+        Signal::Open => &[Signal::Open],
+        Signal::Restore if context.policy.starts_sequence() => &RESTORE_AS_SPLIT,
+        Signal::Restore => &[Signal::Restore],
+        Signal::Close => &[Signal::Close],
+        _ => &[],
+    }
+}
+
+fn unless_failed(signal: Option<Signal>, own: &Result<()>, downstream: Flow) -> Option<Signal> {
+    signal.filter(|_| own.is_ok() && downstream.is_ok())
 }

@@ -29,14 +29,9 @@ impl<T, N> Output<T, N> {
     #[inline(always)]
     pub fn at(&mut self, time: Timestamp) {
         if time != self.time {
-            self.stamp();
+            self.chunk.times.resize(self.chunk.len(), self.time);
             self.time = time;
         }
-    }
-
-    #[inline]
-    fn stamp(&mut self) {
-        self.chunk.times.resize(self.chunk.len(), self.time);
     }
 }
 
@@ -57,10 +52,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
     #[inline]
     pub(crate) fn pass_on(&mut self) -> Flow {
         if !self.closed && self.chunk.len() > 0 {
-            if self.time != Timestamp::MIN || !self.chunk.times.is_empty() {
-                self.stamp();
-            }
-            self.context.meter.records_out[self.port].add(self.chunk.len());
+            complete(&mut self.chunk, self.time, &self.context, self.port);
             self.closed = self.next.push(&mut self.chunk).is_err();
         }
         if self.closed { Err(Halted) } else { Ok(()) }
@@ -120,6 +112,16 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         self.limit = pace.chunk_limit;
         if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
     }
+}
+
+/// Gives the last records of `chunk` their `time`, and counts the chunk. It is no method, so that it is
+/// compiled once for each type of record rather than for each operator.
+#[inline(never)]
+fn complete<T>(chunk: &mut Chunk<T>, time: Timestamp, context: &OperatorContext, port: usize) {
+    if time != Timestamp::MIN || !chunk.times.is_empty() {
+        chunk.times.resize(chunk.len(), time);
+    }
+    context.meter.records_out[port].add(chunk.len());
 }
 
 impl<T, N: Stage<In = Failed<T>>> Output<Failed<T>, N> {

@@ -76,8 +76,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         (next, rejected): (&Factory<N>, Option<&Fork<Rejected>>),
         builder: &mut ChainBuilder,
     ) -> Self {
-        let context = OperatorContext::new(node, &builder.host);
-        _ = context.meter.side_names.set(if rejected.is_some() { &["failed"] } else { &[] });
+        let sides: &[&str] = if rejected.is_some() { &["failed"] } else { &[] };
+        let context = OperatorContext::new(node, sides, &builder.host);
         // A sole reader holds event time back even while it has no split, since no other reader will.
         let is_awaited = context.policy.demands.holds_time.is_some()
             && context.policy.sharing == Sharing::OneReader
@@ -210,7 +210,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for SourceStage<S, N> {
             Signal::Tick(_) if self.timestamps.is_some() => context.host.waker().wake(),
             Signal::Barrier(barrier) => {
                 self.barrier = barrier.number;
-                outcome = context.snapshot(barrier, self, Self::snapshot);
+                outcome = context.snapshot(barrier, &mut |to| self.snapshot(to));
             }
             Signal::Commit(number) => outcome = self.commit(number),
             Signal::ReportMetrics => *context.meter.slowest_split.lock() = self.slowest_split(),

@@ -59,7 +59,7 @@ impl OpenSplits {
     }
 
     pub fn open(&mut self, position: usize) -> usize {
-        let split = self.numbers.take();
+        let split = self.numbers.insert(());
         set_or_push(&mut self.splits, split, Some(Backlog::Inferred(true)));
         self.events.push((position, SplitEvent::Opened(split)));
         self.was_pending = None;
@@ -95,9 +95,9 @@ impl OpenSplits {
 
     pub fn close(&mut self, position: usize, split: usize) {
         if self.splits.get_mut(split).and_then(Option::take).is_some() {
-            self.numbers.release(split);
+            self.numbers.remove(split);
             // The reader may open its next split at once.
-            self.expect(position, self.numbers.in_use() == 0);
+            self.expect(position, self.numbers.is_empty());
             self.events.push((position, SplitEvent::Closed(split)));
         }
     }

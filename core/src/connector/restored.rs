@@ -1,7 +1,6 @@
 //! What a checkpoint holds for a source.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use crate::Result;
 
@@ -26,7 +25,9 @@ impl<Split> Share<Split> {
 ///
 /// On a cluster each subtask does that for itself. So a change that depends on anything but the
 /// checkpoint and [`list`](Self::list) may concern only splits with an [owner](super::Source::owner).
+#[derive(derive_more::Debug)]
 #[non_exhaustive]
+#[debug("Restored {{ settings: {settings:?}, .. }}")]
 pub struct Restored<'a, Split> {
     /// One for each subtask that the source had.
     pub subtasks: Vec<Share<Split>>,
@@ -59,11 +60,5 @@ impl<'a, Split> Restored<'a, Split> {
     /// The [splits](super::Source::splits) that a first start would have now.
     pub fn list(&mut self) -> Result<Vec<Split>> {
         (self.list)()
-    }
-}
-
-impl<Split> fmt::Debug for Restored<'_, Split> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Restored").field("settings", &self.settings).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,5 @@
 //! A stream whose type says nothing but its records.
 
-use std::fmt;
-
 use super::edge::{self, OpenEdge, Taps};
 use super::env::{Env, Tail};
 use super::fuse::Fuse;
@@ -15,7 +13,9 @@ use crate::plan::{Indirection, Input, Location, NodeId, Partitioner};
 /// A stream of one plain type, for `if`, loops and fan-out. See [`Stream::boxed`](super::Stream::boxed).
 ///
 /// Each clone reads all the records. A boxed stream that is dropped unused discards its own.
+#[derive(derive_more::Debug)]
 #[must_use = "a stream does nothing until it reaches `.sink(..)`"]
+#[debug("BoxStream {{ .. }}")]
 pub struct BoxStream<T> {
     env: Env,
     taps: Taps<T>,
@@ -99,12 +99,5 @@ impl<T: Clone + 'static> Clone for BoxStream<T> {
     fn clone(&self) -> Self {
         self.taps.iter().for_each(|(_, fork)| fork.allow_copies());
         Self { env: self.env.share(), taps: self.taps.clone() }
-    }
-}
-
-impl<T> fmt::Debug for BoxStream<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let producers: Vec<_> = self.taps.iter().map(|(edge, _)| edge.input.from).collect();
-        f.debug_struct("BoxStream").field("producers", &producers).finish_non_exhaustive()
     }
 }

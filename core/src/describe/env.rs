@@ -30,6 +30,8 @@ use crate::{Error, location};
 ///     env.source(iter(["hello".to_owned()])).sink(print());
 /// }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Env {{ job: {:?}, .. }}", _0.borrow().program.topology.name)]
 pub struct Env(Rc<RefCell<Draft>>);
 
 struct Draft {
@@ -283,6 +285,7 @@ impl NodeRef {
         self.edit(|node| node.options.uid = Some(format!("{prefix}{uid}")));
     }
 
+    #[inline(never)]
     pub(super) fn tail<T: 'static>(&self) -> Tail<T, Unkeyed> {
         let edges = vec![OpenEdge { input: Input::new(self.node), route: Route::BLIND }];
         Tail { env: self.env.share(), edges, keying: Unkeyed }
@@ -316,6 +319,11 @@ impl<T, K> Tail<T, K> {
         self.env.add(kind, hints, needs, states, vec![edge::split(self.edges).0])
     }
 
+    #[inline(never)]
+    pub(super) fn into_keying(self) -> K {
+        self.keying
+    }
+
     pub(super) fn inputs(self) -> Vec<Input> {
         edge::split(self.edges).0
     }
@@ -323,11 +331,4 @@ impl<T, K> Tail<T, K> {
 
 fn specs(states: &[DeclaredState]) -> Vec<StateSpec> {
     states.iter().map(|state| state.spec.clone()).collect()
-}
-
-impl fmt::Debug for Env {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let draft = self.0.borrow();
-        f.debug_struct("Env").field("job", &draft.program.topology.name).finish_non_exhaustive()
-    }
 }

@@ -90,7 +90,7 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Op: Operator<Self::Item>,
         Op::Kind: Bind<Op::Logic, Self::Item, Self::Keying>,
     {
-        let logic = Op::Kind::bind(operator.logic(), Self::tail(&self).keying);
+        let logic = Op::Kind::bind(operator.logic(), Self::tail(&self).into_keying());
         Applied::after(self, logic)
     }
 
@@ -179,8 +179,10 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
         Self::Keying: HasKey,
         Self::Item: Copied,
     {
-        let logic =
-            RollingReduce { reduce: ReduceWith::new(function), selector: Self::tail(&self).keying };
+        let logic = RollingReduce {
+            reduce: ReduceWith::new(function),
+            selector: Self::tail(&self).into_keying(),
+        };
         Applied::after(self, logic)
     }
 

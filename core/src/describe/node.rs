@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use derive_where::derive_where;
 
-use super::edge::{self, OpenEdge};
+use super::edge;
 use super::env::{Env, NodeRef, Tail};
 use super::fuse::Fuse;
 use crate::chain::{
@@ -155,15 +155,15 @@ impl<Up: Fuse, L: Process<Up::Record>, Set: Overrides> Fuse for Node<Up, Runs<L>
     fn fold<N: Stage<In = L::Out>>(this: Self, next: Factory<N>) {
         let Self { upstream, body, handle, .. } = this;
         let operator = handle.place(body.0, next.0, OperatorFactory::new::<(Up::Record,), L, N>);
-        let link = link(Up::tail(&upstream).edges, operator);
+        let link = link(Up::tail(&upstream), operator);
         Up::fold::<Link<Up::Record, L, N>>(upstream, Factory::of(link));
     }
 }
 
-/// The recipe of the links from `edges` to an operator.
+/// The recipe of the links from the `tail` of a stream to an operator.
 #[inline(never)]
-fn link<T: 'static>(edges: Vec<OpenEdge<T>>, operator: Recipe) -> Recipe {
-    Recipe::new(LinkRecipe { routes: edge::split(edges).1, operator })
+fn link<T: 'static, K>(tail: Tail<T, K>, operator: Recipe) -> Recipe {
+    Recipe::new(LinkRecipe { routes: edge::split(tail.edges).1, operator })
 }
 
 /// A stream that has ended in the sink `S`, whose options can still be [set](super::Configure).

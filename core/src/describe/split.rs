@@ -100,7 +100,7 @@ impl<Up, L: Logic, Set> Node<Up, Runs<L>, Set> {
         change: impl FnOnce(L) -> New,
     ) -> Node<Up, Runs<New>, Set> {
         let old = self.body.0;
-        let mut body = Runs::new(self.handle.node, change(old.logic.with(L::clone)));
+        let mut body = Runs::new(self.handle.node, change(old.logic.copy()));
         if TypeId::of::<New::Sides>() == TypeId::of::<L::Sides>() {
             body.0.sides = old.sides;
         }

@@ -24,6 +24,7 @@ macro_rules! closure_operators {
             type Sides = ();
             type Instance = F;
             const HINTS: $crate::rules::Hints<'static> = $crate::rules::Hints::named($name);
+            const HAS_HOOKS: bool = false;
 
             fn open(self, _: &$crate::Setup) -> $crate::Result<F> {
                 Ok(self.0)

@@ -1,7 +1,6 @@
 //! The third stage of planning: operator ids, bit for bit as Flink generates them.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::fmt;
 use std::ops::Index;
 use std::str::FromStr;
 
@@ -12,8 +11,22 @@ use super::topology::{NodeId, NodeKind};
 use crate::ParseError;
 
 /// The name under which an operator's state is stored. It is written as 32 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+    derive_more::Debug,
+)]
 #[serde(into = "String", try_from = "String")]
+#[display("{:032x}", u128::from_be_bytes(*_0))]
+#[debug("{self}")]
 pub struct OperatorId([u8; 16]);
 
 impl OperatorId {
@@ -91,18 +104,6 @@ impl Index<NodeId> for OperatorIds {
 
     fn index(&self, node: NodeId) -> &OperatorId {
         &self.0[&node]
-    }
-}
-
-impl fmt::Display for OperatorId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
-    }
-}
-
-impl fmt::Debug for OperatorId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -1,7 +1,6 @@
 //! The first stage of planning: a job's transformations, as they were described.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::{Add, Index, IndexMut};
 use std::path::PathBuf;
 
@@ -261,7 +260,7 @@ pub struct Indirection {
 }
 
 /// A place in the job's source code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub struct Location(&'static std::panic::Location<'static>);
 
 impl Location {
@@ -269,12 +268,6 @@ impl Location {
     #[track_caller]
     pub(crate) fn caller() -> Self {
         Self(std::panic::Location::caller())
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

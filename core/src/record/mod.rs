@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 pub use chunk::Chunk;
 pub(crate) use chunk::Copier;
 pub use emit::{Emit, Failed};
-pub(crate) use template::AnyTemplate;
 pub use template::Template;
+pub(crate) use template::{AnyTemplate, typed};
 
 /// A value that can flow through a stream: `Send + 'static + Serialize + DeserializeOwned`.
 ///

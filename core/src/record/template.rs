@@ -6,7 +6,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use derive_where::derive_where;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Parameter;
 
@@ -26,7 +26,7 @@ impl<T: Parameter> Template<T> {
 
 impl<T: 'static> Template<T> {
     pub fn copy(&self) -> T {
-        self.original.with(self.copy)
+        (self.copy)(typed(&**self.original.lock()))
     }
 }
 
@@ -39,11 +39,18 @@ impl AnyTemplate {
         Self(Arc::new(Mutex::new(value)))
     }
 
-    /// Lends the value to `look`.
-    pub(crate) fn with<T: 'static, R>(&self, look: impl FnOnce(&T) -> R) -> R {
-        match self.0.lock().downcast_ref() {
-            Some(value) => look(value),
-            None => unreachable!("a template is read as the type that it was made of"),
-        }
+    /// A clone of the value, which has to be a `T`.
+    pub(crate) fn copy<T: Clone + 'static>(&self) -> T {
+        T::clone(typed(&**self.lock()))
     }
+
+    #[inline(never)]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Box<dyn Any + Send>> {
+        self.0.lock()
+    }
+}
+
+/// The `value` of a template, as the type that it was made of.
+pub(crate) fn typed<T: 'static>(value: &dyn Any) -> &T {
+    value.downcast_ref().expect("a template is read as the type that it was made of")
 }

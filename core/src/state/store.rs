@@ -8,7 +8,7 @@ use super::{Binding, Clock, Row, Table, TimerRound};
 use crate::key::Selector;
 use crate::record::Chunk;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, SubtaskState};
-use crate::task::{Host, Setup};
+use crate::task::{Host, Setup, StateSize};
 use crate::{Key, Result, Timestamp};
 
 /// Owns a row `R` for each key `K`, their timers and the watermark, and takes their snapshots. `S` is
@@ -49,6 +49,11 @@ impl<K, R, S> KeyedStore<K, R, S> {
     pub fn advance(&mut self, time: Timestamp) -> Timestamp {
         self.watermark = self.watermark.max(time);
         self.watermark
+    }
+
+    /// The processing time.
+    pub fn now(&self) -> Timestamp {
+        self.host.now()
     }
 
     pub(crate) fn peak(&self) -> Timestamp {
@@ -99,6 +104,14 @@ impl<K, R, S> KeyedStore<K, R, S> {
 }
 
 impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
+    /// Counts the rows and their timers, for the operator's metrics.
+    pub fn size(&mut self) -> StateSize {
+        let count = |row: &mut R, clock| row.timers(clock).map_or(0, |set| set.len());
+        let rows = self.rows.by_key.iter_mut();
+        let timers = rows.map(|(_, row)| count(row, Clock::Event) + count(row, Clock::Processing));
+        StateSize { timers: timers.sum(), entries: self.row_count() }
+    }
+
     /// Hands `each` every record with its key and the row of that key, until it fails.
     ///
     /// The timers that it sets are queued, and a row that it leaves empty is dropped.

@@ -29,9 +29,15 @@ pub struct OperatorContext {
 }
 
 impl OperatorContext {
-    pub(crate) fn new(node: NodeId, host: &Rc<dyn Host>) -> Rc<Self> {
+    /// The context of `node`, whose side outputs have these names.
+    pub(crate) fn new(
+        node: NodeId,
+        sides: &'static [&'static str],
+        host: &Rc<dyn Host>,
+    ) -> Rc<Self> {
         let OperatorSpec { policy, key_groups, id_hash, meter, span, current, restored } =
             host.operator(node);
+        _ = meter.side_names.set(sides);
         Rc::new(Self {
             host: Rc::clone(host),
             policy,
@@ -51,16 +57,15 @@ impl OperatorContext {
         self.restored.take()
     }
 
-    /// Lets `fill` write the state of the operator's `instance`, if `barrier` is one that stores any.
-    pub(crate) fn snapshot<I>(
+    /// Lets `fill` write the state of the operator, if `barrier` is one that stores any.
+    pub(crate) fn snapshot(
         &self,
         barrier: Barrier,
-        instance: &mut I,
-        fill: fn(&mut I, &mut Snapshot) -> Result<()>,
+        fill: &mut dyn FnMut(&mut Snapshot) -> Result<()>,
     ) -> Result<()> {
         let mut snapshot = Snapshot::new(self.key_groups);
         if barrier.stores {
-            fill(instance, &mut snapshot)?;
+            fill(&mut snapshot)?;
         }
         if let Some(state) = snapshot.state {
             self.host.save(self.node, state);
@@ -69,7 +74,6 @@ impl OperatorContext {
     }
 
     /// Makes this the current operator, counts the `records` that it is given, and returns its caller.
-    #[inline]
     pub(crate) fn enter(&self, records: usize) -> NodeId {
         self.meter.records_in.add(records);
         if let Some(span) = &self.span {
@@ -82,7 +86,6 @@ impl OperatorContext {
 
     /// Fails the job if the operator's own `outcome` is an error, and makes `caller` current again.
     /// A panic skips this, and so leaves the culprit current.
-    #[inline]
     pub(crate) fn leave(&self, caller: NodeId, outcome: Result<()>, downstream: Flow) -> Flow {
         let own = outcome.map_err(|error| self.host.fail(error));
         self.current.set(caller);

@@ -1,7 +1,6 @@
 //! What an operator can learn while it opens.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::task::Waker;
@@ -33,7 +32,8 @@ use crate::{Result, Timestamp};
 ///     }
 /// }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Setup {{ subtask: {:?}, .. }}", self.subtask())]
 pub struct Setup {
     #[doc(hidden)]
     pub context: Rc<OperatorContext>,
@@ -135,11 +135,5 @@ impl Setup {
     /// Has the subtask poll its source again. Any thread may wake it.
     pub fn waker(&self) -> Waker {
         self.context.host.waker()
-    }
-}
-
-impl fmt::Debug for Setup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Setup").field("subtask", &self.subtask()).finish_non_exhaustive()
     }
 }

@@ -31,28 +31,8 @@ impl SplitEvent {
         [Self::Opened(0), Self::Selected(Some(0)), Self::Backlog(0, false), Self::Expecting(false)];
 }
 
-/// Numbers splits, and reuses the numbers of closed ones so that tables by split stay small.
-#[derive(Debug, Default)]
-pub(crate) struct SplitNumbers {
-    given: usize,
-    free: Vec<usize>,
-}
-
-impl SplitNumbers {
-    pub fn take(&mut self) -> usize {
-        let number = self.free.pop().unwrap_or(self.given);
-        self.given = self.given.max(number + 1);
-        number
-    }
-
-    pub fn release(&mut self, number: usize) {
-        self.free.push(number);
-    }
-
-    pub fn in_use(&self) -> usize {
-        self.given - self.free.len()
-    }
-}
+/// The numbers of the open splits. Those of closed ones are reused, so that tables by split stay small.
+pub(crate) type SplitNumbers = slab::Slab<()>;
 
 /// Stores `value` under the number of a split that has just opened, which is a reused one or the next.
 pub(crate) fn set_or_push<T>(by_split: &mut Vec<T>, split: usize, value: T) {
@@ -107,7 +87,7 @@ impl SplitMerger {
                 (others == 0 && is_expecting != was_expecting).then_some(event)
             }
             SplitEvent::Opened(split) => {
-                let merged = self.numbers.take();
+                let merged = self.numbers.insert(());
                 set_or_push(&mut own.merged, split, Some(merged));
                 Some(SplitEvent::Opened(merged))
             }
@@ -123,7 +103,7 @@ impl SplitMerger {
             }
             SplitEvent::Closed(split) => {
                 let merged = own.merged.get_mut(split)?.take()?;
-                self.numbers.release(merged);
+                self.numbers.remove(merged);
                 Some(SplitEvent::Closed(merged))
             }
         }
@@ -211,10 +191,10 @@ mod tests {
                     (20..27, Some(split)) => SplitEvent::Backlog(split, random.bool()),
                     (27..30, Some(split)) => SplitEvent::CaughtUp(split, name.into()),
                     (30..40, Some(split)) => {
-                        numbers.release(split);
+                        numbers.remove(split);
                         SplitEvent::Closed(split)
                     }
-                    _ => SplitEvent::Opened(numbers.take()),
+                    _ => SplitEvent::Opened(numbers.insert(())),
                 };
                 own.hear(event, name);
                 let told =

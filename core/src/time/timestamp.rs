@@ -37,7 +37,8 @@ const NO_TIMESTAMP: &str = "it goes by event time, and got a record with no time
 /// assert_eq!(noon - (noon + HOUR), Duration::ZERO);
 /// # Ok::<(), chainfuse::ParseError>(())
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -114,12 +115,6 @@ impl Sub for Timestamp {
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_date() { calendar::write(self.0, f) } else { self.0.fmt(f) }
-    }
-}
-
-impl fmt::Debug for Timestamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -129,6 +129,7 @@ impl Target<'_> {
         let broadcast =
             (0..operator.inputs.len()).filter(|&input| operator.inputs[input].broadcast);
         let event_time = operator.timers[0].is_some();
+        let has_hooks = finish.is_some() || close.is_some();
         let items = quote! {
             type Out = #out;
             type Sides = (#(#side_records,)*);
@@ -136,6 +137,7 @@ impl Target<'_> {
             const NEEDS: #private::Needs = #private::Needs { broadcast_inputs: &[#(#broadcast),*], event_time: #event_time };
             const HINTS: #private::Hints<'static> = #hints;
             const SIDE_NAMES: &'static [&'static ::core::primitive::str] = &[#(#side_names),*];
+            const HAS_HOOKS: ::core::primitive::bool = #has_hooks;
 
             fn open(self, __setup: &#private::Setup) -> #private::Result<Self::Instance> {
                 ::core::result::Result::Ok({ #open })

@@ -1,6 +1,5 @@
 //! A checkpoint as the bytes of one file. docs/checkpoint-format.md defines them.
 
-use std::fmt;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -15,7 +14,8 @@ const MAGIC: &[u8] = b"chainfuse checkpoint\n";
 const VERSION: u32 = 1;
 
 /// The state of a whole job at one barrier. A savepoint is the same, kept elsewhere.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Checkpoint {{ job: {job:?}, .. }}")]
 pub struct Checkpoint {
     pub(crate) job: String,
     /// A random id, by which a checkpoint is recognized even after it has been copied or moved.
@@ -139,12 +139,6 @@ impl Checkpoint {
         let operators = operators.into_iter().map(|operator| operator.with_parts(&mut rest));
         let operators = operators.collect::<Option<_>>().ok_or(DecodeError::Content)?;
         Ok(Self { job, id, origin, finished, operators })
-    }
-}
-
-impl fmt::Debug for Checkpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Checkpoint").field("job", &self.job).finish_non_exhaustive()
     }
 }
 

@@ -5,7 +5,6 @@ mod spec;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
@@ -55,6 +54,8 @@ const CHUNK_LIMIT: usize = 1024;
 /// assert_eq!((counts.take_output(), counts.state_count()), (vec![2], 0));
 /// # Ok::<(), chainfuse::BoxError>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Harness {{ watermark: {watermark}, .. }}")]
 pub struct Harness<In, Out, Second = Infallible> {
     task: Task,
     /// The number of streams that the test feeds, each through a channel of its own.
@@ -265,11 +266,5 @@ fn build_task(spec: TaskSpec, inputs: usize, now: Timestamp) -> Task {
 impl<In, Out, Second> Drop for Harness<In, Out, Second> {
     fn drop(&mut self) {
         while self.task.try_close().is_err() {}
-    }
-}
-
-impl<In, Out, Second> fmt::Debug for Harness<In, Out, Second> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Harness").field("watermark", &self.watermark).finish_non_exhaustive()
     }
 }

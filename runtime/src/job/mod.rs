@@ -7,8 +7,6 @@ mod status;
 mod summary;
 mod supervisor;
 
-use std::fmt;
-
 use chainfuse_core::describe::Env;
 use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::snapshot::StoredOperator;
@@ -35,6 +33,8 @@ pub use summary::Summary;
 /// assert_eq!((summary.records_in, summary.records_out), (10, 5));
 /// # Ok::<(), chainfuse::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Job {{ name: {:?}, .. }}", _0.topology.name)]
 pub struct Job(Program);
 
 impl Job {
@@ -100,11 +100,5 @@ impl Job {
     /// Runs the job until its input ends or an operator fails.
     pub fn run(self, config: Config) -> Result<Summary, Error> {
         self.start(config)?.wait()
-    }
-}
-
-impl fmt::Debug for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("name", &self.0.topology.name).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! A job whose tasks have started.
 
-use std::fmt;
 use std::future::poll_fn;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -32,7 +31,9 @@ use crate::{Config, Summary};
 /// assert!(running.wait()?.stopped);
 /// # Ok::<(), chainfuse::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
 #[must_use = "dropping a running job cancels it"]
+#[debug("RunningJob {{ progress: {:?}, .. }}", self.progress())]
 pub struct RunningJob {
     status: Arc<Status>,
     /// `None` once the thread has been joined.
@@ -138,12 +139,6 @@ impl Drop for RunningJob {
     fn drop(&mut self) {
         self.status.cancel();
         self.join();
-    }
-}
-
-impl fmt::Debug for RunningJob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunningJob").field("progress", &self.progress()).finish_non_exhaustive()
     }
 }
 

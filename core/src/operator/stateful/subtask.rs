@@ -129,10 +129,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
     }
 
     fn state_size(this: &mut Self::Instance) -> StateSize {
-        let count = |row: &mut Op::Keyed, clock| row.timers(clock).map_or(0, |set| set.len());
-        let rows = this.store.rows.by_key.iter_mut();
-        let timers = rows.map(|(_, row)| count(row, Clock::Event) + count(row, Clock::Processing));
-        StateSize { timers: timers.sum(), entries: this.store.row_count() }
+        this.store.size()
     }
 
     fn finish<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>) -> Result<()> {

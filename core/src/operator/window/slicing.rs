@@ -4,7 +4,7 @@
 //! windows share, so that a record is added once however many windows it is in.
 
 use std::collections::BTreeMap;
-use std::{fmt, iter};
+use std::iter;
 
 use super::Window;
 use crate::state::Table;
@@ -15,7 +15,8 @@ use crate::{Key, Timestamp};
 pub type Buckets<K, V> = BTreeMap<Timestamp, Table<K, V>>;
 
 /// Windows of `size` milliseconds that start at `offset` plus each multiple of `slide`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, derive_more::Display)]
+#[display("windows of {size} ms every {slide} ms from {offset} ms")]
 pub struct Grid {
     pub(super) size: i64,
     pub(super) slide: i64,
@@ -53,13 +54,6 @@ impl Grid {
             (a, b) = (b, a % b);
         }
         a
-    }
-}
-
-impl fmt::Display for Grid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, slide, offset } = self;
-        write!(f, "windows of {size} ms every {slide} ms from {offset} ms")
     }
 }
 
