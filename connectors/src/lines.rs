@@ -16,7 +16,10 @@ pub struct LineReader<R> {
     max_line_bytes: usize,
     /// Where the next line starts.
     offset: u64,
-    bytes: Vec<u8>,
+    /// The last line, if it did not lie whole in the input's buffer.
+    copy: Vec<u8>,
+    /// The length of the last line if it did. It is consumed only before the next, since it is lent out.
+    lent: usize,
     /// Whether the rest of a line that was too long is still to come.
     is_mid_line: bool,
 }
@@ -35,7 +38,7 @@ pub enum LineError {
 impl<R: BufRead> LineReader<R> {
     /// Reads `input`, which stands at the start of a line, `offset` bytes into the text.
     pub fn new(input: R, offset: u64, max_line_bytes: usize) -> Self {
-        Self { input, max_line_bytes, offset, bytes: Vec::new(), is_mid_line: false }
+        Self { input, max_line_bytes, offset, copy: Vec::new(), lent: 0, is_mid_line: false }
     }
 
     pub fn offset(&self) -> u64 {
@@ -43,8 +46,8 @@ impl<R: BufRead> LineReader<R> {
     }
 
     /// The raw bytes of the last line.
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    pub fn bytes(&mut self) -> &[u8] {
+        last_line(&mut self.input, self.lent, &self.copy)
     }
 
     /// Whether the reader stands inside a line that was too long.
@@ -64,10 +67,12 @@ impl<R: BufRead> LineReader<R> {
 
     #[inline]
     pub fn next_line(&mut self) -> Result<Option<&str>, LineError> {
-        self.bytes.clear();
+        self.input.consume(std::mem::take(&mut self.lent));
+        self.copy.clear();
         let most = self.max_line_bytes.saturating_add(BYTE_ORDER_MARK.len() + "\r\n".len());
         self.read_line(most).map_err(LineError::Io)?;
-        let mut line = &self.bytes[..];
+        let mut line = last_line(&mut self.input, self.lent, &self.copy);
+        let has_ending = line.ends_with(b"\n");
         self.offset += line.len() as u64;
         // A byte-order mark may start any line, since files are concatenated with their marks.
         line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
@@ -77,30 +82,28 @@ impl<R: BufRead> LineReader<R> {
         line = line.strip_suffix(b"\n").unwrap_or(line);
         line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > self.max_line_bytes {
-            self.is_mid_line = !self.bytes.ends_with(b"\n");
+            self.is_mid_line = !has_ending;
             return Err(LineError::TooLong { limit: self.max_line_bytes });
         }
-        (str::from_utf8(line).map(Some))
+        (simdutf8::compat::from_utf8(line).map(Some))
             .map_err(|error| LineError::NotUtf8 { byte: error.valid_up_to() + 1 })
     }
 
-    /// Reads up to `most` bytes of a line. For a line that ends in the buffer, `memchr` is far
-    /// faster than `read_until`.
+    /// Reads up to `most` bytes of a line. A line that ends in the buffer stays there.
     #[inline]
     fn read_line(&mut self, most: usize) -> io::Result<()> {
         match self.input.fill_buf() {
             Ok([]) => return Ok(()),
             Ok(buffer) => {
                 if let Some(end) = memchr::memchr(b'\n', buffer).filter(|&end| end < most) {
-                    self.bytes.extend_from_slice(&buffer[..=end]);
-                    self.input.consume(end + 1);
+                    self.lent = end + 1;
                     return Ok(());
                 }
             }
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             Err(_) => {}
         }
-        self.input.by_ref().take(most as u64).read_until(b'\n', &mut self.bytes).map(drop)
+        self.input.by_ref().take(most as u64).read_until(b'\n', &mut self.copy).map(drop)
     }
 
     /// All the lines of an input that is read from its start. Errors name `origin` and the line.
@@ -110,6 +113,13 @@ impl<R: BufRead> LineReader<R> {
             line.map(|line| line.map(str::to_owned)).transpose()
         })
     }
+}
+
+/// The first `lent` bytes of the buffer of `input`, or else the `copy`.
+#[inline]
+fn last_line<'a>(input: &'a mut impl BufRead, lent: usize, copy: &'a [u8]) -> &'a [u8] {
+    // A buffer that holds something is not filled again, so this cannot fail.
+    if lent > 0 { &input.fill_buf().unwrap_or_default()[..lent] } else { copy }
 }
 
 impl LineError {

@@ -2,7 +2,7 @@
 //! phases of the commit.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::time::{Instant, SystemTime};
@@ -12,6 +12,7 @@ use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::snapshot::{Barrier, RestorePoint};
 use chainfuse_core::{BoxError, Result, location};
+use hashbrown::HashMap;
 
 use super::encode::{Encoder, Format};
 use super::folder::FolderListing;
@@ -87,8 +88,8 @@ impl<E> InProgressFile<E> {
     fn write_buffer(&mut self, durably: bool) -> Result<()> {
         let has_work = if durably { self.length() > self.durable } else { !self.buffer.is_empty() };
         if has_work {
-            // The buffer is taken rather than cleared, so that an idle partition holds no memory.
-            self.part.append(&std::mem::take(&mut self.buffer), durably)?;
+            self.part.append(&self.buffer, durably)?;
+            self.buffer.clear();
         }
         Ok(())
     }
@@ -176,6 +177,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             self.held -= file.encoder.held();
             file.encoder.release(&mut file.buffer).map_err(Self::unwritable)?;
             file.write_buffer(false)?;
+            file.buffer.shrink_to_fit();
             self.held += file.encoder.held();
         }
         let pending: usize = self.open.values().map(|file| file.encoder.pending()).sum();
@@ -205,7 +207,11 @@ impl<T, F: Format<T>> FileWriter<T, F> {
     fn write_buffers(&mut self, durably: bool) -> Result<()> {
         self.lock_folder();
         self.buffered = 0;
-        self.files().try_for_each(|file| file.write_buffer(durably))
+        self.files().try_for_each(|file| file.write_buffer(durably))?;
+        // Idle partitions must hold no memory, but a sole open file would only grow its buffer again.
+        let idle = self.rolled.len() + if self.open.len() > 1 { self.open.len() } else { 0 };
+        self.files().take(idle).for_each(|file| file.buffer.shrink_to_fit());
+        Ok(())
     }
 
     fn unlock(&mut self) -> Result<()> {

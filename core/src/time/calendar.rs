@@ -47,3 +47,24 @@ pub fn parse_expanded(text: &str) -> Option<i64> {
     let shift = i128::from(years.div_euclid(CYCLE_YEARS)) * i128::from(CYCLE_MILLIS);
     (shift + i128::from(twin.as_millisecond())).try_into().ok()
 }
+
+/// Reads `2018-01-31T02:00:00Z`, with or without three digits of a fraction. Nearly all times are written so,
+/// and a fixed layout is read several times as fast as any other.
+#[inline]
+pub fn parse_utc(text: &str) -> Option<i64> {
+    let (head, tail) = text.as_bytes().split_first_chunk::<19>()?;
+    let number = |digits: &[u8]| {
+        digits
+            .iter()
+            .try_fold(0, |sum, it| it.is_ascii_digit().then(|| 10 * sum + i16::from(it - b'0')))
+    };
+    let millis = match ([4, 7, 10, 13, 16].map(|at| head[at]) == *b"--T::", tail) {
+        (true, b"Z") => 0,
+        (true, &[b'.', a, b, c, b'Z']) => number(&[a, b, c])?,
+        _ => return None,
+    };
+    let part = |at: usize| number(&head[at..at + 2])?.try_into().ok();
+    let local =
+        DateTime::new(number(&head[..4])?, part(5)?, part(8)?, part(11)?, part(14)?, part(17)?, 0);
+    Some(instant(local.ok()?, Offset::UTC) + i64::from(millis))
+}

@@ -238,6 +238,9 @@ impl TimeFormat {
         if let Some(patterns) = &self.patterns {
             return self.instant(ParsedTime::by_patterns(patterns, text.trim())?, text);
         }
+        if let Some(millis) = calendar::parse_utc(text) {
+            return Ok(millis);
+        }
         match text.parse::<jiff::Timestamp>() {
             Ok(time) => Ok(calendar::floor_millis(time.as_second(), time.subsec_nanosecond())),
             Err(_) => self.parse_other_forms(text.trim()),

@@ -3,6 +3,7 @@
 
 mod documents;
 mod framing;
+mod quick;
 mod record;
 mod scan;
 

@@ -1,7 +1,8 @@
 //! Deserializes one JSON value into a record.
 //!
-//! Nearly all values go straight through `serde_json`. If that refuses one, or would round one of
-//! its numbers, the value is split into [cells](crate::files::cells) and read as a CSV row is.
+//! Nearly all values go through the [quick parser](super::quick), and the unusual ones through
+//! `serde_json`. If that refuses one, or would round one of its numbers, the value is split into
+//! [cells](crate::files::cells) and read as a CSV row is.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,6 +16,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
+use super::quick::QuickJson;
 use super::scan::{deeper_than, has_lossy_number, with_finite_numbers};
 use crate::excerpt::excerpt;
 use crate::files::cells::{
@@ -59,27 +61,33 @@ impl Parser {
 
     #[inline(always)]
     pub fn record<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
+        let mut json = QuickJson::new(text, self.float_will_do);
+        match self.deserialize(&mut json) {
+            Ok(record) if json.end().is_ok() => Ok(record),
+            _ => self.parse_unusual(text),
+        }
+    }
+
+    #[inline(always)]
+    fn deserialize<'a, T: Record, D: Deserializer<'a>>(&'a self, json: D) -> Result<T, D::Error> {
+        if self.partitions.is_empty() { T::deserialize(json) } else { self.with_folders(json) }
+    }
+
+    #[inline(never)]
+    fn with_folders<'a, T: Record, D: Deserializer<'a>>(&'a self, json: D) -> Result<T, D::Error> {
+        T::deserialize(self.partitions.after(json))
+    }
+
+    #[inline(never)]
+    fn parse_unusual<T: Record>(&mut self, text: &str) -> Result<T, Box<BadValue>> {
+        let mut json = serde_json::Deserializer::from_str(text);
         if !self.float_will_do.is_some_and(|will_do| has_lossy_number(text, will_do))
-            && let Ok(record) = self.parse(text)
+            && let Ok(record) = self.deserialize(&mut json)
+            && json.end().is_ok()
         {
             return Ok(record);
         }
         self.parse_as_cells(text)
-    }
-
-    #[inline(always)]
-    fn parse<T: Record>(&self, text: &str) -> serde_json::Result<T> {
-        if self.partitions.is_empty() {
-            return serde_json::from_str(text);
-        }
-        self.parse_with_folders(text)
-    }
-
-    #[inline(never)]
-    fn parse_with_folders<T: Record>(&self, text: &str) -> serde_json::Result<T> {
-        let mut json = serde_json::Deserializer::from_str(text);
-        let record = T::deserialize(self.partitions.after(&mut json))?;
-        json.end().map(|()| record)
     }
 
     #[inline(never)]

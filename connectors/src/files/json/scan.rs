@@ -9,6 +9,9 @@ use crate::lines::BYTE_ORDER_MARK;
 /// How Python and others write the floats that JSON lacks.
 const NON_FINITE: [&[u8]; 2] = [b"NaN", b"Infinity"];
 
+/// No shorter number without an exponent loses anything in a float.
+const SHORTEST_PLAIN: usize = 16;
+
 /// Follows quotes and brackets, to find where one value ends.
 #[derive(Default)]
 pub struct ValueScanner {
@@ -91,18 +94,12 @@ pub fn with_finite_numbers(text: &[u8]) -> Cow<'_, [u8]> {
 #[inline]
 pub fn has_lossy_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
     let bytes = text.as_bytes();
-    // No shorter number loses anything, so probing at steps of this length misses none.
-    let length = if has_exponent(bytes) { "1e39".len() } else { 16 };
-    let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E');
+    // Probing at steps of this length misses no such number.
+    let length = if has_exponent(bytes) { "1e39".len() } else { SHORTEST_PLAIN };
+    let is_part = |byte: &&u8| is_in_numbers(**byte);
     let is_lossy = |before: &[u8], number: &str, after: &[u8]| match before.trim_ascii_end() {
-        [] | [.., b':' | b',' | b'['] => {
-            !float_will_do(number)
-                && number.parse::<i64>().is_err()
-                && number.parse::<u64>().is_err()
-        }
-        [.., b'"'] => {
-            after.starts_with(b"\"") && is_extreme(number) && number.parse::<f64>().is_ok()
-        }
+        [] | [.., b':' | b',' | b'['] => is_lossy_number(number, float_will_do),
+        [.., b'"'] => after.starts_with(b"\"") && is_lossy_text(number),
         _ => false,
     };
     let mut index = 0;
@@ -118,6 +115,26 @@ pub fn has_lossy_number(text: &str, float_will_do: fn(&str) -> bool) -> bool {
         index = end + length;
     }
     false
+}
+
+/// Whether a type may lose digits of `number` if it is given a float.
+#[inline]
+pub fn is_lossy_number(number: &str, float_will_do: fn(&str) -> bool) -> bool {
+    (number.len() >= SHORTEST_PLAIN || number.bytes().any(|it| it | 0x20 == b'e'))
+        && !float_will_do(number)
+        && number.parse::<i64>().is_err()
+        && number.parse::<u64>().is_err()
+}
+
+/// Whether the content of a string is a number that a decimal may round.
+#[inline]
+pub fn is_lossy_text(text: &str) -> bool {
+    text.bytes().all(is_in_numbers) && is_extreme(text) && text.parse::<f64>().is_ok()
+}
+
+#[inline]
+fn is_in_numbers(byte: u8) -> bool {
+    matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e' | b'E')
 }
 
 /// Whether an `e` follows a digit and comes before a digit or a sign. It has no branch, so that it

@@ -160,3 +160,20 @@ fn the_types_of_chrono_take_the_same_spellings_and_options() {
 fn german<T, F>(source: FileSource<T, F>) -> FileSource<T, F> {
     source.time_pattern("%d.%m.%Y %H:%M:%S%.f").time_pattern("%d.%m.%Y").time_zone("Europe/Berlin")
 }
+
+/// The usual layout has a parser of its own.
+#[test]
+fn a_time_in_utc_is_read_as_jiff_reads_it() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let [month, day, hour, minute, second] = [14, 33, 26, 62, 62].map(|end| random.u8(..end));
+        let fraction = random.choice(["", ".000", ".007", ".999", ".5", ".1234", ".1x3"]).unwrap();
+        let year = random.u16(1..9999);
+        let text =
+            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}Z");
+        let expected =
+            text.parse::<jiff::Timestamp>().map(|it| it.as_nanosecond().div_euclid(1_000_000));
+        let found = text.parse::<Timestamp>().map(|it| i128::from(it.as_millis()));
+        assert_eq!(found.ok(), expected.ok(), "{text}");
+    }
+}
