@@ -27,6 +27,36 @@ fn memory_does_not_grow_with_the_input() {
     a_slow_sink_and_a_huge_expansion_stay_bounded();
     windows_and_joins_release_their_state();
     a_json_array_is_read_a_record_at_a_time();
+    a_backfill_from_a_folder_holds_only_the_open_windows();
+}
+
+/// Two servers have a file for each period, and the names are not in the order of time.
+fn a_backfill_from_a_folder_holds_only_the_open_windows() {
+    let peak = |periods: i64| {
+        let folder = tempfile::tempdir().unwrap();
+        for (period, server) in (0..periods).flat_map(|period| [(period, 0), (period, 1)]) {
+            let times = (5000 * period + server..5000 * (period + 1)).step_by(2);
+            let lines: Vec<_> = times.map(|time| time.to_string()).collect();
+            std::fs::write(folder.path().join(format!("{server}-{period}")), lines.join("\n"))
+                .unwrap();
+        }
+        ALLOCATOR.reset_peak_usage();
+        let time_of = |&millis: &i64| Timestamp::from_millis(millis);
+        let source =
+            files(folder.path()).json_lines().event_time(time_of, Watermarks::bounded(SECOND));
+        let job = Job::build("memory", |env| {
+            env.source(source)
+                .key_by(|key| key)
+                .window(Tumbling::event_time(SECOND))
+                .count()
+                .for_each(drop);
+        });
+        let records = job.unwrap().run(Config::new().parallelism(1)).unwrap().records_out;
+        assert_eq!(records, 5000 * periods.cast_unsigned());
+        ALLOCATOR.peak_usage()
+    };
+    let (short, long) = (peak(4), peak(40));
+    assert!(long < 2 * short, "{short} and {long} bytes");
 }
 
 fn a_json_array_is_read_a_record_at_a_time() {

@@ -12,7 +12,7 @@ use super::options::Options;
 use super::split::FileSplit;
 
 /// Roughly the most text that one poll reads, so that its records stay in the CPU's nearest cache.
-const POLL_BYTES: u64 = 8 << 10;
+pub const POLL_BYTES: u64 = 8 << 10;
 
 /// A format from which the file source can read records `T`.
 #[diagnostic::on_unimplemented(message = "`{T}` cannot be read from files in the format `{Self}`")]
@@ -24,6 +24,8 @@ pub trait Format<T>: 'static {
 
     /// For a binary format, the bytes that end a file once it has been written whole.
     const TRAILER: Option<&'static [u8]> = None;
+    /// How many files the subtasks of a source may have open in all, as they [merge](super::merge) them.
+    const MOST_OPEN: usize = 32;
 
     /// Whether reading can start in the middle of this file.
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! The file source.
 //!
 //! A [`FileSource`] lists the files and cuts them into [splits](split). Each subtask's [`reader`]
-//! opens one split after another, and gets a [`cursor`] for it from the format. The text formats
+//! opens one split after another, or [`merge`]s them by event time, and gets a [`cursor`] for each
+//! from the format. The text formats
 //! read through an [`input`] that decompresses and decodes. On a restore, [`resume`] compares the
 //! splits with the files as they are now. With `.watch(..)`, [`watch`] follows files as they
 //! change. It builds on a file's [`stat`] and [`fingerprint`], stores them in a split as its
@@ -18,6 +19,7 @@ mod fingerprint;
 mod hive;
 mod input;
 mod json;
+mod merge;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;

@@ -1,4 +1,4 @@
-//! Reads the splits of one subtask one after another, whatever their format.
+//! Reads the splits of one subtask, whatever their format.
 
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
@@ -11,6 +11,7 @@ use chainfuse_core::{Record, Result};
 use super::Files;
 use super::cursor::{Cursor, Format, Step, emit_step, read_file};
 use super::discover::cannot_read;
+use super::merge::Merge;
 use super::options::Options;
 use super::split::{FileSplit, Kind, Stamp};
 use super::watch::Watch;
@@ -25,6 +26,9 @@ pub struct FileReader<T, F: Format<T>> {
     /// that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
     open: Option<OpenSplit<T, F::Cursor>>,
+    /// It takes over the `splits` if they have event time.
+    merge: Option<Merge<T, F>>,
+    readers: usize,
     /// The stamp of the `open` file, taken just before it was opened.
     stamp: Stamp,
     /// The splits that have been read, unless the source is watched.
@@ -57,6 +61,8 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             options,
             splits: VecDeque::new(),
             open: None,
+            merge: None,
+            readers: setup.readers(),
             stamp: Stamp::default(),
             done: Vec::new(),
             spent: Vec::new(),
@@ -97,6 +103,10 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         self.splits.iter().for_each(|(number, _)| out.report_backlog(*number, true));
         self.watch.iter_mut().try_for_each(|watch| watch.start(out))?;
         self.spent.drain(..).for_each(|spent| out.finish_split(spent));
+        if self.splits.len() > 1 && self.is_bounded() && out.can_merge() {
+            let source = (self.files.clone(), self.options.clone());
+            self.merge = Some(Merge::new(source, self.splits.drain(..), self.readers, out));
+        }
         Ok(())
     }
 
@@ -143,6 +153,9 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         if std::mem::take(&mut self.has_new_splits) {
             self.arrange(out)?;
+        }
+        if let Some(merge) = &mut self.merge {
+            return merge.poll(out, &mut self.done);
         }
         let Some((number, split)) = self.splits.front() else {
             return self.watch.as_mut().map_or(Ok(Progress::End), |watch| watch.poll(out));
@@ -205,7 +218,9 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn name_of_split(&self, wanted: usize) -> Option<String> {
         let split = self.splits.iter().find(|(number, _)| *number == wanted);
-        let path = split.map(|(_, split)| self.files.resolve(&split.path));
+        let path = split.map(|(_, split)| &*split.path);
+        let path = path.or_else(|| self.merge.as_ref()?.path_of_split(wanted));
+        let path = path.map(|path| self.files.resolve(path));
         let path = path.as_deref().or_else(|| self.watch.as_ref()?.path_of_split(wanted));
         let path = path.map(|path| path.display().to_string());
         Some(path.unwrap_or_else(|| "the next file to appear".to_owned()))
@@ -213,7 +228,8 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
 
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
         self.note_position();
-        let unread = self.splits.iter().map(|(_, split)| split);
+        let merged = self.merge.iter().flat_map(Merge::splits);
+        let unread = self.splits.iter().map(|(_, split)| split).chain(merged);
         let followed = self.watch.iter_mut().flat_map(Watch::splits);
         Ok(unread.chain(&self.done).cloned().chain(followed).collect())
     }

@@ -106,6 +106,10 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
             return Ok(());
         }
         self.timestamps = source.timestamps().map(|it| TimestampAssigner::new(it, &self.context));
+        let (host, demands) = (Rc::clone(&self.context.host), self.context.policy.demands);
+        let mergeable = source.timestamps().filter(|_| demands.splits.is_none());
+        self.polled.preview =
+            mergeable.and_then(|it| it.into_preview(move || host.real_time(host.now())));
         let reader = self.reader.insert(source.open(&Setup::new(&self.context))?);
         self.splits.drain(..).try_for_each(|split| {
             self.polled.start_split();

@@ -4,16 +4,19 @@ use std::time::Duration;
 
 use super::open_splits::OpenSplits;
 use crate::record::{Chunk, Failed};
-use crate::{BoxError, Result, simd};
+use crate::time::Preview;
+use crate::{BoxError, Result, Timestamp, simd};
 
 /// Takes the records of one [poll](super::SourceReader::poll).
-#[derive(Debug)]
+#[derive(derive_more::Debug)]
 pub struct SourceOutput<T> {
     pub(crate) chunk: Chunk<T>,
     pub(crate) limit: usize,
     pub(crate) splits: OpenSplits,
     /// Present if the job takes bad records as a stream.
     pub(crate) rejected: Option<Vec<Failed<String>>>,
+    #[debug(skip)]
+    pub(crate) preview: Option<Preview<T>>,
 }
 
 impl<T> SourceOutput<T> {
@@ -23,6 +26,7 @@ impl<T> SourceOutput<T> {
             chunk: Chunk::default(),
             limit: 0,
             splits: OpenSplits::new(is_awaited),
+            preview: None,
             rejected: takes_rejected.then(Vec::new),
         }
     }
@@ -31,6 +35,20 @@ impl<T> SourceOutput<T> {
     #[inline]
     pub fn room(&self) -> usize {
         self.limit.saturating_sub(self.chunk.len())
+    }
+
+    /// Whether the reader may hand over several splits as one, in the order of [`time_of`](Self::time_of).
+    /// It may if the source has [bounded](crate::time::Watermarks::bounded) watermarks and no later operator
+    /// tells its splits apart.
+    pub fn can_merge(&self) -> bool {
+        self.preview.is_some()
+    }
+
+    /// The event time that `record` will get. It is [`Timestamp::MIN`] for a record that will move no
+    /// watermark, and for all unless the reader [can merge](Self::can_merge).
+    #[inline]
+    pub fn time_of(&mut self, record: &T) -> Timestamp {
+        self.preview.as_mut().map_or(Timestamp::MIN, |time_of| time_of(record))
     }
 
     /// Says which split the records from now on come from, so that each has its own watermark.

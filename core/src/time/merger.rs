@@ -1,12 +1,15 @@
 //! One watermark from several inputs: the splits of a source, or the channels into a task.
 
-use super::{Mark, Timestamp, set_or_push};
+use std::collections::BTreeMap;
+
+use super::{Mark, Timestamp};
 
 /// Passes on the lowest watermark of the inputs that are neither idle nor finished, as Flink's
 /// `StatusWatermarkValve` does. Each method returns the marks that follow for the merged stream.
 #[derive(Debug)]
 pub struct WatermarkMerger {
-    inputs: Vec<Input>,
+    /// Those that have not finished, by number. A folder may have had thousands more.
+    inputs: BTreeMap<usize, Input>,
     /// The last one that was passed on.
     watermark: Timestamp,
     /// The highest watermark that any input has had.
@@ -17,18 +20,11 @@ pub struct WatermarkMerger {
 #[derive(Debug, Clone, Copy)]
 struct Input {
     watermark: Timestamp,
-    status: Status,
+    is_idle: bool,
 }
 
 impl Input {
-    const NEW: Self = Self { watermark: Timestamp::MIN, status: Status::Active };
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Active,
-    Idle,
-    Finished,
+    const NEW: Self = Self { watermark: Timestamp::MIN, is_idle: false };
 }
 
 /// At most a watermark and a change of status.
@@ -42,27 +38,31 @@ impl WatermarkMerger {
     /// A merger of active inputs that have no watermark yet.
     pub fn new(inputs: usize) -> Self {
         let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
-        Self { inputs: vec![Input::NEW; inputs], watermark, peak, is_idle: false }
+        Self {
+            inputs: (0..inputs).map(|it| (it, Input::NEW)).collect(),
+            watermark,
+            peak,
+            is_idle: false,
+        }
     }
 
-    /// Starts `input` anew, or adds it as the last. That holds time where it is, and never turns it back.
+    /// Adds `input`, or starts it anew. That holds time where it is, and never turns it back.
     pub(super) fn start(&mut self, input: usize) -> Merged {
-        set_or_push(&mut self.inputs, input, Input::NEW);
+        self.inputs.insert(input, Input::NEW);
         self.move_to(self.watermark, false)
     }
 
     /// Takes a watermark or a change of status from `input`. Any other mark changes nothing.
     pub fn update(&mut self, input: usize, mark: Mark) -> Merged {
-        let input = &mut self.inputs[input];
+        let Some(input) = self.inputs.get_mut(&input) else { return merged([None; 2]) };
         let could_matter = match mark {
-            _ if input.status == Status::Finished => false,
             Mark::Watermark(time) => {
                 let held_time_back = input.watermark <= self.watermark;
                 (input.watermark, self.peak) = (input.watermark.max(time), self.peak.max(time));
                 held_time_back
             }
             Mark::Idle | Mark::Active => {
-                input.status = if mark == Mark::Idle { Status::Idle } else { Status::Active };
+                input.is_idle = mark == Mark::Idle;
                 true
             }
             Mark::Peak(_) | Mark::Split(_) => false,
@@ -72,14 +72,13 @@ impl WatermarkMerger {
 
     /// Takes the end of `input`. Nothing follows from that of the last, since the stream ends with it.
     pub fn finish(&mut self, input: usize) -> Merged {
-        self.inputs[input].status = Status::Finished;
+        self.inputs.remove(&input);
         self.recompute()
     }
 
     /// Makes the stream idle if all its inputs have finished. A source may find more splits later.
     pub(super) fn idle_if_finished(&mut self) -> Merged {
-        let is_finished = self.inputs.iter().rev().all(|input| input.status == Status::Finished);
-        if is_finished { self.move_to(self.peak, true) } else { merged([None; 2]) }
+        if self.inputs.is_empty() { self.move_to(self.peak, true) } else { merged([None; 2]) }
     }
 
     pub(super) fn peak(&self) -> Timestamp {
@@ -88,21 +87,21 @@ impl WatermarkMerger {
 
     /// The first of the active inputs with the lowest watermark.
     pub(super) fn slowest(&self) -> Option<usize> {
-        let active = self.inputs.iter().enumerate().filter(|(_, it)| it.status == Status::Active);
-        active.min_by_key(|(_, input)| input.watermark).map(|(number, _)| number)
+        let active = self.inputs.iter().filter(|(_, it)| !it.is_idle);
+        active.min_by_key(|(_, input)| input.watermark).map(|(&number, _)| number)
     }
 
     fn recompute(&mut self) -> Merged {
-        let holds_time = |it: &Input| it.status == Status::Active && it.watermark <= self.watermark;
+        let holds_time = |it: &Input| !it.is_idle && it.watermark <= self.watermark;
         // A folder's files are read in order, so a search from the end finds an unread one at once.
-        if !self.is_idle && self.inputs.iter().rev().any(holds_time) {
+        if !self.is_idle && self.inputs.values().rev().any(holds_time) {
             return merged([None; 2]);
         }
-        let with = |status| self.inputs.iter().filter(move |input| input.status == status);
-        match with(Status::Active).map(|input| input.watermark).min() {
+        match self.inputs.values().filter(|input| !input.is_idle).map(|input| input.watermark).min()
+        {
             Some(lowest) => self.move_to(lowest, false),
             // The peak does not depend on the order in which the inputs fell silent or finished.
-            None if with(Status::Idle).next().is_some() => self.move_to(self.peak, true),
+            None if !self.inputs.is_empty() => self.move_to(self.peak, true),
             None => merged([None; 2]),
         }
     }
@@ -119,7 +118,24 @@ impl WatermarkMerger {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Mark, Timestamp, WatermarkMerger};
+
+    #[derive(Clone, Copy)]
+    struct Input {
+        watermark: Timestamp,
+        status: Status,
+    }
+
+    impl Input {
+        const NEW: Self = Self { watermark: Timestamp::MIN, status: Status::Active };
+    }
+
+    #[derive(Clone, Copy, PartialEq)]
+    enum Status {
+        Active,
+        Idle,
+        Finished,
+    }
 
     /// The model recomputes the merged watermark from all the inputs after every step.
     #[test]

@@ -23,6 +23,7 @@ pub use splits::{SplitEvent, SplitMerger};
 pub(crate) use splits::{SplitNumbers, set_or_push};
 pub(crate) use timestamp::millis;
 pub use timestamp::{DAY, HOUR, MINUTE, SECOND, Timestamp};
+pub(crate) use timestamps::Preview;
 pub use timestamps::Timestamps;
 pub(crate) use timestamps::count_leading;
 pub use watermarks::{Bounded, WatermarkGenerator, Watermarks};

@@ -46,7 +46,28 @@ impl<T: 'static> Timestamps<T> {
             settings,
         }
     }
+
+    /// What tells the times of single records ahead of their turn, if the watermarks are bounded. `today`
+    /// gives the real time.
+    pub(crate) fn into_preview(
+        mut self,
+        today: impl Fn() -> Timestamp + 'static,
+    ) -> Option<Preview<T>> {
+        self.settings.generator?;
+        let (mut times, mut horizon) = (Vec::new(), Timestamp::MIN);
+        Some(Box::new(move |record| {
+            (self.stamp)(std::slice::from_ref(record), &mut times);
+            let time = times.pop().unwrap_or(Timestamp::MIN);
+            if time > horizon {
+                horizon = today().shifted(self.settings.max_ahead);
+            }
+            if time > horizon { Timestamp::MIN } else { time }
+        }))
+    }
 }
+
+/// See [`SourceOutput::time_of`](crate::connector::SourceOutput::time_of).
+pub(crate) type Preview<T> = Box<dyn FnMut(&T) -> Timestamp>;
 
 impl<T> Timestamps<T> {
     /// How far the last watermark that was passed on may trail the latest record, if a bound says so.

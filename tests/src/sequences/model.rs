@@ -16,13 +16,15 @@ impl Scenario {
     /// The lines of its output, sorted.
     pub fn expected(&self) -> Vec<String> {
         let (mut keys, mut peak) = (BTreeMap::<_, History>::new(), i64::MIN);
-        for (place, file) in self.files.iter().enumerate() {
+        let splits =
+            if self.time_on_source { vec![merged(&self.files)] } else { self.files.clone() };
+        for (place, file) in splits.iter().enumerate() {
             let mut watermark = i64::MIN;
             for &event in file {
                 let history = keys.entry(event.key).or_default();
                 history.events.push(event);
                 // A file that has not been read holds time back.
-                history.watermarks.push(if place + 1 == self.files.len() {
+                history.watermarks.push(if place + 1 == splits.len() {
                     watermark
                 } else {
                     i64::MIN
@@ -41,6 +43,17 @@ impl Scenario {
         lines.sort();
         lines
     }
+}
+
+/// The events of all `files`, each taken from the first file whose next event is the oldest.
+fn merged(files: &[Vec<Event>]) -> Vec<Event> {
+    let mut rests: Vec<_> = files.iter().map(Vec::as_slice).collect();
+    let next = || {
+        let oldest =
+            rests.iter_mut().filter(|rest| !rest.is_empty()).min_by_key(|rest| rest[0].time)?;
+        oldest.split_off_first().copied()
+    };
+    std::iter::from_fn(next).collect()
 }
 
 impl History {

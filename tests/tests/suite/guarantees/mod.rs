@@ -2,6 +2,7 @@
 
 mod endings;
 mod lateness;
+mod merging;
 mod order;
 mod random;
 mod splits;
