@@ -85,8 +85,10 @@ impl<R: BufRead> LineReader<R> {
             self.is_mid_line = !has_ending;
             return Err(LineError::TooLong { limit: self.max_line_bytes });
         }
-        (simdutf8::compat::from_utf8(line).map(Some))
-            .map_err(|error| LineError::NotUtf8 { byte: error.valid_up_to() + 1 })
+        let valid = || line.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
+        simdutf8::basic::from_utf8(line)
+            .map(Some)
+            .map_err(|_| LineError::NotUtf8 { byte: valid() + 1 })
     }
 
     /// Reads up to `most` bytes of a line. A line that ends in the buffer stays there.

@@ -57,12 +57,14 @@ fn padded(text: &[u8]) -> u128 {
 impl SmallString {
     /// The text.
     #[inline]
+    #[allow(unsafe_code, reason = "docs/performance.md has the gain")]
     pub fn as_str(&self) -> &str {
         if let Some(text) = &self.long {
             return text;
         }
         let text = &self.inline[..usize::from(self.inline[INLINE])];
-        str::from_utf8(text).unwrap_or_else(|_| unreachable!("it was copied from a `str`"))
+        // SAFETY: only `From<&str>` fills `inline`, with all the bytes of a `str` and their number.
+        unsafe { str::from_utf8_unchecked(text) }
     }
 
     #[inline(always)]
@@ -86,9 +88,7 @@ impl From<&str> for SmallString {
 impl PartialEq for SmallString {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        // `inline` is all zeros for both empty and long text, so only then is `long` compared.
-        self.inline_bits() == other.inline_bits()
-            && (self.inline[INLINE] > 0 || self.long == other.long)
+        self.inline_bits() == other.inline_bits() && self.long == other.long
     }
 }
 
@@ -154,7 +154,7 @@ impl Ord for SmallString {
 }
 
 impl Serialize for SmallString {
-    #[inline]
+    #[inline(always)]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self)
     }

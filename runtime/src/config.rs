@@ -81,8 +81,8 @@ impl Config {
         Self { chain_different_max_parallelism: fuse, ..self }
     }
 
-    /// The records in one batch between subtasks, 1024 by default. A channel holds a few
-    /// batches, so lower this if single records take megabytes.
+    /// The most records in one batch between subtasks, 1024 by default. Batches are shorter where records
+    /// take long to make or to consume.
     pub fn batch_size(self, records: usize) -> Self {
         Self { batch_size: records, ..self }
     }

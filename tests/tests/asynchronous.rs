@@ -288,6 +288,98 @@ async fn a_service_is_upgraded_through_a_savepoint() -> Result<()> {
 }
 
 #[test]
+fn backpressure_does_not_count_towards_a_timeout() {
+    #[operator]
+    async fn in_two_steps(n: &u64) -> u64 {
+        for _ in 0..2 {
+            tokio::time::sleep(Duration::from_millis(1 + n * 7 % 20)).await;
+        }
+        *n
+    }
+    let summary = run(|env| {
+        let answers = env.source(iter(0..600)).apply(in_two_steps()).timeout(SECOND);
+        answers.for_each(|n| std::thread::sleep(2 * SECOND * u32::from(n == 200)));
+    });
+    assert_eq!(summary.unwrap().records_out, 600);
+}
+
+#[operator(uid = "ask")]
+async fn ask_all_but(n: &u64, #[param] ignored: &u64) -> u64 {
+    if n == ignored {
+        std::future::pending::<()>().await;
+    }
+    *n
+}
+
+/// Ordered requests run out of room behind it, and unordered ones come to the end of their input.
+#[test]
+fn an_unanswered_request_holds_up_neither_checkpoints_nor_a_stop() -> Result<()> {
+    for (is_ordered, fuse) in [(true, true), (true, false), (false, true), (false, false)] {
+        let (folder, results) = (tempfile::tempdir()?, collect());
+        let job = |ignored| {
+            Job::build("ask", |env| {
+                let numbers = files(folder.path().join("in")).json_lines::<u64>();
+                let asked = env.source(numbers).uid("in").apply(ask_all_but(ignored));
+                let asked = if is_ordered { asked.boxed() } else { asked.unordered().boxed() };
+                asked.sink(results.clone());
+            })
+        };
+        let lines: Vec<_> = (0..20_000).map(|n| n.to_string()).collect();
+        std::fs::write(folder.path().join("in"), lines.join("\n"))?;
+        let config = Config::new().parallelism(1).chaining(fuse).checkpoint_interval(SECOND / 10);
+        let config = config.checkpoint_dir(folder.path().join("checkpoints"));
+
+        let stuck = job(7)?.start(config.clone())?;
+        while stuck.progress().checkpoints < 12 {
+            assert!(!stuck.ends_within(SECOND / 100));
+        }
+        let taken = stuck.progress().records_in;
+        assert!(!is_ordered || taken < 5000, "{taken} records have piled up");
+        stuck.stopper().stop();
+        assert!(stuck.wait()?.stopped);
+
+        job(u64::MAX)?.run(config)?;
+        let mut results = results.take();
+        if !is_ordered {
+            results.sort_unstable();
+        }
+        assert!(results.into_iter().eq(0..20_000));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_drain_does_not_wait_for_ever_behind_an_unanswered_request() -> Result<()> {
+    let job = Job::build("ask", |env| env.source(iter(0..20_000)).apply(ask_all_but(7)).discard());
+    let running = job?.start(Config::new().parallelism(1))?;
+    while running.progress().records_in < 100 {
+        assert!(!running.ends_within(SECOND / 100));
+    }
+    running.stopper().drain();
+    let error = running.wait().unwrap_err().to_string();
+    assert!(error.contains("the job cannot finish, since"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_stop_that_can_store_nothing_names_the_records_that_it_gives_up_on() -> Result<()> {
+    let (asked, (input, inbox)) = (Gauge::default(), mpsc::channel(5));
+    (0..5).try_for_each(|n| input.try_send(n))?;
+    let job = Job::build("ask", |env| {
+        env.source(from_channel(inbox)).apply(ask(asked.clone(), false)).discard();
+    });
+    let running = job?.start(Config::new().parallelism(1))?;
+    while asked[0].load(SeqCst) < 5 {
+        assert!(!running.ends_within(SECOND / 100));
+    }
+    running.stopper().stop();
+    let error = running.wait().unwrap_err();
+    assert_eq!(error.operator(), Some("ask"));
+    assert!(error.to_string().contains("5 of its records are lost"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_harness_inside_a_runtime_is_refused() {
     #[operator]
     async fn same(n: &u8) -> u8 {

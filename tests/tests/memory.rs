@@ -1,5 +1,9 @@
 //! Memory does not grow with the input. One test, since the allocator counts the whole process.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
+
 use chainfuse::prelude::*;
 
 #[global_allocator]
@@ -27,11 +31,108 @@ fn memory_does_not_grow_with_the_input() {
     a_slow_sink_and_a_huge_expansion_stay_bounded();
     windows_and_joins_release_their_state();
     a_json_array_is_read_a_record_at_a_time();
-    a_backfill_from_a_folder_holds_only_the_open_windows();
+    for is_on_source in [true, false] {
+        a_backfill_from_a_folder_holds_only_the_open_windows(is_on_source);
+    }
+    subtasks_go_through_one_file_side_by_side();
+    cancelled_timers_are_released();
+    large_records_are_few_in_flight();
+}
+
+/// Each record is a key of its own, so the half of the file that is ahead would all be in state.
+fn subtasks_go_through_one_file_side_by_side() {
+    let peak = |lines: i64| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text: Vec<_> = (0..lines).map(|time| format!("{time:<400}")).collect();
+        std::fs::write(&file, text.join("\n")).unwrap();
+        drop(text);
+        let time_of = |&millis: &i64| Timestamp::from_millis(millis);
+        let source =
+            files(file.path()).json_lines().event_time(time_of, Watermarks::bounded(SECOND));
+        let (open, most) = (Arc::new(AtomicI64::new(0)), Arc::new(AtomicI64::new(0)));
+        let (entering, noted) = (Arc::clone(&open), Arc::clone(&most));
+        let job = Job::build("memory", |env| {
+            let counted = env.source(source).map(move |time| {
+                noted.fetch_max(entering.fetch_add(1, SeqCst), SeqCst);
+                time
+            });
+            let windows = counted.key_by(|key| key).window(Tumbling::event_time(SECOND)).count();
+            windows.for_each(move |_| _ = open.fetch_sub(1, SeqCst));
+        });
+        job.unwrap().run(Config::new().parallelism(2)).unwrap();
+        most.load(SeqCst)
+    };
+    let records = peak(400_000);
+    assert!(records < 150_000, "{records} records in open windows");
+}
+
+/// An even number sets a deadline a day ahead, and the next cancels it.
+#[derive(Clone)]
+struct Deadline;
+
+#[operator]
+impl Deadline {
+    #[input]
+    fn event(
+        _: u64,
+        #[state] due: &mut Value<Timestamp>,
+        timers: &mut ProcessingTimers,
+        at: &Context,
+    ) {
+        match due.take() {
+            Some(time) => timers.cancel(time),
+            None => timers.set(*due.or_insert_with(|| at.now() + DAY)),
+        }
+    }
+
+    #[timer(processing_time)]
+    fn missed(#[key] key: &u64) -> u64 {
+        *key
+    }
+}
+
+fn cancelled_timers_are_released() {
+    for keys in [1, u64::MAX] {
+        // The first and the last deadline stay.
+        let key = move |n: &u64| if *n == 1 { u64::MAX } else { n / 2 % keys };
+        let (numbers, missed) = (iter(1..RECORDS - 1), collect());
+        ALLOCATOR.reset_peak_usage();
+        let job = Job::build("memory", |env| {
+            env.source(numbers).key_with(key).apply(Deadline).sink(missed.clone());
+        });
+        job.unwrap().run(Config::new().parallelism(1)).unwrap();
+        assert!(ALLOCATOR.peak_usage() < 1 << 20, "{} bytes", ALLOCATOR.peak_usage());
+        assert_eq!(missed.take(), [u64::MAX, key(&(RECORDS - 2))]);
+    }
+}
+
+type Texts<'a> = &'a dyn Fn(&Env) -> BoxStream<String>;
+
+/// Chunks and batches have grown to their full length when the large records begin.
+fn large_records_are_few_in_flight() {
+    const SMALL: usize = 50_000;
+    const LARGE: usize = 1 << 20;
+    let make = |n| "x".repeat(if n < SMALL { 1 } else { LARGE });
+    let numbers = || 0..SMALL + 1000;
+    let sources: [Texts<'_>; 3] = [
+        &|env| env.source(iter(numbers())).map(make).boxed(),
+        &|env| env.source(iter(numbers())).filter_map(move |n| Some(make(n))).boxed(),
+        &|env| env.source(iter(numbers().map(make))).boxed(),
+    ];
+    for source in sources {
+        ALLOCATOR.reset_peak_usage();
+        let job = Job::build("memory", |env| {
+            let slowly =
+                |text: String| std::thread::sleep(SECOND / 500 * u32::from(text.len() > 1));
+            source(env).rebalance().for_each(slowly);
+        });
+        job.unwrap().run(Config::new().parallelism(1)).unwrap();
+        assert!(ALLOCATOR.peak_usage() < 300 * LARGE, "{} bytes", ALLOCATOR.peak_usage());
+    }
 }
 
 /// Two servers have a file for each period, and the names are not in the order of time.
-fn a_backfill_from_a_folder_holds_only_the_open_windows() {
+fn a_backfill_from_a_folder_holds_only_the_open_windows(is_on_source: bool) {
     let peak = |periods: i64| {
         let folder = tempfile::tempdir().unwrap();
         for (period, server) in (0..periods).flat_map(|period| [(period, 0), (period, 1)]) {
@@ -42,14 +143,14 @@ fn a_backfill_from_a_folder_holds_only_the_open_windows() {
         }
         ALLOCATOR.reset_peak_usage();
         let time_of = |&millis: &i64| Timestamp::from_millis(millis);
-        let source =
-            files(folder.path()).json_lines().event_time(time_of, Watermarks::bounded(SECOND));
+        let (source, watermarks) = (files(folder.path()).json_lines(), Watermarks::bounded(SECOND));
         let job = Job::build("memory", |env| {
-            env.source(source)
-                .key_by(|key| key)
-                .window(Tumbling::event_time(SECOND))
-                .count()
-                .for_each(drop);
+            let times = if is_on_source {
+                env.source(source.event_time(time_of, watermarks)).boxed()
+            } else {
+                env.source(source).event_time(time_of, watermarks).boxed()
+            };
+            times.key_by(|key| key).window(Tumbling::event_time(SECOND)).count().for_each(drop);
         });
         let records = job.unwrap().run(Config::new().parallelism(1)).unwrap().records_out;
         assert_eq!(records, 5000 * periods.cast_unsigned());

@@ -13,6 +13,7 @@ mod parquet;
 mod part;
 mod partition;
 mod restore;
+mod write_behind;
 mod writer;
 
 use std::fmt::{self, Display};

@@ -20,6 +20,7 @@ use super::lock::WriterLock;
 use super::part::{Part, cannot, commit, sync_names};
 use super::partition::Partition;
 use super::restore::Restore;
+use super::write_behind::WriteBehind;
 use super::{FileSink, SaveMode};
 use crate::part_file::Owner;
 
@@ -68,6 +69,7 @@ pub struct FileWriter<T, F: Format<T>> {
     /// The time in the name of the last file. It always rises, so that names sort in the order of
     /// creation.
     last_millis: u128,
+    write_behind: WriteBehind,
 }
 
 /// A file that is being written.
@@ -78,6 +80,8 @@ struct InProgressFile<E> {
     created: Instant,
     /// The length that was synced at the last barrier, on which a checkpoint may rely.
     durable: u64,
+    /// Its length when a sync last began ahead of a barrier.
+    synced_ahead: u64,
 }
 
 impl<E> InProgressFile<E> {
@@ -118,6 +122,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             buffered: 0,
             held: 0,
             last_millis: 0,
+            write_behind: WriteBehind::default(),
         })
     }
 
@@ -142,6 +147,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             buffer: Vec::new(),
             created: Instant::now(),
             durable: 0,
+            synced_ahead: 0,
         })
     }
 
@@ -208,6 +214,13 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         self.lock_folder();
         self.buffered = 0;
         self.files().try_for_each(|file| file.write_buffer(durably))?;
+        if durably {
+            self.write_behind.wait()?;
+        } else {
+            for file in self.open.values_mut() {
+                self.write_behind.offer(&file.part, &mut file.synced_ahead)?;
+            }
+        }
         // Idle partitions must hold no memory, but a sole open file would only grow its buffer again.
         let idle = self.rolled.len() + if self.open.len() > 1 { self.open.len() } else { 0 };
         self.files().take(idle).for_each(|file| file.buffer.shrink_to_fit());
@@ -333,6 +346,8 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     }
 
     fn close(&mut self) -> Result<()> {
+        // What is being synced now is in no checkpoint, so the outcome does not matter.
+        _ = self.write_behind.wait();
         if self.lock.is_some() {
             // No checkpoint will publish this writer's files, not even those that were prepared.
             self.list_folder().remove_leftovers()?;

@@ -25,7 +25,7 @@ pub trait Format<T>: 'static {
     /// For a binary format, the bytes that end a file once it has been written whole.
     const TRAILER: Option<&'static [u8]> = None;
     /// How many files the subtasks of a source may have open in all, as they [merge](super::merge) them.
-    const MOST_OPEN: usize = 32;
+    const MOST_OPEN: usize = 192;
 
     /// Whether reading can start in the middle of this file.
     fn can_be_cut(path: &Path, options: &Options) -> Result<bool> {
@@ -79,8 +79,17 @@ impl<T> Step<T> {
 /// Emits records from `cursor` until `out` is full, [`POLL_BYTES`] have been read, or the split
 /// ends.
 pub fn read_file<T>(cursor: &mut impl Cursor<T>, out: &mut SourceOutput<T>) -> Result<Progress> {
-    let enough = cursor.offset() + POLL_BYTES;
-    while out.room() > 0 && cursor.offset() < enough {
+    read_records(cursor, usize::MAX, out)
+}
+
+/// The same, for `most` records at most.
+pub fn read_records<T>(
+    cursor: &mut impl Cursor<T>,
+    most: usize,
+    out: &mut SourceOutput<T>,
+) -> Result<Progress> {
+    let (enough, spare) = (cursor.offset() + POLL_BYTES, out.room().saturating_sub(most));
+    while out.room() > spare && cursor.offset() < enough {
         if !emit_step(cursor.step()?, out)? {
             return Ok(Progress::End);
         }

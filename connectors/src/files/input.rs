@@ -13,6 +13,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::checksum::{ChecksummedFile, Seen};
 use super::compression::Compression;
 use super::discover::cannot_read;
+use super::landmark::Landmark;
 use super::options::{Options, TextOptions};
 use super::seek_point::SeekPoint;
 use super::split::FileSplit;
@@ -48,6 +49,7 @@ pub struct TextFile {
     pub options: TextOptions,
     pub seen: Rc<Cell<Seen>>,
     view: Option<Arc<View>>,
+    pub landmark: Option<Landmark>,
 }
 
 /// The text of a [`TextFile`] from some offset on.
@@ -70,13 +72,14 @@ fn buffered(bytes: impl Read + 'static) -> Bytes {
 
 impl TextFile {
     pub fn new(path: &Path, options: TextOptions, seen: Seen) -> Self {
-        Self { path: path.to_owned(), options, seen: Rc::new(Cell::new(seen)), view: None }
+        let seen = Rc::new(Cell::new(seen));
+        Self { path: path.to_owned(), options, seen, view: None, landmark: None }
     }
 
     /// The file that a cursor over `split` reads.
     pub fn of_split(path: &Path, split: &FileSplit, options: &Options) -> Self {
-        let view = options.view.clone();
-        Self { view, ..Self::new(path, options.text, split.seen.unwrap_or_default()) }
+        let (view, landmark) = (options.view.clone(), options.landmark);
+        Self { view, landmark, ..Self::new(path, options.text, split.seen.unwrap_or_default()) }
     }
 
     pub fn open(&self, offset: u64) -> Result<Input> {
@@ -96,7 +99,8 @@ impl TextFile {
 
     /// The number of lines that start before `offset`.
     pub fn lines_before(&self, offset: u64) -> Result<u64> {
-        let (mut above, mut lines) = (self.open(0)?.bytes.take(offset), 0);
+        let (from, mut lines) = self.landmark.map_or((0, 0), |it| (it.offset, it.line - 1));
+        let mut above = self.open(from)?.bytes.take(offset.saturating_sub(from));
         while above.skip_until(b'\n').map_err(|error| self.cannot_read(&error))? > 0 {
             lines += 1;
         }

@@ -14,31 +14,27 @@ use std::collections::binary_heap::PeekMut;
 use std::path::Path;
 
 use chainfuse_core::connector::{Progress, SourceOutput};
-use chainfuse_core::time::TimeFormat;
 use chainfuse_core::{Result, Timestamp};
 
 use super::Files;
 use super::cursor::{Cursor, Format, POLL_BYTES, Step, emit_step};
+use super::lane::{Lane, OpenLane, most_open};
 use super::options::Options;
-use super::split::{FileSplit, Stamp};
-
-/// The fewest files that a subtask may have open, however many subtasks share the limit.
-const FEWEST_OPEN: usize = 4;
+use super::split::FileSplit;
 
 /// How many blank or bad lines are passed in search of a file's first record.
 const LONGEST_PREAMBLE: usize = 100;
 
-/// Where a split stands in the merge: the time of its next record, and then its place in the input.
+/// Where a lane stands in the merge: the time of its next record, and then its place in the input.
 type Turn = (Timestamp, usize);
 
-/// The splits of one subtask, each of which is unseen, then waiting, then open.
+/// The lanes of one subtask, each of which is unseen, then waiting, then open.
 pub struct Merge<T, F: Format<T>> {
-    files: Files,
-    options: Options,
+    source: (Files, Options),
     /// Those whose first record has not been looked at, from the last in the input to the first.
-    unseen: Vec<FileSplit>,
+    unseen: Vec<Lane>,
     /// From the latest to the earliest, once none is unseen.
-    waiting: Vec<(Turn, FileSplit)>,
+    waiting: Vec<(Turn, Lane)>,
     open: BinaryHeap<Box<OpenFile<T, F::Cursor>>>,
     most_open: usize,
     /// The number under which the records are handed over.
@@ -52,33 +48,29 @@ struct OpenFile<T, C> {
     /// Its time is the least while there is no `next` record, so that one is read at once.
     turn: Turn,
     next: Option<T>,
-    /// It starts at the `next` record, which a restore has to read again.
-    split: FileSplit,
-    cursor: C,
-    time_format: TimeFormat,
-    stamp: Stamp,
+    /// Its split starts at the `next` record, which a restore has to read again.
+    open: OpenLane<C>,
 }
 
 impl<T, F: Format<T>> Merge<T, F> {
-    /// Takes over the numbered `splits`, which are in the order of the input, for one of so many `readers`.
+    /// Takes over the numbered `lanes`, which go from the last to the first, for one of so many `readers`.
     pub fn new(
-        (files, options): (Files, Options),
-        splits: impl DoubleEndedIterator<Item = (usize, FileSplit)>,
+        source: (Files, Options),
+        lanes: Vec<(usize, Lane)>,
         readers: usize,
         out: &mut SourceOutput<T>,
     ) -> Self {
         let split = out.start_split();
-        let unseen = splits.rev().map(|(number, split)| {
+        let unseen = lanes.into_iter().map(|(number, lane)| {
             out.finish_split(number);
-            split
+            lane
         });
         Self {
-            files,
-            options,
+            source,
             unseen: unseen.collect(),
             waiting: Vec::new(),
             open: BinaryHeap::new(),
-            most_open: (F::MOST_OPEN / readers).max(FEWEST_OPEN),
+            most_open: most_open::<T, F>(readers),
             split,
             successor: None,
         }
@@ -90,8 +82,8 @@ impl<T, F: Format<T>> Merge<T, F> {
         out: &mut SourceOutput<T>,
         done: &mut Vec<FileSplit>,
     ) -> Result<Progress> {
-        if let Some(split) = self.unseen.pop() {
-            self.waiting.push(((self.start_of(&split, out), self.waiting.len()), split));
+        if let Some(lane) = self.unseen.pop() {
+            self.waiting.push(((self.start_of(&lane.split, out), self.waiting.len()), lane));
             if self.unseen.is_empty() {
                 self.waiting.sort_unstable_by_key(|(turn, _)| Reverse(*turn));
             }
@@ -108,11 +100,14 @@ impl<T, F: Format<T>> Merge<T, F> {
                 out.finish_split(std::mem::replace(&mut self.split, successor));
                 break;
             };
-            let offset = file.cursor.offset();
+            let offset = file.open.cursor.offset();
             if file.step(out)? {
-                bytes += file.cursor.offset().saturating_sub(offset);
+                bytes += file.open.cursor.offset().saturating_sub(offset);
             } else {
-                done.push(PeekMut::pop(file).finish());
+                let OpenFile { turn: (_, place), open, .. } = *PeekMut::pop(file);
+                return (open.finish_split(done))
+                    .map_or(Ok(()), |lane| self.open(place, lane))
+                    .map(|()| Progress::More);
             }
         }
         Ok(Progress::More)
@@ -120,24 +115,30 @@ impl<T, F: Format<T>> Merge<T, F> {
 
     /// The splits that have not ended.
     pub fn splits(&self) -> impl Iterator<Item = &FileSplit> {
-        let waiting = self.waiting.iter().map(|(_, split)| split);
-        self.open.iter().map(|file| &file.split).chain(waiting).chain(&self.unseen)
+        let waiting = self.waiting.iter().map(|(_, lane)| lane);
+        let lanes = self.open.iter().map(|file| &file.open.lane).chain(waiting).chain(&self.unseen);
+        lanes.flat_map(Lane::splits)
     }
 
     /// The file that the watermark of the split with this `number` waits for.
     pub fn path_of_split(&self, number: usize) -> Option<&Path> {
-        let open = self.open.peek().filter(|_| number == self.split).map(|file| &file.split);
-        let next = open.or(self.unseen.last()).or(self.waiting.last().map(|(_, split)| split));
-        next.map(|split| &*split.path)
+        let open = self.open.peek().filter(|_| number == self.split).map(|file| &file.open.lane);
+        let next = open.or(self.unseen.last()).or(self.waiting.last().map(|(_, lane)| lane));
+        next.map(|lane| &*lane.split.path)
     }
 
     /// The time of the first record of `split`. Without one it is the least, so that the split is read first
     /// and any error comes up there.
+    ///
+    /// A split at an unknown line goes by the first record of its file, which is found without a scan.
     fn start_of(&self, split: &FileSplit, out: &mut SourceOutput<T>) -> Timestamp {
-        let Ok(mut cursor) = F::open(&self.files.resolve(&split.path), split, &self.options) else {
+        let whole = FileSplit::whole(split.path.clone(), true);
+        let split = if split.line > 1 { split } else { &whole };
+        let (files, options) = &self.source;
+        let Ok(mut cursor) = F::open(&files.resolve(&split.path), split, options) else {
             return Timestamp::MIN;
         };
-        let format = cursor.time_format(&self.options.time);
+        let format = cursor.time_format(&options.time);
         for _ in 0..LONGEST_PREAMBLE {
             match format.apply(|| cursor.step()) {
                 Ok(Step::Record(record)) => return out.time_of(&record),
@@ -157,22 +158,22 @@ impl<T, F: Format<T>> Merge<T, F> {
 
     fn open_next(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         if self.open.len() == self.most_open {
+            tracing::warn!(
+                "more than {} files overlap in time, so event time waits until those that are open have ended, and \
+                 their windows stay in state until then",
+                self.most_open
+            );
             self.successor = Some(out.start_split());
-        } else if let Some(((_, place), split)) = self.waiting.pop() {
-            let path = self.files.resolve(&split.path);
-            let stamp = path.metadata().as_ref().map(Stamp::of).unwrap_or_default();
-            let cursor = F::open(&path, &split, &self.options)?;
-            let (turn, time_format) =
-                ((Timestamp::MIN, place), cursor.time_format(&self.options.time));
-            self.open.push(Box::new(OpenFile {
-                turn,
-                next: None,
-                split,
-                cursor,
-                time_format,
-                stamp,
-            }));
+        } else if let Some(((_, place), lane)) = self.waiting.pop() {
+            self.open(place, lane)?;
         }
+        Ok(())
+    }
+
+    /// Opens the first split of the `lane` that has this `place` in the input.
+    fn open(&mut self, place: usize, lane: Lane) -> Result<()> {
+        let (turn, open) = ((Timestamp::MIN, place), lane.open::<T, F>(&self.source)?);
+        self.open.push(Box::new(OpenFile { turn, next: None, open }));
         Ok(())
     }
 }
@@ -181,27 +182,23 @@ impl<T, C: Cursor<T>> OpenFile<T, C> {
     /// Hands over the next record and reads the one after it. It returns false at the end of the split.
     #[inline]
     fn step(&mut self, out: &mut SourceOutput<T>) -> Result<bool> {
+        let OpenLane { lane, cursor, time_format, .. } = &mut self.open;
         if let Some(record) = self.next.take() {
             out.emit(record);
         }
-        self.cursor.advance(&mut self.split);
+        cursor.advance(&mut lane.split);
         // The user's function for the time runs outside the file's time format, as it does later.
-        match self.time_format.apply(|| self.cursor.step())? {
+        match time_format.lend(|| cursor.step())? {
             Step::Record(record) => {
                 self.turn.0 = out.time_of(self.next.insert(record));
                 Ok(true)
             }
             other => {
                 self.turn.0 = Timestamp::MIN;
-                self.cursor.advance(&mut self.split);
+                cursor.advance(&mut lane.split);
                 emit_step(other, out)
             }
         }
-    }
-
-    fn finish(mut self) -> FileSplit {
-        self.split.finish(self.stamp);
-        self.split
     }
 }
 

@@ -14,11 +14,15 @@ mod columns;
 mod compression;
 mod csv;
 mod cursor;
+mod cutting;
 mod discover;
 mod fingerprint;
 mod hive;
 mod input;
+mod interleave;
 mod json;
+mod landmark;
+mod lane;
 mod merge;
 mod options;
 #[cfg(feature = "parquet")]

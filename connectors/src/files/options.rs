@@ -6,6 +6,7 @@ use chainfuse_core::time::TimeFormat;
 use encoding_rs::{Encoding, UTF_8};
 
 use super::cells::Notation;
+use super::landmark::Landmark;
 use super::view::View;
 use crate::lines::MAX_LINE_BYTES;
 
@@ -20,6 +21,8 @@ pub struct Options {
     pub time: TimeFormat,
     /// For one pass over a followed file: what to read in place of the file at its path.
     pub view: Option<Arc<View>>,
+    /// For one split whose line number is unknown: a place before it, from which lines or rows can be counted.
+    pub landmark: Option<Landmark>,
 }
 
 /// The options of all text formats.

@@ -27,7 +27,7 @@ impl<T: Record> Format<T> for Parquet {
     type Cursor = RowGroups<T>;
     const NAME: &'static str = "Parquet";
     /// Each holds a page of every column.
-    const MOST_OPEN: usize = 8;
+    const MOST_OPEN: usize = 16;
     const TRAILER: Option<&'static [u8]> = Some(b"PAR1");
 
     fn can_be_cut(_: &Path, _: &Options) -> Result<bool> {

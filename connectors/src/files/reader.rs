@@ -11,6 +11,9 @@ use chainfuse_core::{Record, Result};
 use super::Files;
 use super::cursor::{Cursor, Format, Step, emit_step, read_file};
 use super::discover::cannot_read;
+use super::interleave::Interleaving;
+use super::landmark::Landmarks;
+use super::lane::Lane;
 use super::merge::Merge;
 use super::options::Options;
 use super::split::{FileSplit, Kind, Stamp};
@@ -26,11 +29,13 @@ pub struct FileReader<T, F: Format<T>> {
     /// that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
     open: Option<OpenSplit<T, F::Cursor>>,
-    /// It takes over the `splits` if they have event time.
+    /// One of these takes over the `splits` if they are to be read in the order of event time.
     merge: Option<Merge<T, F>>,
+    interleaving: Option<Interleaving<T, F>>,
     readers: usize,
     /// The stamp of the `open` file, taken just before it was opened.
     stamp: Stamp,
+    landmarks: Landmarks,
     /// The splits that have been read, unless the source is watched.
     done: Vec<FileSplit>,
     /// The numbers of restored splits that had been read already, or that the watch has taken over.
@@ -62,8 +67,10 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             splits: VecDeque::new(),
             open: None,
             merge: None,
+            interleaving: None,
             readers: setup.readers(),
             stamp: Stamp::default(),
+            landmarks: Landmarks::default(),
             done: Vec::new(),
             spent: Vec::new(),
             has_new_splits: true,
@@ -74,10 +81,11 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
 
     fn begin(&self, split: &FileSplit) -> Result<OpenSplit<T, F::Cursor>> {
         let path = self.files.resolve(&split.path);
+        let options = Options { landmark: self.landmarks.before(split), ..self.options.clone() };
         if split.seen.is_some() {
-            return F::open(&path, split, &self.options).map(OpenSplit::File);
+            return F::open(&path, split, &options).map(OpenSplit::File);
         }
-        let (split, options) = (split.clone(), self.options.clone());
+        let split = split.clone();
         let steps = move || {
             let mut cursor = F::open(&path, &split, &options);
             std::iter::repeat_with(move || match &mut cursor {
@@ -103,9 +111,14 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         self.splits.iter().for_each(|(number, _)| out.report_backlog(*number, true));
         self.watch.iter_mut().try_for_each(|watch| watch.start(out))?;
         self.spent.drain(..).for_each(|spent| out.finish_split(spent));
-        if self.splits.len() > 1 && self.is_bounded() && out.can_merge() {
+        if self.splits.len() > 1 && self.is_bounded() && (out.can_merge() || out.can_interleave()) {
             let source = (self.files.clone(), self.options.clone());
-            self.merge = Some(Merge::new(source, self.splits.drain(..), self.readers, out));
+            let lanes = Lane::group(self.splits.drain(..), out);
+            if out.can_merge() {
+                self.merge = Some(Merge::new(source, lanes, self.readers, out));
+            } else {
+                self.interleaving = Some(Interleaving::new(source, lanes, self.readers));
+            }
         }
         Ok(())
     }
@@ -157,6 +170,9 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         if let Some(merge) = &mut self.merge {
             return merge.poll(out, &mut self.done);
         }
+        if let Some(interleaving) = &mut self.interleaving {
+            return interleaving.poll(out, &mut self.done);
+        }
         let Some((number, split)) = self.splits.front() else {
             return self.watch.as_mut().map_or(Ok(Progress::End), |watch| watch.poll(out));
         };
@@ -194,6 +210,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         if let Some((number, mut split)) = self.splits.pop_front() {
             out.finish_split(number);
             if was_open {
+                self.landmarks.note(&split);
                 split.finish(self.stamp);
                 self.remember(split);
             }
@@ -220,6 +237,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         let split = self.splits.iter().find(|(number, _)| *number == wanted);
         let path = split.map(|(_, split)| &*split.path);
         let path = path.or_else(|| self.merge.as_ref()?.path_of_split(wanted));
+        let path = path.or_else(|| self.interleaving.as_ref()?.path_of_split(wanted));
         let path = path.map(|path| self.files.resolve(path));
         let path = path.as_deref().or_else(|| self.watch.as_ref()?.path_of_split(wanted));
         let path = path.map(|path| path.display().to_string());
@@ -229,6 +247,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
     fn remaining(&mut self) -> Result<Vec<FileSplit>> {
         self.note_position();
         let merged = self.merge.iter().flat_map(Merge::splits);
+        let merged = merged.chain(self.interleaving.iter().flat_map(Interleaving::splits));
         let unread = self.splits.iter().map(|(_, split)| split).chain(merged);
         let followed = self.watch.iter_mut().flat_map(Watch::splits);
         Ok(unread.chain(&self.done).cloned().chain(followed).collect())
@@ -239,6 +258,7 @@ fn read_pipe<T: Record>(
     background: &mut BackgroundReader<Step<T>>,
     out: &mut SourceOutput<T>,
 ) -> Result<Progress> {
+    background.expect(out.room());
     for _ in 0..out.room() {
         let Poll::Ready(step) = background.take()? else { return Ok(Progress::Pending) };
         if !emit_step(step.unwrap_or(Step::End), out)? {

@@ -11,18 +11,14 @@ use chainfuse_core::time::RepeatedHour;
 use chainfuse_core::{Record, Result, location};
 use derive_where::derive_where;
 
-use super::checksum::Seen;
 use super::cursor::Format;
-use super::discover::{Found, cannot_read};
+use super::cutting::Cutting;
 use super::options::{Options, can_separate};
 use super::reader::FileReader;
 use super::resume::Resumption;
 use super::split::{FileSplit, Kind};
 use super::{Files, watch};
 use crate::formats::{Csv, JsonLines, Lines, Text};
-
-/// A file is not cut into splits of fewer bytes than this.
-const SMALLEST_SPLIT: u64 = 1 << 20;
 
 impl Files {
     /// Reads the files as text, a line to a record.
@@ -134,6 +130,16 @@ impl<T, F> FileSource<T, F> {
         self
     }
 
+    fn list(&self, cutting: Cutting, parallelism: usize) -> Result<Vec<FileSplit>>
+    where
+        F: Format<T>,
+    {
+        self.check()?;
+        // The readers of a watched folder find all its files themselves.
+        let listed = if self.watch.is_some() { Vec::new() } else { self.files.discover(false)? };
+        cutting.cut::<T, F>((&self.files, &self.options), listed, parallelism as u64)
+    }
+
     fn resumption(&self) -> Resumption<'_>
     where
         F: Format<T>,
@@ -239,27 +245,11 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
     const NAME: &'static str = "files";
 
     fn splits(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
-        self.check()?;
-        let mut splits = Vec::new();
-        // The readers of a watched folder find all its files themselves.
-        let listed = if self.watch.is_some() { Vec::new() } else { self.files.discover(false)? };
-        for Found { path, length, .. } in listed {
-            let (file, whole) =
-                (self.files.resolve(&path), FileSplit::whole(path, length.is_some()));
-            let length = length.unwrap_or(0);
-            let mut parts = (length / SMALLEST_SPLIT).clamp(1, parallelism as u64);
-            if parts > 1 && !F::can_be_cut(&file, &self.options)? {
-                parts = 1;
-            }
-            // The last part is open-ended, since some files are longer than they say.
-            let boundary = |part| if part == parts { u64::MAX } else { length / parts * part };
-            for (start, end) in (0..parts).map(|part| (boundary(part), boundary(part + 1))) {
-                let seen = whole.seen.map(|_| Seen::leading_up_to(&file, start)).transpose();
-                let seen = seen.map_err(|error| cannot_read(&file, error))?;
-                splits.push(FileSplit { start, end, seen, ..whole.clone() });
-            }
-        }
-        Ok(splits)
+        self.list(Cutting::Shares, parallelism)
+    }
+
+    fn stripes(&self, parallelism: usize) -> Result<Vec<FileSplit>> {
+        self.list(Cutting::Stripes, parallelism)
     }
 
     fn split_order(&self) -> SplitOrder {

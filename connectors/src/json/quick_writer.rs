@@ -1,6 +1,6 @@
 //! A JSON serializer for records that need no special care.
 //!
-//! It writes the same bytes as `serde_json`, but scans text eight bytes at a time. What JSON cannot hold as it
+//! It writes the same bytes as `serde_json`, but scans text 16 bytes at a time. What JSON cannot hold as it
 //! is, such as NaN or `Some(None)`, it declines, and the record is written again by the full writer.
 
 use std::fmt::Display;

@@ -12,8 +12,23 @@ use crate::{Result, Timestamp};
 
 /// Emits `function(record)` for each record.
 #[inline]
-pub fn map<T, U, N>(chunk: &mut Chunk<T>, out: &mut Output<U, N>, function: impl FnMut(T) -> U) {
+pub fn map<T, U, N: Stage<In = U>>(
+    chunk: &mut Chunk<T>,
+    out: &mut Output<U, N>,
+    mut function: impl FnMut(T) -> U,
+) {
     out.at(Timestamp::MIN);
+    if const { std::mem::needs_drop::<U>() } {
+        // What the function makes may be far larger than what it takes, so the output may fill up midway.
+        let (mut records, mut times) = (chunk.records.drain(..), chunk.times.drain(..));
+        while records.len() > 0 && !out.is_closed() {
+            let count = out.next_check.saturating_sub(out.chunk.len()).max(1);
+            out.chunk.records.extend(records.by_ref().take(count).map(&mut function));
+            out.chunk.times.extend(times.by_ref().take(count));
+            out.make_room();
+        }
+        return;
+    }
     map_into(&mut chunk.records, &mut out.chunk.records, function);
     std::mem::swap(&mut chunk.times, &mut out.chunk.times);
 }

@@ -6,7 +6,7 @@ use crate::exchange::{Batch, Combiner, OutputEdge};
 use crate::record::{Chunk, Record};
 use crate::rules::Hints;
 use crate::snapshot::{Barrier, DeclaredState, RestoredState, Snapshot};
-use crate::task::{Setup, StateSize};
+use crate::task::{Next, Setup, StateSize};
 use crate::time::{Mark, Timestamp};
 
 /// An operator as a job describes it, and the hooks of its life in one subtask.
@@ -106,6 +106,12 @@ pub trait Logic: Clone + Send + 'static {
     /// How much state the subtask holds, for its metrics.
     fn state_size(instance: &mut Self::Instance) -> StateSize {
         StateSize::default()
+    }
+
+    /// Waits until it is ready for what comes `next`. Unlike [`finish`](Self::finish), it may
+    /// [give way](crate::task::Host::must_give_way), and is then called again.
+    fn settle<N: Stage<In = Self::Out>>(call: Call<'_, Self, N>, next: Next) -> Result<()> {
+        Ok(())
     }
 
     /// The input has ended. That stands for the last watermark, which does not come by itself.

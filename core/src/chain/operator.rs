@@ -134,6 +134,7 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
             Signal::Flush => L::flush(call),
             Signal::Tick(now) => L::on_tick(call, now),
             Signal::Mark(mark) => L::on_mark(call, mark).map(|it| *onward = it.map(Signal::Mark)),
+            Signal::Settle(next) => L::settle(call, next),
             Signal::End(Ending::Finish) if context.host.had_finished() => {
                 L::on_watermark(call, Timestamp::MAX)
             }

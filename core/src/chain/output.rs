@@ -12,8 +12,10 @@ use crate::time::{Mark, Timestamp};
 /// The chunk that an operator is filling, and the stage that gets it.
 pub struct Output<T, N> {
     pub(crate) chunk: Chunk<T>,
-    /// The length at which `emit` passes the chunk on.
+    /// The length at which the chunk is full.
     limit: usize,
+    /// The length at which `emit` next considers passing it on. See [`Chunk::stride`].
+    pub(super) next_check: usize,
     /// Whether a later stage has halted, so that all that is emitted is dropped.
     closed: bool,
     /// The timestamp of the records at the end of the chunk that have not been given one yet.
@@ -42,6 +44,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
             port,
             chunk: Chunk::default(),
             limit: 1,
+            next_check: 1,
             closed: false,
             time: Timestamp::MIN,
             next,
@@ -54,6 +57,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         if !self.closed && self.chunk.len() > 0 {
             complete(&mut self.chunk, self.time, &self.context, self.port);
             self.closed = self.next.push(&mut self.chunk).is_err();
+            self.next_check = Chunk::<T>::stride(self.limit);
         }
         if self.closed { Err(Halted) } else { Ok(()) }
     }
@@ -93,7 +97,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
     /// Passes a full chunk on in the middle of a callback, so that a record may expand to any number.
     #[inline(always)]
     pub(crate) fn make_room(&mut self) {
-        if self.chunk.len() >= self.limit {
+        if self.chunk.len() >= self.next_check {
             self.overflow();
         }
     }
@@ -101,6 +105,11 @@ impl<T, N: Stage<In = T>> Output<T, N> {
     #[cold]
     #[inline(never)]
     fn overflow(&mut self) {
+        let room = self.limit.saturating_sub(self.chunk.len());
+        if room > 0 && !self.context.host.is_overdue() {
+            self.next_check = self.chunk.len() + Chunk::<T>::stride(room);
+            return;
+        }
         self.closed = self.try_overflow().is_err();
         self.chunk.clear();
     }
@@ -109,7 +118,7 @@ impl<T, N: Stage<In = T>> Output<T, N> {
         let records = self.chunk.len();
         self.pass_on()?;
         let pace = self.context.host.pace(records)?;
-        self.limit = pace.chunk_limit;
+        (self.limit, self.next_check) = (pace.chunk_limit, Chunk::<T>::stride(pace.chunk_limit));
         if pace.flush { self.next.signal(Signal::Flush) } else { Ok(()) }
     }
 }

@@ -7,11 +7,11 @@ use crate::Result;
 use crate::connector::{Progress, Reopening, Share, Source, SourceOutput, SourceReader};
 use crate::exchange::Batch;
 use crate::plan::{NodeId, Sharing};
-use crate::record::{Failed, Template};
+use crate::record::{Chunk, Failed, Template};
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, Snapshot, StateDescriptor};
 use crate::task::{Flow, Halted, OperatorContext, Setup, Signal};
-use crate::time::{Mark, SplitEvent};
+use crate::time::{Aligner, Mark, SplitEvent};
 
 /// Input that a source cannot make a record of.
 pub(crate) type Rejected = Failed<String>;
@@ -64,6 +64,10 @@ pub(super) struct SourceStage<S: Source, N> {
     unconfirmed: Option<(u64, Vec<S::Split>)>,
     polled: SourceOutput<S::Item>,
     timestamps: Option<TimestampAssigner<S::Item>>,
+    /// Present if a later operator goes by the event time of its records.
+    aligner: Option<Aligner>,
+    /// If so, it does not pause while a split has no backlog, since it would not notice that it has one again.
+    may_idle: bool,
     out: Output<S::Item, N>,
     rejected: Option<SideOutput<Rejected>>,
 }
@@ -93,6 +97,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
             unconfirmed: None,
             polled: SourceOutput::new(rejected.is_some(), is_awaited),
             timestamps: None,
+            aligner: None,
+            may_idle: Setup::new(&context).may_idle(),
             out: Output::new(N::build(&next.0, 0, builder), &context, 0),
             rejected: rejected.map(|fork| Output::new(fork.build(builder), &context, 1)),
             context,
@@ -107,6 +113,13 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         }
         self.timestamps = source.timestamps().map(|it| TimestampAssigner::new(it, &self.context));
         let (host, demands) = (Rc::clone(&self.context.host), self.context.policy.demands);
+        self.aligner = demands.alignment.map(|meeting| {
+            let nodes = (meeting.index(), self.context.node.index());
+            Aligner::new(&host.job().alignment, nodes, host.now())
+        });
+        // The splits of a source with its own event time have no order among them.
+        let has_order = if self.timestamps.is_some() { demands.watermarks } else { demands.order };
+        self.polled.can_interleave = self.aligner.is_some() && has_order.is_none();
         let mergeable = source.timestamps().filter(|_| demands.splits.is_none());
         self.polled.preview =
             mergeable.and_then(|it| it.into_preview(move || host.real_time(host.now())));
@@ -228,13 +241,25 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for SourceStage<S, N> {
         let Some(reader) = self.reader.as_mut().filter(|_| !self.has_ended) else {
             return Ok((0, Progress::End));
         };
+        let host = &*self.context.host;
+        if let Some(until) = self.aligner.as_mut().and_then(|it| it.pause(|| host.now()))
+            && !(self.may_idle && self.polled.splits.lack_backlog())
+        {
+            host.tick_at(until);
+            return Ok((0, Progress::Pending));
+        }
         let (caller, mut progress) = (self.context.enter(0), Progress::End);
-        self.polled.limit = limit;
+        self.polled.limit = Chunk::<S::Item>::stride(limit);
         let outcome = reader.poll(&mut self.polled).map(|polled| progress = polled);
         self.has_ended = progress == Progress::End;
         self.polled.splits.end_poll(self.polled.chunk.len(), progress);
         let records = self.polled.chunk.len() + self.polled.rejected.as_ref().map_or(0, Vec::len);
         let pushed = self.push_polled();
+        let host = &*self.context.host;
+        self.polled.reached = host.time_reached().take();
+        if let Some(aligner) = &mut self.aligner {
+            aligner.note((records, progress == Progress::More), self.polled.reached, host.now());
+        }
         self.context.leave(caller, outcome, pushed).map(|()| (records, progress))
     }
 

@@ -7,7 +7,7 @@ use super::source::{Rejected, SourceStage, settings_state, splits_state};
 use super::{ChainBuilder, Factory, Fork, SourceHead, Stage};
 use crate::Result;
 use crate::connector::{Restored, Share, Source};
-use crate::plan::NodeId;
+use crate::plan::{NodeId, Parts};
 use crate::record::Template;
 use crate::snapshot::{StoredOperator, SubtaskState};
 
@@ -16,12 +16,12 @@ pub type Split = Box<dyn Any + Send>;
 
 /// A source with its chain, before any subtask exists.
 pub trait SourceFactory: Send + Sync {
-    /// Lists the splits for `parallelism` subtasks.
-    fn splits(&self, parallelism: usize) -> Result<Vec<Split>>;
+    /// Lists the splits for those `parts`.
+    fn splits(&self, parts: Parts) -> Result<Vec<Split>>;
 
     /// The same list as bytes, so that several processes can agree on one.
     #[cfg(feature = "packing")]
-    fn packed_splits(&self, parallelism: usize) -> Result<Vec<u8>>;
+    fn packed_splits(&self, parts: Parts) -> Result<Vec<u8>>;
 
     /// The splits in such bytes.
     #[cfg(feature = "packing")]
@@ -70,6 +70,10 @@ struct TypedSource<S, N> {
     next: Factory<N>,
 }
 
+fn list<S: Source>(source: &S, parts: Parts) -> Result<Vec<S::Split>> {
+    if parts.in_stripes { source.stripes(parts.subtasks) } else { source.splits(parts.subtasks) }
+}
+
 fn erased(splits: Vec<impl Send + 'static>) -> Vec<Split> {
     splits.into_iter().map(|split| Box::new(split) as Split).collect()
 }
@@ -80,14 +84,14 @@ fn typed<T: 'static>(splits: Vec<Split>) -> Vec<T> {
 }
 
 impl<S: Source, N: Stage<In = S::Item>> SourceFactory for TypedSource<S, N> {
-    fn splits(&self, parallelism: usize) -> Result<Vec<Split>> {
-        self.source.copy().splits(parallelism).map(erased)
+    fn splits(&self, parts: Parts) -> Result<Vec<Split>> {
+        list(&self.source.copy(), parts).map(erased)
     }
 
     #[cfg(feature = "packing")]
-    fn packed_splits(&self, parallelism: usize) -> Result<Vec<u8>> {
+    fn packed_splits(&self, parts: Parts) -> Result<Vec<u8>> {
         let mut encoder = crate::codec::Encoder::default();
-        encoder.write(&self.source.copy().splits(parallelism)?)?;
+        encoder.write(&list(&self.source.copy(), parts)?)?;
         Ok(encoder.into_bytes())
     }
 

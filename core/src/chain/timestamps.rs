@@ -45,6 +45,9 @@ impl<T: Send + 'static> TimestampAssigner<T> {
         self.stamp(chunk, chunk.len(), today);
 
         let host = &*self.context.host;
+        if chunk.len() > 0 {
+            host.time_reached().set(self.watermarks.reached());
+        }
         host.tick_at(self.watermarks.find_idle(now, chunk.len()));
         if let Some((count, time)) = self.warnings.take_due(host) {
             tracing::warn!("{count} more timestamps in {time:.0?} were too far ahead of the clock");

@@ -63,6 +63,10 @@ macro_rules! as_inner_source {
             self.source.splits(parallelism)
         }
 
+        fn stripes(&self, parallelism: usize) -> Result<Vec<S::Split>> {
+            self.source.stripes(parallelism)
+        }
+
         fn split_order(&self) -> SplitOrder {
             self.source.split_order()
         }

@@ -93,6 +93,13 @@ impl OpenSplits {
         self.events.push((position, SplitEvent::CaughtUp(split, millis(at))));
     }
 
+    /// Whether some split was last said to have no backlog.
+    pub fn lack_backlog(&self) -> bool {
+        let lacks =
+            |it: &Backlog| matches!(it, Backlog::Inferred(false) | Backlog::Reported(false));
+        self.splits.iter().flatten().any(lacks)
+    }
+
     pub fn close(&mut self, position: usize, split: usize) {
         if self.splits.get_mut(split).and_then(Option::take).is_some() {
             self.numbers.remove(split);

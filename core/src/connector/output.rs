@@ -17,6 +17,8 @@ pub struct SourceOutput<T> {
     pub(crate) rejected: Option<Vec<Failed<String>>>,
     #[debug(skip)]
     pub(crate) preview: Option<Preview<T>>,
+    pub(crate) can_interleave: bool,
+    pub(crate) reached: Option<Timestamp>,
 }
 
 impl<T> SourceOutput<T> {
@@ -27,6 +29,8 @@ impl<T> SourceOutput<T> {
             limit: 0,
             splits: OpenSplits::new(is_awaited),
             preview: None,
+            can_interleave: false,
+            reached: None,
             rejected: takes_rejected.then(Vec::new),
         }
     }
@@ -48,7 +52,19 @@ impl<T> SourceOutput<T> {
     /// watermark, and for all unless the reader [can merge](Self::can_merge).
     #[inline]
     pub fn time_of(&mut self, record: &T) -> Timestamp {
-        self.preview.as_mut().map_or(Timestamp::MIN, |time_of| time_of(record))
+        self.preview.as_mut().map_or(Timestamp::MIN, |preview| preview.time_of(record))
+    }
+
+    /// Whether the reader may take its splits in any order, and had best go on with the one that is furthest
+    /// behind, by [`time_reached`](Self::time_reached). A later operator then holds less state.
+    pub fn can_interleave(&self) -> bool {
+        self.can_interleave
+    }
+
+    /// About the event time that the last poll's split has reached, if that poll has shown it. It is known also
+    /// where `event_time` is on the stream, as long as that is in the source's chain.
+    pub fn time_reached(&self) -> Option<Timestamp> {
+        self.reached
     }
 
     /// Says which split the records from now on come from, so that each has its own watermark.

@@ -108,6 +108,14 @@ pub trait Source: Clone + Send + 'static {
     /// Lists the splits, cut for `parallelism` subtasks. They are dealt out in turn.
     fn splits(&self, parallelism: usize) -> Result<Vec<Self::Split>>;
 
+    /// Lists the splits in place of [`splits`](Self::splits) if a later operator goes by event time.
+    ///
+    /// A subtask that is far ahead in event time is paused. So a source whose input tends to be in the order
+    /// of time cuts many short splits here, and its subtasks go through it side by side.
+    fn stripes(&self, parallelism: usize) -> Result<Vec<Self::Split>> {
+        self.splits(parallelism)
+    }
+
     /// How its splits make up its input, and so which order the job has to keep. A source that wraps
     /// another gives that one's answer.
     fn split_order(&self) -> SplitOrder {

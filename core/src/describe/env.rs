@@ -148,7 +148,11 @@ impl Env {
             timed: self.are_timed(inputs.iter().flatten()),
             inputs,
             parallel: hints.parallel,
-            semantics: Semantics { role, ..Semantics::default() },
+            semantics: Semantics {
+                role,
+                waits_for_event_time: needs.event_time,
+                ..Semantics::default()
+            },
             states: specs(&states),
             location: Some(Location::caller()),
             ..Transformation::new(kind, hints.name)

@@ -15,7 +15,7 @@ use crate::operator::join::{CoGroup, Either, EitherKey, IntervalJoin};
 use crate::operator::window::{
     Assigner, Domain, InvalidWindow, Whole, Window, WindowOperator, WindowOptions,
 };
-use crate::plan::{Role, Sensitivity};
+use crate::plan::Sensitivity;
 use crate::{Parameter, Record};
 
 type Item<S> = <S as Stream>::Item;
@@ -79,7 +79,7 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         self.check("the interval of `interval_join`", bounded);
         let logic = IntervalJoin::new(self.0.keyings(), pair, gap.unwrap_or_default());
         self.join(logic)
-            .with_semantics(|semantics| semantics.role = Role::Buffering(Sensitivity::Order))
+            .with_semantics(|semantics| semantics.set_buffering(Sensitivity::Order, true))
     }
 
     #[track_caller]
@@ -144,9 +144,9 @@ impl<A: Stream, B: Stream, W: Assigner<Both<A, B>>> ConnectedWindows<A, B, W> {
             windows,
             options: WindowOptions { domain, ..WindowOptions::new(W::COPY) },
         };
-        streams
-            .join(logic)
-            .with_semantics(|semantics| semantics.role = Role::Buffering(Sensitivity::Order))
+        streams.join(logic).with_semantics(|semantics| {
+            semantics.set_buffering(Sensitivity::Order, domain == Domain::Event);
+        })
     }
 }
 

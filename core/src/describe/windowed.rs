@@ -11,11 +11,12 @@ use super::{Stream, edge, fuse};
 use crate::check::{Described, Step};
 use crate::key::Selector;
 use crate::operator::window::{
-    AGGREGATE, Aggregate, Assigner, COUNT, FOLD, MaxSet, NotMerging, Reduced, TimeWindows, Trigger,
-    Triggered, Whole, Window, WindowFunction, WindowOperator, WindowOptions, WindowWith, Windowed,
+    AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, MaxSet, NotMerging, Reduced, TimeWindows,
+    Trigger, Triggered, Whole, Window, WindowFunction, WindowOperator, WindowOptions, WindowWith,
+    Windowed,
 };
 use crate::operator::{KindOf, LogicOf, Operator, ReduceWith};
-use crate::plan::{Role, Sensitivity};
+use crate::plan::Sensitivity;
 use crate::time::millis;
 use crate::{Copied, Parameter, Record};
 
@@ -194,7 +195,9 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
             .max(if F::MERGES { Sensitivity::None } else { Sensitivity::Order })
             .max(if options.lateness == 0 { Sensitivity::None } else { Sensitivity::Watermarks });
         Applied::after(upstream, WindowOperator { function, selector, windows, options })
-            .with_semantics(|semantics| semantics.role = Role::Buffering(sensitivity))
+            .with_semantics(|semantics| {
+                semantics.set_buffering(sensitivity, options.domain == Domain::Event);
+            })
     }
 }
 

@@ -45,6 +45,11 @@ impl Batch {
         swap_contents(&mut self.marks, marks);
     }
 
+    /// The number of records that it was last loaded with.
+    pub fn loaded(&self) -> usize {
+        self.loaded
+    }
+
     /// The number of records before the next mark or the end.
     #[inline]
     pub fn ready(&self) -> usize {

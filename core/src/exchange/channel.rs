@@ -12,7 +12,7 @@ pub struct OutputEdge {
     pub partitioner: Partitioner,
     /// The key groups of the reading vertex.
     pub key_groups: KeyGroups,
-    /// A batch is sent when it has this many records, or at a flush.
+    /// A batch is sent when it has this many records, if not [earlier](Channel::batch_limit) or at a flush.
     pub batch_size: usize,
     /// The reader's restored watermark, if the writer may combine records for it.
     pub combine_after: Option<Timestamp>,
@@ -24,6 +24,11 @@ pub struct OutputEdge {
 pub trait Channel {
     /// Sends `batch`, and waits while the reader is behind. It returns an empty one to be filled next.
     fn send(&mut self, batch: Batch) -> Result<Batch, Halted>;
+
+    /// How many records the next batch should have, so that those in flight are few enough to drain soon.
+    fn batch_limit(&self) -> usize {
+        usize::MAX
+    }
 
     /// Passes `signal` on behind the batches, if it concerns the reader. It is never a mark.
     fn signal(&mut self, signal: Signal) -> Flow;

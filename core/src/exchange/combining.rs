@@ -12,13 +12,10 @@ use crate::record::Chunk;
 use crate::task::{Flow, OperatorContext, Signal, StateSize};
 use crate::time::{Mark, Timestamp};
 
-/// The most partial values that one writer holds back.
-const MOST_VALUES: usize = 1 << 17;
-
-/// After sending this many values, a writer judges whether they stood for enough records.
+/// After sending this many values, a writer judges whether combining has paid.
 const TRIAL_VALUES: u64 = 1024;
 
-/// If they did not, it lets this many times as many records through before it tries again.
+/// If it has not, it lets this many times as many records through before it tries again.
 const PAUSE_FACTOR: u64 = 32;
 
 /// The part of a window's work that is done in the subtasks which write to it.
@@ -28,6 +25,12 @@ pub trait Combiner<T> {
 
     /// The number of partial values that it holds.
     fn values(&self) -> usize;
+
+    /// Whether those are too many to hold.
+    fn is_full(&self) -> bool;
+
+    /// Whether combining has saved more than it has cost.
+    fn has_paid(&self, trial: Trial) -> bool;
 
     /// Whether `watermark` fires a window that one of those values belongs to.
     fn is_due(&self, watermark: Timestamp) -> bool;
@@ -48,15 +51,19 @@ pub(crate) struct Combining<T> {
     /// The records that the combiner's values stand for.
     records_held: u64,
     trial: Trial,
-    /// How many more records pass as they are, since keys repeated too seldom for combining to pay.
+    /// How many more records pass as they are, since combining did not pay.
     pause: u64,
 }
 
-/// The values that have been sent since combining was last judged, and the records that they stood for.
-#[derive(Default)]
-struct Trial {
-    values: u64,
-    records: u64,
+/// What has been sent since combining was last judged.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Trial {
+    /// The partial values.
+    pub values: u64,
+    /// The records that they stood for.
+    pub records: u64,
+    /// How many times some were due.
+    pub sends: u64,
 }
 
 impl<T: Send + 'static> Combining<T> {
@@ -84,8 +91,7 @@ impl<T: Send + 'static> Combining<T> {
 
     /// Sends all the values if there are too many to hold.
     pub fn send_if_full(&mut self, records: &mut Outbox<T>, to: &mut [Box<dyn Channel>]) -> Flow {
-        let is_full = self.combiner.values() >= MOST_VALUES;
-        if is_full { self.send(Timestamp::MAX, records, to) } else { Ok(()) }
+        if self.combiner.is_full() { self.send(Timestamp::MAX, records, to) } else { Ok(()) }
     }
 
     /// Sends the values that have to go ahead of `signal`.
@@ -128,12 +134,13 @@ impl<T: Send + 'static> Combining<T> {
         // Each value is credited an even share, since counting by value would cost more than it tells.
         let share = self.records_held * sent / held.max(1);
         self.records_held -= share;
+        self.trial.sends += 1;
         self.trial.values += sent;
         self.trial.records += share;
         if self.trial.values >= TRIAL_VALUES {
-            let Trial { values, records } = std::mem::take(&mut self.trial);
-            if 2 * records < 3 * values {
-                (self.pause, self.records_held) = (PAUSE_FACTOR * records, 0);
+            let trial = std::mem::take(&mut self.trial);
+            if !self.combiner.has_paid(trial) {
+                (self.pause, self.records_held) = (PAUSE_FACTOR * trial.records, 0);
                 self.combiner.send_due(Timestamp::MAX, to)?;
             }
         }

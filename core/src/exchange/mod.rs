@@ -15,8 +15,8 @@ mod writer;
 
 pub use batch::Batch;
 pub use channel::{Channel, OutputEdge};
-pub use combining::Combiner;
 pub(crate) use combining::Combining;
+pub use combining::{Combiner, Trial};
 pub(crate) use outbox::Outbox;
 #[cfg(feature = "packing")]
 pub use packing::Packing;

@@ -1,5 +1,8 @@
 //! The batches that a writer is filling, one for each channel.
 
+use std::mem::{MaybeUninit, needs_drop};
+use std::ptr;
+
 use derive_where::derive_where;
 
 use super::route::{Route, Routing};
@@ -7,6 +10,9 @@ use super::{Batch, Channel, OutputEdge};
 use crate::record::Chunk;
 use crate::task::{Flow, Host};
 use crate::time::{Mark, Marks, SplitEvent, Timestamp};
+
+/// Up to this many, a pass for each channel is the faster way to deal.
+const FEW_CHANNELS: usize = 3;
 
 /// Deals records out to buffers, and sends each buffer to its channel when it is full.
 ///
@@ -26,6 +32,9 @@ struct Buffer<T> {
     /// copy then takes them into this, whose memory the reader's core has had.
     outgoing: Option<Chunk<T>>,
     marks: Marks,
+    /// The number of records at which it is sent. It follows the channel's limit, up to `batch_size`.
+    limit: usize,
+    batch_size: usize,
     is_combined: bool,
     /// Whether the reader has been told that no split leads to it.
     has_no_splits: bool,
@@ -40,12 +49,14 @@ impl<T: Send + 'static> Outbox<T> {
     pub fn new(route: &Route<T>, edge: &OutputEdge, is_combined: bool, host: &dyn Host) -> Self {
         let routing = route.routing(edge, host.subtask().index());
         let is_dealt = matches!(routing, Routing::Each(_));
-        let buffer = |_| Buffer {
+        let buffer = |limit: usize| Buffer {
+            limit: limit.min(edge.batch_size),
+            batch_size: edge.batch_size,
             outgoing: is_dealt.then(Chunk::default),
             is_combined,
             ..Buffer::default()
         };
-        let buffers = edge.channels.iter().map(buffer).collect();
+        let buffers = edge.channels.iter().map(|it| buffer(it.batch_limit())).collect();
         Self { routing, picks: Vec::new(), buffers, batch_size: edge.batch_size }
     }
 
@@ -56,23 +67,23 @@ impl<T: Send + 'static> Outbox<T> {
     /// Takes all the records of `chunk`. A key that cannot be hashed fails the job through `host`.
     #[inline(never)]
     pub fn push(&mut self, chunk: &mut Chunk<T>, channels: &mut Channels, host: &dyn Host) -> Flow {
-        let Self { routing, picks, buffers, batch_size } = self;
+        let Self { routing, picks, buffers, .. } = self;
         match routing {
-            Routing::First => buffers[0].append(chunk, *batch_size, &mut *channels[0]),
+            Routing::First => buffers[0].append(chunk, &mut *channels[0]),
             Routing::All(copy) => {
                 for (buffer, channel) in buffers.iter_mut().zip(&mut *channels).skip(1) {
                     copy(&mut buffer.chunk, chunk);
-                    buffer.send_at(*batch_size, &mut **channel)?;
+                    buffer.send_unless_room(1, &mut **channel)?;
                 }
-                buffers[0].append(chunk, *batch_size, &mut *channels[0])
+                buffers[0].append(chunk, &mut *channels[0])
             }
             Routing::Each(pick) => {
                 let picked = pick(&chunk.records, picks);
                 // A buffer that one more such chunk could overfill goes now.
-                let nearly_full = *batch_size - (chunk.len() / buffers.len()).min(*batch_size / 4);
+                let share = chunk.len() / buffers.len();
                 deal(chunk, picks, buffers);
                 picks.clear();
-                self.send_at(nearly_full, channels)?;
+                self.send_unless_room(share, channels)?;
                 picked.map_err(|error| host.fail(error))
             }
         }
@@ -89,22 +100,23 @@ impl<T: Send + 'static> Outbox<T> {
                 buffer.mark(Mark::Split(SplitEvent::Expecting(false)));
             }
         }
-        self.send_at(self.batch_size, channels)
+        self.send_unless_room(1, channels)
     }
 
     /// Sends all that is buffered.
     pub fn flush(&mut self, channels: &mut Channels) -> Flow {
-        self.send_at(1, channels)
+        let mut all = self.buffers.iter_mut().zip(channels);
+        all.try_for_each(|(buffer, channel)| buffer.flush(&mut **channel))
     }
 
     /// Sends all that is buffered for the channel at `index`.
     pub fn flush_one(&mut self, index: usize, channel: &mut dyn Channel) -> Flow {
-        self.buffers[index].send_at(1, channel)
+        self.buffers[index].flush(channel)
     }
 
-    fn send_at(&mut self, size: usize, channels: &mut Channels) -> Flow {
+    fn send_unless_room(&mut self, records: usize, channels: &mut Channels) -> Flow {
         let mut all = self.buffers.iter_mut().zip(channels);
-        all.try_for_each(|(buffer, channel)| buffer.send_at(size, &mut **channel))
+        all.try_for_each(|(buffer, channel)| buffer.send_unless_room(records, &mut **channel))
     }
 }
 
@@ -117,23 +129,49 @@ fn deal<T: Send + 'static>(chunk: &mut Chunk<T>, picks: &[usize], buffers: &mut 
             buffers[pick].chunk.times.push(time);
         }
     }
+    if const { size_of::<T>() <= 32 && !needs_drop::<T>() } && buffers.len() <= FEW_CHANNELS {
+        return sieve(&mut chunk.records, picks, buffers);
+    }
     for (record, &pick) in chunk.records.drain(..).zip(picks) {
         buffers[pick].chunk.records.push(record);
     }
 }
 
+/// Deals small records by one pass for each buffer, which writes every record and keeps its own.
+///
+/// Pushing each to its buffer makes the processor guess which length it has stored last, and guess wrong.
+#[allow(unsafe_code, reason = "docs/performance.md has the gain")]
+fn sieve<T>(records: &mut Vec<T>, picks: &[usize], buffers: &mut [Buffer<T>]) {
+    assert!(!needs_drop::<T>());
+    for (channel, Buffer { chunk: Chunk { records: own, .. }, .. }) in
+        buffers.iter_mut().enumerate()
+    {
+        own.reserve(records.len());
+        let (room, mut kept) = (own.spare_capacity_mut(), 0);
+        for (record, &pick) in records.iter().zip(picks) {
+            // SAFETY: a record has one pick, so only one of its copies is kept. The others and the
+            // original are never read again, and need no dropping.
+            room[kept] = unsafe { ptr::from_ref(record).cast::<MaybeUninit<T>>().read() };
+            kept += usize::from(pick == channel);
+        }
+        // SAFETY: the first `kept` places of the spare capacity have just been written.
+        unsafe { own.set_len(own.len() + kept) };
+    }
+    records.clear();
+}
+
 impl<T: Send + 'static> Buffer<T> {
-    fn append(&mut self, chunk: &mut Chunk<T>, batch_size: usize, to: &mut dyn Channel) -> Flow {
-        if self.chunk.len() + chunk.len() > batch_size {
-            self.send_at(1, to)?;
+    fn append(&mut self, chunk: &mut Chunk<T>, to: &mut dyn Channel) -> Flow {
+        if self.chunk.len() > 0 && self.chunk.len() + chunk.len() > self.limit {
+            self.send(to)?;
         }
         // A chunk that is large enough becomes the batch without being copied.
-        if self.chunk.len() == 0 && 2 * chunk.len() > batch_size {
+        if self.chunk.len() == 0 && 2 * chunk.len() > self.limit {
             std::mem::swap(&mut self.chunk, chunk);
             return self.send(to);
         }
         self.chunk.append(chunk);
-        self.send_at(batch_size, to)
+        self.send_unless_room(1, to)
     }
 
     /// Of two watermarks with no record between them, only the later is kept.
@@ -153,17 +191,35 @@ impl<T: Send + 'static> Buffer<T> {
         }
     }
 
-    /// Sends the buffer if it has at least `size` records or marks.
+    /// Sends the buffer unless it has room for so many `records`, or for a quarter of its limit.
     #[inline]
-    fn send_at(&mut self, size: usize, to: &mut dyn Channel) -> Flow {
-        if self.chunk.len().max(self.marks.len()) >= size { self.send(to) } else { Ok(()) }
+    fn send_unless_room(&mut self, records: usize, to: &mut dyn Channel) -> Flow {
+        let is_full = self.chunk.len() + records.min(self.limit / 4).max(1) > self.limit;
+        if is_full || self.marks.len() >= self.batch_size { self.send(to) } else { Ok(()) }
     }
 
+    fn flush(&mut self, to: &mut dyn Channel) -> Flow {
+        if self.chunk.len() + self.marks.len() > 0 { self.send(to) } else { Ok(()) }
+    }
+
+    /// Sends all that it has, in several batches if the channel asks for much shorter ones.
     #[inline(never)]
     fn send(&mut self, to: &mut dyn Channel) -> Flow {
         if !self.chunk.times.is_empty() {
             self.pad_times();
         }
+        while self.chunk.len() > 2 * self.limit && self.limit < self.batch_size {
+            let count = self.limit;
+            let mut records = self.chunk.split_off(count);
+            let marks = self.marks.split_off(self.marks.partition_point(|(at, _)| *at <= count));
+            self.send_batch(to)?;
+            self.chunk.append(&mut records);
+            self.marks.extend(marks.into_iter().map(|(position, mark)| (position - count, mark)));
+        }
+        self.send_batch(to)
+    }
+
+    fn send_batch(&mut self, to: &mut dyn Channel) -> Flow {
         if let Some(outgoing) = &mut self.outgoing {
             outgoing.append(&mut self.chunk);
         }
@@ -171,6 +227,7 @@ impl<T: Send + 'static> Buffer<T> {
         batch.load(self.outgoing.as_mut().unwrap_or(&mut self.chunk), &mut self.marks);
         batch.is_combined = self.is_combined;
         self.spare = to.send(batch)?;
+        self.limit = to.batch_limit().min(self.batch_size);
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ closure_operators! {
 
 impl<T, U: Record, F: FnMut(T) -> U + Parameter> Process<T> for Map<F, U> {
     #[inline]
-    fn process<N>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
+    fn process<N: Stage<In = U>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
         bulk::map(chunk, call.out, call.instance);
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::record::Chunk;
 use crate::rules::Hints;
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
-use crate::state::{Binding, KeyedStore, Lookup};
+use crate::state::{Binding, KeyedStore, Lookup, Retention};
 use crate::task::StateSize;
 use crate::{Key, Parameter, Record, Result, Setup};
 
@@ -107,21 +107,21 @@ impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingRedu
                     match lookup {
                         // Copying a total that has just been written field by field stalls the processor.
                         // So a small one is reduced in registers, and copied from there.
-                        Lookup::Occupied(entry) if size_of::<T>() <= 64 && !needs_drop::<T>() => {
-                            let (_, total) = entry.into_mut();
+                        Lookup::Occupied(_, total)
+                            if size_of::<T>() <= 64 && !needs_drop::<T>() =>
+                        {
                             let mut new = total.clone();
                             R::reduce(reduce, &mut new, record)?;
                             total.clone_from(&new);
                             results.push(new);
                         }
-                        Lookup::Occupied(entry) => {
-                            let (_, total) = entry.into_mut();
+                        Lookup::Occupied(_, total) => {
                             R::reduce(reduce, total, record)?;
                             results.push(total.clone());
                         }
                         Lookup::Vacant(entry) => results.push(entry.insert(record).clone()),
                     }
-                    Ok(())
+                    Ok(Retention::Keep)
                 },
             )?;
             Ok(())

@@ -24,7 +24,7 @@ pub use job_graph::{
     DistributionPattern, FormatVersion, IntermediateDataSet, JobEdge, JobGraph, JobType, JobVertex,
     OperatorConfig, OperatorOutput, ResultType, ScheduleMode, SlotSharingGroup,
 };
-pub use policy::{Demands, Policies, Policy, Sharing};
+pub use policy::{Demands, Parts, Policies, Policy, Sharing};
 pub use semantics::{Role, Semantics, Sensitivity, SplitOrder};
 pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
 pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};

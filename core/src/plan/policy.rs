@@ -30,11 +30,15 @@ impl Sharing {
     pub fn readers(self, subtasks: usize) -> usize {
         if self == Self::OneReader { 1 } else { subtasks }
     }
+}
 
-    /// For how many subtasks the source may cut its input.
-    pub fn parts(self, subtasks: usize) -> usize {
-        if self == Self::Parts { subtasks } else { 1 }
-    }
+/// How a source is asked to cut its input.
+#[derive(Debug, Clone, Copy)]
+pub struct Parts {
+    /// For how many subtasks.
+    pub subtasks: usize,
+    /// Whether they are to go through it side by side: see [`Source::stripes`](crate::connector::Source::stripes).
+    pub in_stripes: bool,
 }
 
 /// What downstream operators need of a stream. Each field that is set names an operator that needs
@@ -52,6 +56,8 @@ pub struct Demands {
     /// The stream must hold event time back while it is quiet, so that the other inputs of a join, or
     /// of an operator with event-time timers, do not leave its next records behind.
     pub holds_time: Option<NodeId>,
+    /// The stream should keep in step with the others that reach this operator, whose state would hold its lead.
+    pub alignment: Option<NodeId>,
 }
 
 impl Demands {
@@ -61,6 +67,7 @@ impl Demands {
         self.splits = more.splits.or(self.splits);
         self.backlogs = more.backlogs.or(self.backlogs);
         self.holds_time = more.holds_time.or(self.holds_time);
+        self.alignment = more.alignment.or(self.alignment);
     }
 }
 
@@ -84,6 +91,12 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// For a source with so many `subtasks`.
+    pub fn parts(&self, subtasks: usize) -> Parts {
+        let subtasks = if self.sharing == Sharing::Parts { subtasks } else { 1 };
+        Parts { subtasks, in_stripes: self.demands.alignment.is_some() }
+    }
+
     /// Whether the node has to pass on which split each record comes from.
     pub fn forwards_splits(&self) -> bool {
         self.demands.splits.is_some() && self.semantics.role == Role::PerRecord
@@ -153,6 +166,7 @@ impl Policies {
                     order: own.filter(|_| sensitivity == Sensitivity::Order).or(watermarks),
                     watermarks,
                     holds_time: own.filter(|_| is_matched).or(demands.holds_time),
+                    alignment: demands.alignment.or(own.filter(|_| semantics.waits_for_event_time)),
                     ..Demands::default()
                 }
             }
@@ -167,6 +181,8 @@ impl Policies {
             }
             _ => demands,
         };
+        let demands =
+            Demands { alignment: demands.alignment.filter(|_| !edge.ignores_time), ..demands };
         if gives_up_order(edge) {
             Demands { order: None, watermarks: None, ..demands }
         } else {
@@ -184,6 +200,9 @@ impl Policies {
                 is_ordered[node.index()] = ordered;
                 if !ordered {
                     policy.demands = Demands { order: None, watermarks: None, ..policy.demands };
+                }
+                if !transformation.timed && policy.demands.splits.is_none() {
+                    policy.demands.alignment = None;
                 }
                 policy.sharing = sharing(splits, transformation.timed, policy.demands);
                 policy.is_serial = policy.sharing == Sharing::OneReader;

@@ -18,6 +18,7 @@ pub enum SplitOrder {
 
 /// What a node does to the order and the time of its records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Semantics {
     /// How its output follows from its input.
     pub role: Role,
@@ -25,11 +26,20 @@ pub struct Semantics {
     pub watermark_lag: Option<Duration>,
     /// For a node that derives watermarks: whether silence makes a split idle.
     pub detects_idleness: bool,
+    /// Whether it holds state until event time has passed.
+    pub waits_for_event_time: bool,
     /// Whether the job has said what becomes of its late records.
     pub accepts_late: bool,
     /// Whether pending work, such as an incomplete count window, is dropped at the end of the
     /// input, as in Flink.
     pub drops_pending: bool,
+}
+
+impl Semantics {
+    /// Makes the node one that collects records, and says whether it does so by event time.
+    pub(crate) fn set_buffering(&mut self, sensitivity: Sensitivity, by_event_time: bool) {
+        (self.role, self.waits_for_event_time) = (Role::Buffering(sensitivity), by_event_time);
+    }
 }
 
 /// How the output of a node follows from its input.

@@ -17,6 +17,13 @@ pub struct Chunk<T> {
 }
 
 impl<T> Chunk<T> {
+    /// How many of `wanted` records may be made before the clock is looked at. Records that own memory
+    /// may be of any size, and the time that they take is the only sign of it.
+    #[inline(always)]
+    pub(crate) fn stride(wanted: usize) -> usize {
+        if std::mem::needs_drop::<T>() { wanted.min(64) } else { wanted }
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.records.len()
@@ -33,6 +40,12 @@ impl<T> Chunk<T> {
     pub fn drain(&mut self) -> impl Iterator<Item = (Timestamp, T)> {
         self.times.resize(self.records.len(), Timestamp::MIN);
         iter::zip(self.times.drain(..), self.records.drain(..))
+    }
+
+    /// Takes all but the first `count` records out.
+    pub(crate) fn split_off(&mut self, count: usize) -> Self {
+        let times = self.times.split_off(count.min(self.times.len()));
+        Self { records: self.records.split_off(count), times }
     }
 
     pub(crate) fn append(&mut self, other: &mut Self) {

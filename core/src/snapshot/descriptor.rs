@@ -164,11 +164,6 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
         Ok(all)
     }
 
-    /// The number of this state's entries in `stored`.
-    pub(crate) fn count(&self, stored: &[SubtaskState]) -> usize {
-        stored.iter().flat_map(|it| it.parts_of(self.name.name)).map(|part| part.entries).sum()
-    }
-
     fn traced() -> [Arc<Traced>; 3] {
         [Traced::of::<K>(), Traced::of::<I>(), Traced::of::<V>()]
     }

@@ -93,20 +93,14 @@ impl<K: Key, R: Row, S: 'static> Binding<K, R, S> {
 impl<K: Key, R: Record> Binding<K, R> {
     /// Each row is one entry.
     pub(crate) fn whole_rows(descriptor: StateDescriptor<K, (), R>) -> Self {
-        let Self { declared, save, load } = Self::new(
-            descriptor.clone(),
+        Self::new(
+            descriptor,
             |rows, to| rows.by_key.iter().try_for_each(|(key, row)| to.put(key, &(), row)),
             |rows, (key, (), row), _| {
                 rows.by_key.insert_new(key, row);
                 Ok(())
             },
-        );
-        // A table that has its size from the start is never rehashed.
-        let load: Load<Rows<K, R, ()>> = Box::new(move |rows, stored, now| {
-            rows.by_key.reserve(descriptor.count(stored));
-            load(rows, stored, now)
-        });
-        Self { declared, save, load }
+        )
     }
 
     /// Each row of each namespace is one entry, whose index is the namespace in milliseconds.

@@ -7,14 +7,17 @@
 
 mod binding;
 mod context;
+mod dense;
 mod handle;
 mod list;
 mod map;
+mod prefetch;
 mod row;
 mod rows;
 mod shared;
 mod store;
 mod table;
+mod timeline;
 mod timer_queue;
 mod timer_round;
 mod timer_set;
@@ -29,7 +32,8 @@ pub use map::{Entry, Map};
 pub use row::Row;
 pub use shared::{Broadcast, SubtaskList};
 pub use store::KeyedStore;
-pub(crate) use table::{Lookup, Table};
+pub(crate) use table::{Lookup, Retention, Table};
+pub(crate) use timeline::Timeline;
 pub(crate) use timer_queue::TimerQueue;
 pub use timer_round::TimerRound;
 pub use timer_set::{Clock, TimerSet};

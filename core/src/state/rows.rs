@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 
 use derive_where::derive_where;
 
-use super::{Clock, Lookup, Row, Table, TimerQueue, TimerSet};
+use super::{Clock, Lookup, Retention, Row, Table, TimerQueue, TimerSet};
 use crate::{Key, Result, Timestamp};
+
+/// So many stale entries in a timer queue are not worth a purge.
+const FEW_STALE: usize = 1024;
 
 /// Rows `R` under keys `K`, and the state `S` that belongs to no key.
 #[derive_where(Default; S)]
@@ -30,7 +33,35 @@ impl<K: Key, R: Row, S> Rows<K, R, S> {
         change: impl FnOnce(&K, &mut R, &mut S) -> Result<()>,
     ) -> Result<()> {
         let Self { by_key, shared, queues, .. } = self;
-        update(by_key.look_up(Cow::Owned(key)), queues, |key, row| change(key, row, shared))
+        let change = |key: &K, row: &mut R| change(key, row, shared);
+        by_key.with(Cow::Owned(key), |lookup| update(lookup, queues, change))
+    }
+
+    /// Drops the stale entries of each queue in which they are the majority. Timers that are set far ahead
+    /// and then cancelled would otherwise keep their memory until their time.
+    #[inline]
+    pub(super) fn purge_queues(&mut self) {
+        for clock in [Clock::Event, Clock::Processing] {
+            if self.queues[clock as usize].0.len() > 2 * self.by_key.len() + FEW_STALE {
+                self.purge_queue(clock);
+            }
+        }
+    }
+
+    #[cold]
+    fn purge_queue(&mut self, clock: Clock) {
+        let Self { by_key, queues, .. } = self;
+        let queue = &mut queues[clock as usize].0;
+        // A key may be queued twice for one time, so each row's note is taken until the purge is over.
+        queue.retain(|time, key| {
+            let timers = by_key.get_mut(key).and_then(|row| row.timers(clock));
+            timers.and_then(|timers| timers.queued.take_if(|queued| *queued == time)).is_some()
+        });
+        for (time, key) in queue.iter() {
+            if let Some(timers) = by_key.get_mut(key).and_then(|row| row.timers(clock)) {
+                timers.queued = Some(time);
+            }
+        }
     }
 }
 
@@ -41,14 +72,13 @@ pub(super) fn update<K: Key, R: Row>(
     lookup: Lookup<'_, K, R>,
     queues: &mut Queues<K>,
     change: impl FnOnce(&K, &mut R) -> Result<()>,
-) -> Result<()> {
+) -> Result<Retention> {
     match lookup {
-        Lookup::Occupied(mut entry) => {
-            let (key, row) = entry.get_mut();
+        Lookup::Occupied(key, row) => {
             change(key, row)?;
             enqueue(queues, key, row);
             if row.is_empty() {
-                entry.remove();
+                return Ok(Retention::Remove);
             }
         }
         Lookup::Vacant(entry) => {
@@ -60,7 +90,7 @@ pub(super) fn update<K: Key, R: Row>(
             }
         }
     }
-    Ok(())
+    Ok(Retention::Keep)
 }
 
 #[inline(always)]

@@ -137,6 +137,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
                 )
             },
         )?;
+        self.rows.purge_queues();
         self.await_processing_timer();
         Ok(())
     }

@@ -1,18 +1,21 @@
-//! The hash table that holds all keyed state.
+//! The table that holds all keyed state.
+//!
+//! It has two parts, as a table of Lua has: an array for keys that are [dense](super::dense) integers, and
+//! a hash table for all others. As the second grows, it decides anew which keys go where.
 //!
 //! A large table spends its time waiting for memory. So the entries for a run of records are
 //! prefetched first, in a loop that is short enough for those waits to overlap.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, Hash};
-use std::ptr;
-use std::vec::Drain;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::iter::{Chain, Flatten};
+use std::{mem, vec};
 
-use branches::prefetch_read_data;
 use derive_where::derive_where;
-use hashbrown::hash_table::{IntoIter, OccupiedEntry};
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashTable, hash_table};
 
+use super::dense::{Dense, dense_range};
+use super::prefetch::fetch;
 use crate::Result;
 use crate::key::Selector;
 
@@ -22,64 +25,126 @@ const LOOK_AHEAD: usize = 128;
 /// Up to this many bytes a table stays in the cache, and prefetching costs more than it saves.
 const CACHED_BYTES: usize = 1 << 20;
 
-const CACHE_LINE: usize = 64;
+/// So many keys are not worth rearranging for.
+const FEW_KEYS: usize = 16;
 
-/// A hash table from keys to values.
+/// A table from keys to values.
 #[derive_where(Default)]
 pub struct Table<K, V> {
-    entries: HashTable<(K, V)>,
+    dense: Dense<K, V>,
+    hashed: HashTable<(K, V)>,
     hasher: DefaultHashBuilder,
+    /// How many keys may be hashed before it is rearranged. That takes time in proportion to all the entries, so
+    /// enough of them have to be new.
+    rearrange_after: usize,
 }
 
 /// Where the value of a key is, or would go.
 pub enum Lookup<'a, K, V> {
-    Occupied(OccupiedEntry<'a, (K, V)>),
+    Occupied(&'a K, &'a mut V),
     Vacant(VacantEntry<'a, K, V>),
 }
 
 pub struct VacantEntry<'a, K, V> {
     pub key: K,
     hash: u64,
-    entries: &'a mut HashTable<(K, V)>,
-    hasher: &'a DefaultHashBuilder,
+    table: &'a mut Table<K, V>,
+}
+
+/// What becomes of an entry that has been looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Retention {
+    Keep,
+    Remove,
+}
+
+/// The index of an entry in one of the two parts.
+#[derive(Clone, Copy)]
+enum EntryIndex {
+    Dense(usize),
+    Hashed(usize),
 }
 
 impl<'a, K: Hash, V> VacantEntry<'a, K, V> {
     #[cold]
     #[inline(never)]
     pub fn insert(self, value: V) -> &'a mut V {
-        let Self { key, hash, entries, hasher } = self;
-        let rehash = |(key, _): &(K, V)| hasher.hash_one(key);
-        &mut entries.insert_unique(hash, (key, value), rehash).into_mut().1
+        let Self { key, hash, table } = self;
+        if table.hashed.len() > table.rearrange_after {
+            table.rearrange();
+        }
+        table.put(hash, key, value)
     }
 }
 
-impl<'a, K: Hash, V> Lookup<'a, K, V> {
+impl<K: Hash, V> Table<K, V> {
     #[inline]
-    pub fn or_insert_with(self, new: impl FnOnce() -> V) -> &'a mut V {
-        match self {
-            Self::Occupied(entry) => &mut entry.into_mut().1,
-            Self::Vacant(vacant) => vacant.insert(new()),
+    fn put(&mut self, hash: u64, key: K, value: V) -> &mut V {
+        let Self { dense, hashed, hasher, .. } = self;
+        if let Some(slot @ None) = dense.index_of(&key).and_then(|at| dense.slots.get_mut(at)) {
+            dense.len += 1;
+            return &mut slot.insert((key, value)).1;
         }
+        let rehash = |(key, _): &(K, V)| hasher.hash_one(key);
+        &mut hashed.insert_unique(hash, (key, value), rehash).into_mut().1
+    }
+
+    /// Moves the keys into an array if they have become dense, and out of one if they no longer are.
+    fn rearrange(&mut self) {
+        let range = dense_range(self.iter().map(|(key, _)| key), self.len());
+        let hashed = if range.is_some() { mem::take(&mut self.hashed) } else { HashTable::new() };
+        let array = self.dense.fit(range);
+        for (key, value) in array.into_iter().flatten().chain(hashed) {
+            self.put(self.hasher.hash_one(&key), key, value);
+        }
+        self.rearrange_after = self.hashed.len() + self.len() / 4 + FEW_KEYS;
+    }
+
+    fn reserve_hashed(&mut self, additional: usize) {
+        self.hashed.reserve(additional, |(key, _)| self.hasher.hash_one(key));
     }
 }
 
 impl<K: Clone + Eq + Hash, V> Table<K, V> {
+    /// Hands `each` the entry of `key`.
+    #[inline]
+    pub fn with(
+        &mut self,
+        key: Cow<'_, K>,
+        each: impl FnOnce(Lookup<'_, K, V>) -> Result<Retention>,
+    ) -> Result<()> {
+        let found = self.find(&key, usize::MAX).map_err(|hash| (hash, key.into_owned()));
+        self.hand_over(found, each)
+    }
+
+    /// Hands `each` the entry of the key of `record`, and then the record.
     #[inline(always)]
-    pub fn look_up(&mut self, key: Cow<'_, K>) -> Lookup<'_, K, V> {
-        self.look_up_hashed(self.hasher.hash_one(&*key), key)
+    pub fn with_record<T>(
+        &mut self,
+        record: T,
+        selector: &impl Selector<T, Key = K>,
+        each: impl FnOnce(Lookup<'_, K, V>, T) -> Result<Retention>,
+    ) -> Result<()> {
+        self.with_guess((record, usize::MAX), selector, each)
     }
 
     #[inline(always)]
-    fn look_up_hashed(&mut self, hash: u64, key: Cow<'_, K>) -> Lookup<'_, K, V> {
-        let hasher = &self.hasher;
-        match self.entries.find_entry(hash, |(known, _)| *known == *key) {
-            Ok(entry) => Lookup::Occupied(entry),
-            Err(absent) => {
-                let entries = absent.into_table();
-                Lookup::Vacant(VacantEntry { key: key.into_owned(), hash, entries, hasher })
-            }
-        }
+    fn with_guess<T>(
+        &mut self,
+        (record, guess): (T, usize),
+        selector: &impl Selector<T, Key = K>,
+        each: impl FnOnce(Lookup<'_, K, V>, T) -> Result<Retention>,
+    ) -> Result<()> {
+        let key = selector.key(&record);
+        let found = match self.find(&key, guess) {
+            Ok(at) => Ok(at),
+            Err(hash) => Err((hash, key.into_owned())),
+        };
+        self.hand_over(
+            found,
+            #[inline(always)]
+            |lookup| each(lookup, record),
+        )
     }
 
     /// Hands `each` the next `count` of `records` with the entries of their keys, until it fails.
@@ -87,107 +152,233 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
     #[inline(always)]
     pub fn visit<'a, T, S: Selector<T, Key = K>>(
         &mut self,
-        mut records: Drain<'a, T>,
+        mut records: vec::Drain<'a, T>,
         mut count: usize,
         selector: &S,
-        mut each: impl FnMut(Lookup<'_, K, V>, T) -> Result<()>,
-    ) -> Result<Drain<'a, T>> {
-        if !S::IS_CHEAP || self.entries.allocation_size() <= CACHED_BYTES {
-            let hasher = self.hasher.clone();
-            for record in records.by_ref().take(count) {
-                let key = selector.key(&record);
-                each(self.look_up_hashed(hasher.hash_one(&*key), key), record)?;
-            }
-            return Ok(records);
-        }
-        let mut guesses = [0; LOOK_AHEAD];
+        mut each: impl FnMut(Lookup<'_, K, V>, T) -> Result<Retention>,
+    ) -> Result<vec::Drain<'a, T>> {
+        let bytes = self.hashed.allocation_size() + size_of_val(&*self.dense.slots);
+        let mut guesses = [usize::MAX; LOOK_AHEAD];
         while count > 0 {
             let guesses = &mut guesses[..count.min(LOOK_AHEAD)];
-            self.guess(records.as_slice(), selector, guesses);
+            if S::IS_CHEAP && bytes > CACHED_BYTES {
+                self.prefetch(records.as_slice(), selector, guesses);
+            }
             for (&guess, record) in guesses.iter().zip(&mut records) {
-                let key = selector.key(&record);
-                match self.entries.get_bucket_entry(guess) {
-                    Ok(entry) if entry.get().0 == *key => each(Lookup::Occupied(entry), record)?,
-                    _ => each(self.look_up_after_miss(key), record)?,
-                }
+                #[allow(
+                    clippy::redundant_closure,
+                    reason = "a call through `&mut` is not inlined"
+                )]
+                self.with_guess(
+                    (record, guess),
+                    selector,
+                    #[inline(always)]
+                    |lookup, record| each(lookup, record),
+                )?;
             }
             count -= guesses.len();
         }
         Ok(records)
     }
 
-    /// Notes the bucket that is likeliest to hold the key of each record, and has it fetched.
+    /// Has the likeliest entry for each record fetched, and notes it if it is a bucket.
     #[inline(never)]
-    fn guess<T>(&self, records: &[T], selector: &impl Selector<T, Key = K>, guesses: &mut [usize]) {
+    fn prefetch<T>(
+        &self,
+        records: &[T],
+        selector: &impl Selector<T, Key = K>,
+        guesses: &mut [usize],
+    ) {
         for (guess, record) in guesses.iter_mut().zip(records) {
-            let hash = self.hasher.hash_one(&*selector.key(record));
-            *guess = self.entries.find_bucket_index(hash, fetch).unwrap_or(usize::MAX);
+            let key = selector.key(record);
+            if let Some(slot) = self.dense.index_of(&key).and_then(|at| self.dense.slots.get(at)) {
+                fetch(slot);
+            } else {
+                let hash = hash_inlined(&self.hasher, &*key);
+                // Comparing the keys would wait for memory, so the first entry that may match is taken.
+                let is_likely = |entry: &_| {
+                    fetch(entry);
+                    true
+                };
+                *guess = self.hashed.find_bucket_index(hash, is_likely).unwrap_or(usize::MAX);
+            }
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn look_up_after_miss(&mut self, key: Cow<'_, K>) -> Lookup<'_, K, V> {
-        self.look_up(key)
+    /// The index of `key`, or else its hash. The bucket `guess` is tried before the key is hashed.
+    #[inline(always)]
+    fn find(&self, key: &K, guess: usize) -> Result<EntryIndex, u64> {
+        let is_own = |(known, _): &(K, V)| known == key;
+        if let Some(index) = self.dense.index_of(key)
+            && self.dense.slots.get(index).and_then(Option::as_ref).is_some_and(is_own)
+        {
+            return Ok(EntryIndex::Dense(index));
+        }
+        if self.hashed.get_bucket(guess).is_some_and(is_own) {
+            return Ok(EntryIndex::Hashed(guess));
+        }
+        let hash = hash_inlined(&self.hasher, key);
+        self.hashed.find_bucket_index(hash, is_own).map(EntryIndex::Hashed).ok_or(hash)
     }
 
-    pub fn get(&self, key: &K) -> Option<&V> {
-        let entry = self.entries.find(self.hasher.hash_one(key), |(known, _)| known == key);
+    #[inline(always)]
+    fn hand_over(
+        &mut self,
+        found: Result<EntryIndex, (u64, K)>,
+        each: impl FnOnce(Lookup<'_, K, V>) -> Result<Retention>,
+    ) -> Result<()> {
+        let at = match found {
+            Ok(at) => at,
+            Err((hash, key)) => {
+                return each(Lookup::Vacant(VacantEntry { key, hash, table: self })).map(drop);
+            }
+        };
+        let entry = match at {
+            EntryIndex::Dense(index) => self.dense.slots[index].as_mut(),
+            EntryIndex::Hashed(index) => self.hashed.get_bucket_mut(index),
+        };
+        let (key, value) = entry.expect("the entry has just been found");
+        if each(Lookup::Occupied(key, value))? == Retention::Remove {
+            self.remove(at);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn remove(&mut self, at: EntryIndex) {
+        match at {
+            EntryIndex::Dense(index) => {
+                self.dense.slots[index] = None;
+                self.dense.len -= 1;
+            }
+            EntryIndex::Hashed(index) => {
+                _ = self.hashed.get_bucket_entry(index).map(hash_table::OccupiedEntry::remove);
+            }
+        }
+    }
+
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        let entry = match self.find(key, usize::MAX).ok()? {
+            EntryIndex::Dense(index) => self.dense.slots[index].as_mut(),
+            EntryIndex::Hashed(index) => self.hashed.get_bucket_mut(index),
+        };
         entry.map(|(_, value)| value)
     }
 
     /// Inserts a key that is known not to be there.
     pub fn insert_new(&mut self, key: K, value: V) {
-        let Self { entries, hasher } = self;
-        VacantEntry { hash: hasher.hash_one(&key), key, entries, hasher }.insert(value);
+        VacantEntry { hash: self.hasher.hash_one(&key), key, table: self }.insert(value);
     }
 
-    /// An empty table with room for as many keys as this has.
+    /// An empty table with room for the keys that this has.
     pub fn successor(&self) -> Self {
-        Self { entries: HashTable::with_capacity(self.len()), hasher: self.hasher.clone() }
+        // Keys that have moved on from the array, as rising ids do, will not come back to it.
+        let dense = self.dense.successor().filter(|_| self.hashed.len() < self.dense.len);
+        let room = if dense.is_some() { self.hashed.len() } else { self.len() };
+        let (dense, hashed) = (dense.unwrap_or_default(), HashTable::with_capacity(room));
+        let rearrange_after = room / 2 + self.len() / 4 + FEW_KEYS;
+        Self { dense, hashed, hasher: self.hasher.clone(), rearrange_after }
     }
 
-    pub fn reserve(&mut self, additional: usize) {
-        self.entries.reserve(additional, |(key, _)| self.hasher.hash_one(key));
+    /// Makes room for the keys of `other`, many of which may be here already.
+    pub fn reserve_for(&mut self, other: &Self) {
+        if self.len() == 0 {
+            *self = other.successor();
+        } else {
+            self.reserve_hashed(other.hashed.len().saturating_sub(self.len()));
+        }
     }
 }
 
-/// Prefetches `entry`, and accepts it without comparing its key, which would wait for memory.
 #[inline(always)]
-fn fetch<E>(entry: &E) -> bool {
-    let start = ptr::from_ref(entry).cast::<u8>();
-    prefetch_read_data::<_, 0>(start);
-    if !CACHE_LINE.is_multiple_of(size_of::<E>()) {
-        prefetch_read_data::<_, 0>(
-            start.wrapping_add(size_of::<E>().saturating_sub(1).min(CACHE_LINE)),
-        );
-    }
-    true
+#[allow(clippy::manual_hash_one, reason = "`hash_one` has too many callers to be inlined")]
+fn hash_inlined(hasher: &DefaultHashBuilder, key: &impl Hash) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    key.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl<K, V> Table<K, V> {
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.dense.len + self.hashed.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.entries.iter().map(|(key, value)| (key, value))
+        self.dense.slots.iter().flatten().chain(&self.hashed).map(|(key, value)| (key, value))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
-        self.entries.iter_mut().map(|(key, value)| (&*key, value))
+        let entries = self.dense.slots.iter_mut().flatten().chain(&mut self.hashed);
+        entries.map(|(key, value)| (&*key, value))
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool) {
-        self.entries.retain(|(_, value)| keep(value));
+        for slot in &mut self.dense.slots {
+            self.dense.len -= usize::from(slot.take_if(|(_, value)| !keep(value)).is_some());
+        }
+        self.hashed.retain(|(_, value)| keep(value));
     }
 }
 
 impl<K, V> IntoIterator for Table<K, V> {
     type Item = (K, V);
-    type IntoIter = IntoIter<(K, V)>;
+    type IntoIter = Chain<Flatten<vec::IntoIter<Option<(K, V)>>>, hash_table::IntoIter<(K, V)>>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.entries.into_iter()
+        self.dense.slots.into_iter().flatten().chain(self.hashed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// A key that hashes only its first field.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    struct Id(i64, bool);
+
+    impl Hash for Id {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            self.0.hash(hasher);
+        }
+    }
+
+    #[test]
+    fn it_acts_as_a_map_while_its_keys_become_dense_and_sparse() {
+        let mut arrays = 0;
+        for seed in 0..60 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut table, mut model) = (Table::default(), BTreeMap::new());
+            for _ in 0..6 {
+                let first = [0, -50, 1000, i64::MAX - 9000][random.usize(..4)];
+                let (range, drift) = (random.i64(1..600), random.i64(0..3));
+                for step in 0..1500 {
+                    let key = Id(first + drift * step + random.i64(0..range), random.u8(..) < 9);
+                    let retention = [Retention::Remove, Retention::Keep][random.usize(..6).min(1)];
+                    let each = |lookup: Lookup<'_, _, _>| {
+                        match lookup {
+                            Lookup::Occupied(_, value) => {
+                                assert_eq!(model.remove(&key), Some(mem::replace(value, step)));
+                                model.extend((retention == Retention::Keep).then_some((key, step)));
+                            }
+                            Lookup::Vacant(entry) => {
+                                assert_eq!(model.insert(key, *entry.insert(step)), None);
+                            }
+                        }
+                        Ok(retention)
+                    };
+                    table.with(Cow::Owned(key), each).unwrap();
+                }
+                arrays += usize::from(table.dense.len > 0);
+                assert_eq!(table.len(), model.len(), "seed {seed}");
+                assert_eq!(table.iter().map(|(k, v)| (*k, *v)).collect::<BTreeMap<_, _>>(), model);
+                let oldest = [0, 1400, 2000][random.usize(..3)];
+                table.retain(|step| *step >= oldest);
+                model.retain(|_, step| *step >= oldest);
+            }
+        }
+        assert!(arrays > 60, "{arrays}");
     }
 }

@@ -1,6 +1,6 @@
 //! The timers of one key on one clock.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 
 use crate::Timestamp;
 
@@ -17,11 +17,11 @@ pub enum Clock {
 #[derive(Debug, Default)]
 pub struct TimerSet {
     first: Option<Timestamp>,
-    /// The others, in order. Most keys have none, and then allocate nothing.
+    /// The others. Most keys have none, and then allocate nothing.
     #[allow(clippy::box_collection, reason = "it keeps every row small")]
-    later: Option<Box<VecDeque<Timestamp>>>,
+    later: Option<Box<BTreeSet<Timestamp>>>,
     /// The earliest time at which the key is in the store's queue.
-    queued: Option<Timestamp>,
+    pub(super) queued: Option<Timestamp>,
 }
 
 impl TimerSet {
@@ -30,28 +30,30 @@ impl TimerSet {
     pub(crate) fn set(&mut self, time: Timestamp) {
         let first = self.first.get_or_insert(time);
         if *first != time {
-            let (later, other) = (self.later.get_or_insert_default(), time.max(*first));
+            self.later.get_or_insert_default().insert(time.max(*first));
             *first = time.min(*first);
-            if let Err(index) = later.binary_search(&other) {
-                later.insert(index, other);
-            }
         }
     }
 
     /// Cancels the timer at `time`, and returns whether there was one.
     pub(crate) fn cancel(&mut self, time: Timestamp) -> bool {
         if self.first == Some(time) {
-            self.first = self.later.as_mut().and_then(|later| later.pop_front());
+            self.first = self.later.as_mut().and_then(|later| later.pop_first());
             return true;
         }
-        let Some(later) = &mut self.later else { return false };
-        later.binary_search(&time).is_ok_and(|index| later.remove(index).is_some())
+        self.later.as_mut().is_some_and(|later| later.remove(&time))
     }
 
     /// Cancels all the timers, and sets one at `time` if that is given.
     #[inline]
     pub(crate) fn reset(&mut self, time: Option<Timestamp>) {
         (self.first, self.later) = (time, None);
+    }
+
+    /// Makes the sole timer no later than `time`, or sets one then.
+    #[inline]
+    pub(crate) fn lower(&mut self, time: Timestamp) {
+        self.first = Some(self.first.map_or(time, |first| first.min(time)));
     }
 
     #[inline]
@@ -90,8 +92,6 @@ impl TimerSet {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
     use crate::state::TimerQueue;
 

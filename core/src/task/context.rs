@@ -21,7 +21,7 @@ pub struct OperatorContext {
     pub(crate) meter: Arc<Meter>,
     pub(super) id_hash: u32,
     pub(super) restore_point: Option<RestorePoint>,
-    node: NodeId,
+    pub(crate) node: NodeId,
     key_groups: KeyGroups,
     current: Arc<CurrentOperator>,
     span: Option<Span>,

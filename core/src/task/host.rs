@@ -1,5 +1,6 @@
 //! What a chain asks of the runtime.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use super::{Ending, Halted, Meter};
 use crate::key::KeyGroups;
 use crate::plan::{NodeId, Policy, Subtask};
 use crate::snapshot::{RestoredState, SubtaskState};
+use crate::time::Alignment;
 use crate::{BoxError, Timestamp};
 
 /// The runtime's side of one task. No method is called for each record.
@@ -32,15 +34,25 @@ pub trait Host {
     /// Fails the job, and blames the [`CurrentOperator`].
     fn fail(&self, error: BoxError) -> Halted;
 
-    /// Hears that a chunk of `records` has been through the chain, and says how to go on. An operator
-    /// that keeps emitting calls it too, since that may take long.
+    /// Hears that an operator which keeps emitting has passed on a chunk of `records`, and says how to
+    /// go on.
     fn pace(&self, records: usize) -> Result<Pace, Halted>;
+
+    /// Whether what an operator has emitted since then has taken so long that it should be passed on.
+    fn is_overdue(&self) -> bool;
+
+    /// Whether an operator that waits has to keep its records and return, since a commit or a stop waits
+    /// for the task, or a barrier if it `heeds_barriers`.
+    fn must_give_way(&self, heeds_barriers: bool) -> bool;
 
     /// The processing time, which never goes back.
     fn now(&self) -> Timestamp;
 
     /// The time in the world when the processing time is `now`. They differ only in a `Harness`.
     fn real_time(&self, now: Timestamp) -> Timestamp;
+
+    /// Where the task's operators that assign timestamps note how far those have come, for its source to see.
+    fn time_reached(&self) -> &Cell<Option<Timestamp>>;
 
     /// Asks for a [tick](super::Signal::Tick) no later than `time`. Every tick cancels all requests.
     fn tick_at(&self, time: Timestamp);
@@ -69,6 +81,8 @@ pub struct JobContext {
     pub is_checkpointed: bool,
     /// Whether the tasks run in other processes than the one that the user started.
     pub is_remote: bool,
+    /// How far the sources in this process have come in event time.
+    pub alignment: Arc<Alignment>,
 }
 
 /// What the runtime gives one subtask of one operator.

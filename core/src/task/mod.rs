@@ -15,5 +15,5 @@ pub use host::{CurrentOperator, Host, JobContext, OperatorSpec, Pace};
 pub use meter::{Meter, SingleWriterCount, StateSize};
 pub use setup::Setup;
 pub(crate) use setup::{Committer, SharedCommitter};
-pub use signal::{Ending, Flow, Halted, Signal};
+pub use signal::{Ending, Flow, Halted, Next, Signal};
 pub(crate) use throttle::LogThrottle;

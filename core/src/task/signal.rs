@@ -25,6 +25,8 @@ pub enum Signal {
     Tick(Timestamp),
     /// `on_mark`, which calls `on_watermark` for a watermark.
     Mark(Mark),
+    /// `settle`: get ready for what comes next.
+    Settle(Next),
     /// `finish` or `stop`: no more records come. Barriers still do.
     End(Ending),
     /// `prepare_snapshot` and `snapshot`. The state reflects every record before it and none after.
@@ -35,6 +37,15 @@ pub enum Signal {
     ReportMetrics,
     /// `close`. It comes last however the task ends, and is repeated until no operator fails in it.
     Close,
+}
+
+/// What a task is about to give its chain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// More records, after an operator has [given way](super::Host::must_give_way).
+    Records,
+    /// The end of the input.
+    End,
 }
 
 /// Why a stream has no more records.

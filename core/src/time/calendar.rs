@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use jiff::civil::{DateTime, datetime};
+use jiff::civil::{Date, DateTime, datetime};
 use jiff::tz::Offset;
 
 const CYCLE_YEARS: i64 = 400;
@@ -53,18 +53,84 @@ pub fn parse_expanded(text: &str) -> Option<i64> {
 #[inline]
 pub fn parse_utc(text: &str) -> Option<i64> {
     let (head, tail) = text.as_bytes().split_first_chunk::<19>()?;
-    let number = |digits: &[u8]| {
-        digits
-            .iter()
-            .try_fold(0, |sum, it| it.is_ascii_digit().then(|| 10 * sum + i16::from(it - b'0')))
-    };
-    let millis = match ([4, 7, 10, 13, 16].map(|at| head[at]) == *b"--T::", tail) {
-        (true, b"Z") => 0,
-        (true, &[b'.', a, b, c, b'Z']) => number(&[a, b, c])?,
+    let fraction = match ([4, 7, 10, 13, 16].map(|at| head[at]) == *b"--T::", tail) {
+        (true, b"Z") => *b"000",
+        (true, &[b'.', a, b, c, b'Z']) => [a, b, c],
         _ => return None,
     };
-    let part = |at: usize| number(&head[at..at + 2])?.try_into().ok();
-    let local =
-        DateTime::new(number(&head[..4])?, part(5)?, part(8)?, part(11)?, part(14)?, part(17)?, 0);
-    Some(instant(local.ok()?, Offset::UTC) + i64::from(millis))
+    let digit = |byte: u8| i64::from(byte.wrapping_sub(b'0'));
+    let mut highest = 0;
+    let mut pair = |tens: u8, ones: u8| {
+        highest = highest.max(digit(tens)).max(digit(ones));
+        10 * digit(tens) + digit(ones)
+    };
+    let mut at = |index: usize| pair(head[index], head[index + 1]);
+    let (year, month, day) = (100 * at(0) + at(2), at(5), at(8));
+    let (hour, minute, second) = (at(11), at(14), at(17));
+    let millis = 100 * pair(b'0', fraction[0]) + pair(fraction[1], fraction[2]);
+    if highest > 9 || hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+    let hours = 24 * days_since_1970(year, month, day) + hour;
+    Some(((hours * 60 + minute) * 60 + second) * 1000 + millis)
+}
+
+/// For a valid date in the years 0 to 9999.
+#[inline]
+fn days_since_1970(year: i64, month: i64, day: i64) -> i64 {
+    // Counted from March, a year ends with its leap day. A cycle is added to keep year 0 positive.
+    let years = (year + CYCLE_YEARS - i64::from(month < 3)).cast_unsigned();
+    let months = if month < 3 { month + 9 } else { month - 3 }.cast_unsigned();
+    let days = 365 * years + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5;
+    days.cast_signed() + day - 865_566
+}
+
+/// Spells a time in the years 0 to 9999 as [`write()`] does, and several times as fast.
+#[inline]
+pub fn spell_utc(millis: i64, buffer: &mut [u8; 24]) -> Option<&str> {
+    let time = Offset::UTC.to_datetime(jiff::Timestamp::from_millisecond(millis).ok()?);
+    let (year, fraction) = (u16::try_from(time.year()).ok()?, time.millisecond().unsigned_abs());
+    *buffer = *b"0000-00-00T00:00:00.000Z";
+    let mut put = |at: usize, pair: u16| {
+        buffer[at] += (pair / 10 % 10).to_le_bytes()[0];
+        buffer[at + 1] += (pair % 10).to_le_bytes()[0];
+    };
+    put(0, year / 100);
+    put(2, year % 100);
+    let parts = [time.month(), time.day(), time.hour(), time.minute(), time.second()];
+    for (index, part) in parts.into_iter().enumerate() {
+        put(5 + 3 * index, part.unsigned_abs().into());
+    }
+    put(19, fraction / 100);
+    put(21, fraction % 100);
+    let zeros = buffer[20..23].iter().rev().take_while(|digit| **digit == b'0').count();
+    let end = if fraction == 0 { 19 } else { 23 - zeros };
+    buffer[end] = b'Z';
+    str::from_utf8(&buffer[..=end]).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_ways_agree_with_jiff() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let unit = [1, 10, 100, 1000, 86_400_000][random.usize(..5)];
+            let millis = random.i64(-62_167_219_200_000..253_402_000_000_000) / unit * unit;
+            let time = jiff::Timestamp::from_millisecond(millis).unwrap();
+            assert_eq!(spell_utc(millis, &mut [0; 24]), Some(&*time.to_string()));
+            let mut text = format!("{time:.3}").into_bytes();
+            assert_eq!(parse_utc(str::from_utf8(&text).unwrap()), Some(millis));
+
+            text[random.usize(..24)] = random.u8(b'+'..=b';');
+            let text = str::from_utf8(&text).unwrap();
+            if let Some(millis) = parse_utc(text).filter(|_| !text.starts_with("9999")) {
+                let time: jiff::Timestamp = text.parse().unwrap();
+                assert_eq!(floor_millis(time.as_second(), time.subsec_nanosecond()), millis);
+            }
+        }
+    }
 }

@@ -187,16 +187,30 @@ impl TimeFormat {
 
     /// Calls `read`, within which this thread parses and deserializes timestamps in this format.
     pub fn apply<R>(&self, read: impl FnOnce() -> R) -> R {
-        struct Restore(TimeFormat);
+        self.clone().lend(read)
+    }
 
-        impl Drop for Restore {
+    /// Like [`apply`](Self::apply), and cheap enough for each record.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn lend<R>(&mut self, read: impl FnOnce() -> R) -> R {
+        struct Lent<'a>(&'a mut TimeFormat);
+
+        impl Drop for Lent<'_> {
+            #[inline]
             fn drop(&mut self) {
-                CURRENT.set(std::mem::take(&mut self.0));
+                self.0.swap_with_current();
             }
         }
 
-        let _restore = Restore(CURRENT.replace(self.clone()));
+        self.swap_with_current();
+        let _lent = Lent(self);
         read()
+    }
+
+    #[inline]
+    fn swap_with_current(&mut self) {
+        CURRENT.with_borrow_mut(|current| std::mem::swap(current, self));
     }
 
     /// Reads `text` in this thread's format and rewrites it as ISO 8601, for a type of chrono or
@@ -229,17 +243,21 @@ impl TimeFormat {
         })
     }
 
+    #[inline]
     pub(super) fn with_current<R>(read: impl FnOnce(&Self) -> R) -> R {
         CURRENT.with_borrow(read)
     }
 
     /// The milliseconds since 1970 that `text` stands for.
+    #[inline]
     pub(super) fn parse_text(&self, text: &str) -> Result<i64, TimeError> {
+        let usual = self.patterns.is_none().then(|| calendar::parse_utc(text)).flatten();
+        usual.map_or_else(|| self.parse_any_text(text), Ok)
+    }
+
+    fn parse_any_text(&self, text: &str) -> Result<i64, TimeError> {
         if let Some(patterns) = &self.patterns {
             return self.instant(ParsedTime::by_patterns(patterns, text.trim())?, text);
-        }
-        if let Some(millis) = calendar::parse_utc(text) {
-            return Ok(millis);
         }
         match text.parse::<jiff::Timestamp>() {
             Ok(time) => Ok(calendar::floor_millis(time.as_second(), time.subsec_nanosecond())),

@@ -1,6 +1,6 @@
 //! One watermark from several inputs: the splits of a source, or the channels into a task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Mark, Timestamp};
 
@@ -8,8 +8,10 @@ use super::{Mark, Timestamp};
 /// `StatusWatermarkValve` does. Each method returns the marks that follow for the merged stream.
 #[derive(Debug)]
 pub struct WatermarkMerger {
-    /// Those that have not finished, by number. A folder may have had thousands more.
+    /// Those that have not finished, by number. A folder may have thousands.
     inputs: BTreeMap<usize, Input>,
+    /// The watermark and the number of each that is not idle.
+    active: BTreeSet<(Timestamp, usize)>,
     /// The last one that was passed on.
     watermark: Timestamp,
     /// The highest watermark that any input has had.
@@ -40,6 +42,7 @@ impl WatermarkMerger {
         let (watermark, peak) = (Timestamp::MIN, Timestamp::MIN);
         Self {
             inputs: (0..inputs).map(|it| (it, Input::NEW)).collect(),
+            active: (0..inputs).map(|it| (Timestamp::MIN, it)).collect(),
             watermark,
             peak,
             is_idle: false,
@@ -48,31 +51,29 @@ impl WatermarkMerger {
 
     /// Adds `input`, or starts it anew. That holds time where it is, and never turns it back.
     pub(super) fn start(&mut self, input: usize) -> Merged {
-        self.inputs.insert(input, Input::NEW);
+        self.set(input, Some(Input::NEW));
         self.move_to(self.watermark, false)
     }
 
     /// Takes a watermark or a change of status from `input`. Any other mark changes nothing.
     pub fn update(&mut self, input: usize, mark: Mark) -> Merged {
-        let Some(input) = self.inputs.get_mut(&input) else { return merged([None; 2]) };
-        let could_matter = match mark {
+        let Some(&old) = self.inputs.get(&input) else { return merged([None; 2]) };
+        let (new, could_matter) = match mark {
             Mark::Watermark(time) => {
-                let held_time_back = input.watermark <= self.watermark;
-                (input.watermark, self.peak) = (input.watermark.max(time), self.peak.max(time));
-                held_time_back
+                self.peak = self.peak.max(time);
+                let held_time_back = old.watermark <= self.watermark;
+                (Input { watermark: old.watermark.max(time), ..old }, held_time_back)
             }
-            Mark::Idle | Mark::Active => {
-                input.is_idle = mark == Mark::Idle;
-                true
-            }
-            Mark::Peak(_) | Mark::Split(_) => false,
+            Mark::Idle | Mark::Active => (Input { is_idle: mark == Mark::Idle, ..old }, true),
+            Mark::Peak(_) | Mark::Split(_) => return merged([None; 2]),
         };
+        self.set(input, Some(new));
         if could_matter { self.recompute() } else { merged([None; 2]) }
     }
 
     /// Takes the end of `input`. Nothing follows from that of the last, since the stream ends with it.
     pub fn finish(&mut self, input: usize) -> Merged {
-        self.inputs.remove(&input);
+        self.set(input, None);
         self.recompute()
     }
 
@@ -87,19 +88,23 @@ impl WatermarkMerger {
 
     /// The first of the active inputs with the lowest watermark.
     pub(super) fn slowest(&self) -> Option<usize> {
-        let active = self.inputs.iter().filter(|(_, it)| !it.is_idle);
-        active.min_by_key(|(_, input)| input.watermark).map(|(&number, _)| number)
+        self.active.first().map(|&(_, number)| number)
+    }
+
+    fn set(&mut self, number: usize, new: Option<Input>) {
+        let old = match new {
+            Some(new) => self.inputs.insert(number, new),
+            None => self.inputs.remove(&number),
+        };
+        if let Some(old) = old {
+            self.active.remove(&(old.watermark, number));
+        }
+        self.active.extend(new.filter(|it| !it.is_idle).map(|it| (it.watermark, number)));
     }
 
     fn recompute(&mut self) -> Merged {
-        let holds_time = |it: &Input| !it.is_idle && it.watermark <= self.watermark;
-        // A folder's files are read in order, so a search from the end finds an unread one at once.
-        if !self.is_idle && self.inputs.values().rev().any(holds_time) {
-            return merged([None; 2]);
-        }
-        match self.inputs.values().filter(|input| !input.is_idle).map(|input| input.watermark).min()
-        {
-            Some(lowest) => self.move_to(lowest, false),
+        match self.active.first() {
+            Some(&(lowest, _)) => self.move_to(lowest, false),
             // The peak does not depend on the order in which the inputs fell silent or finished.
             None if !self.inputs.is_empty() => self.move_to(self.peak, true),
             None => merged([None; 2]),

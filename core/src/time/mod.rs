@@ -4,6 +4,7 @@
 //! split, and a [`WatermarkMerger`] passes on the lowest, there and wherever channels meet. All of
 //! that travels between the records as [`Mark`]s.
 
+mod alignment;
 mod calendar;
 mod format;
 mod mark;
@@ -15,6 +16,8 @@ mod timestamps;
 mod watermarks;
 mod written;
 
+pub(crate) use alignment::Aligner;
+pub use alignment::Alignment;
 pub use format::{IsoForm, RepeatedHour, Request, TimeFormat};
 pub use mark::{Mark, Marks};
 pub use merger::WatermarkMerger;

@@ -168,6 +168,13 @@ impl<T> SplitWatermarks<T> {
         self.merger.slowest()?.checked_sub(input_of(0))
     }
 
+    /// About the event time that the selected split has reached, once it has had a watermark.
+    pub fn reached(&self) -> Option<Timestamp> {
+        let threshold = self.splits.get(self.selected?)?.as_ref()?.threshold;
+        let bound = self.timestamps.settings.generator.unwrap_or_default();
+        (threshold > Timestamp::MIN).then(|| threshold + bound)
+    }
+
     /// See [`Mark::Peak`].
     pub fn peak(&self) -> Timestamp {
         self.merger.peak().max(if self.has_exact_peak {

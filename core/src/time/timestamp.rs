@@ -147,10 +147,12 @@ struct Unmarked(Timestamp);
 
 impl Serialize for Unmarked {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() && self.0.is_date() {
-            serializer.collect_str(&self.0)
-        } else {
-            serializer.serialize_i64(self.0.0)
+        if !serializer.is_human_readable() || !self.0.is_date() {
+            return serializer.serialize_i64(self.0.0);
+        }
+        match calendar::spell_utc(self.0.0, &mut [0; 24]) {
+            Some(text) => serializer.serialize_str(text),
+            None => serializer.collect_str(&self.0),
         }
     }
 }

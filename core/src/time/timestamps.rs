@@ -19,6 +19,8 @@ use crate::simd::{self, for_each_vector_set};
 pub struct Timestamps<T> {
     /// Appends the timestamp of each record.
     pub(super) stamp: Stamp<T>,
+    /// The same for one record.
+    time_of: Box<dyn FnMut(&T) -> Timestamp>,
     /// Makes the generator of one split.
     pub(super) new_generator: Box<dyn Fn() -> Generator<T>>,
     /// The settings, with the generator's [bound](WatermarkGenerator::bound) in its place.
@@ -32,7 +34,7 @@ pub(super) type Generator<T> = Box<dyn FnMut(&[T], &[Timestamp], &mut Scan)>;
 
 impl<T: 'static> Timestamps<T> {
     pub(crate) fn new<G: WatermarkGenerator<T>>(
-        mut time_of: impl FnMut(&T) -> Timestamp + 'static,
+        mut time_of: impl FnMut(&T) -> Timestamp + Clone + 'static,
         Watermarks { generator, step, idle_after, max_ahead }: Watermarks<G>,
     ) -> Self {
         let settings = Watermarks { generator: generator.bound(), step, idle_after, max_ahead };
@@ -41,6 +43,7 @@ impl<T: 'static> Timestamps<T> {
             Box::new(move |records, times, scan| scan.run(&mut generator, records, times))
         };
         Self {
+            time_of: Box::new(time_of.clone()),
             stamp: Box::new(move |all, times| simd::extend(times, all.iter().map(&mut time_of))),
             new_generator: Box::new(new_generator),
             settings,
@@ -50,24 +53,33 @@ impl<T: 'static> Timestamps<T> {
     /// What tells the times of single records ahead of their turn, if the watermarks are bounded. `today`
     /// gives the real time.
     pub(crate) fn into_preview(
-        mut self,
+        self,
         today: impl Fn() -> Timestamp + 'static,
     ) -> Option<Preview<T>> {
-        self.settings.generator?;
-        let (mut times, mut horizon) = (Vec::new(), Timestamp::MIN);
-        Some(Box::new(move |record| {
-            (self.stamp)(std::slice::from_ref(record), &mut times);
-            let time = times.pop().unwrap_or(Timestamp::MIN);
-            if time > horizon {
-                horizon = today().shifted(self.settings.max_ahead);
-            }
-            if time > horizon { Timestamp::MIN } else { time }
-        }))
+        let max_ahead = self.settings.generator.and(Some(self.settings.max_ahead))?;
+        let find_horizon = Box::new(move || today().shifted(max_ahead));
+        Some(Preview { time_of: self.time_of, horizon: Timestamp::MIN, find_horizon })
     }
 }
 
 /// See [`SourceOutput::time_of`](crate::connector::SourceOutput::time_of).
-pub(crate) type Preview<T> = Box<dyn FnMut(&T) -> Timestamp>;
+pub(crate) struct Preview<T> {
+    time_of: Box<dyn FnMut(&T) -> Timestamp>,
+    /// See [`Scan::horizon`]. It is found anew only for a time that seems to lie beyond it.
+    horizon: Timestamp,
+    find_horizon: Box<dyn Fn() -> Timestamp>,
+}
+
+impl<T> Preview<T> {
+    #[inline]
+    pub fn time_of(&mut self, record: &T) -> Timestamp {
+        let time = (self.time_of)(record);
+        if time > self.horizon {
+            self.horizon = (self.find_horizon)();
+        }
+        if time > self.horizon { Timestamp::MIN } else { time }
+    }
+}
 
 impl<T> Timestamps<T> {
     /// How far the last watermark that was passed on may trail the latest record, if a bound says so.

@@ -107,14 +107,11 @@ pub fn prepare(
         earlier_start: None,
         is_checkpointed: assignment.checkpointed,
         is_remote: true,
+        ..JobContext::default()
     };
     // Each subtask may find other files, so all take the list of the first to ask.
-    let agree = &mut |node: NodeId, source: &dyn SourceFactory, subtasks| {
-        write_frame(
-            &mut link,
-            (Kind::Splits, node.index(), 0),
-            &[source.packed_splits(subtasks)?],
-        )?;
+    let agree = &mut |node: NodeId, source: &dyn SourceFactory, parts| {
+        write_frame(&mut link, (Kind::Splits, node.index(), 0), &[source.packed_splits(parts)?])?;
         source.unpack_splits(&Frame::read(frames)?.body)
     };
     let (at, from) = ((place, assignment.index), (origin, &checkpoint));

@@ -27,7 +27,7 @@ pub trait AsyncOptions: Sized {
     #[must_use]
     fn with_options(self, edit: impl FnOnce(&mut RequestOptions)) -> Self;
 
-    /// The most records that one subtask has taken and not yet emitted: 100 by default, and at least 1.
+    /// The most records that one subtask has requested and not yet emitted: 100 by default, and at least 1.
     #[must_use]
     fn in_flight(self, records: usize) -> Self {
         self.with_options(|options| options.in_flight = records.max(1))

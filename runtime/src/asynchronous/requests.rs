@@ -1,25 +1,30 @@
-//! The requests that one subtask has in flight, and the order in which their answers leave.
+//! The requests that one subtask has in flight, and how it waits for them.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{self, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::chain::{Logic, Output, SideOutput, Stage};
 use chainfuse_core::record::{Emit, Failed};
 use chainfuse_core::task::{OperatorContext, Signal};
-use chainfuse_core::time::Mark;
-use chainfuse_core::{Record, Result, Setup, Timestamp};
+use chainfuse_core::{Record, Result, Setup};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::runtime::{self, Runtime};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-/// How often a task that waits for an answer looks for a cancellation.
-const CANCELLATION_CHECK: Duration = Duration::from_millis(50);
+use super::attempts::Stalls;
+use super::queue::{Leaving, Queue};
 
-/// The pause before the first retry. It doubles for each further one, up to 128 times this.
-const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+/// How often a task that waits for an answer looks whether it has to do something else.
+const LOOK_UP_INTERVAL: Duration = Duration::from_millis(50);
+
+/// After this long without an answer, the requests count as stuck rather than slow.
+const STUCK_AFTER: Duration = Duration::from_secs(1);
+
+/// How long no answer may come before those that are outstanding are [given up on](Wait::WhileAnswered).
+pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// The `async fn` of an operator.
 pub trait AsyncCall<T>: Logic<Sides = ()> {
@@ -42,26 +47,39 @@ pub struct RequestOptions {
 
 /// One subtask of an `async fn` operator. The runtime comes last, so that it outlives what uses it.
 pub struct Requests<Op: Logic, T> {
-    /// Each yields the number of its entry in the queue.
-    pending: FuturesUnordered<LocalBoxFuture<'static, (usize, Answer<Op::Out>)>>,
+    /// Each yields the number of its record in the queue.
+    pending: FuturesUnordered<LocalBoxFuture<'static, (u64, Answer<Op::Out>)>>,
     instance: Rc<Op::Instance>,
-    /// In the order of the input, from the entry with the number `first`.
-    queue: VecDeque<Queued<T, Op::Out>>,
-    first: usize,
-    in_flight: usize,
+    pub(super) queue: Queue<T, Answer<Op::Out>>,
+    /// How long it has waited since the last answer.
+    silence: Duration,
+    /// Whether records that had no room at the last checkpoint may still be waiting for it.
+    pub(super) is_swamped: bool,
+    /// Whether the job has stopped, so that nothing more may be emitted.
+    pub(super) has_stopped: bool,
     pub(super) options: RequestOptions,
     pub(super) context: Rc<OperatorContext>,
-    waker: Waker,
+    stalls: Arc<Stalls>,
     runtime: Runtime,
 }
 
 type Answer<U> = Result<Option<U>>;
 
-enum Queued<T, U> {
-    /// The entry shares its record with the request, so that a checkpoint can store it.
-    Request(Timestamp, Rc<T>, Option<Answer<U>>),
-    Emitted,
-    Mark(Mark),
+/// How long [`Requests::wait`] does. Once the job is asked to stop or drain, none outlasts `WhileAnswered`.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    /// It only emits what has been answered.
+    No,
+    /// Until every record has been requested, or the task has other work.
+    ForRoom,
+    /// Until every record has been answered, or the task has other work.
+    ForAnswers,
+    /// Until every record has been answered, or it is this late.
+    Until(Instant),
+    /// Until every record has been answered, or requests without a timeout have long been silent.
+    WhileAnswered,
+    /// Until every record has been answered.
+    ToTheEnd,
 }
 
 impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
@@ -77,17 +95,16 @@ impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
             let _entered = runtime.enter();
             Rc::new(operator.open(setup)?)
         };
-        let (pending, queue) = Default::default();
-        let (context, waker) = (Rc::clone(&setup.context), setup.waker());
         Ok(Self {
-            pending,
+            pending: FuturesUnordered::new(),
             instance,
-            queue,
-            first: 0,
-            in_flight: 0,
+            queue: Queue::new(options.ordered),
+            silence: Duration::ZERO,
+            is_swamped: false,
+            has_stopped: false,
             options,
-            context,
-            waker,
+            context: Rc::clone(&setup.context),
+            stalls: Stalls::new(setup.waker()),
             runtime,
         })
     }
@@ -99,151 +116,107 @@ impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
         Rc::into_inner(instance).map_or(Ok(()), Op::close)
     }
 
-    /// Makes a request for each record, as soon as there is room for it.
-    pub(super) fn request<N: Stage<In = Op::Out>>(
+    /// Makes requests as there is room for them, and emits their answers, for as long as `wait` says.
+    pub(super) fn wait<N: Stage<In = Op::Out>>(
         &mut self,
-        records: impl IntoIterator<Item = (Timestamp, T)>,
-        out: &mut Output<Op::Out, N>,
-        failed: &mut SideOutput<Failed<T>>,
-    ) -> Result<()> {
-        for (time, record) in records {
-            if self.in_flight >= self.options.in_flight {
-                self.wait_for(self.options.in_flight - 1, out, failed)?;
-            }
-            let (number, record) = (self.first + self.queue.len(), Rc::new(record));
-            let (instance, options) = (Rc::clone(&self.instance), self.options);
-            self.queue.push_back(Queued::Request(time, Rc::clone(&record), None));
-            self.in_flight += 1;
-            self.pending.push(Box::pin(async move {
-                (number, attempts::<Op, T>(&instance, &record, options).await)
-            }));
-        }
-        self.wait_for(usize::MAX, out, failed)
-    }
-
-    /// Holds `mark` back until all the records before it have been emitted.
-    pub(super) fn queue_mark(&mut self, mark: Mark) {
-        self.queue.push_back(Queued::Mark(mark));
-    }
-
-    /// The records that have been taken and not emitted.
-    pub(super) fn unanswered(&self) -> impl Iterator<Item = (Timestamp, &T)> {
-        self.queue.iter().filter_map(|entry| match entry {
-            Queued::Request(time, record, _) => Some((*time, &**record)),
-            Queued::Emitted | Queued::Mark(_) => None,
-        })
-    }
-
-    /// Emits what has been answered, and waits until no more than `most` records are in flight.
-    pub(super) fn wait_for<N: Stage<In = Op::Out>>(
-        &mut self,
-        most: usize,
+        wait: Wait,
         out: &mut Output<Op::Out, N>,
         failed: &mut SideOutput<Failed<T>>,
     ) -> Result<()> {
         loop {
-            {
-                let (_entered, mut context) =
-                    (self.runtime.enter(), task::Context::from_waker(&self.waker));
-                while let Poll::Ready(Some((number, answer))) =
-                    self.pending.poll_next_unpin(&mut context)
-                {
-                    Self::note(&mut self.queue[number - self.first], answer);
-                }
-            }
+            self.poll();
             self.emit_answered(out, failed)?;
-            if self.in_flight <= most || out.is_closed() {
+            if out.is_closed() {
                 return Ok(());
             }
-            // Nothing may be held back downstream during a wait of unknown length.
+            if self.request() {
+                continue;
+            }
+            if self.is_over(wait) {
+                return Ok(());
+            }
             if self.context.host.pace(0).is_err() {
                 return Err("the job is cancelled".into());
             }
+            // Nothing may be held back downstream during a wait of unknown length.
             out.send_signal(Signal::Flush);
             failed.send_signal(Signal::Flush);
-            let next = self
-                .runtime
-                .block_on(async { timeout(CANCELLATION_CHECK, self.pending.next()).await });
-            if let Ok(Some((number, answer))) = next {
-                Self::note(&mut self.queue[number - self.first], answer);
+            self.stalls.end();
+            let next = async { timeout(LOOK_UP_INTERVAL, self.pending.next()).await };
+            if let Ok(Some((number, answer))) = self.runtime.block_on(next) {
+                self.queue.answer(number, answer);
+                self.silence = Duration::ZERO;
+            } else {
+                self.silence += LOOK_UP_INTERVAL;
             }
         }
     }
 
-    fn note(entry: &mut Queued<T, Op::Out>, answer: Answer<Op::Out>) {
-        if let Queued::Request(.., slot) = entry {
-            *slot = Some(answer);
+    fn is_over(&self, wait: Wait) -> bool {
+        let (is_empty, host) = (self.queue.records().len() == 0, &self.context.host);
+        let is_silent = self.options.timeout.is_none() && self.silence >= LONGEST_SILENCE;
+        // Each barrier brings in all that is before it, so a backlog that is being worked off goes first.
+        let heeds_barriers = !self.is_swamped || self.silence >= STUCK_AFTER;
+        match wait {
+            _ if is_empty || is_silent && host.stopping().is_some() => true,
+            Wait::No => true,
+            Wait::ForRoom => !self.queue.has_unrequested() || host.must_give_way(heeds_barriers),
+            Wait::ForAnswers => host.must_give_way(true),
+            Wait::Until(deadline) => Instant::now() >= deadline,
+            Wait::WhileAnswered => is_silent,
+            Wait::ToTheEnd => false,
         }
     }
 
-    /// Emits the answers that need wait for no earlier one, and the marks that nothing comes before.
+    /// Makes the requests that there is room for, and returns whether there were any.
+    fn request(&mut self) -> bool {
+        let (before, RequestOptions { in_flight, timeout, retries, .. }) =
+            (self.pending.len(), self.options);
+        while let Some((number, record)) = self.queue.next_request(in_flight) {
+            let (instance, stalls) = (Rc::clone(&self.instance), Arc::clone(&self.stalls));
+            self.pending.push(Box::pin(async move {
+                (number, stalls.attempts((timeout, retries), || Op::call(&instance, &record)).await)
+            }));
+        }
+        self.is_swamped &= self.queue.has_unrequested();
+        self.pending.len() > before
+    }
+
+    /// Lets the requests move on, and notes their answers.
+    fn poll(&mut self) {
+        let (_entered, waker) = (self.runtime.enter(), Waker::from(Arc::clone(&self.stalls)));
+        let mut context = task::Context::from_waker(&waker);
+        self.stalls.end();
+        while let Poll::Ready(Some((number, answer))) = self.pending.poll_next_unpin(&mut context) {
+            self.queue.answer(number, answer);
+            self.silence = Duration::ZERO;
+        }
+    }
+
     fn emit_answered<N: Stage<In = Op::Out>>(
         &mut self,
         out: &mut Output<Op::Out, N>,
         failed: &mut SideOutput<Failed<T>>,
     ) -> Result<()> {
-        let mut index = 0;
-        while let Some(entry) = self.queue.get_mut(index) {
-            match entry {
-                Queued::Request(time, _, answer) => match answer.take() {
-                    Some(outcome) => {
-                        out.at(*time);
-                        failed.at(*time);
-                        self.in_flight -= 1;
-                        match (outcome, std::mem::replace(entry, Queued::Emitted)) {
-                            (Ok(result), _) => {
-                                if let Some(record) = result {
-                                    out.emit(record);
-                                }
-                            }
-                            (Err(error), Queued::Request(_, input, _))
-                                if self.options.splits_failed =>
-                            {
-                                let input = Rc::into_inner(input).expect("its request has ended");
-                                failed.emit_failed(input, error);
-                            }
-                            (Err(error), _) => return Err(error),
-                        }
-                    }
-                    None if self.options.ordered => break,
-                    None => index += 1,
-                },
-                Queued::Mark(_) if index > 0 => break,
-                Queued::Mark(mark) => {
-                    out.send_signal(Signal::Mark(*mark));
-                    failed.send_signal(Signal::Mark(*mark));
-                    *entry = Queued::Emitted;
+        while let Some(leaving) = self.queue.pop() {
+            match leaving {
+                Leaving::Answer(time, _, Ok(Some(record))) => {
+                    out.at(time);
+                    out.emit(record);
                 }
-                Queued::Emitted if index > 0 => index += 1,
-                Queued::Emitted => {
-                    self.queue.pop_front();
-                    self.first += 1;
+                Leaving::Answer(_, _, Ok(None)) => {}
+                Leaving::Answer(time, input, Err(error)) if self.options.splits_failed => {
+                    failed.at(time);
+                    failed
+                        .emit_failed(Rc::into_inner(input).expect("its request has ended"), error);
+                }
+                Leaving::Answer(_, _, Err(error)) => return Err(error),
+                Leaving::Mark(mark) => {
+                    out.send_signal(Signal::Mark(mark));
+                    failed.send_signal(Signal::Mark(mark));
                 }
             }
         }
         Ok(())
-    }
-}
-
-/// Makes the request for `record`, with its timeout and its retries.
-async fn attempts<Op: AsyncCall<T>, T>(
-    instance: &Op::Instance,
-    record: &T,
-    options: RequestOptions,
-) -> Result<Option<Op::Out>> {
-    let mut retries = 0;
-    loop {
-        let attempt = Op::call(instance, record);
-        let outcome = match options.timeout {
-            Some(limit) => timeout(limit, attempt)
-                .await
-                .unwrap_or_else(|_| Err(format!("no answer within {limit:?}").into())),
-            None => attempt.await,
-        };
-        if outcome.is_ok() || retries == options.retries {
-            return outcome;
-        }
-        sleep(FIRST_BACKOFF * (1 << retries.min(7))).await;
-        retries += 1;
     }
 }

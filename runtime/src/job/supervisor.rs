@@ -153,10 +153,11 @@ impl Supervisor {
                 aligned.map(|_| None)?
             };
             control.complete(barrier);
+            // A task may be held up by backpressure until the next barrier has its reader give way.
             if let Some(receipt) = receipt
                 && (last || interval >= SHORTEST_INTERVAL_FOR_RECEIPTS)
+                && control.commits_within(if last { Duration::MAX } else { interval })?
             {
-                control.await_commits()?;
                 let archives = self.recovery.archive().into_iter().chain(savepoint.as_deref());
                 archives.for_each(|archive| archive.add_receipt(receipt));
             }

@@ -45,7 +45,7 @@ struct Deployment {
 struct OutputSpec {
     partitioner: Partitioner,
     key_groups: KeyGroups,
-    combine_after: Option<Timestamp>,
+    combine_after: Timestamp,
     channels: Vec<Outgoing>,
 }
 
@@ -57,6 +57,7 @@ impl Deployment {
                 let batch_size = shared_batch_size(config.batch_size, channels.len());
                 let open = |end| Box::new(ChannelSender::new(end, handle, host)) as _;
                 let channels = channels.into_iter().map(open).collect();
+                let combine_after = Some(combine_after);
                 OutputEdge { partitioner, key_groups, batch_size, combine_after, channels }
             };
             outputs.into_iter().map(|(id, output)| (id, edge(output))).collect()
@@ -81,7 +82,7 @@ pub fn start(
         lineage: lineage.id,
         earlier_start: lineage.earlier_start,
         is_checkpointed: config.is_checkpointed(),
-        is_remote: false,
+        ..JobContext::default()
     };
     let thread_of = assign_threads(&start, &execution);
     let thread_count = thread_of.iter().max().map_or(0, |last| last + 1);
@@ -91,7 +92,7 @@ pub fn start(
         .iter()
         .filter_map(|it| Some(OperatorInfo::planned(it, it.operators.last()?)));
     let heads = heads.map(|head| (head.node, head)).collect();
-    let list: &mut Lister<'_> = &mut |_, source, subtasks| source.splits(subtasks);
+    let list: &mut Lister<'_> = &mut |_, source, parts| source.splits(parts);
     let mut specs = Vec::new();
     for vertex in &graph.vertices {
         let views = TaskView::all(vertex, specs.len(), &heads);
@@ -146,12 +147,10 @@ fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [Deployme
         let outgoing = specs[to].inbox.connect(writer, to, edge.input, batches);
         let output = specs[from].outputs.entry(edge.edge).or_insert_with(|| {
             let stored = start.claims.by_node.get(&edge.edge.to);
-            let is_parallel = vertex(from).parallelism.max(vertex(to).parallelism) > 1;
             OutputSpec {
                 partitioner: edge.partitioner,
                 key_groups: KeyGroups::new(vertex(to).key_groups()),
-                combine_after: is_parallel
-                    .then(|| stored.map_or(Timestamp::MIN, StoredOperator::watermark)),
+                combine_after: stored.map_or(Timestamp::MIN, StoredOperator::watermark),
                 channels: Vec::new(),
             }
         });

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::task::{Ending, Flow, Halted};
@@ -31,11 +32,16 @@ pub enum Event {
     Wake,
 }
 
+/// An emptied batch, and how long its reader would need if all the batches of all its channels were like it.
+pub type Returned = (Batch, Duration);
+
 /// The reading end of all the channels into one task.
 pub struct Inbox {
     events: Receiver<Event>,
     waker: Arc<InboxWaker>,
     channels: Vec<Incoming>,
+    /// How many batches may be in flight on all of them.
+    batches: u32,
     /// The number of channels that have delivered the barrier, and are blocked until all have.
     blocked: usize,
     /// What has come on blocked channels. Those batches are not given back, which bounds them.
@@ -47,7 +53,7 @@ pub struct Inbox {
 struct Incoming {
     input: usize,
     is_blocked: bool,
-    returns: SyncSender<Batch>,
+    returns: SyncSender<Returned>,
     writer: Unparker,
 }
 
@@ -81,6 +87,7 @@ impl Inbox {
             events,
             waker,
             channels: Vec::new(),
+            batches: 0,
             blocked: 0,
             held: VecDeque::new(),
             released: VecDeque::new(),
@@ -105,6 +112,7 @@ impl Inbox {
         batches: usize,
     ) -> Outgoing {
         let (returns, returned) = mpsc::sync_channel(batches);
+        self.batches += u32::try_from(batches).unwrap_or(1);
         self.channels.push(Incoming { input, is_blocked: false, returns, writer });
         Outgoing {
             reader,
@@ -142,11 +150,11 @@ impl Inbox {
         }
     }
 
-    /// Sends an emptied batch back, which lets the writer send another.
-    pub fn give_back(&self, channel: usize, batch: Batch) {
+    /// Sends back a batch that `took` so long to empty, which lets the writer send another.
+    pub fn give_back(&self, channel: usize, batch: Batch, took: Duration) {
         let Incoming { returns, writer, .. } = &self.channels[channel];
         // A writer that has ended needs none.
-        _ = returns.try_send(batch);
+        _ = returns.try_send((batch, took.saturating_mul(self.batches)));
         writer.unpark();
     }
 
@@ -179,7 +187,7 @@ pub struct Outgoing {
     /// Its index in the reader's inbox.
     pub channel: usize,
     waker: Arc<InboxWaker>,
-    pub returned: Receiver<Batch>,
+    pub returned: Receiver<Returned>,
 }
 
 impl Outgoing {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::task::{Flow, Halted};
@@ -81,9 +81,12 @@ impl LocalTask {
     fn step(&mut self) -> Result<bool, Halted> {
         match self.inbox.next() {
             Some(Event::Batch { channel, mut batch }) => {
-                let input = self.inbox.input_of(channel);
+                let (input, began) = (self.inbox.input_of(channel), Instant::now());
                 self.task.step(Some(TaskEvent::Batch { channel, input, batch: &mut batch }))?;
-                self.inbox.give_back(channel, batch);
+                // An operator that has given way has only stored the records, and has no room for more.
+                let has_drained = !self.task.host().has_given_way.get();
+                let took = if has_drained { began.elapsed() } else { Duration::MAX };
+                self.inbox.give_back(channel, batch, took);
                 Ok(true)
             }
             Some(Event::End { channel, ending }) => {

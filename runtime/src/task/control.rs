@@ -142,6 +142,14 @@ impl Control {
         (self.asked.load(Acquire) > passed).then(|| self.state.lock().barrier).flatten()
     }
 
+    /// Whether the attempt waits for a task that has `passed` and `committed` the barriers with these
+    /// numbers: to pass the next, to commit it, or to stop.
+    pub(super) fn awaits(&self, passed: u64, committed: u64) -> bool {
+        self.asked.load(Acquire) > passed
+            || self.complete.load(Acquire) > committed
+            || self.stopping() == Some(Ending::Stop)
+    }
+
     pub(crate) fn is_complete(&self, barrier: Barrier) -> bool {
         self.complete.load(Acquire) >= barrier.number
     }
@@ -202,11 +210,11 @@ impl Control {
         self.update(|state| state.committed += 1);
     }
 
-    /// Waits until every task has committed the barrier that was completed last.
-    pub(crate) fn await_commits(&self) -> Flow {
+    /// Waits at most `timeout`, and returns whether every task has committed the last complete barrier.
+    pub(crate) fn commits_within(&self, timeout: Duration) -> Result<bool, Halted> {
         let all_did = |state: &State| state.committed == self.wakers.len();
-        let state = self.wait(Duration::MAX, |state| all_did(state) || self.flow().is_err());
-        if all_did(&state) { Ok(()) } else { Err(Halted) }
+        let state = self.wait(timeout, |state| all_did(state) || self.flow().is_err());
+        if all_did(&state) { Ok(true) } else { self.flow().map(|()| false) }
     }
 
     /// The threads that have not ended, once there are none or `timeout` has passed.

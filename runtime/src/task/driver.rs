@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chainfuse_core::connector::Progress;
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::snapshot::Barrier;
-use chainfuse_core::task::{Ending, Flow, Halted, Host, Signal};
+use chainfuse_core::task::{Ending, Flow, Halted, Next, Signal};
 
 use super::control::Ack;
 use super::host::TaskHost;
@@ -50,8 +50,6 @@ pub struct Task {
     sources: Vec<DrivenSource>,
     /// For each channel that has not ended: the index of its head, and its lane there.
     channels: Vec<Option<(usize, usize)>>,
-    /// The number of the last barrier.
-    barrier: u64,
     /// [`Ending::Stop`] once any input has stopped short of its end.
     ending: Ending,
     has_ended: bool,
@@ -75,7 +73,6 @@ impl Task {
             channels: heads.iter().enumerate().flat_map(lanes).collect(),
             heads: heads.into_iter().map(|(gate, _)| gate).collect(),
             sources,
-            barrier: 0,
             ending: Ending::Finish,
             has_ended: false,
             owes_finish,
@@ -112,8 +109,11 @@ impl Task {
     /// starves another. It returns whether there may be more to do at once.
     pub fn step(&mut self, input: Option<TaskEvent<'_>>) -> Result<bool, Halted> {
         self.host.control.flow()?;
-        let is_busy = self.poll_sources()? || input.is_some();
-        self.tick()?;
+        if self.host.has_given_way.take() && !self.has_ended {
+            self.signal(Signal::Settle(Next::Records))?;
+        }
+        // A tick cancels all requests for one, so a source that has just paused has to be polled to ask again.
+        let is_busy = self.poll_sources()? | self.tick()? | input.is_some();
         match input {
             Some(TaskEvent::Batch { channel, input, batch }) => {
                 self.take_batch(channel, input, batch)?;
@@ -127,7 +127,7 @@ impl Task {
         if !is_busy && !self.is_flushed && self.host.pacer.is_flush_due() {
             self.flush()?;
         }
-        Ok(is_busy)
+        Ok(is_busy || self.host.has_given_way.get())
     }
 
     /// Flushes the chain, and returns how long the task may sleep unless it is woken.
@@ -148,7 +148,7 @@ impl Task {
     pub fn checkpoint(&mut self, barrier: Barrier) -> Result<Ack, Halted> {
         let began = Instant::now();
         self.host.pacer.restart();
-        self.barrier = barrier.number;
+        self.host.passed.set(barrier.number);
         // A chained source holds no records back, so it may follow the head.
         self.signal(Signal::Barrier(barrier))?;
         let pause = began.elapsed().saturating_sub(self.host.pacer.blocked.get());
@@ -163,6 +163,7 @@ impl Task {
 
     /// Tells the operators that the checkpoint of the barrier with this `number` is complete.
     pub fn commit(&mut self, number: u64) -> Flow {
+        self.host.committed.set(number);
         self.signal(Signal::Commit(number))
     }
 
@@ -192,7 +193,7 @@ impl Task {
         // An operator that fails or panics counts as closed, so this ends.
         while view.guarded(&control, || self.try_close()).is_err() {}
         _ = view.guarded(&control, || {
-            self.sources.iter_mut().for_each(|source| source.note_closed(&self.host, self.barrier));
+            self.sources.iter_mut().for_each(|source| source.note_closed(&self.host));
             drop(self);
             Ok(())
         });
@@ -208,13 +209,19 @@ impl Task {
             }
             let ending = if let Some(ending) = self.host.control.stopping() {
                 ending
+            } else if self.host.has_given_way.get() {
+                continue;
             } else {
                 self.host.pacer.start_chunk();
-                let (records, progress) = source.poll(&self.host, self.barrier)?;
+                let (records, progress) = source.poll(&self.host)?;
                 self.owes_finish |= records > 0;
                 if progress != Progress::End {
                     has_more |= progress == Progress::More;
                     self.after_chunk(records)?;
+                    continue;
+                }
+                source.chain.signal(Signal::Settle(Next::End))?;
+                if self.host.has_given_way.get() {
                     continue;
                 }
                 Ending::Finish
@@ -259,6 +266,13 @@ impl Task {
         {
             return Ok(());
         }
+        if self.ending == Ending::Finish {
+            self.heads.iter().try_for_each(|head| head.signal(Signal::Settle(Next::End)))?;
+        }
+        if self.host.has_given_way.get() && self.ending == Ending::Finish {
+            let Some(Ending::Stop) = self.host.control.stopping() else { return Ok(()) };
+            self.ending = Ending::Stop;
+        }
         self.heads.iter().try_for_each(|head| head.signal(Signal::End(self.ending)))?;
         self.report_metrics()?;
         self.has_ended = true;
@@ -269,14 +283,20 @@ impl Task {
 
     fn after_chunk(&mut self, records: usize) -> Flow {
         self.is_flushed = false;
-        if self.host.pace(records)?.flush { self.flush() } else { Ok(()) }
+        self.host.control.flow()?;
+        let is_flush_due = self.host.pacer.after_chunk(records);
+        if self.host.has_given_way.get() {
+            self.host.pacer.slow_down();
+        }
+        if is_flush_due { self.flush() } else { Ok(()) }
     }
 
-    fn tick(&mut self) -> Flow {
-        let Some(now) = self.host.take_tick().filter(|_| !self.has_ended) else { return Ok(()) };
+    /// Returns whether a tick was due.
+    fn tick(&mut self) -> Result<bool, Halted> {
+        let Some(now) = self.host.take_tick().filter(|_| !self.has_ended) else { return Ok(false) };
         self.is_flushed = false;
         self.host.pacer.start_chunk();
-        self.signal(Signal::Tick(now))
+        self.signal(Signal::Tick(now)).map(|()| true)
     }
 
     fn flush(&mut self) -> Flow {
@@ -295,7 +315,8 @@ impl Task {
         } else {
             self.heads.iter().try_for_each(|head| head.signal(signal))?;
         }
-        let only_while_reading = matches!(signal, Signal::Flush | Signal::Tick(_));
+        let only_while_reading =
+            matches!(signal, Signal::Flush | Signal::Tick(_) | Signal::Settle(_));
         (self.sources.iter_mut())
             .filter(|source| source.is_reading || !only_while_reading)
             .try_for_each(|source| source.chain.signal(signal))

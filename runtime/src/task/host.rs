@@ -27,6 +27,11 @@ pub struct TaskHost {
     pub(super) pacer: Pacer,
     /// What the operators have saved at the current barrier.
     pub(super) saved: RefCell<Vec<(NodeId, SubtaskState)>>,
+    /// The numbers of the last barrier that the task has passed, and of the last that it has committed.
+    pub(super) passed: Cell<u64>,
+    pub(super) committed: Cell<u64>,
+    /// Whether an operator has [given way](Host::must_give_way) during the current step.
+    pub(crate) has_given_way: Cell<bool>,
     /// Each operator's share of the checkpoint, until it is built.
     restored: RefCell<HashMap<NodeId, RestoredState>>,
     had_finished: Cell<bool>,
@@ -37,6 +42,7 @@ pub struct TaskHost {
     time: Cell<Timestamp>,
     clock: Cell<Clock>,
     next_tick: Cell<Timestamp>,
+    time_reached: Cell<Option<Timestamp>>,
 }
 
 /// Where processing time comes from.
@@ -64,6 +70,9 @@ impl TaskHost {
             control: Arc::clone(control),
             pacer,
             saved: RefCell::default(),
+            passed: Cell::new(0),
+            committed: Cell::new(0),
+            has_given_way: Cell::new(false),
             restored: RefCell::new(restored),
             had_finished: Cell::new(had_finished),
             job,
@@ -71,6 +80,7 @@ impl TaskHost {
             time: Cell::new(Timestamp::from_millis(0)),
             clock: Cell::new(Clock::Wall),
             next_tick: Cell::new(Timestamp::MAX),
+            time_reached: Cell::new(None),
         }
     }
 
@@ -153,7 +163,18 @@ impl Host for TaskHost {
     }
 
     fn pace(&self, records: usize) -> Result<Pace, Halted> {
-        self.control.flow().map(|()| self.pacer.after_chunk(records))
+        self.control.flow().map(|()| self.pacer.after_lap(records))
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.pacer.is_lap_overdue()
+    }
+
+    fn must_give_way(&self, heeds_barriers: bool) -> bool {
+        let passed = if heeds_barriers { self.passed.get() } else { u64::MAX };
+        let must = self.control.awaits(passed, self.committed.get());
+        self.has_given_way.update(|has| has || must);
+        must
     }
 
     fn now(&self) -> Timestamp {
@@ -166,6 +187,10 @@ impl Host for TaskHost {
     /// The timestamps of a test are those of the world, wherever its clock stands.
     fn real_time(&self, now: Timestamp) -> Timestamp {
         if self.clock.get() == Clock::Wall { now } else { now.max(wall_clock()) }
+    }
+
+    fn time_reached(&self) -> &Cell<Option<Timestamp>> {
+        &self.time_reached
     }
 
     fn tick_at(&self, time: Timestamp) {

@@ -23,9 +23,9 @@ impl DrivenSource {
         Self { chain, is_reading: true, node, is_midway: false, hazard: None }
     }
 
-    /// Pushes one chunk down the chain, in a task whose last barrier has that number.
-    pub fn poll(&mut self, host: &TaskHost, barrier: u64) -> Result<(usize, Progress), Halted> {
-        let known = self.hazard;
+    /// Pushes one chunk down the chain.
+    pub fn poll(&mut self, host: &TaskHost) -> Result<(usize, Progress), Halted> {
+        let (known, barrier) = (self.hazard, host.passed.get());
         // A poll that fails or panics does not say whether it has read, so until it returns it counts as if.
         self.note(RestartHazard::after(known, self.chain.reopening(), barrier, true), host);
         let (records, progress) = self.chain.poll(host.pacer.limit())?;
@@ -41,10 +41,10 @@ impl DrivenSource {
     }
 
     /// Takes account of what the reader has done outside its polls, as by reading ahead.
-    pub fn note_closed(&mut self, host: &TaskHost, barrier: u64) {
+    pub fn note_closed(&mut self, host: &TaskHost) {
         if self.is_reading {
             self.note(
-                RestartHazard::after(self.hazard, self.chain.reopening(), barrier, false),
+                RestartHazard::after(self.hazard, self.chain.reopening(), host.passed.get(), false),
                 host,
             );
         }

@@ -129,11 +129,11 @@ impl TaskSpec {
                     continue;
                 }
             };
-            let sharing = (program.policies[node].sharing, specs.len());
+            let policy = (&program.policies[node], specs.len());
             // A subtask on a cluster sees the state of no other vertex, and so has to assume that results
             // which count on the source's end are out.
             let is_final = || start.finished || job.is_remote || ended.has_concluded(node);
-            let shares = deal_splits(&**factory, operator, start, sharing, is_final, list)?;
+            let shares = deal_splits(&**factory, operator, start, policy, is_final, list)?;
             for (spec, share) in specs.iter_mut().zip(shares) {
                 spec.had_finished &= share.has_ended;
                 spec.sources.push(SourceSpec { node, factory: Arc::clone(factory), share });

@@ -2,15 +2,15 @@
 
 use chainfuse_core::chain::{SourceFactory, Split, Splits};
 use chainfuse_core::connector::Share;
-use chainfuse_core::plan::{NodeId, OperatorConfig, Sharing};
+use chainfuse_core::plan::{NodeId, OperatorConfig, Parts, Policy, Sharing};
 use chainfuse_core::{Culprit, Error, Result};
 
 use super::ended::source_had_ended;
 use crate::panic::guarded;
 use crate::recovery::Start;
 
-/// Lists the splits of the source at a node for so many subtasks.
-pub type Lister<'a> = dyn FnMut(NodeId, &dyn SourceFactory, usize) -> Result<Vec<Split>> + 'a;
+/// Lists the splits of the source at a node.
+pub type Lister<'a> = dyn FnMut(NodeId, &dyn SourceFactory, Parts) -> Result<Vec<Split>> + 'a;
 
 /// The share of each of `subtasks`. For a source that had ended, `is_final` says whether the job has
 /// emitted results that take its input to be whole.
@@ -18,13 +18,14 @@ pub fn deal_splits(
     source: &dyn SourceFactory,
     config: &OperatorConfig,
     start: &Start,
-    (sharing, subtasks): (Sharing, usize),
+    (policy, subtasks): (&Policy, usize),
     is_final: impl FnOnce() -> bool,
     list: &mut Lister<'_>,
 ) -> Result<Vec<Share<Split>>, Error> {
     let (stored, had_ended) =
         (start.claims.by_node.get(&config.node), source_had_ended(config, start));
-    let mut list = || list(config.node, source, sharing.parts(subtasks));
+    let (sharing, mut list) =
+        (policy.sharing, || list(config.node, source, policy.parts(subtasks)));
     let shares = guarded(|| {
         let splits = match stored.filter(|old| !old.states.is_empty() && !config.states.is_empty())
         {

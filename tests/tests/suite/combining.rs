@@ -45,12 +45,12 @@ fn assert_like_process<W: Assigner<Event> + Copy + Debug>(
         });
         sorted(lines.unwrap())
     };
-    let uncombined = results(1, true);
-    assert!(results(3, true) == uncombined, "{windows:?}");
+    let alone = results(1, true);
+    assert!(results(3, true) == alone, "{windows:?}");
     // Panes are merged in the order of time, and not of arrival.
     let as_sets =
         |all: Vec<_>| sorted(all.into_iter().map(|(k, w, v)| (k, w, sorted(v))).collect());
-    assert!(as_sets(uncombined) == as_sets(results(1, false)), "{windows:?}");
+    assert!(as_sets(alone) == as_sets(results(1, false)), "{windows:?}");
 }
 
 #[test]
@@ -123,6 +123,40 @@ fn a_record_from_a_writer_that_was_idle_is_late_if_the_window_has_gone_on() {
     inputs[0].send(3).unwrap();
     assert_eq!(arrived.recv_timeout(DEADLINE), Ok(Err(3)));
     drop((inputs, running));
+}
+
+/// Only records that own memory cross as values, and a `process` has no merge.
+#[test]
+fn sessions_are_the_same_whether_their_records_cross_as_values_or_whole() {
+    for seed in 0..12 {
+        let mut random = Rng::with_seed(seed);
+        let event = |serial| {
+            let longest_delay = if random.u8(..10) == 0 { 200 } else { 22 };
+            (random.u8(..8), i64::from(serial) - random.i64(0..longest_delay), serial)
+        };
+        let events: Vec<Event> = (0..1500).map(event).collect();
+        let [gap, lateness] = [random.u64(1..30), seed % 2 * 40].map(Duration::from_millis);
+        let sessions = |merges: bool| {
+            let lines = output(at(3), |env| {
+                let named = timed(env, events.clone()).map(|it| (it.0.to_string(), it.2));
+                let windows = named.key_by(|it| &it.0).window(Session::event_time(gap));
+                let windows = windows.allowed_lateness(lateness);
+                let (counts, late) = if merges {
+                    let (counts, late) = windows.count().split_late();
+                    (counts.map(|it| (it.key, Some(it.window), it.value)).boxed(), late)
+                } else {
+                    let count = |key: &String, window, all: Vec<_>| {
+                        [(key.clone(), Some(window), all.len() as u64)]
+                    };
+                    let (counts, late) = windows.process(count).split_late();
+                    (counts.boxed(), late)
+                };
+                counts.union(late.map(|(key, serial)| (key, None, serial.into()))).boxed()
+            });
+            sorted(lines.unwrap())
+        };
+        assert!(sessions(true) == sessions(false), "seed {seed}");
+    }
 }
 
 #[test]

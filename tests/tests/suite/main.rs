@@ -1,5 +1,6 @@
 //! Chainfuse through its public API, with real threads, files, sockets and processes.
 
+mod backpressure;
 mod checkpoints;
 mod cli;
 mod combining;

@@ -4,7 +4,8 @@
 //! and [`records`] deserializes those by the [`header`].
 //!
 //! Only a reader that has come from the top knows whether a line ending lies inside quotes. So a
-//! split in the middle of a file first scans the rows before it, without deserializing them.
+//! split in the middle of a file first scans the rows before it, without deserializing them. It starts
+//! where the reader's last split of that file has ended.
 
 mod header;
 mod records;
@@ -138,6 +139,10 @@ impl CsvCursor {
         }
         if split.line > 1 && is_further_on {
             table.rows = rows(table.file.open(split.start)?, split.line);
+        } else if let Some(from) =
+            table.file.landmark.filter(|it| it.offset > table.rows.input.offset)
+        {
+            table.rows = rows(table.file.open(from.offset)?, from.line);
         }
         Ok(table)
     }

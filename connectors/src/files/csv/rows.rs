@@ -21,7 +21,8 @@ pub struct RowReader {
     pub input: Input,
     /// The number of the line that `input` stands in.
     pub line: u64,
-    parser: csv_core::Reader,
+    /// Built at the first row that is not plain, since that takes longer than reading a small file.
+    parser: Option<csv_core::Reader>,
     separator: u8,
     max_bytes: usize,
     pub row: Row,
@@ -55,8 +56,7 @@ pub enum RowError {
 
 impl RowReader {
     pub fn new(input: Input, line: u64, separator: u8, max_bytes: usize) -> Self {
-        let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { input, line, parser, separator, max_bytes, row: Row::default() }
+        Self { input, line, parser: None, separator, max_bytes, row: Row::default() }
     }
 
     /// Goes to where the next row starts, and returns whether there is one.
@@ -100,7 +100,9 @@ impl RowReader {
     fn parse_row(&mut self) -> Result<(), RowError> {
         let row = &mut self.row;
         row.start(self.line);
-        self.parser.set_line(self.line);
+        let build = || csv_core::ReaderBuilder::new().delimiter(self.separator).build();
+        let parser = self.parser.get_or_insert_with(build);
+        parser.set_line(self.line);
         // Where the current field starts in the text, and in the raw row once its spaces are
         // passed.
         let (mut field, mut source, mut is_whole) = (0, None, false);
@@ -121,7 +123,7 @@ impl RowReader {
                 // faster than `read_field`.
                 let room = &mut row.text[row.text_length..];
                 let (result, read, written, ends) =
-                    self.parser.read_record(&buffer[used..], room, &mut [0]);
+                    parser.read_record(&buffer[used..], room, &mut [0]);
                 (used, row.text_length) = (used + read, row.text_length + written);
                 if ends > 0 {
                     row.fields.push(field..row.text_length);
@@ -136,7 +138,7 @@ impl RowReader {
             }
             row.check_size(self.max_bytes, is_last && !is_whole).map_err(RowError::Malformed)?;
         }
-        self.line = self.parser.line();
+        self.line = parser.line();
         row.tidy();
         Ok(())
     }

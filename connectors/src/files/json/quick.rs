@@ -10,12 +10,12 @@ use serde::de::value::{CowStrDeserializer, MapAccessDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, Visitor};
 
 use super::scan::{is_lossy_number, is_lossy_text};
-use crate::json::text::{Declined, PRIVATE_NAMES, end_of_plain_text};
+use crate::json::text::{Declined, PRIVATE_NAMES, end_of_plain_text, plain_text_has_length};
 
 /// Well below the limit of `serde_json`.
 const MOST_LEVELS: u8 = 64;
 
-/// As many as a number has places whose digits cannot overflow.
+/// 10⁰ to 10¹⁹, each of which is exact as an `f64`.
 const POWERS_OF_TEN: [f64; 20] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
     1e17, 1e18, 1e19,
@@ -53,6 +53,19 @@ impl<'a> QuickJson<'a> {
         if self.at == self.text.len() { Ok(()) } else { Err(Declined) }
     }
 
+    /// Declines the whole value, even if the caller drops the error, as a lenient field does.
+    #[cold]
+    fn decline(&mut self) -> Declined {
+        self.at = self.text.len() + 1;
+        Declined
+    }
+
+    #[inline(always)]
+    fn unless_lossy(&mut self, text: Cow<'a, str>) -> Result<Cow<'a, str>> {
+        let is_lossy = self.float_will_do.is_some() && is_lossy_text(&text);
+        if is_lossy { Err(self.decline()) } else { Ok(text) }
+    }
+
     /// The next byte, or 0 at the end.
     #[inline(always)]
     fn byte(&self) -> u8 {
@@ -82,7 +95,7 @@ impl<'a> QuickJson<'a> {
     fn word<const N: usize>(&mut self, word: &[u8; N]) -> Result<()> {
         let rest = self.text.as_bytes().get(self.at..).unwrap_or_default();
         self.at += N;
-        if rest.first_chunk() == Some(word) { Ok(()) } else { Err(Declined) }
+        if rest.first_chunk() == Some(word) { Ok(()) } else { Err(self.decline()) }
     }
 
     #[inline(always)]
@@ -97,6 +110,20 @@ impl<'a> QuickJson<'a> {
         self.text.get(start..self.at - 1).map(Cow::Borrowed).ok_or(Declined)
     }
 
+    /// A string that is likely to have this `length`.
+    #[inline(always)]
+    fn string_of_length(&mut self, length: usize) -> Result<Cow<'a, str>> {
+        let (bytes, start) = (self.text.as_bytes(), self.at + 1);
+        if self.byte() == b'"'
+            && plain_text_has_length(bytes, start, length)
+            && bytes[start + length] == b'"'
+        {
+            self.at = start + length + 1;
+            return self.text.get(start..start + length).map(Cow::Borrowed).ok_or(Declined);
+        }
+        self.string()
+    }
+
     /// Finds the end of a string that has escapes, and leaves their meaning to `serde_json`.
     #[inline(never)]
     fn escaped_string(&mut self, start: usize) -> Result<String> {
@@ -105,7 +132,7 @@ impl<'a> QuickJson<'a> {
         }
         self.at += 1;
         let quoted = self.text.get(start - 1..self.at).ok_or(Declined)?;
-        serde_json::from_str(quoted).map_err(|_| Declined)
+        serde_json::from_str(quoted).map_err(|_| self.decline())
     }
 
     /// Takes one digit or more, and appends them to the digits of `value`, which wraps around.
@@ -116,7 +143,7 @@ impl<'a> QuickJson<'a> {
             value = value.wrapping_mul(10).wrapping_add(digit.into());
             self.at += 1;
         }
-        if self.at > start { Ok(value) } else { Err(Declined) }
+        if self.at > start { Ok(value) } else { Err(self.decline()) }
     }
 
     #[inline(always)]
@@ -128,7 +155,7 @@ impl<'a> QuickJson<'a> {
         let whole = self.digits(0)?;
         let length = self.at - from;
         if first == b'0' && length > 1 {
-            return Err(Declined);
+            return Err(self.decline());
         }
         // No number of 19 digits overflows.
         if !is_negative && length <= 19 && !matches!(self.byte(), b'.' | b'e' | b'E') {
@@ -171,7 +198,7 @@ impl<'a> QuickJson<'a> {
         let text = match self.number()? {
             Number::Unsigned(number) => return visitor.visit_u64(number),
             Number::Fraction(text, float) => {
-                return visitor.visit_f64(parse(text, Some(float)).ok_or(Declined)?);
+                return visitor.visit_f64(parse(text, Some(float)).ok_or_else(|| self.decline())?);
             }
             Number::Other(text) => text,
         };
@@ -185,7 +212,8 @@ impl<'a> QuickJson<'a> {
             }
             _ => {}
         }
-        visitor.visit_f64(parse(text, None).filter(|float| float.is_finite()).ok_or(Declined)?)
+        let float = parse(text, None).filter(|float| float.is_finite());
+        visitor.visit_f64(float.ok_or_else(|| self.decline())?)
     }
 
     /// The same for a visitor that has not asked for an `f64`, and so might want more digits than one has.
@@ -211,7 +239,7 @@ impl<'a> QuickJson<'a> {
         if self.depth > MOST_LEVELS {
             return Err(Declined);
         }
-        let value = visit(Parts { json: self, close, is_first: true })?;
+        let value = visit(Parts { json: self, close, is_first: true, fields: &[] })?;
         self.depth -= 1;
         self.expect(close).map(|()| value)
     }
@@ -279,7 +307,7 @@ impl<'a> Deserializer<'a> for &mut QuickJson<'a> {
         visitor.visit_u128(match self.number()? {
             Number::Unsigned(number) => number.into(),
             Number::Fraction(text, _) | Number::Other(text) => {
-                text.parse().map_err(|_| Declined)?
+                text.parse().map_err(|_| self.decline())?
             }
         })
     }
@@ -288,7 +316,7 @@ impl<'a> Deserializer<'a> for &mut QuickJson<'a> {
         visitor.visit_i128(match self.number()? {
             Number::Unsigned(number) => number.into(),
             Number::Fraction(text, _) | Number::Other(text) => {
-                text.parse().map_err(|_| Declined)?
+                text.parse().map_err(|_| self.decline())?
             }
         })
     }
@@ -303,10 +331,7 @@ impl<'a> Deserializer<'a> for &mut QuickJson<'a> {
     #[inline(always)]
     fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         let text = self.string()?;
-        if self.float_will_do.is_some() && is_lossy_text(&text) {
-            return Err(Declined);
-        }
-        visit_text(text, visitor)
+        visit_text(self.unless_lossy(text)?, visitor)
     }
 
     #[inline]
@@ -350,13 +375,13 @@ impl<'a> Deserializer<'a> for &mut QuickJson<'a> {
     fn deserialize_struct<V: Visitor<'a>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
         if self.peek() == b'[' {
             self.deserialize_seq(visitor)
         } else {
-            self.deserialize_map(visitor)
+            self.within(*b"{}", |parts| visitor.visit_map(Parts { fields, ..parts }))
         }
     }
 
@@ -388,6 +413,8 @@ struct Parts<'b, 'a> {
     json: &'b mut QuickJson<'a>,
     close: u8,
     is_first: bool,
+    /// The fields of a struct that are still to come, if the object has them all and in order.
+    fields: &'static [&'static str],
 }
 
 impl Parts<'_, '_> {
@@ -423,7 +450,9 @@ impl<'a> de::MapAccess<'a> for Parts<'_, 'a> {
         if !self.has_next()? {
             return Ok(None);
         }
-        seed.deserialize(Key(self.json.string()?)).map(Some)
+        let length = self.fields.split_off_first().map_or(usize::MAX, |field| field.len());
+        let key = self.json.string_of_length(length)?;
+        seed.deserialize(Key(self.json.unless_lossy(key)?)).map(Some)
     }
 
     #[inline(always)]

@@ -1,6 +1,5 @@
 //! Pairs records whose timestamps lie within an interval of each other.
 
-use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use derive_where::derive_where;
@@ -13,7 +12,7 @@ use crate::record::{Chunk, Emit};
 use crate::rules::Hints;
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
-use crate::state::{Binding, Clock, KeyedStore, Row, TimerRound, TimerSet};
+use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet};
 use crate::task::StateSize;
 use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
@@ -47,14 +46,11 @@ pub struct OpenJoin<A, B, SA: Selector<A>, SB, F, U> {
 /// The records of one key that a record of the other side may yet match.
 #[derive_where(Default)]
 struct Buffers<A, B> {
-    left: Buffer<A>,
-    right: Buffer<B>,
+    left: Timeline<A>,
+    right: Timeline<B>,
     /// Set for when the first of them expires.
     timer: TimerSet,
 }
-
-/// In the order of their times.
-type Buffer<T> = VecDeque<(Timestamp, T)>;
 
 impl<A: 'static, B: 'static> Row for Buffers<A, B> {
     fn is_empty(&self) -> bool {
@@ -74,28 +70,21 @@ impl<A, B> Buffers<A, B> {
 }
 
 /// The watermark at which the oldest record can have no more partners.
-fn first_expiry<T>(buffer: &Buffer<T>, (_, most): Gap) -> Option<Timestamp> {
-    buffer.front().map(|(time, _)| time.shifted(most))
+fn first_expiry<T>(buffer: &Timeline<T>, (_, most): Gap) -> Option<Timestamp> {
+    buffer.first().map(|(time, _)| time.shifted(most))
 }
 
-fn expire<T>(buffer: &mut Buffer<T>, gap: Gap, watermark: Timestamp) {
-    while first_expiry(buffer, gap).is_some_and(|expiry| expiry <= watermark) {
-        buffer.pop_front();
-    }
-}
-
-fn keep<T>(buffer: &mut Buffer<T>, time: Timestamp, record: T) {
-    buffer.insert(buffer.partition_point(|(other, _)| *other <= time), (time, record));
+fn expire<T>(buffer: &mut Timeline<T>, (_, most): Gap, watermark: Timestamp) {
+    while buffer.pop_first_if(|time, _| time.shifted(most) <= watermark).is_some() {}
 }
 
 /// The records of `others` that lie within `gap` of `time`.
 fn partners<T>(
-    others: &Buffer<T>,
+    others: &Timeline<T>,
     time: Timestamp,
     gap: Gap,
-) -> impl Iterator<Item = &(Timestamp, T)> {
-    let first = others.partition_point(|(other, _)| *other < time.shifted(gap.0));
-    others.range(first..).take_while(move |(other, _)| *other <= time.shifted(gap.1))
+) -> impl Iterator<Item = (Timestamp, &T)> {
+    others.since(time.shifted(gap.0)).take_while(move |(other, _)| *other <= time.shifted(gap.1))
 }
 
 fn bindings<K: Key, A: Record, B: Record>(gaps: [Gap; 2]) -> Vec<Binding<K, Buffers<A, B>>> {
@@ -105,7 +94,7 @@ fn bindings<K: Key, A: Record, B: Record>(gaps: [Gap; 2]) -> Vec<Binding<K, Buff
 /// The state of one side. The index of an entry is its record's timestamp.
 fn side<K: Key, A: 'static, B: 'static, T: Record>(
     name: &'static str,
-    pick: fn(&mut Buffers<A, B>) -> &mut Buffer<T>,
+    pick: fn(&mut Buffers<A, B>) -> &mut Timeline<T>,
     gaps: [Gap; 2],
 ) -> Binding<K, Buffers<A, B>> {
     Binding::part_of_row(
@@ -114,7 +103,7 @@ fn side<K: Key, A: 'static, B: 'static, T: Record>(
             pick(row).iter().try_for_each(|(time, record)| to.put(key, &time.as_millis(), record))
         },
         move |row, millis, record, _| {
-            keep(pick(row), Timestamp::from_millis(millis), record);
+            pick(row).insert(Timestamp::from_millis(millis), record);
             row.reschedule(gaps);
         },
     )
@@ -200,10 +189,10 @@ macro_rules! inputs {
                     }
                     for (other_time, $old) in partners(&row.$others, time, join.gaps[$position]) {
                         let $new = &record;
-                        out.at(time.max(*other_time));
+                        out.at(time.max(other_time));
                         out.emit((join.function) $pair);
                     }
-                    keep(&mut row.$own, time, record);
+                    row.$own.insert(time, record);
                     row.reschedule(join.gaps);
                     Ok(())
                 })?;

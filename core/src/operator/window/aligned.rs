@@ -3,6 +3,9 @@
 //! Such windows need no timer for each key. The store has one table for each
 //! [bucket](super::slicing), and they fire a table at a time.
 
+use std::vec::Drain;
+
+use super::combiner::{Partial, merge_run};
 use super::pane_cache::PaneCache;
 use super::slicing::{Buckets, Grid, Slicing, bucket};
 use super::values::add_run;
@@ -77,8 +80,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
 
         let Some(key) = key else { return Ok(()) };
         for window in fired {
-            let (mut whole, own) = (None, buckets.range(window.start..=self.last_bucket(window)));
-            for part in own.filter_map(|(_, table)| table.get(&key)) {
+            let (mut whole, own) =
+                (None, buckets.range_mut(window.start..=self.last_bucket(window)));
+            for part in own.filter_map(|(_, table)| table.get_mut(&key)) {
                 context.merge_or_take(&mut whole, context.copy(part))?;
             }
             whole.map_or(Ok(()), |value| context.fire(key.clone(), window, value))?;
@@ -167,7 +171,17 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedW
         Some(self.slices())
     }
 
-    fn bucket(store: &mut KeyedStore<K, F::Value>, start: Timestamp) -> &mut Table<K, F::Value> {
-        bucket(&mut store.rows.by_namespace, start)
+    fn merge(
+        &mut self,
+        store: &mut KeyedStore<K, F::Value>,
+        mut partials: Drain<'_, Partial<K, F::Value>>,
+        function: &mut F::Instance,
+    ) -> Result<()> {
+        while let Some(&Partial { bucket: start, .. }) = partials.as_slice().first() {
+            let run = partials.as_slice().iter().take_while(|it| it.bucket == start).count();
+            let values = bucket(&mut store.rows.by_namespace, start);
+            partials = merge_run::<T, K, F>(function, values, partials, run)?;
+        }
+        Ok(())
     }
 }

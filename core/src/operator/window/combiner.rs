@@ -2,15 +2,20 @@
 
 use std::borrow::Cow;
 use std::mem::swap;
+use std::vec::Drain;
 
 use super::WindowFunction;
 use super::slicing::{Buckets, Slicing, bucket};
-use super::values::add_run;
-use crate::exchange::{Channel, Combiner, Outbox, OutputEdge, Route};
+use super::values::{add_run, merge_at};
+use crate::exchange::{Channel, Combiner, Outbox, OutputEdge, Route, Trial};
 use crate::key::Selector;
 use crate::record::Chunk;
+use crate::state::Table;
 use crate::task::Flow;
 use crate::{Key, Record, Result, Setup, Timestamp};
+
+/// The most partial values that one writer holds back.
+const MOST_VALUES: usize = 1 << 17;
 
 /// What some records of one key and bucket have come to.
 pub struct Partial<K, V> {
@@ -29,6 +34,16 @@ impl<K: Key, V> Selector<Partial<K, V>> for PartialKey {
     fn key<'r>(&self, partial: &'r Partial<K, V>) -> Cow<'r, K> {
         Cow::Borrowed(&partial.key)
     }
+}
+
+/// Merges each of the next `count` of `partials` into the value of its key, and returns the rest.
+pub fn merge_run<'p, T, K: Key, F: WindowFunction<T, K>>(
+    function: &mut F::Instance,
+    values: &mut Table<K, F::Value>,
+    partials: Drain<'p, Partial<K, F::Value>>,
+    count: usize,
+) -> Result<Drain<'p, Partial<K, F::Value>>> {
+    values.visit(partials, count, &PartialKey, |at, it| merge_at::<T, K, F>(function, at, it.value))
 }
 
 /// The window function `F`, at work in a subtask that writes to its window.
@@ -94,6 +109,14 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
 
     fn values(&self) -> usize {
         self.values
+    }
+
+    fn is_full(&self) -> bool {
+        self.values >= MOST_VALUES
+    }
+
+    fn has_paid(&self, Trial { values, records, .. }: Trial) -> bool {
+        2 * records >= 3 * values
     }
 
     fn is_due(&self, watermark: Timestamp) -> bool {

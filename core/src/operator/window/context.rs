@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use derive_where::derive_where;
 
-use super::values::{add_at, merge_at};
+use super::values::{add_at, merge_at, merge_or_take};
 use super::{Domain, Window, WindowFunction};
 use crate::chain::{Output, SideOutput, Stage};
 use crate::key::Selector;
@@ -59,7 +59,7 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>>
         selector: &impl Selector<T, Key = K>,
         record: T,
     ) -> Result<()> {
-        add_at::<T, K, F>(self.function, values.look_up(selector.key(&record)), record)
+        values.with_record(record, selector, |at, it| add_at::<T, K, F>(self.function, at, it))
     }
 
     /// Merges a copy of each of the `later` values into that of its key.
@@ -68,10 +68,10 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>>
         values: &mut Table<K, F::Value>,
         later: &Table<K, F::Value>,
     ) -> Result<()> {
-        values.reserve(later.len().saturating_sub(values.len()));
+        values.reserve_for(later);
         later.iter().try_for_each(|(key, part)| {
             let part = self.copy(part);
-            merge_at::<T, K, F>(self.function, values.look_up(Cow::Borrowed(key)), part)
+            values.with(Cow::Borrowed(key), |at| merge_at::<T, K, F>(self.function, at, part))
         })
     }
 
@@ -89,11 +89,7 @@ impl<T: 'static, K: Key, F: WindowFunction<T, K>, N: Stage<In = F::Out>>
         value: &mut Option<F::Value>,
         later: F::Value,
     ) -> Result<()> {
-        if let Some(value) = value {
-            return F::merge(self.function, value, later);
-        }
-        *value = Some(later);
-        Ok(())
+        merge_or_take::<T, K, F>(self.function, value, later)
     }
 
     #[inline]

@@ -1,7 +1,5 @@
 //! The open windows of one key, where windows differ from key to key.
 
-use std::ops::Range;
-
 use derive_where::derive_where;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +7,7 @@ use super::slicing::Grid;
 use super::trigger::Alarms;
 use super::{Firing, TriggerContext, Window, WindowContext, WindowFunction};
 use crate::chain::Stage;
-use crate::state::{Clock, Row, TimerSet};
+use crate::state::{Clock, Row, Timeline, TimerSet};
 use crate::{Key, Record, Result, Timestamp};
 
 /// Which windows a record belongs in.
@@ -21,18 +19,34 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// The window of the last record that could have joined a session with that `end`.
-    pub(super) fn last_joinable_window(self, end: Option<Timestamp>) -> Option<Window> {
+    /// The latest start of an open window that `window` is, or merges with.
+    #[inline]
+    pub(super) fn reach(self, window: Window) -> Timestamp {
+        if let Self::Sessions { .. } = self { window.end } else { window.start }
+    }
+
+    /// Whether `window` is or merges with `open`, which starts within its [reach](Self::reach).
+    #[inline]
+    pub(super) fn joins(self, window: Window, open: Window) -> bool {
+        if let Self::Sessions { .. } = self { open.end >= window.start } else { open == window }
+    }
+
+    /// The session of a lone record at `time`. At the end of a session, that is the last that could join it.
+    pub(super) fn session_from(self, time: Option<Timestamp>) -> Option<Window> {
         let Self::Sessions { gap } = self else { return None };
-        Some(Window::starting(end?, gap))
+        Some(Window::starting(time?, gap))
     }
 }
 
 /// The row of one key. Its windows hold values `V`, and the state `S` of their trigger.
 #[derive_where(Default)]
 pub struct KeyWindows<V, S> {
-    /// In the order of their starts.
-    pub(super) open: Vec<OpenWindow<V, S>>,
+    /// By their starts, which is also the order of their ends.
+    pub(super) open: Timeline<OpenWindow<V, S>>,
+    /// Whether any of them may have an alarm. If not, only the first and the next to end can be due.
+    pub(super) has_alarms: bool,
+    /// All that start before this have ended, and are only kept for late records.
+    ended_before: Option<Timestamp>,
     /// The end of the last session that has been dropped. It is kept while a record could have joined
     /// that session and would still be taken by another, since such a record is late.
     pub(super) closed: Option<Timestamp>,
@@ -49,6 +63,16 @@ pub(super) struct OpenWindow<V, S> {
     /// Whether it needs no firing at its end: the watermark has passed that, or it is a global
     /// window that has fired since its last record.
     pub ended: bool,
+}
+
+/// What one window or several ask of their key's timers.
+#[derive(Clone, Copy)]
+pub(super) struct WakeUp {
+    /// When they next need attention.
+    times: Alarms,
+    has_alarms: bool,
+    /// The start of the first that has not ended, or [`Timestamp::MAX`].
+    unended_start: Timestamp,
 }
 
 /// The index of a stored [`OpenWindow`], with its times in milliseconds. An empty window stands for
@@ -74,15 +98,32 @@ impl<V: 'static, S: 'static> Row for KeyWindows<V, S> {
 }
 
 impl<V, S: Default + PartialEq> KeyWindows<V, S> {
-    /// The indexes of the open windows that `window` is or merges with. An empty range is where it belongs.
-    pub(super) fn touched(&self, layout: Layout, window: Window) -> Range<usize> {
-        let all = &self.open;
-        if let Layout::Sessions { .. } = layout {
-            all.partition_point(|open| open.window.end < window.start)
-                ..all.partition_point(|open| open.window.start <= window.end)
-        } else {
-            all.partition_point(|open| open.window < window)
-                ..all.partition_point(|open| open.window <= window)
+    /// The last of the open windows that `window` is or merges with.
+    #[inline]
+    pub(super) fn last_joined(
+        &mut self,
+        layout: Layout,
+        window: Window,
+    ) -> Option<&mut OpenWindow<V, S>> {
+        let (_, open) = self.open.last_until(layout.reach(window))?;
+        layout.joins(window, open.window).then_some(open)
+    }
+
+    /// The start of the first window that a timer may concern, but for its expiry.
+    pub(super) fn first_pending(&self) -> Timestamp {
+        self.ended_before.filter(|_| !self.has_alarms).unwrap_or(Timestamp::MIN)
+    }
+
+    /// Has the key's timers come no later than a window asks for. One that comes too early finds nothing due,
+    /// and is set anew.
+    #[inline]
+    pub(super) fn wake_by(&mut self, WakeUp { times, has_alarms, unended_start }: WakeUp) {
+        self.has_alarms |= has_alarms;
+        self.ended_before = self.ended_before.map(|before| before.min(unended_start));
+        for (timers, time) in self.timers.iter_mut().zip([times.watermark, times.clock]) {
+            if time < Timestamp::MAX {
+                timers.lower(time);
+            }
         }
     }
 
@@ -90,25 +131,27 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
     pub(super) fn reschedule(&mut self, layout: Layout, lateness: i64) {
         if let Layout::Global = layout {
             // A global window never ends, so it is dropped when it is as good as new.
-            self.open.pop_if(|it| {
+            self.open.pop_first_if(|_, it| {
                 it.value.is_none() && it.alarms == Alarms::NONE && it.state == S::default()
             });
         }
-        let at = |watermark| Alarms { watermark, ..Alarms::NONE };
-        let next_of = |open: &OpenWindow<V, S>| {
-            open.alarms.earliest(at(open.window.last().shifted(if open.ended {
-                lateness
-            } else {
-                0
-            })))
-        };
-        let forgetting =
-            layout.last_joinable_window(self.closed).map(|it| at(it.last().shifted(lateness)));
-        let next = self.open.iter().map(next_of).reduce(Alarms::earliest).or(forgetting);
-        let Alarms { watermark, clock } = next.unwrap_or(Alarms::NONE);
-        for (timers, time) in self.timers.iter_mut().zip([watermark, clock]) {
-            timers.reset(Some(time).filter(|&time| time < Timestamp::MAX));
+        let forgetting = layout.session_from(self.closed).filter(|_| self.open.is_empty());
+        let watermark = forgetting.map_or(Timestamp::MAX, |it| it.last().shifted(lateness));
+        let times = Alarms { watermark, ..Alarms::NONE };
+        let mut next = WakeUp { times, has_alarms: false, unended_start: Timestamp::MAX };
+        for (_, open) in self.open.first().into_iter().chain(self.open.since(self.first_pending()))
+        {
+            let own = open.wake_up(lateness);
+            next.times = next.times.earliest(own.times);
+            next.has_alarms |= own.has_alarms;
+            next.unended_start = next.unended_start.min(own.unended_start);
+            if !open.ended && !self.has_alarms {
+                break;
+            }
         }
+        self.timers.iter_mut().for_each(|timers| timers.reset(None));
+        (self.has_alarms, self.ended_before) = (false, Some(Timestamp::MAX));
+        self.wake_by(next);
     }
 
     /// Hands `put` the index and the value of each stored entry.
@@ -117,7 +160,7 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
         mut put: impl FnMut(StoredWindow<&S>, &Option<V>) -> Result<()>,
     ) -> Result<()> {
         let closed = self.closed.map(|end| OpenWindow::new(Window { start: end, end }));
-        self.open.iter().chain(&closed).try_for_each(|it| {
+        self.open.iter().map(|(_, open)| open).chain(&closed).try_for_each(|it| {
             let times = [it.window.start, it.window.end, it.alarms.watermark, it.alarms.clock];
             let [start, end, watermark_alarm, clock_alarm] = times.map(Timestamp::as_millis);
             let (ended, trigger) = (it.ended, &it.state);
@@ -129,28 +172,39 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
     }
 
     /// Takes one such entry back.
-    pub(super) fn load(&mut self, stored: StoredWindow<S>, value: Option<V>) {
+    pub(super) fn load(
+        &mut self,
+        (stored, value): (StoredWindow<S>, Option<V>),
+        (layout, lateness): (Layout, i64),
+    ) {
         let times = [stored.start, stored.end, stored.watermark_alarm, stored.clock_alarm];
         let [start, end, watermark, clock] = times.map(Timestamp::from_millis);
         let (window, alarms) = (Window { start, end }, Alarms { watermark, clock });
         if start == end {
             self.closed = Some(end);
+            self.reschedule(layout, lateness);
         } else {
             let (state, ended) = (stored.trigger, stored.ended);
-            self.insert(self.open.len(), OpenWindow { window, value, state, alarms, ended });
+            let open = OpenWindow { window, value, state, alarms, ended };
+            self.wake_by(open.wake_up(lateness));
+            self.open.insert(start, open);
         }
-    }
-
-    pub(super) fn insert(&mut self, index: usize, window: OpenWindow<V, S>) {
-        // Most keys have one window, and a `Vec` would start with room for four.
-        self.open.reserve_exact(usize::from(self.open.capacity() == 0));
-        self.open.insert(index, window);
     }
 }
 
 impl<V, S: Default> OpenWindow<V, S> {
     pub fn new(window: Window) -> Self {
         Self { window, value: None, state: S::default(), alarms: Alarms::NONE, ended: false }
+    }
+
+    #[inline]
+    pub fn wake_up(&self, lateness: i64) -> WakeUp {
+        let watermark = self.window.last().shifted(if self.ended { lateness } else { 0 });
+        WakeUp {
+            times: self.alarms.earliest(Alarms { watermark, ..Alarms::NONE }),
+            has_alarms: self.alarms != Alarms::NONE,
+            unended_start: if self.ended { Timestamp::MAX } else { self.window.start },
+        }
     }
 
     /// Lets the trigger `decide`, and keeps the alarms that it sets.

@@ -15,6 +15,7 @@ mod key_windows;
 mod operator;
 mod pane_cache;
 mod per_key;
+mod session_combiner;
 mod slicing;
 mod span;
 mod trigger;

@@ -1,12 +1,13 @@
 //! Windows as an operator: their clocks, and their way into a checkpoint.
 
 use std::marker::PhantomData;
+use std::mem::needs_drop;
 use std::rc::Rc;
 
 use derive_where::derive_where;
 
-use super::combiner::{Partial, PartialKey, WindowCombiner};
-use super::values::merge_at;
+use super::combiner::{Partial, WindowCombiner};
+use super::session_combiner::SessionCombiner;
 use super::{Assigner, Domain, WindowContext, WindowFunction, WindowOptions, Windowing};
 use crate::chain::{Call, Logic, Process, Stage};
 use crate::exchange::{Batch, Combiner, OutputEdge};
@@ -213,20 +214,21 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
         if !F::MERGES || self.options.domain == Domain::Processing {
             return None;
         }
-        let slicing = self.windows.windowing::<S::Key, F>().slicing()?;
-        let (function, selector) = (self.function.clone().open(setup).ok()?, self.selector.clone());
-        Some(Box::new(WindowCombiner::<T, F, S>::new(function, selector, slicing, setup, edge)))
+        let windowing = self.windows.windowing::<S::Key, F>();
+        let open = || Some((self.function.clone().open(setup).ok()?, self.selector.clone()));
+        if let Some(slicing) = windowing.slicing() {
+            let (function, selector) = open()?;
+            return Some(Box::new(WindowCombiner::<T, F, S>::new(
+                function, selector, slicing, setup, edge,
+            )));
+        }
+        let saves_frees = needs_drop::<T>() && edge.channels.len() > 1;
+        let (function, selector) = (saves_frees && windowing.has_plain_sessions()).then(open)??;
+        Some(Box::new(SessionCombiner::<T, F, S>::new(function, selector, setup, edge)))
     }
 
     fn merge(this: &mut Self::Instance, batch: &mut Batch, count: usize) -> Result<()> {
-        let mut rest = batch.take::<Partial<S::Key, F::Value>>(count).records.drain(..);
-        while let Some(&Partial { bucket, .. }) = rest.as_slice().first() {
-            let run = rest.as_slice().iter().take_while(|partial| partial.bucket == bucket).count();
-            let values = WindowingOf::<T, F, S, W>::bucket(&mut this.store, bucket);
-            rest = values.visit(rest, run, &PartialKey, |lookup, partial| {
-                merge_at::<T, _, F>(&mut this.function, lookup, partial.value)
-            })?;
-        }
-        Ok(())
+        let partials = batch.take::<Partial<S::Key, F::Value>>(count).records.drain(..);
+        this.windowing.merge(&mut this.store, partials, &mut this.function)
     }
 }

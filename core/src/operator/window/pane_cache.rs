@@ -77,15 +77,20 @@ fn around(time: Timestamp) -> impl Iterator<Item = Span> {
 
 #[cfg(test)]
 mod tests {
-    use std::borrow::Cow;
-
     use super::*;
 
     type Lists = Table<u8, Vec<u32>>;
 
     fn append(total: &mut Lists, later: &Lists) {
         for (key, list) in later.iter() {
-            total.look_up(Cow::Borrowed(key)).or_insert_with(Vec::new).extend(list);
+            extend(total, *key, list);
+        }
+    }
+
+    fn extend(lists: &mut Lists, key: u8, more: &[u32]) {
+        match lists.get_mut(&key) {
+            Some(list) => list.extend(more),
+            None => lists.insert_new(key, more.to_vec()),
         }
     }
 
@@ -101,8 +106,7 @@ mod tests {
                 let (pane, other) = (any_time(), any_time());
                 if step % 3 > 0 {
                     cache.forget(pane);
-                    let table: &mut Lists = panes.entry(pane).or_default();
-                    table.look_up(Cow::Owned(random.u8(..3))).or_insert_with(Vec::new).push(step);
+                    extend(panes.entry(pane).or_default(), random.u8(..3), &[step]);
                     continue;
                 }
                 let (span, mut total) = ((pane.min(other), pane.max(other)), Lists::default());

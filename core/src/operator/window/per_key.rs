@@ -4,10 +4,16 @@
 //! attention. The store does not queue a key again when its timer moves later, so a session that grows
 //! costs nothing until its earlier end comes up.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
+use std::vec::Drain;
 
+use smallvec::SmallVec;
+
+use super::combiner::{Partial, PartialKey};
 use super::key_windows::{KeyWindows, Layout, OpenWindow, StoredWindow};
-use super::trigger::Alarms;
+use super::trigger::{Alarms, OnTime};
+use super::values::merge_or_take;
 use super::windowing::window_state;
 use super::{Firing, Trigger, Window, WindowContext, WindowFunction, Windowing};
 use crate::chain::Stage;
@@ -36,28 +42,57 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         (record, now): (T, Timestamp),
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<()> {
-        let touched = row.touched(self.layout, window);
-        if touched.is_empty() {
-            row.insert(touched.start, OpenWindow::new(window));
-        }
-        let later = touched.start + 1..touched.end.max(touched.start + 1);
-        let absorbed: Vec<_> = row.open.drain(later).collect();
-        let open = &mut row.open[touched.start];
-        open.window.start = open.window.start.min(window.start);
-        open.window.end = open.window.end.max(window.end);
-        for later in absorbed {
-            open.window.end = open.window.end.max(later.window.end);
-            open.alarms = open.alarms.earliest(later.alarms);
-            later.value.map_or(Ok(()), |value| context.merge_or_take(&mut open.value, value))?;
-        }
-
+        let open = self.join(row, window, context.function)?;
         let firing = open.ask_trigger((context.watermark, now), |state, window| {
             self.trigger.on_record(state, &record, window)
         });
         context.add_or_start(&mut open.value, record)?;
         open.ended = open.window.last() <= context.watermark;
         let is_late_firing = open.ended && firing == Firing::Wait;
-        open.apply(if is_late_firing { Firing::Fire } else { firing }, key, context)
+        open.apply(if is_late_firing { Firing::Fire } else { firing }, key, context)?;
+        let wake_up = open.wake_up(context.options.lateness);
+        row.wake_by(wake_up);
+        Ok(())
+    }
+
+    /// The open window that holds `window`, once that has been opened or has joined its sessions.
+    #[inline]
+    fn join<'r>(
+        &self,
+        row: &'r mut KeyWindows<F::Value, Tr::State>,
+        window: Window,
+        function: &mut F::Instance,
+    ) -> Result<&'r mut OpenWindow<F::Value, Tr::State>> {
+        if row.last_joined(self.layout, window).is_none_or(|it| it.window.start > window.start) {
+            self.open_or_merge(row, window, function)?;
+        }
+        let (_, open) = row.open.last_until(self.layout.reach(window)).expect("it is open now");
+        open.window.end = open.window.end.max(window.end);
+        Ok(open)
+    }
+
+    /// Opens `window`, in place of any sessions that it joins.
+    fn open_or_merge(
+        &self,
+        row: &mut KeyWindows<F::Value, Tr::State>,
+        window: Window,
+        function: &mut F::Instance,
+    ) -> Result<()> {
+        let (layout, reach) = (self.layout, self.layout.reach(window));
+        let last_joined =
+            || row.open.pop_last_until(reach, |_, it| layout.joins(window, it.window));
+        let mut joined: Vec<_> = std::iter::from_fn(last_joined).collect();
+        let mut open = joined.pop().unwrap_or_else(|| OpenWindow::new(window));
+        open.window.start = open.window.start.min(window.start);
+        for later in joined.into_iter().rev() {
+            open.window.end = open.window.end.max(later.window.end);
+            open.alarms = open.alarms.earliest(later.alarms);
+            later
+                .value
+                .map_or(Ok(()), |it| merge_or_take::<T, K, F>(function, &mut open.value, it))?;
+        }
+        row.open.insert(open.window.start, open);
+        Ok(())
     }
 
     /// Does what is due for one key by the times `due`, and returns whether an alarm has set the next.
@@ -68,7 +103,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<bool> {
         let mut has_repeated = false;
-        for open in &mut row.open {
+        let may_be_due =
+            |it: &OpenWindow<_, _>| row.has_alarms || it.window.last() <= due.watermark;
+        for open in row.open.since_mut(row.first_pending()).take_while(|open| may_be_due(open)) {
             if let Some(alarm) = open.alarms.take_due(due) {
                 let firing = open.ask_trigger((context.watermark, now), |state, window| {
                     self.trigger.on_alarm(state, alarm, window)
@@ -91,9 +128,12 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
                 )?;
             }
         }
-        let expired = row.open.extract_if(.., |open| context.expiry(open.window) <= due.watermark);
-        row.closed = expired.map(|open| open.window.end).chain(row.closed).max();
-        let joinable = self.layout.last_joinable_window(row.closed).filter(|_| context.is_strict);
+        while let Some((_, expired)) =
+            row.open.pop_first_if(|_, open| context.expiry(open.window) <= due.watermark)
+        {
+            row.closed = row.closed.max(Some(expired.window.end));
+        }
+        let joinable = self.layout.session_from(row.closed).filter(|_| context.is_strict);
         if joinable.is_none_or(|it| row.open.is_empty() && context.expiry(it) <= context.watermark)
         {
             row.closed = None;
@@ -119,8 +159,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             state.with_user_values(F::value_paths().within(Step::Some)),
             |key, row: &mut Self::Row, to| row.save(|index, value| to.put(key, &index, value)),
             move |row, index: StoredWindow<Tr::State>, value, _| {
-                row.load(index, value);
-                row.reschedule(layout, lateness);
+                row.load((index, value), (layout, lateness));
             },
         )
     }
@@ -132,7 +171,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
         selector: &impl Selector<T, Key = K>,
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<()> {
-        let (now, mut windows) = (context.operator.host.now(), Vec::new());
+        let (now, mut windows) = (context.operator.host.now(), SmallVec::<[_; 1]>::new());
         store.visit_timed(chunk, selector, |key, row, time, record| {
             match self.layout {
                 Layout::Grid(grid) => windows.extend(grid.windows_of(time)),
@@ -141,9 +180,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             }
             let all = windows.len();
             // However old a record is, it joins a session that is still open.
-            windows.retain(|&window| {
+            windows.retain(|&mut window| {
                 context.expiry(window) > context.watermark
-                    || !row.touched(self.layout, window).is_empty()
+                    || row.last_joined(self.layout, window).is_some()
             });
             let has_missed_one =
                 windows.len() < all || time <= context.watermark && row.closed >= Some(time);
@@ -158,7 +197,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
                 self.add_to((key, row), window, ((context.options.copy)(&record), now), context)?;
             }
             self.add_to((key, row), oldest, (record, now), context)?;
-            row.reschedule(self.layout, context.options.lateness);
+            if let Layout::Global = self.layout {
+                row.reschedule(self.layout, context.options.lateness);
+            }
             Ok(())
         })
     }
@@ -188,6 +229,28 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             }
         }
         Ok(())
+    }
+
+    fn has_plain_sessions(&self) -> bool {
+        matches!(self.layout, Layout::Sessions { .. })
+            && TypeId::of::<Tr>() == TypeId::of::<OnTime>()
+    }
+
+    fn merge(
+        &mut self,
+        store: &mut KeyedStore<K, Self::Row>,
+        partials: Drain<'_, Partial<K, F::Value>>,
+        function: &mut F::Instance,
+    ) -> Result<()> {
+        store.visit(partials, &PartialKey, |_, row, (), Partial { bucket: time, value, .. }| {
+            let window = self.layout.session_from(Some(time));
+            let open = self.join(row, window.expect("only sessions are sent values"), function)?;
+            merge_or_take::<T, K, F>(function, &mut open.value, value)?;
+            // The session has not ended, so its lateness does not count yet.
+            let wake_up = open.wake_up(0);
+            row.wake_by(wake_up);
+            Ok(())
+        })
     }
 
     fn next_due(&self, store: &KeyedStore<K, Self::Row>) -> Timestamp {

@@ -1,5 +1,8 @@
 //! One window for each key, which fires when the input ends.
 
+use std::vec::Drain;
+
+use super::combiner::{Partial, merge_run};
 use super::slicing::Slicing;
 use super::values::add_run;
 use super::windowing::window_state;
@@ -7,7 +10,7 @@ use super::{Window, WindowContext, WindowFunction, Windowing};
 use crate::chain::Stage;
 use crate::key::Selector;
 use crate::record::Chunk;
-use crate::state::{Binding, KeyedStore, Table};
+use crate::state::{Binding, KeyedStore};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct UntilEnd;
@@ -50,7 +53,13 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for UntilEnd
         Some(Slicing::Whole)
     }
 
-    fn bucket(store: &mut KeyedStore<K, F::Value>, _: Timestamp) -> &mut Table<K, F::Value> {
-        &mut store.rows.by_key
+    fn merge(
+        &mut self,
+        store: &mut KeyedStore<K, F::Value>,
+        partials: Drain<'_, Partial<K, F::Value>>,
+        function: &mut F::Instance,
+    ) -> Result<()> {
+        let count = partials.len();
+        merge_run::<T, K, F>(function, &mut store.rows.by_key, partials, count).map(drop)
     }
 }

@@ -4,7 +4,7 @@ use std::vec::Drain;
 
 use super::WindowFunction;
 use crate::key::Selector;
-use crate::state::{Lookup, Table};
+use crate::state::{Lookup, Retention, Table};
 use crate::{Key, Result};
 
 /// Adds each of the next `count` of `records` to the value of its key, and returns the rest.
@@ -30,12 +30,12 @@ pub fn add_at<T, K: Key, F: WindowFunction<T, K>>(
     function: &mut F::Instance,
     lookup: Lookup<'_, K, F::Value>,
     record: T,
-) -> Result<()> {
+) -> Result<Retention> {
     match lookup {
-        Lookup::Occupied(entry) => F::add(function, &mut entry.into_mut().1, record)?,
+        Lookup::Occupied(_, value) => F::add(function, value, record)?,
         Lookup::Vacant(entry) => _ = entry.insert(F::start(function, record)),
     }
-    Ok(())
+    Ok(Retention::Keep)
 }
 
 #[inline(always)]
@@ -43,10 +43,23 @@ pub fn merge_at<T, K: Key, F: WindowFunction<T, K>>(
     function: &mut F::Instance,
     lookup: Lookup<'_, K, F::Value>,
     later: F::Value,
-) -> Result<()> {
+) -> Result<Retention> {
     match lookup {
-        Lookup::Occupied(entry) => F::merge(function, &mut entry.into_mut().1, later)?,
+        Lookup::Occupied(_, value) => F::merge(function, value, later)?,
         Lookup::Vacant(entry) => _ = entry.insert(later),
     }
+    Ok(Retention::Keep)
+}
+
+#[inline]
+pub fn merge_or_take<T, K: Key, F: WindowFunction<T, K>>(
+    function: &mut F::Instance,
+    value: &mut Option<F::Value>,
+    later: F::Value,
+) -> Result<()> {
+    if let Some(value) = value {
+        return F::merge(function, value, later);
+    }
+    *value = Some(later);
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! How one kind of windows is kept in a keyed store, and when it fires.
 
+use std::vec::Drain;
+
+use super::combiner::Partial;
 use super::slicing::Slicing;
 use super::{WindowContext, WindowFunction};
 use crate::chain::Stage;
@@ -7,7 +10,7 @@ use crate::key::Selector;
 use crate::record::Chunk;
 use crate::schema::Redistribution;
 use crate::snapshot::StateDescriptor;
-use crate::state::{Binding, KeyedStore, Table};
+use crate::state::{Binding, KeyedStore};
 use crate::{Key, Record, Result, Timestamp};
 
 /// The algorithm of one kind of windows, over records `T` with keys `K` and the function `F`.
@@ -49,14 +52,24 @@ pub trait Windowing<T, K, F: WindowFunction<T, K>>: 'static {
         store.row_count()
     }
 
-    /// How time is cut into buckets, if those are the same for every key. Only then can writers combine.
+    /// How time is cut into buckets, if those are the same for every key. Writers can then add records up.
     fn slicing(&self) -> Option<Slicing> {
         None
     }
 
-    /// The table of the bucket that starts at `start`, for the values that writers have combined.
-    fn bucket(store: &mut KeyedStore<K, Self::Row>, start: Timestamp) -> &mut Table<K, F::Value> {
-        unreachable!("only windows with a slicing are combined")
+    /// Whether these are sessions that fire only at their end. Writers can then send values for records.
+    fn has_plain_sessions(&self) -> bool {
+        false
+    }
+
+    /// Takes the `partials` that writers have sent. None of them is late.
+    fn merge(
+        &mut self,
+        store: &mut KeyedStore<K, Self::Row>,
+        partials: Drain<'_, Partial<K, F::Value>>,
+        function: &mut F::Instance,
+    ) -> Result<()> {
+        unreachable!("only windows with a combiner are sent partial values")
     }
 }
 

@@ -126,3 +126,22 @@ fn deep_nesting_is_refused_where_it_would_be_kept() {
     let ignored = CLEAN_JSON.replace("null", &format!("null,\"more\":{}", nested(1 << 20)));
     assert_eq!(json(ignored).unwrap(), clean());
 }
+
+#[test]
+fn a_field_that_drops_errors_still_gets_a_long_number() {
+    #[derive(Serialize, Deserialize)]
+    struct Lenient {
+        #[serde(deserialize_with = "if_any")]
+        id: Option<String>,
+    }
+    #[allow(clippy::unnecessary_wraps, reason = "serde dictates the signature")]
+    fn if_any<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Option<String>, D::Error> {
+        Ok(Value::deserialize(from).ok().and_then(|it| Some(it.as_str()?.to_owned())))
+    }
+    let id = "12345678901234567890123456789012";
+    let input = folder(&[("in", format!("{{\"id\":\"{id}\"}}").as_bytes())]);
+    let ids = crate::support::output(at(1), |env| {
+        env.source(files(input.path()).json_lines()).map(|it: Lenient| it.id).boxed()
+    });
+    assert_eq!(ids.unwrap(), [Some(id.to_owned())]);
+}

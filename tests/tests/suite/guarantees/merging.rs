@@ -87,7 +87,7 @@ fn a_record_is_late_exactly_if_it_is_late_within_its_own_file() {
 #[test]
 fn more_files_may_overlap_than_are_open_at_once() {
     for (seed, config) in (0..).zip(every_config()) {
-        let (parts, may_be_late) = random_files(seed, 150, 30_000);
+        let (parts, may_be_late) = random_files(seed, 600, 30_000);
         let input = folder_of(&parts);
         let late = output(config.clone(), |env| late(env, &input)).unwrap();
         assert!(late.iter().all(|event| may_be_late.contains(event)), "seed {seed}");
@@ -100,7 +100,8 @@ fn more_files_may_overlap_than_are_open_at_once() {
 
 #[test]
 fn a_restore_in_the_middle_of_a_merge_skips_and_repeats_nothing() {
-    for (files, config) in [5, 40].into_iter().flat_map(|it| every_config().map(move |c| (it, c))) {
+    for (files, config) in [5, 200].into_iter().flat_map(|it| every_config().map(move |c| (it, c)))
+    {
         let parts: Vec<Vec<_>> =
             (0..files).map(|n| steady((n..2000).step_by(files as usize)).collect()).collect();
         let (input, checkpoints, has_failed) =

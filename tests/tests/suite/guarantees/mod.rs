@@ -1,5 +1,6 @@
 //! The same right answer at any parallelism, with nothing dropped in silence.
 
+mod alignment;
 mod endings;
 mod lateness;
 mod merging;
