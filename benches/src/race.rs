@@ -1,5 +1,6 @@
 //! Times several ways of doing one thing, in turns, so that a noisy machine slows them alike.
 
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use chainfuse::Result;
@@ -34,4 +35,21 @@ pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()
+}
+
+/// The start of a command that runs on the first so many `cores`.
+pub fn pinned(cores: usize) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", &format!("0-{}", cores - 1)]);
+    command
+}
+
+/// What `command` prints, unless it fails.
+pub fn succeed(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.map_err(|error| format!("cannot start {command:?}: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("{command:?} has failed").into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
 }

@@ -3,10 +3,10 @@
 //! The programs take turns, and a ratio is the median over rounds, so a machine whose speed drifts
 //! moves both sides alike. It needs Linux's `taskset`, and Maven for `--flink`.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use chainfuse::Result;
-use chainfuse_benches::race::median;
+use chainfuse_benches::race::{median, pinned, succeed};
 use clap::Parser;
 use serde::Deserialize;
 
@@ -40,20 +40,11 @@ struct Contender {
 
 impl Contender {
     fn measure(&self, workload: &str, cores: usize, records: u32) -> Result<Measured> {
-        let mut command = Command::new("taskset");
-        command.args(["-c", &format!("0-{}", cores - 1)]).args(&self.command);
+        let mut command = pinned(cores);
+        command.args(&self.command);
         let output = succeed(command.args([workload, &cores.to_string(), &records.to_string()]))?;
         Ok(serde_json::from_str(output.lines().last().unwrap_or_default())?)
     }
-}
-
-fn succeed(command: &mut Command) -> Result<String> {
-    let output = command.current_dir(BENCHES).stderr(Stdio::inherit()).output();
-    let output = output.map_err(|error| format!("cannot start {command:?}: {error}"))?;
-    if !output.status.success() {
-        return Err(format!("{command:?} has failed").into());
-    }
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Chainfuse comes first, and the plain loop second.
@@ -128,6 +119,7 @@ fn race(
 
 fn main() -> Result<()> {
     let args = Args::parse();
+    std::env::set_current_dir(BENCHES)?;
     let all = build(&args)?;
     let names: Vec<_> = all.iter().map(|contender| contender.name).collect();
     println!("| workload | cores | {} | over loop | over best |", names.join(" | "));
