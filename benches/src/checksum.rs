@@ -17,12 +17,13 @@ impl Checksum {
     }
 
     /// A sink that adds `term` of each record.
-    pub(crate) fn of<T, F: Fn(T) -> u64>(&self, term: F) -> AddTerms<T, F> {
+    pub fn of<T, F: Fn(T) -> u64>(&self, term: F) -> AddTerms<T, F> {
         AddTerms { term, own: 0, total: self.clone(), records: PhantomData }
     }
 }
 
-pub(crate) struct AddTerms<T, F> {
+/// See [`Checksum::of`].
+pub struct AddTerms<T, F> {
     term: F,
     own: u64,
     total: Checksum,

@@ -17,7 +17,7 @@ pub use checksum::Checksum;
 
 /// Output `index` of splitmix64 with seed 0.
 #[inline]
-fn splitmix(index: u64) -> u64 {
+pub fn splitmix(index: u64) -> u64 {
     let mut z = index.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
@@ -26,7 +26,7 @@ fn splitmix(index: u64) -> u64 {
 
 /// The indices below `records` that fall to `subtask`.
 #[inline]
-fn share(subtask: Subtask, records: u64) -> impl Iterator<Item = u64> {
+pub fn share(subtask: Subtask, records: u64) -> impl Iterator<Item = u64> {
     let (first, stride) = (subtask.index() as u64, subtask.count() as u64);
     (0..records.saturating_sub(first).div_ceil(stride)).map(move |nth| first + nth * stride)
 }

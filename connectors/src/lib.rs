@@ -27,6 +27,7 @@ mod refusals;
 mod significand;
 mod socket;
 mod stdin;
+mod storage;
 mod walk;
 
 #[cfg(feature = "async")]

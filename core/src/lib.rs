@@ -22,6 +22,7 @@ pub mod schema;
 mod simd;
 mod small_string;
 pub mod snapshot;
+pub mod spill;
 pub mod state;
 pub mod task;
 pub mod time;

@@ -15,6 +15,12 @@ pub enum NotLocal {
     /// A `file:` URI with a host, a relative path or bad escapes.
     #[error("it is a `file:` URI, but not one of an absolute path on this machine\n{HELP}")]
     FileUri,
+    /// An `s3:` URI, where this build or this setting cannot serve one.
+    #[error(
+        "it is a URI, and the scheme `s3` is not supported here\n\
+         help: with the feature `s3`, `run` takes s3://BUCKET/KEY for checkpoints, savepoints, `files` and `file_sink`"
+    )]
+    S3,
     /// A URI with this other scheme.
     #[error("it is a URI, and the scheme `{0}` is not supported\n{HELP}")]
     Scheme(String),
@@ -31,6 +37,7 @@ pub fn check(path: &Path) -> Result<(), NotLocal> {
     match scheme(&path.to_string_lossy()) {
         None => Ok(()),
         Some(scheme) if scheme.eq_ignore_ascii_case("file") => Err(NotLocal::FileUri),
+        Some("s3") => Err(NotLocal::S3),
         Some(scheme) => Err(NotLocal::Scheme(scheme.to_owned())),
     }
 }

@@ -1,6 +1,7 @@
 //! What a job has to satisfy before it starts, beyond the rules of planning.
 
 use std::fs;
+use std::path::Path;
 
 use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
 use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
@@ -23,11 +24,17 @@ pub fn check_size(graph: &JobGraph, execution: &ExecutionGraph) -> Result<(), Er
     Ok(())
 }
 
-/// Refuses a URI as the path of a source, a sink or a user file.
-pub fn check_paths(program: &Program) -> Result<(), Error> {
-    let user_files = program.topology.user_files.values().map(|path| ("find the user file", path));
-    let mut paths = program.paths.iter().map(|(action, path)| (*action, path)).chain(user_files);
-    paths.try_for_each(|(action, path)| location::require_local(action, path)).map_err(Error::setup)
+/// Refuses the path of a source or a sink unless it passes `require`, and a URI as that of a user file.
+pub fn check_paths(
+    program: &Program,
+    require: fn(&str, &Path) -> chainfuse_core::Result<()>,
+) -> Result<(), Error> {
+    let mut user_files = program.topology.user_files.values();
+    (program.paths.iter().try_for_each(|(action, path)| require(action, path)))
+        .and_then(|()| {
+            user_files.try_for_each(|path| location::require_local("find the user file", path))
+        })
+        .map_err(Error::setup)
 }
 
 /// Refuses a job with a stream that was dropped without a sink, or with a missing user file.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use chainfuse_core::location::{self, require_local};
+use chainfuse_core::location;
 use chainfuse_core::plan::{Plan, Settings};
 use chainfuse_core::{Error, Program};
+use chainfuse_objects::require_served;
 
-use crate::checkpoint::{Folder, Storage};
+use crate::checkpoint::{Storage, storage_at};
 
 /// How to plan and run a [`Job`](crate::Job). What is set here overrides the options of `#[job]`,
 /// but never those of an operator.
@@ -28,6 +29,8 @@ pub struct Config {
     chain_different_max_parallelism: bool,
     pub(crate) batch_size: usize,
     pub(crate) flush_interval: Duration,
+    pub(crate) state_memory: Option<u64>,
+    pub(crate) state_dir: Option<PathBuf>,
     pub(crate) storage: Option<Arc<dyn Storage>>,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) keep_checkpoints: usize,
@@ -48,6 +51,8 @@ impl Config {
             chain_different_max_parallelism: true,
             batch_size: 1024,
             flush_interval: Duration::from_millis(2),
+            state_memory: None,
+            state_dir: None,
             storage: None,
             checkpoint_interval: Duration::from_secs(10),
             keep_checkpoints: 3,
@@ -93,9 +98,27 @@ impl Config {
         Self { flush_interval: interval, ..self }
     }
 
-    /// Takes checkpoints into `folder`, and resumes from the newest that is there.
+    /// How many `bytes` of memory keyed state may take in all subtasks together. What is cold beyond that goes to
+    /// disk. By default, the jobs of a process share half the memory of the machine or the container.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let config = Config::new().state_memory(128 << 20).state_dir("/var/tmp/clicks");
+    /// ```
+    pub fn state_memory(self, bytes: u64) -> Self {
+        Self { state_memory: Some(bytes), ..self }
+    }
+
+    /// The local folder for state that does not fit in memory. It is scratch space, which no restore needs.
+    /// The default is `TMPDIR`, or else `/var/tmp`.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state_dir: Some(location::resolve(folder)), ..self }
+    }
+
+    /// Takes checkpoints into `folder`, and resumes from the newest that is there. With the feature `s3`, this and
+    /// the paths of savepoints may be `s3://BUCKET/PREFIX`.
     pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
-        self.checkpoint_storage(Folder::new(folder))
+        Self { storage: Some(storage_at(folder)), ..self }
     }
 
     /// Like [`checkpoint_dir`](Self::checkpoint_dir), with any [`Storage`] in place of a folder.
@@ -162,12 +185,12 @@ impl Config {
         Err(Error::setup(problem))
     }
 
-    /// Refuses URIs as savepoint paths. Only a run in this process calls it, since a cluster can
+    /// Refuses URIs that this build cannot serve as savepoint paths. Only a run in this process calls it, since a cluster can
     /// serve URIs. The checkpoint folder needs no check here: it refuses a URI when it is opened.
     pub(crate) fn check_paths(&self) -> Result<(), Error> {
         let paths = [("start from", &self.restore_from), ("write a savepoint to", &self.savepoint)];
         let mut paths = paths.iter().filter_map(|(action, path)| Some((action, path.as_ref()?)));
-        paths.try_for_each(|(action, path)| require_local(action, path)).map_err(Error::setup)
+        paths.try_for_each(|(action, path)| require_served(action, path)).map_err(Error::setup)
     }
 
     /// Plans `program` with these settings. If no parallelism is set, the default is at most

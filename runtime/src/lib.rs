@@ -17,6 +17,7 @@ mod panic;
 mod recovery;
 #[doc(hidden)]
 pub mod remote;
+mod spill;
 mod task;
 
 pub use config::Config;

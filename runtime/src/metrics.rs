@@ -63,8 +63,8 @@ pub struct Failure {
 pub struct CheckpointMetrics {
     /// The number of checkpoints that have been stored.
     pub completed: u64,
-    /// The number of checkpoints that were under way when the job failed. One that cannot be stored
-    /// fails the job, so it counts here.
+    /// The number of tries to store a checkpoint that have failed, and of checkpoints that were under way when
+    /// the job failed.
     pub failed: u64,
     /// The last twenty that have been stored, oldest first.
     pub recent: Vec<CompletedCheckpoint>,
@@ -76,8 +76,10 @@ pub struct CheckpointMetrics {
 pub struct CompletedCheckpoint {
     /// When its file was published.
     pub at: Timestamp,
-    /// The size of that file.
+    /// The size of all the files that it needs.
     pub bytes: u64,
+    /// The size of those that were written for it, rather than shared with earlier ones.
+    pub written_bytes: u64,
     /// The time from its start until then.
     pub duration_seconds: f64,
     /// The longest time for which any subtask stopped processing in order to save its state.

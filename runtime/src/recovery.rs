@@ -5,12 +5,15 @@ use std::path::Path;
 
 use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
 use chainfuse_core::schema::Redistribution;
-use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::snapshot::{StoredOperator, UnreadableRows};
 use chainfuse_core::{Error, ErrorKind, Program, Timestamp};
+use chainfuse_objects::is_object;
 
 use crate::Config;
 use crate::admission::check_resumable;
-use crate::checkpoint::{Archive, Checkpoint, Claims, Lineage, Undecodable};
+use crate::checkpoint::{
+    Added, Archive, Checkpoint, Claims, IMPATIENT, Lineage, Patience, Undecodable,
+};
 use crate::clock::wall_clock;
 
 /// A plan, and the state that its operators start with.
@@ -57,7 +60,7 @@ pub fn plan_with_state(
     };
     let limit = keyed.filter(inherits).map(|old| old.key_groups.count()).chain(limit).min();
     let mut plan = config.plan(program, limit)?;
-    let claims = Claims::new(program, &mut plan.job_graph, stored);
+    let claims = Claims::new(program, &mut plan.job_graph, stored)?;
     Ok((plan, claims))
 }
 
@@ -103,16 +106,24 @@ impl Recovery {
             newest => newest?,
         };
         let savepoint = path.map_or(Ok(None), |path| open_savepoint(path, newest.as_ref()))?;
-        let Some((location, checkpoint)) = savepoint.as_ref().or(newest.as_ref()) else {
+        let is_savepoint = savepoint.is_some();
+        let Some((location, mut checkpoint)) = savepoint.or(newest) else {
             return Start::plan(program, config, &[]);
         };
         self.inherited = Some(checkpoint.id);
-        let start = self.restore(program, config, location, checkpoint)?;
-        check_resumable(&start.graph, &checkpoint.operators, location)?;
-        if let (Some(archive), Some(_)) = (&self.archive, &savepoint) {
+        if self.archive.is_none() {
+            checkpoint.operators.iter_mut().for_each(StoredOperator::forbid_deltas);
+        }
+        let start = self.restore(program, config, &location, &checkpoint).map_err(|error| {
+            let is_damaged = !is_savepoint && error.downcast_ref::<UnreadableRows>().is_some();
+            let help = self.archive().filter(|_| is_damaged).and_then(Archive::help_for_damage);
+            help.into_iter().fold(error, Error::with_note)
+        })?;
+        check_resumable(&start.graph, &checkpoint.operators, &location)?;
+        if let Some(archive) = self.archive().filter(|_| is_savepoint) {
             // The savepoint must become the newest checkpoint now: sinks are about to discard pending
             // output that the storage's earlier checkpoints refer to.
-            archive.add(checkpoint)?;
+            archive.add(&mut checkpoint, IMPATIENT)?;
         }
         Ok(start)
     }
@@ -137,15 +148,23 @@ impl Recovery {
         Ok(start)
     }
 
-    /// Publishes `checkpoint`, if the run has a storage, and returns its size.
-    pub fn store(&self, checkpoint: &mut Checkpoint) -> Result<Option<u64>, Error> {
+    /// Publishes `checkpoint`, if the run has a storage.
+    pub fn store(
+        &self,
+        checkpoint: &mut Checkpoint,
+        patience: Patience<'_>,
+    ) -> Result<Option<Added>, Error> {
         checkpoint.origin = self.origin;
-        let Some(archive) = &self.archive else { return Ok(None) };
-        let (_, bytes) = archive.add(checkpoint)?;
-        if let Err(error) = archive.prune(self.keep) {
+        self.archive().map(|archive| archive.add(checkpoint, patience)).transpose()
+    }
+
+    /// Deletes the checkpoints that are no longer kept.
+    pub fn prune(&self, more_follow: bool) {
+        if let Some(Err(error)) =
+            self.archive().map(|archive| archive.prune(self.keep, more_follow))
+        {
             tracing::warn!("{error}");
         }
-        Ok(Some(bytes))
     }
 
     fn newest(&self) -> Result<Option<(String, Checkpoint)>, Error> {
@@ -184,10 +203,14 @@ fn open_savepoint(
     newest: Option<&(String, Checkpoint)>,
 ) -> Result<Option<(String, Checkpoint)>, Error> {
     let mut savepoint = Checkpoint::open(path).map_err(|error| match newest {
-        Some((location, newest)) if newest.origin.is_some() && !path.exists() => Error::new(
-            ErrorKind::Checkpoint,
-            format!("{error}\nhelp: without `--from`, the job goes on from {location}"),
-        ),
+        Some((location, newest))
+            if newest.origin.is_some() && !is_object(path) && !path.exists() =>
+        {
+            Error::new(
+                ErrorKind::Checkpoint,
+                format!("{error}\nhelp: without `--from`, the job goes on from {location}"),
+            )
+        }
         _ => error,
     })?;
     match newest {

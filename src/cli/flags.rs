@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 use tracing::level_filters::LevelFilter;
@@ -103,12 +104,21 @@ pub fn ours(action: Action) -> Vec<Arg> {
         ]);
     }
     if action == Action::Run {
+        flags.extend([
+            (flag("state-memory").value_name("SIZE").value_parser(parse_size))
+                .help("The memory for keyed state, such as 128MiB; the rest goes to disk [default: half of all]"),
+            path("state-dir", "DIR").help("The scratch folder for that rest [default: TMPDIR, or /var/tmp]"),
+        ]);
         let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
         flags.push(flag("ui").value_name("ADDRESS").hide(!cfg!(feature = "ui")).help(help));
     }
     #[cfg(feature = "flink")]
     flags.extend((action == Action::Submit).then(submit_flags).into_iter().flatten());
     flags
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| "write a size such as 512MiB or 4GB")
 }
 
 /// The flags that `submit` has and `run` lacks.
@@ -175,6 +185,8 @@ pub fn config(matches: &ArgMatches) -> Config {
         .drop_unclaimed_state(is_on(matches, "drop-unclaimed-state"));
     config = with(config, matches, "parallelism", Config::parallelism);
     config = with(config, matches, "max-parallelism", Config::max_parallelism);
+    config = with(config, matches, "state-memory", Config::state_memory);
+    config = with::<PathBuf>(config, matches, "state-dir", Config::state_dir);
     config = with::<PathBuf>(config, matches, "checkpoint-dir", Config::checkpoint_dir);
     config = with(config, matches, "checkpoint-interval", Config::checkpoint_interval);
     config = with(config, matches, "keep-checkpoints", Config::keep_checkpoints);

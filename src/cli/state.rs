@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use chainfuse_core::codec::{Decoder, Tree};
+use chainfuse_core::codec::Tree;
 use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::{Redistribution, StateSpec};
-use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::snapshot::{StatePart, StoredOperator};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use serde::ser::{Error as _, SerializeMap};
 use serde::{Serialize, Serializer};
@@ -54,11 +54,18 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     let written = operators.into_iter().try_for_each(|operator| {
         operator.states.iter().try_for_each(|state| write(operator, state, &mut out))
     });
-    unless_closed(written.and_then(|()| out.flush()))
+    let Err(error) = written else { return unless_closed(out.flush()) };
+    // Only the output fails with a bare I/O error.
+    unless_closed(Err(*error.downcast()?))
 }
 
-fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io::Result<()> {
+fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> Result<()> {
     let keyed = state.redistribution == Redistribution::Keyed;
+    let (mut entries, mut bytes) = (0, 0);
+    read(operator, state, &mut |_, part| {
+        (entries, bytes) = (entries + part.entries, bytes + part.bytes.len());
+        Ok(())
+    })?;
     let line = json!({
         "operator": operator.name,
         "uid": operator.uid,
@@ -69,33 +76,41 @@ fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io
         "max_parallelism": keyed.then(|| operator.key_groups.count()),
         "type": state.value.to_string(),
         "version": state.version,
-        "entries": operator.entries(&state.name),
-        "bytes": operator.parts(&state.name).map(|part| part.bytes.len()).sum::<usize>(),
+        "entries": entries,
+        "bytes": bytes,
     });
-    writeln!(out, "{line}")
+    Ok(writeln!(out, "{line}")?)
 }
 
-fn dump(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> io::Result<()> {
-    for (subtask, saved) in operator.subtasks.iter().enumerate() {
-        for part in saved.parts.iter().filter(|part| part.state == state.name) {
-            let mut decoder = Decoder::new(&part.bytes);
-            while !decoder.is_at_end() {
-                let mut next = || decoder.read::<Tree<'_>>().map_err(io::Error::other);
-                let (key, index, value) = (next()?, next()?, next()?);
-                let line = Entry {
-                    uid: operator.uid.as_deref(),
-                    id: operator.id,
-                    state: &state.name,
-                    subtask,
-                    key: Json(&key),
-                    index: Json(&index),
-                    value: Json(&value),
-                };
-                writeln!(out, "{}", serde_json::to_string(&line)?)?;
-            }
+fn dump(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> Result<()> {
+    read(operator, state, &mut |subtask, part| {
+        let mut decoder = part.decoder();
+        while !decoder.is_at_end() {
+            let (key, index, value): (Tree<'_>, Tree<'_>, Tree<'_>) =
+                (decoder.read()?, decoder.read()?, decoder.read()?);
+            let line = Entry {
+                uid: operator.uid.as_deref(),
+                id: operator.id,
+                state: &state.name,
+                subtask,
+                key: Json(&key),
+                index: Json(&index),
+                value: Json(&value),
+            };
+            writeln!(out, "{}", serde_json::to_string(&line)?)?;
         }
-    }
-    Ok(())
+        Ok(())
+    })
+}
+
+/// Hands `each` the parts of `state`, with the index of their subtask.
+fn read(
+    operator: &StoredOperator,
+    state: &StateSpec,
+    each: &mut dyn FnMut(usize, &StatePart) -> Result<()>,
+) -> Result<()> {
+    let mut subtasks = operator.subtasks.iter().enumerate();
+    subtasks.try_for_each(|(index, it)| it.read(&state.name, &mut |part| each(index, part)))
 }
 
 /// One line of a dump.

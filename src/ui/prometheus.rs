@@ -39,7 +39,7 @@ const OF_TASKS: [Metric<TaskMetrics>; 3] = [
 ];
 
 #[allow(clippy::cast_precision_loss, reason = "Prometheus keeps only floats")]
-const OF_JOB: [Metric<JobMetrics>; 6] = [
+const OF_JOB: [Metric<JobMetrics>; 7] = [
     ("uptime_seconds", "Time since the job started.", |it| Some(it.elapsed_seconds)),
     ("restarts_total", "Restarts after a failure.", |it| Some(it.restarts as f64)),
     ("checkpoints_total", "Checkpoints stored.", |it| Some(it.checkpoints.completed as f64)),
@@ -51,6 +51,9 @@ const OF_JOB: [Metric<JobMetrics>; 6] = [
     }),
     ("checkpoint_size_bytes", "The size of the last checkpoint.", |it| {
         Some(it.checkpoints.recent.last()?.bytes as f64)
+    }),
+    ("checkpoint_written_bytes", "What was written for the last checkpoint.", |it| {
+        Some(it.checkpoints.recent.last()?.written_bytes as f64)
     }),
 ];
 

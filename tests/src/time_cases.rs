@@ -47,8 +47,9 @@ pub enum Holding {
 
 /// The answer to `scenario`, in the form in which Flink's was recorded.
 ///
-/// With `restarts`, an operator with one input is stored and restored before every step.
-pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json> {
+/// With `restarts`, an operator with one input is stored and restored before every step. State may take so
+/// many bytes of `memory`.
+pub fn answer(scenario: &Json, holding: Holding, restarts: bool, memory: u64) -> Result<Json> {
     let input = scenario["input"].as_array().ok_or("a scenario has a list of inputs")?;
     let steps = |side: Option<&str>| -> Result<Vec<Step>> {
         Ok(input
@@ -57,7 +58,8 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json>
             .map(Step::deserialize)
             .collect::<Result<_, _>>()?)
     };
-    let (ms, script) = (Duration::from_millis, Script { steps: steps(None)?, holding, restarts });
+    let (ms, script) =
+        (Duration::from_millis, Script { steps: steps(None)?, holding, restarts, memory });
     let forwards =
         |offset: i64, period: u64| ms(offset.rem_euclid(period.cast_signed()).cast_unsigned());
     let sides = [steps(Some("left"))?, steps(Some("right"))?];
@@ -85,7 +87,7 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json>
         Scenario::Inactivity(operator) => {
             script.play(true, |events, _| events.key_by(|event| &event.key).apply(operator))
         }
-        Scenario::WindowJoin { size, offset } => joined(sides, |left, right| {
+        Scenario::WindowJoin { size, offset } => joined(sides, memory, |left, right| {
             let both = left.key_by(|event| &event.key).connect(right.key_by(|event| &event.key));
             both.window(Tumbling::event_time(ms(size)).offset(forwards(offset, size)))
                 .join(pair)
@@ -93,7 +95,7 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool) -> Result<Json>
                 .boxed()
         }),
         Scenario::IntervalJoin { lower, upper, lower_inclusive, upper_inclusive } => {
-            joined(sides, |left, right| {
+            joined(sides, memory, |left, right| {
                 let bound = |millis, inclusive| {
                     if inclusive { Bound::Included(millis) } else { Bound::Excluded(millis) }
                 };
@@ -148,6 +150,7 @@ struct Script {
     steps: Vec<Step>,
     holding: Holding,
     restarts: bool,
+    memory: u64,
 }
 
 impl Script {
@@ -203,6 +206,7 @@ impl Script {
     ) -> Outcome {
         let late_events = collect();
         let mut harness = Harness::new(|events| build(events, late_events.clone()))?;
+        harness.set_state_memory(self.memory);
         let (mut output, mut late, mut watermark) = (Vec::new(), Vec::new(), Timestamp::MIN);
         for step in self.steps.iter().map(Some).chain([None]) {
             if self.restarts {
@@ -307,6 +311,7 @@ fn with_timestamp(mut record: Json, context: &Context) -> Json {
 /// A join has two inputs, so it runs as a job whose sources carry the watermarks.
 fn joined(
     sides: [Vec<Step>; 2],
+    memory: u64,
     join: impl FnOnce(BoxStream<Event>, BoxStream<Event>) -> BoxStream<Json>,
 ) -> Outcome {
     let pairs = collect();
@@ -328,6 +333,6 @@ fn joined(
         });
         join(left, right).apply(with_timestamp()).sink(pairs.clone());
     });
-    job?.run(Config::new().parallelism(1))?;
+    job?.run(Config::new().parallelism(1).state_memory(memory))?;
     Ok((pairs.take(), Vec::new()))
 }

@@ -37,6 +37,42 @@ fn memory_does_not_grow_with_the_input() {
     subtasks_go_through_one_file_side_by_side();
     cancelled_timers_are_released();
     large_records_are_few_in_flight();
+    state_keeps_to_its_budget_also_in_a_checkpoint_and_a_restore();
+}
+
+/// Each job has 120 MB of state.
+fn state_keeps_to_its_budget_also_in_a_checkpoint_and_a_restore() {
+    const KEYS: i64 = 30_000;
+    type Notes = BoxStream<(i64, String)>;
+    let jobs: [fn(Notes) -> BoxStream<i64>; 3] = [
+        |notes| notes.key_by(|it| &it.0).reduce(|_, _| {}).uid("state").map(|it| it.0).boxed(),
+        |notes| {
+            let sessions = notes.key_by(|it| &it.0).window(Session::event_time(DAY));
+            sessions.reduce(|_, _| {}).uid("state").map(|it| it.0).boxed()
+        },
+        |notes| {
+            let (left, right) = notes.tee();
+            let both = left.key_by(|it| &it.0).connect(right.map(|it| it.0).key_by(|key| key));
+            both.interval_join(0..=1 << 40, |_, key: &i64| *key).uid("state").boxed()
+        },
+    ];
+    for (number, state) in jobs.into_iter().enumerate() {
+        let folder = tempfile::tempdir().unwrap();
+        ALLOCATOR.reset_peak_usage();
+        for (subtasks, keys) in [(2, KEYS), (3, 0)] {
+            let job = Job::build("budget", |env| {
+                let keys = iter(0..keys)
+                    .event_time(|&n| Timestamp::from_millis(n), Watermarks::bounded(SECOND));
+                state(env.source(keys).map(|key| (key, "x".repeat(4000))).boxed()).for_each(drop);
+            });
+            let config = Config::new()
+                .parallelism(subtasks)
+                .state_memory(8 << 20)
+                .checkpoint_dir(folder.path());
+            assert_eq!(job.unwrap().run(config).unwrap().records_out, keys.cast_unsigned());
+        }
+        assert!(ALLOCATOR.peak_usage() < 60 << 20, "job {number}: {}", ALLOCATOR.peak_usage());
+    }
 }
 
 /// Each record is a key of its own, so the half of the file that is ahead would all be in state.

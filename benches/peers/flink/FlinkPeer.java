@@ -56,7 +56,7 @@ public class FlinkPeer {
         System.exit(0);
     }
 
-    static void run(String workload, boolean hand, int parallelism, long n) throws Exception {
+    static Configuration onLoopback() {
         Configuration config = new Configuration();
         for (String key : List.of("rest.address", "rest.bind-address", "jobmanager.rpc.address",
                 "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")) {
@@ -65,6 +65,11 @@ public class FlinkPeer {
         config.setString("rest.bind-port", "0");
         config.setString("pipeline.object-reuse", "true");
         config.setString("pipeline.generic-types", "false"); // fail rather than use Kryo
+        return config;
+    }
+
+    static void run(String workload, boolean hand, int parallelism, long n) throws Exception {
+        Configuration config = onLoopback();
         config.setString("state.backend.type", "hashmap");
         StreamExecutionEnvironment env = StreamExecutionEnvironment.createLocalEnvironment(parallelism, config);
         switch (workload) {

@@ -16,6 +16,11 @@
       <artifactId>flink-clients</artifactId>
       <version>2.3.0</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-statebackend-rocksdb</artifactId>
+      <version>2.3.0</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::{BoxError, Result, Timestamp};
+use chainfuse_objects::Object;
 use walkdir::{DirEntry, WalkDir};
 
 use super::lock::{Liveness, probe};
-use super::part::{Part, remove};
+use super::part::{Part, cannot, remove};
 use crate::part_file::{Owner, SinkFile};
 
 /// The files of sinks in one folder and its subfolders, as one starting subtask finds them.
@@ -22,22 +23,41 @@ pub struct FolderListing<'a> {
     subtask: Subtask,
 }
 
+/// No sink writes into a folder whose name starts with `.` or `_`, and no source reads one.
+fn is_set_aside(folder: &[u8]) -> bool {
+    matches!(folder, [b'.' | b'_', ..])
+}
+
+fn local_files(root: &Path) -> Vec<(PathBuf, SinkFile)> {
+    let is_wanted = |entry: &DirEntry| {
+        !(entry.file_type().is_dir() && is_set_aside(entry.file_name().as_encoded_bytes()))
+    };
+    // Other subtasks rename and remove files meanwhile, so an entry may fail.
+    let entries = WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_wanted).flatten();
+    let files = entries.filter(|entry| !entry.file_type().is_dir()).filter_map(|entry| {
+        let file = SinkFile::named(entry.file_name().to_str()?)?;
+        Some((entry.into_path(), file))
+    });
+    files.collect()
+}
+
+/// What the object with this `key` is. A [segment](super::staging) counts as its hidden folder does.
+fn object_named(key: &str) -> Option<SinkFile> {
+    let hidden = key.split('/').find(|level| is_set_aside(level.as_bytes()));
+    SinkFile::named(hidden.or(key.rsplit('/').next())?)
+}
+
 impl<'a> FolderListing<'a> {
-    pub fn of(root: &'a Path, own: Owner, subtask: Subtask) -> Self {
-        // No sink writes into a folder whose name starts with `.` or `_`, and no source reads one.
-        let is_set_aside = |entry: &DirEntry| {
-            let first = entry.file_name().as_encoded_bytes().first();
-            entry.file_type().is_dir() && matches!(first, Some(b'.' | b'_'))
+    pub fn of(root: &'a Path, own: Owner, subtask: Subtask) -> Result<Self> {
+        let unlisted = |error| cannot("list", root, &error);
+        let files = match Object::at(root).map_err(unlisted)? {
+            Some(folder) => {
+                let keys = folder.list().map_err(unlisted)?.into_iter();
+                keys.filter_map(|(key, _)| Some((root.join(&key), object_named(&key)?))).collect()
+            }
+            None => local_files(root),
         };
-        let entries = WalkDir::new(root).min_depth(1).into_iter();
-        // Other subtasks rename and remove files meanwhile, so an entry may fail.
-        let files = (entries.filter_entry(|entry| !is_set_aside(entry)).flatten())
-            .filter(|entry| !entry.file_type().is_dir())
-            .filter_map(|entry| {
-                let file = SinkFile::named(entry.file_name().to_str()?)?;
-                Some((entry.into_path(), file))
-            });
-        Self { root, files: files.collect(), own, subtask }
+        Ok(Self { root, files, own, subtask })
     }
 
     /// Removes the unpublished files of this subtask's predecessors, and of writers that died

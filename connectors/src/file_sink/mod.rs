@@ -13,6 +13,7 @@ mod parquet;
 mod part;
 mod partition;
 mod restore;
+mod staging;
 mod write_behind;
 mod writer;
 

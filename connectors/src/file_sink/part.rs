@@ -6,7 +6,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use chainfuse_core::{BoxError, Result};
+use chainfuse_objects::is_object;
 use serde::{Deserialize, Serialize};
+
+use crate::storage;
 
 /// What a checkpoint stores of a file: a new one that a commit publishes, or one of an earlier run
 /// that a commit removes.
@@ -49,6 +52,15 @@ impl Part {
         self.folder().join(format!(".{}.{}", self.name, self.owner))
     }
 
+    /// The folder of its [segments](super::staging). It is named as an unpublished file is.
+    pub(super) fn segments(&self) -> PathBuf {
+        self.folder().join(format!(".{}.segments.{}", self.name, self.owner))
+    }
+
+    pub(super) fn is_object(&self) -> bool {
+        is_object(&self.root)
+    }
+
     pub(super) fn published(&self) -> PathBuf {
         self.folder().join(&self.name)
     }
@@ -77,18 +89,21 @@ impl Part {
             .map_err(|error| cannot("copy", &path, &error))
     }
 
-    /// Truncates the hidden file to its length at the checkpoint.
+    /// Truncates the hidden file to its length at the checkpoint. A hidden object is never longer.
     pub(super) fn rewind(&self) -> Result<()> {
         let path = self.hidden();
         let rewind = || {
-            let file = File::options().write(true).open(&path)?;
-            let found = file.metadata()?.len();
-            if found < self.length {
+            let found = storage::metadata(&path)?.length;
+            if found < self.length || found > self.length && self.is_object() {
                 let expected = self.length;
                 return Err(io::Error::other(format!(
                     "it has {found} bytes, and the checkpoint counts on {expected}"
                 )));
             }
+            if self.is_object() {
+                return Ok(());
+            }
+            let file = File::options().write(true).open(&path)?;
             file.set_len(self.length)?;
             file.sync_all()
         };
@@ -97,7 +112,7 @@ impl Part {
 
     fn publish(&self) -> Result<()> {
         let path = self.hidden();
-        fs::rename(&path, self.published()).map_err(|error| cannot("publish", &path, &error))
+        storage::rename(&path, &self.published()).map_err(|error| cannot("publish", &path, &error))
     }
 }
 
@@ -113,7 +128,7 @@ pub fn commit(parts: &[Part]) -> Result<()> {
 
 /// Removes a file, unless another subtask has done so already.
 pub fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
+    match storage::remove(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(cannot("remove", path, &error))
         }
@@ -124,7 +139,8 @@ pub fn remove(path: &Path) -> Result<()> {
 /// Syncs `folder` itself, so that the files created or renamed in it survive a crash. Only Unix
 /// needs or allows that.
 pub fn sync_names(folder: &Path) -> Result<()> {
-    let synced = if cfg!(unix) { File::open(folder).and_then(|it| it.sync_all()) } else { Ok(()) };
+    let is_needed = cfg!(unix) && !is_object(folder);
+    let synced = if is_needed { File::open(folder).and_then(|it| it.sync_all()) } else { Ok(()) };
     synced.map_err(|error| cannot("write", folder, &error))
 }
 

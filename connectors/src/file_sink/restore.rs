@@ -6,6 +6,8 @@ use std::path::Path;
 use chainfuse_core::Result;
 
 use super::part::{Part, cannot, commit};
+use super::staging::Staging;
+use crate::storage;
 
 /// One subtask's restore into `folder`, which may differ from the one that its parts were written
 /// in.
@@ -15,6 +17,8 @@ pub struct Restore<'a> {
     pub is_committed: bool,
     /// Whether the user vouches for every missing file.
     pub assume_published: bool,
+    /// Present if `folder` is in object storage.
+    pub staging: Option<&'a Staging>,
 }
 
 impl Restore<'_> {
@@ -34,7 +38,7 @@ impl Restore<'_> {
                 } else if !is_settled {
                     due.extend([here, part]);
                 }
-            } else if let Some(hidden) = find_hidden(&part, &here)? {
+            } else if let Some(hidden) = find_hidden(&part, &here, self.staging)? {
                 hidden.rewind()?;
                 due.push(hidden);
             } else if !(is_settled || exists(&here.published())? || exists(&part.published())?) {
@@ -75,7 +79,26 @@ impl Restore<'_> {
 
 /// Finds the hidden file of `part`. It looks `here` first, since the folder may have been moved,
 /// and then where the part was written.
-fn find_hidden(part: &Part, here: &Part) -> Result<Option<Part>> {
+fn find_hidden(part: &Part, here: &Part, staging: Option<&Staging>) -> Result<Option<Part>> {
+    if part.is_open && part.is_object() != here.is_object() {
+        let (file, folder) = (part.hidden(), here.root.display());
+        return Err(format!(
+            "the checkpoint has the open file {}, which cannot go on in {folder}\n\
+             help: move output to or from object storage by way of a savepoint, at which all files are closed",
+            file.display()
+        )
+        .into());
+    }
+    // An object has both its names in the middle of being published.
+    if here.is_object() && exists(&here.published())? {
+        return Ok(None);
+    }
+    if let Some(staging) = staging.filter(|_| part.is_open) {
+        // The process that wrote the segments may still upload the file under its usual hidden name, with more in it.
+        let own = Part { owner: format!("{}.{}", part.length, part.owner), ..here.clone() };
+        let is_assembled = staging.assemble(here, &own)? || staging.assemble(part, &own)?;
+        return Ok(is_assembled.then_some(own));
+    }
     let found = match (exists(&here.hidden())?, exists(&part.hidden())?) {
         (true, _) => here,
         // The job that wrote the file may still be appending to it, so this run takes a copy.
@@ -87,5 +110,5 @@ fn find_hidden(part: &Part, here: &Part) -> Result<Option<Part>> {
 }
 
 fn exists(path: &Path) -> Result<bool> {
-    path.try_exists().map_err(|error| cannot("recover", path, &error))
+    storage::exists(path).map_err(|error| cannot("recover", path, &error))
 }

@@ -4,14 +4,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Sink, TwoPhase, TwoPhaseWriter};
 use chainfuse_core::plan::Subtask;
 use chainfuse_core::snapshot::{Barrier, RestorePoint};
-use chainfuse_core::{BoxError, Result, location};
+use chainfuse_core::{BoxError, Result};
+use chainfuse_objects::{is_object, require_served};
 use hashbrown::HashMap;
 
 use super::encode::{Encoder, Format};
@@ -20,9 +21,11 @@ use super::lock::WriterLock;
 use super::part::{Part, cannot, commit, sync_names};
 use super::partition::Partition;
 use super::restore::Restore;
+use super::staging::{LARGEST_OBJECT, Staging};
 use super::write_behind::WriteBehind;
 use super::{FileSink, SaveMode};
 use crate::part_file::Owner;
+use crate::storage;
 
 /// How many bytes one subtask buffers, over all its partitions, before it writes them to disk.
 const BUFFER_BYTES: usize = 1 << 20;
@@ -36,7 +39,7 @@ impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
     const NAME: &'static str = "file_sink";
 
     fn open(self, setup: &Setup) -> Result<Self::Writer> {
-        location::require_local("write to", &self.folder)?;
+        require_served("write to", &self.folder)?;
         Ok(TwoPhase::new(FileWriter::open(self, setup)?, setup))
     }
 
@@ -70,6 +73,8 @@ pub struct FileWriter<T, F: Format<T>> {
     /// creation.
     last_millis: u128,
     write_behind: WriteBehind,
+    /// Present if the folder is in object storage.
+    staging: Option<Staging>,
 }
 
 /// A file that is being written.
@@ -82,6 +87,8 @@ struct InProgressFile<E> {
     durable: u64,
     /// Its length when a sync last began ahead of a barrier.
     synced_ahead: u64,
+    /// Whether it has been closed and uploaded.
+    is_uploaded: bool,
 }
 
 impl<E> InProgressFile<E> {
@@ -89,25 +96,43 @@ impl<E> InProgressFile<E> {
         self.part.length + self.buffer.len() as u64
     }
 
-    fn write_buffer(&mut self, durably: bool) -> Result<()> {
+    fn write_buffer(&mut self, durably: bool, staging: Option<&mut Staging>) -> Result<()> {
         let has_work = if durably { self.length() > self.durable } else { !self.buffer.is_empty() };
-        if has_work {
-            self.part.append(&self.buffer, durably)?;
-            self.buffer.clear();
+        match staging {
+            None if has_work => self.part.append(&self.buffer, durably)?,
+            Some(staging) if !self.is_uploaded && (has_work || !self.part.is_open) => {
+                staging.append(&mut self.part, &self.buffer)?;
+                if !self.part.is_open {
+                    staging.upload(&self.part)?;
+                    self.is_uploaded = true;
+                } else if durably {
+                    staging.upload_segment(&self.part)?;
+                }
+            }
+            _ => {}
         }
+        self.buffer.clear();
         Ok(())
     }
+}
+
+/// Creates `folder` durably, and returns its absolute path.
+fn create_folder(folder: &Path) -> Result<PathBuf> {
+    let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
+    let created = fs::create_dir_all(folder).and_then(|()| std::path::absolute(folder));
+    let folder = created.map_err(|error| cannot("create", folder, &error))?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_names)?;
+    Ok(folder)
 }
 
 impl<T, F: Format<T>> FileWriter<T, F> {
     fn open(mut sink: FileSink<T, F>, setup: &Setup) -> Result<Self> {
         // A type that the format cannot hold is refused before its first record.
         F::start(sink.options.clone())?;
-        let missing = sink.folder.ancestors().take_while(|folder| !folder.exists()).count();
-        sink.folder = fs::create_dir_all(&sink.folder)
-            .and_then(|()| std::path::absolute(&sink.folder))
-            .map_err(|error| cannot("create", &sink.folder, &error))?;
-        sink.folder.ancestors().skip(1).take(missing).try_for_each(sync_names)?;
+        let staging = is_object(&sink.folder).then(|| Staging::new(setup)).transpose()?;
+        if staging.is_none() {
+            sink.folder = create_folder(&sink.folder)?;
+        }
         Ok(Self {
             sink,
             subtask: setup.subtask(),
@@ -123,6 +148,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             held: 0,
             last_millis: 0,
             write_behind: WriteBehind::default(),
+            staging,
         })
     }
 
@@ -148,6 +174,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             created: Instant::now(),
             durable: 0,
             synced_ahead: 0,
+            is_uploaded: false,
         })
     }
 
@@ -161,6 +188,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             let finished = file.encoder.finish(&mut file.buffer);
             self.buffered += file.buffer.len() - buffered;
             self.successors.extend(file.encoder.successor().map(|next| (partition, next)));
+            file.part.is_open = false;
             self.rolled.push(file);
             finished.map_err(Self::unwritable)?;
         }
@@ -182,7 +210,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
             }
             self.held -= file.encoder.held();
             file.encoder.release(&mut file.buffer).map_err(Self::unwritable)?;
-            file.write_buffer(false)?;
+            file.write_buffer(false, self.staging.as_mut())?;
             file.buffer.shrink_to_fit();
             self.held += file.encoder.held();
         }
@@ -205,7 +233,7 @@ impl<T, F: Format<T>> FileWriter<T, F> {
     /// Takes the [`WriterLock`] if one is needed. It is called before anything is written to disk.
     fn lock_folder(&mut self) {
         let has_files = self.files().next().is_some();
-        if has_files && !self.is_in_checkpoint && self.lock.is_none() {
+        if has_files && self.staging.is_none() && !self.is_in_checkpoint && self.lock.is_none() {
             self.lock = WriterLock::acquire(self.sink.folder.join(self.owner.lock_name()));
         }
     }
@@ -213,10 +241,11 @@ impl<T, F: Format<T>> FileWriter<T, F> {
     fn write_buffers(&mut self, durably: bool) -> Result<()> {
         self.lock_folder();
         self.buffered = 0;
-        self.files().try_for_each(|file| file.write_buffer(durably))?;
+        let mut files = self.rolled.iter_mut().chain(self.open.values_mut());
+        files.try_for_each(|file| file.write_buffer(durably, self.staging.as_mut()))?;
         if durably {
             self.write_behind.wait()?;
-        } else {
+        } else if self.staging.is_none() {
             for file in self.open.values_mut() {
                 self.write_behind.offer(&file.part, &mut file.synced_ahead)?;
             }
@@ -231,8 +260,9 @@ impl<T, F: Format<T>> FileWriter<T, F> {
         self.lock.take().map_or(Ok(()), WriterLock::release)
     }
 
-    fn list_folder(&self) -> FolderListing<'_> {
-        FolderListing::of(&self.sink.folder, self.owner, self.subtask)
+    fn list_folder(&self) -> Result<FolderListing<'_>> {
+        let listing = FolderListing::of(&self.sink.folder, self.owner, self.subtask)?;
+        self.staging.iter().try_for_each(Staging::check_fence).map(|()| listing)
     }
 }
 
@@ -256,7 +286,8 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             self.roll(|it, _| *it == partition)?;
             return self.write(record);
         }
-        let enough = self.sink.roll_at_bytes.unwrap_or(u64::MAX);
+        let largest = if self.staging.is_some() { LARGEST_OBJECT } else { u64::MAX };
+        let enough = self.sink.roll_at_bytes.map_or(largest, |bytes| bytes.min(largest));
         // Buffered records shrink when they are encoded, so only encoding them tells whether the
         // file is full.
         if file.encoder.pending() as u64 >= enough.saturating_sub(file.length()).max(enough / 4) {
@@ -303,7 +334,7 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
             closed.append(&mut self.replaced);
         }
         // Files that another subtask has removed need not stay in this subtask's checkpoints.
-        self.replaced.retain(|part| !matches!(part.published().try_exists(), Ok(false)));
+        self.replaced.retain(|part| !matches!(storage::exists(&part.published()), Ok(false)));
         let closed = closed.into_iter().map(|part| Part { is_open: false, ..part });
         let open = self.open.values().map(|file| &file.part).chain(&self.replaced);
         Ok(closed.chain(open.cloned()).collect())
@@ -312,6 +343,9 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
     fn commit(&mut self, mut parts: Vec<Part>) -> Result<()> {
         parts.retain(|part| !part.is_open);
         commit(&parts)?;
+        if let Some(staging) = &mut self.staging {
+            parts.iter().try_for_each(|part| staging.remove_segments(part))?;
+        }
         self.unlock()
     }
 
@@ -319,17 +353,22 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         let FileSink { ref folder, mode, assume_published, ref partition, .. } = self.sink;
         if let Some(point) = self.restore_point {
             if let Some((author, time)) = point.taken_by().filter(|_| mode != SaveMode::Append) {
-                self.list_folder().refuse_other_successors(author, time)?;
+                self.list_folder()?.refuse_other_successors(author, time)?;
             }
             // An overwrite that has not begun is cancelled if the job no longer asks for it.
             parts.retain(|part| {
                 mode == SaveMode::Overwrite || !(part.is_replaced() && part.is_open)
             });
-            let restore = Restore { folder, is_committed: point.is_committed(), assume_published };
+            let restore = Restore {
+                folder,
+                is_committed: point.is_committed(),
+                assume_published,
+                staging: self.staging.as_ref(),
+            };
             self.replaced = restore.run(parts)?;
-            return self.list_folder().remove_leftovers();
+            return self.list_folder()?.remove_leftovers();
         }
-        let listing = self.list_folder();
+        let listing = self.list_folder()?;
         listing.remove_leftovers()?;
         match mode {
             SaveMode::Append => {}
@@ -350,12 +389,15 @@ impl<T: 'static, F: Format<T>> TwoPhaseWriter<T> for FileWriter<T, F> {
         _ = self.write_behind.wait();
         if self.lock.is_some() {
             // No checkpoint will publish this writer's files, not even those that were prepared.
-            self.list_folder().remove_leftovers()?;
+            self.list_folder()?.remove_leftovers()?;
         }
-        for file in self.files().filter(|file| file.durable == 0) {
+        for file in self
+            .files()
+            .filter(|file| file.durable == 0 && (file.is_uploaded || !file.part.is_object()))
+        {
             // The file may not exist yet. If it cannot be removed, it stays hidden and does no
             // harm.
-            _ = fs::remove_file(file.part.hidden());
+            _ = storage::remove(&file.part.hidden());
         }
         self.unlock()
     }

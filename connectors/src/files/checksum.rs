@@ -2,12 +2,13 @@
 //! is still the same.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::storage::Opened;
 
 /// How many bytes before a split are checksummed too, to notice if its start has shifted.
 const LEAD_IN: u64 = 4096;
@@ -48,23 +49,26 @@ impl Seen {
         self.to
     }
 
-    /// Reads the same bytes again, and fails if they differ.
+    /// Reads the same bytes again, and fails with [`io::ErrorKind::InvalidData`] if they differ.
     pub fn verify(self, path: &Path) -> io::Result<()> {
         if Self::read(path, self.from, self.to)? == self {
             return Ok(());
         }
-        Err(io::Error::other(format!(
-            "it has changed between bytes {} and {}, which were read before the checkpoint\n\
+        Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!(
+                "it has changed between bytes {} and {}, which were read before the checkpoint\n\
              help: put the file back as it was, or start anew with another checkpoint folder",
-            self.from, self.to
-        )))
+                self.from, self.to
+            ),
+        ))
     }
 
     fn read(path: &Path, from: u64, to: u64) -> io::Result<Self> {
         if to <= from {
             return Self::of(io::empty(), from);
         }
-        let mut file = File::open(path)?;
+        let mut file = Opened::new(path)?;
         file.seek(SeekFrom::Start(from))?;
         Self::of(file.take(to - from), from)
     }
@@ -83,14 +87,14 @@ impl Write for Seen {
 
 /// A file that adds to its [`Seen`] checksum whenever a read goes beyond the end of that range.
 pub struct ChecksummedFile {
-    file: File,
+    file: Opened,
     position: u64,
     seen: Rc<Cell<Seen>>,
 }
 
 impl ChecksummedFile {
     pub fn open(path: &Path, seen: Rc<Cell<Seen>>) -> io::Result<Self> {
-        Ok(Self { file: File::open(path)?, position: 0, seen })
+        Ok(Self { file: Opened::new(path)?, position: 0, seen })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Cuts files into splits, so that several subtasks can read one.
 
 use chainfuse_core::Result;
+use chainfuse_objects::is_object;
 
 use super::Files;
 use super::checksum::Seen;
@@ -11,6 +12,9 @@ use super::split::FileSplit;
 
 /// A file is not cut into splits of fewer bytes than this.
 const SMALLEST_SPLIT: u64 = 1 << 20;
+
+/// Each split of an object costs several requests before its first record.
+const SMALLEST_SPLIT_OF_OBJECT: u64 = 32 << 20;
 
 /// The usual length of a stripe. It is short enough for the subtasks to stay close in event time.
 const STRIPE: u64 = 4 << 20;
@@ -47,11 +51,13 @@ impl Cutting {
             Self::Stripes => (stripe, u64::MAX),
             Self::Shares => (0, parallelism),
         };
+        let smallest =
+            if is_object(&files.path) { SMALLEST_SPLIT_OF_OBJECT } else { SMALLEST_SPLIT };
         let mut splits = Vec::new();
         for Found { path, length, .. } in listed {
             let (file, whole) = (files.resolve(&path), FileSplit::whole(path, length.is_some()));
             let length = length.unwrap_or(0);
-            let mut parts = (length / shortest.max(SMALLEST_SPLIT)).clamp(1, most);
+            let mut parts = (length / shortest.max(smallest)).clamp(1, most);
             if parts > 1 && !F::can_be_cut(&file, options)? {
                 parts = 1;
             }

@@ -7,10 +7,12 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use chainfuse_core::{BoxError, Result};
+use chainfuse_objects::is_object;
 use glob::MatchOptions;
 use walkdir::WalkDir;
 
 use super::Files;
+use super::objects::Listed;
 use super::preemption::preemption_point;
 
 /// A file, and its length if it is a regular one rather than a pipe or a device.
@@ -18,13 +20,22 @@ pub struct Found {
     /// Relative to the source's [base](Files::base). [`Files::resolve`] gives the whole path.
     pub path: PathBuf,
     pub length: Option<u64>,
-    pub metadata: Metadata,
+    /// `None` for an object.
+    pub metadata: Option<Metadata>,
 }
 
 impl Files {
     /// Lists the files in the order of their paths. If they are `watched`, it is no error that
     /// there are none, or that some vanish meanwhile.
     pub(super) fn discover(&self, watched: bool) -> Result<Vec<Found>> {
+        if is_object(&self.path) {
+            let found = |(path, object): Listed| Found {
+                path,
+                length: Some(object.length),
+                metadata: None,
+            };
+            return Ok(self.list_objects(watched)?.into_iter().map(found).collect());
+        }
         let (mut found, depth) = (Vec::new(), levels(&self.base()).count());
         let roots = self.roots(watched)?;
         if roots.is_empty() && !watched {
@@ -50,7 +61,7 @@ impl Files {
                     found.push(Found {
                         path: levels(entry.path()).skip(depth).collect(),
                         length: metadata.is_file().then_some(metadata.len()),
-                        metadata,
+                        metadata: Some(metadata),
                     });
                 }
             }
@@ -63,6 +74,9 @@ impl Files {
 
     /// Whether the path leads nowhere, or is a pattern that matches nothing.
     pub(super) fn is_missing(&self) -> bool {
+        if is_object(&self.path) {
+            return self.list_objects(true).is_ok_and(|objects| objects.is_empty());
+        }
         let is_absent = |root: &PathBuf| matches!(root.try_exists(), Ok(false));
         self.roots(false).is_ok_and(|roots| roots.iter().all(is_absent))
     }
@@ -80,6 +94,9 @@ impl Files {
 
     /// The path up to its first wildcard.
     pub(super) fn base(&self) -> PathBuf {
+        if is_object(&self.path) {
+            return self.split_at_wildcard().0.into();
+        }
         let is_pattern = self.pattern().is_some();
         let is_fixed =
             |level: &Component| !is_pattern || !has_wildcard(&level.as_os_str().to_string_lossy());
@@ -115,7 +132,7 @@ impl Files {
     }
 }
 
-fn has_wildcard(path: &str) -> bool {
+pub(super) fn has_wildcard(path: &str) -> bool {
     path.contains(['*', '?', '['])
 }
 
@@ -124,7 +141,7 @@ fn levels(path: &Path) -> impl Iterator<Item = Component<'_>> {
     path.components().filter(|level| *level != Component::CurDir)
 }
 
-fn is_hidden(name: &OsStr) -> bool {
+pub(super) fn is_hidden(name: &OsStr) -> bool {
     matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
 }
 

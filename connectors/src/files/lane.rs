@@ -70,7 +70,7 @@ impl Lane {
         (files, options): &(Files, Options),
     ) -> Result<OpenLane<F::Cursor>> {
         let path = files.resolve(&self.split.path);
-        let stamp = path.metadata().as_ref().map(Stamp::of).unwrap_or_default();
+        let stamp = Stamp::at(&path);
         let options = Options { landmark: self.landmarks.before(&self.split), ..options.clone() };
         let cursor = F::open(&path, &self.split, &options)?;
         Ok(OpenLane { lane: self, time_format: cursor.time_format(&options.time), cursor, stamp })

@@ -6,7 +6,8 @@
 //! read through an [`input`] that decompresses and decodes. On a restore, [`resume`] compares the
 //! splits with the files as they are now. With `.watch(..)`, [`watch`] follows files as they
 //! change. It builds on a file's [`stat`] and [`fingerprint`], stores them in a split as its
-//! [`tracking`], and has cursors read through a [`view`].
+//! [`tracking`], and has cursors read through a [`view`]. In object storage, [`objects`] does the listing and
+//! [`object_watch`] the watching.
 
 mod cells;
 mod checksum;
@@ -24,6 +25,8 @@ mod json;
 mod landmark;
 mod lane;
 mod merge;
+mod object_watch;
+mod objects;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;

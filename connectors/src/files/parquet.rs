@@ -3,7 +3,6 @@
 //! A row group belongs to the split that its first byte lies in.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +17,7 @@ use super::hive::Partitions;
 use super::options::Options;
 use super::split::FileSplit;
 use crate::formats::Parquet;
+use crate::parquet::chunks::Chunks;
 use crate::parquet::de::{self, Cell};
 use crate::parquet::marking;
 use crate::parquet::read::{Batches, ParquetFile};
@@ -56,8 +56,8 @@ pub struct RowGroups<T> {
 
 impl<T: Record> RowGroups<T> {
     fn open(path: &Path, split: &FileSplit) -> Result<Self> {
-        let file = File::open(path)?;
-        let seen = Seen::leading_up_to(path, file.metadata()?.len())?;
+        let file = Chunks::open(path)?;
+        let seen = Seen::leading_up_to(path, file.length())?;
         let file = ParquetFile::open(file)?;
 
         let (layout, mut columns) = (Layout::of::<T>(), file.columns());

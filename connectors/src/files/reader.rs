@@ -1,12 +1,14 @@
 //! Reads the splits of one subtask, whatever their format.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Reopening, SourceOutput, SourceReader};
 use chainfuse_core::{Record, Result};
+use chainfuse_objects::is_object;
 
 use super::Files;
 use super::cursor::{Cursor, Format, Step, emit_step, read_file};
@@ -15,16 +17,22 @@ use super::interleave::Interleaving;
 use super::landmark::Landmarks;
 use super::lane::Lane;
 use super::merge::Merge;
+use super::object_watch::ObjectWatch;
 use super::options::Options;
+use super::resume::Resumption;
 use super::split::{FileSplit, Kind, Stamp};
 use super::watch::Watch;
 use crate::background::BackgroundReader;
+use crate::storage::exists;
 
 pub struct FileReader<T, F: Format<T>> {
     files: Files,
     options: Options,
     /// Present with `.watch(..)`. It reads every file that is not among the `splits`.
     watch: Option<Watch<T, F>>,
+    /// It takes the place of that in object storage, and adds to the `splits`.
+    object_watch: Option<ObjectWatch>,
+    is_watched: bool,
     /// The unfinished splits, each with its number in the [`SourceOutput`]. The first is the one
     /// that is `open`.
     splits: VecDeque<(usize, FileSplit)>,
@@ -36,7 +44,7 @@ pub struct FileReader<T, F: Format<T>> {
     /// The stamp of the `open` file, taken just before it was opened.
     stamp: Stamp,
     landmarks: Landmarks,
-    /// The splits that have been read, unless the source is watched.
+    /// The splits that have been read, unless `watch` is present.
     done: Vec<FileSplit>,
     /// The numbers of restored splits that had been read already, or that the watch has taken over.
     /// The first poll reports them as finished.
@@ -58,10 +66,15 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
         options: Options,
         watch: Option<Duration>,
         setup: &Setup,
-    ) -> Self {
-        Self {
-            watch: watch
+    ) -> Result<Self> {
+        let (local, remote) = if is_object(&files.path) { (None, watch) } else { (watch, None) };
+        let object_watch =
+            remote.map(|interval| ObjectWatch::start(files.clone(), interval, setup));
+        Ok(Self {
+            watch: local
                 .map(|interval| Watch::new(files.clone(), options.clone(), interval, setup)),
+            object_watch: object_watch.transpose()?.flatten(),
+            is_watched: watch.is_some(),
             files,
             options,
             splits: VecDeque::new(),
@@ -76,7 +89,7 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             has_new_splits: true,
             waker: setup.waker(),
             is_checkpointed: setup.is_checkpointed(),
-        }
+        })
     }
 
     fn begin(&self, split: &FileSplit) -> Result<OpenSplit<T, F::Cursor>> {
@@ -99,7 +112,7 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
     /// Whether the source is watched and the file of `split` has been removed. That must not fail
     /// the job, since every restore would fail there too.
     fn has_vanished(&self, split: &FileSplit) -> bool {
-        self.watch.is_some() && matches!(self.files.resolve(&split.path).try_exists(), Ok(false))
+        self.is_watched && matches!(exists(&self.files.resolve(&split.path)), Ok(false))
     }
 
     /// Sorts the reader's splits into the order of the input, which a rescale may have mixed up,
@@ -110,6 +123,7 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             .sort_by(|(_, a), (_, b)| (&a.path, a.start).cmp(&(&b.path, b.start)));
         self.splits.iter().for_each(|(number, _)| out.report_backlog(*number, true));
         self.watch.iter_mut().try_for_each(|watch| watch.start(out))?;
+        self.object_watch.iter_mut().for_each(|watch| watch.hold_time(out));
         self.spent.drain(..).for_each(|spent| out.finish_split(spent));
         if self.splits.len() > 1 && self.is_bounded() && (out.can_merge() || out.can_interleave()) {
             let source = (self.files.clone(), self.options.clone());
@@ -121,6 +135,20 @@ impl<T: Record, F: Format<T>> FileReader<T, F> {
             }
         }
         Ok(())
+    }
+
+    /// Goes on with what has appeared since all the `splits` were read, if the source is watched.
+    fn poll_watch(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
+        if let Some(watch) = &mut self.object_watch {
+            let source = Resumption::new::<T, F>(&self.files, &self.options, true);
+            let Some(new) = watch.poll(&source, &mut self.done, out)? else {
+                return Ok(Progress::Pending);
+            };
+            (self.splits, self.landmarks) = (new.into(), Landmarks::default());
+            return Ok(Progress::More);
+        }
+        let idle = if self.is_watched { Progress::Pending } else { Progress::End };
+        self.watch.as_mut().map_or(Ok(idle), |watch| watch.poll(out))
     }
 
     fn note_position(&mut self) {
@@ -152,7 +180,22 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         }
         match split.seen {
             Some(_) if self.has_vanished(&split) => {}
-            Some(seen) => seen.verify(&path).map_err(|error| cannot_read(&path, error))?,
+            Some(seen) => match seen.verify(&path) {
+                Err(error)
+                    if self.object_watch.is_some() && error.kind() == ErrorKind::InvalidData =>
+                {
+                    tracing::warn!(
+                        "{} was replaced before it was read to its end; the rest is lost",
+                        path.display()
+                    );
+                    // The next listing finds that it has changed, and has it read anew.
+                    split.finish(Stamp::default());
+                    self.remember(split);
+                    self.spent.push(number);
+                    return Ok(());
+                }
+                verified => verified.map_err(|error| cannot_read(&path, error))?,
+            },
             None if self.is_checkpointed => tracing::warn!(
                 "{} is a pipe or a device and cannot replay, so a restore can lose or repeat its records",
                 path.display()
@@ -174,7 +217,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
             return interleaving.poll(out, &mut self.done);
         }
         let Some((number, split)) = self.splits.front() else {
-            return self.watch.as_mut().map_or(Ok(Progress::End), |watch| watch.poll(out));
+            return self.poll_watch(out);
         };
         out.select_split(*number);
         let progress = match &mut self.open {
@@ -195,8 +238,7 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
                     );
                     Progress::End
                 } else {
-                    let metadata = self.files.resolve(&split.path).metadata();
-                    self.stamp = metadata.as_ref().map(Stamp::of).unwrap_or_default();
+                    self.stamp = Stamp::at(&self.files.resolve(&split.path));
                     self.open = Some(self.begin(split)?);
                     Progress::More
                 }
@@ -215,15 +257,11 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
                 self.remember(split);
             }
         }
-        Ok(if self.splits.is_empty() && self.watch.is_none() {
-            Progress::End
-        } else {
-            Progress::More
-        })
+        Ok(if self.splits.is_empty() && !self.is_watched { Progress::End } else { Progress::More })
     }
 
     fn is_bounded(&self) -> bool {
-        self.watch.is_none() && self.splits.iter().all(|(_, split)| split.seen.is_some())
+        !self.is_watched && self.splits.iter().all(|(_, split)| split.seen.is_some())
     }
 
     fn reopening(&self) -> Reopening {

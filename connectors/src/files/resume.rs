@@ -1,7 +1,6 @@
 //! Brings the splits of a checkpoint up to date with the files as they are now.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -10,10 +9,12 @@ use chainfuse_core::connector::Restored;
 
 use super::Files;
 use super::checksum::Seen;
+use super::cursor::Format;
 use super::discover::cannot_read;
 use super::input::TextFile;
 use super::options::Options;
 use super::split::{FileSplit, Kind, Stamp};
+use crate::storage::{Opened, metadata};
 
 /// The most files that one message names.
 const MOST_NAMES: usize = 10;
@@ -23,13 +24,17 @@ const WATCH: &str = "watch";
 /// The parts of a file source that a restore needs, without its type parameters.
 pub struct Resumption<'a> {
     pub files: &'a Files,
-    pub options: &'a Options,
-    pub format: &'static str,
-    pub can_be_cut: fn(&Path, &Options) -> Result<bool>,
-    pub is_watched: bool,
+    options: &'a Options,
+    format: &'static str,
+    can_be_cut: fn(&Path, &Options) -> Result<bool>,
+    is_watched: bool,
 }
 
-impl Resumption<'_> {
+impl<'a> Resumption<'a> {
+    pub fn new<T, F: Format<T>>(files: &'a Files, options: &'a Options, is_watched: bool) -> Self {
+        Self { files, options, format: F::NAME, can_be_cut: F::can_be_cut, is_watched }
+    }
+
     /// The settings that checkpoints store. Their names and the spelling of their values must never
     /// change.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
@@ -154,9 +159,9 @@ impl Resumption<'_> {
 
     /// The offset from which records have been appended to the file of a finished split. `None` if
     /// there are none, or if the file is gone. Any other change is an error.
-    fn appended_from(&self, split: &mut FileSplit, path: &Path) -> Result<Option<u64>> {
-        let (seen, file) = match (split.seen, path.metadata()) {
-            (Some(seen), Ok(file)) if file.is_file() => (seen, file),
+    pub fn appended_from(&self, split: &mut FileSplit, path: &Path) -> Result<Option<u64>> {
+        let (seen, file) = match (split.seen, metadata(path)) {
+            (Some(seen), Ok(file)) if file.is_file => (seen, file),
             (Some(_), Err(error)) if error.kind() != ErrorKind::NotFound => {
                 return Err(error.into());
             }
@@ -167,7 +172,7 @@ impl Resumption<'_> {
         }
         seen.verify(path)?;
         let end = seen.end();
-        if !split.is_tail() || file.len() <= end {
+        if !split.is_tail() || file.length <= end {
             split.finish(Stamp::of(&file));
             return Ok(None);
         }
@@ -213,16 +218,16 @@ fn was_watched(restored: &Restored<'_, FileSplit>) -> bool {
 
 /// A finished split called `name` for the file at `path`, as a reader would have left it.
 fn as_if_read(name: PathBuf, path: &Path) -> io::Result<FileSplit> {
-    let file = path.metadata()?;
-    let seen = file.is_file().then(|| Seen::leading_up_to(path, file.len())).transpose()?;
-    let mut split = FileSplit { start: file.len(), seen, ..FileSplit::whole(name, true) };
+    let file = metadata(path)?;
+    let seen = file.is_file.then(|| Seen::leading_up_to(path, file.length)).transpose()?;
+    let mut split = FileSplit { start: file.length, seen, ..FileSplit::whole(name, true) };
     split.finish(Stamp::of(&file));
     Ok(split)
 }
 
 /// Whether a line ends just before or just after `offset`, which is inside the file.
 fn is_between_lines(path: &Path, offset: u64) -> io::Result<bool> {
-    let (mut file, mut around) = (File::open(path)?, [0; 2]);
+    let (mut file, mut around) = (Opened::new(path)?, [0; 2]);
     file.seek(SeekFrom::Start(offset - 1))?;
     file.read_exact(&mut around)?;
     Ok(matches!(around, [b'\n', _] | [_, b'\r' | b'\n']))

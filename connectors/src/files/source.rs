@@ -8,7 +8,8 @@ use std::time::Duration;
 use chainfuse_core::Setup;
 use chainfuse_core::connector::{Restored, Source, SplitOrder};
 use chainfuse_core::time::RepeatedHour;
-use chainfuse_core::{Record, Result, location};
+use chainfuse_core::{Record, Result};
+use chainfuse_objects::require_served;
 use derive_where::derive_where;
 
 use super::cursor::Format;
@@ -16,7 +17,7 @@ use super::cutting::Cutting;
 use super::options::{Options, can_separate};
 use super::reader::FileReader;
 use super::resume::Resumption;
-use super::split::{FileSplit, Kind};
+use super::split::{FileSplit, Kind, owner_of_path};
 use super::{Files, watch};
 use crate::formats::{Csv, JsonLines, Lines, Text};
 
@@ -144,17 +145,11 @@ impl<T, F> FileSource<T, F> {
     where
         F: Format<T>,
     {
-        Resumption {
-            files: &self.files,
-            options: &self.options,
-            format: F::NAME,
-            can_be_cut: F::can_be_cut,
-            is_watched: self.watch.is_some(),
-        }
+        Resumption::new::<T, F>(&self.files, &self.options, self.watch.is_some())
     }
 
     fn check(&self) -> Result<()> {
-        location::require_local("read", &self.files.path)?;
+        require_served("read", &self.files.path)?;
         self.invalid_option.as_deref().map_or(Ok(()), |invalid_option| Err(invalid_option.into()))
     }
 }
@@ -257,9 +252,8 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
     }
 
     fn owner(split: &FileSplit) -> Option<usize> {
-        let by_path = || crc32fast::hash(split.path.as_os_str().as_encoded_bytes()) as usize;
         let followed = split.tracking.map(|file| watch::owner::<T, F>(file.length));
-        followed.or_else(|| (split.kind != Kind::Listed).then(by_path))
+        followed.or_else(|| (split.kind != Kind::Listed).then(|| owner_of_path(&split.path)))
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -277,7 +271,7 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
 
     fn open(self, setup: &Setup) -> Result<FileReader<T, F>> {
         self.check()?;
-        Ok(FileReader::new(self.files, self.options, self.watch, setup))
+        FileReader::new(self.files, self.options, self.watch, setup)
     }
 }
 

@@ -1,16 +1,16 @@
 //! A byte range of a file as a split, which is what a checkpoint stores of the file source.
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use chainfuse_objects::is_object;
 use serde::{Deserialize, Serialize};
 
 use super::checksum::Seen;
 use super::compression::Compression;
 use super::fingerprint::Edges;
-use super::stat::nanoseconds;
 use super::tracking::{Role, Tracking};
+use crate::storage::{Metadata, metadata};
 
 /// The `line` of a split that starts at a record whose line number has not been counted yet.
 pub const UNCOUNTED: u64 = 0;
@@ -53,7 +53,12 @@ pub struct Stamp(u64);
 
 impl Stamp {
     pub fn of(file: &Metadata) -> Self {
-        Self::new(file.len(), file.modified().map_or(0, nanoseconds))
+        Self::new(file.length, file.version)
+    }
+
+    /// That of the file at `path`, or one that no file has.
+    pub fn at(path: &Path) -> Self {
+        metadata(path).as_ref().map(Self::of).unwrap_or_default()
     }
 
     /// `modified` is in nanoseconds since 1970.
@@ -61,6 +66,11 @@ impl Stamp {
         let time = Duration::from_nanos(modified);
         Self((time.as_secs() << 30 | u64::from(time.subsec_nanos())) ^ length.reverse_bits())
     }
+}
+
+/// The subtask that has the untracked splits of the file at `path`, modulo the number of readers.
+pub fn owner_of_path(path: &Path) -> usize {
+    crc32fast::hash(path.as_os_str().as_encoded_bytes()) as usize
 }
 
 impl FileSplit {
@@ -95,11 +105,15 @@ impl FileSplit {
     /// split gets no file id, so the first listing finds the file by its content, as if it had been
     /// replaced.
     ///
-    /// Pipes stay as they are, and so do all but the last part of a file that was cut.
+    /// Pipes and objects stay as they are, and so do all but the last part of a file that was cut.
     pub(super) fn follow(&mut self, file: &Path) {
         let is_done = self.kind == Kind::Done;
         self.kind = if is_done { Kind::Done } else { Kind::Watched };
-        if self.tracking.is_some() || !self.is_tail() || self.seen.is_none() && !is_done {
+        if self.tracking.is_some()
+            || is_object(file)
+            || !self.is_tail()
+            || self.seen.is_none() && !is_done
+        {
             return;
         }
         // A reader that did not follow files has dropped the checksum of one that it saw change.

@@ -3,11 +3,11 @@
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::preemption::preemption_point;
+use crate::storage::nanoseconds;
 
 /// Tells files apart, and stays the same when one is renamed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,9 +82,4 @@ impl FileId {
             Err(error) => Err(error),
         }
     }
-}
-
-pub fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_nanos().try_into().unwrap_or(u64::MAX))
 }

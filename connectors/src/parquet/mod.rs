@@ -14,6 +14,7 @@
 //! The sink reads each row back from its columns, so it never writes what the source would read otherwise.
 
 pub mod calendar;
+pub mod chunks;
 pub mod column;
 pub mod column_type;
 mod damage;

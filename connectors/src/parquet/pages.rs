@@ -3,7 +3,6 @@
 //! Those allocate by the counts in a page, and to run out of memory ends the process. So a count
 //! that its page cannot hold is refused here.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use parquet::basic::Encoding;
@@ -12,11 +11,13 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::chunks::Chunks;
+
 /// More than the header of a dictionary page takes.
 const HEADER_BYTES: i64 = 100;
 
 pub struct Pages {
-    reader: SerializedPageReader<File>,
+    reader: SerializedPageReader<Chunks>,
     /// How many kinds of levels come before the values of a page.
     level_kinds: usize,
     /// The values still to come, if the chunk's length does not tell where it ends.
@@ -24,11 +25,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn open(
-        file: Arc<File>,
-        chunk: &ColumnChunkMetaData,
-        footer: &FileMetaData,
-    ) -> Result<Self> {
+    pub fn open(file: Chunks, chunk: &ColumnChunkMetaData, footer: &FileMetaData) -> Result<Self> {
         // Before it wrote a version, parquet-mr left the header of a dictionary out of a chunk's length.
         let is_short = footer.created_by().map(str::trim_end) == Some("parquet-mr");
         let length =
@@ -39,7 +36,7 @@ impl Pages {
         let mended = mended.set_dictionary_page_offset(dictionary).build()?;
         let levels = [chunk.column_descr().max_rep_level(), chunk.column_descr().max_def_level()];
         Ok(Self {
-            reader: SerializedPageReader::new(file, &mended, 0, None)?,
+            reader: SerializedPageReader::new(Arc::new(file), &mended, 0, None)?,
             level_kinds: levels.into_iter().filter(|&most| most > 0).count(),
             values_left: is_short.then(|| chunk.num_values()),
         })

@@ -1,19 +1,19 @@
 //! The rows of a file, a batch at a time.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::slice::IterMut;
-use std::sync::Arc;
 
+use bytes::Bytes;
 use chainfuse_core::Result;
 use parquet::basic::Compression;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::reader::ChunkReader;
 
+use super::chunks::Chunks;
 use super::column::{ByteStrings, Column, Data, Values};
 use super::damage::{Damage, decoding};
 use super::levels::{Depth, Levels};
@@ -29,8 +29,7 @@ const BATCH_BYTES: u64 = 8 << 20;
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
-    file: Arc<File>,
-    length: u64,
+    file: Chunks,
     footer: ParquetMetaData,
     note: Note,
 }
@@ -48,13 +47,10 @@ enum Origin {
 }
 
 impl ParquetFile {
-    pub fn open(mut file: File) -> Result<Self> {
-        let (length, mut magic) = (file.metadata()?.len(), [0; 4]);
-        if length >= 12 {
-            file.seek(SeekFrom::End(-4))?;
-            file.read_exact(&mut magic)?;
-        }
-        match &magic {
+    pub fn open(file: Chunks) -> Result<Self> {
+        let length = file.length();
+        let magic = if length >= 12 { file.get_bytes(length - 4, 4)? } else { Bytes::new() };
+        match &*magic {
             b"PAR1" => {}
             b"PARE" => return Err("it is encrypted, which is not supported".into()),
             _ => {
@@ -67,7 +63,7 @@ impl ParquetFile {
             .map_err(|damage| damage.of("its footer"))?;
         let entries = footer.file_metadata().key_value_metadata();
         let note = Note::read(entries.map_or(&[], Vec::as_slice))?;
-        Ok(Self { file: Arc::new(file), length, footer, note })
+        Ok(Self { file, footer, note })
     }
 
     pub fn columns(&self) -> Vec<Stored> {
@@ -95,7 +91,7 @@ impl ParquetFile {
         self.footer.row_groups().iter().map(|group| {
             let first =
                 group.columns().first().map_or(0, |it| it.data_page_offset().unsigned_abs());
-            (first.min(self.length - 1), rows(group))
+            (first.min(self.file.length() - 1), rows(group))
         })
     }
 
@@ -118,8 +114,7 @@ impl ParquetFile {
             }
             let name = format!("{name} in row group {}", index + 1);
             let reader = decoding(|| {
-                let pages =
-                    Pages::open(Arc::clone(&self.file), chunk, self.footer.file_metadata())?;
+                let pages = Pages::open(self.file.fork(), chunk, self.footer.file_metadata())?;
                 Ok(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)))
             });
             let reader = reader.map_err(|damage| damage.of(&name))?;

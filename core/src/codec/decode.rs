@@ -31,6 +31,11 @@ impl<'de> Decoder<'de> {
         Self { bytes, names: Cow::Borrowed(names), depth: 0, has_ignored: false }
     }
 
+    /// Starts at a value whose encoder kept these `names` apart.
+    pub(crate) fn with_dictionary(bytes: &'de [u8], names: &'de [String]) -> Self {
+        Self { names: names.iter().map(String::as_str).collect(), ..Self::new(bytes) }
+    }
+
     /// Whether every value has been read.
     pub fn is_at_end(&self) -> bool {
         self.bytes.is_empty()

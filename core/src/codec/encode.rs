@@ -16,9 +16,60 @@ pub struct Encoder {
     next_name: usize,
     depth: u16,
     is_unusual: bool,
+    /// Whether `-0.0` is written as `0.0`, which it equals.
+    is_canonical: bool,
+    dictionary: Option<Dictionary>,
+}
+
+/// Names that are kept apart from the values, which then only have their numbers.
+#[derive(Debug)]
+struct Dictionary {
+    names: Vec<String>,
+    /// The number of each of [`Encoder::names`].
+    numbers: Vec<usize>,
+}
+
+impl Dictionary {
+    #[cold]
+    fn add(&mut self, name: &str) -> usize {
+        let number = self.names.iter().position(|known| known == name).unwrap_or(self.names.len());
+        self.names.extend((number == self.names.len()).then(|| name.to_owned()));
+        self.numbers.push(number);
+        number
+    }
 }
 
 impl Encoder {
+    /// An encoder that spells out no name, and adds new ones to `names`. So each value can be decoded alone,
+    /// with the [`dictionary`](Self::dictionary) of any later time.
+    pub(crate) fn with_dictionary(names: Vec<String>) -> Self {
+        Self { dictionary: Some(Dictionary { names, numbers: Vec::new() }), ..Self::default() }
+    }
+
+    pub(crate) fn dictionary(&self) -> &[String] {
+        self.dictionary.as_ref().map_or(&[], |dictionary| &dictionary.names)
+    }
+
+    /// Has `write` write a key. With a dictionary, keys that are equal then have the same bytes.
+    #[inline]
+    pub(crate) fn canonically<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {
+        self.is_canonical = true;
+        let outcome = write(self);
+        self.is_canonical = false;
+        outcome
+    }
+
+    /// Drops the bytes, and keeps the dictionary.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+    }
+
+    #[inline]
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Appends `value`.
     #[inline]
     pub fn write<T: ?Sized + Serialize>(&mut self, value: &T) -> Result<(), Error> {
@@ -37,7 +88,10 @@ impl Encoder {
 
     /// A decoder for what has been written since its [`size`](Self::size) was `start`.
     pub(crate) fn decoder(&self, start: usize) -> Decoder<'_> {
-        Decoder::with_names(&self.bytes[start..], &self.names)
+        match &self.dictionary {
+            None => Decoder::with_names(&self.bytes[start..], &self.names),
+            Some(dictionary) => Decoder::with_dictionary(&self.bytes[start..], &dictionary.names),
+        }
     }
 
     /// Whether a value since the last call has skipped a field, or was the first to use some name.
@@ -95,12 +149,20 @@ impl Encoder {
         };
         if let Some(index) = index {
             self.next_name = index + 1;
-            self.unsigned(index as u64);
+            self.unsigned(self.dictionary.as_ref().map_or(index, |it| it.numbers[index]) as u64);
         } else {
             self.is_unusual = true;
             self.names.push(name);
-            self.counted(tag::TEXT, name.as_bytes());
+            match self.dictionary.as_mut().map(|dictionary| dictionary.add(name)) {
+                Some(number) => self.unsigned(number as u64),
+                None => self.counted(tag::TEXT, name.as_bytes()),
+            }
         }
+    }
+
+    #[inline]
+    fn float<const N: usize>(&mut self, tag: u8, bytes: [u8; N], is_zero: bool) {
+        self.tagged(tag, &if is_zero && self.is_canonical { [0; N] } else { bytes });
     }
 
     #[inline]
@@ -169,8 +231,8 @@ impl ser::Serializer for &mut Encoder {
         serialize_i32(value: i32) => signed(value.into());
         serialize_i64(value: i64) => signed(value);
         serialize_i128(value: i128) => tagged(tag::I128, &value.to_le_bytes());
-        serialize_f32(value: f32) => tagged(tag::F32, &value.to_le_bytes());
-        serialize_f64(value: f64) => tagged(tag::F64, &value.to_le_bytes());
+        serialize_f32(value: f32) => float(tag::F32, value.to_le_bytes(), value == 0.0);
+        serialize_f64(value: f64) => float(tag::F64, value.to_le_bytes(), value == 0.0);
         serialize_char(value: char) => counted(tag::TEXT, value.encode_utf8(&mut [0; 4]).as_bytes());
         serialize_str(value: &str) => counted(tag::TEXT, value.as_bytes());
         serialize_bytes(value: &[u8]) => counted(tag::BYTES, value);

@@ -37,7 +37,7 @@ impl Packing {
         Self {
             pack: |batch, packets| {
                 let writer = ReadBack::<T>::new();
-                let mut pack = || pack(batch, &writer, packets);
+                let mut pack = || pack(batch, writer, packets);
                 // Timestamps are cheapest as numbers, but an untagged enum might read one as an integer.
                 if writer.is_plain() { TimeFormat::numeric().apply(pack) } else { pack() }
             },
@@ -49,7 +49,7 @@ impl Packing {
 
 fn pack<T: Record>(
     batch: &mut Batch,
-    writer: &ReadBack<T>,
+    writer: ReadBack<T>,
     packets: &mut Vec<Vec<u8>>,
 ) -> Result<usize> {
     let (mut packet, mut records) = (Packet::default(), 0);

@@ -1,5 +1,7 @@
 //! Flink's key groups, the units in which keyed state moves between subtasks.
 
+use std::ops::Range;
+
 use crate::simd::for_each_vector_set;
 
 /// A fixed number of key groups.
@@ -30,6 +32,12 @@ impl KeyGroups {
     /// The subtask that owns `group`.
     pub fn owner_of(self, group: usize, parallelism: usize) -> usize {
         group * parallelism / self.count()
+    }
+
+    /// The groups that `subtask` owns.
+    pub fn owned_by(self, subtask: usize, parallelism: usize) -> Range<usize> {
+        let first = |subtask: usize| (subtask * self.count()).div_ceil(parallelism);
+        first(subtask)..first(subtask + 1)
     }
 
     /// Appends the subtask that owns each of `hashes`.

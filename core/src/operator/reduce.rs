@@ -11,7 +11,7 @@ use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
 use crate::state::{Binding, KeyedStore, Lookup, Retention};
 use crate::task::StateSize;
-use crate::{Key, Parameter, Record, Result, Setup};
+use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
 /// A function that folds one record into another.
 pub trait Reduce<T>: Logic<Out = T, Sides = ()> {
@@ -47,7 +47,7 @@ pub struct OpenReduce<R: Logic, S: Selector<R::Out>> {
 }
 
 fn bindings<K: Key, T: Record>() -> Vec<Binding<K, T>> {
-    vec![Binding::whole_rows(StateDescriptor::new(
+    vec![Binding::whole_rows(&StateDescriptor::new(
         "total",
         "rolling totals",
         Redistribution::Keyed,
@@ -71,6 +71,10 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
 
     fn restore<N>(call: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
         call.instance.totals.restore(state)
+    }
+
+    fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
+        call.instance.totals.balance()
     }
 
     fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
@@ -125,6 +129,7 @@ impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingRedu
                 },
             )?;
             Ok(())
-        })
+        })?;
+        totals.balance()
     }
 }

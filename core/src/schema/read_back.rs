@@ -8,6 +8,7 @@
 use std::marker::PhantomData;
 use std::mem::discriminant;
 
+use derive_where::derive_where;
 use serde::Serialize;
 
 use super::round_trip::check;
@@ -16,6 +17,7 @@ use crate::codec::Encoder;
 use crate::{Key, Record, Result};
 
 /// Encodes values that will be decoded as a `T`, and checks those that might not round-trip.
+#[derive_where(Clone, Copy)]
 pub(crate) struct ReadBack<T> {
     is_plain: bool,
     /// Whether `T` may be an untagged enum. Two of its variants can serialize alike, so the decoded
@@ -32,13 +34,13 @@ impl<T: Record> ReadBack<T> {
 
     /// Whether the type is [plain](Traced::is_plain).
     #[cfg(feature = "packing")]
-    pub(crate) fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(self) -> bool {
         self.is_plain
     }
 
     /// Appends `value`, or fails with an [`Asymmetry`](super::Asymmetry).
     #[inline]
-    pub(crate) fn write(&self, encoder: &mut Encoder, value: &T) -> Result<()> {
+    pub(crate) fn write(self, encoder: &mut Encoder, value: &T) -> Result<()> {
         self.write_as(encoder, value, |read| {
             !self.takes_any || discriminant(read) == discriminant(value)
         })
@@ -46,7 +48,7 @@ impl<T: Record> ReadBack<T> {
 
     /// Like [`write`](Self::write), but the decoded key must also equal `key`.
     #[inline]
-    pub(crate) fn write_key(&self, encoder: &mut Encoder, key: &T) -> Result<()>
+    pub(crate) fn write_key(self, encoder: &mut Encoder, key: &T) -> Result<()>
     where
         T: Key,
     {
@@ -56,7 +58,7 @@ impl<T: Record> ReadBack<T> {
     /// Like [`write`](Self::write), for a borrowed form of `T`, such as a tuple of references.
     #[inline]
     pub(crate) fn write_borrowed(
-        &self,
+        self,
         encoder: &mut Encoder,
         value: &impl Serialize,
     ) -> Result<()> {
@@ -65,7 +67,7 @@ impl<T: Record> ReadBack<T> {
 
     #[inline]
     fn write_as(
-        &self,
+        self,
         encoder: &mut Encoder,
         value: &impl Serialize,
         is_same: impl FnOnce(&T) -> bool,

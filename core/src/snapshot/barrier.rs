@@ -12,6 +12,9 @@ pub struct Barrier {
     pub stores: bool,
     #[doc(hidden)]
     pub last: bool,
+    /// Whether all state has to be written, since earlier checkpoints cannot be built on.
+    #[doc(hidden)]
+    pub whole: bool,
 }
 
 impl Barrier {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::migration::{Migration, Upgrade};
-use super::{StoredOperator, ValuePaths};
+use super::{StatePart, StoredOperator, ValuePaths};
 use crate::schema::{Asymmetry, StateSpec, Traced};
 use crate::{BoxError, Result};
 
@@ -33,6 +33,16 @@ pub enum Unstorable {
     Unwritable(String, BoxError),
 }
 
+impl Unstorable {
+    /// Puts the name of a state before the `error` of writing one of its entries.
+    pub(crate) fn new(state: &str, error: BoxError) -> Self {
+        match error.downcast::<Asymmetry>() {
+            Ok(asymmetry) => Self::Asymmetric(state.to_owned(), *asymmetry),
+            Err(error) => Self::Unwritable(state.to_owned(), error),
+        }
+    }
+}
+
 impl DeclaredState {
     /// Fails if its types alone show that they do not read back what they write.
     pub fn check_storable(&self) -> Result<(), Unstorable> {
@@ -50,10 +60,21 @@ impl DeclaredState {
         // The first release stored types that do not read back what they write.
         let in_doubt = in_doubt || old.notes.is_none();
         if old.version != self.spec.version {
-            let upgrade = Upgrade::new(&self.value, &self.paths, &self.migrations, old.version);
+            let (this, version) = (self.clone(), old.version);
             old.clone_from(&self.spec);
-            let parts = stored.subtasks.iter_mut().flat_map(|saved| &mut saved.parts);
-            parts.filter(|part| part.state == *name).try_for_each(|part| upgrade.apply(part))?;
+            let upgrade = Arc::new(move |part: &mut StatePart| {
+                Upgrade::new(&this.value, &this.paths, &this.migrations, version).apply(part)
+            });
+            for saved in &mut stored.subtasks {
+                saved
+                    .parts
+                    .iter_mut()
+                    .filter(|part| part.state == *name)
+                    .try_for_each(&*upgrade)?;
+                if let Some(rows) = &mut saved.rows {
+                    rows.upgrades.push((name.clone(), upgrade.clone()));
+                }
+            }
         }
         (self.verify)(&self.spec, stored, in_doubt)
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use derive_where::derive_where;
 
 use super::{
-    DeclaredState, Entries, Migration, Snapshot, StoredOperator, SubtaskState, ValuePaths,
+    DeclaredState, Entries, EntryChecks, EntryWriter, Migration, Snapshot, StatePart,
+    StoredOperator, SubtaskState, ValuePaths,
 };
 use crate::codec::Decoder;
 use crate::key::{KeyGroups, key_hash};
@@ -131,11 +132,13 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
     pub fn write(
         &self,
         snapshot: &mut Snapshot,
-        fill: impl FnOnce(&mut Entries<K, I, V>) -> Result<()>,
+        mut fill: impl FnMut(&mut Entries<K, I, V>) -> Result<()>,
     ) -> Result<()> {
         let is_keyed = self.redistribution == Redistribution::Keyed;
         let groups = if is_keyed { snapshot.key_groups } else { KeyGroups::new(1) };
-        snapshot.write(self.name.name, groups, fill)
+        snapshot.write(self.name.name, groups, &mut |parts| {
+            fill(&mut EntryChecks::new().before(EntryWriter::Parts(parts)))
+        })
     }
 
     /// Hands `each` this state's entries in `stored`. Those of one key keep the order of their writing.
@@ -144,14 +147,16 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
         stored: &[SubtaskState],
         mut each: impl FnMut(K, I, V) -> Result<()>,
     ) -> Result<()> {
-        for part in stored.iter().flat_map(|subtask| subtask.parts_of(self.name.name)) {
-            let mut decoder = Decoder::new(&part.bytes);
-            while !decoder.is_at_end() {
-                let (key, index, value) = Self::entry(&mut decoder, [false; 3])?;
-                each(key, index, value)?;
-            }
-        }
-        Ok(())
+        stored.iter().try_for_each(|subtask| {
+            subtask.read(self.name.name, &mut |part| {
+                let mut decoder = part.decoder();
+                while !decoder.is_at_end() {
+                    let (key, index, value) = Self::entry(&mut decoder, [false; 3])?;
+                    each(key, index, value)?;
+                }
+                Ok(())
+            })
+        })
     }
 
     /// All the values of this state in `stored`, each with its index.
@@ -170,8 +175,8 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
 
     fn verify(spec: &StateSpec, stored: &StoredOperator, in_doubt: bool) -> Result<()> {
         let compares = Self::traced().map(|traced| in_doubt || !traced.is_plain);
-        for part in stored.parts(&spec.name) {
-            let mut decoder = Decoder::new(&part.bytes);
+        let mut verify_part = |part: &StatePart| {
+            let mut decoder = part.decoder();
             while !decoder.is_at_end() {
                 let (key, ..) = Self::entry(&mut decoder, compares)?;
                 if spec.redistribution == Redistribution::Keyed
@@ -180,13 +185,14 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
                     return Err("a key no longer serializes as it did".into());
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        stored.subtasks.iter().try_for_each(|subtask| subtask.read(&spec.name, &mut verify_part))
     }
 
     /// Decodes a key, an index and a value. `compares` says which are checked against their bytes.
     #[inline(never)]
-    fn entry(decoder: &mut Decoder<'_>, compares: [bool; 3]) -> Result<(K, I, V)> {
+    pub(crate) fn entry(decoder: &mut Decoder<'_>, compares: [bool; 3]) -> Result<(K, I, V)> {
         #[inline]
         fn read<T: Record>(decoder: &mut Decoder<'_>, compares: bool) -> Result<T> {
             if compares { read_whole(decoder) } else { Ok(decoder.read()?) }

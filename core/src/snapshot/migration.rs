@@ -83,7 +83,7 @@ impl<'a> Upgrade<'a> {
 
     /// Converts the value of each entry of `part`.
     pub fn apply(&self, part: &mut StatePart) -> Result<()> {
-        let (mut decoder, mut encoder) = (Decoder::new(&part.bytes), Encoder::default());
+        let (mut decoder, mut encoder) = (part.decoder(), Encoder::default());
         while !decoder.is_at_end() {
             let [key, index, mut value]: [Tree<'_>; 3] =
                 [decoder.read()?, decoder.read()?, decoder.read()?];
@@ -102,7 +102,7 @@ impl<'a> Upgrade<'a> {
             })?;
             [key, index, value].iter().try_for_each(|each| encoder.write(each))?;
         }
-        part.bytes = encoder.into_bytes().into();
+        (part.bytes, part.names) = (encoder.into_bytes().into(), Arc::default());
         Ok(())
     }
 

@@ -1,15 +1,17 @@
 //! The state of one operator, as bytes.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{RestorePoint, SinkRun};
-use crate::Timestamp;
+use super::{Extent, RestorePoint, SinkRun, SubtaskRows};
+use crate::codec::Decoder;
 use crate::key::KeyGroups;
 use crate::plan::{JobVertex, OperatorConfig, OperatorId, Subtask};
 use crate::schema::{Redistribution, StateSpec};
+use crate::{Result, Timestamp};
 
 /// What a checkpoint holds for one operator.
 #[derive(Debug, Clone)]
@@ -48,8 +50,10 @@ pub struct SubtaskState {
     /// Whether its task has had records since it last came to the end of its input, so that its
     /// state waits for `#[finish]`. An older checkpoint does not say.
     pub owes_finish: Option<bool>,
-    /// Its entries.
+    /// Its entries, apart from any in `rows`.
     pub parts: Vec<StatePart>,
+    /// Its keyed state, if that is large.
+    pub rows: Option<SubtaskRows>,
 }
 
 impl Default for SubtaskState {
@@ -64,13 +68,22 @@ impl Default for SubtaskState {
             is_midway: false,
             owes_finish: None,
             parts: Vec::new(),
+            rows: None,
         }
     }
 }
 
 impl SubtaskState {
-    pub(super) fn parts_of(&self, state: &str) -> impl Iterator<Item = &StatePart> {
-        self.parts.iter().filter(move |part| part.state == state)
+    /// Whether it may have any entry.
+    pub fn has_entries(&self) -> bool {
+        !self.parts.is_empty() || self.rows.is_some()
+    }
+
+    /// Hands `each` all the entries of one `state`.
+    pub fn read(&self, state: &str, each: &mut dyn FnMut(&StatePart) -> Result<()>) -> Result<()> {
+        self.parts.iter().filter(|part| part.state == state).try_for_each(&mut *each)?;
+        let mut all = |parts: &[StatePart]| parts.iter().try_for_each(&mut *each);
+        self.rows.iter().try_for_each(|rows| rows.read(&|name| name == state, &mut all))
     }
 }
 
@@ -102,6 +115,20 @@ pub struct StatePart {
     pub entries: usize,
     /// The key, the index and the value of each.
     pub bytes: Bytes,
+    /// The names of fields and variants that `bytes` has only by their numbers.
+    pub(super) names: Arc<[String]>,
+}
+
+impl StatePart {
+    /// A part whose `bytes` spell out their names.
+    pub fn new(state: String, group: usize, entries: usize, bytes: Bytes) -> Self {
+        Self { state, group, entries, bytes, names: Arc::default() }
+    }
+
+    /// Starts at the first key.
+    pub fn decoder(&self) -> Decoder<'_> {
+        Decoder::with_dictionary(&self.bytes, &self.names)
+    }
 }
 
 impl StoredOperator {
@@ -123,14 +150,16 @@ impl StoredOperator {
         self.states.iter().find(|state| state.name == name)
     }
 
-    /// All the parts of that state.
-    pub fn parts(&self, name: &str) -> impl Iterator<Item = &StatePart> {
-        self.subtasks.iter().flat_map(move |subtask| subtask.parts_of(name))
+    /// Whether the state `name`, which has no key, has any entry.
+    pub fn has_entries(&self, name: &str) -> bool {
+        self.subtasks.iter().flat_map(|subtask| &subtask.parts).any(|part| part.state == name)
     }
 
-    /// The number of entries in that state.
-    pub fn entries(&self, name: &str) -> usize {
-        self.parts(name).map(|part| part.entries).sum()
+    /// Keeps the next checkpoint from building on its rows.
+    pub fn forbid_deltas(&mut self) {
+        for rows in self.subtasks.iter_mut().filter_map(|subtask| subtask.rows.as_mut()) {
+            rows.extent = Extent::Whole;
+        }
     }
 
     /// The watermark that the restored subtasks start from. With keys that is the highest stored one, so
@@ -154,8 +183,17 @@ impl StoredOperator {
                 Redistribution::Broadcast => old == heir.index() % self.subtasks.len(),
             })
         };
+        let groups = self.key_groups.owned_by(heir.index(), heir.count());
+        let share_of_rows = |old: usize, rows: &SubtaskRows| {
+            let old = self.key_groups.owned_by(old, self.subtasks.len());
+            let groups = old.start.max(groups.start)..old.end.min(groups.end);
+            let extent =
+                if heir.count() == self.subtasks.len() { rows.extent } else { Extent::Whole };
+            (!groups.is_empty()).then(|| SubtaskRows { extent, groups, ..rows.clone() })
+        };
         let share = |(old, saved): (usize, &SubtaskState)| SubtaskState {
             parts: saved.parts.iter().filter(|part| inherits(old, part)).cloned().collect(),
+            rows: saved.rows.as_ref().and_then(|rows| share_of_rows(old, rows)),
             dropped: if succeeds(old) { saved.dropped } else { DroppedRecords::default() },
             ..*saved
         };

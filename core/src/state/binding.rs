@@ -1,11 +1,12 @@
-//! How the rows of a store become the entries of named states in a checkpoint, and back.
+//! How the rows of a store become the entries of named states, and back.
 
 use std::time::Duration;
 
 use super::rows::Rows;
-use super::{Handle, Row};
+use super::{Clock, Handle, Row, TimerSet, heap_of};
+use crate::codec::Decoder;
 use crate::snapshot::{
-    DeclaredState, Entries, Snapshot, StateDescriptor, SubtaskState, VersionedName,
+    DeclaredState, Entries, EntryChecks, EntryWriter, Snapshot, StateDescriptor, VersionedName,
 };
 use crate::{Key, Record, Result, Timestamp};
 
@@ -13,44 +14,65 @@ use crate::{Key, Record, Result, Timestamp};
 pub struct Binding<K, R, S = ()> {
     /// What the plan says of the state.
     pub(crate) declared: DeclaredState,
-    pub(super) save: Save<Rows<K, R, S>>,
-    pub(super) load: Load<Rows<K, R, S>>,
+    pub(super) restore: Restore<Rows<K, R, S>>,
+    pub(super) kept: Kept<K, R, S>,
 }
 
-type Save<Rows> = Box<dyn Fn(&mut Rows, &mut Snapshot) -> Result<()>>;
+/// Takes on the next entry of a checkpoint. The timestamp is the processing time, from which a `ttl` counts.
+pub(super) type Restore<Rows> = Box<dyn Fn(&mut Rows, &mut Decoder<'_>, Timestamp) -> Result<()>>;
 
-/// Loads one state. The timestamp is the processing time, from which a `ttl` counts.
-type Load<Rows> = Box<dyn Fn(&mut Rows, &[SubtaskState], Timestamp) -> Result<()>>;
+pub(super) enum Kept<K, R, S> {
+    InRows(RowPart<K, R>),
+    Shared(SaveShared<S>),
+}
+
+pub(super) type SaveShared<S> = Box<dyn Fn(&mut S, &mut Snapshot) -> Result<()>>;
+
+/// The part that one state has in each row.
+pub struct RowPart<K, R> {
+    pub(super) name: String,
+    pub(super) ttl: Option<Duration>,
+    pub(super) has_namespaces: bool,
+    pub(super) save: SaveRow<K, R>,
+    pub(super) load: LoadEntry<R>,
+    /// The bytes of the allocations that it owns.
+    pub(super) heap: Measure<R, usize>,
+    pub(super) first_expiry: Measure<R, Timestamp>,
+    /// The timers of the whole row.
+    pub(super) timers: fn(&mut R, Clock) -> Option<&mut TimerSet>,
+}
+
+/// Writes the entries of a row, given its namespace and its key.
+type SaveRow<K, R> = Box<dyn Fn(Timestamp, &K, &mut R, EntryWriter<'_>) -> Result<()>>;
+
+/// Decodes an index and a value into a row, which the first entry makes.
+type LoadEntry<R> = Box<dyn Fn(&mut Option<R>, &mut Decoder<'_>) -> Result<()>>;
+
+type Measure<R, T> = Box<dyn Fn(&mut R) -> T>;
+
+fn restore<Rows, K: Key, I: Record, V: Record>(
+    load: impl Fn(&mut Rows, (K, I, V), Timestamp) -> Result<()> + 'static,
+) -> Restore<Rows> {
+    Box::new(move |rows, from, now| load(rows, StateDescriptor::entry(from, [false; 3])?, now))
+}
 
 impl<K: Key, R: 'static, S: 'static> Binding<K, R, S> {
-    fn new<Stored: Key, I: Record, V: Record>(
-        descriptor: StateDescriptor<Stored, I, V>,
-        save: impl Fn(&mut Rows<K, R, S>, &mut Entries<Stored, I, V>) -> Result<()> + 'static,
-        load: impl Fn(&mut Rows<K, R, S>, (Stored, I, V), Timestamp) -> Result<()> + 'static,
-    ) -> Self {
-        let (declared, writer, reader) = (descriptor.declare(), descriptor.clone(), descriptor);
-        Self {
-            declared,
-            save: Box::new(move |rows, snapshot| writer.write(snapshot, |to| save(rows, to))),
-            load: Box::new(move |rows, stored, now| {
-                reader.read(stored, |key, index, value| load(rows, (key, index, value), now))
-            }),
-        }
-    }
-
     /// The state without a key that `pick` finds.
     pub fn shared<H: Handle<false>>(
         pick: fn(&mut S) -> &mut H,
         name: VersionedName<H::Item>,
     ) -> Self {
-        Self::new(
-            StateDescriptor::versioned(name, H::KIND, H::REDISTRIBUTION),
-            move |rows, to| pick(&mut rows.shared).save(&(), to),
-            move |rows, ((), index, item), _| {
+        let descriptor = StateDescriptor::versioned(name, H::KIND, H::REDISTRIBUTION);
+        Self {
+            declared: descriptor.declare(),
+            restore: restore(move |rows: &mut Rows<K, R, S>, ((), index, item), _| {
                 pick(&mut rows.shared).load(index, item, Timestamp::MAX);
                 Ok(())
-            },
-        )
+            }),
+            kept: Kept::Shared(Box::new(move |shared, snapshot| {
+                descriptor.write(snapshot, |to| pick(shared).save(&(), to))
+            })),
+        }
     }
 }
 
@@ -61,62 +83,99 @@ impl<K: Key, R: Row, S: 'static> Binding<K, R, S> {
         name: VersionedName<H::Item>,
         ttl: Option<Duration>,
     ) -> Self {
-        Self::part_of_row(
-            StateDescriptor::versioned(name, H::KIND, H::REDISTRIBUTION),
+        let mut this = Self::part_of_row(
+            &StateDescriptor::versioned(name, H::KIND, H::REDISTRIBUTION),
             move |key, row, to| pick(row).save(key, to),
             move |row, index, item, now| {
                 pick(row).load(index, item, ttl.map_or(Timestamp::MAX, |ttl| now + ttl));
             },
-        )
+            move |row| pick(row).heap_bytes(),
+        );
+        if let (Kept::InRows(part), Some(_)) = (&mut this.kept, ttl) {
+            part.ttl = ttl;
+            part.first_expiry = Box::new(move |row| pick(row).first_expiry());
+        }
+        this
     }
 
-    /// The entries that `save` makes of each row, and that `load` puts back into one. Timers that
-    /// `load` sets are queued.
+    /// The entries that `save` makes of each row, and that `load` puts back into one. Timers that `load` sets are
+    /// queued. Its timestamp is that of the restore, or [`Timestamp::MAX`] for a row that comes back from disk.
     pub(crate) fn part_of_row<I: Record, V: Record>(
-        descriptor: StateDescriptor<K, I, V>,
+        descriptor: &StateDescriptor<K, I, V>,
         save: impl Fn(&K, &mut R, &mut Entries<K, I, V>) -> Result<()> + 'static,
-        load: impl Fn(&mut R, I, V, Timestamp) + 'static,
+        load: impl Fn(&mut R, I, V, Timestamp) + Copy + 'static,
+        heap: impl Fn(&mut R) -> usize + 'static,
     ) -> Self {
-        Self::new(
-            descriptor,
-            move |rows, to| rows.by_key.iter_mut().try_for_each(|(key, row)| save(key, row, to)),
-            move |rows, (key, index, value), now| {
-                rows.update(key, |_, row, _| {
-                    load(row, index, value, now);
-                    Ok(())
-                })
-            },
-        )
+        let (declared, checks) = (descriptor.declare(), EntryChecks::new());
+        let part = RowPart {
+            name: declared.spec.name.clone(),
+            ttl: None,
+            has_namespaces: false,
+            save: Box::new(move |_, key, row, to| save(key, row, &mut checks.before(to))),
+            load: Box::new(move |row, from| {
+                load(row.get_or_insert_default(), from.read()?, from.read()?, Timestamp::MAX);
+                Ok(())
+            }),
+            heap: Box::new(heap),
+            first_expiry: Box::new(|_| Timestamp::MAX),
+            timers: |row, clock| row.timers(clock),
+        };
+        let restore = restore(move |rows: &mut Rows<K, R, S>, (key, index, value), now| {
+            rows.update(key, |_, row, _| {
+                load(row, index, value, now);
+                Ok(())
+            })
+        });
+        Self { declared, restore, kept: Kept::InRows(part) }
     }
 }
 
 impl<K: Key, R: Record> Binding<K, R> {
     /// Each row is one entry.
-    pub(crate) fn whole_rows(descriptor: StateDescriptor<K, (), R>) -> Self {
-        Self::new(
+    pub(crate) fn whole_rows(descriptor: &StateDescriptor<K, (), R>) -> Self {
+        Self::records(
             descriptor,
-            |rows, to| rows.by_key.iter().try_for_each(|(key, row)| to.put(key, &(), row)),
-            |rows, (key, (), row), _| {
-                rows.by_key.insert_new(key, row);
-                Ok(())
-            },
+            false,
+            |_| (),
+            |rows, (key, (), row)| rows.by_key.insert_new(key, row),
         )
     }
 
     /// Each row of each namespace is one entry, whose index is the namespace in milliseconds.
-    pub(crate) fn namespaced_rows(descriptor: StateDescriptor<K, i64, R>) -> Self {
-        Self::new(
-            descriptor,
-            |rows, to| {
-                rows.by_namespace.iter().try_for_each(|(namespace, table)| {
-                    table.iter().try_for_each(|(key, row)| to.put(key, &namespace.as_millis(), row))
-                })
-            },
-            |rows, (key, millis, row), _| {
-                let namespace = Timestamp::from_millis(millis);
-                rows.by_namespace.entry(namespace).or_default().insert_new(key, row);
+    pub(crate) fn namespaced_rows(descriptor: &StateDescriptor<K, i64, R>) -> Self {
+        Self::records(descriptor, true, Timestamp::as_millis, |rows, (key, millis, row)| {
+            let namespace = Timestamp::from_millis(millis);
+            rows.by_namespace.entry(namespace).or_default().insert_new(key, row);
+        })
+    }
+
+    fn records<I: Record>(
+        descriptor: &StateDescriptor<K, I, R>,
+        has_namespaces: bool,
+        index: fn(Timestamp) -> I,
+        insert: impl Fn(&mut Rows<K, R, ()>, (K, I, R)) + 'static,
+    ) -> Self {
+        let (declared, checks) = (descriptor.declare(), EntryChecks::<K, I, R>::new());
+        let part = RowPart {
+            name: declared.spec.name.clone(),
+            ttl: None,
+            has_namespaces,
+            save: Box::new(move |namespace, key, row, to| {
+                checks.before(to).put(key, &index(namespace), row)
+            }),
+            load: Box::new(|row, from| {
+                from.read::<I>()?;
+                *row = Some(from.read()?);
                 Ok(())
-            },
-        )
+            }),
+            heap: Box::new(|row| heap_of(row)),
+            first_expiry: Box::new(|_| Timestamp::MAX),
+            timers: |_, _| None,
+        };
+        let restore = restore(move |rows, entry, _| {
+            insert(rows, entry);
+            Ok(())
+        });
+        Self { declared, restore, kept: Kept::InRows(part) }
     }
 }

@@ -1,6 +1,6 @@
 //! What [`Value`](super::Value), [`List`](super::List) and the other arguments for state have in common.
 //!
-//! Their reads take `&mut self` and no iterator lends, so that a store on disk would fit behind them.
+//! All the handles of a key are in memory while an operator is called for it, so their methods cannot fail.
 //! With a `ttl`, an entry expires that long after it was last written, in processing time.
 
 use super::{Clock, TimerSet};
@@ -32,6 +32,16 @@ pub trait Handle<const KEYED: bool = true>: Default + 'static {
 
     /// Whether it has no entry.
     fn holds_nothing(&self) -> bool;
+
+    /// About how many bytes its allocations take. It looks at no more than a few entries.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+
+    /// When the first of the entries that it would save expires.
+    fn first_expiry(&self) -> Timestamp {
+        Timestamp::MAX
+    }
 
     /// Itself, if it is the timers on `clock`.
     #[inline(always)]

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::handle::{Expiry, Handle, restored, stored};
+use super::{heap_of, heap_of_all};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -87,6 +88,15 @@ impl<V: Record> Handle for List<V> {
 
     fn load(&mut self, expiry: Expiry, item: V, deadline: Timestamp) {
         self.items.push_back((item, restored(expiry, deadline)));
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let room = self.items.capacity() * size_of::<(V, Timestamp)>();
+        heap_of_all(room, self.items.len(), self.items.iter().map(|(item, _)| heap_of(item)))
+    }
+
+    fn first_expiry(&self) -> Timestamp {
+        self.items.front().map_or(Timestamp::MAX, |(_, expiry)| *expiry)
     }
 
     fn expire(&mut self, now: Timestamp, deadline: Timestamp) {

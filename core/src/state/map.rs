@@ -6,6 +6,7 @@ use std::hash::Hash;
 use hashbrown::{HashMap, hash_map};
 
 use super::handle::{Expiry, Handle, restored, stored};
+use super::{heap_of, heap_of_all};
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -172,6 +173,16 @@ impl<K: Key, V: Record> Handle for Map<K, V> {
         let expiry = restored(expiry, deadline);
         self.first_expiry = self.first_expiry.min(expiry);
         self.entries.insert(key, (value, expiry));
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let owned = self.entries.iter().map(|(key, (value, _))| heap_of(key) + heap_of(value));
+        heap_of_all(self.entries.allocation_size(), self.entries.len(), owned)
+    }
+
+    fn first_expiry(&self) -> Timestamp {
+        let expiries = self.entries.values().map(|(_, expiry)| *expiry);
+        expiries.filter(|&expiry| expiry > self.now).min().unwrap_or(Timestamp::MAX)
     }
 
     fn expire(&mut self, now: Timestamp, deadline: Timestamp) {

@@ -3,15 +3,14 @@
 //! Every keyed operator keeps a [`KeyedStore`]: a [`Row`] for each key, the queues of their timers, and
 //! the watermark. [`Binding`]s tie the rows to the named states of a checkpoint. The row of a user's
 //! operator is a list of *handles* such as [`Value`] and [`EventTimers`], so that a record costs one
-//! look-up however many states it uses.
+//! look-up however many states it uses. Rows that do not fit in memory [spill](crate::spill) to disk.
 
+mod backing;
 mod binding;
 mod context;
-mod dense;
 mod handle;
 mod list;
 mod map;
-mod prefetch;
 mod row;
 mod rows;
 mod shared;
@@ -24,6 +23,7 @@ mod timer_set;
 mod timers;
 mod value;
 
+pub(crate) use backing::{heap_of, heap_of_all};
 pub use binding::Binding;
 pub use context::Context;
 pub use handle::Handle;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Clock, Handle, TimerSet};
 use crate::Timestamp;
+use crate::task::StateSize;
 
 /// All the state and timers of one key. A key starts with the default.
 ///
@@ -16,6 +17,13 @@ pub trait Row: Default + 'static {
     #[inline(always)]
     fn timers(&mut self, _clock: Clock) -> Option<&mut TimerSet> {
         None
+    }
+
+    /// What it adds to its store's [`size`](super::KeyedStore::size). By default that is its timers.
+    #[inline(always)]
+    fn size(&mut self) -> StateSize {
+        let mut count = |clock| self.timers(clock).map_or(0, |timers| timers.len());
+        StateSize { entries: 0, timers: count(Clock::Event) + count(Clock::Processing) }
     }
 
     /// For a list of handles: [`Handle::expire`] on each that has one of the `ttls`.

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::iter;
 
 use derive_where::derive_where;
 
 use super::{Clock, Lookup, Retention, Row, Table, TimerQueue, TimerSet};
+use crate::task::StateSize;
 use crate::{Key, Result, Timestamp};
 
 /// So many stale entries in a timer queue are not worth a purge.
@@ -16,14 +18,38 @@ const FEW_STALE: usize = 1024;
 pub struct Rows<K, R, S> {
     pub(crate) by_key: Table<K, R>,
     /// For windows that are the same for every key: a table for each, by its start. As in Flink, such a
-    /// second part of the key is called a namespace. These rows have no timers.
+    /// second part of the key is called a namespace. These rows have no timers. Tables go in the order of
+    /// their namespaces.
     pub(crate) by_namespace: BTreeMap<Timestamp, Table<K, R>>,
     pub(crate) shared: S,
-    pub(super) queues: Queues<K>,
+    pub(super) ledger: Ledger<K>,
 }
 
-/// One timer queue for each [`Clock`].
-pub(super) type Queues<K> = [TimerQueue<K>; 2];
+/// What is kept up as rows change, so that nothing has to go through them all.
+#[derive_where(Default)]
+pub(super) struct Ledger<K> {
+    /// One for each [`Clock`].
+    pub queues: [TimerQueue<K>; 2],
+    /// The sum of [`Row::size`].
+    pub size: StateSize,
+}
+
+impl<K, R, S> Rows<K, R, S> {
+    /// All the tables, each with its namespace.
+    pub(super) fn tables(&mut self) -> impl Iterator<Item = (Timestamp, &mut Table<K, R>)> {
+        let namespaced = self.by_namespace.iter_mut().map(|(namespace, table)| (*namespace, table));
+        iter::once((Timestamp::MIN, &mut self.by_key)).chain(namespaced)
+    }
+
+    /// The sum of `count` over all the tables.
+    pub(super) fn total(&self, count: fn(&Table<K, R>) -> usize) -> usize {
+        count(&self.by_key) + self.by_namespace.values().map(count).sum::<usize>()
+    }
+
+    pub(super) fn first_namespace(&self) -> Timestamp {
+        self.by_namespace.keys().next().copied().unwrap_or(Timestamp::MIN)
+    }
+}
 
 impl<K: Key, R: Row, S> Rows<K, R, S> {
     /// Lets `change` work on the row of `key`. See [`update`].
@@ -32,17 +58,21 @@ impl<K: Key, R: Row, S> Rows<K, R, S> {
         key: K,
         change: impl FnOnce(&K, &mut R, &mut S) -> Result<()>,
     ) -> Result<()> {
-        let Self { by_key, shared, queues, .. } = self;
+        let Self { by_key, shared, ledger, .. } = self;
         let change = |key: &K, row: &mut R| change(key, row, shared);
-        by_key.with(Cow::Owned(key), |lookup| update(lookup, queues, change))
+        by_key.with(Cow::Owned(key), |lookup| update(lookup, ledger, change))
     }
 
     /// Drops the stale entries of each queue in which they are the majority. Timers that are set far ahead
     /// and then cancelled would otherwise keep their memory until their time.
     #[inline]
     pub(super) fn purge_queues(&mut self) {
+        let rows = self.by_key.len() + self.by_key.evicted();
         for clock in [Clock::Event, Clock::Processing] {
-            if self.queues[clock as usize].0.len() > 2 * self.by_key.len() + FEW_STALE {
+            // The entry of a key on disk cannot be told to be stale. Such a queue is evicted rather than purged.
+            if self.ledger.queues[clock as usize].in_memory.len() > 2 * rows + FEW_STALE
+                && self.by_key.evicted() == 0
+            {
                 self.purge_queue(clock);
             }
         }
@@ -50,15 +80,15 @@ impl<K: Key, R: Row, S> Rows<K, R, S> {
 
     #[cold]
     fn purge_queue(&mut self, clock: Clock) {
-        let Self { by_key, queues, .. } = self;
-        let queue = &mut queues[clock as usize].0;
+        let Self { by_key, ledger, .. } = self;
+        let queue = &mut ledger.queues[clock as usize].in_memory;
         // A key may be queued twice for one time, so each row's note is taken until the purge is over.
-        queue.retain(|time, key| {
-            let timers = by_key.get_mut(key).and_then(|row| row.timers(clock));
+        queue.retain(|&(time, _), key| {
+            let timers = by_key.peek(key).and_then(|row| row.timers(clock));
             timers.and_then(|timers| timers.queued.take_if(|queued| *queued == time)).is_some()
         });
-        for (time, key) in queue.iter() {
-            if let Some(timers) = by_key.get_mut(key).and_then(|row| row.timers(clock)) {
+        for (&(time, _), key) in &*queue {
+            if let Some(timers) = by_key.peek(key).and_then(|row| row.timers(clock)) {
                 timers.queued = Some(time);
             }
         }
@@ -70,13 +100,14 @@ impl<K: Key, R: Row, S> Rows<K, R, S> {
 #[inline(always)]
 pub(super) fn update<K: Key, R: Row>(
     lookup: Lookup<'_, K, R>,
-    queues: &mut Queues<K>,
+    ledger: &mut Ledger<K>,
     change: impl FnOnce(&K, &mut R) -> Result<()>,
 ) -> Result<Retention> {
     match lookup {
         Lookup::Occupied(key, row) => {
+            let before = row.size();
             change(key, row)?;
-            enqueue(queues, key, row);
+            ledger.note(key, row, before);
             if row.is_empty() {
                 return Ok(Retention::Remove);
             }
@@ -84,7 +115,7 @@ pub(super) fn update<K: Key, R: Row>(
         Lookup::Vacant(entry) => {
             let mut row = R::default();
             change(&entry.key, &mut row)?;
-            enqueue(queues, &entry.key, &mut row);
+            ledger.note(&entry.key, &mut row, StateSize::default());
             if !row.is_empty() {
                 entry.insert(row);
             }
@@ -93,11 +124,16 @@ pub(super) fn update<K: Key, R: Row>(
     Ok(Retention::Keep)
 }
 
-#[inline(always)]
-fn enqueue<K: Key>(queues: &mut Queues<K>, key: &K, row: &mut impl Row) {
-    for clock in [Clock::Event, Clock::Processing] {
-        if let Some(time) = row.timers(clock).and_then(TimerSet::enqueue) {
-            queues[clock as usize].add(time, key.clone());
+impl<K: Key> Ledger<K> {
+    #[inline(always)]
+    fn note(&mut self, key: &K, row: &mut impl Row, before: StateSize) {
+        let (sum, after) = (&mut self.size, row.size());
+        sum.entries = sum.entries.wrapping_add(after.entries.wrapping_sub(before.entries));
+        sum.timers = sum.timers.wrapping_add(after.timers.wrapping_sub(before.timers));
+        for clock in [Clock::Event, Clock::Processing] {
+            if let Some(time) = row.timers(clock).and_then(TimerSet::enqueue) {
+                self.queues[clock as usize].add(time, key.clone());
+            }
         }
     }
 }

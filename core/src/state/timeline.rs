@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use derive_where::derive_where;
 use smallvec::SmallVec;
 
+use super::heap_of_all;
 use crate::Timestamp;
 
 /// The most entries that are kept in a list, where an insertion moves all the later ones.
@@ -129,13 +130,13 @@ impl<T> Timeline<T> {
         listed.map(|(_, entry)| entry).chain(in_tree.map(|(_, entry)| entry))
     }
 
-    /// Visits the entries in order, and drops those that `keep` refuses.
-    pub fn retain(&mut self, mut keep: impl FnMut(Timestamp, &T) -> bool) {
-        self.list.retain(|(time, entry)| keep(*time, entry));
-        if let Some(tree) = &mut self.tree {
-            tree.entries.retain(|key, entry| keep(key.0, entry));
-        }
-        self.drop_empty_tree();
+    /// About how many bytes it owns, given how many each entry does.
+    pub fn heap_bytes(&self, owned: impl Fn(&T) -> usize) -> usize {
+        let listed = if self.list.spilled() { self.list.capacity() } else { 0 };
+        // The nodes of a tree that is filled in order stay half empty.
+        let in_tree = self.tree.as_ref().map_or(0, |tree| 2 * tree.entries.len());
+        let room = (listed + in_tree) * size_of::<(Timestamp, u64, T)>();
+        heap_of_all(room, self.len(), self.iter().map(|(_, entry)| owned(entry)))
     }
 
     #[inline]
@@ -163,11 +164,7 @@ mod tests {
                 let last = until.checked_sub(1);
                 assert_eq!(line.last_until(time).map(|it| (it.0, *it.1)), last.map(|at| model[at]));
                 match random.u8(..if step / 150 % 2 == 0 { 60 } else { 25 }) {
-                    0 => {
-                        line.retain(|_, entry| entry % 3 > 0);
-                        model.retain(|(_, entry)| entry % 3 > 0);
-                    }
-                    1..10 => {
+                    0..10 => {
                         let expected = (until > 0).then(|| model.remove(0));
                         assert_eq!(line.pop_first_if(|first, _| first <= time), expected);
                     }

@@ -61,8 +61,14 @@ impl TimerSet {
         self.first.is_none()
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         usize::from(self.first.is_some()) + self.later.as_ref().map_or(0, |later| later.len())
+    }
+
+    /// About how many bytes it owns. A tree has one node at least, and its nodes may be half empty.
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.later.as_ref().map_or(0, |later| 144 + 2 * size_of::<Timestamp>() * later.len())
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Timestamp> {
@@ -117,7 +123,7 @@ mod tests {
                         model.insert((time, key));
                     }
                     _ => {
-                        while let Some((time, key)) = queue.pop_due(now) {
+                        while let Some((time, key)) = queue.pop_due(now).unwrap() {
                             let timers: &mut TimerSet = &mut keys[key];
                             if timers.dequeue(time) {
                                 assert_eq!(model.first().map(|first| first.0), Some(time));

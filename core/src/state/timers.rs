@@ -47,6 +47,10 @@ impl<const EVENT_TIME: bool> Handle for Timers<EVENT_TIME> {
         self.set(Timestamp::from_millis(time));
     }
 
+    fn heap_bytes(&self) -> usize {
+        self.0.heap_bytes()
+    }
+
     #[inline]
     fn holds_nothing(&self) -> bool {
         self.0.is_empty()

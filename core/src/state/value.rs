@@ -5,6 +5,7 @@ use std::num::NonZero;
 use derive_where::derive_where;
 
 use super::handle::{Expiry, Handle, restored, stored};
+use super::heap_of;
 use crate::snapshot::Entries;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -103,6 +104,14 @@ impl<V: Record> Handle for Value<V> {
 
     fn load(&mut self, expiry: Expiry, value: V, deadline: Timestamp) {
         self.held = Some((value, packed(restored(expiry, deadline))));
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.held.as_ref().map_or(0, |(value, _)| heap_of(value))
+    }
+
+    fn first_expiry(&self) -> Timestamp {
+        Timestamp::from_millis(self.held.as_ref().map_or(NEVER, |(_, expiry)| *expiry).get())
     }
 
     #[inline]

@@ -22,7 +22,7 @@ pub struct OperatorContext {
     pub(super) id_hash: u32,
     pub(super) restore_point: Option<RestorePoint>,
     pub(crate) node: NodeId,
-    key_groups: KeyGroups,
+    pub(crate) key_groups: KeyGroups,
     current: Arc<CurrentOperator>,
     span: Option<Span>,
     restored: RefCell<RestoredState>,
@@ -63,7 +63,7 @@ impl OperatorContext {
         barrier: Barrier,
         fill: &mut dyn FnMut(&mut Snapshot) -> Result<()>,
     ) -> Result<()> {
-        let mut snapshot = Snapshot::new(self.key_groups);
+        let mut snapshot = Snapshot::new(self.key_groups, barrier.whole);
         if barrier.stores {
             fill(&mut snapshot)?;
         }

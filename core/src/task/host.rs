@@ -14,6 +14,7 @@ use super::{Ending, Halted, Meter};
 use crate::key::KeyGroups;
 use crate::plan::{NodeId, Policy, Subtask};
 use crate::snapshot::{RestoredState, SubtaskState};
+use crate::spill::Spill;
 use crate::time::Alignment;
 use crate::{BoxError, Timestamp};
 
@@ -83,6 +84,16 @@ pub struct JobContext {
     pub is_remote: bool,
     /// How far the sources in this process have come in event time.
     pub alignment: Arc<Alignment>,
+    /// The limit on keyed state in memory. Without one, all of it stays there, and is saved as parts.
+    pub spill: Option<Spill>,
+    /// Present if the run has checkpoints in this process.
+    pub fence: Option<Arc<dyn Fence>>,
+}
+
+/// Tells a run whether another process has taken over its checkpoints.
+pub trait Fence: std::fmt::Debug + Send + Sync {
+    /// Fails if one has. Whatever was there before a check that passes is not that process's work.
+    fn check(&self) -> Result<(), BoxError>;
 }
 
 /// What the runtime gives one subtask of one operator.

@@ -11,7 +11,7 @@ mod signal;
 mod throttle;
 
 pub use context::OperatorContext;
-pub use host::{CurrentOperator, Host, JobContext, OperatorSpec, Pace};
+pub use host::{CurrentOperator, Fence, Host, JobContext, OperatorSpec, Pace};
 pub use meter::{Meter, SingleWriterCount, StateSize};
 pub use setup::Setup;
 pub(crate) use setup::{Committer, SharedCommitter};

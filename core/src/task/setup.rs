@@ -10,6 +10,7 @@ use crate::metrics::{Counter, Gauge, Histogram};
 use crate::plan::Subtask;
 use crate::schema::StateSpec;
 use crate::snapshot::{Barrier, RestorePoint, Snapshot};
+use crate::spill::ScratchFolder;
 use crate::{Result, Timestamp};
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
@@ -114,6 +115,25 @@ impl Setup {
     /// Whether it runs on a cluster, and so shares no memory with the process that its user started.
     pub fn is_remote(&self) -> bool {
         self.context.host.job().is_remote
+    }
+
+    /// A folder in the run's scratch space. A cluster has none.
+    #[doc(hidden)]
+    pub fn scratch_folder(&self) -> Result<ScratchFolder> {
+        self.context
+            .host
+            .job()
+            .spill
+            .as_ref()
+            .ok_or("there is no scratch space on a cluster")?
+            .disk
+            .folder()
+    }
+
+    /// Fails if another process has taken over the job's checkpoints.
+    #[doc(hidden)]
+    pub fn check_fence(&self) -> Result<()> {
+        self.context.host.job().fence.iter().try_for_each(|fence| fence.check())
     }
 
     /// This subtask's counter with that name, which starts at 0 whenever the subtask opens.

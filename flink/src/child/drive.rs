@@ -143,7 +143,7 @@ impl Session {
                 self.uplink.tell(Kind::Finish, &[])
             }
             Kind::Prepare => {
-                self.task.checkpoint(Barrier { number, stores: false, last: true })?;
+                self.task.checkpoint(Barrier { number, stores: false, last: true, whole: true })?;
                 self.uplink.tell(Kind::Prepare, &[])
             }
             _ => unreachable!("the bridge sends no {kind:?} to a running task"),
@@ -162,7 +162,7 @@ impl Session {
 
     /// Flink has aligned its barrier already, so every batch before it has been taken.
     fn checkpoint(&mut self, number: u64) -> Flow {
-        let barrier = Barrier { number, stores: true, last: self.task.has_ended() };
+        let barrier = Barrier { number, stores: true, last: self.task.has_ended(), whole: true };
         let index = self.task.host().subtask().index();
         for (node, saved) in self.task.checkpoint(barrier)?.saved {
             let Some(operator) = self.vertex.members().find(|it| it.node == node) else { continue };

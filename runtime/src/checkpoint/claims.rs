@@ -5,7 +5,7 @@ use std::fmt;
 
 use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorConfig, OperatorId};
 use chainfuse_core::schema::{Changes, Redistribution, StateSpec};
-use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
+use chainfuse_core::snapshot::{DeclaredState, StoredOperator, UnreadableRows};
 use chainfuse_core::{Error, ErrorKind, Program};
 
 use crate::panic::guarded;
@@ -118,8 +118,13 @@ pub struct Claims {
 impl Claims {
     /// Matches `stored` to `graph`, and migrates and decodes all that is claimed.
     ///
-    /// A vertex whose maximum parallelism is unset gets that of its keyed state.
-    pub fn new(program: &Program, graph: &mut JobGraph, stored: &[StoredOperator]) -> Self {
+    /// A vertex whose maximum parallelism is unset gets that of its keyed state. It is an error if stored rows
+    /// cannot be read at all.
+    pub fn new(
+        program: &Program,
+        graph: &mut JobGraph,
+        stored: &[StoredOperator],
+    ) -> Result<Self, Error> {
         let mut unclaimed: HashMap<_, _> = stored.iter().map(|old| (old.id, old)).collect();
         let mut this = Self::default();
         for vertex in &mut graph.vertices {
@@ -138,7 +143,7 @@ impl Claims {
                                     remedy = Remedy::KeepKeyGroups;
                                     Fate::Incompatible(reason)
                                 }
-                                None => fate(state, declared, old, old_state),
+                                None => fate(state, declared, old, old_state)?,
                             }
                         }
                         _ => Fate::New,
@@ -150,7 +155,11 @@ impl Claims {
                         remedy,
                     );
                 }
-                if let Some((old, taken)) = old.zip(taken) {
+                if let Some((old, mut taken)) = old.zip(taken) {
+                    // The rows of one chain all have the same types.
+                    if (old.id, &old.states) != (operator.id, &operator.states) {
+                        taken.forbid_deltas();
+                    }
                     this.note_unclaimed(old, &operator.states);
                     this.by_node.insert(operator.node, taken);
                 }
@@ -160,7 +169,7 @@ impl Claims {
         for old in stored.iter().filter(|old| unclaimed.contains_key(&old.id)) {
             this.note_unclaimed(old, &[]);
         }
-        this
+        Ok(this)
     }
 
     /// Refuses a restore that would lose state. If unclaimed state `may_be_dropped`, that is only
@@ -240,20 +249,26 @@ fn fate(
     declared: &DeclaredState,
     old: &mut StoredOperator,
     old_state: &StateSpec,
-) -> Fate {
+) -> Result<Fate, Error> {
     let Changes { mut lossless, doubtful } = match state.changes_from(old_state) {
         Ok(changes) => changes,
-        Err(incompatibility) => return Fate::Incompatible(incompatibility.to_string()),
+        Err(incompatibility) => return Ok(Fate::Incompatible(incompatibility.to_string())),
     };
     // Without subtasks, `old` comes from a plan rather than a checkpoint: there are no entries to try.
     if old.subtasks.is_empty() && !doubtful.is_empty() {
         let parts = doubtful.join("`, `");
         lossless.push(format!("a plan cannot tell whether `{parts}` still fits, but `--from` can"));
-        return Fate::Unknown(lossless.join(", "));
+        return Ok(Fate::Unknown(lossless.join(", ")));
     }
-    match guarded(|| declared.migrate_and_verify(old, !doubtful.is_empty())) {
+    Ok(match guarded(|| declared.migrate_and_verify(old, !doubtful.is_empty())) {
+        Err(error) if error.downcast_ref::<UnreadableRows>().is_some() => {
+            return Err(Error::new(
+                ErrorKind::Checkpoint,
+                UnreadableRows(error.to_string().into()),
+            ));
+        }
         Err(error) => Fate::Incompatible(format!("an entry cannot be read: {error}")),
         Ok(()) if lossless.is_empty() => Fate::Kept,
         Ok(()) => Fate::Migrated(lossless.join(", ")),
-    }
+    })
 }

@@ -1,5 +1,6 @@
-//! A checkpoint as the bytes of one file. docs/checkpoint-format.md defines them.
+//! A checkpoint as the bytes of its own file. docs/checkpoint-format.md defines them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -7,11 +8,20 @@ use chainfuse_core::Timestamp;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::OperatorId;
 use chainfuse_core::schema::StateSpec;
-use chainfuse_core::snapshot::{DroppedRecords, SinkRun, StatePart, StoredOperator, SubtaskState};
+use chainfuse_core::snapshot::{
+    DroppedRecords, Extent, RowLayout, SinkRun, StatePart, StoredOperator, SubtaskRows,
+    SubtaskState,
+};
 use serde::{Deserialize, Serialize};
 
+use super::Storage;
+use super::chain::Chain;
+use super::run::Run;
+
 const MAGIC: &[u8] = b"chainfuse checkpoint\n";
-const VERSION: u32 = 1;
+
+/// Version 2 adds runs. A checkpoint that has none is written as version 1.
+const VERSION: u32 = 2;
 
 /// The state of a whole job at one barrier. A savepoint is the same, kept elsewhere.
 #[derive(Clone, derive_more::Debug)]
@@ -35,7 +45,7 @@ pub enum DecodeError {
     TooShort,
     #[error("is damaged, or is no checkpoint")]
     Magic,
-    #[error("has format version {0}, and this build reads version {VERSION}")]
+    #[error("has format version {0}, and this build reads versions up to {VERSION}")]
     Version(u32),
     #[error("is damaged: its checksum does not match")]
     Checksum,
@@ -86,6 +96,17 @@ struct SubtaskEntry {
     /// For each part: the name of its state, its key group, its number of entries and its size in
     /// bytes.
     parts: Vec<(String, usize, usize, usize)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rows: Option<RowsEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RowsEntry {
+    /// The name of each keyed state, with its `ttl` in seconds and nanoseconds.
+    states: Vec<(String, Option<(u64, u32)>)>,
+    names: Vec<String>,
+    namespaces: bool,
+    runs: Vec<Run>,
 }
 
 impl Checkpoint {
@@ -99,14 +120,29 @@ impl Checkpoint {
         &self.operators
     }
 
-    /// The bytes of the checkpoint's file, in pieces so that the state is not copied.
+    /// The chain of each subtask whose rows are stored, by its operator and its index.
+    pub(super) fn chains(&self) -> impl Iterator<Item = ((OperatorId, usize), &Chain)> {
+        self.operators.iter().flat_map(|operator| {
+            let subtasks = operator.subtasks.iter().enumerate();
+            subtasks.filter_map(|(index, it)| {
+                Some(((operator.id, index), Chain::of(it.rows.as_ref()?)?))
+            })
+        })
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.chains().flat_map(|(_, chain)| &chain.runs)
+    }
+
+    /// The bytes of the checkpoint's file, in pieces so that the state is not copied. Any rows have to be stored.
     pub(crate) fn encode(&self) -> Vec<Bytes> {
         let Self { job, id, origin, finished, operators } = self;
         let operators = operators.iter().map(OperatorEntry::of).collect();
         let manifest =
             Manifest { job: job.clone(), id: *id, origin: *origin, finished: *finished, operators };
         let manifest = serde_json::to_vec(&manifest).expect("a manifest is plain data");
-        let header = [MAGIC, &VERSION.to_le_bytes(), &(manifest.len() as u64).to_le_bytes()];
+        let version = if self.chains().next().is_some() { VERSION } else { 1 };
+        let header = [MAGIC, &version.to_le_bytes(), &(manifest.len() as u64).to_le_bytes()];
 
         let mut pieces = vec![header.concat().into(), manifest.into()];
         let saved = self.operators.iter().flat_map(|operator| &operator.subtasks);
@@ -119,12 +155,16 @@ impl Checkpoint {
         pieces
     }
 
-    pub(crate) fn decode(mut file: Bytes) -> Result<Self, DecodeError> {
+    /// Decodes a `file`, whose runs are in `storage`.
+    pub(crate) fn decode(
+        mut file: Bytes,
+        storage: Option<&Arc<dyn Storage>>,
+    ) -> Result<Self, DecodeError> {
         let (content, checksum) = file.split_last_chunk().ok_or(DecodeError::TooShort)?;
         let mut header = content.strip_prefix(MAGIC).ok_or(DecodeError::Magic)?;
         // The version is checked first, since a later format may have another kind of checksum.
         if let Ok(version) = header.try_get_u32_le()
-            && version != VERSION
+            && !(1..=VERSION).contains(&version)
         {
             return Err(DecodeError::Version(version));
         }
@@ -136,7 +176,8 @@ impl Checkpoint {
         let manifest = length.and_then(|length| take(&mut rest, length));
         let Manifest { job, id, origin, finished, operators } =
             serde_json::from_slice(&manifest.unwrap_or_default()).map_err(DecodeError::Manifest)?;
-        let operators = operators.into_iter().map(|operator| operator.with_parts(&mut rest));
+        let operators =
+            operators.into_iter().map(|operator| operator.with_parts(&mut rest, storage));
         let operators = operators.collect::<Option<_>>().ok_or(DecodeError::Content)?;
         Ok(Self { job, id, origin, finished, operators })
     }
@@ -157,6 +198,7 @@ impl OperatorEntry {
             midway: saved.is_midway,
             owes_finish: saved.owes_finish,
             parts: saved.parts.iter().map(part).collect(),
+            rows: saved.rows.as_ref().map(RowsEntry::of),
         };
         Self {
             id: operator.id,
@@ -170,11 +212,15 @@ impl OperatorEntry {
 
     /// Builds the stored operator, taking the bytes of its parts off the front of `rest`. Returns
     /// `None` if they do not fit.
-    fn with_parts(self, rest: &mut Bytes) -> Option<StoredOperator> {
+    fn with_parts(
+        self,
+        rest: &mut Bytes,
+        storage: Option<&Arc<dyn Storage>>,
+    ) -> Option<StoredOperator> {
         let Self { id, uid, name, key_groups, states, subtasks } = self;
         let mut part = |(state, group, entries, length)| {
             let bytes = take(rest, length).filter(|_| group < key_groups && entries <= length)?;
-            Some(StatePart { state, group, entries, bytes })
+            Some(StatePart::new(state, group, entries, bytes))
         };
         let saved = |entry: SubtaskEntry| {
             let (records, bound) = entry.dropped.unwrap_or_default();
@@ -190,11 +236,41 @@ impl OperatorEntry {
                 is_midway: entry.midway,
                 owes_finish: entry.owes_finish,
                 parts: entry.parts.into_iter().map(&mut part).collect::<Option<_>>()?,
+                rows: match entry.rows {
+                    Some(rows) => Some(rows.in_storage(storage?)?),
+                    None => None,
+                },
             })
         };
         let subtasks = subtasks.into_iter().map(saved).collect::<Option<_>>()?;
         let key_groups = KeyGroups::new(key_groups);
         Some(StoredOperator { is_committed: false, id, uid, name, key_groups, states, subtasks })
+    }
+}
+
+impl RowsEntry {
+    fn of(rows: &SubtaskRows) -> Self {
+        let RowLayout { states, names, has_namespaces } = rows.layout.clone();
+        let split = |ttl: Duration| (ttl.as_secs(), ttl.subsec_nanos());
+        let states = states.into_iter().map(|(name, ttl)| (name, ttl.map(split))).collect();
+        let runs = Chain::of(rows).expect("rows are stored before their checkpoint").runs.clone();
+        Self { states, names, namespaces: has_namespaces, runs }
+    }
+
+    fn in_storage(self, storage: &Arc<dyn Storage>) -> Option<SubtaskRows> {
+        let Self { states, names, namespaces, runs } = self;
+        let join = |(seconds, nanos): (u64, u32)| {
+            Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos.into()))
+        };
+        let states = states.into_iter().map(|(name, ttl)| (name, ttl.map(join))).collect();
+        let layout = RowLayout { states, names, has_namespaces: namespaces };
+        runs.iter().all(|run| run.id.is_well_formed()).then(|| {
+            SubtaskRows::new(
+                layout,
+                Arc::new(Chain { storage: Arc::clone(storage), runs }),
+                Extent::Base,
+            )
+        })
     }
 }
 

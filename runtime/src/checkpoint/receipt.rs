@@ -16,7 +16,7 @@ pub struct Receipt(u32);
 impl Receipt {
     /// The receipt for `checkpoint`, or `None` if it has no output to commit.
     pub fn of(checkpoint: &Checkpoint) -> Option<Self> {
-        let has_output = checkpoint.operators.iter().any(|operator| operator.entries(COMMITS) > 0);
+        let has_output = checkpoint.operators.iter().any(|operator| operator.has_entries(COMMITS));
         has_output.then_some(Self(checkpoint.id))
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use chainfuse_core::location;
@@ -69,8 +69,15 @@ pub trait Storage: fmt::Debug + Send + Sync + 'static {
     /// The whole content of a file.
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
 
+    /// The content of a file, to be read from start to end. By default it is [read](Self::read) whole, and a
+    /// restore may then hold a few dozen files of 8 MiB for each subtask.
+    fn open(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(io::Cursor::new(self.read(name)?)))
+    }
+
     /// Stores `pieces`, one after another, as a file. Whenever the process or the machine fails, the
-    /// file is whole or absent, and once this returns it stays.
+    /// file is whole or absent, and once this returns it stays. After an error it is called again with
+    /// the same name, unless the error's kind says that would not help, as `PermissionDenied` does.
     fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()>;
 
     /// Deletes a file.
@@ -119,6 +126,10 @@ impl Storage for Folder {
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         fs::read(self.path()?.join(name))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(File::open(self.path()?.join(name))?))
     }
 
     fn publish(&self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {

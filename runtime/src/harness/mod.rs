@@ -2,6 +2,7 @@
 
 mod ends;
 mod spec;
+mod storage;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,13 +16,14 @@ use chainfuse_core::describe::{BoxStream, Env, Stream};
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::record::Chunk;
 use chainfuse_core::snapshot::{Barrier, StoredOperator};
+use chainfuse_core::spill::Spill;
 use chainfuse_core::task::{Flow, Halted, Host};
 use chainfuse_core::time::{Mark, SplitEvent};
 use chainfuse_core::{Error, Program, Record, Timestamp};
 
 use crate::Config;
 use crate::admission::check_storable;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Archive, Checkpoint, IMPATIENT};
 use crate::late::check_late;
 use crate::recovery::Start;
 use crate::task::control::Control;
@@ -63,6 +65,8 @@ pub struct Harness<In, Out, Second = Infallible> {
     output: Receiver<Emitted<Out>>,
     watermark: Timestamp,
     program: Program,
+    spill: Spill,
+    checkpoints: Archive,
     types: PhantomData<fn(In, Second)>,
 }
 
@@ -110,14 +114,32 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let (sender, output) = mpsc::channel();
         let program =
             Program::describe("harness", |env| build(env).apply(Capture(sender)).discard())?;
+        let spill = crate::spill::open(Some(u64::MAX), None)?;
+        let checkpoints = Archive::open(Arc::new(storage::InMemory::default()))?;
         let task = build_task(
-            spec::task(&program, spec::view(&program))?,
+            spec::task(&program, spec::view(&program), &spill)?,
             inputs,
             Timestamp::from_millis(0),
         );
         let (watermark, types) = (Timestamp::MIN, PhantomData);
-        let mut this = Self { task, inputs, output, watermark, program, types };
+        let mut this = Self { task, inputs, output, watermark, program, spill, checkpoints, types };
         this.start().map(|()| this)
+    }
+
+    /// Sets [`Config::state_memory`], which has no limit at first. With 0, all keyed state goes to disk and back
+    /// between any two calls.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut sums = Harness::new(|numbers: BoxStream<u64>| numbers.key_with(|_| ()).reduce(|sum, n| *sum += n))?;
+    /// sums.set_state_memory(0);
+    /// sums.push(Timestamp::MIN, 1)?;
+    /// sums.push(Timestamp::MIN, 2)?;
+    /// assert_eq!(sums.take_output(), [1, 3]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    pub fn set_state_memory(&mut self, bytes: u64) {
+        self.spill.budget.set_limit(bytes.try_into().unwrap_or(usize::MAX));
     }
 
     /// Takes a checkpoint, closes the operators, and restores new ones from its bytes, as after a
@@ -136,21 +158,24 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         let config = Config::new().parallelism(1);
         let graph = config.plan(&self.program, None)?.job_graph;
         check_storable(&self.program, &graph)?;
-        let ack = self.task.checkpoint(Barrier { number: 1, stores: true, last: false });
+        let whole = self.checkpoints.take_need_for_whole();
+        let ack = self.task.checkpoint(Barrier { number: 1, stores: true, last: false, whole });
         let mut saved: HashMap<_, _> =
             ack.map_err(|Halted| self.error())?.saved.into_iter().collect();
         let operators = graph.operators().filter_map(|(vertex, operator)| {
             let subtasks = vec![saved.remove(&operator.node)?];
             Some(StoredOperator { subtasks, ..StoredOperator::planned(vertex, operator) })
         });
-        let file = Checkpoint::new(&graph.name, operators.collect()).encode().concat();
-        let checkpoint = Checkpoint::decode(file.into()).map_err(Error::setup)?;
+        self.checkpoints.add(&mut Checkpoint::new(&graph.name, operators.collect()), IMPATIENT)?;
+        self.checkpoints.prune(1, true)?;
+        let (_, checkpoint) =
+            self.checkpoints.newest()?.ok_or_else(|| Error::setup("the checkpoint is gone"))?;
         let claims = Start::plan(&self.program, &config, &checkpoint.operators)?.claims;
         claims.check_no_loss(false, "the harness")?;
 
         self.task.try_close().map_err(|Halted| self.error())?;
         let host = self.task.host();
-        let mut spec = spec::task(&self.program, Arc::clone(&host.view))?;
+        let mut spec = spec::task(&self.program, Arc::clone(&host.view), &self.spill)?;
         spec.restored =
             claims.by_node.iter().map(|(&node, it)| (node, it.share(host.subtask()))).collect();
         self.task = build_task(spec, self.inputs, host.now());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chainfuse_core::chain::HeadFactory;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{EdgeId, NodeId, NodeKind, Subtask, Transformation};
+use chainfuse_core::spill::Spill;
 use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program};
 
@@ -29,8 +30,9 @@ pub fn view(program: &Program) -> Arc<TaskView> {
 
 /// A task in which every edge is fused that can be. Its first heads are the operators behind the
 /// sources, which are never built. Where streams meet, their chains call the next one at once.
-pub fn task(program: &Program, view: Arc<TaskView>) -> Result<TaskSpec, Error> {
-    let job = JobContext { is_checkpointed: true, ..JobContext::default() };
+pub fn task(program: &Program, view: Arc<TaskView>, spill: &Spill) -> Result<TaskSpec, Error> {
+    let job =
+        JobContext { is_checkpointed: true, spill: Some(spill.clone()), ..JobContext::default() };
     let mut spec = TaskSpec::new(view, program, &job);
     // Newest first, so that of a dropped stream the last operator is named.
     for (node, operator) in program.topology.iter().rev() {

@@ -15,7 +15,7 @@ use super::sampler::sample;
 use super::status::Status;
 use super::supervisor::Supervisor;
 use crate::admission::{check_paths, check_recoverable, check_uids};
-use crate::checkpoint::{Archive, Folder};
+use crate::checkpoint::{Archive, storage_at};
 use crate::recovery::Recovery;
 use crate::{Config, Summary};
 
@@ -47,16 +47,18 @@ impl RunningJob {
     pub(crate) fn start(program: Program, config: Config) -> Result<Self, Error> {
         config.check()?;
         config.check_paths()?;
-        check_paths(&program)?;
+        check_paths(&program, chainfuse_objects::require_served)?;
         if config.is_checkpointed() {
             check_recoverable(&program, &config.plan(&program, None)?.job_graph, &config)?;
         }
+        let spill = crate::spill::open(config.state_memory, config.state_dir.as_deref())?;
         let mut recovery = Recovery::open(&config)?;
         let start = recovery.first_start(&program, &config)?;
         let savepoint = config.savepoint.clone().map(savepoint_in).transpose()?;
         let uid_check = check_uids(&program, &start.graph, &config);
         let status = Arc::new(Status::new(savepoint, uid_check, recovery.is_periodic()));
-        let supervisor = Supervisor { program, config, recovery, status: Arc::clone(&status) };
+        let supervisor =
+            Supervisor { program, config, recovery, spill, status: Arc::clone(&status) };
         let attempt = supervisor.deploy(start)?;
         let thread = thread::Builder::new().name("job supervisor".to_owned());
         let supervisor = thread.spawn(move || supervisor.run(attempt)).map_err(|error| {
@@ -132,7 +134,7 @@ impl RunningJob {
 }
 
 fn savepoint_in(folder: PathBuf) -> Result<Archive, Error> {
-    Archive::open(Arc::new(Folder::new(folder)))
+    Archive::open(storage_at(folder))
 }
 
 impl Drop for RunningJob {

@@ -150,6 +150,10 @@ impl Status {
         self.holds_within(timeout, |state| state.cancelled || state.stop.is_some())
     }
 
+    pub fn is_cancelled_within(&self, timeout: Duration) -> bool {
+        self.holds_within(timeout, |state| state.cancelled)
+    }
+
     pub fn ends_within(&self, timeout: Duration) -> bool {
         self.holds_within(timeout, |state| state.outcome.is_some())
     }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::spill::Spill;
 use chainfuse_core::task::Flow;
 use chainfuse_core::{Error, Program};
 
 use super::status::Status;
 use crate::Config;
-use crate::checkpoint::{Archive, Receipt};
+use crate::checkpoint::{Added, Archive, Receipt};
 use crate::clock::wall_clock;
 use crate::late::{DroppedLate, check_late};
 use crate::local::attempt::Attempt;
@@ -36,6 +37,7 @@ pub struct Supervisor {
     pub program: Program,
     pub config: Config,
     pub recovery: Recovery,
+    pub spill: Spill,
     pub status: Arc<Status>,
 }
 
@@ -48,7 +50,8 @@ struct AttemptFailure {
 
 impl Supervisor {
     pub fn deploy(&self, start: Start) -> Result<Attempt, Error> {
-        let attempt = deploy::start(&self.program, start, &self.config, self.recovery.lineage)?;
+        let attempt =
+            deploy::start(&self.program, start, &self.config, self.recovery.lineage, &self.spill)?;
         self.status.start_attempt(&attempt);
         Ok(attempt)
     }
@@ -137,7 +140,8 @@ impl Supervisor {
                     .map_err(|error| control.fail(error))?;
             }
             let savepoint = last.then(|| self.status.claim_savepoint()).flatten();
-            let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last };
+            let whole = self.recovery.archive().is_some_and(Archive::take_need_for_whole);
+            let barrier = Barrier { number, stores: periodic || savepoint.is_some(), last, whole };
             let began = Instant::now();
             let aligned = control.align(barrier);
             let receipt = if barrier.stores {
@@ -153,6 +157,7 @@ impl Supervisor {
                 aligned.map(|_| None)?
             };
             control.complete(barrier);
+            self.recovery.prune(!last);
             // A task may be held up by backpressure until the next barrier has its reader give way.
             if let Some(receipt) = receipt
                 && (last || interval >= SHORTEST_INTERVAL_FOR_RECEIPTS)
@@ -179,16 +184,27 @@ impl Supervisor {
     ) -> Result<Option<Receipt>, Error> {
         let pause = acks.iter().map(|ack| ack.pause).max().unwrap_or_default();
         let mut checkpoint = attempt.checkpoint(acks);
-        if let Some(bytes) = self.recovery.store(&mut checkpoint)? {
+        let patience = |pause| {
+            // The last failure is counted with that of the job.
+            if self.status.is_cancelled_within(pause) || attempt.control.flow().is_err() {
+                return false;
+            }
+            self.status.count_failed_checkpoint();
+            true
+        };
+        if let Some(Added { bytes, written_bytes, .. }) =
+            self.recovery.store(&mut checkpoint, &patience)?
+        {
             self.status.count_checkpoint(CompletedCheckpoint {
                 at: wall_clock(),
                 bytes,
+                written_bytes,
                 duration_seconds: began.elapsed().as_secs_f64(),
                 pause_seconds: pause.as_secs_f64(),
             });
         }
         if let Some(archive) = savepoint {
-            let (location, _) = archive.add(&checkpoint)?;
+            let Added { location, .. } = archive.add(&mut checkpoint, &patience)?;
             tracing::info!("wrote the savepoint {location}");
         }
         Ok(Receipt::of(&checkpoint))

@@ -8,6 +8,7 @@ use chainfuse_core::exchange::OutputEdge;
 use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{Channel, EdgeId, ExecutionGraph, JobVertex, Partitioner};
 use chainfuse_core::snapshot::StoredOperator;
+use chainfuse_core::spill::Spill;
 use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program, Timestamp};
 use parking::Parker;
@@ -18,7 +19,7 @@ use super::sender::ChannelSender;
 use super::worker::{self, WorkerHandle};
 use crate::Config;
 use crate::admission::{check_runnable, check_size};
-use crate::checkpoint::Lineage;
+use crate::checkpoint::{Lineage, Writer};
 use crate::recovery::Start;
 use crate::task::control::Control;
 use crate::task::driver::Task;
@@ -72,6 +73,7 @@ pub fn start(
     start: Start,
     config: &Config,
     lineage: Lineage,
+    spill: &Spill,
 ) -> Result<Attempt, Error> {
     let graph = &start.graph;
     let execution = graph.expand()?;
@@ -82,6 +84,8 @@ pub fn start(
         lineage: lineage.id,
         earlier_start: lineage.earlier_start,
         is_checkpointed: config.is_checkpointed(),
+        spill: Some(spill.clone()),
+        fence: config.storage.clone().map(|storage| Arc::new(Writer::new(storage)) as _),
         ..JobContext::default()
     };
     let thread_of = assign_threads(&start, &execution);

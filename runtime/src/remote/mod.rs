@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use chainfuse_core::plan::{JobGraph, Plan};
 use chainfuse_core::task::JobContext;
-use chainfuse_core::{Error, Program};
+use chainfuse_core::{Error, Program, location};
 
 use crate::Config;
 use crate::admission::{check_paths, check_resumable, check_runnable};
@@ -34,7 +34,7 @@ pub fn plan(
     slots: Option<usize>,
 ) -> Result<Plan, Error> {
     config.check()?;
-    check_paths(program)?;
+    check_paths(program, location::require_local)?;
     let stored = savepoint.map_or(&[][..], |(_, savepoint)| &savepoint.operators);
     let (plan, claims) = plan_with_state(program, config, stored, slots)?;
     savepoint
@@ -53,7 +53,7 @@ pub fn subtask(
     job: &JobContext,
     list: &mut Lister<'_>,
 ) -> Result<TaskSpec, Error> {
-    let claims = Claims::new(program, &mut graph, &checkpoint.operators);
+    let claims = Claims::new(program, &mut graph, &checkpoint.operators)?;
     claims.check_no_loss(config.drop_unclaimed_state, place)?;
     check_resumable(&graph, &checkpoint.operators, place)?;
     let start =

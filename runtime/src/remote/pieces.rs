@@ -45,7 +45,7 @@ pub fn disassemble(
             uid: planned.uid.clone(),
             name: planned.name.clone(),
             states: if home == Home::Everywhere { planned.states.clone() } else { Vec::new() },
-            subtasks: vec![SubtaskState { parts, ..saved }],
+            subtasks: vec![SubtaskState { parts, rows: None, ..saved }],
             ..planned
         };
         let id = index.try_into().unwrap_or(u32::MAX);
@@ -79,7 +79,7 @@ enum JoinError {
 }
 
 fn join(heir: usize, pieces: Vec<(Home, Bytes)>) -> Result<StoredOperator, JoinError> {
-    let decode = |(home, bytes)| Checkpoint::decode(bytes).map(|piece| (home, piece));
+    let decode = |(home, bytes)| Checkpoint::decode(bytes, None).map(|piece| (home, piece));
     let mut pieces: Vec<_> = pieces.into_iter().map(decode).collect::<Result<_, _>>()?;
     pieces.sort_by_key(|(home, piece)| (*home, piece.id));
     let mut whole: Option<StoredOperator> = None;

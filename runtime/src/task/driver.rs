@@ -14,9 +14,6 @@ use super::host::TaskHost;
 use super::input_gate::InputGate;
 use super::source::DrivenSource;
 
-/// Reporting metrics may visit every key, so this many times its duration pass before the next report.
-const REPORT_PAUSE: u32 = 200;
-
 /// What has come for a task from outside.
 pub enum TaskEvent<'a> {
     /// Records and marks, which the task takes out.
@@ -56,7 +53,6 @@ pub struct Task {
     /// Whether its state has taken in records that no [`Ending::Finish`] has followed.
     owes_finish: bool,
     is_flushed: bool,
-    next_report: Instant,
 }
 
 impl Task {
@@ -77,7 +73,6 @@ impl Task {
             has_ended: false,
             owes_finish,
             is_flushed: false,
-            next_report: Instant::now(),
         }
     }
 
@@ -172,14 +167,9 @@ impl Task {
         self.signal(Signal::ReportMetrics)
     }
 
-    /// Reports metrics if another thread has asked for them, and the last report is long enough ago.
+    /// Reports metrics if another thread has asked for them.
     pub(crate) fn report_metrics_if_asked(&mut self) -> Flow {
-        if self.host.view.take_metrics_request() && Instant::now() >= self.next_report {
-            let began = Instant::now();
-            self.report_metrics()?;
-            self.next_report = began + began.elapsed() * REPORT_PAUSE;
-        }
-        Ok(())
+        if self.host.view.take_metrics_request() { self.report_metrics() } else { Ok(()) }
     }
 
     /// Closes the operators that are open, up to the first that fails.

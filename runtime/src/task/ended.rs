@@ -36,7 +36,7 @@ impl<'a> EndedOperators<'a> {
     pub fn owes_finish(&self, node: NodeId, share: &RestoredState, subtasks: usize) -> bool {
         // An older checkpoint does not say. There only a rescale can have moved state away from its input.
         let may_owe = share.subtasks.len() != subtasks && !self.nodes.contains(&node);
-        let mut inherited = share.subtasks.iter().filter(|saved| !saved.parts.is_empty());
+        let mut inherited = share.subtasks.iter().filter(|saved| saved.has_entries());
         inherited.any(|saved| saved.owes_finish.unwrap_or(may_owe))
     }
 

@@ -8,16 +8,16 @@ const LAYERS: [(&str, &str); 3] = [
     (
         "core",
         "tuples rules simd small_string codec error location metrics time record key schema plan check \
-         snapshot task exchange state connector chain operator describe",
+         snapshot spill task exchange state connector chain operator describe",
     ),
     (
         "runtime",
-        "clock panic late asynchronous checkpoint config admission recovery task metrics local \
+        "clock panic late asynchronous spill checkpoint config admission recovery task metrics local \
          remote harness job",
     ),
     (
         "connectors",
-        "background excerpt formula lease lines local refusals significand walk part_file discovery \
+        "background excerpt formula lease lines local refusals significand storage walk part_file discovery \
          json channel collect iter socket stdin print kafka parquet formats files file_sink",
     ),
 ];

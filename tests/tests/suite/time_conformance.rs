@@ -28,22 +28,33 @@ fn canonical(kind: &str, answer: &Value, restarts: bool) -> Value {
 
 #[test]
 fn every_recorded_scenario_matches_however_windows_hold_their_records() {
-    assert_all_match(false);
+    assert_all_match(false, u64::MAX);
 }
 
 #[test]
 fn a_restore_before_every_step_changes_no_answer() {
-    assert_all_match(true);
+    assert_all_match(true, u64::MAX);
 }
 
-fn assert_all_match(restarts: bool) {
+#[test]
+fn nor_does_keeping_all_state_on_disk() {
+    assert_all_match(false, 0);
+}
+
+#[test]
+fn nor_does_restoring_it_from_there() {
+    assert_all_match(true, 0);
+}
+
+fn assert_all_match(restarts: bool, memory: u64) {
     let cases = [recorded("time/named.jsonl"), recorded("time/random.jsonl")].concat();
     assert_eq!(cases.len(), 337);
     for case in cases {
         let (scenario, kind) =
             (&case["scenario"], case["scenario"]["operator"]["type"].as_str().unwrap());
         for holding in [Holding::Merged, Holding::Listed, Holding::Triggered] {
-            let ours = canonical(kind, &answer(scenario, holding, restarts).unwrap(), restarts);
+            let ours =
+                canonical(kind, &answer(scenario, holding, restarts, memory).unwrap(), restarts);
             let flinks = canonical(kind, &case["expected"], restarts);
             assert_eq!(ours, flinks, "{} {holding:?}", scenario["id"]);
         }

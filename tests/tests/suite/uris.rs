@@ -26,7 +26,11 @@ fn a_uri_that_cannot_be_served_is_refused_before_anything_is_created() {
     }
     for command in commands {
         for (uri, cause) in [
-            ("s3://bucket/a", "the scheme `s3` is not supported"),
+            if cfg!(feature = "s3") {
+                ("gs://bucket/a", "the scheme `gs` is not supported")
+            } else {
+                ("s3://bucket/a", "with the feature `s3`")
+            },
             ("file://host/a", "not one of an absolute path"),
         ] {
             let sandbox = Sandbox::new(TOTALS);

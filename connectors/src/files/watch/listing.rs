@@ -11,7 +11,8 @@ use glob::Pattern;
 use super::names::{TAG_PATTERN, copied_from, is_counted_or_dated, rotated_from};
 use crate::files::Files;
 use crate::files::discover::Found;
-use crate::files::stat::{FileId, Stat, nanoseconds};
+use crate::files::stat::{FileId, Stat};
+use crate::storage::nanoseconds;
 
 /// The longest pause between looks for a while after a change, when much is decided by waiting.
 const BRISK_PAUSE: Duration = Duration::from_secs(1);
@@ -125,12 +126,12 @@ impl Lister {
         }
         let found = self.files.discover(true)?;
         self.may_be_missing = matches!(&*found, [log] if log.path.as_os_str().is_empty());
-        let regular = found.into_iter().filter(|file| file.metadata.is_file());
         let sighting = |file: Found| {
+            let metadata = file.metadata.filter(fs::Metadata::is_file)?;
             let path = base.iter().chain(&file.path).collect::<PathBuf>();
-            Sighting { stat: Stat::new(&path, &file.metadata), path, is_watched: true }
+            Some(Sighting { stat: Stat::new(&path, &metadata), path, is_watched: true })
         };
-        Ok(regular.map(sighting).collect())
+        Ok(found.into_iter().filter_map(sighting).collect())
     }
 
     /// Adds `file`. Of several links to one file, the path that earlier looks used is kept.

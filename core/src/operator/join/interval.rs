@@ -12,7 +12,7 @@ use crate::record::{Chunk, Emit};
 use crate::rules::Hints;
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
-use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet};
+use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet, heap_of};
 use crate::task::StateSize;
 use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
@@ -60,6 +60,11 @@ impl<A: 'static, B: 'static> Row for Buffers<A, B> {
     fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
         (clock == Clock::Event).then_some(&mut self.timer)
     }
+
+    /// A key counts once for each side on which it has records.
+    fn size(&mut self) -> StateSize {
+        StateSize { entries: self.left.len().min(1) + self.right.len().min(1), timers: 0 }
+    }
 }
 
 impl<A, B> Buffers<A, B> {
@@ -98,7 +103,7 @@ fn side<K: Key, A: 'static, B: 'static, T: Record>(
     gaps: [Gap; 2],
 ) -> Binding<K, Buffers<A, B>> {
     Binding::part_of_row(
-        StateDescriptor::new(name, "records of an interval join", Redistribution::Keyed),
+        &StateDescriptor::new(name, "records of an interval join", Redistribution::Keyed),
         move |key, row, to| {
             pick(row).iter().try_for_each(|(time, record)| to.put(key, &time.as_millis(), record))
         },
@@ -106,6 +111,7 @@ fn side<K: Key, A: 'static, B: 'static, T: Record>(
             pick(row).insert(Timestamp::from_millis(millis), record);
             row.reschedule(gaps);
         },
+        move |row| pick(row).heap_bytes(heap_of),
     )
 }
 
@@ -147,7 +153,7 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
 
     fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
         call.instance.late_records.report();
-        Ok(())
+        call.instance.store.balance()
     }
 
     fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
@@ -155,11 +161,8 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
         this.store.snapshot(snapshot)
     }
 
-    /// A key counts once for each side on which it has records.
     fn state_size(this: &mut Self::Instance) -> StateSize {
-        let rows = this.store.rows.by_key.iter();
-        let sides = rows.map(|(_, row)| row.left.len().min(1) + row.right.len().min(1));
-        StateSize { entries: sides.sum(), timers: 0 }
+        this.store.size()
     }
 
     /// Every pair has been emitted already. The records stay, since a job that is drained may go on.

@@ -4,7 +4,7 @@ use super::subtask::{OpenStateful, with_ttls};
 use super::{Scope, Stateful, StatefulOperator};
 use crate::chain::{Call, Output, SideOutputs, Sides, Stage};
 use crate::record::Emit;
-use crate::state::{Clock, Context, Row, TimerQueue, TimerRound};
+use crate::state::{Clock, Context, Row, TimerRound};
 use crate::{Key, Parameter, Result, Timestamp};
 
 impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
@@ -48,32 +48,19 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
             self.fire_processing_timers_once()?;
             self.advance(Timestamp::MAX)?;
         }
-        self.instance.store.rows.by_key.retain(|row| {
-            row.timers(Clock::Processing).into_iter().for_each(|timers| timers.reset(None));
-            !row.is_empty()
-        });
-        Ok(())
+        self.instance.store.cancel_all(Clock::Processing)
     }
 
     /// Fires the processing-time timers that are set now, earliest first, each as if the clock had come
     /// to its time.
     fn fire_processing_timers_once(&mut self) -> Result<()> {
         let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
-        let (clock, mut due) = (Clock::Processing, TimerQueue::default());
-        for (key, row) in store.rows.by_key.iter_mut() {
-            let timers = row.timers(clock).into_iter().flat_map(|timers| timers.iter());
-            timers.for_each(|time| due.add(time, key.clone()));
-        }
-        while let Some((time, key)) = due.pop_due(Timestamp::MAX).filter(|_| !out.is_closed()) {
+        let clock = Clock::Processing;
+        store.fire_each_once(clock, |time, key, row, shared| {
             let times = Context { now: times.now.max(time), ..*times };
-            store.rows.update(key, |key, row, shared| {
-                if !row.timers(clock).is_some_and(|timers| timers.cancel(time)) {
-                    return Ok(());
-                }
-                call_timer::<Op, K, N>(user, (clock, time), (key, row, shared), times, out, sides)
-            })?;
-        }
-        Ok(())
+            call_timer::<Op, K, N>(user, (clock, time), (key, row, shared), times, out, sides)?;
+            Ok(!out.is_closed())
+        })
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::rc::Rc;
-use std::time::Duration;
 
 use derive_where::derive_where;
 
@@ -15,9 +14,6 @@ use crate::snapshot::{DeclaredState, RestoredState, Snapshot};
 use crate::state::{Clock, Context, KeyedStore, Row};
 use crate::task::{OperatorContext, StateSize};
 use crate::{Key, Parameter, Result, Setup, Timestamp};
-
-/// Expired state that nothing touches is dropped by a sweep, at most this often.
-const SHORTEST_SWEEP: Duration = Duration::from_millis(500);
 
 /// `Op` over keys `K`, with a tuple of `Selectors` for its inputs.
 #[derive_where(Clone; Op, Selectors)]
@@ -35,7 +31,6 @@ pub struct OpenStateful<Op: Stateful<K>, K, Selectors> {
     pub(super) times: Context,
     pub(super) context: Rc<OperatorContext>,
     selectors: Selectors,
-    next_sweep: Timestamp,
 }
 
 /// Drops expired state, calls the user's code, and starts the TTL of what it wrote.
@@ -55,23 +50,8 @@ impl<Op: Stateful<K>, K: Key, Selectors> OpenStateful<Op, K, Selectors> {
         self.times.now = self.context.host.now();
     }
 
-    fn sweep_if_due(&mut self) {
-        let now = self.times.now;
-        if self.next_sweep <= now {
-            self.next_sweep = Timestamp::MAX;
-            self.store.rows.by_key.retain(|row| {
-                row.expire(now, Op::ttls().as_ref());
-                !row.is_empty()
-            });
-        }
-    }
-
-    fn await_sweep(&mut self) {
-        let shortest_ttl = Op::ttls().as_ref().iter().flatten().min().copied();
-        if let Some(ttl) = shortest_ttl.filter(|_| self.store.row_count() > 0) {
-            self.next_sweep = self.next_sweep.min(self.times.now + (ttl / 2).max(SHORTEST_SWEEP));
-            self.context.host.tick_at(self.next_sweep);
-        }
+    fn await_expiry(&mut self) {
+        self.store.await_expiry(self.times.now);
     }
 }
 
@@ -95,14 +75,13 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
             times: Context { timestamp: never, watermark: never, now: context.host.now() },
             context,
             selectors: self.1,
-            next_sweep: Timestamp::MAX,
         })
     }
 
     fn restore<N>(Call { instance, .. }: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
         instance.store.restore(state)?;
         instance.times.watermark = instance.store.watermark();
-        instance.await_sweep();
+        instance.await_expiry();
         Ok(())
     }
 
@@ -111,7 +90,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
         time: Timestamp,
     ) -> Result<()> {
         call.instance.read_clock();
-        call.advance(time).map(|()| call.instance.await_sweep())
+        call.advance(time).map(|()| call.instance.await_expiry())
     }
 
     fn on_peak(this: &mut Self::Instance, time: Timestamp) {
@@ -120,8 +99,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
 
     fn on_tick<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>, now: Timestamp) -> Result<()> {
         call.instance.read_clock();
-        call.instance.sweep_if_due();
-        call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_sweep())
+        call.instance.store.expire(call.instance.times.now, Op::ttls().as_ref())?;
+        call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_expiry())
     }
 
     fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
@@ -129,7 +108,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
     }
 
     fn state_size(this: &mut Self::Instance) -> StateSize {
-        this.store.size()
+        StateSize { entries: this.store.row_count(), ..this.store.size() }
     }
 
     fn finish<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>) -> Result<()> {
@@ -183,7 +162,7 @@ where
                 )
             },
         )?;
-        this.await_sweep();
+        this.await_expiry();
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! Such windows need no timer for each key. The store has one table for each
 //! [bucket](super::slicing), and they fire a table at a time.
 
+use std::borrow::Cow;
 use std::vec::Drain;
 
 use super::combiner::{Partial, merge_run};
@@ -14,7 +15,7 @@ use super::{Window, WindowContext, WindowFunction, Windowing};
 use crate::chain::Stage;
 use crate::key::Selector;
 use crate::record::Chunk;
-use crate::state::{Binding, KeyedStore, Table};
+use crate::state::{Binding, KeyedStore, Lookup, Retention, Table};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct AlignedWindows<T, K, F: WindowFunction<T, K>> {
@@ -82,12 +83,39 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
         for window in fired {
             let (mut whole, own) =
                 (None, buckets.range_mut(window.start..=self.last_bucket(window)));
-            for part in own.filter_map(|(_, table)| table.get_mut(&key)) {
-                context.merge_or_take(&mut whole, context.copy(part))?;
+            for (_, table) in own {
+                table.with(Cow::Borrowed(&key), |lookup| {
+                    if let Lookup::Occupied(_, part) = lookup {
+                        context.merge_or_take(&mut whole, context.copy(part))?;
+                    }
+                    Ok(Retention::Keep)
+                })?;
             }
             whole.map_or(Ok(()), |value| context.fire(key.clone(), window, value))?;
         }
         Ok(())
+    }
+
+    /// Fires `window` for every key. If some of its values are on disk, all are merged from there a key at a time,
+    /// since the whole may not fit in memory.
+    fn fire<N: Stage<In = F::Out>>(
+        &mut self,
+        store: &mut KeyedStore<K, F::Value>,
+        window: Window,
+        context: &mut WindowContext<'_, T, K, F, N>,
+    ) -> Result<()> {
+        let (buckets, own) =
+            (&mut store.rows.by_namespace, window.start..=self.last_bucket(window));
+        if buckets.range(own.clone()).all(|(_, table)| table.evicted() == 0) {
+            let mut values = self.contents(buckets, window, context)?.into_iter();
+            return values.try_for_each(|(key, value)| context.fire(key, window, value));
+        }
+        self.cache = PaneCache::default();
+        store.read_evicted(own, &mut |key, parts| {
+            let mut whole = None;
+            parts.into_iter().try_for_each(|part| context.merge_or_take(&mut whole, part))?;
+            whole.map_or(Ok(()), |value| context.fire(key, window, value))
+        })
     }
 
     /// The value of every key in `window`. A first bucket that no later firing needs is moved, not copied.
@@ -100,7 +128,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
         let has_expired = context.expiry(window) <= context.watermark;
         let first = if has_expired { buckets.remove(&window.start) } else { None };
         let rest = (window.start.shifted(first.is_some().into()), self.last_bucket(window));
-        let mut whole = first.unwrap_or_default();
+        let mut whole = first.map(Table::unbacked).unwrap_or_default();
         self.cache.sum(buckets, rest, &mut whole, &mut |sum, it| context.merge_copies(sum, it))?;
         self.cache.forget_until(window.start);
         Ok(whole)
@@ -113,7 +141,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedW
     fn binding(&self, clock: &str, _: i64) -> Binding<K, F::Value> {
         let panes = if self.pane.is_some() { ", in panes" } else { "" };
         let state = window_state(format!("{clock}{}{panes}", self.grid));
-        Binding::namespaced_rows(state.with_user_values(F::value_paths()))
+        Binding::namespaced_rows(&state.with_user_values(F::value_paths()))
     }
 
     fn after_load(&mut self) {
@@ -145,16 +173,15 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedW
         mut fired: Timestamp,
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<()> {
-        let (buckets, watermark) = (&mut store.rows.by_namespace, context.watermark);
+        let watermark = context.watermark;
         while let Some(window) =
-            self.next_window(buckets, fired).filter(|it| it.last() <= watermark)
+            self.next_window(&store.rows.by_namespace, fired).filter(|it| it.last() <= watermark)
         {
-            for (key, value) in self.contents(buckets, window, context)? {
-                context.fire(key, window, value)?;
-            }
+            self.fire(store, window, context)?;
+            store.note_copies(self.cache.len());
             fired = window.last();
         }
-        while let Some(bucket) = buckets.first_entry()
+        while let Some(bucket) = store.rows.by_namespace.first_entry()
             && context.expiry(self.grid.newest_by(*bucket.key())) <= watermark
         {
             bucket.remove();

@@ -72,7 +72,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for Count {
     fn binding(&self, clock: &str, _: i64) -> Binding<K, Self::Row> {
         let Self { size, slide } = *self;
         let state = window_state(format!("{clock}windows of {size} records every {slide}"));
-        Binding::whole_rows(if size == slide {
+        Binding::whole_rows(&if size == slide {
             let values = F::value_paths().within(Step::Some).within(Step::Member("value"));
             state.with_user_values(values).with_vacant::<F::Value>("latest")
         } else {
@@ -118,8 +118,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for Count {
         if !context.fires_pending() {
             return Ok(());
         }
-        let all = std::mem::take(&mut store.rows.by_key).into_iter();
-        let mut pending = all.filter(|(_, tally)| tally.since_firing > 0);
-        pending.try_for_each(|(key, mut tally)| tally.fire(key, context))
+        store.drain(
+            |key, mut tally| if tally.since_firing > 0 { tally.fire(key, context) } else { Ok(()) },
+        )
     }
 }

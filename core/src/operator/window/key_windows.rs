@@ -8,6 +8,7 @@ use super::trigger::Alarms;
 use super::{Firing, TriggerContext, Window, WindowContext, WindowFunction};
 use crate::chain::Stage;
 use crate::state::{Clock, Row, Timeline, TimerSet};
+use crate::task::StateSize;
 use crate::{Key, Record, Result, Timestamp};
 
 /// Which windows a record belongs in.
@@ -94,6 +95,11 @@ impl<V: 'static, S: 'static> Row for KeyWindows<V, S> {
 
     fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
         Some(&mut self.timers[clock as usize])
+    }
+
+    #[inline]
+    fn size(&mut self) -> StateSize {
+        StateSize { entries: self.open.len(), timers: 0 }
     }
 }
 

@@ -98,7 +98,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
             context.operator.host.tick_at(windowing.next_due(store).shifted(1));
         }
         context.late_records.report();
-        Ok(())
+        store.balance()
     }
 
     /// The watermark of processing-time windows, and one that changes nothing for the others.
@@ -149,7 +149,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
         for subtask in subtasks {
             call.advance_and_add(subtask.watermark, None)?;
             let OpenWindows { windowing, store, context, .. } = &mut *call.instance;
-            store.load(std::slice::from_ref(subtask))?;
+            store.load(subtask)?;
             windowing.after_load();
             // What is due by the clock is found at the first tick.
             context.host.tick_at(context.host.now());
@@ -229,6 +229,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
 
     fn merge(this: &mut Self::Instance, batch: &mut Batch, count: usize) -> Result<()> {
         let partials = batch.take::<Partial<S::Key, F::Value>>(count).records.drain(..);
-        this.windowing.merge(&mut this.store, partials, &mut this.function)
+        this.windowing.merge(&mut this.store, partials, &mut this.function)?;
+        this.store.balance()
     }
 }

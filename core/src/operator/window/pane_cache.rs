@@ -52,6 +52,11 @@ impl<K, V> PaneCache<K, V> {
         Ok(())
     }
 
+    /// The number of values in all the blocks.
+    pub fn len(&self) -> usize {
+        self.0.values().map(Table::len).sum()
+    }
+
     /// Drops the blocks of a pane that changes.
     pub fn forget(&mut self, pane: Timestamp) {
         if !self.0.is_empty() {
@@ -88,7 +93,7 @@ mod tests {
     }
 
     fn extend(lists: &mut Lists, key: u8, more: &[u32]) {
-        match lists.get_mut(&key) {
+        match lists.peek(&key) {
             Some(list) => list.extend(more),
             None => lists.insert_new(key, more.to_vec()),
         }

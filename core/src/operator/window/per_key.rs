@@ -20,7 +20,7 @@ use crate::chain::Stage;
 use crate::key::Selector;
 use crate::record::{Chunk, Emit};
 use crate::snapshot::Step;
-use crate::state::{Binding, Clock, KeyedStore, TimerRound};
+use crate::state::{Binding, Clock, KeyedStore, TimerRound, heap_of};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct PerKeyWindows<T, K, F, Tr> {
@@ -156,11 +156,12 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             Layout::Global => format!("{clock}global windows"),
         });
         Binding::part_of_row(
-            state.with_user_values(F::value_paths().within(Step::Some)),
+            &state.with_user_values(F::value_paths().within(Step::Some)),
             |key, row: &mut Self::Row, to| row.save(|index, value| to.put(key, &index, value)),
             move |row, index: StoredWindow<Tr::State>, value, _| {
                 row.load((index, value), (layout, lateness));
             },
+            |row| row.open.heap_bytes(|open| heap_of(&open.value) + heap_of(&open.state)),
         )
     }
 
@@ -224,9 +225,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
         // Windows that end with time itself have no timer.
         if context.watermark == Timestamp::MAX {
             let due = Alarms { watermark: Timestamp::MAX, clock: never };
-            for (key, mut row) in std::mem::take(&mut store.rows.by_key) {
-                self.on_timer((&key, &mut row), (due, now), context)?;
-            }
+            store.drain(|key, mut row| {
+                self.on_timer((&key, &mut row), (due, now), context).map(drop)
+            })?;
         }
         Ok(())
     }
@@ -258,6 +259,6 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
     }
 
     fn size(store: &KeyedStore<K, Self::Row>) -> usize {
-        store.rows.by_key.iter().map(|(_, row)| row.open.len()).sum()
+        store.size().entries
     }
 }

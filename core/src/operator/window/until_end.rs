@@ -20,7 +20,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for UntilEnd
 
     fn binding(&self, clock: &str, _: i64) -> Binding<K, F::Value> {
         let state = window_state(format!("{clock}windows until the end of the input"));
-        Binding::whole_rows(state.with_user_values(F::value_paths()))
+        Binding::whole_rows(&state.with_user_values(F::value_paths()))
     }
 
     #[inline]
@@ -45,8 +45,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for UntilEnd
         if context.watermark < Timestamp::MAX {
             return Ok(());
         }
-        let mut values = std::mem::take(&mut store.rows.by_key).into_iter();
-        values.try_for_each(|(key, value)| context.fire(key, Window::ALL_TIME, value))
+        store.drain(|key, value| context.fire(key, Window::ALL_TIME, value))
     }
 
     fn slicing(&self) -> Option<Slicing> {

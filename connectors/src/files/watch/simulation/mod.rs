@@ -21,9 +21,9 @@ use crate::files::cursor::{Cursor, Step};
 use crate::files::options::Options;
 use crate::files::preemption::ON_PREEMPTION;
 use crate::files::split::FileSplit;
-use crate::files::stat::nanoseconds;
 use crate::files::{Files, files};
 use crate::formats::Lines;
+use crate::storage::nanoseconds;
 use rotator::{BANNER, Rotator};
 
 const SHORT_PAUSE: Duration = Duration::from_millis(5);

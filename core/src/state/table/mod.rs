@@ -1,23 +1,30 @@
 //! The table that holds all keyed state.
 //!
-//! It has two parts, as a table of Lua has: an array for keys that are [dense](super::dense) integers, and
+//! It has two parts, as a table of Lua has: an array for keys that are [dense](dense) integers, and
 //! a hash table for all others. As the second grows, it decides anew which keys go where.
 //!
 //! A large table spends its time waiting for memory. So the entries for a run of records are
 //! prefetched first, in a loop that is short enough for those waits to overlap.
+//!
+//! A table that is [backed] may have evicted some rows, and recalls each just before its key is looked up.
+
+mod backed;
+mod dense;
+mod prefetch;
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::iter::{Chain, Flatten};
-use std::{mem, vec};
+use std::{iter, mem, vec};
 
 use derive_where::derive_where;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table};
 
-use super::dense::{Dense, dense_range};
-use super::prefetch::fetch;
-use crate::Result;
+use self::backed::{Backing, Marks};
+use self::dense::{Dense, dense_range};
+use self::prefetch::fetch;
 use crate::key::Selector;
+use crate::{Key, Result};
 
 /// How many records are prefetched for: enough to keep memory busy, and few enough for the first-level cache.
 const LOOK_AHEAD: usize = 128;
@@ -37,6 +44,11 @@ pub struct Table<K, V> {
     /// How many keys may be hashed before it is rearranged. That takes time in proportion to all the entries, so
     /// enough of them have to be new.
     rearrange_after: usize,
+    backing: Option<Backing<K, V>>,
+    /// Empty unless it is backed.
+    marks: Marks,
+    /// How many of its rows are only on disk.
+    evicted: usize,
 }
 
 /// Where the value of a key is, or would go.
@@ -70,42 +82,78 @@ impl<'a, K: Hash, V> VacantEntry<'a, K, V> {
     #[inline(never)]
     pub fn insert(self, value: V) -> &'a mut V {
         let Self { key, hash, table } = self;
-        if table.hashed.len() > table.rearrange_after {
-            table.rearrange();
-        }
-        table.put(hash, key, value)
+        let at = table.insert(hash, (key, value), Marks::TOUCHED);
+        &mut table.entry(at).expect("the entry has just been put there").1
     }
 }
 
 impl<K: Hash, V> Table<K, V> {
     #[inline]
-    fn put(&mut self, hash: u64, key: K, value: V) -> &mut V {
-        let Self { dense, hashed, hasher, .. } = self;
-        if let Some(slot @ None) = dense.index_of(&key).and_then(|at| dense.slots.get_mut(at)) {
-            dense.len += 1;
-            return &mut slot.insert((key, value)).1;
+    fn insert(&mut self, hash: u64, entry: (K, V), mark: u8) -> EntryIndex {
+        if self.hashed.len() > self.rearrange_after {
+            self.rearrange();
         }
-        let rehash = |(key, _): &(K, V)| hasher.hash_one(key);
-        &mut hashed.insert_unique(hash, (key, value), rehash).into_mut().1
+        self.put(hash, entry, mark)
     }
 
-    /// Moves the keys into an array if they have become dense, and out of one if they no longer are.
+    #[inline]
+    fn put(&mut self, hash: u64, entry: (K, V), mark: u8) -> EntryIndex {
+        let at = if let Some(index) = self.dense.index_of(&entry.0)
+            && let Some(slot @ None) = self.dense.slots.get_mut(index)
+        {
+            *slot = Some(entry);
+            self.dense.len += 1;
+            EntryIndex::Dense(index)
+        } else {
+            // If the hash table made room by itself, the entries would move away from their marks.
+            if self.backing.is_some() && self.hashed.len() == self.hashed.capacity() {
+                self.rehash(self.hashed.len() + self.hashed.len() / 14 + 1);
+            }
+            let rehash = |(key, _): &(K, V)| self.hasher.hash_one(key);
+            EntryIndex::Hashed(self.hashed.insert_unique(hash, entry, rehash).bucket_index())
+        };
+        self.marks.add(at, mark);
+        at
+    }
+
+    /// Moves the keys into an array if they have become dense, and out of one if they no longer are. Those that
+    /// are left after an eviction count as sparse, since the array would have to span the evicted ones too.
     fn rearrange(&mut self) {
-        let range = dense_range(self.iter().map(|(key, _)| key), self.len());
-        let hashed = if range.is_some() { mem::take(&mut self.hashed) } else { HashTable::new() };
+        let keys = self.iter().map(|(key, _)| key);
+        let range = dense_range(keys, self.len()).filter(|_| self.evicted == 0);
         let array = self.dense.fit(range);
-        for (key, value) in array.into_iter().flatten().chain(hashed) {
-            self.put(self.hasher.hash_one(&key), key, value);
+        let marks = if array.is_empty() { Vec::new() } else { mem::take(&mut self.marks.dense) };
+        self.fit_marks();
+        if range.is_some() {
+            self.rehash(0);
         }
+        self.put_all(array.into_iter(), marks);
         self.rearrange_after = self.hashed.len() + self.len() / 4 + FEW_KEYS;
     }
 
-    fn reserve_hashed(&mut self, additional: usize) {
-        self.hashed.reserve(additional, |(key, _)| self.hasher.hash_one(key));
+    /// Puts the hashed entries in again, with room for `capacity` of them.
+    #[cold]
+    fn rehash(&mut self, capacity: usize) {
+        let mut old = mem::replace(&mut self.hashed, HashTable::with_capacity(capacity));
+        let marks = mem::take(&mut self.marks.hashed);
+        self.fit_marks();
+        let buckets = 0..old.num_buckets();
+        self.put_all(
+            buckets.map(|index| Some(old.get_bucket_entry(index).ok()?.remove().0)),
+            marks,
+        );
+    }
+
+    fn put_all(&mut self, slots: impl Iterator<Item = Option<(K, V)>>, marks: Vec<u8>) {
+        for (slot, mark) in slots.zip(marks.into_iter().chain(iter::repeat(0))) {
+            if let Some(entry) = slot {
+                self.put(self.hasher.hash_one(&entry.0), entry, mark);
+            }
+        }
     }
 }
 
-impl<K: Clone + Eq + Hash, V> Table<K, V> {
+impl<K: Key, V> Table<K, V> {
     /// Hands `each` the entry of `key`.
     #[inline]
     pub fn with(
@@ -113,8 +161,12 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         key: Cow<'_, K>,
         each: impl FnOnce(Lookup<'_, K, V>) -> Result<Retention>,
     ) -> Result<()> {
+        if self.backing.is_some() {
+            self.touch(&key, usize::MAX)?;
+        }
         let found = self.find(&key, usize::MAX).map_err(|hash| (hash, key.into_owned()));
-        self.hand_over(found, each)
+        self.hand_over(found, each)?;
+        self.forget_removed()
     }
 
     /// Hands `each` the entry of the key of `record`, and then the record.
@@ -125,7 +177,11 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         selector: &impl Selector<T, Key = K>,
         each: impl FnOnce(Lookup<'_, K, V>, T) -> Result<Retention>,
     ) -> Result<()> {
-        self.with_guess((record, usize::MAX), selector, each)
+        if self.backing.is_some() {
+            self.touch(&selector.key(&record), usize::MAX)?;
+        }
+        self.with_guess((record, usize::MAX), selector, each)?;
+        self.forget_removed()
     }
 
     #[inline(always)]
@@ -157,6 +213,9 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         selector: &S,
         mut each: impl FnMut(Lookup<'_, K, V>, T) -> Result<Retention>,
     ) -> Result<vec::Drain<'a, T>> {
+        if self.backing.is_some() {
+            self.touch_all(&records.as_slice()[..count], selector)?;
+        }
         let bytes = self.hashed.allocation_size() + size_of_val(&*self.dense.slots);
         let mut guesses = [usize::MAX; LOOK_AHEAD];
         while count > 0 {
@@ -164,6 +223,7 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
             if S::IS_CHEAP && bytes > CACHED_BYTES {
                 self.prefetch(records.as_slice(), selector, guesses);
             }
+
             for (&guess, record) in guesses.iter().zip(&mut records) {
                 #[allow(
                     clippy::redundant_closure,
@@ -178,7 +238,7 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
             }
             count -= guesses.len();
         }
-        Ok(records)
+        self.forget_removed().map(|()| records)
     }
 
     /// Has the likeliest entry for each record fetched, and notes it if it is a bucket.
@@ -233,36 +293,17 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
                 return each(Lookup::Vacant(VacantEntry { key, hash, table: self })).map(drop);
             }
         };
-        let entry = match at {
-            EntryIndex::Dense(index) => self.dense.slots[index].as_mut(),
-            EntryIndex::Hashed(index) => self.hashed.get_bucket_mut(index),
-        };
-        let (key, value) = entry.expect("the entry has just been found");
+        let (key, value) = self.entry(at).expect("the entry has just been found");
         if each(Lookup::Occupied(key, value))? == Retention::Remove {
             self.remove(at);
         }
         Ok(())
     }
 
-    #[inline(never)]
-    fn remove(&mut self, at: EntryIndex) {
-        match at {
-            EntryIndex::Dense(index) => {
-                self.dense.slots[index] = None;
-                self.dense.len -= 1;
-            }
-            EntryIndex::Hashed(index) => {
-                _ = self.hashed.get_bucket_entry(index).map(hash_table::OccupiedEntry::remove);
-            }
-        }
-    }
-
-    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        let entry = match self.find(key, usize::MAX).ok()? {
-            EntryIndex::Dense(index) => self.dense.slots[index].as_mut(),
-            EntryIndex::Hashed(index) => self.hashed.get_bucket_mut(index),
-        };
-        entry.map(|(_, value)| value)
+    /// The value of `key` if that is in memory. A change to it reaches no incremental checkpoint.
+    pub fn peek(&mut self, key: &K) -> Option<&mut V> {
+        let at = self.find(key, usize::MAX).ok()?;
+        self.entry(at).map(|(_, value)| value)
     }
 
     /// Inserts a key that is known not to be there.
@@ -277,15 +318,16 @@ impl<K: Clone + Eq + Hash, V> Table<K, V> {
         let room = if dense.is_some() { self.hashed.len() } else { self.len() };
         let (dense, hashed) = (dense.unwrap_or_default(), HashTable::with_capacity(room));
         let rearrange_after = room / 2 + self.len() / 4 + FEW_KEYS;
-        Self { dense, hashed, hasher: self.hasher.clone(), rearrange_after }
+        Self { dense, hashed, hasher: self.hasher.clone(), rearrange_after, ..Self::default() }
     }
 
-    /// Makes room for the keys of `other`, many of which may be here already.
+    /// Makes room for the keys of `other`, many of which may be here already. It must not be backed.
     pub fn reserve_for(&mut self, other: &Self) {
         if self.len() == 0 {
             *self = other.successor();
         } else {
-            self.reserve_hashed(other.hashed.len().saturating_sub(self.len()));
+            let additional = other.hashed.len().saturating_sub(self.len());
+            self.hashed.reserve(additional, |(key, _)| self.hasher.hash_one(key));
         }
     }
 }
@@ -298,6 +340,7 @@ fn hash_inlined(hasher: &DefaultHashBuilder, key: &impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// These go by the entries in memory.
 impl<K, V> Table<K, V> {
     pub fn len(&self) -> usize {
         self.dense.len + self.hashed.len()
@@ -312,11 +355,47 @@ impl<K, V> Table<K, V> {
         entries.map(|(key, value)| (&*key, value))
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool) {
-        for slot in &mut self.dense.slots {
-            self.dense.len -= usize::from(slot.take_if(|(_, value)| !keep(value)).is_some());
+    /// The number of places for entries, which can be gone through a few at a time.
+    pub fn slots(&self) -> usize {
+        self.dense.slots.len() + self.hashed.num_buckets()
+    }
+
+    pub fn in_slot(&mut self, slot: usize) -> Option<&mut (K, V)> {
+        self.entry(self.index_of_slot(slot))
+    }
+
+    /// The bytes of its own allocations. A hash table that is nearly full counts as grown, so that a budget can
+    /// keep it from growing.
+    pub fn bytes(&self) -> usize {
+        let is_nearly_full = self.hashed.len() > self.hashed.num_buckets() / 4 * 3;
+        let hashed = self.hashed.allocation_size() + self.marks.hashed.len();
+        let dense = size_of_val(&*self.dense.slots) + self.marks.dense.len();
+        dense + if is_nearly_full { 2 * hashed } else { hashed }
+    }
+
+    fn index_of_slot(&self, slot: usize) -> EntryIndex {
+        slot.checked_sub(self.dense.slots.len()).map_or(EntryIndex::Dense(slot), EntryIndex::Hashed)
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, at: EntryIndex) -> Option<&mut (K, V)> {
+        match at {
+            EntryIndex::Dense(index) => self.dense.slots[index].as_mut(),
+            EntryIndex::Hashed(index) => self.hashed.get_bucket_mut(index),
         }
-        self.hashed.retain(|(_, value)| keep(value));
+    }
+
+    /// Takes an entry out, with its mark.
+    fn take(&mut self, at: EntryIndex) -> Option<((K, V), u8)> {
+        let entry = match at {
+            EntryIndex::Dense(index) => {
+                self.dense.slots[index].take().inspect(|_| self.dense.len -= 1)
+            }
+            EntryIndex::Hashed(index) => {
+                self.hashed.get_bucket_entry(index).ok().map(|it| it.remove().0)
+            }
+        };
+        Some((entry?, self.marks.get_mut(at).map_or(0, mem::take)))
     }
 }
 
@@ -336,7 +415,9 @@ mod tests {
     use super::*;
 
     /// A key that hashes only its first field.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    #[derive(
+        Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+    )]
     struct Id(i64, bool);
 
     impl Hash for Id {
@@ -375,7 +456,7 @@ mod tests {
                 assert_eq!(table.len(), model.len(), "seed {seed}");
                 assert_eq!(table.iter().map(|(k, v)| (*k, *v)).collect::<BTreeMap<_, _>>(), model);
                 let oldest = [0, 1400, 2000][random.usize(..3)];
-                table.retain(|step| *step >= oldest);
+                table.retain(0..table.slots(), |step| *step >= oldest).unwrap();
                 model.retain(|_, step| *step >= oldest);
             }
         }

@@ -1,35 +1,81 @@
 //! The keyed state of one subtask of an operator.
 
+mod expiry;
+mod memory;
+mod persist;
+mod sweep;
+
+use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::vec::Drain;
 
+use self::expiry::Expiry;
+use self::memory::Memory;
+use super::backing::{Backend, SharedBackend};
+use super::binding::{Kept, Restore, SaveShared};
 use super::rows::{Rows, update};
 use super::{Binding, Clock, Row, Table, TimerRound};
 use crate::key::Selector;
 use crate::record::Chunk;
-use crate::snapshot::{DeclaredState, RestoredState, Snapshot, SubtaskState};
+use crate::snapshot::DeclaredState;
 use crate::task::{Host, Setup, StateSize};
 use crate::{Key, Result, Timestamp};
+
+/// The name of a state, and how its entries are restored.
+type Restorer<K, R, S> = (String, Restore<Rows<K, R, S>>);
 
 /// Owns a row `R` for each key `K`, their timers and the watermark, and takes their snapshots. `S` is
 /// any state that belongs to no key.
 ///
 /// An operator with timers has a [`Row`], and works through [`visit`](Self::visit) and
-/// [`fire_next`](Self::fire_next). One that only keeps a value for each key uses its `rows`.
+/// [`fire_next`](Self::fire_next). One that only keeps a value for each key uses its `rows`, and calls
+/// [`balance`](Self::balance) after each chunk.
 pub struct KeyedStore<K, R, S = ()> {
     pub(crate) rows: Rows<K, R, S>,
-    bindings: Vec<Binding<K, R, S>>,
+    restorers: Vec<Restorer<K, R, S>>,
+    shared_savers: Vec<SaveShared<S>>,
+    /// `None` if it has no keyed state.
+    backend: Option<SharedBackend<K, R>>,
+    /// `None` then too, and where the run has no budget.
+    memory: Option<Memory>,
+    expiry: Expiry<K>,
+    /// The most rows that it has had at a checkpoint since the last whole one.
+    most_rows: usize,
     watermark: Timestamp,
     /// The highest [peak](crate::time::Mark::Peak) so far.
     peak: Timestamp,
     host: Rc<dyn Host>,
 }
 
-impl<K, R, S: Default> KeyedStore<K, R, S> {
+impl<K: Key, R, S: Default> KeyedStore<K, R, S> {
     /// An empty store, whose states in a checkpoint are those of the `bindings`.
     pub fn new(bindings: Vec<Binding<K, R, S>>, setup: &Setup) -> Self {
-        let (watermark, peak, host) = (Timestamp::MIN, Timestamp::MIN, &setup.context.host);
-        Self { rows: Rows::default(), bindings, watermark, peak, host: Rc::clone(host) }
+        let (mut restorers, mut shared_savers, mut parts) = (Vec::new(), Vec::new(), Vec::new());
+        for Binding { declared, restore, kept } in bindings {
+            restorers.push((declared.spec.name, restore));
+            match kept {
+                Kept::InRows(part) => parts.push(part),
+                Kept::Shared(save) => shared_savers.push(save),
+            }
+        }
+        let (host, is_keyed) = (&setup.context.host, !parts.is_empty());
+        let spill = host.job().spill.as_ref().filter(|_| is_keyed);
+        let disk = spill.map(|spill| Arc::clone(&spill.disk));
+        Self {
+            rows: Rows::default(),
+            restorers,
+            shared_savers,
+            expiry: Expiry::new(parts.iter().filter_map(|part| part.ttl).min()),
+            backend: is_keyed.then(|| {
+                Rc::new(RefCell::new(Backend::new(parts, setup.context.key_groups, disk)))
+            }),
+            memory: spill.map(Memory::new),
+            most_rows: 0,
+            watermark: Timestamp::MIN,
+            peak: Timestamp::MIN,
+            host: Rc::clone(host),
+        }
     }
 
     /// What the plan has to say of a store with these `bindings`.
@@ -64,38 +110,19 @@ impl<K, R, S> KeyedStore<K, R, S> {
         self.peak = self.peak.max(time);
     }
 
-    /// The number of rows.
+    /// The number of rows, in memory and on disk.
     pub fn row_count(&self) -> usize {
-        self.rows.by_key.len() + self.rows.by_namespace.values().map(Table::len).sum::<usize>()
+        self.rows.total(Table::len) + self.rows.total(Table::evicted)
+    }
+
+    /// The sum of [`Row::size`], for the operator's metrics.
+    pub fn size(&self) -> StateSize {
+        self.rows.ledger.size
     }
 
     /// The time of the first timer on `clock`, or [`Timestamp::MAX`]. It may have been cancelled.
     pub(crate) fn next_timer(&self, clock: Clock) -> Timestamp {
-        self.rows.queues[clock as usize].next_time()
-    }
-
-    /// Writes all the rows and the times.
-    pub fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        // The end of time is not stored, since a job that has been drained may go on.
-        let stored = |time| if time < Timestamp::MAX { time } else { Timestamp::MIN };
-        let state = snapshot.state();
-        (state.watermark, state.peak) = (stored(self.watermark), stored(self.peak));
-        self.bindings.iter().try_for_each(|binding| (binding.save)(&mut self.rows, snapshot))
-    }
-
-    /// Takes on the rows and the times of a checkpoint.
-    pub fn restore(&mut self, restored: &RestoredState) -> Result<()> {
-        self.advance(restored.watermark.unwrap_or(Timestamp::MIN));
-        self.load(&restored.subtasks)
-    }
-
-    /// Takes on the rows and the peaks of some `stored` subtasks, and leaves the watermark as it is.
-    pub(crate) fn load(&mut self, stored: &[SubtaskState]) -> Result<()> {
-        let now = self.host.now();
-        self.bindings.iter().try_for_each(|it| (it.load)(&mut self.rows, stored, now))?;
-        self.peak = stored.iter().map(|subtask| subtask.peak).fold(self.peak, Ord::max);
-        self.await_processing_timer();
-        Ok(())
+        self.rows.ledger.queues[clock as usize].next_time()
     }
 
     fn await_processing_timer(&self) {
@@ -104,14 +131,6 @@ impl<K, R, S> KeyedStore<K, R, S> {
 }
 
 impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
-    /// Counts the rows and their timers, for the operator's metrics.
-    pub fn size(&mut self) -> StateSize {
-        let count = |row: &mut R, clock| row.timers(clock).map_or(0, |set| set.len());
-        let rows = self.rows.by_key.iter_mut();
-        let timers = rows.map(|(_, row)| count(row, Clock::Event) + count(row, Clock::Processing));
-        StateSize { timers: timers.sum(), entries: self.row_count() }
-    }
-
     /// Hands `each` every record with its key and the row of that key, until it fails.
     ///
     /// The timers that it sets are queued, and a row that it leaves empty is dropped.
@@ -122,7 +141,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         selector: &impl Selector<T, Key = K>,
         mut each: impl FnMut(&K, &mut R, &mut S, T) -> Result<()>,
     ) -> Result<()> {
-        let (Rows { by_key, shared, queues, .. }, count) = (&mut self.rows, records.len());
+        let (Rows { by_key, shared, ledger, .. }, count) = (&mut self.rows, records.len());
         by_key.visit(
             records,
             count,
@@ -131,7 +150,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
             |lookup, record| {
                 update(
                     lookup,
-                    queues,
+                    ledger,
                     #[inline(always)]
                     |key, row| each(key, row, shared, record),
                 )
@@ -139,7 +158,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         )?;
         self.rows.purge_queues();
         self.await_processing_timer();
-        Ok(())
+        self.balance()
     }
 
     /// Like [`visit`](Self::visit), with each record's timestamp. A record without one is an error.
@@ -171,11 +190,12 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         round: &mut TimerRound,
         on_timer: impl FnOnce(Timestamp, &K, &mut R, &mut S) -> Result<bool>,
     ) -> Result<bool> {
-        let (clock, queue) = (round.clock, &mut self.rows.queues[round.clock as usize]);
+        let (clock, queue) = (round.clock, &mut self.rows.ledger.queues[round.clock as usize]);
         let followed = round.followed.and_then(|time| queue.pop_newest(time));
-        let Some((time, key)) = followed.or_else(|| queue.pop_due(round.until)) else {
+        let due = if followed.is_some() { followed } else { queue.pop_due(round.until)? };
+        let Some((time, key)) = due else {
             self.await_processing_timer();
-            return Ok(false);
+            return self.balance().map(|()| false);
         };
         let (mut has_repeated, mut next) = (false, None);
         self.rows.update(key, |key, row, shared| {
@@ -186,6 +206,6 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
             Ok(())
         })?;
         round.note((time, next), has_repeated, &*self.host)?;
-        Ok(true)
+        self.balance_now_and_then().map(|()| true)
     }
 }

@@ -1,0 +1,168 @@
+//! Keeps a store within its budget.
+
+use std::mem::needs_drop;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::KeyedStore;
+use crate::spill::{Disk, Lease, Spill};
+use crate::state::backing::Gauge;
+use crate::state::{Table, TimerQueue, heap_of};
+use crate::time::SECOND;
+use crate::{Key, Result};
+
+/// The time between measurements, which is a hundred times what one takes, within these bounds.
+const SHORTEST_GAP: Duration = Duration::from_millis(2);
+const LONGEST_GAP: Duration = Duration::from_millis(20);
+
+/// A budget below this can be overrun many times over within a gap, so it is looked at after every chunk.
+const SMALL_BUDGET: usize = 1 << 20;
+
+/// The most rows in a sample, and the most slots that are searched for them.
+const SAMPLE_ROWS: usize = 256;
+const SAMPLE_SLOTS: usize = 4096;
+
+/// Work that goes a row at a time looks at the budget after so many.
+const STEPS: u32 = 64;
+
+/// What a store knows of its own size.
+pub(super) struct Memory {
+    pub lease: Lease,
+    pub disk: Arc<dyn Disk>,
+    gauge: Gauge,
+    /// The operator's own copies of rows, which count as rows.
+    copies: usize,
+    next_measurement: Instant,
+    steps: u32,
+}
+
+impl Memory {
+    pub fn new(spill: &Spill) -> Self {
+        Self {
+            lease: Lease::new(&spill.budget),
+            disk: Arc::clone(&spill.disk),
+            gauge: Gauge::default(),
+            copies: 0,
+            next_measurement: Instant::now(),
+            steps: 0,
+        }
+    }
+}
+
+/// The bytes that a store takes.
+#[derive(Default)]
+pub(super) struct Usage {
+    pub all: usize,
+    /// Those of the rows alone, without the empty slots of their tables.
+    pub rows: usize,
+}
+
+impl<K: Key, R, S> KeyedStore<K, R, S> {
+    /// Evicts rows and timers if the budget is overrun. No row may be borrowed then, so it comes between chunks.
+    #[inline(never)]
+    pub fn balance(&mut self) -> Result<()> {
+        let Some(memory) = &mut self.memory else { return Ok(()) };
+        if memory.lease.borrowed() > 0 {
+            // Other stores may come to need their shares while this one gets no records.
+            self.host.tick_at(self.host.now() + SECOND);
+        }
+        let began = Instant::now();
+        if began < memory.next_measurement && memory.lease.limit() >= SMALL_BUDGET {
+            return Ok(());
+        }
+        let used = self.measure().all;
+        let Some(memory) = &mut self.memory else { return Ok(()) };
+        let gap = (100 * began.elapsed()).clamp(SHORTEST_GAP, LONGEST_GAP);
+        let excess = memory.lease.excess();
+        if excess > 0 {
+            // Evicting a little more than is needed makes it happen less often.
+            self.evict(|count| {
+                (count as u128 * (excess + used / 32) as u128).div_ceil(used as u128)
+            })?;
+            self.measure();
+        }
+        self.memory.iter_mut().for_each(|memory| memory.next_measurement = Instant::now() + gap);
+        let first = (self.rows.total(Table::evicted) > 0).then(|| self.rows.first_namespace());
+        self.backend.iter().for_each(|backend| backend.borrow_mut().release(first));
+        Ok(())
+    }
+
+    /// [`balance`](Self::balance) for a loop that calls it after each row.
+    #[inline]
+    pub(super) fn balance_now_and_then(&mut self) -> Result<()> {
+        let Some(memory) = &mut self.memory else { return Ok(()) };
+        memory.steps = (memory.steps + 1) % STEPS;
+        if memory.steps == 0 { self.balance() } else { Ok(()) }
+    }
+
+    /// Hears that the operator keeps copies of so many rows.
+    pub(crate) fn note_copies(&mut self, rows: usize) {
+        self.memory.iter_mut().for_each(|memory| memory.copies = rows);
+    }
+
+    /// Takes a sample of the rows, and tells the budget.
+    pub(super) fn measure(&mut self) -> Usage {
+        if needs_drop::<(K, R)>() {
+            self.sample();
+        }
+        let Some((memory, backend)) = self.memory.as_mut().zip(self.backend.as_ref()) else {
+            return Usage::default();
+        };
+        let count = self.rows.total(Table::len);
+        let owned = memory.gauge.estimate(count);
+        let tables = self.rows.total(Table::bytes) + owned;
+        let timers: usize = self.rows.ledger.queues.iter().map(TimerQueue::bytes).sum();
+        let all = tables + memory.copies * (tables / count.max(1)) + timers;
+        memory.lease.report(all);
+        backend.borrow_mut().log_memory = memory.lease.for_buffer();
+        Usage { all, rows: count * size_of::<(K, R)>() + owned }
+    }
+
+    fn sample(&mut self) {
+        let Some((Memory { gauge, .. }, backend)) = self.memory.as_mut().zip(self.backend.as_ref())
+        else {
+            return;
+        };
+        let parts = &backend.borrow().codec.parts;
+        let (mut skipped, mut rows, last) = (0, 0, gauge.hand + SAMPLE_SLOTS);
+        gauge.start_sample();
+        for (_, table) in self.rows.tables() {
+            while gauge.hand < skipped + table.slots() {
+                if rows == SAMPLE_ROWS || gauge.hand == last {
+                    return;
+                }
+                if let Some((key, row)) = table.in_slot(gauge.hand - skipped) {
+                    gauge.add(
+                        heap_of(key) + parts.iter().map(|part| (part.heap)(row)).sum::<usize>(),
+                    );
+                    rows += 1;
+                }
+                gauge.hand += 1;
+            }
+            skipped += table.slots();
+        }
+        gauge.end_pass();
+    }
+
+    /// Evicts the `share` of so many rows, and of so many timers. The oldest namespaces go first.
+    fn evict(&mut self, share: impl Fn(usize) -> u128) -> Result<()> {
+        let Some((memory, backend)) = self.memory.as_ref().zip(self.backend.as_ref()) else {
+            return Ok(());
+        };
+        let share = |count| usize::try_from(share(count)).unwrap_or(usize::MAX);
+        let mut left = share(self.rows.total(Table::len));
+        let mut note =
+            |key, row: &mut R| self.expiry.note_evicted(key, row, &backend.borrow().codec.parts);
+        for (namespace, table) in self.rows.tables().filter(|(_, table)| table.len() > 0) {
+            table.back(backend, namespace);
+            left -= table.evict(left, memory.lease.limit() > 0, &mut note)?;
+            if left == 0 {
+                break;
+            }
+        }
+        for queue in &mut self.rows.ledger.queues {
+            queue.evict(share(queue.in_memory.len()), &*memory.disk)?;
+        }
+        self.expiry.evicted.evict(usize::MAX, &*memory.disk)
+    }
+}
