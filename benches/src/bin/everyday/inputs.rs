@@ -40,11 +40,14 @@ impl Input {
             of_server(server).try_for_each(|click| write_line(&mut log, &click))?;
             log.flush()?;
         }
+        if let Format::Json = self.format {
+            return Ok(());
+        }
         let job = Job::build("convert", |env| {
             let copies = (0..SERVERS)
                 .map(|it| (env.source(iter(of_server(it))), file_sink(format!("other/{it}"))));
             match self.format {
-                Format::Json => env.source(iter([0])).discard(),
+                Format::Json => {}
                 Format::Csv => copies.for_each(|(log, folder)| _ = log.sink(folder.csv())),
                 #[cfg(feature = "parquet")]
                 Format::Parquet => copies.for_each(|(log, folder)| _ = log.sink(folder.parquet())),

@@ -24,6 +24,7 @@ use crate::jobs::Everyday;
 /// Runs a statement on so many threads. It prints the seconds without Python's start, and then the rows.
 const DUCKDB: &str = "import duckdb, sys, time
 db = duckdb.connect(config={'threads': sys.argv[2], 'preserve_insertion_order': False})
+db.execute('set enable_progress_bar = false')
 began = time.perf_counter()
 rows = db.execute(sys.argv[1]).fetchall()
 print(time.perf_counter() - began, rows)";
