@@ -14,7 +14,7 @@ use clap::Parser;
 
 const BUDGET: u64 = 128 << 20;
 const PROFILE_BYTES: u64 = 256;
-const UPDATES: u64 = 2_000_000;
+const UPDATES: u64 = 1_000_000;
 
 #[derive(Parser)]
 struct Args {

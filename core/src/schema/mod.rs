@@ -16,6 +16,7 @@ mod shape;
 mod spec;
 mod trace;
 mod type_names;
+mod unseen;
 mod untyped;
 
 #[doc(hidden)]
@@ -27,4 +28,5 @@ pub(crate) use round_trip::Asymmetry;
 pub use shape::{Field, Notes, Shape};
 pub use spec::{Redistribution, StateSpec};
 pub(crate) use trace::Traced;
+pub(crate) use unseen::{Unseen, other_spelling};
 pub use untyped::has_untyped_part;

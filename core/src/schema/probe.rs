@@ -12,6 +12,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
 use super::digest::hash;
 use super::type_names::{Reader, inside_option, is_derived, is_derived_identifier};
+use super::unseen::Filled;
 
 /// The deepest nesting of a made-up value, which ends the descent into a recursive type.
 const MAX_DEPTH: usize = 64;
@@ -98,6 +99,10 @@ pub(super) struct Trial<'a> {
     /// Identifies the field or variant at the end of the route. All its aliases give the same
     /// number.
     pub identity: Cell<Option<u64>>,
+    /// The derived structs and variants that have been made up.
+    pub filled: RefCell<Vec<Filled>>,
+    /// The size of the fields so far of the innermost value that is being made up.
+    pub field_bytes: Cell<usize>,
 }
 
 /// The deserializer for one part of the type.
@@ -167,10 +172,53 @@ impl<'a> Probe<'a> {
         Ok(Named(names.get(index).ok_or(Stop(None))?, self.child(index, is_on_route)))
     }
 
+    /// Gives `visitor` the fields of a struct or a variant.
+    fn fields<'de, V: Visitor<'de>>(
+        self,
+        fields: &'static [Name],
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        match (self.arrive::<V>(Expected::Struct(fields)), self.trial.goal, self.route) {
+            (Ok(Some(turn)), Goal::Look(_), _) => {
+                visitor.visit_map(Children(vec![Some(self.named(fields, turn.index, true)?)]))
+            }
+            // The fields are given as a sequence. Giving all of `fields` by name would repeat those
+            // that have aliases.
+            (Ok(turn), goal, route) => {
+                let mut children = self.children(fields.len(), turn);
+                if let (Goal::MakeWithout(position), Some([])) = (goal, route) {
+                    children.0[fields.len() - 1 - position] = None;
+                }
+                visitor.visit_seq(children)
+            }
+            (Err(stop), Goal::Look(given), Some([])) => {
+                let given = given.iter().map(|&index| self.named(fields, index, false).map(Some));
+                let field_check =
+                    match visitor.visit_map(Children(given.collect::<Result<_, _>>()?)) {
+                        Ok(_) => Some(FieldCheck::Complete),
+                        Err(Stop(missing)) => missing.map(FieldCheck::Missing),
+                    };
+                self.trial.field_check.set(field_check);
+                Err(stop)
+            }
+            (Err(stop), ..) => Err(stop),
+        }
+    }
+
     fn give<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
         let wanted = type_name::<S::Value>();
         // A child's missing field is dropped from the error, or it would be taken for the parent's.
-        seed.deserialize(Self { wanted, ..self }).map_err(|_| Stop(None))
+        let earlier = self.trial.field_bytes.take();
+        let value = seed.deserialize(Self { wanted, ..self }).map_err(|_| Stop(None));
+        self.trial.field_bytes.set(earlier + size_of::<S::Value>());
+        value
+    }
+
+    /// Notes how much of a `value` that the derived visitor `V` has just made has been read.
+    fn note_filled<'de, V: Visitor<'de>>(self, value: V::Value, is_variant: bool) -> V::Value {
+        let filled = Filled::of::<V::Value>(self.trial.field_bytes.get(), is_variant);
+        self.trial.filled.borrow_mut().extend(is_derived(type_name::<V>()).then_some(filled));
+        value
     }
 }
 
@@ -262,7 +310,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         len: usize,
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        self.deserialize_tuple(len, visitor)
+        self.deserialize_tuple(len, visitor).map(|value| self.note_filled::<V>(value, false))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
@@ -271,37 +319,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
-        mut self,
+        self,
         owner: Name,
         fields: &'static [Name],
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        self.owner = owner;
-        match (self.arrive::<V>(Expected::Struct(fields)), self.trial.goal, self.route) {
-            (Ok(Some(turn)), Goal::Look(_), _) => {
-                visitor.visit_map(Children(vec![Some(self.named(fields, turn.index, true)?)]))
-            }
-            // The fields are given as a sequence. Giving all of `fields` by name would repeat those
-            // that have aliases.
-            (Ok(turn), goal, route) => {
-                let mut children = self.children(fields.len(), turn);
-                if let (Goal::MakeWithout(position), Some([])) = (goal, route) {
-                    children.0[fields.len() - 1 - position] = None;
-                }
-                visitor.visit_seq(children)
-            }
-            (Err(stop), Goal::Look(given), Some([])) => {
-                let given = given.iter().map(|&index| self.named(fields, index, false).map(Some));
-                let field_check =
-                    match visitor.visit_map(Children(given.collect::<Result<_, _>>()?)) {
-                        Ok(_) => Some(FieldCheck::Complete),
-                        Err(Stop(missing)) => missing.map(FieldCheck::Missing),
-                    };
-                self.trial.field_check.set(field_check);
-                Err(stop)
-            }
-            (Err(stop), ..) => Err(stop),
-        }
+        Self { owner, ..self }.fields(fields, visitor).map(|value| self.note_filled::<V>(value, false))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -313,7 +336,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         self.owner = owner;
         let turn = self.arrive::<V>(Expected::Enum(variants))?;
         let index = turn.map_or(0, |turn| turn.index);
-        visitor.visit_enum(self.named(variants, index, turn.is_some())?)
+        let value = visitor.visit_enum(self.named(variants, index, turn.is_some())?)?;
+        Ok(self.note_filled::<V>(value, true))
     }
 }
 
@@ -407,7 +431,7 @@ impl<'de> de::VariantAccess<'de> for Probe<'_> {
         fields: &'static [Name],
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        self.deserialize_struct(self.owner, fields, visitor)
+        self.fields(fields, visitor)
     }
 }
 

@@ -16,6 +16,7 @@ use super::digest::Outline;
 use super::probe::{Expected, FieldCheck, Found, Goal, Probe, TEXTS, TextSite, Trial, Turn};
 use super::round_trip::{self, Asymmetry};
 use super::type_names::Reader;
+use super::unseen::{Filled, Fillings, Unseen};
 use super::{Field, Notes, Shape};
 use crate::Record;
 use crate::codec::Encoder;
@@ -39,6 +40,8 @@ pub(crate) struct Traced {
     pub is_plain: bool,
     /// Whether `rust_decimal` reads one of its parts, also through a `with` attribute.
     pub has_decimal: bool,
+    /// A part of it that has a field which serde does not see.
+    pub unseen: Option<Unseen>,
 }
 
 impl Traced {
@@ -65,6 +68,7 @@ impl Traced {
                 asymmetry: None,
                 is_plain: true,
                 has_decimal: false,
+ unseen: None,
             },
             route: Vec::new(),
             outer: Vec::new(),
@@ -72,12 +76,13 @@ impl Traced {
             texts: HashMap::new(),
             written: HashSet::new(),
             read: HashSet::new(),
+ fillings: Fillings::default(),
         };
         tracer.try_sample();
         let shape = tracer.shape("");
-        let Tracer { traced, written, read, .. } = tracer;
+        let Tracer { traced, written, read, fillings, .. } = tracer;
         let is_plain = traced.is_plain && traced.asymmetry.is_none() && written.is_subset(&read);
-        Self { shape, is_plain, ..traced }
+        Self { shape, is_plain, unseen: fillings.skipped_field(), ..traced }
     }
 }
 
@@ -100,6 +105,7 @@ struct Outcome {
     field_check: Option<FieldCheck>,
     identity: Option<u64>,
     sample: Option<Sample>,
+    filled: Vec<Filled>,
 }
 
 struct Tracer {
@@ -117,6 +123,7 @@ struct Tracer {
     written: HashSet<(Name, Name)>,
     /// The fields and variants that the type can deserialize, in the same form.
     read: HashSet<(Name, Name)>,
+    fillings: Fillings,
 }
 
 impl Tracer {
@@ -125,7 +132,7 @@ impl Tracer {
         self.parts += 1;
         let is_in_reach = self.route.len() < MAX_DEPTH && self.parts < MAX_PARTS;
         let Some(found) = self.trial(Goal::Look(&[])).found.filter(|_| is_in_reach) else {
-            self.traced.is_plain = false;
+            (self.traced.is_plain, self.fillings.is_incomplete) = (false, true);
             return Shape::Any;
         };
         self.note_reader(path, &found);
@@ -297,8 +304,12 @@ impl Tracer {
     }
 
     fn try_sample(&mut self) {
-        let Some((outline, read_back)) = self.trial(Goal::Make).sample else {
-            self.traced.is_plain = false;
+        let Outcome { sample, filled, .. } = self.trial(Goal::Make);
+        for filled in filled {
+            self.fillings.add(filled);
+        }
+        let Some((outline, read_back)) = sample else {
+            (self.traced.is_plain, self.fillings.is_incomplete) = (false, true);
             return;
         };
         self.written.extend(outline.members);
@@ -311,8 +322,8 @@ impl Tracer {
     fn trial(&mut self, goal: Goal<'_>) -> Outcome {
         let mut refusals = HashMap::<_, usize>::new();
         loop {
-            let (last_text, found, field_check, identity) = Default::default();
-            let trial = Trial { goal, texts: &self.texts, last_text, found, field_check, identity };
+            let (last_text, found, field_check, identity, filled, field_bytes) = Default::default();
+            let trial = Trial { goal, texts: &self.texts, last_text, found, field_check, identity, filled, field_bytes };
             let probe = Probe::new(&self.route, self.type_name, &trial);
             let sample = catch_unwind(AssertUnwindSafe(|| (self.examine)(probe))).unwrap_or(None);
             let (found, field_check, identity) =
@@ -322,7 +333,7 @@ impl Tracer {
                 !is_done && refusals.get(site).is_none_or(|&count| count < TEXTS.len())
             });
             let Some(site) = refused else {
-                return Outcome { found, field_check, identity, sample };
+                return Outcome { found, field_check, identity, sample, filled: trial.filled.take() };
             };
             *refusals.entry(site).or_default() += 1;
             let text = self.texts.entry(site).or_default();

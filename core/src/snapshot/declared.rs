@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::migration::{Migration, Upgrade};
 use super::{StatePart, StoredOperator, ValuePaths};
-use crate::schema::{Asymmetry, StateSpec, Traced};
+use crate::schema::{Asymmetry, StateSpec, Traced, Unseen};
 use crate::{BoxError, Result};
 
 /// What the plan says of one state, with the code that checks and migrates its stored entries.
@@ -17,6 +17,8 @@ pub struct DeclaredState {
     pub(super) paths: ValuePaths,
     pub(super) migrations: Vec<Migration>,
     pub(super) asymmetry: Option<Asymmetry>,
+    /// Why it cannot go to disk, if its types show that.
+    pub(crate) unseen: Option<Unseen>,
     pub(super) verify: Verify,
 }
 

@@ -119,6 +119,7 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
             value,
             paths: self.user_values.clone(),
             migrations: Vec::new(),
+            unseen: key.unseen.or(index.unseen).or(filled().unseen),
             asymmetry: [key, index, filled()].iter().find_map(|it| it.asymmetry.clone()),
             verify: Self::verify,
         };

@@ -9,6 +9,7 @@ mod scratch;
 #[allow(dead_code, reason = "the suite uses the rest")]
 #[path = "../suite/support.rs"]
 mod support;
+mod unseen;
 
 use std::path::{Path, PathBuf};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::KeyedStore;
+use crate::schema::{Unseen, other_spelling};
 use crate::spill::{Disk, Lease, Spill};
 use crate::state::backing::Gauge;
 use crate::state::{Table, TimerQueue, heap_of};
@@ -25,6 +26,9 @@ const SAMPLE_SLOTS: usize = 4096;
 /// Work that goes a row at a time looks at the budget after so many.
 const STEPS: u32 = 64;
 
+/// So many keys are searched for other spellings as evictions begin.
+const SPELLED_KEYS: usize = 32;
+
 /// What a store knows of its own size.
 pub(super) struct Memory {
     pub lease: Lease,
@@ -34,10 +38,14 @@ pub(super) struct Memory {
     copies: usize,
     next_measurement: Instant,
     steps: u32,
+    /// Why its rows would not come back from disk as they are, and whether that has been logged.
+    pinned: Option<Unseen>,
+    has_warned: bool,
+    spelled_keys: usize,
 }
 
 impl Memory {
-    pub fn new(spill: &Spill) -> Self {
+    pub fn new(spill: &Spill, pinned: Option<Unseen>) -> Self {
         Self {
             lease: Lease::new(&spill.budget),
             disk: Arc::clone(&spill.disk),
@@ -45,6 +53,7 @@ impl Memory {
             copies: 0,
             next_measurement: Instant::now(),
             steps: 0,
+ pinned, has_warned: false, spelled_keys: 0,
         }
     }
 }
@@ -74,7 +83,7 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
         let Some(memory) = &mut self.memory else { return Ok(()) };
         let gap = (100 * began.elapsed()).clamp(SHORTEST_GAP, LONGEST_GAP);
         let excess = memory.lease.excess();
-        if excess > 0 {
+        if excess > 0 && !self.is_pinned() {
             // Evicting a little more than is needed makes it happen less often.
             self.evict(|count| {
                 (count as u128 * (excess + used / 32) as u128).div_ceil(used as u128)
@@ -93,6 +102,21 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
         let Some(memory) = &mut self.memory else { return Ok(()) };
         memory.steps = (memory.steps + 1) % STEPS;
         if memory.steps == 0 { self.balance() } else { Ok(()) }
+    }
+
+    /// Whether its rows have to stay in memory although they overrun the budget.
+    fn is_pinned(&mut self) -> bool {
+        let Some(memory) = &mut self.memory else { return true };
+        let keys = self.rows.tables().flat_map(|(_, table)| Table::iter(table));
+        for (key, _) in keys.take(SPELLED_KEYS - memory.spelled_keys) {
+            memory.pinned = memory.pinned.or_else(|| other_spelling(key));
+            memory.spelled_keys += 1;
+        }
+        let Some(cause) = memory.pinned else { return false };
+        if !std::mem::replace(&mut memory.has_warned, true) {
+            tracing::warn!("its state stays in memory beyond `--state-memory`, since {cause}");
+        }
+        true
     }
 
     /// Hears that the operator keeps copies of so many rows.

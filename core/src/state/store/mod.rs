@@ -52,6 +52,8 @@ impl<K: Key, R, S: Default> KeyedStore<K, R, S> {
     /// An empty store, whose states in a checkpoint are those of the `bindings`.
     pub fn new(bindings: Vec<Binding<K, R, S>>, setup: &Setup) -> Self {
         let (mut restorers, mut shared_savers, mut parts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keyed = bindings.iter().filter(|it| matches!(it.kept, Kept::InRows(_)));
+        let unseen = keyed.find_map(|it| it.declared.unseen);
         for Binding { declared, restore, kept } in bindings {
             restorers.push((declared.spec.name, restore));
             match kept {
@@ -70,7 +72,7 @@ impl<K: Key, R, S: Default> KeyedStore<K, R, S> {
             backend: is_keyed.then(|| {
                 Rc::new(RefCell::new(Backend::new(parts, setup.context.key_groups, disk)))
             }),
-            memory: spill.map(Memory::new),
+            memory: spill.map(|spill| Memory::new(spill, unseen)),
             most_rows: 0,
             watermark: Timestamp::MIN,
             peak: Timestamp::MIN,
