@@ -48,7 +48,7 @@ pub use chainfuse_core::describe::{
     WindowedStream,
 };
 pub use chainfuse_core::operator::join::Either;
-pub use chainfuse_core::plan::Subtask;
+pub use chainfuse_core::plan::{Mode, Subtask};
 pub use chainfuse_core::record::{Emit, Failed};
 pub use chainfuse_core::rules::ChainingStrategy;
 pub use chainfuse_core::{
@@ -130,7 +130,7 @@ pub mod metrics {
     pub use chainfuse_runtime::Monitor;
     pub use chainfuse_runtime::metrics::{
         CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState, OperatorMetrics,
-        TaskMetrics,
+        StageProgress, TaskMetrics,
     };
 }
 
@@ -157,7 +157,7 @@ pub mod prelude {
     pub use crate::{
         BoxStream,
         ChainingStrategy::{ALWAYS, HEAD, HEAD_WITH_SOURCES, NEVER},
-        Config, Configure, Emit, Env, Job, KeyedStream, Result, Setup, SmallString, Stream,
+        Config, Configure, Emit, Env, Job, KeyedStream, Mode, Result, Setup, SmallString, Stream,
         Subtask,
         connectors::{SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text},
         job, operator,
@@ -202,6 +202,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/architecture.md")]
+#[doc = include_str!("../docs/batch.md")]
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -53,3 +53,11 @@ pub fn succeed(command: &mut Command) -> Result<String> {
     }
     Ok(String::from_utf8(output.stdout)?)
 }
+
+/// The most memory that the running `process` has had resident.
+pub fn peak_megabytes(process: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next())?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024 / 1_000_000)
+}

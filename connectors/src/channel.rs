@@ -36,6 +36,10 @@ impl<T: Record> Source for ChannelSource<T> {
         Ok(vec![()])
     }
 
+    fn is_endless(&self) -> bool {
+        true
+    }
+
     fn open(self, setup: &Setup) -> Result<ChannelReader<T>> {
         require_local("channel to its caller", setup)?;
         let receiver = self.0.lease();

@@ -16,7 +16,8 @@ use crate::lease::SharedInput;
 /// for them, as a channel's receiver does. It is read on a thread of its own, so that its records
 /// go on at once and a failing job does not wait for it. Any other is read inside the chain.
 ///
-/// It is [bounded](SourceReader::is_bounded) if its `size_hint` has an upper bound.
+/// It is [bounded](SourceReader::is_bounded) if its `size_hint` has an upper bound. Batch mode refuses it if that
+/// says that it has no end, as for `0..` and `repeat`.
 ///
 /// ```
 /// # use chainfuse::prelude::*;
@@ -76,6 +77,7 @@ impl<I> fmt::Debug for Iter<I> {
 pub struct IterReader<T> {
     poll: Box<Poll<T>>,
     is_bounded: bool,
+    is_endless: bool,
     reopening: Reopening,
 }
 
@@ -88,7 +90,7 @@ impl<T: Send + 'static> IterReader<T> {
         I: IntoIterator<Item = T, IntoIter: Send + 'static>,
     {
         let mut records = records.into_iter();
-        let is_bounded = is_bounded(&records);
+        let (is_bounded, is_endless) = (is_bounded(&records), is_endless(&records));
         if may_block(&records) {
             return Self::on_own_thread(move || records.map(Ok), is_bounded, setup);
         }
@@ -97,7 +99,7 @@ impl<T: Send + 'static> IterReader<T> {
             out.extend(records.by_ref().take(room));
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
         });
-        Ok(Self { poll, is_bounded, reopening: Reopening::AtStart })
+        Ok(Self { poll, is_bounded, is_endless, reopening: Reopening::AtStart })
     }
 
     /// Like [`new`](Self::new), for items that may be errors. The first error fails the job.
@@ -107,7 +109,7 @@ impl<T: Send + 'static> IterReader<T> {
         E: Into<BoxError> + 'static,
     {
         let mut records = records.into_iter().map(|record| record.map_err(Into::into));
-        let is_bounded = is_bounded(&records);
+        let (is_bounded, is_endless) = (is_bounded(&records), is_endless(&records));
         if may_block(&records) {
             return Self::on_own_thread(move || records, is_bounded, setup);
         }
@@ -117,7 +119,7 @@ impl<T: Send + 'static> IterReader<T> {
             }
             Ok(if out.room() == 0 { Progress::More } else { Progress::End })
         });
-        Ok(Self { poll, is_bounded, reopening: Reopening::AtStart })
+        Ok(Self { poll, is_bounded, is_endless, reopening: Reopening::AtStart })
     }
 
     pub(crate) fn on_own_thread<I>(
@@ -131,12 +133,21 @@ impl<T: Send + 'static> IterReader<T> {
         let mut background = BackgroundReader::start(setup.waker(), open)?;
         // An unbounded iterator may be a pipe or a queue, which would not replay its records.
         let reopening = if is_bounded { Reopening::AtStart } else { Reopening::Unknown };
-        Ok(Self { poll: Box::new(move |out| background.poll(out)), is_bounded, reopening })
+        Ok(Self {
+            poll: Box::new(move |out| background.poll(out)),
+            is_bounded,
+            is_endless: false,
+            reopening,
+        })
     }
 }
 
 fn is_bounded(records: &impl Iterator) -> bool {
     records.size_hint().1.is_some()
+}
+
+fn is_endless(records: &impl Iterator) -> bool {
+    records.size_hint() == (usize::MAX, None)
 }
 
 fn may_block(records: &impl Iterator) -> bool {
@@ -161,6 +172,10 @@ impl<T: 'static> SourceReader for IterReader<T> {
 
     fn is_bounded(&self) -> bool {
         self.is_bounded
+    }
+
+    fn is_endless(&self) -> bool {
+        self.is_endless
     }
 
     fn reopening(&self) -> Reopening {

@@ -72,6 +72,10 @@ impl Source for SocketText {
         Ok(vec![()])
     }
 
+    fn is_endless(&self) -> bool {
+        true
+    }
+
     fn open(self, setup: &Setup) -> Result<SocketReader> {
         let signal = Arc::new(CloseSignal::default());
         let client = Client {

@@ -154,6 +154,7 @@ pub fn operator(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `parallelism = N` | for operators that have none; `--parallelism` overrides it |
 /// | `max_parallelism = N` | for operators that have none; `--max-parallelism` overrides it |
 /// | `chaining = false` | fuses nothing, like `--no-chaining` |
+/// | `mode = batch` | runs stage by stage, like `--mode batch`; the default is `streaming` |
 /// | `crate = path` | where to find a renamed `chainfuse` |
 #[proc_macro_attribute]
 pub fn job(options: TokenStream, item: TokenStream) -> TokenStream {

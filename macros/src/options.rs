@@ -35,7 +35,7 @@ impl Attribute {
                 "map",
                 "crate",
             ],
-            Self::Job => &["name", "parallelism", "max_parallelism", "chaining", "crate"],
+            Self::Job => &["name", "parallelism", "max_parallelism", "chaining", "mode", "crate"],
         }
     }
 }
@@ -53,6 +53,8 @@ pub struct Options {
     pub slot_sharing_group: Option<LitStr>,
     pub map: Option<Ident>,
     pub chaining: Option<LitBool>,
+    /// A variant of `Mode`.
+    pub mode: Option<Ident>,
     crate_path: Option<syn::Path>,
     pub errors: Vec<Error>,
 }
@@ -128,6 +130,7 @@ impl Options {
             "must_chain" => self.must_chain = Some(flag(key, value)?),
             "map" => self.map = Some(flag(key, value)?),
             "chaining" => self.chaining = Some(switch(key, value)?),
+            "mode" => self.mode = Some(mode(key, value)?),
             _ => self.crate_path = Some(path(key, value)?),
         }
         Ok(())
@@ -281,6 +284,19 @@ fn strategy(key: &Ident, value: Option<&Expr>) -> Result<Ident> {
         }
         None => error(value, message, format!("use {all}")),
     })
+}
+
+/// A mode may be written as the flag has it, as a strategy is, or as the variant.
+fn mode(key: &Ident, value: Option<&Expr>) -> Result<Ident> {
+    let written = match (value.map(bare_expr), literal(value)) {
+        (Some(Expr::Path(path)), _) => path.path.segments.last().map(|last| last.ident.to_string()),
+        (_, Some(Lit::Str(text))) => Some(text.value()),
+        _ => None,
+    };
+    let is_written = |mode: &&str| written.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(mode));
+    let mode = ["Streaming", "Batch"].into_iter().find(is_written);
+    mode.map(|mode| Ident::new(mode, key.span()))
+        .ok_or_else(|| wrong_value(key, value, "`streaming` or `batch`", "batch"))
 }
 
 fn name_of(name: LitStr, owner: &str) -> Result<LitStr> {

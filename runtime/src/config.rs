@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use chainfuse_core::location;
-use chainfuse_core::plan::{Plan, Settings};
+use chainfuse_core::plan::{Mode, Plan, Settings};
 use chainfuse_core::{Error, Program};
 use chainfuse_objects::require_served;
 
@@ -23,6 +23,7 @@ use crate::checkpoint::{Storage, storage_at};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Config {
+    mode: Option<Mode>,
     parallelism: Option<usize>,
     max_parallelism: Option<usize>,
     chaining: Option<bool>,
@@ -45,6 +46,7 @@ impl Config {
     /// The defaults.
     pub fn new() -> Self {
         Self {
+            mode: None,
             parallelism: None,
             max_parallelism: None,
             chaining: None,
@@ -62,6 +64,11 @@ impl Config {
             allow_generated_ids: false,
             drop_unclaimed_state: false,
         }
+    }
+
+    /// Whether the job runs in streaming mode, as it does by default, or in batch mode.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
     }
 
     /// The subtasks of each operator. The default is the number of cores, or the lowest maximum
@@ -98,7 +105,7 @@ impl Config {
         Self { flush_interval: interval, ..self }
     }
 
-    /// How many `bytes` of memory keyed state may take in all subtasks together. What is cold beyond that goes to
+    /// How many `bytes` of memory keyed state may take in all subtasks together, or in batch mode data sets. The rest goes to
     /// disk. By default, the jobs of a process share half the memory of the machine or the container.
     ///
     /// ```
@@ -139,6 +146,8 @@ impl Config {
     /// Restarts from the last checkpoint after a failure, up to `count` times, with pauses that double
     /// from 100 ms to 10 s. After ten minutes without a failure the count starts again.
     ///
+    /// In batch mode a failed stage runs again from its inputs, and no checkpoints are needed.
+    ///
     /// It does not restart where a source, such as standard input, would skip or repeat records.
     pub fn restarts(self, count: u32) -> Self {
         Self { restarts: count, ..self }
@@ -152,6 +161,8 @@ impl Config {
     }
 
     /// Writes a savepoint into `folder` when the job stops or ends. Those already there are kept.
+    ///
+    /// In batch mode the windows and timers after the last record then stay open, for a streaming run to go on with.
     pub fn savepoint(self, folder: impl Into<PathBuf>) -> Self {
         Self { savepoint: Some(location::resolve(folder)), ..self }
     }
@@ -170,14 +181,24 @@ impl Config {
         self.storage.is_some() || self.savepoint.is_some()
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub(crate) fn mode_of(&self, program: &Program) -> Mode {
+        self.mode.or(program.options.mode).unwrap_or_default()
+    }
+
+    pub(crate) fn check(&self, program: &Program) -> Result<(), Error> {
+        let is_batch = self.mode_of(program) == Mode::Batch;
         let problem = if self.batch_size == 0 {
             "`batch_size` is 0\nhelp: use 1 or more"
         } else if self.keep_checkpoints == 0 {
             "`keep_checkpoints` is 0\nhelp: use 1 or more"
         } else if self.checkpoint_interval.is_zero() {
             "`checkpoint_interval` is 0\nhelp: use 1ms or more"
-        } else if self.restarts > 0 && self.storage.is_none() {
+        } else if is_batch && self.storage.is_some() {
+            "batch mode takes no checkpoints\n\
+             help: leave out `--checkpoint-dir`; `--restarts` works without, and `--savepoint` stores the state at the end"
+        } else if is_batch && self.restore_from.is_some() {
+            "batch mode cannot start from a savepoint\nhelp: leave out `--from`, or use `--mode streaming`"
+        } else if self.restarts > 0 && self.storage.is_none() && !is_batch {
             "`restarts` needs checkpoints to restart from\nhelp: pass `--checkpoint-dir`, or set `Config::checkpoint_dir`"
         } else {
             return Ok(());
@@ -201,6 +222,7 @@ impl Config {
         settings.max_parallelism = self.max_parallelism.or(declared.max_parallelism);
         settings.parallelism = (self.parallelism.or(declared.parallelism))
             .unwrap_or_else(|| default_parallelism(program, settings.max_parallelism, limit));
+        settings.mode = self.mode_of(program);
         settings.chaining = self.chaining.or(declared.chaining).unwrap_or(true);
         settings.chain_different_max_parallelism = self.chain_different_max_parallelism;
         Plan::new(program.topology.clone(), settings)

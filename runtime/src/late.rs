@@ -54,6 +54,7 @@ impl fmt::Display for DroppedLate {
             f,
             "it dropped {records} late {noun}, and {bound} would have kept {them}\n\
              help: run it from the start with {remedy}, or accept late records with `.split_late()` or `.drop_late()`\n\
+             help: `--mode batch` takes input that ends in any order, and drops nothing\n\
              note: with `--checkpoint-dir`, the checkpoints and the output so far lack {them}, so start in new folders"
         )
     }

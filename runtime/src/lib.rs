@@ -8,6 +8,7 @@ pub mod asynchronous;
 pub mod checkpoint;
 mod clock;
 mod config;
+mod dataset;
 mod harness;
 mod job;
 mod late;

@@ -18,6 +18,8 @@ pub struct JobMetrics {
     pub state: JobState,
     /// The time since it started.
     pub elapsed_seconds: f64,
+    /// In batch mode, the stage that is running or has failed.
+    pub stage: Option<StageProgress>,
     /// The restarts after a failure.
     pub restarts: u64,
     /// The last failure, whether or not a restart followed.
@@ -45,6 +47,19 @@ pub enum JobState {
     Ended,
     /// It has failed for good.
     Failed,
+}
+
+/// How far a job in batch mode has come. It displays as `stage 2 of 3, 40% done`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, derive_more::Display)]
+#[display("stage {number} of {count}, {percent_done}% done")]
+#[non_exhaustive]
+pub struct StageProgress {
+    /// The number of the stage, from 1.
+    pub number: usize,
+    /// How many stages the job has.
+    pub count: usize,
+    /// The share of its input that it has read: of the records in its data sets, or of the splits of its sources.
+    pub percent_done: u8,
 }
 
 /// A failure of a job.
@@ -146,7 +161,7 @@ pub struct TaskMetrics {
 
 impl JobMetrics {
     pub(super) fn add_tasks(&mut self, mut tasks: Vec<&TaskView>) {
-        tasks.sort_by_key(|task| task.number);
+        tasks.sort_by_key(|task| (task.head, task.subtask.index()));
         let (now, mut operators) = (wall_clock(), BTreeMap::<_, Vec<_>>::new());
         for task in &tasks {
             for (node, view) in &task.operators {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
-use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan};
+use chainfuse_core::plan::{EdgeId, JobGraph, NodeKind, Plan, Policies};
 use chainfuse_core::schema::Redistribution;
 use chainfuse_core::snapshot::{StoredOperator, UnreadableRows};
 use chainfuse_core::{Error, ErrorKind, Program, Timestamp};
@@ -19,6 +20,7 @@ use crate::clock::wall_clock;
 /// A plan, and the state that its operators start with.
 pub struct Start {
     pub graph: JobGraph,
+    pub policies: Arc<Policies>,
     /// The edges whose readers run on the threads of their writers.
     pub shared_edges: HashSet<EdgeId>,
     pub claims: Claims,
@@ -33,11 +35,11 @@ impl Start {
         config: &Config,
         stored: &[StoredOperator],
     ) -> Result<Self, Error> {
-        let (Plan { stream_graph, job_graph: graph, .. }, claims) =
+        let (Plan { stream_graph, job_graph: graph, policies, .. }, claims) =
             plan_with_state(program, config, stored, None)?;
         let sharing = stream_graph.edges().filter(|edge| stream_graph.shares_threads(edge));
         let shared_edges = sharing.map(|edge| edge.id).collect();
-        Ok(Self { graph, shared_edges, claims, finished: false })
+        Ok(Self { graph, policies: Arc::new(policies), shared_edges, claims, finished: false })
     }
 }
 

@@ -7,8 +7,8 @@ use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 use tracing::level_filters::LevelFilter;
 
-use crate::Config;
 use crate::plan::{Format, Graph};
+use crate::{Config, Mode};
 
 /// The commands that take a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +36,8 @@ const FORMATS: &[(&str, Format)] = &[
     ("html", Format::Html),
 ];
 
+const MODES: &[(&str, Mode)] = &[("streaming", Mode::Streaming), ("batch", Mode::Batch)];
+
 const LEVELS: &[(&str, LevelFilter)] = &[
     ("error", LevelFilter::ERROR),
     ("warn", LevelFilter::WARN),
@@ -48,6 +50,9 @@ const LEVELS: &[(&str, LevelFilter)] = &[
 pub fn ours(action: Action) -> Vec<Arg> {
     let count = |name| flag(name).value_name("N").value_parser(value_parser!(usize));
     let mut flags = vec![
+        (flag("mode").value_name("MODE").value_parser(one_of(MODES))).help(
+            "Run all chains at once, or for input that ends, stage by stage [default: streaming]",
+        ),
         count("parallelism").help("The subtasks of each operator [default: the number of cores]"),
         count("max-parallelism").help("The key groups of each operator, from 1 to 32768"),
         switch("no-chaining").help("Run each operator in tasks of its own"),
@@ -67,7 +72,7 @@ pub fn ours(action: Action) -> Vec<Arg> {
             count("keep-checkpoints").help("How many checkpoints are kept [default: 3]"),
             count("restarts")
                 .value_parser(value_parser!(u32))
-                .help("How often a failed job restarts from its last checkpoint [default: 0]"),
+                .help("How often a failed job restarts from its last checkpoint, or a stage from its inputs [default: 0]"),
             path("from", "SAVEPOINT").help("Start from this savepoint, or this checkpoint file"),
             path("savepoint", "DIR").help(if action == Action::Run {
                 "Write a savepoint into this folder when the job stops or ends"
@@ -106,7 +111,7 @@ pub fn ours(action: Action) -> Vec<Arg> {
     if action == Action::Run {
         flags.extend([
             (flag("state-memory").value_name("SIZE").value_parser(parse_size))
-                .help("The memory for keyed state, such as 128MiB; the rest goes to disk [default: half of all]"),
+                .help("The memory for keyed state and data sets, such as 128MiB; the rest goes to disk [default: half of all]"),
             path("state-dir", "DIR").help("The scratch folder for that rest [default: TMPDIR, or /var/tmp]"),
         ]);
         let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
@@ -183,6 +188,7 @@ pub fn config(matches: &ArgMatches) -> Config {
     let mut config = Config::new()
         .allow_generated_ids(is_on(matches, "allow-generated-ids"))
         .drop_unclaimed_state(is_on(matches, "drop-unclaimed-state"));
+    config = with(config, matches, "mode", Config::mode);
     config = with(config, matches, "parallelism", Config::parallelism);
     config = with(config, matches, "max-parallelism", Config::max_parallelism);
     config = with(config, matches, "state-memory", Config::state_memory);

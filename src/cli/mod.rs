@@ -30,6 +30,7 @@ use parse::Invocation;
 /// ```text
 /// list
 /// run     [JOB] [--parallelism N] [--max-parallelism N] [--no-chaining] [the job's own flags]
+///               [--mode streaming|batch]
 ///               [--checkpoint-dir DIR] [--checkpoint-interval 10s] [--from SAVEPOINT] [--savepoint DIR]
 ///               [--ui ADDRESS]                                   with the feature `ui`
 /// submit  [JOB] --flink URL [--detach] [the flags of run]        with the feature `flink`

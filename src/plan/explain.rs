@@ -1,6 +1,6 @@
 //! The output of `explain`: why each edge is fused or cut.
 
-use chainfuse_core::plan::{Indirection, Plan, StreamEdge};
+use chainfuse_core::plan::{Indirection, Mode, Plan, StreamEdge};
 
 use super::diagram::edge_label;
 use super::order::{notes_on_pinning, notes_on_source};
@@ -11,12 +11,15 @@ use super::wording::counted;
 ///
 /// A cut edge lists every condition that it fails and what would meet it. A fused one lists its
 /// indirect calls. Then comes how the subtasks share each source, and last the stateful operators
-/// whose id is generated.
+/// whose id is generated. In batch mode it starts with the stages.
 pub fn explain(plan: &Plan) -> String {
     let graph = &plan.stream_graph;
     let (operators, chains) = (graph.nodes().count(), plan.job_graph.vertices.len());
     let (operators, chains) = (counted(operators, "operator"), counted(chains, "chain"));
     let mut lines = vec![format!("job {}: {operators} in {chains}", plan.topology.name)];
+    if plan.job_graph.mode() == Mode::Batch {
+        explain_stages(plan, &mut lines);
+    }
     for edge in graph.edges() {
         lines.push(String::new());
         explain_edge(plan, edge, &mut lines);
@@ -41,6 +44,22 @@ pub fn explain(plan: &Plan) -> String {
     join_lines(&lines)
 }
 
+fn explain_stages(plan: &Plan, lines: &mut Vec<String>) {
+    let stages = plan.job_graph.stages();
+    let count = stages.iter().copied().max().unwrap_or(1);
+    lines.extend([
+        String::new(),
+        format!("in batch mode, in {} that run one after another", counted(count, "stage")),
+    ]);
+    for number in 1..=count {
+        for (vertex, _) in
+            plan.job_graph.vertices.iter().zip(&stages).filter(|(_, it)| **it == number)
+        {
+            lines.push(format!("  stage {number}: {}", vertex.name));
+        }
+    }
+}
+
 fn explain_edge(plan: &Plan, edge: &StreamEdge, lines: &mut Vec<String>) {
     let (from, to) = (title(plan, edge.from()), title(plan, edge.to()));
     let label = edge_label(plan, edge.to(), edge.input, &edge.described, Some(edge.partitioner));
@@ -61,6 +80,13 @@ pub fn notes_on_edge(plan: &Plan, edge: &StreamEdge) -> Vec<String> {
         notes.push("in one process they share threads; `chain = HEAD` would part them".to_owned());
     }
     if !edge.chained {
+        if plan.job_graph.mode() == Mode::Batch {
+            let is_sorted = described.is_keyed && graph.node(edge.to()).sorted;
+            let order = if is_sorted { ", a key at a time and sorted by time" } else { "" };
+            notes.push(format!(
+                "it is a blocking data set, which is read once it is complete{order}"
+            ));
+        }
         return notes;
     }
     if graph.leaves_chained_source(edge) {

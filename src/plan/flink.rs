@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use chainfuse_core::plan::{JobVertex, NodeId, NodeKind, OperatorConfig, Plan, Topology};
+use chainfuse_core::plan::{JobVertex, Mode, NodeId, NodeKind, OperatorConfig, Plan, Topology};
 use serde::Serialize;
 
 /// What `getExecutionPlan` returns and Flink's plan visualizer reads.
@@ -113,7 +113,11 @@ pub fn job_plan(plan: &Plan) -> JobPlan {
                 num,
                 id: edge.from.to_string(),
                 ship_strategy: edge.partitioner.name(),
-                exchange: "pipelined_bounded",
+                exchange: if graph.mode() == Mode::Batch {
+                    "blocking"
+                } else {
+                    "pipelined_bounded"
+                },
             })
             .collect(),
         optimizer_properties: serde_json::Map::new(),

@@ -17,6 +17,9 @@ pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
         (Sharing::WholeSplits, _) => {
             "is read in parallel, each file whole and in order, but in no order among them"
         }
+        (Sharing::Stretches, _) => {
+            "is read in parallel, a stretch by each subtask, and its order is kept"
+        }
         (Sharing::Parts, SplitOrder::Concurrent) => "is read in parallel, each split in order",
         (Sharing::Parts, _) => "is read in parallel, in any order",
     };
@@ -24,6 +27,7 @@ pub fn notes_on_source(plan: &Plan, node: NodeId) -> Vec<String> {
     let is_timed = plan.topology[node].timed || demands.splits.is_some();
     match sharing {
         _ if splits == SplitOrder::Concurrent => {}
+        Sharing::Stretches => {}
         Sharing::Parts if is_ordered => {
             lines.push("  because nothing depends on its order".to_owned());
         }

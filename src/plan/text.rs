@@ -1,8 +1,8 @@
 //! Each stage of a plan as plain text.
 
 use chainfuse_core::plan::{
-    DistributionPattern, Input, JobVertex, NodeId, OperatorConfig, Options, Partitioner, Plan,
-    Resources,
+    DistributionPattern, Input, JobVertex, Mode, NodeId, OperatorConfig, Options, Partitioner,
+    Plan, Resources,
 };
 
 use super::diagram::edge_label;
@@ -106,8 +106,14 @@ fn job_graph(plan: &Plan) -> Vec<String> {
             .iter()
             .map(|(name, path)| format!("user file {name:?}: {}", path.display())),
     );
-    for (index, vertex) in graph.vertices.iter().enumerate() {
+    for ((index, vertex), stage) in graph.vertices.iter().enumerate().zip(graph.stages()) {
         lines.extend([String::new(), format!("vertex {index}: {}", vertex.name)]);
+        if graph.mode() == Mode::Batch {
+            lines.push(format!(
+                "  stage {stage}{}",
+                if vertex.sorted { ", with sorted input" } else { "" }
+            ));
+        }
         lines.push(format!(
             "  {}",
             settings(vertex.parallelism, vertex.max_parallelism, &vertex.slot_sharing_group)
@@ -127,14 +133,15 @@ fn operator(plan: &Plan, operator: &OperatorConfig) -> String {
 }
 
 fn out_edges<'a>(plan: &'a Plan, vertex: &'a JobVertex) -> impl Iterator<Item = String> + 'a {
-    vertex.data_sets.iter().map(|data_set| {
+    let blocking = if plan.job_graph.mode() == Mode::Batch { ", BLOCKING" } else { "" };
+    vertex.data_sets.iter().map(move |data_set| {
         let edge = data_set.consumer;
         let pattern = match edge.pattern {
             DistributionPattern::Pointwise => "POINTWISE",
             DistributionPattern::AllToAll => "ALL_TO_ALL",
         };
         let (from, to) = (data_set.producer.index(), title(plan, edge.edge.to));
-        format!("  #{from} sends to {to}: {}, {pattern}", edge.partitioner.name())
+        format!("  #{from} sends to {to}: {}, {pattern}{blocking}", edge.partitioner.name())
     })
 }
 

@@ -39,8 +39,12 @@ const OF_TASKS: [Metric<TaskMetrics>; 3] = [
 ];
 
 #[allow(clippy::cast_precision_loss, reason = "Prometheus keeps only floats")]
-const OF_JOB: [Metric<JobMetrics>; 7] = [
+const OF_JOB: [Metric<JobMetrics>; 9] = [
     ("uptime_seconds", "Time since the job started.", |it| Some(it.elapsed_seconds)),
+    ("stage", "In batch mode, the stage that is running.", |it| Some(it.stage?.number as f64)),
+    ("stage_done_ratio", "The share of its input that it has read.", |it| {
+        Some(f64::from(it.stage?.percent_done) / 100.0)
+    }),
     ("restarts_total", "Restarts after a failure.", |it| Some(it.restarts as f64)),
     ("checkpoints_total", "Checkpoints stored.", |it| Some(it.checkpoints.completed as f64)),
     ("checkpoint_failures_total", "Checkpoints that failed.", |it| {

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 
-use chainfuse::__private::plan::{Input, Settings, Topology, Transformation};
+use chainfuse::__private::plan::{Exchange, Input, Settings, Topology, Transformation};
 use chainfuse::plan::{JobVertex, NodeId, NodeKind, OperatorConfig, Partitioner, Plan};
-use chainfuse::{ChainingStrategy, Error, ErrorKind, Result};
+use chainfuse::{ChainingStrategy, Error, ErrorKind, Mode, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 #[derive(Deserialize)]
 struct Case {
     nodes: Vec<Node>,
+    #[serde(default)]
+    mode: Mode,
     parallelism: Option<usize>,
     max_parallelism: Option<usize>,
     chaining: Option<bool>,
@@ -28,6 +30,8 @@ struct Node {
     uid: Option<String>,
     uid_hash: Option<String>,
     #[serde(default)]
+    keyed: bool,
+    #[serde(default)]
     inputs: Vec<Vec<Edge>>,
 }
 
@@ -36,7 +40,8 @@ struct Edge {
     from: String,
     side_output: Option<String>,
     partitioner: Option<Partitioner>,
-    exchange: Option<String>,
+    exchange: Option<Exchange>,
+    key: Option<String>,
 }
 
 /// Plans a recorded topology. The outer error is for one that is malformed.
@@ -44,11 +49,12 @@ pub fn plan(topology: &Value) -> Result<Result<Plan, Error>> {
     let case = Case::deserialize(topology)?;
     let mut settings = Settings::default();
     settings.parallelism = case.parallelism.unwrap_or(1);
-    settings.max_parallelism = case.max_parallelism;
+    (settings.max_parallelism, settings.mode) = (case.max_parallelism, case.mode);
     settings.chaining = case.chaining.unwrap_or(true);
     settings.chain_different_max_parallelism = case.chain_different_max_parallelism.unwrap_or(true);
 
     let (mut topology, mut ids) = (Topology::new("Flink Streaming Job"), HashMap::new());
+    let mut keys = HashMap::new();
     for node in case.nodes {
         let mut transformation = Transformation::new(node.kind, &node.name);
         let options = &mut transformation.options;
@@ -56,21 +62,28 @@ pub fn plan(topology: &Value) -> Result<Result<Plan, Error>> {
         (options.parallelism, options.max_parallelism) = (node.parallelism, node.max_parallelism);
         (options.uid, options.uid_hash) = (node.uid, node.uid_hash);
         for union in node.inputs {
-            transformation
-                .inputs
-                .push(union.into_iter().map(|edge| input(edge, &ids)).collect::<Result<_>>()?);
+            let edges = union.into_iter().map(|edge| input(edge, node.keyed, &ids, &mut keys));
+            transformation.inputs.push(edges.collect::<Result<_>>()?);
         }
         ids.insert(node.name, topology.add(transformation));
     }
     Ok(Plan::as_flink(topology, settings))
 }
 
-fn input(edge: Edge, ids: &HashMap<String, NodeId>) -> Result<Input> {
+/// `keys` numbers the names of key functions.
+fn input(
+    edge: Edge,
+    is_keyed: bool,
+    ids: &HashMap<String, NodeId>,
+    keys: &mut HashMap<String, usize>,
+) -> Result<Input> {
     let mut input = Input::new(
         *ids.get(&edge.from).ok_or(format!("no earlier node is named {:?}", edge.from))?,
     );
     (input.side_output, input.partitioner) = (edge.side_output, edge.partitioner);
-    input.pipelined = edge.exchange.as_deref() == Some("pipelined");
+    let unused = keys.len();
+    input.key_function = edge.key.map(|name| *keys.entry(name).or_insert(unused));
+    (input.exchange, input.is_keyed) = (edge.exchange, is_keyed);
     Ok(input)
 }
 
@@ -93,13 +106,14 @@ pub fn facts(outcome: &Result<Plan, Error>) -> Value {
         });
         (name(operator.node), facts)
     });
+    let is_batch = plan.job_graph.mode() == Mode::Batch;
     let edges = plan.stream_graph.edges().map(|edge| {
         json!({
             "from": name(edge.from()),
             "to": name(edge.to()),
             "input": edge.input,
             "partitioner": edge.partitioner,
-            "exchange": edge.described.pipelined.then_some("pipelined"),
+            "exchange": edge.described.exchange.filter(|it| is_batch || *it == Exchange::Pipelined),
             "side_output": edge.described.side_output,
             "chained": edge.chained,
         })
@@ -122,10 +136,13 @@ fn vertex_facts(vertex: &JobVertex, name: impl Fn(NodeId) -> String) -> Value {
             .map(|each| json!({ "node": each.name, "index": each.chain_index }))
             .collect()
     };
-    let data_sets = vertex.data_sets.iter().map(|data_set| {
-        let edge = data_set.consumer;
-        let consumer = json!({ "vertex": name(edge.edge.to), "pattern": edge.pattern, "ship": edge.partitioner.name() });
-        json!({ "producer": name(data_set.producer), "type": data_set.result_type, "consumers": [consumer] })
+    let data_sets = vertex.data_sets.iter().filter(|it| it.shared_with.is_none()).map(|data_set| {
+        let readers = vertex.data_sets.iter().filter(|it| it.shared_with.unwrap_or(it.consumer.edge) == data_set.consumer.edge);
+        let consumers = readers.map(|it| {
+            let edge = it.consumer;
+            json!({ "vertex": name(edge.edge.to), "pattern": edge.pattern, "ship": edge.partitioner.name() })
+        });
+        json!({ "producer": name(data_set.producer), "type": data_set.result_type, "consumers": consumers.collect::<Vec<_>>() })
     });
     json!({
         "id": vertex.id,
@@ -133,6 +150,7 @@ fn vertex_facts(vertex: &JobVertex, name: impl Fn(NodeId) -> String) -> Value {
         "parallelism": vertex.parallelism,
         "max_parallelism": vertex.max_parallelism,
         "slot_group": vertex.slot_sharing_group,
+        "sorted": vertex.sorted.then_some(true),
         "operators": indices(&vertex.operators),
         "chained_sources": indices(&vertex.chained_sources),
         "data_sets": data_sets.collect::<Vec<_>>(),

@@ -58,8 +58,16 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool, memory: u64) ->
             .map(Step::deserialize)
             .collect::<Result<_, _>>()?)
     };
-    let (ms, script) =
-        (Duration::from_millis, Script { steps: steps(None)?, holding, restarts, memory });
+    let mode = Option::<Mode>::deserialize(&scenario["mode"])?.unwrap_or_default();
+    let config = Config::new().mode(mode).parallelism(1).state_memory(memory);
+    let script = Script {
+        steps: steps(None)?,
+        holding,
+        restarts,
+        memory,
+        batch: (mode == Mode::Batch).then(|| config.clone()),
+    };
+    let ms = Duration::from_millis;
     let forwards =
         |offset: i64, period: u64| ms(offset.rem_euclid(period.cast_signed()).cast_unsigned());
     let sides = [steps(Some("left"))?, steps(Some("right"))?];
@@ -84,10 +92,10 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool, memory: u64) ->
                 .reduce(|total, next| add(&mut total.1, next.1))
                 .map(|(key, total)| totals(&key, total))
         }),
-        Scenario::Inactivity(operator) => {
-            script.play(true, |events, _| events.key_by(|event| &event.key).apply(operator))
-        }
-        Scenario::WindowJoin { size, offset } => joined(sides, memory, |left, right| {
+        Scenario::Inactivity(operator) => script.play(true, |events, _| {
+            events.key_by(|event| &event.key).apply(operator).drop_pending()
+        }),
+        Scenario::WindowJoin { size, offset } => joined(sides, config, |left, right| {
             let both = left.key_by(|event| &event.key).connect(right.key_by(|event| &event.key));
             both.window(Tumbling::event_time(ms(size)).offset(forwards(offset, size)))
                 .join(pair)
@@ -95,7 +103,7 @@ pub fn answer(scenario: &Json, holding: Holding, restarts: bool, memory: u64) ->
                 .boxed()
         }),
         Scenario::IntervalJoin { lower, upper, lower_inclusive, upper_inclusive } => {
-            joined(sides, memory, |left, right| {
+            joined(sides, config, |left, right| {
                 let bound = |millis, inclusive| {
                     if inclusive { Bound::Included(millis) } else { Bound::Excluded(millis) }
                 };
@@ -151,6 +159,8 @@ struct Script {
     holding: Holding,
     restarts: bool,
     memory: u64,
+    /// Present for a scenario in batch mode, which a `Harness` does not have.
+    batch: Option<Config>,
 }
 
 impl Script {
@@ -204,6 +214,10 @@ impl Script {
         notes_forwarded: bool,
         build: impl FnOnce(BoxStream<Event>, Late) -> S,
     ) -> Outcome {
+        if let Some(config) = &self.batch {
+            return self
+                .run(config.clone(), notes_forwarded, |events, late| build(events, late).boxed());
+        }
         let late_events = collect();
         let mut harness = Harness::new(|events| build(events, late_events.clone()))?;
         harness.set_state_memory(self.memory);
@@ -238,6 +252,41 @@ impl Script {
         }
         Ok((output, late))
     }
+
+    /// Runs what `build` makes as a job over the steps.
+    fn run(
+        &self,
+        config: Config,
+        notes_forwarded: bool,
+        build: impl FnOnce(BoxStream<Event>, Late) -> BoxStream<Json>,
+    ) -> Outcome {
+        let (output, late) = (collect(), collect());
+        let job = Job::build("scenario", |env| {
+            let results = build(events(env, self.steps.clone()), late.clone());
+            results
+                .apply(with_timestamp())
+                .apply(with_watermarks(notes_forwarded))
+                .sink(output.clone());
+        });
+        job?.run(config)?;
+        Ok((output.take(), late.take().iter().map(|event| json!(event)).collect()))
+    }
+}
+
+/// Adds the watermark that this operator has, and that of the one before unless it has said its own.
+///
+/// The function of a window cannot ask for one. But a window with an end fires only once the watermark has passed
+/// that, and Flink's only such watermark in batch mode is the last.
+#[operator]
+fn with_watermarks(mut record: Json, #[param] notes_forwarded: bool, context: &Context) -> Json {
+    if record["watermark"].is_null() {
+        record["watermark"] =
+            shown(if record["end"].is_null() { context.watermark() } else { Timestamp::MAX });
+    }
+    if notes_forwarded {
+        record["forwarded"] = shown(context.watermark());
+    }
+    record
 }
 
 #[derive(Clone, Deserialize)]
@@ -283,8 +332,10 @@ impl Inactivity {
         #[key] key: &str,
         #[state] watch: &mut Value<Watch>,
         timers: &mut EventTimers,
+        context: &Context,
     ) -> Json {
-        let report = totals(key, watch.get().map_or((0, 0), |watch| watch.total));
+        let mut report = totals(key, watch.get().map_or((0, 0), |watch| watch.total));
+        report["watermark"] = shown(context.watermark());
         match watch.get_mut().filter(|watch| watch.deadline == time) {
             Some(Watch { remaining: 0, .. }) => watch.clear(),
             Some(Watch { remaining, deadline, .. }) => {
@@ -308,31 +359,32 @@ fn with_timestamp(mut record: Json, context: &Context) -> Json {
     record
 }
 
-/// A join has two inputs, so it runs as a job whose sources carry the watermarks.
+/// The events among the `steps`, from a source that carries their watermarks.
+fn events(env: &Env, steps: Vec<Step>) -> BoxStream<Event> {
+    let time = |step: &Step| match *step {
+        Step::Watermark { watermark: millis } | Step::Event(Event { ts: millis, .. }) => {
+            Timestamp::from_millis(millis)
+        }
+    };
+    let watermarks = Watermarks::custom(|step: &Step, time| {
+        matches!(step, Step::Watermark { .. }).then_some(time)
+    })
+    .max_ahead(Duration::MAX);
+    let steps = env.source(iter(steps).event_time(time, watermarks));
+    steps.filter_map(|step| if let Step::Event(event) = step { Some(event) } else { None }).boxed()
+}
+
+/// A join has two inputs, so it runs as a job.
 fn joined(
     sides: [Vec<Step>; 2],
-    memory: u64,
+    config: Config,
     join: impl FnOnce(BoxStream<Event>, BoxStream<Event>) -> BoxStream<Json>,
 ) -> Outcome {
     let pairs = collect();
     let job = Job::build("join", |env| {
-        let [left, right] = sides.map(|steps| {
-            let time = |step: &Step| match *step {
-                Step::Watermark { watermark: millis } | Step::Event(Event { ts: millis, .. }) => {
-                    Timestamp::from_millis(millis)
-                }
-            };
-            let watermarks = Watermarks::custom(|step: &Step, time| {
-                matches!(step, Step::Watermark { .. }).then_some(time)
-            })
-            .max_ahead(Duration::MAX);
-            let steps = env.source(iter(steps).event_time(time, watermarks));
-            steps
-                .filter_map(|step| if let Step::Event(event) = step { Some(event) } else { None })
-                .boxed()
-        });
+        let [left, right] = sides.map(|steps| events(env, steps));
         join(left, right).apply(with_timestamp()).sink(pairs.clone());
     });
-    job?.run(Config::new().parallelism(1).state_memory(memory))?;
+    job?.run(config)?;
     Ok((pairs.take(), Vec::new()))
 }

@@ -21,6 +21,8 @@ public class LargeState {
         Configuration config = FlinkPeer.onLoopback();
         config.setString("state.backend.type", "rocksdb");
         config.setString("taskmanager.memory.managed.size", "128m");
+        // With Flink's default, whole filters push each other out of so small a cache, and the job crawls.
+        config.setString("state.backend.rocksdb.memory.partitioned-index-filters", "true");
         StreamExecutionEnvironment env = StreamExecutionEnvironment.createLocalEnvironment(2, config);
         FlinkPeer.Generator<Long> visits = (index, out) -> {
             long rank = index;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use chainfuse::prelude::*;
-use chainfuse_benches::race::succeed;
+use chainfuse_benches::race::{peak_megabytes, succeed};
 use chainfuse_benches::{Checksum, share, splitmix};
 use clap::Parser;
 
@@ -70,14 +70,8 @@ fn run(keys: u64, is_skewed: bool) -> Result<()> {
     });
     job?.run(Config::new().parallelism(2).state_memory(BUDGET))?;
     let seconds = began.get().ok_or("there was no update")?.elapsed().as_secs_f64();
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    println!(
-        "{seconds} {} {}",
-        checksum.get(),
-        peak.ok_or("no peak is known")?.parse::<u64>()? / 1000
-    );
+    let peak = peak_megabytes(std::process::id()).ok_or("no peak is known")?;
+    println!("{seconds} {} {peak}", checksum.get());
     Ok(())
 }
 

@@ -264,6 +264,10 @@ impl<T: Record, F: Format<T>> SourceReader for FileReader<T, F> {
         !self.is_watched && self.splits.iter().all(|(_, split)| split.seen.is_some())
     }
 
+    fn is_endless(&self) -> bool {
+        self.is_watched
+    }
+
     fn reopening(&self) -> Reopening {
         match self.open {
             Some(OpenSplit::Pipe(_)) => Reopening::Unknown,

@@ -251,6 +251,10 @@ impl<T: Record, F: Format<T>> Source for FileSource<T, F> {
         if self.watch.is_some() { SplitOrder::Growing } else { SplitOrder::Sequential }
     }
 
+    fn is_endless(&self) -> bool {
+        self.watch.is_some()
+    }
+
     fn owner(split: &FileSplit) -> Option<usize> {
         let followed = split.tracking.map(|file| watch::owner::<T, F>(file.length));
         followed.or_else(|| (split.kind != Kind::Listed).then(|| owner_of_path(&split.path)))

@@ -43,6 +43,10 @@ impl Source for KafkaSource {
         self.initial_splits()
     }
 
+    fn is_endless(&self) -> bool {
+        self.end.is_none()
+    }
+
     fn owner(partition: &Partition) -> Option<usize> {
         Some(owner(&partition.id))
     }
@@ -73,6 +77,7 @@ pub struct KafkaReader {
     dropped: Vec<usize>,
     /// Whether a partition may have to be assigned or finished.
     has_changes: bool,
+    is_backfill: bool,
 }
 
 impl KafkaReader {
@@ -94,6 +99,7 @@ impl KafkaReader {
             current: 0,
             dropped: Vec::new(),
             has_changes: true,
+            is_backfill: setup.is_backfill(),
         })
     }
 
@@ -384,7 +390,10 @@ impl SourceReader for KafkaReader {
 
     fn remaining(&mut self) -> Result<Vec<Partition>> {
         self.sync_positions()?;
-        Ok(self.states.iter().map(PartitionState::remaining).collect())
+        // The end of a backfill is none for the run that goes on from it.
+        let lift_end =
+            |it: Partition| Partition { end: it.end.filter(|_| !self.is_backfill), ..it };
+        Ok(self.states.iter().map(PartitionState::remaining).map(lift_end).collect())
     }
 
     fn checkpointed(&mut self, partitions: Vec<Partition>) -> Result<()> {

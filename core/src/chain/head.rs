@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{ChainBuilder, Logic, OperatorStage, Process, Recipe, SourceFactory, Stage};
 use crate::Record;
-use crate::exchange::Batch;
 #[cfg(feature = "packing")]
 use crate::exchange::Packing;
+use crate::exchange::{Batch, Holding};
 use crate::task::{Flow, Signal};
 use crate::tuples::for_each_tuple;
 
@@ -25,6 +25,7 @@ pub enum HeadFactory {
 pub struct OperatorFactory {
     recipe: Recipe,
     build: fn(&Recipe, &mut ChainBuilder) -> Box<dyn OperatorHead>,
+    holdings: fn() -> Vec<Holdings>,
     #[cfg(feature = "packing")]
     packings: fn() -> Vec<Packing>,
 }
@@ -35,6 +36,7 @@ impl OperatorFactory {
         Self {
             recipe,
             build: TypedHead::<I, L, N>::build,
+            holdings: I::holdings,
             #[cfg(feature = "packing")]
             packings: I::packings,
         }
@@ -45,12 +47,20 @@ impl OperatorFactory {
         (self.build)(&self.recipe, builder)
     }
 
+    /// How a data set holds what comes for the input at that position.
+    pub fn holdings(&self, input: usize) -> Holdings {
+        (self.holdings)()[input]
+    }
+
     /// How the batches for the input at that position cross between processes.
     #[cfg(feature = "packing")]
     pub fn packing(&self, input: usize) -> Packing {
         (self.packings)()[input]
     }
 }
+
+/// How a data set holds the records of one input, and the values of its combiner if it has one.
+pub type Holdings = (Holding, Option<Holding>);
 
 /// A chain that starts with an operator.
 pub trait OperatorHead {
@@ -69,6 +79,9 @@ pub trait Inputs<L: Logic>: 'static {
         N: Stage<In = L::Out>;
 
     /// One for each input.
+    fn holdings() -> Vec<Holdings>;
+
+    /// One for each input.
     #[cfg(feature = "packing")]
     fn packings() -> Vec<Packing>;
 }
@@ -84,6 +97,10 @@ macro_rules! inputs {
                     $($index => to.receive::<$record, $index>(batch, count),)*
                     _ => unreachable!("a plan has no edge to an input that does not exist"),
                 }
+            }
+
+            fn holdings() -> Vec<Holdings> {
+                vec![$((Holding::of::<$record>(), <L as Process<$record, $index>>::partials())),*]
             }
 
             #[cfg(feature = "packing")]

@@ -2,7 +2,7 @@
 
 use super::{Output, Sides, Stage};
 use crate::Result;
-use crate::exchange::{Batch, Combiner, OutputEdge};
+use crate::exchange::{Batch, Combiner, Holding, OutputEdge};
 use crate::record::{Chunk, Record};
 use crate::rules::Hints;
 use crate::snapshot::{Barrier, DeclaredState, RestoredState, Snapshot};
@@ -75,6 +75,15 @@ pub trait Logic: Clone + Send + 'static {
         Ok(Some(mark))
     }
 
+    /// In batch mode, the current key has no more records. Advance to `watermark`, and then call
+    /// [`KeyedStore::end_key`](crate::state::KeyedStore::end_key).
+    fn end_key<N: Stage<In = Self::Out>>(
+        call: Call<'_, Self, N>,
+        watermark: Timestamp,
+    ) -> Result<()> {
+        Ok(())
+    }
+
     /// A [tick](crate::task::Host::tick_at) that some operator of the task has asked for is due.
     fn on_tick<N: Stage<In = Self::Out>>(call: Call<'_, Self, N>, now: Timestamp) -> Result<()> {
         Ok(())
@@ -143,6 +152,11 @@ pub trait Process<In, const INPUT: usize = 0>: Logic {
 
     /// What adds this input's records up in a subtask that writes to it over `edge`, if anything can.
     fn combiner(&self, setup: &Setup, edge: &OutputEdge) -> Option<Box<dyn Combiner<In>>> {
+        None
+    }
+
+    /// How a data set holds the values that its [`combiner`](Self::combiner) sends.
+    fn partials() -> Option<Holding> {
         None
     }
 

@@ -23,7 +23,7 @@ mod stage;
 mod timestamps;
 
 pub use fork::{BranchStage, Discard, Fanout, Fork, Tee};
-pub use head::{HeadFactory, Inputs, OperatorFactory, OperatorHead};
+pub use head::{HeadFactory, Holdings, Inputs, OperatorFactory, OperatorHead};
 pub use inline::InlineEmitter;
 pub use link::Link;
 pub(crate) use link::LinkRecipe;
@@ -32,7 +32,7 @@ pub(crate) use operator::OperatorRecipe;
 pub use operator::OperatorStage;
 pub use output::Output;
 pub use sides::{SideOutput, Sides};
-pub use source::SourceHead;
+pub use source::{EndlessReader, SourceHead};
 pub(crate) use source::{Rejected, states_of_source};
 pub(crate) use source_factory::source_factory;
 pub use source_factory::{SourceFactory, Split, Splits};

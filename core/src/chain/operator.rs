@@ -10,7 +10,7 @@ use crate::Result;
 use crate::exchange::Batch;
 use crate::plan::{NodeId, Role};
 use crate::record::{AnyTemplate, Chunk};
-use crate::task::{Ending, Flow, Halted, OperatorContext, Setup, Signal};
+use crate::task::{Ending, Flow, Halted, KeyTime, OperatorContext, Setup, Signal};
 use crate::time::{Mark, SplitEvent, Timestamp};
 
 /// An operator as a job describes it, before any subtask exists.
@@ -97,7 +97,8 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
             return Ok(());
         }
         let mut ahead = sent_ahead(signal, &self.context);
-        let mut onward = if ahead.is_empty() { Some(signal) } else { None };
+        let goes_on = ahead.is_empty() && !matches!(signal, Signal::Key(_));
+        let mut onward = if goes_on { Some(signal) } else { None };
         while let [next, rest @ ..] = ahead {
             let Ok(()) = self.forward(*next) else { return Err(Halted) };
             ahead = rest;
@@ -134,6 +135,8 @@ impl<L: Logic, N: Stage<In = L::Out>> OperatorStage<L, N> {
             Signal::Flush => L::flush(call),
             Signal::Tick(now) => L::on_tick(call, now),
             Signal::Mark(mark) => L::on_mark(call, mark).map(|it| *onward = it.map(Signal::Mark)),
+            Signal::Key(KeyTime::Reached(time)) => L::on_watermark(call, time),
+            Signal::Key(KeyTime::Ended(time)) => L::end_key(call, time),
             Signal::Settle(next) => L::settle(call, next),
             Signal::End(Ending::Finish) if context.host.had_finished() => {
                 L::on_watermark(call, Timestamp::MAX)

@@ -10,7 +10,7 @@ use crate::plan::{NodeId, Sharing};
 use crate::record::{Chunk, Failed, Template};
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, Snapshot, StateDescriptor};
-use crate::task::{Flow, Halted, OperatorContext, Setup, Signal};
+use crate::task::{Execution, Flow, Halted, OperatorContext, Setup, Signal};
 use crate::time::{Aligner, Mark, SplitEvent};
 
 /// Input that a source cannot make a record of.
@@ -27,9 +27,20 @@ pub trait SourceHead {
     /// Whether its input is known to end. It can tell once it has been opened.
     fn is_bounded(&self) -> bool;
 
+    /// How many splits it has finished, and how many it was given.
+    fn splits_read(&self) -> (usize, usize);
+
     /// Where the source would start if the job restarted now.
     fn reopening(&self) -> Reopening;
 }
+
+/// A reader that batch mode cannot wait for.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this source is endless, or does not say that it ends, and batch mode has to read all its input first\n\
+     help: use `--mode streaming`; if it does end, have its reader's `is_bounded` say so"
+)]
+pub struct EndlessReader;
 
 pub(crate) fn states_of_source<S: Source>(source: &S) -> Vec<DeclaredState> {
     let has_settings = S::REPLAYS && !source.settings().is_empty();
@@ -56,6 +67,8 @@ pub(super) struct SourceStage<S: Source, N> {
     /// Present from a successful open until close.
     reader: Option<S::Reader>,
     has_ended: bool,
+    /// See [`SourceHead::splits_read`].
+    splits_read: (usize, usize),
     /// What the reader last said of its [reopening](SourceReader::reopening), once it has been closed.
     last_reopening: Reopening,
     /// The number of the last barrier.
@@ -89,6 +102,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         Self {
             source,
             settings: Vec::new(),
+            splits_read: (0, splits.len()),
             splits,
             reader: None,
             has_ended,
@@ -113,6 +127,7 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         }
         self.timestamps = source.timestamps().map(|it| TimestampAssigner::new(it, &self.context));
         let (host, demands) = (Rc::clone(&self.context.host), self.context.policy.demands);
+        let is_batch = host.job().execution.is_batch();
         self.aligner = demands.alignment.map(|meeting| {
             let nodes = (meeting.index(), self.context.node.index());
             Aligner::new(&host.job().alignment, nodes, host.now())
@@ -120,18 +135,21 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
         // The splits of a source with its own event time have no order among them.
         let has_order = if self.timestamps.is_some() { demands.watermarks } else { demands.order };
         self.polled.can_interleave = self.aligner.is_some() && has_order.is_none();
-        let mergeable = source.timestamps().filter(|_| demands.splits.is_none());
+        let mergeable = source.timestamps().filter(|_| demands.splits.is_none() && !is_batch);
         self.polled.preview =
             mergeable.and_then(|it| it.into_preview(move || host.real_time(host.now())));
         let reader = self.reader.insert(source.open(&Setup::new(&self.context))?);
         self.splits.drain(..).try_for_each(|split| {
             self.polled.start_split();
             reader.add_split(split)
-        })
+        })?;
+        if is_batch && reader.is_endless() { Err(EndlessReader.into()) } else { Ok(()) }
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        snapshot.state().finished = self.has_ended;
+        // After a backfill, the source finds out for itself whether there is more behind its positions.
+        let goes_on = S::REPLAYS && self.context.host.job().execution == Execution::Backfill;
+        snapshot.state().finished = self.has_ended && !goes_on;
         if !S::REPLAYS {
             return Ok(());
         }
@@ -180,6 +198,8 @@ impl<S: Source, N: Stage<In = S::Item>> SourceStage<S, N> {
             out.chunk.records.append(rejected);
             out.pass_on()?;
         }
+        self.splits_read.0 +=
+            splits.events.iter().filter(|it| matches!(it.1, SplitEvent::Closed(_))).count();
         let events = splits.events.drain(..);
         if let Some(timestamps) = &mut self.timestamps {
             return timestamps.deliver(chunk, events, &mut self.out);
@@ -265,6 +285,10 @@ impl<S: Source, N: Stage<In = S::Item>> SourceHead for SourceStage<S, N> {
 
     fn is_bounded(&self) -> bool {
         self.has_ended || self.reader.as_ref().is_some_and(SourceReader::is_bounded)
+    }
+
+    fn splits_read(&self) -> (usize, usize) {
+        self.splits_read
     }
 
     fn reopening(&self) -> Reopening {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Output, Stage};
 use crate::exchange::Batch;
 use crate::record::Chunk;
-use crate::task::{Flow, LogThrottle, OperatorContext};
+use crate::task::{Execution, Flow, LogThrottle, OperatorContext};
 use crate::time::{Mark, SplitEvent, SplitWatermarks, Timestamp, Timestamps};
 
 /// Gives records their timestamps, and passes them on with their watermarks between them.
@@ -34,10 +34,21 @@ impl<T: Send + 'static> TimestampAssigner<T> {
     ) -> Flow {
         let now = self.context.host.now();
         let today = self.context.host.real_time(now);
+        let execution = self.context.host.job().execution;
         chunk.times.clear();
         for (position, event) in events {
             self.stamp(chunk, position, today);
-            self.watermarks.update(event, position);
+            // A split that the generators do not hear of has no watermark. After a backfill, concurrent splits go on.
+            let is_heard = match execution {
+                Execution::Streaming => true,
+                Execution::Batch => false,
+                Execution::Backfill => {
+                    !(self.context.policy.is_concurrent && matches!(event, SplitEvent::Closed(_)))
+                }
+            };
+            if is_heard {
+                self.watermarks.update(event, position);
+            }
             if self.context.policy.demands.splits.is_some() {
                 self.watermarks.marks.push((position, Mark::Split(event)));
             }
@@ -52,15 +63,33 @@ impl<T: Send + 'static> TimestampAssigner<T> {
         if let Some((count, time)) = self.warnings.take_due(host) {
             tracing::warn!("{count} more timestamps in {time:.0?} were too far ahead of the clock");
         }
+        if execution == Execution::Backfill {
+            self.withhold_watermarks();
+        }
         self.batch.load(chunk, &mut self.watermarks.marks);
         out.deliver(&mut self.batch)?;
-        self.watermarks.exclude_time(now, host.now());
+        self.watermarks.exclude_time(now, self.context.host.now());
         Ok(())
     }
 
     /// The mark that has to go ahead of a barrier and of the end, once there has been a watermark.
     pub(crate) fn peak(&self) -> Option<Mark> {
-        Some(self.watermarks.peak()).filter(|&peak| peak > Timestamp::MIN).map(Mark::Peak)
+        let is_streaming = !self.context.host.job().execution.is_batch();
+        Some(self.watermarks.peak())
+            .filter(|&peak| is_streaming && peak > Timestamp::MIN)
+            .map(Mark::Peak)
+    }
+
+    /// Notes in the meter where a streaming run would go on, and passes on nothing of event time. That is the slowest of
+    /// concurrent splits, and the furthest of those that follow each other.
+    fn withhold_watermarks(&mut self) {
+        let reached = if self.context.policy.is_concurrent {
+            self.watermarks.merged()
+        } else {
+            self.watermarks.peak()
+        };
+        self.context.meter.note_watermark(reached);
+        self.watermarks.marks.retain(|(_, mark)| matches!(mark, Mark::Split(_)));
     }
 
     /// Stamps the records before `end` that have no timestamp yet.

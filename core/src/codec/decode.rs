@@ -27,7 +27,8 @@ impl<'de> Decoder<'de> {
 
     /// Starts at a value in the middle of an encoder's output. `names` must have all that were
     /// written up to the end of that value.
-    pub(super) fn with_names(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
+    #[inline]
+    pub(crate) fn with_names(bytes: &'de [u8], names: &'de [&'de str]) -> Self {
         Self { bytes, names: Cow::Borrowed(names), depth: 0, has_ignored: false }
     }
 

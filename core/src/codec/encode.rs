@@ -50,6 +50,13 @@ impl Encoder {
         self.dictionary.as_ref().map_or(&[], |dictionary| &dictionary.names)
     }
 
+    /// The same names, for [`Decoder::with_names`].
+    pub(crate) fn numbered_names(&self) -> Vec<&'static str> {
+        let find =
+            |name: &String| self.names.iter().copied().find(|it| it == name).unwrap_or_default();
+        self.dictionary().iter().map(find).collect()
+    }
+
     /// Has `write` write a key. With a dictionary, keys that are equal then have the same bytes.
     #[inline]
     pub(crate) fn canonically<R>(&mut self, write: impl FnOnce(&mut Self) -> R) -> R {

@@ -71,6 +71,10 @@ macro_rules! as_inner_source {
             self.source.split_order()
         }
 
+        fn is_endless(&self) -> bool {
+            self.source.is_endless()
+        }
+
         fn owner(split: &S::Split) -> Option<usize> {
             S::owner(split)
         }

@@ -122,6 +122,11 @@ pub trait Source: Clone + Send + 'static {
         SplitOrder::Concurrent
     }
 
+    /// Whether it is known never to end. Batch mode then refuses the job while it plans.
+    fn is_endless(&self) -> bool {
+        false
+    }
+
     /// The subtask that has to read `split`, taken modulo the number of [readers](Setup::readers),
     /// if it is not just any.
     fn owner(_split: &Self::Split) -> Option<usize> {
@@ -209,6 +214,12 @@ pub trait SourceReader: 'static {
     /// that is interrupted and stores no state publishes nothing, rather than a part of its result.
     fn is_bounded(&self) -> bool {
         false
+    }
+
+    /// Whether batch mode has to refuse it, since it may never end. It is asked like [`is_bounded`](Self::is_bounded),
+    /// and differs for input that ends but cannot be read again, such as a pipe.
+    fn is_endless(&self) -> bool {
+        !self.is_bounded()
     }
 
     /// Where a new reader would start if the job restarted now. A job does not restart by itself where

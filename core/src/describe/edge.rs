@@ -18,6 +18,7 @@ impl<T> OpenEdge<T> {
     pub(super) fn partition(&mut self, partitioner: Partitioner, route: Route<T>, at: Location) {
         self.input.partitioner = Some(partitioner);
         self.input.partitioned_at = Some(at);
+        (self.input.is_keyed, self.input.key_function) = (false, route.identity());
         self.route = route;
     }
 }

@@ -13,7 +13,7 @@ use crate::chain::{HeadFactory, Needs, OperatorFactory, OperatorRecipe, Recipe};
 use crate::exchange::Route;
 use crate::key::Unkeyed;
 use crate::plan::{
-    Input, JobOptions, Location, NodeId, NodeKind, Partitioner, Policies, Role, Semantics,
+    Input, JobOptions, Location, Mode, NodeId, NodeKind, Partitioner, Policies, Role, Semantics,
     Sensitivity, Topology, Transformation,
 };
 use crate::rules::{Fact, Hints};
@@ -61,7 +61,7 @@ impl Program {
         body(&env).into_result().map_err(Error::setup)?;
         let mut draft = env.0.borrow_mut();
         draft.refusal.take().map_or(Ok(()), Err)?;
-        let policies = Arc::new(Policies::new(&draft.program.topology));
+        let policies = Arc::new(Policies::new(&draft.program.topology, Mode::Streaming));
         // Cloned, since a stream that outlives the body may still refer to its node.
         Ok(Self { policies, ..draft.program.clone() })
     }

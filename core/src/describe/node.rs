@@ -89,8 +89,9 @@ impl Env {
         let handle = self.add(NodeKind::Source, &hints, Needs::NOTHING, states, Vec::new());
         self.note_path("read", source.path());
         let role = Role::Source { splits: source.split_order(), is_ordered: S::ORDERED };
-        let timestamps = source.timestamps();
-        Node::new(handle, Start::default(), source).with_role(role, timestamps)
+        let (timestamps, is_endless) = (source.timestamps(), source.is_endless());
+        let node = Node::new(handle, Start::default(), source).with_role(role, timestamps);
+        node.with_semantics(|semantics| semantics.is_endless = is_endless)
     }
 }
 

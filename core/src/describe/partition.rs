@@ -80,7 +80,11 @@ where
     type Folded<N: Stage<In = Up::Record>> = Up::Folded<Fanout<Up::Record>>;
 
     fn tail(this: &Self) -> Tail<Self::Record, Self::Keying> {
-        Fuse::tail(&this.erased).keyed_by(this.selector.clone())
+        let mut tail = Fuse::tail(&this.erased).keyed_by(this.selector.clone());
+        for edge in &mut tail.edges {
+            edge.input.is_keyed = matches!(*Self::STEP, Step::Partition(Partitioner::Hash, _));
+        }
+        tail
     }
 
     fn fold<N: Stage<In = Up::Record>>(this: Self, next: Factory<N>) {

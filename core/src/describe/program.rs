@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub struct Program {
     /// The transformations.
     pub topology: Topology,
-    /// What each of them has to do about order and time.
+    /// What each of them has to do about order and time in streaming mode.
     pub policies: Arc<Policies>,
     /// The options of the job's attribute.
     pub options: JobOptions,

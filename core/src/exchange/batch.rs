@@ -21,7 +21,9 @@ pub struct Batch {
     loaded: usize,
     taken: usize,
     /// Whether it holds the values of a [`Combiner`](super::Combiner) in place of the edge's records.
-    pub(crate) is_combined: bool,
+    pub is_combined: bool,
+    /// On a [sorted](super::OutputEdge::is_sorted) edge, a hash of the key of each record.
+    pub keys: Vec<u64>,
 }
 
 #[derive_where(Default)]
@@ -39,10 +41,24 @@ impl Batch {
             self.records = Some(Box::<Queue<T>>::default());
         }
         (self.loaded, self.taken) = (chunk.len(), 0);
+        self.keys.clear();
         let queue = self.queue();
         swap_contents(&mut queue.records, &mut chunk.records);
         swap_contents(&mut queue.times, &mut chunk.times);
         swap_contents(&mut self.marks, marks);
+    }
+
+    /// Adds one record to a batch that has had none of another type. [`Timestamp::MIN`] stands for no `time`.
+    #[inline]
+    pub(super) fn push<T: Send + 'static>(&mut self, time: Timestamp, record: T) {
+        self.records.get_or_insert_with(|| Box::<Queue<T>>::default());
+        self.loaded += 1;
+        let Queue { records, times, .. } = self.queue();
+        if time != Timestamp::MIN || !times.is_empty() {
+            times.resize(records.len(), Timestamp::MIN);
+            times.push_back(time);
+        }
+        records.push_back(record);
     }
 
     /// The number of records that it was last loaded with.

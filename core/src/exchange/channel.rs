@@ -16,6 +16,8 @@ pub struct OutputEdge {
     pub batch_size: usize,
     /// The reader's restored watermark, if the writer may combine records for it.
     pub combine_after: Option<Timestamp>,
+    /// Whether the reader takes a key at a time, so that each batch has to have its [`keys`](Batch::keys).
+    pub is_sorted: bool,
     /// One for each reader, in order.
     pub channels: Vec<Box<dyn Channel>>,
 }

@@ -7,6 +7,7 @@
 mod batch;
 mod channel;
 mod combining;
+mod holding;
 mod outbox;
 #[cfg(feature = "packing")]
 mod packing;
@@ -17,6 +18,7 @@ pub use batch::Batch;
 pub use channel::{Channel, OutputEdge};
 pub(crate) use combining::Combining;
 pub use combining::{Combiner, Trial};
+pub use holding::{HeldRecords, Holding};
 pub(crate) use outbox::Outbox;
 #[cfg(feature = "packing")]
 pub use packing::Packing;

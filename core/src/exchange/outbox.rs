@@ -5,7 +5,7 @@ use std::ptr;
 
 use derive_where::derive_where;
 
-use super::route::{Route, Routing};
+use super::route::{KeyHasher, Route, Routing};
 use super::{Batch, Channel, OutputEdge};
 use crate::record::Chunk;
 use crate::task::{Flow, Host};
@@ -36,6 +36,8 @@ struct Buffer<T> {
     limit: usize,
     batch_size: usize,
     is_combined: bool,
+    /// Present on a sorted edge.
+    hash_keys: Option<KeyHasher<T>>,
     /// Whether the reader has been told that no split leads to it.
     has_no_splits: bool,
     /// The batch that came back last.
@@ -49,11 +51,13 @@ impl<T: Send + 'static> Outbox<T> {
     pub fn new(route: &Route<T>, edge: &OutputEdge, is_combined: bool, host: &dyn Host) -> Self {
         let routing = route.routing(edge, host.subtask().index());
         let is_dealt = matches!(routing, Routing::Each(_));
+        let hash_keys = edge.is_sorted.then(|| route.key_hasher()).flatten();
         let buffer = |limit: usize| Buffer {
             limit: limit.min(edge.batch_size),
             batch_size: edge.batch_size,
             outgoing: is_dealt.then(Chunk::default),
             is_combined,
+            hash_keys: hash_keys.clone(),
             ..Buffer::default()
         };
         let buffers = edge.channels.iter().map(|it| buffer(it.batch_limit())).collect();
@@ -224,8 +228,10 @@ impl<T: Send + 'static> Buffer<T> {
             outgoing.append(&mut self.chunk);
         }
         let mut batch = std::mem::take(&mut self.spare);
-        batch.load(self.outgoing.as_mut().unwrap_or(&mut self.chunk), &mut self.marks);
-        batch.is_combined = self.is_combined;
+        let (chunk, mut keys) = (self.outgoing.as_mut().unwrap_or(&mut self.chunk), Vec::new());
+        self.hash_keys.iter().for_each(|hash| hash(&chunk.records, &mut keys));
+        batch.load(chunk, &mut self.marks);
+        (batch.is_combined, batch.keys) = (self.is_combined, keys);
         self.spare = to.send(batch)?;
         self.limit = to.batch_limit().min(self.batch_size);
         Ok(())

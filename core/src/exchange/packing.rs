@@ -18,6 +18,8 @@ mod tag {
     /// The timestamp comes first, as its distance from the one before.
     pub const TIMED_RECORD: u8 = 1;
     pub const MARK: u8 = 2;
+    /// The hash of the next record's key, on a sorted edge.
+    pub const KEY: u8 = 3;
 }
 
 /// Packs and unpacks the batches of one record type.
@@ -37,9 +39,7 @@ impl Packing {
         Self {
             pack: |batch, packets| {
                 let writer = ReadBack::<T>::new();
-                let mut pack = || pack(batch, writer, packets);
-                // Timestamps are cheapest as numbers, but an untagged enum might read one as an integer.
-                if writer.is_plain() { TimeFormat::numeric().apply(pack) } else { pack() }
+                TimeFormat::cheapest(writer.is_plain(), &mut || pack(batch, writer, packets))
             },
             unpack: unpack::<T>,
             check: || Traced::of::<T>().asymmetry.clone().map_or(Ok(()), |flaw| Err(flaw.into())),
@@ -53,6 +53,7 @@ fn pack<T: Record>(
     packets: &mut Vec<Vec<u8>>,
 ) -> Result<usize> {
     let (mut packet, mut records) = (Packet::default(), 0);
+    let mut keys = std::mem::take(&mut batch.keys).into_iter();
     loop {
         while let Some(mark) = batch.take_mark() {
             packet.mark(mark)?;
@@ -65,6 +66,10 @@ fn pack<T: Record>(
         for (index, record) in chunk.records.iter().enumerate() {
             if packet.encoder.size() >= PACKET_BYTES {
                 packets.push(std::mem::take(&mut packet).encoder.into_bytes());
+            }
+            if let Some(key) = keys.next() {
+                packet.encoder.write(&tag::KEY)?;
+                packet.encoder.write(&key)?;
             }
             packet.write_tag(chunk.times.get(index).copied())?;
             writer.write(&mut packet.encoder, record)?;
@@ -99,7 +104,7 @@ fn unpack<T: Record>(packet: &[u8], batch: &mut Batch) -> Result<()> {
     let (mut chunk, mut marks) = (Chunk::<T>::default(), Marks::new());
     // Loading nothing takes the allocations out of the batch.
     batch.load(&mut chunk, &mut marks);
-    let (mut decoder, mut millis) = (Decoder::new(packet), 0_i64);
+    let (mut decoder, mut millis, mut keys) = (Decoder::new(packet), 0_i64, Vec::new());
     while !decoder.is_at_end() {
         match decoder.read()? {
             kind @ (tag::RECORD | tag::TIMED_RECORD) => {
@@ -110,9 +115,11 @@ fn unpack<T: Record>(packet: &[u8], batch: &mut Batch) -> Result<()> {
                 chunk.records.push(decoder.read()?);
             }
             tag::MARK => marks.push((chunk.len(), decoder.read()?)),
+            tag::KEY => keys.push(decoder.read()?),
             _ => return Err("its type reads less than it writes".into()),
         }
     }
     batch.load(&mut chunk, &mut marks);
+    batch.keys = keys;
     Ok(())
 }

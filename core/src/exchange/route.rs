@@ -1,8 +1,11 @@
 //! Which channel each record takes.
 
+use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use derive_where::derive_where;
+use foldhash::quality::FixedState;
 
 use super::OutputEdge;
 use crate::key::{Selector, key_hash};
@@ -19,6 +22,7 @@ enum Typed<T> {
     Nothing,
     Copies(Copier<T>),
     Picks(Arc<NewPicker<T>>),
+    Keys(Arc<NewPicker<T>>, Arc<dyn Fn() -> KeyHasher<T> + Send + Sync>),
 }
 
 type NewPicker<T> = dyn Fn(&OutputEdge) -> Picker<T> + Send + Sync;
@@ -26,11 +30,26 @@ type NewPicker<T> = dyn Fn(&OutputEdge) -> Picker<T> + Send + Sync;
 /// Appends the channel of each record, and stops with an error at the first that cannot be routed.
 pub(super) type Picker<T> = Box<dyn FnMut(&[T], &mut Vec<usize>) -> Result<()>>;
 
+/// Appends a hash of the key of each record, by which batch mode brings the records of a key together.
+///
+/// Keys with one hash are taken as one group. That is harmless, since state is still found by the key itself.
+pub(super) type KeyHasher<T> = Rc<dyn Fn(&[T], &mut Vec<u64>)>;
+
 /// How one writer deals out its records.
 pub(super) enum Routing<T> {
     First,
     All(Copier<T>),
     Each(Picker<T>),
+}
+
+impl<T> Route<T> {
+    /// The same for all the clones of a route that has a function, and for no other.
+    pub(crate) fn identity(&self) -> Option<usize> {
+        match &self.0 {
+            Typed::Picks(picker) | Typed::Keys(picker, _) => Some(Arc::as_ptr(picker).addr()),
+            Typed::Nothing | Typed::Copies(_) => None,
+        }
+    }
 }
 
 impl<T: 'static> Route<T> {
@@ -45,7 +64,13 @@ impl<T: 'static> Route<T> {
     }
 
     pub(crate) fn by_key(selector: impl Selector<T>) -> Self {
-        Self::picking(Template::new(selector), |selector, edge| {
+        let template = Template::new(selector.clone());
+        let new_hasher = move || -> KeyHasher<T> {
+            let selector = template.copy();
+            let hash = move |record: &T| FixedState::default().hash_one(&*selector.key(record));
+            Rc::new(move |records, keys| keys.extend(records.iter().map(&hash)))
+        };
+        let new_picker = Self::picking(Template::new(selector), |selector, edge| {
             let (groups, channels) = (edge.key_groups, edge.channels.len());
             let mut hashes = Vec::new();
             Box::new(move |records, picks| {
@@ -65,11 +90,12 @@ impl<T: 'static> Route<T> {
                 groups.find_owners(&hashes, channels, picks);
                 outcome
             })
-        })
+        });
+        Self(Typed::Keys(new_picker, Arc::new(new_hasher)))
     }
 
     pub(crate) fn custom(pick: impl FnMut(&T, usize) -> usize + Parameter) -> Self {
-        Self::picking(Template::new(pick), |mut pick, edge| {
+        Self(Typed::Picks(Self::picking(Template::new(pick), |mut pick, edge| {
             let channels = edge.channels.len();
             Box::new(move |records, picks| {
                 for record in records {
@@ -85,11 +111,18 @@ impl<T: 'static> Route<T> {
                 }
                 Ok(())
             })
-        })
+        })))
     }
 
-    fn picking<F: 'static>(function: Template<F>, picker: fn(F, &OutputEdge) -> Picker<T>) -> Self {
-        Self(Typed::Picks(Arc::new(move |edge| picker(function.copy(), edge))))
+    fn picking<F: 'static>(
+        function: Template<F>,
+        picker: fn(F, &OutputEdge) -> Picker<T>,
+    ) -> Arc<NewPicker<T>> {
+        Arc::new(move |edge| picker(function.copy(), edge))
+    }
+
+    pub(super) fn key_hasher(&self) -> Option<KeyHasher<T>> {
+        if let Typed::Keys(_, new_hasher) = &self.0 { Some(new_hasher()) } else { None }
     }
 
     pub(super) fn routing(&self, edge: &OutputEdge, subtask: usize) -> Routing<T> {
@@ -99,7 +132,7 @@ impl<T: 'static> Route<T> {
             (_, partitioner) if channels == 1 && partitioner != Partitioner::Custom => {
                 Routing::First
             }
-            (Typed::Picks(picker), _) => Routing::Each(picker(edge)),
+            (Typed::Picks(picker) | Typed::Keys(picker, _), _) => Routing::Each(picker(edge)),
             (Typed::Copies(copier), _) => Routing::All(*copier),
             (Typed::Nothing, Partitioner::Global) => Routing::First,
             (Typed::Nothing, Partitioner::Shuffle) => {

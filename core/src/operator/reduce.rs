@@ -5,12 +5,12 @@ use std::mem::needs_drop;
 use super::closure_operators;
 use crate::chain::{Call, Logic, Process, Stage, bulk};
 use crate::key::Selector;
-use crate::record::Chunk;
+use crate::record::{Chunk, Emit};
 use crate::rules::Hints;
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
 use crate::state::{Binding, KeyedStore, Lookup, Retention};
-use crate::task::StateSize;
+use crate::task::{Execution, StateSize};
 use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
 /// A function that folds one record into another.
@@ -32,7 +32,7 @@ impl<T: Record, F: FnMut(&mut T, T) + Parameter> Reduce<T> for ReduceWith<F, T> 
     }
 }
 
-/// The function `R` as an operator that emits the key's total after every record.
+/// The function `R` as an operator that emits the key's total after every record, or in batch mode after its last.
 #[derive(Clone)]
 pub struct RollingReduce<R, S> {
     pub(crate) reduce: R,
@@ -44,6 +44,24 @@ pub struct OpenReduce<R: Logic, S: Selector<R::Out>> {
     reduce: R::Instance,
     selector: S,
     totals: KeyedStore<S::Key, R::Out>,
+    /// False in a backfill, where no record is the last.
+    emits_only_last: bool,
+}
+
+#[inline(never)]
+fn add_silently<T: Record, R: Reduce<T>, S: Selector<T>>(
+    this: &mut OpenReduce<R, S>,
+    chunk: &mut Chunk<T>,
+) -> Result<()> {
+    chunk.drain().try_for_each(|(_, record)| {
+        this.totals.rows.by_key.with_record(record, &this.selector, |lookup, record| {
+            match lookup {
+                Lookup::Occupied(_, total) => R::reduce(&mut this.reduce, total, record)?,
+                Lookup::Vacant(entry) => _ = entry.insert(record),
+            }
+            Ok(Retention::Keep)
+        })
+    })
 }
 
 fn bindings<K: Key, T: Record>() -> Vec<Binding<K, T>> {
@@ -66,11 +84,30 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         let totals = KeyedStore::new(bindings(), setup);
-        Ok(OpenReduce { reduce: self.reduce.open(setup)?, selector: self.selector, totals })
+        let emits_only_last = setup.context.host.job().execution == Execution::Batch;
+        Ok(OpenReduce {
+            reduce: self.reduce.open(setup)?,
+            selector: self.selector,
+            totals,
+            emits_only_last,
+        })
     }
 
     fn restore<N>(call: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
         call.instance.totals.restore(state)
+    }
+
+    fn end_key<N: Stage<In = R::Out>>(
+        Call { instance, out, .. }: Call<'_, Self, N>,
+        _: Timestamp,
+    ) -> Result<()> {
+        if instance.emits_only_last {
+            out.at(Timestamp::MAX);
+            std::mem::take(&mut instance.totals.rows.by_key)
+                .into_iter()
+                .for_each(|(_, total)| out.emit(total));
+        }
+        instance.totals.end_key()
     }
 
     fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
@@ -99,7 +136,10 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
 impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingReduce<R, S> {
     #[inline]
     fn process<N: Stage<In = T>>(call: Call<'_, Self, N>, chunk: &mut Chunk<T>) -> Result<()> {
-        let Call { instance: OpenReduce { reduce, selector, totals }, out, .. } = call;
+        if call.instance.emits_only_last {
+            return add_silently(call.instance, chunk);
+        }
+        let Call { instance: OpenReduce { reduce, selector, totals, .. }, out, .. } = call;
         bulk::one_for_one(chunk, out, |records, results| {
             let count = records.len();
             totals.rows.by_key.visit(

@@ -7,6 +7,7 @@ use super::job_graph::{
     DistributionPattern, FormatVersion, IntermediateDataSet, JobEdge, JobGraph, JobType, JobVertex,
     OperatorConfig, OperatorOutput, ResultType, ScheduleMode, SlotSharingGroup,
 };
+use super::settings::Mode;
 use super::stream_graph::{StreamEdge, StreamGraph};
 use super::topology::{NodeId, NodeKind, Resources, Topology};
 use crate::rules::Partitioner;
@@ -17,11 +18,15 @@ impl JobGraph {
         let chains = Chains { graph, ids };
         let heads = graph.nodes().map(|node| node.node).filter(|&node| chains.is_head(node));
         let vertices: Vec<_> = heads.map(|head| chains.vertex(head)).collect();
+        let (job_type, schedule_mode) = match graph.settings().mode {
+            Mode::Streaming => (JobType::Streaming, ScheduleMode::Eager),
+            Mode::Batch => (JobType::Batch, ScheduleMode::LazyFromSources),
+        };
         let mut this = Self {
             format_version: FormatVersion::CURRENT,
             name: topology.name.clone(),
-            job_type: JobType::Streaming,
-            schedule_mode: ScheduleMode::Eager,
+            job_type,
+            schedule_mode,
             slot_sharing_groups: slot_sharing_groups(&vertices),
             vertices,
             user_files: topology.user_files.clone(),
@@ -119,6 +124,7 @@ impl Chains<'_> {
             parallelism: node.parallelism,
             max_parallelism: node.max_parallelism,
             slot_sharing_group: node.slot_sharing_group.clone(),
+            sorted: node.sorted,
             resources,
             operators,
             chained_sources,
@@ -182,11 +188,16 @@ impl Chains<'_> {
             pattern,
             partitioner: edge.partitioner,
         };
-        IntermediateDataSet {
-            producer: edge.from(),
-            result_type: ResultType::PipelinedBounded,
-            consumer,
-        }
+        let (result_type, shared_with) = match self.graph.settings().mode {
+            Mode::Streaming => (ResultType::PipelinedBounded, None),
+            Mode::Batch => {
+                let mut earlier =
+                    self.graph.out_edges(edge.from()).into_iter().take_while(|it| it.id < edge.id);
+                let first = earlier.find(|it| !it.chained && self.graph.share_data_set(it, edge));
+                (ResultType::Blocking, first.map(|it| it.id))
+            }
+        };
+        IntermediateDataSet { producer: edge.from(), result_type, consumer, shared_with }
     }
 
     /// The chain's name as Flink shows it, such as

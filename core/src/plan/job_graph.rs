@@ -1,11 +1,13 @@
 //! The fourth stage of planning: chains as vertices. This is the plan that is stored and run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Not;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::ids::OperatorId;
+use super::settings::Mode;
 use super::topology::{EdgeId, NodeId, NodeKind, Resources};
 use crate::rules::{MAX_KEY_GROUPS, Partitioner};
 use crate::schema::StateSpec;
@@ -19,7 +21,7 @@ pub struct JobGraph {
     pub format_version: FormatVersion,
     /// The job's name.
     pub name: String,
-    /// Flink's job type, which is always streaming.
+    /// Flink's job type.
     #[doc(hidden)]
     pub job_type: JobType,
     /// When its tasks start.
@@ -37,6 +39,27 @@ impl JobGraph {
     /// The number of slots that a cluster needs for the job.
     pub fn slots(&self) -> usize {
         self.slot_sharing_groups.iter().fold(0, |sum, group| sum.saturating_add(group.slots))
+    }
+
+    /// How it runs.
+    pub fn mode(&self) -> Mode {
+        match self.job_type {
+            JobType::Streaming => Mode::Streaming,
+            JobType::Batch => Mode::Batch,
+        }
+    }
+
+    /// The stage of each vertex, from 1. In batch mode that is one more than the last of those that it reads, and in
+    /// streaming mode there is only one.
+    pub fn stages(&self) -> Vec<usize> {
+        let mut by_id = HashMap::new();
+        let stage = |vertex: &JobVertex| {
+            let awaited = vertex.inputs.iter().filter(|_| self.mode() == Mode::Batch);
+            let stage = 1 + awaited.filter_map(|edge| by_id.get(&edge.from)).max().unwrap_or(&0);
+            by_id.insert(vertex.id, stage);
+            stage
+        };
+        self.vertices.iter().map(stage).collect()
     }
 
     /// Every operator, chained sources included, with its vertex.
@@ -75,6 +98,8 @@ impl TryFrom<u32> for FormatVersion {
 pub enum JobType {
     /// Records flow through all vertices at once.
     Streaming,
+    /// Every exchange blocks.
+    Batch,
 }
 
 /// When a job's tasks start.
@@ -84,6 +109,8 @@ pub enum JobType {
 pub enum ScheduleMode {
     /// All together, before the first record.
     Eager,
+    /// Each once all its inputs are complete.
+    LazyFromSources,
 }
 
 /// One chain. Each of its subtasks is one task.
@@ -100,6 +127,9 @@ pub struct JobVertex {
     pub max_parallelism: Option<usize>,
     /// The group whose slots it shares.
     pub slot_sharing_group: String,
+    /// Whether its keyed inputs come a key at a time, in the order of time.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub sorted: bool,
     /// The sum of what its operators declare.
     pub resources: Resources,
     /// Its operators, a tree that is listed in post-order, so the head is last.
@@ -176,8 +206,12 @@ pub struct IntermediateDataSet {
     /// How it is buffered.
     #[doc(hidden)]
     pub result_type: ResultType,
-    /// Its reader. A streaming job never shares a data set.
+    /// Its reader.
     pub consumer: JobEdge,
+    /// The first edge of the same producer whose records are dealt out alike, if Flink has both read one data set.
+    /// A streaming job never shares one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_with: Option<EdgeId>,
 }
 
 /// How a data set is buffered.
@@ -187,6 +221,8 @@ pub struct IntermediateDataSet {
 pub enum ResultType {
     /// Read while it is written, through a bounded number of buffers.
     PipelinedBounded,
+    /// Written whole before it is read.
+    Blocking,
 }
 
 /// A cut edge, between two vertices.

@@ -7,12 +7,14 @@
 //! Each stage is plain data that is computed from the one before. None knows of record types,
 //! threads or files.
 
+mod blocking;
 mod chains;
 mod execution_graph;
 mod ids;
 mod job_graph;
 mod policy;
 mod semantics;
+mod settings;
 mod stream_graph;
 mod subtask;
 mod topology;
@@ -26,12 +28,13 @@ pub use job_graph::{
 };
 pub use policy::{Demands, Parts, Policies, Policy, Sharing};
 pub use semantics::{Role, Semantics, Sensitivity, SplitOrder};
+pub use settings::{JobOptions, Mode, Settings};
 pub(crate) use stream_graph::DEFAULT_SLOT_SHARING_GROUP;
 pub use stream_graph::{Cut, StreamEdge, StreamGraph, StreamNode};
 pub use subtask::Subtask;
 pub use topology::{
-    EdgeId, Indirection, Input, JobOptions, Location, NodeId, NodeKind, Options, Resources,
-    Settings, Topology, Transformation,
+    EdgeId, Exchange, Indirection, Input, Location, NodeId, NodeKind, Options, Resources, Topology,
+    Transformation,
 };
 
 use crate::Error;
@@ -74,7 +77,20 @@ impl Plan {
     fn under(rules: Rules, topology: Topology, settings: Settings) -> Result<Self, Error> {
         let stream_graph = StreamGraph::new(&topology, settings);
         validate::check(&topology, &stream_graph, rules)?;
-        let job_graph = JobGraph::new(&topology, &stream_graph, &OperatorIds::new(&stream_graph));
-        Ok(Self { policies: Policies::new(&topology), topology, stream_graph, job_graph })
+        let ids = match settings.mode {
+            Mode::Streaming => OperatorIds::new(&stream_graph),
+            // Flink's own vary between batch runs, and a savepoint has to fit the streaming job.
+            Mode::Batch => OperatorIds::new(&StreamGraph::new(
+                &topology,
+                Settings { mode: Mode::Streaming, ..settings },
+            )),
+        };
+        let job_graph = JobGraph::new(&topology, &stream_graph, &ids);
+        Ok(Self {
+            policies: Policies::new(&topology, settings.mode),
+            topology,
+            stream_graph,
+            job_graph,
+        })
     }
 }

@@ -10,6 +10,7 @@ use std::ops::Index;
 use std::time::Duration;
 
 use super::semantics::{Role, Semantics, Sensitivity, SplitOrder};
+use super::settings::Mode;
 use super::topology::{EdgeId, Input, NodeId, Topology, Transformation};
 use crate::rules::Partitioner;
 
@@ -23,6 +24,9 @@ pub enum Sharing {
     WholeSplits,
     /// The first subtask reads all of it.
     OneReader,
+    /// Each subtask reads one stretch of the input, and the first has the first. A blocking data set is read a writer
+    /// at a time, so batch mode keeps the order that way.
+    Stretches,
 }
 
 impl Sharing {
@@ -88,13 +92,20 @@ pub struct Policy {
     /// How far the node's output watermarks may trail its latest record, if they come from
     /// `Watermarks::bounded`.
     pub watermark_lag: Option<Duration>,
+    /// Whether its records come from sequences that go on side by side, as the partitions of a topic do.
+    pub is_concurrent: bool,
 }
 
 impl Policy {
     /// For a source with so many `subtasks`.
     pub fn parts(&self, subtasks: usize) -> Parts {
-        let subtasks = if self.sharing == Sharing::Parts { subtasks } else { 1 };
-        Parts { subtasks, in_stripes: self.demands.alignment.is_some() }
+        let in_stripes = self.demands.alignment.is_some();
+        match self.sharing {
+            Sharing::Parts => Parts { subtasks, in_stripes },
+            Sharing::WholeSplits | Sharing::OneReader => Parts { subtasks: 1, in_stripes },
+            // Short splits make the stretches even, and tell how far even a lone subtask has come.
+            Sharing::Stretches => Parts { subtasks: subtasks.max(2), in_stripes: true },
+        }
     }
 
     /// Whether the node has to pass on which split each record comes from.
@@ -118,7 +129,7 @@ pub struct Policies {
 
 impl Policies {
     /// Analyzes `topology`.
-    pub fn new(topology: &Topology) -> Self {
+    pub fn new(topology: &Topology, mode: Mode) -> Self {
         let policy = |(_, node): (_, &Transformation)| Policy {
             semantics: node.semantics,
             ..Policy::default()
@@ -126,7 +137,7 @@ impl Policies {
         let mut this =
             Self { nodes: topology.iter().map(policy).collect(), pinned: HashMap::new() };
         this.gather_demands(topology);
-        this.meet_demands(topology);
+        this.meet_demands(topology, mode);
         this
     }
 
@@ -191,7 +202,7 @@ impl Policies {
     }
 
     /// The second pass, from the sources to the sinks.
-    fn meet_demands(&mut self, topology: &Topology) {
+    fn meet_demands(&mut self, topology: &Topology, mode: Mode) {
         let mut is_ordered = vec![false; self.nodes.len()];
         for (node, transformation) in topology.iter() {
             let mut policy = self[node];
@@ -201,10 +212,14 @@ impl Policies {
                 if !ordered {
                     policy.demands = Demands { order: None, watermarks: None, ..policy.demands };
                 }
-                if !transformation.timed && policy.demands.splits.is_none() {
+                if mode == Mode::Batch || !transformation.timed && policy.demands.splits.is_none() {
                     policy.demands.alignment = None;
                 }
-                policy.sharing = sharing(splits, transformation.timed, policy.demands);
+                policy.is_concurrent = splits == SplitOrder::Concurrent;
+                policy.sharing = match mode {
+                    Mode::Batch if !policy.is_concurrent => Sharing::Stretches,
+                    _ => sharing(splits, transformation.timed, policy.demands),
+                };
                 policy.is_serial = policy.sharing == Sharing::OneReader;
             } else {
                 let edges: Vec<_> = transformation.inputs.iter().flatten().collect();
@@ -220,6 +235,7 @@ impl Policies {
                         self.pinned.insert(EdgeId { to: node, position }, demands);
                     }
                     is_ordered[node.index()] |= has_order;
+                    policy.is_concurrent |= producer.is_concurrent || edges.len() > 1;
                     policy.is_serial &= producer.is_serial
                         && (is_pinned || edge.partitioner == Some(Partitioner::Forward));
                     if policy.semantics.role != Role::EventTime {

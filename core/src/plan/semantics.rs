@@ -26,6 +26,8 @@ pub struct Semantics {
     pub watermark_lag: Option<Duration>,
     /// For a node that derives watermarks: whether silence makes a split idle.
     pub detects_idleness: bool,
+    /// Whether it is a source that is known never to end.
+    pub is_endless: bool,
     /// Whether it holds state until event time has passed.
     pub waits_for_event_time: bool,
     /// Whether the job has said what becomes of its late records.

@@ -5,7 +5,8 @@ use petgraph::stable_graph::{NodeIndex, StableDiGraph};
 use serde::Serialize;
 use serde::ser::SerializeStruct;
 
-use super::topology::{EdgeId, Input, NodeId, NodeKind, Settings, Topology, Transformation};
+use super::settings::{Mode, Settings};
+use super::topology::{EdgeId, Exchange, Input, NodeId, NodeKind, Topology, Transformation};
 use crate::rules::{ChainingStrategy, EdgeFacts, Fact, Hints, Obstacle, Partitioner};
 
 pub(crate) const DEFAULT_SLOT_SHARING_GROUP: &str = "default";
@@ -34,6 +35,8 @@ pub struct StreamNode {
     pub max_parallelism: Option<usize>,
     /// Its own group, or the one that all its inputs have, or `default`.
     pub slot_sharing_group: String,
+    /// Whether its keyed inputs come a key at a time, as they do in batch mode.
+    pub sorted: bool,
     #[serde(skip)]
     readers: usize,
 }
@@ -89,11 +92,21 @@ impl StreamGraph {
             graph[index].transformation.kind != NodeKind::Source || graph[index].readers > 0
         });
         // Chaining is decided last, since it depends on how many readers each source has.
-        for edge in this.graph.edge_indices().collect::<Vec<_>>() {
-            let obstacles = this.facts(&this.graph[edge]).obstacles();
-            this.graph[edge].chained = obstacles.iter().all(Option::is_none);
+        this.decide_chaining();
+        if settings.mode == Mode::Batch {
+            this.plan_blocking_edges();
         }
         this
+    }
+
+    pub(super) fn decide_chaining(&mut self) {
+        for index in self.graph.edge_indices().collect::<Vec<_>>() {
+            let edge = &self.graph[index];
+            let blocks = self.settings.mode == Mode::Batch
+                && edge.described.exchange == Some(Exchange::Batch);
+            self.graph[index].chained =
+                !blocks && self.facts(edge).obstacles().iter().all(Option::is_none);
+        }
     }
 
     fn add_node(&mut self, node: NodeId, transformation: &Transformation) {
@@ -104,10 +117,17 @@ impl StreamGraph {
         };
         let group = options.slot_sharing_group.as_deref();
         let group = group.unwrap_or_else(|| self.inherited_group(transformation)).to_owned();
+        let sorted = self.settings.mode == Mode::Batch && transformation.is_keyed();
+        let chain = options.chain.unwrap_or(default_chain);
         self.graph.add_node(StreamNode {
+            sorted,
             node,
             transformation: transformation.clone(),
-            chain: options.chain.unwrap_or(default_chain),
+            chain: if sorted && chain != ChainingStrategy::NEVER {
+                ChainingStrategy::HEAD
+            } else {
+                chain
+            },
             parallelism: options.parallelism.unwrap_or(self.settings.parallelism),
             max_parallelism: options.max_parallelism.or(self.settings.max_parallelism),
             slot_sharing_group: group,
@@ -157,6 +177,14 @@ impl StreamGraph {
         self.graph.edge_weights()
     }
 
+    pub(super) fn nodes_mut(&mut self) -> impl Iterator<Item = &mut StreamNode> {
+        self.graph.node_weights_mut()
+    }
+
+    pub(super) fn edges_mut(&mut self) -> impl Iterator<Item = &mut StreamEdge> {
+        self.graph.edge_weights_mut()
+    }
+
     /// One node.
     ///
     /// # Panics
@@ -185,7 +213,12 @@ impl StreamGraph {
 
     /// Every chaining condition that `edge` fails. A fused edge fails none.
     pub fn cuts(&self, edge: &StreamEdge) -> Vec<Cut> {
-        let facts = self.facts(edge);
+        let (mut facts, reader) = (self.facts(edge), self.node(edge.to()));
+        if reader.sorted && edge.partitioner == Partitioner::Hash {
+            // The strategy that sorting forces on the reader is no cause of its own.
+            facts.down.chain =
+                Fact::Is(reader.transformation.options.chain.unwrap_or(ChainingStrategy::ALWAYS));
+        }
         let obstacles = facts.obstacles().into_iter().flatten();
         obstacles
             .map(|obstacle| Cut {
@@ -199,7 +232,8 @@ impl StreamGraph {
     /// on the thread of the producer with the same index.
     pub fn shares_threads(&self, edge: &StreamEdge) -> bool {
         let mut obstacles = self.facts(edge).obstacles().into_iter().flatten();
-        matches!(obstacles.next(), Some(Obstacle::Partitioned(Partitioner::Hash)))
+        self.settings.mode == Mode::Streaming
+            && matches!(obstacles.next(), Some(Obstacle::Partitioned(Partitioner::Hash)))
             && obstacles.next().is_none()
             && self.node(edge.to()).transformation.inputs.len() == 1
     }

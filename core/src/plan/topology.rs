@@ -126,6 +126,11 @@ impl Transformation {
         }
     }
 
+    /// Whether batch mode sorts its keyed inputs.
+    pub(super) fn is_keyed(&self) -> bool {
+        self.kind == NodeKind::Operator && self.inputs.iter().flatten().any(|edge| edge.is_keyed)
+    }
+
     pub(super) fn hints(&self) -> Hints<'_> {
         let options = &self.options;
         Hints {
@@ -225,9 +230,13 @@ pub struct Input {
     pub partitioner: Option<Partitioner>,
     /// The call that asked for it.
     pub partitioned_at: Option<Location>,
-    /// Whether the job asked for a pipelined exchange explicitly. It changes nothing, since every
-    /// exchange is pipelined.
-    pub pipelined: bool,
+    /// Whether its reader takes it as a keyed stream, rather than as one that is merely partitioned by key.
+    pub is_keyed: bool,
+    /// Tells the functions of hash and custom partitioners apart.
+    #[serde(skip)]
+    pub key_function: Option<usize>,
+    /// The kind of exchange that was asked for.
+    pub exchange: Option<Exchange>,
     /// Whether the reader ignores this edge's watermarks, as after `ignore_time`.
     pub ignores_time: bool,
     /// The indirect calls that it takes if it is fused.
@@ -242,11 +251,23 @@ impl Input {
             side_output: None,
             partitioner: None,
             partitioned_at: None,
-            pipelined: false,
+            is_keyed: false,
+            key_function: None,
+            exchange: None,
             ignores_time: false,
             indirections: Vec::new(),
         }
     }
+}
+
+/// Flink's kinds of exchange. A mode has only one, so they matter only to whether a plan is Flink's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exchange {
+    /// Batch mode refuses it.
+    Pipelined,
+    /// In batch mode it cuts its edge.
+    Batch,
 }
 
 /// A call that erased a stream's type, and so costs one indirect call per chunk.
@@ -274,41 +295,5 @@ impl Location {
 impl Serialize for Location {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
-    }
-}
-
-/// The options of `#[job]`, which a run may override.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct JobOptions {
-    /// For operators that have none of their own.
-    pub parallelism: Option<usize>,
-    /// For operators that have none of their own.
-    pub max_parallelism: Option<usize>,
-    /// Whether anything is fused.
-    pub chaining: Option<bool>,
-}
-
-/// The settings of a whole job that planning depends on.
-#[derive(Debug, Clone, Copy, Serialize)]
-#[non_exhaustive]
-pub struct Settings {
-    /// For nodes that have none of their own.
-    pub parallelism: usize,
-    /// For nodes that have none of their own.
-    pub max_parallelism: Option<usize>,
-    /// Whether anything is fused.
-    pub chaining: bool,
-    /// Whether nodes with different maximum parallelisms are fused.
-    pub chain_different_max_parallelism: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            parallelism: 1,
-            max_parallelism: None,
-            chaining: true,
-            chain_different_max_parallelism: true,
-        }
     }
 }

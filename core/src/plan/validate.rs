@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use super::settings::{Mode, Settings};
 use super::stream_graph::{StreamGraph, StreamNode};
-use super::topology::{Location, NodeKind, Settings, Topology};
+use super::topology::{Exchange, Location, NodeKind, Topology};
 use crate::rules::{Fact, Fault, Hints, Rule};
 use crate::{Error, ErrorKind};
 
@@ -23,6 +24,9 @@ pub(super) fn check(topology: &Topology, graph: &StreamGraph, rules: Rules) -> R
     let mut report = Report::default();
     values(topology, graph.settings(), &mut report);
     structure(graph, &topology.name, &mut report);
+    if graph.settings().mode == Mode::Batch {
+        batch(graph, rules, &mut report);
+    }
     if rules == Rules::All {
         hints(graph, &mut report);
     }
@@ -51,6 +55,24 @@ fn structure(graph: &StreamGraph, job: &str, report: &mut Report) {
     report.duplicates(graph, |node| node.transformation.options.uid.clone(), Fault::duplicate_uid);
     for node in graph.nodes().filter(|node| !graph.is_chained_source(node.node)) {
         report.add(Fault::check_uid(&node.hints()), &[location(node)]);
+    }
+}
+
+/// Checks what only batch mode refuses.
+fn batch(graph: &StreamGraph, rules: Rules, report: &mut Report) {
+    for node in graph.nodes() {
+        let (name, at) = (&node.transformation.name, [location(node)]);
+        report.add(
+            node.transformation.semantics.is_endless.then(|| Fault::endless_source(name)),
+            &at,
+        );
+        // Flink refuses this only in batch mode, and `hints` in both.
+        let is_above_max =
+            |it: &Fault| it.rule == Rule::ParallelismAboveMax && rules == Rules::Flinks;
+        report.add(Fault::check_hints(&node.hints()).filter(is_above_max), &at);
+        let mut edges = node.transformation.inputs.iter().flatten();
+        let is_pipelined = edges.any(|edge| edge.exchange == Some(Exchange::Pipelined));
+        report.add(is_pipelined.then(|| Fault::pipelined_exchange(name)), &at);
     }
 }
 

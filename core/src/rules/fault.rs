@@ -37,6 +37,11 @@ pub enum Rule {
     MustChain,
     /// An operator with HEAD_WITH_SOURCES reads no source directly.
     HeadWithoutSources,
+    /// A job in batch mode has a source that never ends.
+    EndlessSource,
+    /// A job in batch mode asks for a pipelined exchange.
+    #[doc(hidden)]
+    PipelinedExchange,
 }
 
 /// A broken rule, with a message that names the operators, the values and the fix.
@@ -193,6 +198,23 @@ impl Fault {
             "`{}` and `{}` share the `uid_hash` \"{}\"\n\
              help: only one operator can claim that id; remove it from the other",
             &[Str(first), Str(second), Str(hash)],
+        )
+    }
+
+    pub(crate) const fn endless_source(source: &str) -> Self {
+        Self::new(
+            Rule::EndlessSource,
+            "the source `{}` is endless, and batch mode has to read all its input first\n\
+             help: use `--mode streaming`, or give it an end, as files have without `watch` and Kafka with `until_latest`",
+            &[Str(source)],
+        )
+    }
+
+    pub(crate) const fn pipelined_exchange(reader: &str) -> Self {
+        Self::new(
+            Rule::PipelinedExchange,
+            "the input of `{}` is pipelined, and in batch mode every exchange blocks",
+            &[Str(reader)],
         )
     }
 

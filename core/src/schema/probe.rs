@@ -324,7 +324,9 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         fields: &'static [Name],
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        Self { owner, ..self }.fields(fields, visitor).map(|value| self.note_filled::<V>(value, false))
+        Self { owner, ..self }
+            .fields(fields, visitor)
+            .map(|value| self.note_filled::<V>(value, false))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -33,7 +33,6 @@ impl<T: Record> ReadBack<T> {
     }
 
     /// Whether the type is [plain](Traced::is_plain).
-    #[cfg(feature = "packing")]
     pub(crate) fn is_plain(self) -> bool {
         self.is_plain
     }

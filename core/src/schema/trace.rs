@@ -57,6 +57,14 @@ impl Traced {
         })
     }
 
+    /// Why values of the type would not come back from bytes as they are.
+    pub(crate) fn why_not_encodable(&self) -> Option<String> {
+        self.asymmetry
+            .as_ref()
+            .map(ToString::to_string)
+            .or_else(|| self.unseen.map(|it| it.to_string()))
+    }
+
     fn new(type_name: Name, examine: Examine, blame: fn(String) -> Asymmetry) -> Self {
         let mut tracer = Tracer {
             type_name,
@@ -68,7 +76,7 @@ impl Traced {
                 asymmetry: None,
                 is_plain: true,
                 has_decimal: false,
- unseen: None,
+                unseen: None,
             },
             route: Vec::new(),
             outer: Vec::new(),
@@ -76,7 +84,7 @@ impl Traced {
             texts: HashMap::new(),
             written: HashSet::new(),
             read: HashSet::new(),
- fillings: Fillings::default(),
+            fillings: Fillings::default(),
         };
         tracer.try_sample();
         let shape = tracer.shape("");
@@ -323,7 +331,16 @@ impl Tracer {
         let mut refusals = HashMap::<_, usize>::new();
         loop {
             let (last_text, found, field_check, identity, filled, field_bytes) = Default::default();
-            let trial = Trial { goal, texts: &self.texts, last_text, found, field_check, identity, filled, field_bytes };
+            let trial = Trial {
+                goal,
+                texts: &self.texts,
+                last_text,
+                found,
+                field_check,
+                identity,
+                filled,
+                field_bytes,
+            };
             let probe = Probe::new(&self.route, self.type_name, &trial);
             let sample = catch_unwind(AssertUnwindSafe(|| (self.examine)(probe))).unwrap_or(None);
             let (found, field_check, identity) =
@@ -333,7 +350,13 @@ impl Tracer {
                 !is_done && refusals.get(site).is_none_or(|&count| count < TEXTS.len())
             });
             let Some(site) = refused else {
-                return Outcome { found, field_check, identity, sample, filled: trial.filled.take() };
+                return Outcome {
+                    found,
+                    field_check,
+                    identity,
+                    sample,
+                    filled: trial.filled.take(),
+                };
             };
             *refusals.entry(site).or_default() += 1;
             let text = self.texts.entry(site).or_default();

@@ -19,7 +19,10 @@ const VARIED_BYTES: usize = 256;
 /// Why values of a type cannot go to disk and come back as they were.
 #[derive(Debug, Clone, Copy, derive_more::Display)]
 pub(crate) enum Unseen {
-    #[display("`{}` has a field that serde skips\nhelp: serialize that field, or remove it", short(_0))]
+    #[display(
+        "`{}` has a field that serde skips\nhelp: serialize that field, or remove it",
+        short(_0)
+    )]
     SkippedField(&'static str),
     #[display(
         "keys of `{}` can be equal and serialize differently\n\
@@ -88,5 +91,6 @@ pub(crate) fn other_spelling<K: Key>(key: &K) -> Option<Unseen> {
     };
     let mut changes = (0..bytes.len().min(VARIED_BYTES)).flat_map(|at| [(at, 0x01), (at, 0x20)]);
     let has_zones = traced.notes.parsers.values().any(|it| it == "DateTime<FixedOffset>");
-    (traced.has_decimal || has_zones || changes.any(is_twin)).then_some(Unseen::Spellings(type_name::<K>()))
+    (traced.has_decimal || has_zones || changes.any(is_twin))
+        .then_some(Unseen::Spellings(type_name::<K>()))
 }

@@ -1,4 +1,4 @@
-//! The memory that all keyed state shares.
+//! The memory that all keyed state shares, or in batch mode all data sets.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -57,13 +57,19 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// A part that takes nothing yet.
     pub fn new(budget: &Arc<Budget>) -> Self {
         budget.stores.fetch_add(1, Relaxed);
         Self { budget: Arc::clone(budget), used: 0, has_evicted: false }
     }
 
-    pub fn limit(&self) -> usize {
+    pub(crate) fn limit(&self) -> usize {
         self.budget.limit()
+    }
+
+    /// Whether all the stores together take more than one part in `parts` of what they may.
+    pub fn is_crowded(&self, parts: usize) -> bool {
+        self.budget.used.load(Relaxed) > self.budget.for_rows() / parts
     }
 
     /// Notes that the store now takes so many `bytes`.
@@ -75,7 +81,7 @@ impl Lease {
     }
 
     /// The bytes by which the store exceeds an equal share. It may keep them while others need less.
-    pub fn borrowed(&self) -> usize {
+    pub(crate) fn borrowed(&self) -> usize {
         self.used.saturating_sub(self.budget.for_rows() / self.budget.stores.load(Relaxed))
     }
 
@@ -90,7 +96,7 @@ impl Lease {
     }
 
     /// How many bytes the store may buffer for a checkpoint: its part of those that no rows take.
-    pub fn for_buffer(&self) -> usize {
+    pub(crate) fn for_buffer(&self) -> usize {
         let all = self.budget.used.load(Relaxed);
         let spare = self.budget.for_rows().saturating_sub(all) + self.budget.for_writing();
         spare / 16 * (16 * self.used / all.max(1)).clamp(1, 16)

@@ -18,7 +18,7 @@ pub trait Disk: Debug + Send + Sync {
 }
 
 /// A local folder that only this user can read, and that is cleared after a crash.
-pub type ScratchFolder = Box<dyn AsRef<Path> + Send>;
+pub type ScratchFolder = Box<dyn AsRef<Path> + Send + Sync>;
 
 /// How a store will be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,12 +2,13 @@
 
 mod budget;
 mod disk;
+mod footprint;
 
 use std::sync::Arc;
 
-pub use budget::Budget;
-pub(crate) use budget::Lease;
+pub use budget::{Budget, Lease};
 pub use disk::{Access, Disk, ScratchFolder, SortedStore};
+pub(crate) use footprint::{heap_of, heap_of_all};
 
 /// How much memory keyed state may take, and where the rest goes.
 #[derive(Debug, Clone)]

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::rows::Rows;
-use super::{Clock, Handle, Row, TimerSet, heap_of};
+use super::{Clock, Handle, Row, TimerSet};
 use crate::codec::Decoder;
 use crate::snapshot::{
     DeclaredState, Entries, EntryChecks, EntryWriter, Snapshot, StateDescriptor, VersionedName,
 };
+use crate::spill::heap_of;
 use crate::{Key, Record, Result, Timestamp};
 
 /// Ties one named state to where it is kept in a [`KeyedStore<K, R, S>`](super::KeyedStore).

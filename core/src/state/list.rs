@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::handle::{Expiry, Handle, restored, stored};
-use super::{heap_of, heap_of_all};
 use crate::snapshot::Entries;
+use crate::spill::{heap_of, heap_of_all};
 use crate::{Key, Record, Result, Timestamp};
 
 /// A list for the current key: `#[state] items: &mut List<V>`. Each item expires by itself.

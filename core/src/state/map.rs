@@ -6,8 +6,8 @@ use std::hash::Hash;
 use hashbrown::{HashMap, hash_map};
 
 use super::handle::{Expiry, Handle, restored, stored};
-use super::{heap_of, heap_of_all};
 use crate::snapshot::Entries;
+use crate::spill::{heap_of, heap_of_all};
 use crate::{Key, Record, Result, Timestamp};
 
 /// A map for the current key: `#[state] hits: &mut Map<K, V>`. Each entry expires by itself.

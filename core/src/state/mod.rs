@@ -23,7 +23,6 @@ mod timer_set;
 mod timers;
 mod value;
 
-pub(crate) use backing::{heap_of, heap_of_all};
 pub use binding::Binding;
 pub use context::Context;
 pub use handle::Handle;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use derive_where::derive_where;
 use smallvec::SmallVec;
 
-use super::heap_of_all;
 use crate::Timestamp;
+use crate::spill::heap_of_all;
 
 /// The most entries that are kept in a list, where an insertion moves all the later ones.
 const FEW: usize = 32;

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use bytes::Buf;
 use derive_where::derive_where;
 
-use super::heap_of;
 use crate::codec::{Decoder, Encoder};
 use crate::schema::ReadBack;
 use crate::snapshot::namespace_prefix;
-use crate::spill::{Access, Disk, SortedStore};
+use crate::spill::{Access, Disk, SortedStore, heap_of};
 use crate::{Key, Result, Timestamp};
 
 /// The most entries that come back from disk at once.

@@ -5,8 +5,8 @@ use std::num::NonZero;
 use derive_where::derive_where;
 
 use super::handle::{Expiry, Handle, restored, stored};
-use super::heap_of;
 use crate::snapshot::Entries;
+use crate::spill::heap_of;
 use crate::{Key, Record, Result, Timestamp};
 
 /// At most one value for the current key: `#[state] last: &mut Value<V>`.

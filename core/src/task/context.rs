@@ -52,6 +52,11 @@ impl OperatorContext {
         })
     }
 
+    /// Whether the job runs in batch mode, where nothing fires by the clock.
+    pub(crate) fn is_batch(&self) -> bool {
+        self.host.job().execution.is_batch()
+    }
+
     /// The operator's share of the checkpoint, which a second call finds empty.
     pub(crate) fn take_restored(&self) -> RestoredState {
         self.restored.take()

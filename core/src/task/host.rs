@@ -71,6 +71,8 @@ pub trait Host {
 /// What is the same for all the tasks of a run.
 #[derive(Debug, Clone, Default)]
 pub struct JobContext {
+    /// How the job runs.
+    pub execution: Execution,
     /// The files that the job has declared, by name.
     pub user_files: Arc<BTreeMap<String, PathBuf>>,
     /// A number shared by the runs that continue each other. It tells what their sinks leave behind
@@ -88,6 +90,25 @@ pub struct JobContext {
     pub spill: Option<Spill>,
     /// Present if the run has checkpoints in this process.
     pub fence: Option<Arc<dyn Fence>>,
+}
+
+/// A [mode](crate::plan::Mode), and what the end of the input means in it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Execution {
+    /// Streaming mode.
+    #[default]
+    Streaming,
+    /// Batch mode.
+    Batch,
+    /// Batch mode with a savepoint, from which a streaming run goes on. So its streams stop rather than end.
+    Backfill,
+}
+
+impl Execution {
+    /// Whether it is a kind of batch mode.
+    pub fn is_batch(self) -> bool {
+        self != Self::Streaming
+    }
 }
 
 /// Tells a run whether another process has taken over its checkpoints.

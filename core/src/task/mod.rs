@@ -11,9 +11,9 @@ mod signal;
 mod throttle;
 
 pub use context::OperatorContext;
-pub use host::{CurrentOperator, Fence, Host, JobContext, OperatorSpec, Pace};
+pub use host::{CurrentOperator, Execution, Fence, Host, JobContext, OperatorSpec, Pace};
 pub use meter::{Meter, SingleWriterCount, StateSize};
 pub use setup::Setup;
 pub(crate) use setup::{Committer, SharedCommitter};
-pub use signal::{Ending, Flow, Halted, Next, Signal};
+pub use signal::{Ending, Flow, Halted, KeyTime, Next, Signal};
 pub(crate) use throttle::LogThrottle;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::task::Waker;
 
-use super::OperatorContext;
+use super::{Execution, OperatorContext};
 use crate::metrics::{Counter, Gauge, Histogram};
 use crate::plan::Subtask;
 use crate::schema::StateSpec;
@@ -110,6 +110,12 @@ impl Setup {
     /// The checkpoint or savepoint that this operator continues from, unless it starts afresh.
     pub fn restore_point(&self) -> Option<RestorePoint> {
         self.context.restore_point
+    }
+
+    /// Whether the job runs in batch mode with a savepoint, from which a streaming run is to go on. A source then stores
+    /// positions that lead past the end that it has now.
+    pub fn is_backfill(&self) -> bool {
+        self.context.host.job().execution == Execution::Backfill
     }
 
     /// Whether it runs on a cluster, and so shares no memory with the process that its user started.

@@ -25,6 +25,8 @@ pub enum Signal {
     Tick(Timestamp),
     /// `on_mark`, which calls `on_watermark` for a watermark.
     Mark(Mark),
+    /// `on_watermark` or `end_key`, in batch mode. It concerns only the operator whose input is sorted.
+    Key(KeyTime),
     /// `settle`: get ready for what comes next.
     Settle(Next),
     /// `finish` or `stop`: no more records come. Barriers still do.
@@ -37,6 +39,15 @@ pub enum Signal {
     ReportMetrics,
     /// `close`. It comes last however the task ends, and is repeated until no operator fails in it.
     Close,
+}
+
+/// The event time of the one key that an operator is working on. It starts anew for the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyTime {
+    /// None of its further records is at or before this time.
+    Reached(Timestamp),
+    /// It has no more records, and its last watermark is this. That is [`Timestamp::MAX`] except in a backfill.
+    Ended(Timestamp),
 }
 
 /// What a task is about to give its chain.

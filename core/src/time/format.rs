@@ -178,16 +178,15 @@ impl TimeFormat {
         Self { request, ..self }
     }
 
-    /// Serializes timestamps as numbers, which is many times faster than text. It is for records on
-    /// their way between processes, whose bytes no user sees.
-    #[cfg(feature = "packing")]
-    pub(crate) fn numeric() -> Self {
-        Self { writes_numbers: true, ..SERIALIZED }
-    }
-
     /// Calls `read`, within which this thread parses and deserializes timestamps in this format.
     pub fn apply<R>(&self, read: impl FnOnce() -> R) -> R {
         self.clone().lend(read)
+    }
+
+    /// Has `write` serialize timestamps as numbers, which is many times faster than text, in records whose bytes no user
+    /// sees. That takes a type that `is_plain`, since an untagged enum might read one back as an integer.
+    pub(crate) fn cheapest<R>(is_plain: bool, write: &mut dyn FnMut() -> R) -> R {
+        if is_plain { Self { writes_numbers: true, ..SERIALIZED }.lend(write) } else { write() }
     }
 
     /// Like [`apply`](Self::apply), and cheap enough for each record.

@@ -82,6 +82,10 @@ impl WatermarkMerger {
         if self.inputs.is_empty() { self.move_to(self.peak, true) } else { merged([None; 2]) }
     }
 
+    pub(super) fn watermark(&self) -> Timestamp {
+        self.watermark
+    }
+
     pub(super) fn peak(&self) -> Timestamp {
         self.peak
     }

@@ -175,6 +175,11 @@ impl<T> SplitWatermarks<T> {
         (threshold > Timestamp::MIN).then(|| threshold + bound)
     }
 
+    /// The watermark of all the splits together.
+    pub fn merged(&self) -> Timestamp {
+        self.merger.watermark()
+    }
+
     /// See [`Mark::Peak`].
     pub fn peak(&self) -> Timestamp {
         self.merger.peak().max(if self.has_exact_peak {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use chainfuse_core::exchange::{Batch, Packing};
 use chainfuse_core::plan::{DistributionPattern, JobVertex};
 use chainfuse_core::task::{Ending, Halted, Host};
-use chainfuse_runtime::remote::{TaskEvent, TaskHost};
+use chainfuse_runtime::remote::{Replay, TaskEvent, TaskHost};
 
+use super::gathering::Gathering;
 use super::protocol::{Content, Envelope};
 
 /// The channels into a subtask. Flink mixes them, and their envelopes tell them apart again.
@@ -29,6 +30,21 @@ impl Downlink {
             channels: first.map(|edge| ((edge.edge.position, 0), 0)).into_iter().collect(),
             batches: HashMap::new(),
         }
+    }
+
+    /// Adds one of Flink's records to the input that is being gathered, and returns that once it is complete.
+    pub fn gather(
+        &mut self,
+        record: &[u8],
+        to: &mut Gathering,
+        host: &TaskHost,
+    ) -> Result<Option<Replay>, Halted> {
+        let Envelope { position, writer, .. } = Envelope::take(&mut &*record);
+        let gathered = match self.unpack(record, host)? {
+            TaskEvent::Batch { batch, .. } => to.add((position, writer), batch).map(|()| None),
+            _ => to.end_channel(),
+        };
+        gathered.map_err(|error| host.fail(error))
     }
 
     /// What one of Flink's records holds for the task of `host`.

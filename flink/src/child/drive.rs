@@ -16,6 +16,7 @@ use chainfuse_runtime::remote::{self, Control, Pacer, Task, TaskEvent};
 use parking::{Parker, Unparker};
 
 use super::downlink::Downlink;
+use super::gathering::Gathering;
 use super::prepare::PreparedTask;
 use super::protocol::{Frame, Kind, number_of};
 use super::report::report;
@@ -67,20 +68,42 @@ struct Session {
     vertex: JobVertex,
     uplink: Rc<Uplink>,
     downlink: Downlink,
+    /// Present in batch mode.
+    gathering: Option<Gathering>,
+    /// Whether the bridge waits for the task to end.
+    is_finishing: bool,
     reported: Instant,
 }
 
 impl Session {
     fn new(prepared: PreparedTask, socket: UnixStream, control: &Arc<Control>) -> Self {
-        let PreparedTask { program, spec, config, vertex, input_channels, inputs, outputs } =
-            prepared;
+        let PreparedTask {
+            program,
+            spec,
+            config,
+            vertex,
+            input_channels,
+            gathering,
+            inputs,
+            outputs,
+        } = prepared;
         let uplink = Rc::new(Uplink::new(socket));
-        let task = spec.build(control, Pacer::new(&config), &[input_channels], |host| {
+        let channels = if gathering.is_some() { input_channels.min(1) } else { input_channels };
+        let task = spec.build(control, Pacer::new(&config), &[channels], |host| {
             let outputs = outputs.iter().enumerate();
             outputs.map(|(output, it)| (it.edge.edge, uplink.edge(output, it, host))).collect()
         });
         let downlink = Downlink::new(inputs, &vertex);
-        Self { program, task, downlink, vertex, uplink, reported: Instant::now() }
+        Self {
+            program,
+            task,
+            downlink,
+            gathering,
+            is_finishing: false,
+            vertex,
+            uplink,
+            reported: Instant::now(),
+        }
     }
 
     /// Takes a step of the task for each frame, and further ones while it has work of its own.
@@ -93,9 +116,15 @@ impl Session {
                 Err(TryRecvError::Disconnected) => return Err(Halted),
                 received => received.ok(),
             };
-            let input = match &frame {
-                Some(Frame { kind: Kind::Batch, body, .. }) => {
+            let input = match (&frame, &mut self.gathering) {
+                (Some(Frame { kind: Kind::Batch, body, .. }), None) => {
                     Some(self.downlink.unpack(body, self.task.host())?)
+                }
+                (Some(Frame { kind: Kind::Batch, body, .. }), Some(gathering)) => {
+                    if let Some(replay) = self.downlink.gather(body, gathering, self.task.host())? {
+                        self.task.read(replay);
+                    }
+                    None
                 }
                 _ => std::mem::take(&mut was_woken).then_some(TaskEvent::Wake),
             };
@@ -106,6 +135,9 @@ impl Session {
             }
             if self.reported.elapsed() >= REPORT_INTERVAL {
                 self.report()?;
+            }
+            if self.is_finishing && self.task.has_ended() {
+                self.finish()?;
             }
             match frame {
                 Some(Frame { kind: Kind::Close, .. }) => return self.report(),
@@ -135,19 +167,26 @@ impl Session {
                 });
                 Ok(())
             }
-            Kind::Finish => {
-                // Flink restores a writer that had ended without its child, so some channels never say so.
-                self.task.finish_channels()?;
-                self.report()?;
-                self.check_late()?;
-                self.uplink.tell(Kind::Finish, &[])
+            // In batch mode the chain has only just begun on its input.
+            Kind::Finish if self.gathering.is_some() => {
+                self.is_finishing = true;
+                Ok(())
             }
+            // Flink restores a writer that had ended without its child, so some channels never say so.
+            Kind::Finish => self.task.finish_channels().and_then(|()| self.finish()),
             Kind::Prepare => {
                 self.task.checkpoint(Barrier { number, stores: false, last: true, whole: true })?;
                 self.uplink.tell(Kind::Prepare, &[])
             }
             _ => unreachable!("the bridge sends no {kind:?} to a running task"),
         }
+    }
+
+    fn finish(&mut self) -> Flow {
+        self.is_finishing = false;
+        self.report()?;
+        self.check_late()?;
+        self.uplink.tell(Kind::Finish, &[])
     }
 
     /// Each subtask answers for its own late records, before its end lets the job publish.

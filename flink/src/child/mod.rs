@@ -6,6 +6,7 @@
 
 mod downlink;
 mod drive;
+mod gathering;
 mod prepare;
 mod protocol;
 mod report;

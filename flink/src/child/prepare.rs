@@ -11,14 +11,15 @@ use std::{env, fs};
 use chainfuse_core::chain::{HeadFactory, SourceFactory};
 use chainfuse_core::exchange::Packing;
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{JobGraph, JobVertex, NodeId, OperatorId};
-use chainfuse_core::task::JobContext;
+use chainfuse_core::plan::{JobGraph, JobVertex, Mode, NodeId};
+use chainfuse_core::task::{Execution, JobContext};
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
 use chainfuse_runtime::remote::{self, TaskSpec};
 use chainfuse_runtime::{Config, Job};
 use serde::Deserialize;
 
+use super::gathering::Gathering;
 use super::protocol::{Frame, Kind, home_of, write_frame};
 use super::uplink::CutEdge;
 use crate::launch::{self, Launch};
@@ -33,7 +34,8 @@ pub struct Assignment {
     /// Where the jar's files have been unpacked.
     pub folder: PathBuf,
     job_id: String,
-    vertex: OperatorId,
+    /// One of the operators of the vertex. In batch mode, Flink's id for that is not ours.
+    node: NodeId,
     index: usize,
     parallelism: usize,
     input_channels: usize,
@@ -56,6 +58,8 @@ pub struct PreparedTask {
     pub config: Config,
     pub vertex: JobVertex,
     pub input_channels: usize,
+    /// Present in batch mode.
+    pub gathering: Option<Gathering>,
     /// By the position of each edge into the head: the input that it feeds, and its records' packing.
     pub inputs: BTreeMap<usize, (usize, Packing)>,
     pub outputs: Vec<CutEdge>,
@@ -77,6 +81,7 @@ pub fn prepare(
     }
     let job = describe(std::mem::take(&mut launch.arguments))?;
     let config = (launch.max_parallelism.into_iter().fold(Config::new(), Config::max_parallelism))
+        .mode(launch.plan.mode())
         .parallelism(launch.parallelism)
         .chaining(launch.chaining)
         .drop_unclaimed_state(launch.drop_unclaimed_state)
@@ -84,7 +89,10 @@ pub fn prepare(
     let mut graph = launch.plan;
     require_same_plan(job.plan(&config)?.job_graph, &graph)?;
 
-    let place = graph.vertices.iter().position(|vertex| vertex.id == assignment.vertex);
+    let place = graph
+        .vertices
+        .iter()
+        .position(|vertex| vertex.members().any(|it| it.node == assignment.node));
     let place = place.ok_or("Flink runs a vertex that the plan lacks")?;
     let vertex = &mut graph.vertices[place];
     (vertex.max_parallelism, vertex.parallelism) =
@@ -101,7 +109,12 @@ pub fn prepare(
 
     let (origin, checkpoint) = receive_state(assignment, &vertex, frames)?;
     let unpacked = |(name, path)| (name, assignment.folder.join(path));
+    let is_batch = graph.mode() == Mode::Batch;
+    let gathering = is_batch
+        .then(|| Gathering::new(program, &vertex, assignment.input_channels, &assignment.folder))
+        .transpose()?;
     let context = JobContext {
+        execution: if is_batch { Execution::Batch } else { Execution::Streaming },
         user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
         lineage: crc32fast::hash(assignment.job_id.as_bytes()),
         earlier_start: None,
@@ -117,7 +130,7 @@ pub fn prepare(
     let (at, from) = ((place, assignment.index), (origin, &checkpoint));
     let spec = remote::subtask(program, &config, graph, at, from, &context, agree)?;
     let (program, input_channels) = (program.clone(), assignment.input_channels);
-    Ok(PreparedTask { program, spec, config, vertex, input_channels, inputs, outputs })
+    Ok(PreparedTask { program, spec, config, vertex, input_channels, gathering, inputs, outputs })
 }
 
 fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {
@@ -165,6 +178,7 @@ fn cut_edge(
         edge,
         channels: output.channels,
         key_groups: KeyGroups::new(reader.map_or(1, JobVertex::key_groups)),
+        is_sorted: reader.is_some_and(|reader| remote::is_sorted(&program.topology, reader, &edge)),
         packing: packing(program, edge.edge.to, edge.input)?,
     })
 }

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut};
 use chainfuse_runtime::remote::Home;
 
 /// It rises with every change to the frames, their bodies or the files in the jar.
-pub const VERSION: i64 = 2;
+pub const VERSION: i64 = 3;
 
 const HEADER_BYTES: usize = 17;
 

@@ -23,6 +23,7 @@ pub struct CutEdge {
     pub edge: JobEdge,
     pub channels: usize,
     pub key_groups: KeyGroups,
+    pub is_sorted: bool,
     pub packing: Packing,
 }
 
@@ -67,6 +68,7 @@ impl Uplink {
             key_groups: cut.key_groups,
             batch_size: shared_batch_size(BATCH_SIZE, cut.channels),
             combine_after: None,
+            is_sorted: cut.is_sorted,
             channels: (0..cut.channels).map(channel).collect(),
         }
     }

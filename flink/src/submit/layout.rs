@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chainfuse_core::plan::{
-    JobVertex, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, StreamGraph,
+    JobVertex, Mode, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, StreamGraph,
 };
 use chainfuse_core::rules::ChainingStrategy;
 use chainfuse_core::schema::Redistribution;
@@ -17,6 +17,7 @@ use super::submission::Submission;
 #[serde(rename_all = "camelCase")]
 pub struct Layout<'a> {
     name: &'a str,
+    batch: bool,
     chaining: bool,
     /// In the order in which the job created them.
     nodes: Vec<Node<'a>>,
@@ -68,6 +69,7 @@ struct Vertex<'a> {
     parallelism: usize,
     operators: Vec<OperatorId>,
     has_sources: bool,
+    has_readers: bool,
 }
 
 #[derive(Serialize)]
@@ -84,6 +86,7 @@ impl<'a> Layout<'a> {
         let placed: HashMap<_, _> = graph.operators().map(|both| (both.1.node, both)).collect();
         Self {
             name: &graph.name,
+            batch: graph.mode() == Mode::Batch,
             chaining: streams.settings().chaining,
             nodes: streams.nodes().map(|node| Node::new(streams, placed[&node.node])).collect(),
             vertices: graph.vertices.iter().map(Vertex::new).collect(),
@@ -113,6 +116,8 @@ impl<'a> Node<'a> {
         let mut stores: Vec<_> = operator.states.iter().map(|state| state.redistribution).collect();
         // Even a source without state needs a store, to remember that it has ended.
         stores.extend((is_source && operator.uid.is_some()).then_some(Redistribution::Subtask));
+        // Batch mode takes no checkpoints, and Flink would sort the input of a shell with keyed state.
+        stores.retain(|_| streams.settings().mode == Mode::Streaming);
         Self {
             index,
             // Flink labels a source itself.
@@ -138,6 +143,7 @@ impl<'a> Vertex<'a> {
             name: &vertex.name,
             parallelism: vertex.parallelism,
             operators: vertex.members().map(|operator| operator.id).collect(),
+            has_readers: !vertex.data_sets.is_empty(),
             has_sources: vertex.members().any(|operator| operator.kind == NodeKind::Source),
         }
     }

@@ -11,7 +11,7 @@ use std::env;
 use std::path::Path;
 
 use chainfuse_core::chain::HeadFactory;
-use chainfuse_core::plan::{JobGraph, Plan, Resources};
+use chainfuse_core::plan::{JobGraph, Mode, NodeKind, Plan, Resources};
 use chainfuse_core::{Program, Result};
 use chainfuse_runtime::checkpoint::Checkpoint;
 use chainfuse_runtime::remote;
@@ -52,7 +52,10 @@ impl Submission {
         let plan = remote::plan(program, config, savepoint, slots)?;
         check_sendable(program, &plan.job_graph)?;
         let storing = ["execution.checkpointing.interval", "execution.checkpointing.savepoint-dir"];
-        if storing.iter().any(|option| self.options.contains_key(*option)) {
+        let is_storing = storing.iter().any(|option| self.options.contains_key(*option));
+        if plan.job_graph.mode() == Mode::Batch {
+            check_batch(&plan.job_graph, is_storing)?;
+        } else if is_storing {
             remote::check_recoverable(program, &plan.job_graph, config)?;
         }
         Ok(plan)
@@ -76,6 +79,24 @@ impl Submission {
         let bridge = bridge::build()?;
         let written = contents.write(path, &bridge, &layout, &launch);
         written.map_err(|error| format!("cannot write {}: {error}", path.display()).into())
+    }
+}
+
+/// Refuses what Flink cannot do in batch mode, where it stores no state and ends each vertex before its readers start.
+fn check_batch(graph: &JobGraph, is_storing: bool) -> Result<()> {
+    if is_storing {
+        return Err("on a cluster, batch mode takes neither checkpoints nor a savepoint\n\
+                    help: do the backfill with `run`, and pass its savepoint to `submit --from`"
+            .into());
+    }
+    let mut early = graph.operators().filter(|(vertex, _)| !vertex.data_sets.is_empty());
+    match early.find(|(_, it)| it.kind == NodeKind::Sink && !it.states.is_empty()) {
+        Some((vertex, sink)) => Err(format!(
+            "on a cluster in batch mode, the sink `{}` would end with the stage `{}`, before the job can publish\n\
+             help: give it a chain of its own with `.chain(HEAD)`",
+            sink.name, vertex.name
+        ).into()),
+        None => Ok(()),
     }
 }
 

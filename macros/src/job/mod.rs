@@ -113,7 +113,10 @@ fn settings(options: &Options) -> TokenStream {
         some_or_none(max_parallelism.as_ref()),
         some_or_none(chaining.as_ref()),
     );
-    quote!(#private::JobOptions { parallelism: #parallelism, max_parallelism: #max_parallelism, chaining: #chaining })
+    let mode = some_or_none(
+        options.mode.as_ref().map(|mode| quote!(#private::plan::Mode::#mode)).as_ref(),
+    );
+    quote!(#private::JobOptions { parallelism: #parallelism, max_parallelism: #max_parallelism, chaining: #chaining, mode: #mode })
 }
 
 fn registration(function: &ItemFn, options: &Options) -> TokenStream {

@@ -33,7 +33,7 @@ pub fn view(program: &Program) -> Arc<TaskView> {
 pub fn task(program: &Program, view: Arc<TaskView>, spill: &Spill) -> Result<TaskSpec, Error> {
     let job =
         JobContext { is_checkpointed: true, spill: Some(spill.clone()), ..JobContext::default() };
-    let mut spec = TaskSpec::new(view, program, &job);
+    let mut spec = TaskSpec::new(view, &program.policies, &job);
     // Newest first, so that of a dropped stream the last operator is named.
     for (node, operator) in program.topology.iter().rev() {
         let HeadFactory::Operator(factory) = program.head(node)?.clone() else { continue };

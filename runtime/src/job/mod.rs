@@ -1,5 +1,6 @@
 //! The public handles of a job: to plan, start, monitor and stop it.
 
+mod batch;
 mod monitor;
 mod running;
 mod sampler;

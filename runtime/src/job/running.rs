@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use chainfuse_core::plan::Mode;
 use chainfuse_core::task::Ending;
 use chainfuse_core::{Error, Program};
 use derive_where::derive_where;
@@ -16,6 +17,7 @@ use super::status::Status;
 use super::supervisor::Supervisor;
 use crate::admission::{check_paths, check_recoverable, check_uids};
 use crate::checkpoint::{Archive, storage_at};
+use crate::local::stages::Stages;
 use crate::recovery::Recovery;
 use crate::{Config, Summary};
 
@@ -43,9 +45,12 @@ pub struct RunningJob {
     sampler: OnceLock<Option<JoinHandle<()>>>,
 }
 
+/// What the supervisor does on its thread.
+type Work = dyn FnOnce(&mut Supervisor) -> Result<(), Error> + Send;
+
 impl RunningJob {
     pub(crate) fn start(program: Program, config: Config) -> Result<Self, Error> {
-        config.check()?;
+        config.check(&program)?;
         config.check_paths()?;
         check_paths(&program, chainfuse_objects::require_served)?;
         if config.is_checkpointed() {
@@ -56,12 +61,24 @@ impl RunningJob {
         let start = recovery.first_start(&program, &config)?;
         let savepoint = config.savepoint.clone().map(savepoint_in).transpose()?;
         let uid_check = check_uids(&program, &start.graph, &config);
-        let status = Arc::new(Status::new(savepoint, uid_check, recovery.is_periodic()));
+        let mode = start.graph.mode();
+        let status = Arc::new(Status::new(savepoint, uid_check, recovery.is_periodic(), mode));
         let supervisor =
             Supervisor { program, config, recovery, spill, status: Arc::clone(&status) };
-        let attempt = supervisor.deploy(start)?;
+        let work: Box<Work> = match mode {
+            Mode::Streaming => {
+                let first = supervisor.deploy(start)?;
+                Box::new(|supervisor| supervisor.run_with_restarts(first))
+            }
+            Mode::Batch => {
+                let Supervisor { program, config, recovery, spill, .. } = &supervisor;
+                let mut stages = Stages::new(program, start, config, recovery.lineage, spill)?;
+                let first = supervisor.deploy_stage(&mut stages)?;
+                Box::new(|supervisor| supervisor.run_stages(stages, first))
+            }
+        };
         let thread = thread::Builder::new().name("job supervisor".to_owned());
-        let supervisor = thread.spawn(move || supervisor.run(attempt)).map_err(|error| {
+        let supervisor = thread.spawn(move || supervisor.run(work)).map_err(|error| {
             status.cancel();
             Error::setup(format!("cannot start a thread: {error}"))
         })?;
@@ -155,6 +172,8 @@ impl Stopper {
     ///
     /// What they have read still reaches the sinks, and a last checkpoint follows. Stopping is not
     /// ending: open windows do not fire, and `#[finish]` is not called.
+    ///
+    /// A job in batch mode has no point to stop at, so it is [interrupted](Self::interrupt) and publishes nothing.
     pub fn stop(&self) {
         self.0.stop(Ending::Stop);
     }
@@ -191,6 +210,11 @@ impl Stopper {
     /// If that folder cannot be used, or state has no uid, the job goes on. It is also an error if
     /// the job has ended.
     pub fn stop_with_savepoint(&self, folder: impl Into<PathBuf>) -> Result<(), Error> {
+        if self.0.mode == Mode::Batch {
+            return Err(Error::setup(
+                "batch mode writes a savepoint only at its end\nhelp: start the job with `--savepoint`",
+            ));
+        }
         self.0.uid_check.clone().map_err(Error::setup)?;
         if !self.0.ask_for_savepoint(savepoint_in(folder.into())?) {
             return Err(Error::setup("the job has ended, so it can write no savepoint"));

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use chainfuse_core::Error;
+use chainfuse_core::plan::Mode;
 use chainfuse_core::task::Ending;
+use chainfuse_core::{Error, ErrorKind};
 use parking_lot::{Condvar, Mutex};
 
 use crate::Summary;
@@ -13,18 +14,24 @@ use crate::admission::MissingUids;
 use crate::checkpoint::Archive;
 use crate::clock::wall_clock;
 use crate::local::attempt::Attempt;
-use crate::metrics::{CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState};
+use crate::metrics::{
+    CheckpointMetrics, CompletedCheckpoint, Failure, JobMetrics, JobState, StageProgress,
+};
 use crate::task::control::Control;
 use crate::task::view::TaskView;
 
 const RECENT_CHECKPOINTS: usize = 20;
 
-/// The tasks of an attempt, by thread.
+const ABANDONED: &str = "the job was interrupted before its last stage had finished, so nothing was published\n\
+    help: without `--savepoint`, `--drain` publishes the results of what has been read";
+
+/// The tasks of an attempt, by thread. In batch mode those of the finished stages come first.
 pub type TasksByThread = Arc<[Vec<Arc<TaskView>>]>;
 
 pub struct Status {
     /// An error if some state has no uid, in which case a request for a savepoint is refused.
     pub uid_check: Result<(), MissingUids>,
+    pub mode: Mode,
     takes_checkpoints: bool,
     started: Instant,
     state: Mutex<State>,
@@ -38,12 +45,16 @@ enum Stop {
     With(Ending),
     /// An interrupt of a job that stores no state, so that no later run could resume it.
     Interrupt,
+    /// The end of a job in batch mode before it has a result.
+    Abandon,
 }
 
 #[derive(Default)]
 struct State {
     control: Option<Arc<Control>>,
     tasks: TasksByThread,
+    /// In batch mode: the number of the current stage, how many there are, and the index of its first thread.
+    stage: Option<(usize, usize, usize)>,
     /// The totals of earlier attempts. The records of the current one are still in `tasks`.
     summary: Summary,
     checkpoints: CheckpointMetrics,
@@ -58,34 +69,66 @@ struct State {
     waiter: Option<Waker>,
 }
 
+impl State {
+    fn stage_progress(&self) -> Option<StageProgress> {
+        let (number, count, first) =
+            self.stage.filter(|_| !matches!(self.outcome, Some(Ok(()))))?;
+        let tasks = &self.tasks[first..];
+        let percent = tasks.iter().flatten().map(|task| task.percent_done()).sum::<u64>()
+            / tasks.len().max(1) as u64;
+        Some(StageProgress { number, count, percent_done: percent.try_into().unwrap_or(100) })
+    }
+}
+
 impl Status {
     pub fn new(
         savepoint: Option<Archive>,
         uid_check: Result<(), MissingUids>,
         takes_checkpoints: bool,
+        mode: Mode,
     ) -> Self {
         let state = Mutex::new(State { savepoint: savepoint.map(Arc::new), ..State::default() });
         let (started, changed) = (Instant::now(), Condvar::new());
-        Self { uid_check, takes_checkpoints, started, state, changed }
+        Self { uid_check, mode, takes_checkpoints, started, state, changed }
     }
 
-    /// Switches to a new attempt, and passes it any request to stop or cancel that came before.
-    pub fn start_attempt(&self, attempt: &Attempt) {
+    /// Switches to a new attempt, and passes it any request to stop or cancel that came before. In batch mode it runs one
+    /// `stage` of so many.
+    pub fn start_attempt(&self, attempt: &Attempt, stage: Option<(usize, usize)>) {
         self.update(|state| {
-            let tasks = attempt.threads.iter().map(|thread| thread.tasks.clone()).collect();
-            for task in std::mem::replace(&mut state.tasks, tasks).iter().flatten() {
-                state.summary.count(task);
-            }
-            state.is_restarting = false;
+            let kept = match (state.stage, stage) {
+                (Some((old, _, first)), Some((new, _))) if old == new => first,
+                (_, Some(_)) => state.tasks.len(),
+                (_, None) => 0,
+            };
+            let (finished, failed) = state.tasks.split_at(kept);
+            failed.iter().flatten().for_each(|task| state.summary.count(task));
+            let new = attempt.threads.iter().map(|thread| &thread.tasks);
+            state.tasks = finished.iter().chain(new).cloned().collect();
+            (state.stage, state.is_restarting) =
+                (stage.map(|(number, count)| (number, count, kept)), false);
             (state.control, state.closing) = (Some(Arc::clone(&attempt.control)), false);
         });
     }
 
+    /// Passes no further request to stop or cancel on to the current attempt.
+    pub fn release_attempt(&self) {
+        self.state.lock().control = None;
+    }
+
     pub fn stop(&self, ending: Ending) {
-        self.update(|state| _ = state.stop.get_or_insert(Stop::With(ending)));
+        self.update(|state| {
+            // What a drained backfill has read is no start of its input, so no streaming run could go on from it.
+            let has_result = self.mode == Mode::Streaming
+                || ending == Ending::Finish && state.savepoint.is_none();
+            state.stop.get_or_insert(if has_result { Stop::With(ending) } else { Stop::Abandon });
+        });
     }
 
     pub fn interrupt(&self) {
+        if self.mode == Mode::Batch {
+            return self.stop(Ending::Stop);
+        }
         self.update(|state| {
             let can_resume = self.takes_checkpoints || state.savepoint.is_some();
             let stop = if can_resume { Stop::With(Ending::Stop) } else { Stop::Interrupt };
@@ -175,7 +218,8 @@ impl Status {
     pub fn summary(&self) -> Summary {
         let state = self.state.lock();
         let mut summary = Summary {
-            stopped: state.stop.is_some(),
+            stopped: matches!(state.stop, Some(Stop::With(_) | Stop::Interrupt)),
+            stage: state.stage_progress(),
             elapsed: self.elapsed(&state),
             checkpoints: state.checkpoints.completed,
             ..state.summary.clone()
@@ -203,6 +247,7 @@ impl Status {
                 None => JobState::Running,
             },
             elapsed_seconds: self.elapsed(&state).as_secs_f64(),
+            stage: state.stage_progress(),
             restarts: state.summary.restarts,
             last_failure: state.last_failure.clone(),
             checkpoints: state.checkpoints.clone(),
@@ -224,6 +269,9 @@ impl Status {
         match (&state.control, state.stop) {
             (Some(control), _) if state.cancelled => control.cancel(),
             (Some(control), Some(Stop::Interrupt)) => control.interrupt(),
+            (Some(control), Some(Stop::Abandon)) => {
+                _ = control.fail(Error::new(ErrorKind::Interrupted, ABANDONED));
+            }
             (Some(control), Some(Stop::With(ending))) => control.stop(ending),
             _ => {}
         }

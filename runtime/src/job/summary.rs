@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chainfuse_core::plan::NodeKind;
 
+use crate::metrics::StageProgress;
 use crate::task::view::TaskView;
 
 /// The totals of a run, so far or at its end. Records that a restart replays are counted again.
@@ -27,6 +28,8 @@ pub struct Summary {
     pub checkpoints: u64,
     /// The restarts after a failure.
     pub restarts: u64,
+    /// In batch mode, the stage that is running.
+    pub stage: Option<StageProgress>,
 }
 
 impl Summary {
@@ -47,6 +50,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { records_in, records_out, late_records, elapsed, .. } = self;
         let records = if *records_in == 1 { "record" } else { "records" };
+        self.stage.iter().try_for_each(|stage| write!(f, "{stage}, "))?;
         write!(f, "{records_in} {records} in, {records_out} out, ")?;
         for (count, what) in [(*late_records, "late"), (self.future_records, "from the future")] {
             if count > 0 {

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chainfuse_core::chain::EndlessReader;
 use chainfuse_core::snapshot::Barrier;
 use chainfuse_core::spill::Spill;
 use chainfuse_core::task::Flow;
@@ -42,61 +43,75 @@ pub struct Supervisor {
 }
 
 /// How an attempt has failed.
-struct AttemptFailure {
-    error: Error,
+pub(super) struct AttemptFailure {
+    pub error: Error,
     /// Why the job must not be restarted: some source would skip or repeat records.
-    obstacle: Option<String>,
+    pub obstacle: Option<String>,
 }
 
 impl Supervisor {
     pub fn deploy(&self, start: Start) -> Result<Attempt, Error> {
         let attempt =
             deploy::start(&self.program, start, &self.config, self.recovery.lineage, &self.spill)?;
-        self.status.start_attempt(&attempt);
+        self.status.start_attempt(&attempt, None);
         Ok(attempt)
     }
 
-    /// Runs the job to its end. The storage is unlocked before the end is reported, so that the
+    /// Runs the job to its end by `work`. The storage is unlocked before the end is reported, so that the
     /// caller can start another job on it at once.
-    pub fn run(mut self, first: Attempt) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_with_restarts(first)));
+    pub fn run(mut self, work: impl FnOnce(&mut Self) -> Result<(), Error>) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self)));
         let status = Arc::clone(&self.status);
         drop(self);
         status.end(outcome.unwrap_or_else(|payload| Err(panic_error(&*payload))));
     }
 
-    fn run_with_restarts(&mut self, first: Attempt) -> Result<(), Error> {
+    /// Runs a job in streaming mode.
+    pub fn run_with_restarts(&mut self, first: Attempt) -> Result<(), Error> {
         let (mut attempt, mut restarts) = (Ok(first), 0);
         loop {
             let began = Instant::now();
             let outcome = attempt.map_err(|error| AttemptFailure { error, obstacle: None });
-            let outcome = outcome.and_then(|attempt| self.run_attempt(attempt));
-            let Err(AttemptFailure { error, obstacle }) = outcome else { return Ok(()) };
-            self.status.note_failure(&error);
+            let Err(failure) = outcome.and_then(|attempt| self.run_attempt(attempt)) else {
+                return Ok(());
+            };
             if began.elapsed() >= RECOVERED_AFTER {
                 restarts = 0;
             }
-            let is_final = error.downcast_ref::<DroppedLate>().is_some();
-            if is_final
-                || restarts == self.config.restarts
-                || self.status.is_halted_within(Duration::ZERO)
-            {
-                return Err(error);
-            }
-            if let Some(obstacle) = obstacle {
-                return Err(error.with_note(obstacle));
-            }
-            let pause =
-                FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(restarts)).min(LONGEST_BACKOFF);
-            restarts += 1;
-            tracing::warn!("{error}; restart {restarts} of {} in {pause:?}", self.config.restarts);
-            if self.status.is_halted_within(pause) {
-                return Err(error);
-            }
-            self.status.count_restart();
+            self.await_restart(failure, &mut restarts)?;
             let start = self.recovery.restart(&self.program, &self.config);
             attempt = start.and_then(|start| self.deploy(start));
         }
+    }
+
+    /// Pauses before one more of the `restarts`, or returns the error of a `failure` that is final.
+    pub(super) fn await_restart(
+        &self,
+        failure: AttemptFailure,
+        restarts: &mut u32,
+    ) -> Result<(), Error> {
+        let AttemptFailure { error, obstacle } = failure;
+        self.status.note_failure(&error);
+        let is_final = error.downcast_ref::<DroppedLate>().is_some()
+            || error.downcast_ref::<EndlessReader>().is_some();
+        if is_final
+            || *restarts == self.config.restarts
+            || self.status.is_halted_within(Duration::ZERO)
+        {
+            return Err(error);
+        }
+        if let Some(obstacle) = obstacle {
+            return Err(error.with_note(obstacle));
+        }
+        let pause =
+            FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(*restarts)).min(LONGEST_BACKOFF);
+        *restarts += 1;
+        tracing::warn!("{error}; restart {restarts} of {} in {pause:?}", self.config.restarts);
+        if self.status.is_halted_within(pause) {
+            return Err(error);
+        }
+        self.status.count_restart();
+        Ok(())
     }
 
     /// Takes the checkpoints of `attempt`, and waits for its threads to end.
@@ -111,7 +126,11 @@ impl Supervisor {
         attempt.join().map_err(failure)
     }
 
-    fn why_not_restart(&self, control: &Control, stored: &RangeInclusive<u64>) -> Option<String> {
+    pub(super) fn why_not_restart(
+        &self,
+        control: &Control,
+        stored: &RangeInclusive<u64>,
+    ) -> Option<String> {
         let (source, effect) = control.obstacle(stored)?;
         let source = &self.program.topology[source];
         let uid = source.options.uid.as_ref().map(|uid| format!(" (uid {uid:?})"));
@@ -175,7 +194,7 @@ impl Supervisor {
 
     /// Writes the checkpoint, and the savepoint if there is one. Returns the receipt to store once
     /// the sinks have committed.
-    fn store(
+    pub(super) fn store(
         &self,
         attempt: &Attempt,
         acks: Vec<Ack>,

@@ -1,12 +1,13 @@
 //! From a `JobGraph` to running threads. What runs is exactly what its execution graph says.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 
-use chainfuse_core::exchange::OutputEdge;
+use chainfuse_core::exchange::{self, OutputEdge};
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{Channel, EdgeId, ExecutionGraph, JobVertex, Partitioner};
+use chainfuse_core::plan::{Channel, EdgeId, ExecutionGraph, JobGraph, JobVertex, Partitioner};
 use chainfuse_core::snapshot::StoredOperator;
 use chainfuse_core::spill::Spill;
 use chainfuse_core::task::JobContext;
@@ -14,7 +15,7 @@ use chainfuse_core::{Error, Program, Timestamp};
 use parking::Parker;
 
 use super::attempt::{Attempt, Thread};
-use super::inbox::{Inbox, Outgoing};
+use super::inbox::Inbox;
 use super::sender::ChannelSender;
 use super::worker::{self, WorkerHandle};
 use crate::Config;
@@ -23,7 +24,9 @@ use crate::checkpoint::{Lineage, Writer};
 use crate::recovery::Start;
 use crate::task::control::Control;
 use crate::task::driver::Task;
+use crate::task::host::TaskHost;
 use crate::task::pace::Pacer;
+use crate::task::replay::Replay;
 use crate::task::spec::{TaskSpec, shared_batch_size, stack_size};
 use crate::task::splits::Lister;
 use crate::task::view::{OperatorInfo, TaskView};
@@ -35,47 +38,67 @@ const BATCHES: usize = 4;
 const BATCHES_BETWEEN_SLOTS: usize = 32;
 
 /// A task with its channels, on its way to its thread.
-struct Deployment {
-    task: TaskSpec,
+pub(super) struct Deployment {
+    pub task: TaskSpec,
+    /// The index of its vertex.
+    pub vertex: usize,
     inbox: Inbox,
-    outputs: BTreeMap<EdgeId, OutputSpec>,
+    /// In batch mode, its inputs.
+    pub replay: Option<Replay>,
+    pub outputs: BTreeMap<EdgeId, OutputSpec>,
     config: Config,
 }
 
 /// An [`OutputEdge`] that can be sent to another thread.
-struct OutputSpec {
-    partitioner: Partitioner,
-    key_groups: KeyGroups,
-    combine_after: Timestamp,
-    channels: Vec<Outgoing>,
+pub(super) struct OutputSpec {
+    pub partitioner: Partitioner,
+    pub key_groups: KeyGroups,
+    pub combine_after: Timestamp,
+    pub is_sorted: bool,
+    pub channels: Vec<OpenChannel>,
 }
+
+/// Makes the writing end of a channel, on its writer's thread.
+type OpenChannel =
+    Box<dyn FnOnce(&WorkerHandle, &Rc<TaskHost>) -> Box<dyn exchange::Channel> + Send>;
 
 impl Deployment {
     fn build(self, control: &Arc<Control>, handle: &WorkerHandle) -> (Task, Inbox) {
-        let Self { task, inbox, outputs, config } = self;
-        let task = task.build(control, Pacer::new(&config), &[inbox.channel_count()], |host| {
-            let edge = |OutputSpec { partitioner, key_groups, combine_after, channels }| {
-                let batch_size = shared_batch_size(config.batch_size, channels.len());
-                let open = |end| Box::new(ChannelSender::new(end, handle, host)) as _;
-                let channels = channels.into_iter().map(open).collect();
-                let combine_after = Some(combine_after);
-                OutputEdge { partitioner, key_groups, batch_size, combine_after, channels }
-            };
+        let Self { task, inbox, replay, outputs, config, .. } = self;
+        let channels = inbox.channel_count() + usize::from(replay.is_some());
+        let mut task = task.build(control, Pacer::new(&config), &[channels], |host| {
+            let edge =
+                |OutputSpec { partitioner, key_groups, combine_after, is_sorted, channels }| {
+                    let batch_size = shared_batch_size(config.batch_size, channels.len());
+                    let channels =
+                        channels.into_iter().map(|open: OpenChannel| open(handle, host)).collect();
+                    let combine_after = Some(combine_after);
+                    OutputEdge {
+                        partitioner,
+                        key_groups,
+                        batch_size,
+                        combine_after,
+                        is_sorted,
+                        channels,
+                    }
+                };
             outputs.into_iter().map(|(id, output)| (id, edge(output))).collect()
         });
+        if let Some(replay) = replay {
+            task.read(replay);
+        }
         (task, inbox)
     }
 }
 
-/// Starts the tasks of `start.graph`.
-pub fn start(
+/// Refuses a job that cannot run here, and returns its subtasks and channels, and what its tasks share.
+pub(super) fn admit(
     program: &Program,
-    start: Start,
+    graph: &JobGraph,
     config: &Config,
     lineage: Lineage,
     spill: &Spill,
-) -> Result<Attempt, Error> {
-    let graph = &start.graph;
+) -> Result<(ExecutionGraph, JobContext), Error> {
     let execution = graph.expand()?;
     check_size(graph, &execution)?;
     check_runnable(program, graph)?;
@@ -88,38 +111,81 @@ pub fn start(
         fence: config.storage.clone().map(|storage| Arc::new(Writer::new(storage)) as _),
         ..JobContext::default()
     };
-    let thread_of = assign_threads(&start, &execution);
-    let thread_count = thread_of.iter().max().map_or(0, |last| last + 1);
-    let parkers: Vec<_> = std::iter::repeat_with(Parker::new).take(thread_count).collect();
-    let heads = graph
-        .vertices
-        .iter()
-        .filter_map(|it| Some(OperatorInfo::planned(it, it.operators.last()?)));
-    let heads = heads.map(|head| (head.node, head)).collect();
-    let list: &mut Lister<'_> = &mut |_, source, parts| source.splits(parts);
-    let mut specs = Vec::new();
-    for vertex in &graph.vertices {
-        let views = TaskView::all(vertex, specs.len(), &heads);
-        let tasks = TaskSpec::all(program, &start, vertex, views, &job, list)?;
-        specs.extend(tasks.into_iter().map(|task| Deployment {
-            inbox: Inbox::new(parkers[thread_of[task.view.number]].unparker()),
-            task,
-            outputs: BTreeMap::new(),
-            config: config.clone(),
-        }));
-    }
-    add_channels(&start, &execution, &mut specs);
+    Ok((execution, job))
+}
 
-    let wakers = specs.iter().map(|spec| spec.inbox.waker()).collect();
-    let control = Arc::new(Control::new(wakers, thread_count));
-    let mut by_thread: Vec<_> = parkers.into_iter().map(|parker| (parker, Vec::new())).collect();
-    for (spec, subtask) in specs.into_iter().zip(&execution.subtasks) {
-        by_thread[thread_of[spec.task.view.number]].1.push((spec, &graph.vertices[subtask.vertex]));
+/// Starts all the tasks of `start.graph`.
+pub fn start(
+    program: &Program,
+    start: Start,
+    config: &Config,
+    lineage: Lineage,
+    spill: &Spill,
+) -> Result<Attempt, Error> {
+    let (execution, job) = admit(program, &start.graph, config, lineage, spill)?;
+    let (vertices, thread_of) = (0..start.graph.vertices.len(), assign_threads(&start, &execution));
+    let mut tasks = Tasks::new((program, &start, config, &job), vertices, thread_of)?;
+    add_channels(&start, &execution, &mut tasks.specs);
+    Ok(tasks.launch(start.graph))
+}
+
+/// The subtasks of some vertices, before they are connected and started.
+pub(super) struct Tasks {
+    /// By the number of each task.
+    pub specs: Vec<Deployment>,
+    thread_of: Vec<usize>,
+    parkers: Vec<Parker>,
+}
+
+impl Tasks {
+    /// Those of the `vertices` with these indexes. `thread_of` has the number of the thread of each.
+    pub fn new(
+        (program, start, config, job): (&Program, &Start, &Config, &JobContext),
+        vertices: impl IntoIterator<Item = usize>,
+        thread_of: Vec<usize>,
+    ) -> Result<Self, Error> {
+        let thread_count = thread_of.iter().max().map_or(0, |last| last + 1);
+        let parkers: Vec<_> = std::iter::repeat_with(Parker::new).take(thread_count).collect();
+        let heads = start
+            .graph
+            .vertices
+            .iter()
+            .filter_map(|it| Some(OperatorInfo::planned(it, it.operators.last()?)));
+        let heads = heads.map(|head| (head.node, head)).collect();
+        let list: &mut Lister<'_> = &mut |_, source, parts| source.splits(parts);
+        let mut specs = Vec::new();
+        for vertex in vertices {
+            let views = TaskView::all(&start.graph.vertices[vertex], specs.len(), &heads);
+            let tasks =
+                TaskSpec::all(program, start, &start.graph.vertices[vertex], views, job, list)?;
+            specs.extend(tasks.into_iter().map(|task| Deployment {
+                inbox: Inbox::new(parkers[thread_of[task.view.number]].unparker()),
+                task,
+                vertex,
+                replay: None,
+                outputs: BTreeMap::new(),
+                config: config.clone(),
+            }));
+        }
+        Ok(Self { specs, thread_of, parkers })
     }
-    let threads = (by_thread.into_iter().enumerate())
-        .map(|(number, (parker, members))| spawn(number, parker, members, &control))
-        .collect();
-    Ok(Attempt { graph: start.graph, control, threads })
+
+    /// Starts their threads.
+    pub fn launch(self, graph: JobGraph) -> Attempt {
+        let Self { specs, thread_of, parkers } = self;
+        let wakers = specs.iter().map(|spec| spec.inbox.waker()).collect();
+        let control = Arc::new(Control::new(wakers, parkers.len()));
+        let mut by_thread: Vec<_> =
+            parkers.into_iter().map(|parker| (parker, Vec::new())).collect();
+        for spec in specs {
+            let vertex = &graph.vertices[spec.vertex];
+            by_thread[thread_of[spec.task.view.number]].1.push((spec, vertex));
+        }
+        let threads = (by_thread.into_iter().enumerate())
+            .map(|(number, (parker, members))| spawn(number, parker, members, &control))
+            .collect();
+        Attempt { graph, control, threads }
+    }
 }
 
 /// The number of each subtask's thread. Across a shared edge, that is the thread of the producer with
@@ -155,10 +221,13 @@ fn add_channels(start: &Start, execution: &ExecutionGraph, specs: &mut [Deployme
                 partitioner: edge.partitioner,
                 key_groups: KeyGroups::new(vertex(to).key_groups()),
                 combine_after: stored.map_or(Timestamp::MIN, StoredOperator::watermark),
+                is_sorted: false,
                 channels: Vec::new(),
             }
         });
-        output.channels.push(outgoing);
+        output
+            .channels
+            .push(Box::new(|handle, host| Box::new(ChannelSender::new(outgoing, handle, host))));
     }
 }
 

@@ -3,6 +3,8 @@
 pub mod attempt;
 pub mod deploy;
 mod inbox;
+mod seam;
 mod sender;
+pub mod stages;
 mod task;
 mod worker;

@@ -3,8 +3,9 @@
 mod pieces;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use chainfuse_core::plan::{JobGraph, Plan};
+use chainfuse_core::plan::{JobGraph, Plan, Policies};
 use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program, location};
 
@@ -17,10 +18,13 @@ use crate::task::splits::Lister;
 pub use crate::admission::check_recoverable;
 pub use crate::late::check_late;
 pub use crate::panic::guarded;
+pub use crate::spill::open as open_spill;
 pub use crate::task::control::Control;
 pub use crate::task::driver::{Task, TaskEvent};
 pub use crate::task::host::TaskHost;
+pub use crate::task::intake::{Intake, SealedIntake};
 pub use crate::task::pace::Pacer;
+pub use crate::task::replay::{Replay, is_sorted};
 pub use crate::task::spec::{TaskSpec, shared_batch_size, stack_size};
 pub use crate::task::view::TaskView;
 pub use pieces::{Home, assemble, disassemble};
@@ -33,7 +37,7 @@ pub fn plan(
     savepoint: Option<(&str, &Checkpoint)>,
     slots: Option<usize>,
 ) -> Result<Plan, Error> {
-    config.check()?;
+    config.check(program)?;
     check_paths(program, location::require_local)?;
     let stored = savepoint.map_or(&[][..], |(_, savepoint)| &savepoint.operators);
     let (plan, claims) = plan_with_state(program, config, stored, slots)?;
@@ -56,8 +60,14 @@ pub fn subtask(
     let claims = Claims::new(program, &mut graph, &checkpoint.operators)?;
     claims.check_no_loss(config.drop_unclaimed_state, place)?;
     check_resumable(&graph, &checkpoint.operators, place)?;
-    let start =
-        Start { graph, shared_edges: HashSet::new(), claims, finished: checkpoint.finished };
+    let policies = Arc::new(Policies::new(&program.topology, graph.mode()));
+    let start = Start {
+        graph,
+        policies,
+        shared_edges: HashSet::new(),
+        claims,
+        finished: checkpoint.finished,
+    };
     let vertex = &start.graph.vertices[vertex];
     // On a cluster, no writer combines records for its readers.
     let readers = HashMap::new();

@@ -12,6 +12,7 @@ use chainfuse_core::spill::{Budget, Spill};
 use sysinfo::{MemoryRefreshKind, System};
 
 use self::scratch::Scratch;
+pub use self::scratch::folder_failure;
 use self::tree::Trees;
 
 /// The budget that all jobs of this process share unless they are given one.

@@ -35,7 +35,7 @@ struct RunFolder {
 #[derive(Debug)]
 pub struct Subfolder {
     folder: TempDir,
-    run: Arc<RunFolder>,
+    _run: Arc<RunFolder>,
 }
 
 impl Scratch {
@@ -56,7 +56,7 @@ impl Scratch {
     pub fn subfolder(&self) -> Result<Subfolder> {
         let run = self.run_folder()?;
         let folder = TempDir::with_prefix_in("", &run.folder).map_err(|it| run.failure(&it))?;
-        Ok(Subfolder { folder, run })
+        Ok(Subfolder { folder, _run: run })
     }
 
     fn run_folder(&self) -> Result<Arc<RunFolder>> {
@@ -100,8 +100,13 @@ impl AsRef<Path> for Subfolder {
 impl Subfolder {
     /// The error for a failure of its files.
     pub fn failure(&self, cause: &dyn std::fmt::Display) -> BoxError {
-        self.run.failure(cause)
+        folder_failure(self.as_ref(), cause)
     }
+}
+
+/// The error for a failure of the files in a [`Subfolder`] at `path`.
+pub fn folder_failure(path: &Path, cause: &dyn std::fmt::Display) -> BoxError {
+    failure(path.ancestors().nth(2).unwrap_or(path), cause)
 }
 
 fn failure(parent: &Path, cause: &dyn std::fmt::Display) -> BoxError {

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use chainfuse_core::connector::Progress;
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::snapshot::Barrier;
-use chainfuse_core::task::{Ending, Flow, Halted, Next, Signal};
+use chainfuse_core::task::{Ending, Execution, Flow, Halted, Host, Next, Signal};
 
 use super::control::Ack;
 use super::host::TaskHost;
 use super::input_gate::InputGate;
+use super::replay::Replay;
 use super::source::DrivenSource;
 
 /// What has come for a task from outside.
@@ -47,6 +48,8 @@ pub struct Task {
     sources: Vec<DrivenSource>,
     /// For each channel that has not ended: the index of its head, and its lane there.
     channels: Vec<Option<(usize, usize)>>,
+    /// In batch mode, what all the channels have brought, until it has been read.
+    replay: Option<Replay>,
     /// [`Ending::Stop`] once any input has stopped short of its end.
     ending: Ending,
     has_ended: bool,
@@ -69,6 +72,7 @@ impl Task {
             channels: heads.iter().enumerate().flat_map(lanes).collect(),
             heads: heads.into_iter().map(|(gate, _)| gate).collect(),
             sources,
+            replay: None,
             ending: Ending::Finish,
             has_ended: false,
             owes_finish,
@@ -91,6 +95,11 @@ impl Task {
         self.sources.iter().any(|source| source.is_reading)
     }
 
+    /// In batch mode, has the next steps read the task's inputs, for which it has been built with one channel.
+    pub fn read(&mut self, replay: Replay) {
+        self.replay = Some(replay);
+    }
+
     /// Opens and restores the operators.
     pub fn start(&mut self) -> Flow {
         self.signal(Signal::Open)?;
@@ -108,7 +117,7 @@ impl Task {
             self.signal(Signal::Settle(Next::Records))?;
         }
         // A tick cancels all requests for one, so a source that has just paused has to be polled to ask again.
-        let is_busy = self.poll_sources()? | self.tick()? | input.is_some();
+        let is_busy = self.feed_replay()? | self.poll_sources()? | self.tick()? | input.is_some();
         match input {
             Some(TaskEvent::Batch { channel, input, batch }) => {
                 self.take_batch(channel, input, batch)?;
@@ -189,8 +198,30 @@ impl Task {
         });
     }
 
+    /// Returns whether there was anything left to read.
+    fn feed_replay(&mut self) -> Result<bool, Halted> {
+        let Some(replay) = &mut self.replay else { return Ok(false) };
+        self.host.pacer.start_chunk();
+        let records = replay.feed(&self.heads[0], self.host.pacer.limit(), &*self.host)?;
+        self.host.view.note_progress(replay.progress);
+        if records > 0 {
+            return self.after_chunk(records).map(|()| true);
+        }
+        self.replay = None;
+        self.end_channel(0, Ending::Finish).map(|()| true)
+    }
+
+    /// What the chain is told of `ending`. The input of a backfill goes on in a later run.
+    fn as_told(&self, ending: Ending) -> Ending {
+        if self.host.job().execution == Execution::Backfill { Ending::Stop } else { ending }
+    }
+
     /// Returns whether any source may have more at once.
     fn poll_sources(&mut self) -> Result<bool, Halted> {
+        // In batch mode a chained source comes last, so that it follows any broadcast.
+        if self.host.job().execution.is_batch() && self.channels.iter().any(Option::is_some) {
+            return Ok(false);
+        }
         let mut has_more = false;
         for index in 0..self.sources.len() {
             let source = &mut self.sources[index];
@@ -217,7 +248,8 @@ impl Task {
                 Ending::Finish
             };
             source.is_reading = false;
-            source.chain.signal(Signal::End(ending))?;
+            let told = self.as_told(ending);
+            self.sources[index].chain.signal(Signal::End(told))?;
             self.note_ending(ending);
         }
         Ok(has_more)
@@ -241,7 +273,7 @@ impl Task {
     fn end_channel(&mut self, channel: usize, ending: Ending) -> Flow {
         let Some((head, lane)) = self.channels[channel].take() else { return Ok(()) };
         self.note_ending(ending);
-        self.heads[head].end(lane, ending)
+        self.heads[head].end(lane, self.as_told(ending))
     }
 
     fn note_ending(&mut self, ending: Ending) {
@@ -263,10 +295,12 @@ impl Task {
             let Some(Ending::Stop) = self.host.control.stopping() else { return Ok(()) };
             self.ending = Ending::Stop;
         }
-        self.heads.iter().try_for_each(|head| head.signal(Signal::End(self.ending)))?;
+        let told = self.as_told(self.ending);
+        self.heads.iter().try_for_each(|head| head.signal(Signal::End(told)))?;
         self.report_metrics()?;
+        self.host.view.note_progress((1, 1));
         self.has_ended = true;
-        self.owes_finish &= self.ending != Ending::Finish;
+        self.owes_finish = told != self.ending || self.owes_finish && told != Ending::Finish;
         self.host.control.input_ended();
         Ok(())
     }

@@ -84,6 +84,7 @@ impl InputGate {
             key_groups: KeyGroups::new(1),
             batch_size: 1,
             combine_after: None,
+            is_sorted: false,
             channels: vec![Box::new(Handoff { gate: self.clone(), lane, input })],
         }
     }

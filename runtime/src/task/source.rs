@@ -29,6 +29,8 @@ impl DrivenSource {
         // A poll that fails or panics does not say whether it has read, so until it returns it counts as if.
         self.note(RestartHazard::after(known, self.chain.reopening(), barrier, true), host);
         let (records, progress) = self.chain.poll(host.pacer.limit())?;
+        let (finished, all) = self.chain.splits_read();
+        host.view.note_progress((finished as u64, all as u64));
         let reopening = self.chain.reopening();
         self.is_midway |=
             records > 0 && reopening != Reopening::AtCheckpoint && self.chain.is_bounded();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use chainfuse_core::chain::{ChainBuilder, HeadFactory, OperatorFactory, SourceFactory, Split};
 use chainfuse_core::connector::Share;
 use chainfuse_core::exchange::OutputEdge;
-use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, Partitioner, Policies};
+use chainfuse_core::plan::{EdgeId, JobVertex, NodeId, NodeKind, Partitioner, Policies, Subtask};
 use chainfuse_core::snapshot::RestoredState;
 use chainfuse_core::task::JobContext;
 use chainfuse_core::{Error, Program};
@@ -76,7 +76,7 @@ struct SourceSpec {
 
 impl TaskSpec {
     /// A task with no operators and no state yet.
-    pub(crate) fn new(view: Arc<TaskView>, program: &Program, job: &JobContext) -> Self {
+    pub(crate) fn new(view: Arc<TaskView>, policies: &Arc<Policies>, job: &JobContext) -> Self {
         Self {
             view,
             restored: HashMap::new(),
@@ -85,7 +85,7 @@ impl TaskSpec {
             owes_finish: false,
             sources: Vec::new(),
             job: job.clone(),
-            policies: Arc::clone(&program.policies),
+            policies: Arc::clone(policies),
         }
     }
 
@@ -107,7 +107,7 @@ impl TaskSpec {
                 stored.iter().map(|(node, all)| (**node, all.share(view.subtask))).collect();
             let owes_finish =
                 restored.iter().any(|(node, it)| ended.owes_finish(*node, it, vertex.parallelism));
-            let empty = Self::new(Arc::new(view), program, job);
+            let empty = Self::new(Arc::new(view), &start.policies, job);
             Self { restored, had_finished: !owes_finish, owes_finish, ..empty }
         };
         let mut specs: Vec<_> = views.map(spec).collect();
@@ -129,7 +129,7 @@ impl TaskSpec {
                     continue;
                 }
             };
-            let policy = (&program.policies[node], specs.len());
+            let policy = (&start.policies[node], specs.len());
             // A subtask on a cluster sees the state of no other vertex, and so has to assume that results
             // which count on the source's end are out.
             let is_final = || start.finished || job.is_remote || ended.has_concluded(node);
@@ -157,7 +157,7 @@ impl TaskSpec {
         let host = Rc::new(TaskHost::new(view, control, pacer, earlier, job, &policies));
         let mut cut_edges = cut_edges(&host);
         for (_, edge) in cut_edges.iter_mut().filter(|(id, _)| policies.pinned(**id).is_some()) {
-            pin(edge, host.view.subtask.index());
+            pin(edge, host.view.subtask);
         }
         let mut builder = ChainBuilder { host: host.clone(), cut_edges };
 
@@ -184,10 +184,11 @@ impl TaskSpec {
 }
 
 /// Makes a rebalancing `edge` keep the order of the `writer`'s records, by sending them all to one reader.
-fn pin(edge: &mut OutputEdge, writer: usize) {
+/// Neighbouring writers share one, so that stretches of the input stay in order too.
+fn pin(edge: &mut OutputEdge, writer: Subtask) {
     if edge.partitioner == Partitioner::Rebalance {
         // `Global` sends to the first channel.
-        let own = writer % edge.channels.len();
+        let own = writer.index() * edge.channels.len() / writer.count();
         edge.channels.swap(0, own);
         edge.partitioner = Partitioner::Global;
     }

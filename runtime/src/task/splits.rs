@@ -57,7 +57,9 @@ fn deal_anew(
     let has_ended = |index: usize| ends.len() == subtasks && ends[index];
     let mut shares: Vec<_> =
         (0..subtasks).map(|index| Share::new(Vec::new(), has_ended(index))).collect();
-    for (turn, split) in splits.into_iter().enumerate() {
+    let count = splits.len();
+    for (index, split) in splits.into_iter().enumerate() {
+        let turn = if sharing == Sharing::Stretches { index * subtasks / count } else { index };
         let share = &mut shares[source.owner(&split).unwrap_or(turn) % sharing.readers(subtasks)];
         if !share.has_ended {
             share.splits.push(split);

@@ -30,6 +30,8 @@ pub struct TaskView {
     running: AtomicBool,
     blocked: AtomicBool,
     metrics_requested: AtomicBool,
+    /// How much of its input it has read, and how much there is.
+    progress: [AtomicU64; 2],
 }
 
 pub struct OperatorView {
@@ -86,6 +88,7 @@ impl TaskView {
             running: AtomicBool::new(false),
             blocked: AtomicBool::new(false),
             metrics_requested: AtomicBool::new(false),
+            progress: Default::default(),
         }
     }
 
@@ -120,6 +123,17 @@ impl TaskView {
 
     pub(crate) fn set_blocked(&self, blocked: bool) {
         self.blocked.store(blocked, Relaxed);
+    }
+
+    pub(super) fn note_progress(&self, (done, all): (u64, u64)) {
+        self.progress[0].store(done, Relaxed);
+        self.progress[1].store(all, Relaxed);
+    }
+
+    /// The share of its input that it has read, in percent.
+    pub(crate) fn percent_done(&self) -> u64 {
+        let [done, all] = self.progress.each_ref().map(|it| it.load(Relaxed));
+        (done.saturating_mul(100) / all.max(1)).min(100)
     }
 
     pub(crate) fn request_metrics(&self) {

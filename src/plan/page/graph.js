@@ -5,7 +5,7 @@ const around = ({ x, y, width, height }) => ({ x: x - width / 2, y: y - height /
 
 function drawVertex(vertex, spot) {
   const { x, y } = around(spot);
-  const caption = svg("text", { x: x + 8, y: y + 16 }, `#${vertex.place} ×${vertex.parallelism}`);
+  const caption = svg("text", { x: x + 8, y: y + 16 }, `${vertex.stage ? `stage ${vertex.stage}` : `#${vertex.place}`} ×${vertex.parallelism}`);
   return svg("g", { class: "vertex" }, svg("rect", { ...around(spot), rx: 10 }), caption);
 }
 

@@ -25,12 +25,13 @@ const timeOfDay = (time) => new Date(time).toLocaleTimeString();
 function growth(part, list, field) {
   const before = answers[0];
   const seconds = answers.at(-1).elapsed_seconds - before.elapsed_seconds;
-  const old = before[list].get(part.id);
-  return subtasksOf(part, list).map((now, index) => (seconds > 0 ? (now[field] - old[index][field]) / seconds : 0));
+  // The subtasks of a stage that has just started had no figures before.
+  const old = before[list].get(part.id) ?? [];
+  return subtasksOf(part, list).map((now, index) => (seconds > 0 ? (now[field] - (old[index]?.[field] ?? 0)) / seconds : 0));
 }
 
 const rate = (operator, field) => sum(growth(operator, "operators", field), (each) => each);
-const load = (operator) => Math.min(1, Math.max(...growth(operator, "operators", "busy_seconds")));
+const load = (operator) => Math.min(1, Math.max(0, ...growth(operator, "operators", "busy_seconds")));
 
 function take(status) {
   const byId = (list) => Map.groupBy(list, (each) => each.id);
@@ -49,9 +50,10 @@ function take(status) {
 }
 
 function verdict(bottleneck) {
-  const { state, last_failure } = answers.at(-1);
+  const { state, last_failure, stage } = answers.at(-1);
   if (!isReachable) return [true, "The job does not answer. It may have ended. These are its last figures."];
   if (state === "restarting" || state === "failed") return [true, `The job has failed: ${last_failure.message}`];
+  if (stage) return [false, `Stage ${stage.number} of ${stage.count} is running, and ${stage.percent_done}% done.`];
   if (bottleneck) return [true, `The bottleneck is “${bottleneck.name}”, which is busy ${percent(load(bottleneck))} of the time.`];
   const latest = trends.get(job).at(-1);
   if (!latest) return [false, "Measuring…"];
@@ -71,8 +73,11 @@ function paintOperator(operator, isBottleneck) {
 }
 
 function paintVertex(vertex) {
-  const pressure = Math.min(1, Math.max(...growth(vertex, "tasks", "back_pressured_seconds")));
-  for (const element of elementsOf(vertex)) element.style.setProperty("--share", percent(pressure));
+  const pressure = Math.min(1, Math.max(0, ...growth(vertex, "tasks", "back_pressured_seconds")));
+  for (const element of elementsOf(vertex)) {
+    element.style.setProperty("--share", percent(pressure));
+    element.classList.toggle("running", vertex.stage === answers.at(-1).stage?.number);
+  }
 }
 
 /** The watermark of the subtask that is furthest behind, and what holds that back. */

@@ -1,7 +1,7 @@
 //! The plan as the JSON that the page's scripts read.
 
 use chainfuse_core::plan::{
-    JobVertex, NodeId, NodeKind, OperatorConfig, OperatorId, Plan, StreamEdge,
+    JobVertex, Mode, NodeId, NodeKind, OperatorConfig, OperatorId, Plan, StreamEdge,
 };
 use serde::Serialize;
 
@@ -21,6 +21,8 @@ struct Vertex<'a> {
     id: OperatorId,
     parallelism: usize,
     slot_sharing_group: &'a str,
+    /// Only in batch mode.
+    stage: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +54,8 @@ struct Edge {
 impl<'a> Job<'a> {
     pub fn of(plan: &'a Plan, graph: Graph) -> Self {
         let vertices = &plan.job_graph.vertices;
-        let vertex = |it: &'a JobVertex| Vertex {
+        let vertex = |(it, stage): (&'a JobVertex, usize)| Vertex {
+            stage: (plan.job_graph.mode() == Mode::Batch).then_some(stage),
             id: it.id,
             parallelism: it.parallelism,
             slot_sharing_group: &it.slot_sharing_group,
@@ -65,7 +68,7 @@ impl<'a> Job<'a> {
         Self {
             name: &plan.topology.name,
             view: if matches!(graph, Graph::Job | Graph::Execution) { "job" } else { "stream" },
-            vertices: vertices.iter().map(vertex).collect(),
+            vertices: vertices.iter().zip(plan.job_graph.stages()).map(vertex).collect(),
             operators,
             edges: plan.stream_graph.edges().map(|edge| Edge::of(plan, edge)).collect(),
         }

@@ -32,6 +32,7 @@ function describeOperator(operator) {
     ["strategy", operator.strategy],
     ["location", operator.location],
     ["vertex", `#${vertex.place}, parallelism ${vertex.parallelism}`],
+    ["stage", vertex.stage && `${vertex.stage}`],
     ["slot group", vertex.slot_sharing_group],
     ["state", operator.states.join(", ")],
   ];

@@ -29,7 +29,11 @@ fn word_count() {
 
 #[test]
 fn earthquakes_with_and_without_late_ones() {
-    for flags in ["--out-of-order 168h --parallelism 2", "--out-of-order 1h --parallelism 1"] {
+    for flags in [
+        "--out-of-order 168h --parallelism 2",
+        "--out-of-order 1h --parallelism 1",
+        "--mode batch --out-of-order 0s --parallelism 2",
+    ] {
         let program = env!("CARGO_BIN_EXE_example-earthquakes");
         assert_prints_alike(program, "examples/data/earthquakes.csv", flags);
     }

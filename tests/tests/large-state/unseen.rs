@@ -8,10 +8,15 @@ use chainfuse::{Key, Record};
 use crate::support::{at, files_in, output, sorted};
 
 /// Counts 3,000 visits to each of which `spell` gives a key, in a value that `visit` counts them in.
-fn counts<K: Key, V: Record + Clone + Default>(spell: fn(u64) -> K, visit: fn(&mut V) -> u64) -> Vec<u64> {
+fn counts<K: Key, V: Record + Clone + Default>(
+    spell: fn(u64) -> K,
+    visit: fn(&mut V) -> u64,
+) -> Vec<u64> {
     let counts = output(at(1).state_memory(0).batch_size(7), |env| {
         let visits = env.source(iter(0..3000)).map(|n| (n, V::default(), 0));
-        let totals = visits.key_with(move |(n, ..)| spell(*n)).reduce(move |total, _| total.2 = visit(&mut total.1));
+        let totals = visits
+            .key_with(move |(n, ..)| spell(*n))
+            .reduce(move |total, _| total.2 = visit(&mut total.1));
         totals.map(|(.., count)| count).filter(|count| *count >= 29).boxed()
     });
     sorted(counts.unwrap())
@@ -44,7 +49,10 @@ fn skipped_fields_keep_their_values() {
     }
     let key = |n| n % 100;
     assert_eq!(counts(key, |it: &mut Named| next(&mut it.count)), [29; 100]);
-    assert_eq!(counts(key, |it: &mut Option<Box<Pair>>| next(&mut it.get_or_insert_default().1)), [29; 100]);
+    assert_eq!(
+        counts(key, |it: &mut Option<Box<Pair>>| next(&mut it.get_or_insert_default().1)),
+        [29; 100]
+    );
     let advance = |phase: &mut Phase| match phase {
         Phase::Seen { count, .. } => next(count),
         Phase::New => {
@@ -71,7 +79,12 @@ fn equal_keys_that_serialize_differently_share_their_state() {
     }
     let user = |n| AnyCase(format!("{}{}", if n % 7 < 3 { "user" } else { "USER" }, n % 100));
     assert_eq!(counts(user, next), [29; 100]);
-    let price = |n: u64| rust_decimal::Decimal::from(n % 100) * ["1.0", "1.00", "1"][n as usize % 3].parse::<rust_decimal::Decimal>().unwrap();
+    let price = |n: u64| {
+        rust_decimal::Decimal::from(n % 100)
+            * ["1.0", "1.00", "1"][usize::try_from(n % 3).unwrap()]
+                .parse::<rust_decimal::Decimal>()
+                .unwrap()
+    };
     assert_eq!(counts(price, next), [29; 100]);
 }
 

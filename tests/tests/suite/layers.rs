@@ -12,7 +12,7 @@ const LAYERS: [(&str, &str); 3] = [
     ),
     (
         "runtime",
-        "clock panic late asynchronous spill checkpoint config admission recovery task metrics local \
+        "clock panic late asynchronous spill dataset checkpoint config admission recovery task metrics local \
          remote harness job",
     ),
     (

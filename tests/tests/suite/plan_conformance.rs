@@ -33,6 +33,31 @@ fn every_recorded_plan_matches() {
 }
 
 #[test]
+fn every_recorded_batch_plan_matches_and_has_the_ids_of_the_streaming_plan() {
+    let cases = recorded("plans/batch.jsonl");
+    assert_eq!(cases.len(), 325);
+    for case in cases {
+        let (topology, mut expected) = (&case["topology"], case["expected"].clone());
+        let (ours, mut streaming) = (plan(topology).unwrap(), topology.clone());
+        streaming["mode"] = "streaming".into();
+        let streaming = facts(&plan(&streaming).unwrap());
+        // Flink's generated ids vary between batch runs.
+        for part in ["nodes", "vertices"] {
+            for (name, it) in
+                expected.get_mut(part).and_then(Value::as_object_mut).into_iter().flatten()
+            {
+                it["id"] = streaming["nodes"][name]["id"].clone();
+            }
+        }
+        assert_eq!(facts(&ours), expected, "{}", topology["id"]);
+        if let Ok(plan) = ours {
+            let stored = render(&plan, Graph::Job, Format::Json).unwrap();
+            assert_eq!(serde_json::from_str::<JobGraph>(&stored).unwrap(), plan.job_graph);
+        }
+    }
+}
+
+#[test]
 fn flinks_own_json_matches() {
     for id in ["word-count-p1", "word-count-p4", "chained-sources", "eight-operators"] {
         for (graph, kind) in [(Graph::Stream, "execution-plan"), (Graph::Job, "job-plan")] {

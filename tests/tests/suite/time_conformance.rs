@@ -46,6 +46,33 @@ fn nor_does_restoring_it_from_there() {
     assert_all_match(true, 0);
 }
 
+#[test]
+fn every_batch_scenario_matches_from_memory_and_from_disk() {
+    let cases = recorded("time/batch.jsonl");
+    assert_eq!(cases.len(), 173);
+    for case in cases {
+        let (scenario, kind) =
+            (&case["scenario"], case["scenario"]["operator"]["type"].as_str().unwrap());
+        // Only the order within a key counts, and among pairs not even that.
+        let by_key = |answer: &Value| {
+            let mut output = answer["output"].as_array().unwrap().clone();
+            output.sort_by_key(|it| {
+                (it["key"].to_string(), kind.ends_with("join").then(|| it.to_string()))
+            });
+            json!([output, answer["late"]])
+        };
+        for (holding, memory) in [
+            (Holding::Merged, u64::MAX),
+            (Holding::Merged, 0),
+            (Holding::Listed, 0),
+            (Holding::Triggered, u64::MAX),
+        ] {
+            let ours = answer(scenario, holding, false, memory).unwrap();
+            assert_eq!(by_key(&ours), by_key(&case["expected"]), "{} {holding:?}", scenario["id"]);
+        }
+    }
+}
+
 fn assert_all_match(restarts: bool, memory: u64) {
     let cases = [recorded("time/named.jsonl"), recorded("time/random.jsonl")].concat();
     assert_eq!(cases.len(), 337);

@@ -28,12 +28,22 @@ pub struct Input {
     /// For Kafka: a broker that has an empty topic `clicks` with four partitions.
     #[arg(long, default_value = "127.0.0.1:9092")]
     pub brokers: String,
+    /// Writes the clicks in no order of time, which only batch mode can take.
+    #[arg(long)]
+    pub shuffled: bool,
 }
 
 impl Input {
     /// Writes so many `clicks`, as JSON Lines and in the format.
     pub fn write(&self, clicks: u64) -> Result<()> {
-        let of_server = move |server| log::part((0..clicks).skip(server).step_by(SERVERS), clicks);
+        // A stride that shares no factor with `clicks` visits each index once.
+        let stride = if self.shuffled { 2_654_435_761 } else { 1 };
+        let of_server = move |server| {
+            log::part(
+                (0..clicks).skip(server).step_by(SERVERS).map(move |it| it * stride % clicks),
+                clicks,
+            )
+        };
         fs::create_dir("logs")?;
         for server in 0..SERVERS {
             let mut log = BufWriter::new(File::create(format!("logs/{server}.jsonl"))?);

@@ -12,7 +12,8 @@ use crate::record::{Chunk, Emit};
 use crate::rules::Hints;
 use crate::schema::Redistribution;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
-use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet, heap_of};
+use crate::spill::heap_of;
+use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet};
 use crate::task::StateSize;
 use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
@@ -149,6 +150,14 @@ impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Reco
             Ok(false)
         })? {}
         Ok(())
+    }
+
+    fn end_key<N: Stage<In = U>>(call: Call<'_, Self, N>, watermark: Timestamp) -> Result<()> {
+        let Call { instance, out, sides } = call;
+        if watermark < Timestamp::MAX {
+            Self::on_watermark(Call { instance, out, sides }, watermark)?;
+        }
+        instance.store.end_key()
     }
 
     fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {

@@ -4,7 +4,7 @@ use super::subtask::{OpenStateful, with_ttls};
 use super::{Scope, Stateful, StatefulOperator};
 use crate::chain::{Call, Output, SideOutputs, Sides, Stage};
 use crate::record::Emit;
-use crate::state::{Clock, Context, Row, TimerRound};
+use crate::state::{Clock, Context, Row, TimerQueue, TimerRound};
 use crate::{Key, Parameter, Result, Timestamp};
 
 impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
@@ -45,19 +45,29 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
         }
         self.advance(Timestamp::MAX)?;
         if !self.instance.context.policy.semantics.drops_pending {
-            self.fire_processing_timers_once()?;
+            let due = self.instance.store.list_timers(Clock::Processing)?;
+            self.fire_once(Clock::Processing, due)?;
             self.advance(Timestamp::MAX)?;
         }
         self.instance.store.cancel_all(Clock::Processing)
     }
 
-    /// Fires the processing-time timers that are set now, earliest first, each as if the clock had come
-    /// to its time.
-    fn fire_processing_timers_once(&mut self) -> Result<()> {
+    /// Fires the timers that the last key has left in batch mode as Flink does: those of both clocks, and none that they set.
+    pub(super) fn fire_listed_timers(&mut self) -> Result<()> {
+        let OpenStateful { store, times, .. } = &mut *self.instance;
+        times.watermark = store.advance(Timestamp::MAX);
+        let (event, processing) =
+            (store.list_timers(Clock::Event)?, store.list_timers(Clock::Processing)?);
+        self.fire_once(Clock::Event, event)?;
+        self.fire_once(Clock::Processing, processing)
+    }
+
+    /// Fires the timers that are `due`, earliest first. A processing-time timer sees the clock as if it had come to its time.
+    fn fire_once(&mut self, clock: Clock, due: TimerQueue<K>) -> Result<()> {
         let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
-        let clock = Clock::Processing;
-        store.fire_each_once(clock, |time, key, row, shared| {
-            let times = Context { now: times.now.max(time), ..*times };
+        store.fire_once((clock, due), |time, key, row, shared| {
+            let now = if clock == Clock::Processing { times.now.max(time) } else { times.now };
+            let times = Context { now, ..*times };
             call_timer::<Op, K, N>(user, (clock, time), (key, row, shared), times, out, sides)?;
             Ok(!out.is_closed())
         })

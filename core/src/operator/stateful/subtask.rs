@@ -97,7 +97,25 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
         this.store.note_peak(time);
     }
 
+    fn end_key<N: Stage<In = Op::Out>>(
+        mut call: Call<'_, Self, N>,
+        watermark: Timestamp,
+    ) -> Result<()> {
+        if watermark < Timestamp::MAX {
+            call.advance(watermark)?;
+        } else if call.instance.context.policy.semantics.drops_pending {
+            call.fire_listed_timers()?;
+        } else {
+            call.fire_remaining_timers()?;
+        }
+        call.instance.times.watermark = Timestamp::MIN;
+        call.instance.store.end_key()
+    }
+
     fn on_tick<N: Stage<In = Op::Out>>(mut call: Call<'_, Self, N>, now: Timestamp) -> Result<()> {
+        if call.instance.context.is_batch() {
+            return Ok(());
+        }
         call.instance.read_clock();
         call.instance.store.expire(call.instance.times.now, Op::ttls().as_ref())?;
         call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_expiry())

@@ -144,7 +144,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedW
         Binding::namespaced_rows(&state.with_user_values(F::value_paths()))
     }
 
-    fn after_load(&mut self) {
+    fn forget_rows(&mut self) {
         self.cache = PaneCache::default();
     }
 

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::mem::swap;
 use std::vec::Drain;
 
+use serde::{Deserialize, Serialize};
+
 use super::WindowFunction;
 use super::slicing::{Buckets, Slicing, bucket};
 use super::values::{add_run, merge_at};
@@ -18,10 +20,45 @@ use crate::{Key, Record, Result, Setup, Timestamp};
 const MOST_VALUES: usize = 1 << 17;
 
 /// What some records of one key and bucket have come to.
+#[derive(Serialize, Deserialize)]
 pub struct Partial<K, V> {
     pub bucket: Timestamp,
     pub key: K,
     pub value: V,
+}
+
+/// Takes partial values to the owners of their keys.
+pub struct PartialOutbox<K, V> {
+    outbox: Outbox<Partial<K, V>>,
+    is_sorted: bool,
+    setup: Setup,
+}
+
+impl<K: Key, V: Record> PartialOutbox<K, V> {
+    pub fn new(setup: &Setup, edge: &OutputEdge) -> Self {
+        let outbox = Outbox::new(&Route::by_key(PartialKey), edge, true, &*setup.context.host);
+        Self { outbox, is_sorted: edge.is_sorted, setup: setup.clone() }
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.outbox.batch_size()
+    }
+
+    /// Takes all the `partials`. A data set sorts them by their buckets.
+    pub fn push(
+        &mut self,
+        partials: &mut Chunk<Partial<K, V>>,
+        to: &mut [Box<dyn Channel>],
+    ) -> Flow {
+        if self.is_sorted {
+            partials.times.extend(partials.records.iter().map(|it| it.bucket));
+        }
+        self.outbox.push(partials, to, &*self.setup.context.host)
+    }
+
+    pub fn flush(&mut self, to: &mut [Box<dyn Channel>]) -> Flow {
+        self.outbox.flush(to)
+    }
 }
 
 #[derive(Clone)]
@@ -54,10 +91,9 @@ pub struct WindowCombiner<T, F: WindowFunction<T, S::Key>, S: Selector<T>> {
     buckets: Buckets<S::Key, F::Value>,
     /// The number of values in all the buckets.
     values: usize,
-    outbox: Outbox<Partial<S::Key, F::Value>>,
+    outbox: PartialOutbox<S::Key, F::Value>,
     /// Gathers the records of a chunk that cannot be combined.
     untouched: Chunk<T>,
-    setup: Setup,
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> WindowCombiner<T, F, S> {
@@ -68,18 +104,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Window
         setup: &Setup,
         edge: &OutputEdge,
     ) -> Self {
-        let outbox = Outbox::new(&Route::by_key(PartialKey), edge, true, &*setup.context.host);
+        let outbox = PartialOutbox::new(setup, edge);
         let (buckets, untouched) = Default::default();
-        Self {
-            function,
-            selector,
-            slicing,
-            buckets,
-            values: 0,
-            outbox,
-            untouched,
-            setup: setup.clone(),
-        }
+        Self { function, selector, slicing, buckets, values: 0, outbox, untouched }
     }
 }
 
@@ -124,7 +151,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
     }
 
     fn send_due(&mut self, watermark: Timestamp, channels: &mut [Box<dyn Channel>]) -> Flow {
-        let (mut chunk, host) = (Chunk::default(), &*self.setup.context.host);
+        let mut chunk = Chunk::default();
         while self.is_due(watermark)
             && let Some((bucket, table)) = self.buckets.pop_first()
         {
@@ -132,11 +159,11 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             for (key, value) in table {
                 chunk.records.push(Partial { bucket, key, value });
                 if chunk.len() == self.outbox.batch_size() {
-                    self.outbox.push(&mut chunk, channels, host)?;
+                    self.outbox.push(&mut chunk, channels)?;
                 }
             }
         }
-        self.outbox.push(&mut chunk, channels, host)?;
+        self.outbox.push(&mut chunk, channels)?;
         self.outbox.flush(channels)
     }
 }

@@ -10,7 +10,7 @@ use super::combiner::{Partial, WindowCombiner};
 use super::session_combiner::SessionCombiner;
 use super::{Assigner, Domain, WindowContext, WindowFunction, WindowOptions, Windowing};
 use crate::chain::{Call, Logic, Process, Stage};
-use crate::exchange::{Batch, Combiner, OutputEdge};
+use crate::exchange::{Batch, Combiner, Holding, OutputEdge};
 use crate::key::Selector;
 use crate::operator::LateRecords;
 use crate::record::Chunk;
@@ -88,8 +88,11 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
                 chunk.times.resize(chunk.len(), Timestamp::MIN);
             } else {
                 // On any other clock a record is just in time.
+                let has_own_clock = domain == Domain::Processing && context.operator.is_batch();
+                let time =
+                    if has_own_clock { context.operator.host.now() } else { watermark.shifted(1) };
                 chunk.times.clear();
-                chunk.times.resize(chunk.len(), watermark.shifted(1));
+                chunk.times.resize(chunk.len(), time);
             }
             windowing.add(store, chunk, selector, &mut context)?;
             chunk.clear();
@@ -104,7 +107,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
     /// The watermark of processing-time windows, and one that changes nothing for the others.
     fn clock_watermark(&self) -> Timestamp {
         let OpenWindows { options, context, .. } = &*self.instance;
-        if options.domain == Domain::Processing {
+        if options.domain == Domain::Processing && !context.is_batch() {
             context.host.now().shifted(-1)
         } else {
             Timestamp::MIN
@@ -150,7 +153,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
             call.advance_and_add(subtask.watermark, None)?;
             let OpenWindows { windowing, store, context, .. } = &mut *call.instance;
             store.load(subtask)?;
-            windowing.after_load();
+            windowing.forget_rows();
             // What is due by the clock is found at the first tick.
             context.host.tick_at(context.host.now());
         }
@@ -170,7 +173,21 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Lo
         this.store.note_peak(time);
     }
 
+    fn end_key<N: Stage<In = F::Out>>(
+        mut call: Call<'_, Self, N>,
+        watermark: Timestamp,
+    ) -> Result<()> {
+        if watermark == Timestamp::MAX || call.instance.options.domain != Domain::Processing {
+            call.advance_and_add(watermark, None)?;
+        }
+        call.instance.windowing.forget_rows();
+        call.instance.store.end_key()
+    }
+
     fn on_tick<N: Stage<In = F::Out>>(mut call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
+        if call.instance.context.is_batch() {
+            return Ok(());
+        }
         call.advance_and_add(call.clock_watermark(), None)
     }
 
@@ -222,14 +239,19 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
                 function, selector, slicing, setup, edge,
             )));
         }
-        let saves_frees = needs_drop::<T>() && edge.channels.len() > 1;
+        let saves_frees = needs_drop::<T>() && (edge.channels.len() > 1 || edge.is_sorted);
         let (function, selector) = (saves_frees && windowing.has_plain_sessions()).then(open)??;
         Some(Box::new(SessionCombiner::<T, F, S>::new(function, selector, setup, edge)))
     }
 
+    fn partials() -> Option<Holding> {
+        if const { F::MERGES } { Some(Holding::of::<Partial<S::Key, F::Value>>()) } else { None }
+    }
+
     fn merge(this: &mut Self::Instance, batch: &mut Batch, count: usize) -> Result<()> {
-        let partials = batch.take::<Partial<S::Key, F::Value>>(count).records.drain(..);
-        this.windowing.merge(&mut this.store, partials, &mut this.function)?;
+        let Chunk { records, times } = batch.take::<Partial<S::Key, F::Value>>(count);
+        times.clear();
+        this.windowing.merge(&mut this.store, records.drain(..), &mut this.function)?;
         this.store.balance()
     }
 }

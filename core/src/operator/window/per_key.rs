@@ -20,7 +20,8 @@ use crate::chain::Stage;
 use crate::key::Selector;
 use crate::record::{Chunk, Emit};
 use crate::snapshot::Step;
-use crate::state::{Binding, Clock, KeyedStore, TimerRound, heap_of};
+use crate::spill::heap_of;
+use crate::state::{Binding, Clock, KeyedStore, TimerRound};
 use crate::{Key, Record, Result, Timestamp};
 
 pub struct PerKeyWindows<T, K, F, Tr> {

@@ -6,8 +6,8 @@
 use std::mem::swap;
 
 use super::WindowFunction;
-use super::combiner::{Partial, PartialKey};
-use crate::exchange::{Channel, Combiner, Outbox, OutputEdge, Route, Trial};
+use super::combiner::{Partial, PartialOutbox};
+use crate::exchange::{Channel, Combiner, OutputEdge, Trial};
 use crate::key::Selector;
 use crate::record::Chunk;
 use crate::task::Flow;
@@ -23,11 +23,10 @@ pub struct SessionCombiner<T, F: WindowFunction<T, S::Key>, S: Selector<T>> {
     /// The bucket of each is its record's time.
     partials: Chunk<Partial<S::Key, F::Value>>,
     earliest: Timestamp,
-    outbox: Outbox<Partial<S::Key, F::Value>>,
+    outbox: PartialOutbox<S::Key, F::Value>,
     channels: u64,
     /// Gathers the records of a chunk that could be late.
     untouched: Chunk<T>,
-    setup: Setup,
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> SessionCombiner<T, F, S> {
@@ -37,10 +36,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Sessio
             selector,
             partials: Chunk::default(),
             earliest: Timestamp::MAX,
-            outbox: Outbox::new(&Route::by_key(PartialKey), edge, true, &*setup.context.host),
+            outbox: PartialOutbox::new(setup, edge),
             channels: edge.channels.len() as u64,
             untouched: Chunk::default(),
-            setup: setup.clone(),
         }
     }
 }
@@ -75,7 +73,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
 
     fn send_due(&mut self, _: Timestamp, channels: &mut [Box<dyn Channel>]) -> Flow {
         self.earliest = Timestamp::MAX;
-        self.outbox.push(&mut self.partials, channels, &*self.setup.context.host)?;
+        self.outbox.push(&mut self.partials, channels)?;
         self.outbox.flush(channels)
     }
 

@@ -22,8 +22,8 @@ pub trait Windowing<T, K, F: WindowFunction<T, K>>: 'static {
     /// How the rows are stored. `clock`, such as `event-time `, is the prefix of the state's kind.
     fn binding(&self, clock: &str, lateness: i64) -> Binding<K, Self::Row>;
 
-    /// Hears that rows have been loaded from a checkpoint.
-    fn after_load(&mut self) {}
+    /// Drops what it has derived from the rows, since those have been replaced.
+    fn forget_rows(&mut self) {}
 
     /// Adds each record to its windows, and fires those that are due at once. Every record has a time.
     fn add<N: Stage<In = F::Out>>(

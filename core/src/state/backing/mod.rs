@@ -8,9 +8,7 @@
 mod backend;
 mod change_log;
 mod codec;
-mod footprint;
 mod gauge;
 
 pub(super) use backend::{Backend, SharedBackend};
-pub(crate) use footprint::{heap_of, heap_of_all};
 pub(super) use gauge::Gauge;

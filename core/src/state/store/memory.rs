@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::KeyedStore;
 use crate::schema::{Unseen, other_spelling};
-use crate::spill::{Disk, Lease, Spill};
+use crate::spill::{Disk, Lease, Spill, heap_of};
 use crate::state::backing::Gauge;
-use crate::state::{Table, TimerQueue, heap_of};
+use crate::state::{Table, TimerQueue};
 use crate::time::SECOND;
 use crate::{Key, Result};
 
@@ -53,7 +53,9 @@ impl Memory {
             copies: 0,
             next_measurement: Instant::now(),
             steps: 0,
- pinned, has_warned: false, spelled_keys: 0,
+            pinned,
+            has_warned: false,
+            spelled_keys: 0,
         }
     }
 }

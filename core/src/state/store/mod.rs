@@ -1,5 +1,6 @@
 //! The keyed state of one subtask of an operator.
 
+mod batch;
 mod expiry;
 mod memory;
 mod persist;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::vec::Drain;
 
+use self::batch::Parked;
 use self::expiry::Expiry;
 use self::memory::Memory;
 use super::backing::{Backend, SharedBackend};
@@ -19,7 +21,7 @@ use super::{Binding, Clock, Row, Table, TimerRound};
 use crate::key::Selector;
 use crate::record::Chunk;
 use crate::snapshot::DeclaredState;
-use crate::task::{Host, Setup, StateSize};
+use crate::task::{Execution, Host, Setup, StateSize};
 use crate::{Key, Result, Timestamp};
 
 /// The name of a state, and how its entries are restored.
@@ -37,8 +39,10 @@ pub struct KeyedStore<K, R, S = ()> {
     shared_savers: Vec<SaveShared<S>>,
     /// `None` if it has no keyed state.
     backend: Option<SharedBackend<K, R>>,
-    /// `None` then too, and where the run has no budget.
+    /// `None` then too, where the run has no budget, and for the one key of batch mode.
     memory: Option<Memory>,
+    /// Present in a backfill, until its savepoint.
+    parked: Option<Box<Parked<K, R>>>,
     expiry: Expiry<K>,
     /// The most rows that it has had at a checkpoint since the last whole one.
     most_rows: usize,
@@ -64,6 +68,12 @@ impl<K: Key, R, S: Default> KeyedStore<K, R, S> {
         let (host, is_keyed) = (&setup.context.host, !parts.is_empty());
         let spill = host.job().spill.as_ref().filter(|_| is_keyed);
         let disk = spill.map(|spill| Arc::clone(&spill.disk));
+        let new_memory = || spill.map(|spill| Memory::new(spill, unseen));
+        let (memory, parked) = match host.job().execution {
+            Execution::Streaming => (new_memory(), None),
+            Execution::Batch => (None, None),
+            Execution::Backfill => (None, Some(Box::new(Parked::new(new_memory())))),
+        };
         Self {
             rows: Rows::default(),
             restorers,
@@ -72,7 +82,8 @@ impl<K: Key, R, S: Default> KeyedStore<K, R, S> {
             backend: is_keyed.then(|| {
                 Rc::new(RefCell::new(Backend::new(parts, setup.context.key_groups, disk)))
             }),
-            memory: spill.map(|spill| Memory::new(spill, unseen)),
+            memory,
+            parked,
             most_rows: 0,
             watermark: Timestamp::MIN,
             peak: Timestamp::MIN,

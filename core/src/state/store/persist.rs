@@ -17,6 +17,7 @@ const SMALL_STATE: usize = 4 << 20;
 impl<K: Key, R, S> KeyedStore<K, R, S> {
     /// Writes the times, and the rows or what has changed in them.
     pub fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        self.unpark();
         // The end of time is not stored, since a job that has been drained may go on.
         let stored = |time| if time < Timestamp::MAX { time } else { Timestamp::MIN };
         let state = snapshot.state();

@@ -73,14 +73,9 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
 }
 
 impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
-    /// Fires the timers on `clock` that are set now, earliest first, for as long as `on_timer` returns true.
-    /// Those that it sets stay.
-    pub fn fire_each_once(
-        &mut self,
-        clock: Clock,
-        mut on_timer: impl FnMut(Timestamp, &K, &mut R, &mut S) -> Result<bool>,
-    ) -> Result<()> {
-        let (mut due, mut goes_on) = (TimerQueue::default(), true);
+    /// The timers on `clock` that are set now, for [`fire_once`](Self::fire_once).
+    pub(crate) fn list_timers(&mut self, clock: Clock) -> Result<TimerQueue<K>> {
+        let mut due = TimerQueue::default();
         let room = self
             .memory
             .as_ref()
@@ -92,6 +87,17 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
                 _ => Ok(()),
             }
         })?;
+        Ok(due)
+    }
+
+    /// Fires those of the timers that are `due` on `clock` which are still set, earliest first, for as long as `on_timer`
+    /// returns true. Those that it sets stay.
+    pub(crate) fn fire_once(
+        &mut self,
+        (clock, mut due): (Clock, TimerQueue<K>),
+        mut on_timer: impl FnMut(Timestamp, &K, &mut R, &mut S) -> Result<bool>,
+    ) -> Result<()> {
+        let mut goes_on = true;
         while goes_on && let Some((time, key)) = due.pop_due(Timestamp::MAX)? {
             self.rows.update(key, |key, row, shared| {
                 if row.timers(clock).is_some_and(|timers| timers.cancel(time)) {

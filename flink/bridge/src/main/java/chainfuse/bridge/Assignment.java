@@ -12,7 +12,7 @@ import org.apache.flink.streaming.runtime.tasks.StreamTask;
 record Assignment(
         String folder,
         String jobId,
-        String vertex,
+        int node,
         int index,
         int parallelism,
         int inputChannels,
@@ -20,13 +20,13 @@ record Assignment(
         boolean checkpointed,
         String savepoint) {
 
-    static byte[] of(StreamTask<?, ?> task, Path folder, Outputs outputs, boolean checkpointed, String savepoint)
+    static byte[] of(StreamTask<?, ?> task, int node, Path folder, Outputs outputs, boolean checkpointed, String savepoint)
             throws IOException {
         Environment env = task.getEnvironment();
         return Layout.JSON.writeValueAsBytes(new Assignment(
                 folder.toString(),
                 env.getJobID().toString(),
-                env.getJobVertexId().toString(),
+                node,
                 env.getTaskInfo().getIndexOfThisSubtask(),
                 env.getTaskInfo().getNumberOfParallelSubtasks(),
                 Arrays.stream(env.getAllInputGates()).mapToInt(InputGate::getNumberOfInputChannels).sum(),

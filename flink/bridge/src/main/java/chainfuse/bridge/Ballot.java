@@ -25,7 +25,8 @@ final class Ballot {
     /** Takes back the vote of an earlier attempt. */
     Ballot(Environment env, Layout layout) throws IOException {
         this.env = env;
-        count = new Count(layout.vertices().size());
+        // In batch mode, a vertex has ended for good by the time that its readers vote.
+        count = new Count((int) layout.vertices().stream().filter(it -> !(layout.batch() && it.hasReaders())).count());
         // A task that had ended before the savepoint that the job starts from has no child to wait for.
         if (cast(env.getTaskStateManager().isTaskDeployedAsFinished() ? Vote.PREPARED : Vote.UNPREPARED)) {
             throw Failure.forGood("""

@@ -46,6 +46,8 @@ record Graphs(Layout layout, Session.Terms terms) {
             }
         }
         StreamGraph graph = env.getStreamGraph();
+        // In batch mode too, since the last tasks keep their slots until all can publish.
+        graph.setAllVerticesInSameSlotSharingGroupByDefault(true);
         graph.setJobName(layout.options().getOrDefault("pipeline.name", layout.name()));
         for (Layout.Node node : layout.nodes()) {
             StreamNode planned = graph.getStreamNode(made.get(node.index()).getId());

@@ -11,6 +11,7 @@ import org.apache.flink.streaming.api.operators.ChainingStrategy;
 /** What `submit` says of the job. `layout.rs` writes it, and explains the fields. */
 record Layout(
         String name,
+        boolean batch,
         boolean chaining,
         List<Node> nodes,
         List<Vertex> vertices,
@@ -46,7 +47,8 @@ record Layout(
 
     record Edge(int from, String name, String partitioner) implements Serializable {}
 
-    record Vertex(String id, String name, int parallelism, List<String> operators, boolean hasSources) {}
+    record Vertex(
+            String id, String name, int parallelism, List<String> operators, boolean hasSources, boolean hasReaders) {}
 
     record Group(String name, long cpuMillis, int memoryMib) {}
 

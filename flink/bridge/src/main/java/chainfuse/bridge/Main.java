@@ -5,6 +5,7 @@ import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.ExecutionOptions;
+import org.apache.flink.configuration.JobManagerOptions;
 import org.apache.flink.configuration.PipelineOptions;
 import org.apache.flink.configuration.RestartStrategyOptions;
 import org.apache.flink.configuration.StateRecoveryOptions;
@@ -33,8 +34,8 @@ public final class Main {
             }
         }
         boolean restarts = env.getConfiguration().getOptional(RestartStrategyOptions.RESTART_STRATEGY).isPresent();
-        boolean isCheckpointed = env.getCheckpointConfig().isCheckpointingEnabled();
-        if (!isCheckpointed) {
+        boolean isCheckpointed = !layout.batch() && env.getCheckpointConfig().isCheckpointingEnabled();
+        if (!isCheckpointed && !layout.batch()) {
             env.configure(alignedSavepoints());
         }
         String folder = isCheckpointed ? env.getConfiguration().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY) : null;
@@ -60,9 +61,14 @@ public final class Main {
         if (layout.dropUnclaimedState()) {
             configuration.set(StateRecoveryOptions.SAVEPOINT_IGNORE_UNCLAIMED_STATE, true);
         }
+        if (layout.batch()) {
+            // The adaptive batch scheduler may deal channels out anew, and the children have addressed their batches.
+            configuration.set(JobManagerOptions.SCHEDULER, JobManagerOptions.SchedulerType.Default);
+        }
+        var mode = layout.batch() ? RuntimeExecutionMode.BATCH : RuntimeExecutionMode.STREAMING;
         // What the children count on, whatever the cluster's defaults are.
         return configuration
-                .set(ExecutionOptions.RUNTIME_MODE, RuntimeExecutionMode.STREAMING)
+                .set(ExecutionOptions.RUNTIME_MODE, mode)
                 .set(CheckpointingOptions.CHECKPOINTING_CONSISTENCY_MODE, CheckpointingMode.EXACTLY_ONCE)
                 .set(CheckpointingOptions.ENABLE_UNALIGNED, false)
                 .set(CheckpointingOptions.ENABLE_CHECKPOINTS_AFTER_TASKS_FINISH, true)

@@ -26,6 +26,10 @@ final class Outputs {
         sent = new Figures.Tally(task.getEnvironment().getMetricGroup().getIOMetricGroup().getNumRecordsOutCounter());
     }
 
+    boolean isEmpty() {
+        return edges.isEmpty();
+    }
+
     void claim(Member member) {
         for (int index = 0; index < owners.length; index++) {
             if (edges.get(index).getSourceNodeId() == member.streamNode) {

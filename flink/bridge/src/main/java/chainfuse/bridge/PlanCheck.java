@@ -16,11 +16,12 @@ final class PlanCheck {
     static void require(Layout layout, JobGraph flinks) {
         var ours = new TreeSet<String>();
         for (Layout.Vertex vertex : layout.vertices()) {
-            ours.add(describe(vertex.name(), vertex.id(), vertex.parallelism(), vertex.operators()));
+            ours.add(describe(layout, vertex.name(), vertex.id(), vertex.parallelism(), vertex.operators()));
         }
         var theirs = new TreeSet<String>();
         for (JobVertex vertex : flinks.getVertices()) {
-            theirs.add(describe(vertex.getName(), vertex.getID().toString(), vertex.getParallelism(), operators(vertex)));
+            String id = vertex.getID().toString();
+            theirs.add(describe(layout, vertex.getName(), id, vertex.getParallelism(), operators(vertex)));
         }
         if (!ours.equals(theirs)) {
             var lines = new ArrayList<>(List.of("Flink plans the job otherwise than `plan` shows it"));
@@ -38,7 +39,11 @@ final class PlanCheck {
         return chain.values().stream().map(operator -> operator.getOperatorID().toString()).toList();
     }
 
-    private static String describe(String name, String id, int parallelism, Collection<String> operators) {
+    /** In batch mode our ids are those of the streaming plan, and Flink stores nothing under its own. */
+    private static String describe(Layout layout, String name, String id, int parallelism, Collection<String> operators) {
+        if (layout.batch()) {
+            return "`%s` (parallelism %d)".formatted(name, parallelism);
+        }
         return "`%s` (id %s, parallelism %d, operators %s)".formatted(name, id, parallelism, new TreeSet<>(operators));
     }
 

@@ -28,7 +28,7 @@ final class Rendezvous {
         var sources = layout.vertices().stream().filter(Layout.Vertex::hasSources).map(Layout.Vertex::id).toList();
         ends = new Ends(sources.size());
         // The aggregate outlives restarts. A task that had ended before one is never opened again.
-        if (sources.contains(env.getJobVertexId().toString())) {
+        if (!layout.batch() && sources.contains(env.getJobVertexId().toString())) {
             report(env.getTaskStateManager().isTaskDeployedAsFinished());
         }
     }

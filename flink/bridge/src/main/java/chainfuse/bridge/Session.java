@@ -39,7 +39,7 @@ final class Session {
     private final Outputs outputs;
     private final MailboxExecutor mailbox;
     private final Child child;
-    /** Null in a job with checkpoints, whose last one publishes its output. */
+    /** Null in a job with checkpoints, whose last one publishes its output, and in a stage that others wait for. */
     private final Ballot ballot;
 
     private Path folder;
@@ -59,8 +59,9 @@ final class Session {
         this.terms = terms;
         layout = Layout.packed();
         rendezvous = new Rendezvous(task.getEnvironment(), layout);
-        ballot = terms.isCheckpointed() ? null : new Ballot(task.getEnvironment(), layout);
         outputs = new Outputs(task);
+        boolean votes = layout.batch() ? outputs.isEmpty() : !terms.isCheckpointed();
+        ballot = votes ? new Ballot(task.getEnvironment(), layout) : null;
         mailbox = task.getMailboxExecutorFactory().createExecutor(TaskMailbox.MIN_PRIORITY);
         child = new Child(task.getEnvironment().getTaskInfo().getTaskNameWithSubtasks());
     }
@@ -85,7 +86,8 @@ final class Session {
         talk(() -> {
             folder = Unpacked.acquire(layout, env.getTaskManagerInfo().getTmpWorkingDirectory().toPath());
             String savepoint = isRestored ? null : terms.localSavepoint();
-            byte[] assignment = Assignment.of(task, folder, outputs, terms.isCheckpointed(), savepoint);
+            int node = members.keySet().iterator().next();
+            byte[] assignment = Assignment.of(task, node, folder, outputs, terms.isCheckpointed(), savepoint);
             link = child.start(folder.resolve(layout.executable()), layout.environment());
             link.send(new Frame(Frame.Kind.START, 0, Frame.VERSION, assignment), this::pump);
         });
@@ -221,7 +223,9 @@ final class Session {
                 link.send(new Frame(Frame.Kind.SPLITS, frame.subject(), 0, agreed), this::pump);
             }
             case EXHAUSTED -> {
-                if (!isStopping) {
+                if (layout.batch()) {
+                    rendezvous.allEnded.complete(null);
+                } else if (!isStopping) {
                     rendezvous.awaitOtherSources();
                 }
             }
