@@ -43,6 +43,17 @@ impl<T: 'static, F: Format<T>> Sink<T> for FileSink<T, F> {
         Ok(TwoPhase::new(FileWriter::open(self, setup)?, setup))
     }
 
+    fn check(&self) -> Result<()> {
+        require_served("write to", &self.folder)?;
+        F::start(self.options.clone())?;
+        if !is_object(&self.folder) {
+            create_folder(&self.folder)?;
+        }
+        let stranger = Owner { sink: 0, subtask: 0 };
+        let listing = FolderListing::of(&self.folder, stranger, Subtask::new(0, 1))?;
+        if self.mode == SaveMode::Refuse { listing.refuse_earlier_output() } else { Ok(()) }
+    }
+
     fn path(&self) -> Option<&Path> {
         Some(&self.folder)
     }

@@ -41,7 +41,7 @@ impl<T: Send + 'static> TimestampAssigner<T> {
             // A split that the generators do not hear of has no watermark. After a backfill, concurrent splits go on.
             let is_heard = match execution {
                 Execution::Streaming => true,
-                Execution::Batch => false,
+                Execution::Batch => self.context.policy.demands.watermarks.is_some(),
                 Execution::Backfill => {
                     !(self.context.policy.is_concurrent && matches!(event, SplitEvent::Closed(_)))
                 }
@@ -64,7 +64,10 @@ impl<T: Send + 'static> TimestampAssigner<T> {
             tracing::warn!("{count} more timestamps in {time:.0?} were too far ahead of the clock");
         }
         if execution == Execution::Backfill {
-            self.withhold_watermarks();
+            self.note_seam();
+        }
+        if execution.is_batch() {
+            self.watermarks.marks.retain(|(_, mark)| matches!(mark, Mark::Split(_)));
         }
         self.batch.load(chunk, &mut self.watermarks.marks);
         out.deliver(&mut self.batch)?;
@@ -74,22 +77,20 @@ impl<T: Send + 'static> TimestampAssigner<T> {
 
     /// The mark that has to go ahead of a barrier and of the end, once there has been a watermark.
     pub(crate) fn peak(&self) -> Option<Mark> {
-        let is_streaming = !self.context.host.job().execution.is_batch();
+        let is_backfill = self.context.host.job().execution == Execution::Backfill;
         Some(self.watermarks.peak())
-            .filter(|&peak| is_streaming && peak > Timestamp::MIN)
+            .filter(|&peak| !is_backfill && peak > Timestamp::MIN)
             .map(Mark::Peak)
     }
 
-    /// Notes in the meter where a streaming run would go on, and passes on nothing of event time. That is the slowest of
-    /// concurrent splits, and the furthest of those that follow each other.
-    fn withhold_watermarks(&mut self) {
-        let reached = if self.context.policy.is_concurrent {
-            self.watermarks.merged()
+    /// Notes where a streaming run would go on: at the slowest of concurrent splits, or the furthest of consecutive ones.
+    fn note_seam(&self) {
+        let seam = if self.context.policy.is_concurrent {
+            self.watermarks.lowest()
         } else {
-            self.watermarks.peak()
+            Some(self.watermarks.peak())
         };
-        self.context.meter.note_watermark(reached);
-        self.watermarks.marks.retain(|(_, mark)| matches!(mark, Mark::Split(_)));
+        self.context.meter.note_seam(seam);
     }
 
     /// Stamps the records before `end` that have no timestamp yet.

@@ -65,6 +65,12 @@ pub trait Sink<T>: Clone + Send + 'static {
     /// Creates the writer of one subtask, on that subtask's thread.
     fn open(self, setup: &Setup) -> Result<Self::Writer>;
 
+    /// Fails if it can tell that [`open`](Self::open) would. Batch mode asks before the first stage, since it opens the
+    /// sink only with its own.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The local file or folder that it writes to, if any. A URI there is refused before the job creates
     /// anything.
     fn path(&self) -> Option<&Path> {
@@ -90,6 +96,7 @@ pub trait Sink<T>: Clone + Send + 'static {
 ///     const HINTS: Hints<'static> = S::HINTS;
 ///
 ///     fn open(self, setup: &Setup) -> Result<Self::Writer> { self.0.open(setup).map(Shouting) }
+///     fn check(&self) -> Result<()> { self.0.check() }
 ///     fn path(&self) -> Option<&std::path::Path> { self.0.path() }
 /// }
 ///

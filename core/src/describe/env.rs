@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::edge::{self, OpenEdge};
-use super::program::{JobOutcome, Program};
+use super::program::{JobOutcome, Program, SinkCheck};
 use crate::chain::{HeadFactory, Needs, OperatorFactory, OperatorRecipe, Recipe};
 use crate::exchange::Route;
 use crate::key::Unkeyed;
@@ -52,6 +52,7 @@ impl Program {
             topology: Topology::new(name),
             policies: Arc::default(),
             paths: Vec::new(),
+            sink_checks: Vec::new(),
             options: JobOptions::default(),
             heads: Vec::new(),
             states: Vec::new(),
@@ -172,6 +173,10 @@ impl Env {
 
     pub(super) fn note_path(&self, action: &'static str, path: Option<&Path>) {
         self.0.borrow_mut().program.paths.extend(path.map(|path| (action, path.to_owned())));
+    }
+
+    pub(super) fn note_sink(&self, node: NodeId, check: SinkCheck) {
+        self.0.borrow_mut().program.sink_checks.push((node, check));
     }
 
     pub(super) fn edit(&self, node: NodeId, edit: impl FnOnce(&mut Transformation)) {

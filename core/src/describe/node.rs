@@ -1,6 +1,9 @@
 //! Streams that end in a source, an operator or a sink.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use derive_where::derive_where;
 
@@ -177,8 +180,10 @@ impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
     #[track_caller]
     pub(super) fn after(upstream: Up, sink: S) -> Self {
         Up::tail(&upstream).env.note_path("write to", sink.path());
+        let copy = sink.clone();
         let node = Applied::of_kind(NodeKind::Sink, upstream, SinkOperator(sink, PhantomData));
         let NodeRef { env, node: id, uid_prefix } = &node.handle;
+        env.note_sink(*id, Arc::new(Mutex::new(move || copy.check())));
         let handle = NodeRef { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
         Fuse::fold(node, Discard::factory());
         Self { handle, types: PhantomData }

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::chain::HeadFactory;
+use crate::error::{Culprit, ErrorKind};
 use crate::plan::{JobOptions, NodeId, Policies, Topology};
 use crate::snapshot::DeclaredState;
 use crate::{Error, Result};
@@ -23,12 +26,27 @@ pub struct Program {
     pub(crate) heads: Vec<Option<HeadFactory>>,
     /// By node, in the order of the states in its transformation.
     pub(crate) states: Vec<Vec<DeclaredState>>,
+    pub(crate) sink_checks: Vec<(NodeId, SinkCheck)>,
 }
+
+/// Calls [`Sink::check`](crate::connector::Sink::check).
+pub(crate) type SinkCheck = Arc<Mutex<dyn Fn() -> Result<()> + Send>>;
 
 impl Program {
     /// The states of `node`, in the order in which a plan has them.
     pub fn states(&self, node: NodeId) -> &[DeclaredState] {
         &self.states[node.index()]
+    }
+
+    /// Fails for the first sink that can tell that it would not open.
+    pub fn check_sinks(&self) -> Result<(), Error> {
+        self.sink_checks.iter().try_for_each(|(node, check)| {
+            check.lock()().map_err(|cause| {
+                let sink = &self.topology[*node];
+                let (name, uid) = (sink.name.clone(), sink.options.uid.clone());
+                Error::new(ErrorKind::Failed, cause).blame(Culprit { name, uid, subtask: None })
+            })
+        })
     }
 
     /// How to build the chain that starts at `node`.

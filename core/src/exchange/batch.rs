@@ -66,6 +66,12 @@ impl Batch {
         self.loaded
     }
 
+    /// The highest [`Mark::Peak`] in it.
+    pub fn peak(&self) -> Option<Timestamp> {
+        let peak = |&(_, mark)| if let Mark::Peak(time) = mark { Some(time) } else { None };
+        self.marks.iter().filter_map(peak).max()
+    }
+
     /// The number of records before the next mark or the end.
     #[inline]
     pub fn ready(&self) -> usize {

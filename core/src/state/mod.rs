@@ -29,6 +29,7 @@ pub use handle::Handle;
 pub use list::List;
 pub use map::{Entry, Map};
 pub use row::Row;
+pub(crate) use rows::Namespaces;
 pub use shared::{Broadcast, SubtaskList};
 pub use store::KeyedStore;
 pub(crate) use table::{Lookup, Retention, Table};

@@ -13,6 +13,9 @@ use crate::{Key, Result, Timestamp};
 /// So many stale entries in a timer queue are not worth a purge.
 const FEW_STALE: usize = 1024;
 
+/// A table for each namespace. They are boxed, since the map moves its values as namespaces come and go.
+pub(crate) type Namespaces<K, R> = BTreeMap<Timestamp, Box<Table<K, R>>>;
+
 /// Rows `R` under keys `K`, and the state `S` that belongs to no key.
 #[derive_where(Default; S)]
 pub struct Rows<K, R, S> {
@@ -20,7 +23,7 @@ pub struct Rows<K, R, S> {
     /// For windows that are the same for every key: a table for each, by its start. As in Flink, such a
     /// second part of the key is called a namespace. These rows have no timers. Tables go in the order of
     /// their namespaces.
-    pub(crate) by_namespace: BTreeMap<Timestamp, Table<K, R>>,
+    pub(crate) by_namespace: Namespaces<K, R>,
     pub(crate) shared: S,
     pub(super) ledger: Ledger<K>,
 }
@@ -37,13 +40,14 @@ pub(super) struct Ledger<K> {
 impl<K, R, S> Rows<K, R, S> {
     /// All the tables, each with its namespace.
     pub(super) fn tables(&mut self) -> impl Iterator<Item = (Timestamp, &mut Table<K, R>)> {
-        let namespaced = self.by_namespace.iter_mut().map(|(namespace, table)| (*namespace, table));
+        let namespaced =
+            self.by_namespace.iter_mut().map(|(namespace, table)| (*namespace, &mut **table));
         iter::once((Timestamp::MIN, &mut self.by_key)).chain(namespaced)
     }
 
     /// The sum of `count` over all the tables.
     pub(super) fn total(&self, count: fn(&Table<K, R>) -> usize) -> usize {
-        count(&self.by_key) + self.by_namespace.values().map(count).sum::<usize>()
+        count(&self.by_key) + self.by_namespace.values().map(|table| count(table)).sum::<usize>()
     }
 
     pub(super) fn first_namespace(&self) -> Timestamp {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -40,6 +40,7 @@ pub struct Meter {
     pub user: Mutex<UserMetrics>,
     /// The watermark's distance from [`Timestamp::MIN`], so that the default of zero stands for none.
     watermark: AtomicI64,
+    has_seam: AtomicBool,
 }
 
 /// A number that one thread writes and any may read, so that adding needs no locked instruction.
@@ -89,6 +90,16 @@ impl Meter {
     #[inline]
     pub(crate) fn note_watermark(&self, time: Timestamp) {
         self.watermark.store(time.as_millis().wrapping_sub(i64::MIN), Relaxed);
+    }
+
+    /// In a backfill, the watermark at which its splits have left off, unless it has none.
+    pub fn seam(&self) -> Option<Timestamp> {
+        self.has_seam.load(Relaxed).then(|| self.watermark().unwrap_or(Timestamp::MIN))
+    }
+
+    pub(crate) fn note_seam(&self, seam: Option<Timestamp>) {
+        self.has_seam.store(seam.is_some(), Relaxed);
+        self.note_watermark(seam.unwrap_or(Timestamp::MIN));
     }
 
     pub(crate) fn note_state_size(&self, StateSize { entries, timers }: StateSize) {

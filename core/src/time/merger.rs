@@ -82,12 +82,13 @@ impl WatermarkMerger {
         if self.inputs.is_empty() { self.move_to(self.peak, true) } else { merged([None; 2]) }
     }
 
-    pub(super) fn watermark(&self) -> Timestamp {
-        self.watermark
-    }
-
     pub(super) fn peak(&self) -> Timestamp {
         self.peak
+    }
+
+    /// The watermark of `input`, unless it has finished.
+    pub(super) fn watermark_of(&self, input: usize) -> Option<Timestamp> {
+        self.inputs.get(&input).map(|it| it.watermark)
     }
 
     /// The first of the active inputs with the lowest watermark.

@@ -175,9 +175,10 @@ impl<T> SplitWatermarks<T> {
         (threshold > Timestamp::MIN).then(|| threshold + bound)
     }
 
-    /// The watermark of all the splits together.
-    pub fn merged(&self) -> Timestamp {
-        self.merger.watermark()
+    /// The lowest watermark of the open splits, idle or not. One that has none yet counts only if it cannot become idle.
+    pub fn lowest(&self) -> Option<Timestamp> {
+        let all = (0..self.splits.len()).filter_map(|it| self.merger.watermark_of(input_of(it)));
+        all.filter(|&it| it > Timestamp::MIN || !self.timestamps.detects_idleness()).min()
     }
 
     /// See [`Mark::Peak`].

@@ -41,7 +41,9 @@ impl Downlink {
     ) -> Result<Option<Replay>, Halted> {
         let Envelope { position, writer, .. } = Envelope::take(&mut &*record);
         let gathered = match self.unpack(record, host)? {
-            TaskEvent::Batch { batch, .. } => to.add((position, writer), batch).map(|()| None),
+            TaskEvent::Batch { batch, .. } => {
+                to.add((position, writer), batch, host).map(|()| None)
+            }
             _ => to.end_channel(),
         };
         gathered.map_err(|error| host.fail(error))

@@ -11,7 +11,7 @@ use chainfuse_core::exchange::Batch;
 use chainfuse_core::plan::{JobVertex, Mode, Policies};
 use chainfuse_core::spill::Spill;
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{Intake, Replay, SealedIntake, open_spill};
+use chainfuse_runtime::remote::{Intake, Replay, SealedIntake, TaskHost, open_spill};
 
 /// The memory for the input of one subtask. A TaskManager has a child for each, so none can take a share of the machine.
 const MEMORY: u64 = 128 << 20;
@@ -39,14 +39,19 @@ impl Gathering {
     }
 
     /// Empties a `batch` from the `writer` of the edge at that `position`.
-    pub fn add(&mut self, (position, writer): (usize, usize), batch: &mut Batch) -> Result<()> {
+    pub fn add(
+        &mut self,
+        (position, writer): (usize, usize),
+        batch: &mut Batch,
+        host: &TaskHost,
+    ) -> Result<()> {
         match self.intakes.entry((position, writer)) {
-            Entry::Occupied(known) => known.into_mut().add(batch),
+            Entry::Occupied(known) => known.into_mut().add(batch, host),
             Entry::Vacant(new) => {
                 let edge = self.vertex.inputs.iter().find(|it| it.edge.position == position);
                 let edge = *edge.ok_or("Flink sends records on an edge that the plan lacks")?;
                 new.insert(Intake::new(&self.program, (edge, &self.vertex), false, &self.spill)?)
-                    .add(batch)
+                    .add(batch, host)
             }
         }
     }

@@ -72,7 +72,7 @@ mod tests {
                     model.extend(records.clone());
                     batch.load(&mut Chunk { records, times }, &mut Vec::new());
                     batch.keys = if is_sorted { keys } else { Vec::new() };
-                    partition.add(&mut batch).unwrap();
+                    partition.add(&mut batch, || false).unwrap();
                 }
                 sealed.push(partition.seal().unwrap());
             }

@@ -46,7 +46,7 @@ pub struct Partition {
     /// For each of them its position, and its index in `held` or its offset in `encoded`.
     entries: Vec<(Position, usize)>,
     times: Vec<Timestamp>,
-    /// Those on disk, oldest first, each with how many merges it has been through.
+    /// The runs on disk, oldest first, each with how many merges it has been through.
     runs: Vec<(Arc<Blocks>, u32)>,
     lease: Lease,
     disk: Arc<dyn Disk>,
@@ -88,8 +88,8 @@ impl Partition {
         }
     }
 
-    /// Empties `batch`.
-    pub fn add(&mut self, batch: &mut Batch) -> Result<()> {
+    /// Empties `batch`. Once the job `is_halted`, records may be lost, since nothing will read them.
+    pub fn add(&mut self, batch: &mut Batch, is_halted: impl Fn() -> bool) -> Result<()> {
         let first = self.entries.len();
         self.held_bytes += self.held.append(batch, &mut self.times);
         let keys = batch.keys.drain(..).chain(std::iter::repeat(0));
@@ -111,7 +111,9 @@ impl Partition {
             }
             return Ok(());
         }
-        self.spill()
+        let block_bytes = self.block_bytes();
+        self.spill()?;
+        self.merge_runs(block_bytes, is_halted)
     }
 
     /// Takes no more records.
@@ -179,18 +181,21 @@ impl Partition {
         if self.form == Form::Held {
             self.encode(0)?;
         }
-        let (disk, block_bytes) = (Arc::clone(&self.disk), self.block_bytes());
-        let run = self.write_run(Some(&*disk))?;
+        let run = self.write_run(Some(&*Arc::clone(&self.disk)))?;
         self.runs.push((Arc::new(run), 0));
         self.lease.report(0);
+        Ok(())
+    }
+
+    fn merge_runs(&mut self, block_bytes: usize, is_halted: impl Fn() -> bool) -> Result<()> {
         while let Some(first) = self.runs.len().checked_sub(FAN_IN).filter(|_| self.is_sorted)
             && let [(_, level), .., (_, last_level)] = self.runs[first..]
             && level == last_level
         {
             let open = |(blocks, _)| Cursor::over(blocks, self.holding, Arc::default());
             let mut merge = Merge::new(self.runs.drain(first..).map(open).collect())?;
-            let mut writer = BlockWriter::new(Some(&*disk), block_bytes)?;
-            while merge.peek().is_some() {
+            let mut writer = BlockWriter::new(Some(&*self.disk), block_bytes)?;
+            while merge.peek().is_some() && !is_halted() {
                 merge.pop(|cursor| cursor.copy_to(&mut writer))?;
             }
             self.runs.push((Arc::new(writer.finish()?), level + 1));

@@ -40,7 +40,7 @@ impl Cursor {
         })
     }
 
-    /// That of the next record, if there is one. It has to be called before each is taken.
+    /// The position of the next record, if there is one. It has to be called before each is taken.
     #[inline]
     pub(super) fn position(&mut self) -> Result<Option<Position>> {
         let position = match self {

@@ -3,6 +3,7 @@
 //! Each stage is an [`Attempt`] of its own, so that it can fail and run again alone. The tasks of a finished stage stay,
 //! asleep, since their sinks hold output that only the end of the whole job publishes.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,9 @@ use crate::local::stages::Stages;
 
 const INPUT_IS_GONE: &str = "the stage is not run again, since its input has records that cannot be encoded\n\
     help: let their type serialize all its fields, and read back what it writes";
+
+/// The barriers from which a failed stage might resume: none.
+const FROM_THE_START: RangeInclusive<u64> = 0..=0;
 
 /// The attempts that have finished their stages. Dropping them cancels those that have not been joined.
 #[derive(Default)]
@@ -60,7 +64,7 @@ impl Supervisor {
                     let lost_input = (!stages.can_repeat()).then(|| INPUT_IS_GONE.to_owned());
                     Some(AttemptFailure {
                         error,
-                        obstacle: self.why_not_restart(&control, &(0..=0)).or(lost_input),
+                        obstacle: self.why_not_restart(&control, &FROM_THE_START).or(lost_input),
                     })
                 }
                 Err(error) => Some(AttemptFailure { error, obstacle: None }),
@@ -68,6 +72,7 @@ impl Supervisor {
             failure.map_or(Ok(()), |failure| self.await_restart(failure, &mut restarts))?;
             attempt = self.deploy_stage(&mut stages);
         }
+        stages.log_seams(&self.program);
         if self.publish(&finished.0).is_err() {
             finished.0.iter().for_each(|attempt| attempt.control.cancel());
         }

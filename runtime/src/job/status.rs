@@ -49,12 +49,20 @@ enum Stop {
     Abandon,
 }
 
+#[derive(Clone, Copy)]
+struct Stage {
+    number: usize,
+    count: usize,
+    /// Where its tasks begin in [`State::tasks`].
+    first_thread: usize,
+}
+
 #[derive(Default)]
 struct State {
     control: Option<Arc<Control>>,
     tasks: TasksByThread,
-    /// In batch mode: the number of the current stage, how many there are, and the index of its first thread.
-    stage: Option<(usize, usize, usize)>,
+    /// Present in batch mode.
+    stage: Option<Stage>,
     /// The totals of earlier attempts. The records of the current one are still in `tasks`.
     summary: Summary,
     checkpoints: CheckpointMetrics,
@@ -71,9 +79,9 @@ struct State {
 
 impl State {
     fn stage_progress(&self) -> Option<StageProgress> {
-        let (number, count, first) =
+        let Stage { number, count, first_thread } =
             self.stage.filter(|_| !matches!(self.outcome, Some(Ok(()))))?;
-        let tasks = &self.tasks[first..];
+        let tasks = &self.tasks[first_thread..];
         let percent = tasks.iter().flatten().map(|task| task.percent_done()).sum::<u64>()
             / tasks.len().max(1) as u64;
         Some(StageProgress { number, count, percent_done: percent.try_into().unwrap_or(100) })
@@ -97,7 +105,7 @@ impl Status {
     pub fn start_attempt(&self, attempt: &Attempt, stage: Option<(usize, usize)>) {
         self.update(|state| {
             let kept = match (state.stage, stage) {
-                (Some((old, _, first)), Some((new, _))) if old == new => first,
+                (Some(old), Some((new, _))) if old.number == new => old.first_thread,
                 (_, Some(_)) => state.tasks.len(),
                 (_, None) => 0,
             };
@@ -106,7 +114,7 @@ impl Status {
             let new = attempt.threads.iter().map(|thread| &thread.tasks);
             state.tasks = finished.iter().chain(new).cloned().collect();
             (state.stage, state.is_restarting) =
-                (stage.map(|(number, count)| (number, count, kept)), false);
+                (stage.map(|(number, count)| Stage { number, count, first_thread: kept }), false);
             (state.control, state.closing) = (Some(Arc::clone(&attempt.control)), false);
         });
     }

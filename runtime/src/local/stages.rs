@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::attempt::Attempt;
 use super::deploy::{Deployment, OutputSpec, Tasks, admit};
-use super::seam::Seams;
+use super::seam::{Seams, check_splits_reach_event_time};
 use crate::Config;
 use crate::checkpoint::Lineage;
 use crate::recovery::Start;
@@ -31,13 +31,13 @@ pub struct Stages {
     execution: ExecutionGraph,
     job: JobContext,
     spill: Spill,
-    /// That of each vertex.
+    /// The stage of each vertex.
     stage_of: Vec<usize>,
-    /// The one that is to be deployed or is running, from 1.
+    /// The stage that is to be deployed or is running, from 1.
     current: usize,
     /// By the subtask that reads them, in the order of their writers.
     channels: HashMap<usize, Vec<Handover>>,
-    /// The same for those that the current stage is writing.
+    /// The channels that the current stage is writing, each with its reader.
     unfinished: Vec<(usize, Handover)>,
     seams: Seams,
 }
@@ -53,6 +53,10 @@ impl Stages {
         let (execution, mut job) = admit(program, &start.graph, config, lineage, spill)?;
         job.execution =
             if config.savepoint.is_some() { Execution::Backfill } else { Execution::Batch };
+        if job.execution == Execution::Backfill {
+            check_splits_reach_event_time(&program.topology, &start.graph)?;
+        }
+        program.check_sinks()?;
         let (stage_of, spill) = (start.graph.stages(), spill.clone());
         let (channels, unfinished, seams) = Default::default();
         Ok(Self { start, execution, job, spill, stage_of, current: 1, channels, unfinished, seams })
@@ -116,6 +120,11 @@ impl Stages {
         self.stage_of.contains(&self.current)
     }
 
+    /// Says where the event time of a backfill has left off.
+    pub fn log_seams(&self, program: &Program) {
+        self.seams.log(&program.topology);
+    }
+
     /// The indexes of the subtasks of the current stage.
     fn subtasks(&self) -> Vec<usize> {
         let all = self.execution.subtasks.iter().enumerate();
@@ -173,7 +182,7 @@ struct BlockingChannel {
 
 impl Channel for BlockingChannel {
     fn send(&mut self, mut batch: Batch) -> Result<Batch, Halted> {
-        let added = self.intake.iter_mut().try_for_each(|intake| intake.add(&mut batch));
+        let added = self.intake.iter_mut().try_for_each(|it| it.add(&mut batch, &self.host));
         added.map(|()| batch).map_err(|error| self.host.fail(error))
     }
 

@@ -36,6 +36,9 @@ const SMALLEST_CACHE: usize = 1 << 20;
 /// So many files are flushed before they are compacted. Each costs a look-up one more test of a filter.
 const FLUSHED_FILES: u8 = 8;
 
+/// How much larger each level is than the one above. Lower than is usual, since state is rewritten as often as it is read.
+const LEVEL_RATIO: f32 = 4.0;
+
 /// How many files all the trees keep open, which leaves most of the usual 1,024 to the job.
 const OPEN_FILES: usize = 256;
 
@@ -155,8 +158,10 @@ impl Tree {
         if !released.is_empty() {
             self.lsm.drop_range(..released)?;
         }
-        let levels = Leveled::default().with_l0_threshold(FLUSHED_FILES);
-        let strategy = Arc::new(levels.with_table_target_size((2 * size).max(4 << 20)));
+        let levels = Leveled::default()
+            .with_l0_threshold(FLUSHED_FILES)
+            .with_level_ratio_policy(vec![LEVEL_RATIO]);
+        let strategy = Arc::new(levels.with_table_target_size((2 * size).max(8 << 20)));
         loop {
             // Each change to the files takes a sequence number.
             let before = self.sequence.get();

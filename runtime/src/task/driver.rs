@@ -300,7 +300,8 @@ impl Task {
         self.report_metrics()?;
         self.host.view.note_progress((1, 1));
         self.has_ended = true;
-        self.owes_finish = told != self.ending || self.owes_finish && told != Ending::Finish;
+        let is_finish_withheld = told != self.ending;
+        self.owes_finish = is_finish_withheld || self.owes_finish && told != Ending::Finish;
         self.host.control.input_ended();
         Ok(())
     }

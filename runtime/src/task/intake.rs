@@ -4,8 +4,9 @@ use chainfuse_core::chain::{HeadFactory, Holdings};
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::plan::{JobEdge, JobVertex};
 use chainfuse_core::spill::Spill;
-use chainfuse_core::{Error, Program, Result};
+use chainfuse_core::{Error, Program, Result, Timestamp};
 
+use super::host::TaskHost;
 use super::replay::{StoredChannel, is_sorted};
 use crate::dataset::{Partition, SealedPartition};
 
@@ -16,6 +17,7 @@ pub struct Intake {
     is_sorted: bool,
     may_be_read_again: bool,
     spill: Spill,
+    peak: Option<Timestamp>,
     /// For its records and for its combiner's values, once there are any, with how many.
     partitions: [Option<(Partition, u64)>; 2],
 }
@@ -24,6 +26,7 @@ pub struct Intake {
 pub struct SealedIntake {
     edge: JobEdge,
     may_be_read_again: bool,
+    peak: Option<Timestamp>,
     partitions: [Option<(SealedPartition, u64)>; 2],
 }
 
@@ -44,12 +47,14 @@ impl Intake {
             is_sorted: is_sorted(&program.topology, reader, &edge),
             may_be_read_again,
             spill: spill.clone(),
+            peak: None,
             partitions: [None, None],
         })
     }
 
     /// Empties `batch`.
-    pub fn add(&mut self, batch: &mut Batch) -> Result<()> {
+    pub fn add(&mut self, batch: &mut Batch, host: &TaskHost) -> Result<()> {
+        self.peak = self.peak.max(batch.peak());
         let (records, partials) = self.holdings;
         let holding = partials.filter(|_| batch.is_combined).unwrap_or(records);
         let new =
@@ -57,7 +62,7 @@ impl Intake {
         let (partition, count) =
             self.partitions[usize::from(batch.is_combined)].get_or_insert_with(new);
         *count += batch.loaded() as u64;
-        partition.add(batch)
+        partition.add(batch, || host.control.flow().is_err())
     }
 
     /// Takes no more batches.
@@ -69,6 +74,7 @@ impl Intake {
         Ok(SealedIntake {
             edge: self.edge,
             may_be_read_again: self.may_be_read_again,
+            peak: self.peak,
             partitions: [records?, partials?],
         })
     }
@@ -80,7 +86,13 @@ impl SealedIntake {
         self.partitions.iter_mut().zip([false, true]).filter_map(|(partition, is_combined)| {
             let (partition, records) = partition.as_mut()?;
             let cursors = partition.open(self.may_be_read_again);
-            Some(StoredChannel { edge: self.edge, is_combined, records: *records, cursors })
+            Some(StoredChannel {
+                edge: self.edge,
+                is_combined,
+                records: *records,
+                peak: self.peak,
+                cursors,
+            })
         })
     }
 

@@ -9,7 +9,7 @@ use chainfuse_core::plan::{JobEdge, JobVertex, Partitioner, Policy, Role, Sensit
 use chainfuse_core::record::Chunk;
 use chainfuse_core::schema::Redistribution;
 use chainfuse_core::task::{Flow, Halted, Host, KeyTime, Signal};
-use chainfuse_core::time::{Mark, SplitEvent};
+use chainfuse_core::time::{Mark, Marks, SplitEvent};
 
 use super::input_gate::InputGate;
 use crate::dataset::{Cursor, Merge, Position};
@@ -22,6 +22,8 @@ pub struct StoredChannel {
     pub edge: JobEdge,
     pub is_combined: bool,
     pub records: u64,
+    /// The highest [`Mark::Peak`] that its writer has sent.
+    pub peak: Option<Timestamp>,
     pub cursors: Vec<Cursor>,
 }
 
@@ -43,7 +45,8 @@ pub struct Replay {
     last: Option<(usize, Position)>,
     /// How many records it has fed, and how many there are.
     pub progress: (u64, u64),
-    has_begun: bool,
+    /// The marks that go ahead of all records, until they have.
+    opening: Marks,
 }
 
 struct Pass<Runs> {
@@ -85,8 +88,12 @@ impl Replay {
         let has_keys = states.any(|state| state.redistribution == Redistribution::Keyed);
         let mut sorted = Pass { runs: Vec::new(), lanes: Vec::new(), has_keys };
         let (mut passes, mut lanes, mut total) = (VecDeque::new(), Vec::<(usize, Batch)>::new(), 0);
+        // A data set does not keep splits apart, so an `event_time` further on sees one.
+        let splits = SplitEvent::SINGLE_SPLIT.map(Mark::Split).into_iter();
+        let peak = channels.iter().filter_map(|it| it.peak).max().map(Mark::Peak);
+        let opening = splits.chain(peak).map(|mark| (0, mark)).collect();
         channels.sort_by_key(|it| (it.edge.partitioner != Partitioner::Broadcast, it.edge.edge));
-        for StoredChannel { edge, is_combined, records, cursors } in channels {
+        for StoredChannel { edge, is_combined, records, cursors, .. } in channels {
             let known = lanes
                 .iter()
                 .position(|(input, it)| (*input, it.is_combined) == (edge.input, is_combined));
@@ -110,15 +117,7 @@ impl Replay {
         }
         passes.push_back(sorted);
         let time = KeyClock::new(policy, seam);
-        Self {
-            passes,
-            current: None,
-            lanes,
-            time,
-            last: None,
-            progress: (0, total),
-            has_begun: false,
-        }
+        Self { passes, current: None, lanes, time, last: None, progress: (0, total), opening }
     }
 
     /// Moves up to `limit` records into `gate`, and returns how many they were. That is 0 only at its end.
@@ -128,11 +127,9 @@ impl Replay {
         limit: usize,
         host: &dyn Host,
     ) -> Result<usize, Halted> {
-        if !std::mem::replace(&mut self.has_begun, true) {
-            // A data set does not keep splits apart, so an `event_time` further on sees one.
-            let mut marks = SplitEvent::SINGLE_SPLIT.map(|event| (0, Mark::Split(event))).into();
+        if !self.opening.is_empty() {
             let mut batch = Batch::default();
-            batch.load(&mut Chunk::<()>::default(), &mut marks);
+            batch.load(&mut Chunk::<()>::default(), &mut self.opening);
             gate.feed(0, 0, &mut batch, 0)?;
         }
         loop {

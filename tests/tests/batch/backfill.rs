@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use crate::batch;
 use crate::jobs::{Event, events, everything};
-use crate::support::{Sandbox, at, output, sorted};
+use crate::support::{Sandbox, assert_contains, at, output, sorted};
 
 const BOUND: Duration = Duration::from_millis(40);
 
@@ -126,4 +126,49 @@ fn timers_fire_among_the_records_and_a_reduce_emits_every_total() {
         handed_over((&history, &live), (batch(2), at(1)), totals),
         [vec!["1", "2", "3", "4"], vec!["5"]]
     );
+}
+
+/// Counts each user's events by the tenth of a second, with timers in place of windows.
+#[derive(Clone)]
+struct Tenths;
+
+#[operator(uid = "tenths")]
+impl Tenths {
+    #[input]
+    fn seen(event: Event, #[state] counts: &mut Map<Timestamp, u64>, timers: &mut EventTimers) {
+        let end = Timestamp::from_millis(event.time.as_millis().div_euclid(100) * 100 + 99);
+        *counts.entry(end).or_default() += 1;
+        timers.set(end);
+    }
+
+    #[timer(event_time)]
+    fn ended(
+        end: Timestamp,
+        #[key] user: &str,
+        #[state] counts: &mut Map<Timestamp, u64>,
+    ) -> String {
+        format!("{user} {end} {:?}", counts.remove(&end))
+    }
+}
+
+#[test]
+fn state_and_timers_of_an_operator_go_on_across_the_seam() {
+    let tenths =
+        |events: &BoxStream<Event>| events.clone().key_by(|it| &it.user).apply(Tenths).boxed();
+    let mut events = events(9, 1500);
+    let expected = uninterrupted(&events, tenths);
+    let (history, live) = events.split_at_mut(1000);
+    Rng::with_seed(9).shuffle(history);
+    assert!(sorted(handed_over((history, live), (batch(3), at(2)), tenths).concat()) == expected);
+}
+
+#[test]
+fn event_time_after_streams_that_a_data_set_has_mixed_is_refused() {
+    let sandbox = Sandbox::new("");
+    let config = batch(2).savepoint(sandbox.path("saved")).allow_generated_ids(true);
+    let outcome = output(config, |env| {
+        let both = env.source(iter(0..9)).union(env.source(iter(100..109)));
+        both.event_time(|n| Timestamp::from_millis(*n), Watermarks::bounded(BOUND)).boxed()
+    });
+    assert_contains(outcome.unwrap_err(), "cannot tell where a backfill ends");
 }

@@ -122,6 +122,38 @@ fn a_timer_that_a_timer_sets_fires_unless_pending_work_is_dropped_as_in_flink() 
     }
 }
 
+/// Ticks every second from a key's first record on.
+#[derive(Clone)]
+struct Heartbeat;
+
+#[operator]
+impl Heartbeat {
+    #[input]
+    fn record(n: u64, timers: &mut EventTimers) {
+        timers.set(at(n.next_multiple_of(1000)));
+    }
+
+    #[timer(event_time)]
+    fn tick(time: Timestamp, context: &Context, timers: &mut EventTimers) -> i64 {
+        if context.watermark() < Timestamp::MAX {
+            timers.set(time + SECOND);
+        }
+        time.as_millis()
+    }
+}
+
+#[test]
+fn a_repeating_timer_goes_on_until_the_last_record_of_any_key_as_in_streaming_mode() {
+    for config in configs().chain([Config::new()]) {
+        let ticks = output(config, |env| {
+            let watermarks = Watermarks::bounded(Duration::ZERO);
+            let numbers = env.source(iter([1, 3500]).event_time(|n| at(*n), watermarks));
+            numbers.key_by(|n| n).apply(Heartbeat).boxed()
+        });
+        assert_eq!(sorted(ticks.unwrap()), [1000, 2000, 3000, 4000, 4000]);
+    }
+}
+
 #[test]
 fn windows_by_the_clock_fire_at_the_end_of_their_key() {
     let counts = output(batch(2), |env| {

@@ -106,6 +106,22 @@ fn a_job_that_fails_for_good_publishes_nothing_and_leaves_nothing() {
 }
 
 #[test]
+fn a_folder_that_the_last_stage_cannot_write_to_is_refused_before_the_first() {
+    for (is_file, cause) in [(false, "holds the output of another run"), (true, "cannot create")] {
+        let (sandbox, read) = (Sandbox::new(""), Tally::default());
+        if is_file {
+            sandbox.write("late", "");
+        } else {
+            run(three_stages(&sandbox, &Tally::default(), 0), batch(1)).unwrap();
+            std::fs::remove_dir_all(sandbox.path("early")).unwrap();
+        }
+        let error = run(three_stages(&sandbox, &read, 0), batch(2)).unwrap_err();
+        assert_contains(&error, cause);
+        assert_eq!((error.operator(), read.load(SeqCst)), (Some("file_sink"), 0));
+    }
+}
+
+#[test]
 fn a_stage_whose_input_cannot_be_encoded_is_not_run_again() {
     #[derive(Serialize, Deserialize)]
     struct Hidden(#[serde(skip)] u64, u8);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cluster::Cluster;
 use crate::inputs::{Changes, stock_shop};
 use crate::shop::Shop;
-use crate::support::{Sandbox, finish, job, published, sorted, wait_until};
+use crate::support::{Sandbox, assert_contains, finish, job, published, sorted, wait_until};
 use crate::{CLUSTER_JOBS, RUNNING_TOTALS, SHOP};
 
 fn assert_prints_alike(program: &'static str, input: &str, flags: &str) {
@@ -37,6 +37,19 @@ fn earthquakes_with_and_without_late_ones() {
         let program = env!("CARGO_BIN_EXE_example-earthquakes");
         assert_prints_alike(program, "examples/data/earthquakes.csv", flags);
     }
+}
+
+#[test]
+fn a_batch_job_publishes_its_files_once() {
+    let (cluster, totals) = (Cluster::shared(), Sandbox::new(RUNNING_TOTALS));
+    let changes = Changes::write(&totals, 20_000);
+    let flags = "--input in --output out --parallelism 2 --mode batch";
+    assert_contains(
+        totals.fail(&cluster.submit(&format!("{flags} --savepoint saved"))),
+        "--savepoint",
+    );
+    totals.succeed(&cluster.submit(flags));
+    changes.assert_totalled_once(&published(&totals.path("out")));
 }
 
 #[test]

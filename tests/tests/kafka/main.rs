@@ -1,5 +1,6 @@
 //! The Kafka connectors, against the broker of `tools/kafka start` and librdkafka's mock cluster.
 
+mod backfill;
 mod batch;
 mod broker;
 mod crashes;

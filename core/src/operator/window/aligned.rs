@@ -128,7 +128,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
         let has_expired = context.expiry(window) <= context.watermark;
         let first = if has_expired { buckets.remove(&window.start) } else { None };
         let rest = (window.start.shifted(first.is_some().into()), self.last_bucket(window));
-        let mut whole = first.map(Table::unbacked).unwrap_or_default();
+        let mut whole = first.map(|table| table.unbacked()).unwrap_or_default();
         self.cache.sum(buckets, rest, &mut whole, &mut |sum, it| context.merge_copies(sum, it))?;
         self.cache.forget_until(window.start);
         Ok(whole)

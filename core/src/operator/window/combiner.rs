@@ -156,7 +156,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, S: Selector<T, Key = K>> Combin
             && let Some((bucket, table)) = self.buckets.pop_first()
         {
             self.values -= table.len();
-            for (key, value) in table {
+            for (key, value) in *table {
                 chunk.records.push(Partial { bucket, key, value });
                 if chunk.len() == self.outbox.batch_size() {
                     self.outbox.push(&mut chunk, channels)?;

@@ -3,16 +3,15 @@
 //! A bucket is a window, or, where values can be merged, a *pane*: a slice of time that overlapping
 //! windows share, so that a record is added once however many windows it is in.
 
-use std::collections::BTreeMap;
 use std::iter;
 
 use super::Window;
-use crate::state::Table;
+use crate::state::{Namespaces, Table};
 use crate::time::count_leading;
 use crate::{Key, Timestamp};
 
 /// A table for each bucket, by its start.
-pub type Buckets<K, V> = BTreeMap<Timestamp, Table<K, V>>;
+pub type Buckets<K, V> = Namespaces<K, V>;
 
 /// Windows of `size` milliseconds that start at `offset` plus each multiple of `slide`.
 #[derive(Debug, Clone, Copy, derive_more::Display)]
@@ -105,5 +104,5 @@ impl Slicing {
 pub fn bucket<K: Key, V>(buckets: &mut Buckets<K, V>, start: Timestamp) -> &mut Table<K, V> {
     let before = buckets.last_key_value().filter(|(last, _)| **last < start);
     let new = before.map(|(_, table)| table.successor());
-    buckets.entry(start).or_insert_with(|| new.unwrap_or_default())
+    buckets.entry(start).or_insert_with(|| new.unwrap_or_default().into())
 }

@@ -3,19 +3,18 @@
 //! The rows of that key stay in memory, and are dropped at its end. A backfill *parks* them instead, so that the timers
 //! and windows of the next key, whose time starts anew, do not meet them. Parked rows spill as any others do.
 
-use std::collections::BTreeMap;
 use std::mem::{swap, take};
 
 use super::KeyedStore;
 use super::memory::Memory;
 use crate::state::Table;
-use crate::state::rows::Ledger;
+use crate::state::rows::{Ledger, Namespaces};
 use crate::{Key, Result, Timestamp};
 
 /// What the keys that have ended leave for the savepoint. Their timers are in their rows, and need no queue.
 pub(super) struct Parked<K, R> {
     by_key: Table<K, R>,
-    by_namespace: BTreeMap<Timestamp, Table<K, R>>,
+    by_namespace: Namespaces<K, R>,
     memory: Option<Memory>,
     watermark: Timestamp,
 }
@@ -24,7 +23,7 @@ impl<K, R> Parked<K, R> {
     pub fn new(memory: Option<Memory>) -> Self {
         Self {
             by_key: Table::default(),
-            by_namespace: BTreeMap::new(),
+            by_namespace: Namespaces::new(),
             memory,
             watermark: Timestamp::MIN,
         }
