@@ -44,7 +44,7 @@ pub mod plan;
 mod ui;
 
 pub use chainfuse_core::describe::{
-    BoxStream, Configure, Connected, ConnectedWindows, Env, KeyedStream, Node, Stream,
+    BoxStream, Configure, Connected, ConnectedWindows, Env, GapEnd, KeyedStream, Node, Stream,
     WindowedStream,
 };
 pub use chainfuse_core::operator::join::Either;
@@ -72,8 +72,9 @@ pub mod connectors {
         stdin_text,
     };
     pub use chainfuse_core::connector::{
-        Progress, Reopening, Restored, Share, Sink, SinkState, SinkWriter, Source, SourceExt,
-        SourceOutput, SourceReader, SplitOrder, Timed, TwoPhase, TwoPhaseWriter, Unordered,
+        Progress, Reopening, Restored, Sequence, Share, Sink, SinkState, SinkWriter, Source,
+        SourceExt, SourceOutput, SourceReader, SplitOrder, Timed, TryMap, TwoPhase, TwoPhaseWriter,
+        Unordered,
     };
     pub use chainfuse_core::rules::Hints;
     pub use chainfuse_core::snapshot::{Barrier, RestorePoint};
@@ -88,15 +89,15 @@ pub mod checkpoint {
 /// Windows, which cut each key's records into finite groups. See [`Stream::window`].
 pub mod window {
     pub use chainfuse_core::operator::window::{
-        Alarm, Assigner, Count, EndOfInput, Every, Firing, Global, Session, Sliding, Trigger,
-        TriggerContext, Tumbling, Window, Windowed,
+        Alarm, Assigner, Calendar, Count, CustomWindows, EndOfInput, Every, Firing, Global,
+        Session, Sliding, Trigger, TriggerContext, Tumbling, Window, Windowed,
     };
 }
 
 /// Event time: when a record happened, and how far a stream has come.
 pub mod time {
     pub use chainfuse_core::time::{
-        Bounded, DAY, HOUR, MINUTE, SECOND, Timestamp, WatermarkGenerator, Watermarks,
+        Bounded, DAY, HOUR, MINUTE, OutOfRange, SECOND, Timestamp, WatermarkGenerator, Watermarks,
     };
 
     /// Reads a length of time such as `500ms` or `2h 30m`, as Chainfuse's own flags do.
@@ -111,16 +112,16 @@ pub mod time {
     /// assert_eq!(chainfuse::time::parse_duration("90s")?, 90 * SECOND);
     /// # Ok::<(), chainfuse::BoxError>(())
     /// ```
-    pub fn parse_duration(text: &str) -> crate::Result<std::time::Duration> {
-        Ok(humantime::parse_duration(text)?)
+    pub fn parse_duration(text: &str) -> Result<std::time::Duration, crate::Error> {
+        humantime::parse_duration(text).map_err(crate::Error::setup)
     }
 }
 
 /// State and timers, which operators take as arguments. See [`operator`](macro@operator).
 pub mod state {
     pub use chainfuse_core::state::{
-        Broadcast, Context, Entry, EventTimers, List, Map, ProcessingTimers, SubtaskList, Timers,
-        Value,
+        Broadcast, Context, Entry, EventTimers, List, Map, ProcessingTimers, SortedMap,
+        SubtaskList, Timers, Value,
     };
 }
 
@@ -161,10 +162,16 @@ pub mod prelude {
         Subtask,
         connectors::{SourceExt, collect, file_sink, files, iter, print, socket_text, stdin_text},
         job, operator,
-        state::{Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SubtaskList, Value},
+        state::{
+            Broadcast, Context, EventTimers, List, Map, ProcessingTimers, SortedMap, SubtaskList,
+            Value,
+        },
         test::Harness,
         time::{DAY, HOUR, MINUTE, SECOND, Timestamp, Watermarks},
-        window::{Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window, Windowed},
+        window::{
+            Calendar, Count, EndOfInput, Every, Global, Session, Sliding, Tumbling, Window,
+            Windowed,
+        },
     };
 }
 
@@ -190,7 +197,7 @@ pub mod __private {
     };
     pub use chainfuse_macros::operator;
     #[cfg(feature = "async")]
-    pub use chainfuse_runtime::asynchronous::{AsyncCall, Asynchronous, block_on};
+    pub use chainfuse_runtime::asynchronous::{AsyncCall, AsyncWriter, Asynchronous, block_on};
 
     // For the tests and the benchmarks.
     pub use chainfuse_core::operator::window::TimeWindows;

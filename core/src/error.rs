@@ -147,7 +147,7 @@ impl fmt::Display for Culprit {
     }
 }
 
-/// Why some text is not a [`Timestamp`](crate::Timestamp) or an operator id.
+/// Why some text is not a [`Timestamp`](crate::Timestamp), a time zone or an operator id.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(pub(crate) String);

@@ -27,6 +27,7 @@ use proc_macro::TokenStream;
 /// | `fn(&mut T, T)` | reduce | `apply`, after `key_by` or `window` |
 /// | `fn(Window, &[T], &mut impl Emit<U>)` | whole-window function | `apply`, after `window` |
 /// | `async fn(&T) -> U` | async map, with the feature `async` | `apply` |
+/// | `async fn(T)` | async sink, with that feature | `sink` |
 /// | `fn(T)` | sink | `sink` |
 ///
 /// A record may be taken as `&T`. A return type named `Result` keeps the kind, and its `Err` fails
@@ -53,9 +54,10 @@ use proc_macro::TokenStream;
 /// - `#[param] p: P` is an argument of the constructor, and `Clone + Send`. It is cloned for each
 ///   call. Take `&P` to borrow the subtask's copy instead, or `&mut P` to change it.
 /// - `#[side] name: &mut impl Emit<S>` is a side output, which `split_sides` returns as a stream.
-/// - `#[state] name: &mut Value<V>`, `List<V>` or `Map<K, V>` is state for the current key, and
-///   `#[state(ttl = DAY)]` lets it expire; that expression is evaluated for each call, so keep it
-///   constant. `SubtaskList<V>` and `Broadcast<K, V>` have no key.
+/// - `#[state] name: &mut Value<V>`, `List<V>`, `Map<K, V>` or `SortedMap<K, V>` is state for the current key.
+///   `#[state(ttl = DAY)]` lets it expire by the clock, and `#[state(ttl = DAY, event_time)]` in event time. The length
+///   is evaluated as a subtask opens, and may use `self` or a `#[param]`.
+///   `SubtaskList<V>` and `Broadcast<K, V>` have no key.
 ///   Methods share state by its name, which is the argument's or that of `#[state(name = "..")]`.
 ///   `#[state(version = 2, from(1 = Old))]` converts what an earlier build stored, with `From<Old>`.
 /// - `#[key] key: &K` is the current key, and `&Context` has the current times.

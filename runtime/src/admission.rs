@@ -1,9 +1,10 @@
 //! What a job has to satisfy before it starts, beyond the rules of planning.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use chainfuse_core::plan::{ExecutionGraph, JobGraph, NodeKind};
+use chainfuse_core::plan::{ExecutionGraph, JobGraph, JobVertex, NodeKind, OperatorConfig};
 use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
 use chainfuse_core::{Culprit, Error, ErrorKind, Program, location};
 
@@ -44,11 +45,32 @@ pub fn check_runnable(program: &Program, graph: &JobGraph) -> Result<(), Error> 
     let mut nodes: Vec<_> = graph.operators().map(|(_, operator)| operator.node).collect();
     nodes.sort_unstable();
     nodes.into_iter().rev().try_for_each(|node| program.head(node).map(drop))?;
+    check_kept_keys(program, graph)?;
     graph.user_files.iter().try_for_each(|(name, path)| {
         let missing =
             |error| format!("cannot find the user file {name:?} at {}: {error}", path.display());
         fs::metadata(path).map(drop).map_err(|error| Error::setup(missing(error)))
     })
+}
+
+/// Refuses keyed state that relies on an earlier `key_by`, if its subtasks own other keys than that has sent them.
+fn check_kept_keys(program: &Program, graph: &JobGraph) -> Result<(), Error> {
+    let owners = |(vertex, it): (&JobVertex, &OperatorConfig)| {
+        (it.node, (vertex.parallelism, vertex.key_groups()))
+    };
+    let owners: HashMap<_, _> = graph.operators().map(owners).collect();
+    for (node, reader) in program.topology.iter() {
+        let mut kept = reader.inputs.iter().flatten().filter(|it| it.keeps_key && it.is_keyed);
+        if let Some(edge) = kept.find(|edge| owners.get(&edge.from) != owners.get(&node)) {
+            let place = reader.location.map(|at| format!("\n --> {at}")).unwrap_or_default();
+            return Err(Error::setup(format!(
+                "`{}` takes its key from `{}`, but has another parallelism or maximum parallelism\n\
+                 help: give both the same, or call `key_by` between them{place}",
+                reader.name, program.topology[edge.from].name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Checks a job that takes checkpoints. Refuses state that has no uid or could not be read back,

@@ -19,8 +19,7 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
         Some(savepoint) => job.check_from(&Checkpoint::open(savepoint)?, config)?,
         None => job.check_against(&read_plan(&path("against").unwrap_or_default())?, config)?,
     };
-    let lines: Vec<_> = fates.iter().map(|each| printable(&each.to_string()) + "\n").collect();
-    show(&lines.concat())?;
+    show_fates(&fates)?;
 
     let may_drop = is_on(matches, "drop-unclaimed-state");
     let is_unclaimed = |each: &StateFate| each.fate == Fate::Unclaimed;
@@ -41,6 +40,10 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
         .into()),
         _ => Ok(()),
     }
+}
+
+pub fn show_fates(fates: &[StateFate]) -> Result<()> {
+    show(&fates.iter().map(|each| printable(&each.to_string()) + "\n").collect::<String>())
 }
 
 fn read_plan(path: &Path) -> Result<JobGraph> {

@@ -18,6 +18,8 @@ pub enum Action {
     Plan,
     Explain,
     Check,
+    /// `state load`.
+    Load,
 }
 
 const GRAPHS: &[(&str, Graph)] = &[
@@ -100,6 +102,12 @@ pub fn ours(action: Action) -> Vec<Arg> {
             path("against", "PLAN.json")
                 .help("Compare with what `plan --format json` printed for another build"),
         ]),
+        Action::Load => flags.extend([
+            path("entries", "FILE").help("Read these lines of `state dump` [default: standard input]"),
+            path("to", "DIR").required(true).help(super::state::TO_HELP),
+            path("from", "SAVEPOINT").help("Keep the state of this savepoint for the operators that have no line"),
+            flag("operator").value_name("UID").help("Take only the lines of the operator with this uid, id or name"),
+        ]),
         Action::Explain => {}
     }
     if matches!(action, Action::Run | Action::Submit | Action::Check) {
@@ -108,12 +116,14 @@ pub fn ours(action: Action) -> Vec<Arg> {
             switch("drop-unclaimed-state").help("Drop stored state that no operator claims"),
         ]);
     }
-    if action == Action::Run {
+    if matches!(action, Action::Run | Action::Load) {
         flags.extend([
             (flag("state-memory").value_name("SIZE").value_parser(parse_size))
                 .help("The memory for keyed state and data sets, such as 128MiB; the rest goes to disk [default: half of all]"),
             path("state-dir", "DIR").help("The scratch folder for that rest [default: TMPDIR, or /var/tmp]"),
         ]);
+    }
+    if action == Action::Run {
         let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
         flags.push(flag("ui").value_name("ADDRESS").hide(!cfg!(feature = "ui")).help(help));
     }

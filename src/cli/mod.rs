@@ -38,7 +38,8 @@ use parse::Invocation;
 /// plan    [JOB] [--graph transformations|stream|job|execution] [--format text|json|flink|dot|mermaid|html]
 /// explain [JOB]
 /// check   [JOB] --from SAVEPOINT | --against PLAN.json
-/// state   list|dump SAVEPOINT
+/// state   list|dump SAVEPOINT, drop|reset-watermarks SAVEPOINT --to DIR
+/// state   load [JOB] --to DIR [--entries FILE] [--from SAVEPOINT] [--operator UID]
 /// ```
 ///
 /// Results go to standard output and all else to standard error. The status is 0 when a job ends
@@ -85,7 +86,7 @@ fn execute() -> Result<ExitCode> {
         Invocation::OnJob(action, job, matches) => (action, job, matches),
         Invocation::Other(command, matches) => {
             match &*command {
-                "state" => state::show(&matches),
+                "state" => state::run(&matches),
                 #[cfg(feature = "flink")]
                 "stop" | "cancel" => flink::control(&command, &matches),
                 _ => show(&job_list(&jobs)),
@@ -101,6 +102,7 @@ fn execute() -> Result<ExitCode> {
         #[cfg(not(feature = "flink"))]
         Action::Submit => unreachable!("parsing refuses it"),
         Action::Check => check::check(&job, &config, &matches),
+        Action::Load => state::load(&job, &config, &matches),
         Action::Plan => {
             let (graph, format) = flags::view(&matches);
             show(&plan::render(&job.plan(&config)?, graph, format)?)

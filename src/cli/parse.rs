@@ -14,12 +14,14 @@ use clap::{Arg, ArgMatches, Command};
 use super::flags::{self, Action};
 use super::output::job_list;
 
-const ACTIONS: [(Action, &str, &str); 5] = [
+/// Each with the words that ask for it.
+const ACTIONS: [(Action, &str, &str); 6] = [
     (Action::Run, "run", "Run a job in this process"),
     (Action::Submit, "submit", "Run a job on a Flink cluster"),
     (Action::Plan, "plan", "Print a job's plan"),
     (Action::Explain, "explain", "Say why each edge of a job is fused or cut"),
     (Action::Check, "check", "Say whether this build keeps the state of another"),
+    (Action::Load, "state load", "Write a savepoint with the entries of a dump"),
 ];
 
 pub enum Invocation {
@@ -32,14 +34,15 @@ pub fn parse(
     jobs: &[&'static Registration],
     mut arguments: Vec<OsString>,
 ) -> Result<Invocation, clap::Error> {
-    let asked =
-        ACTIONS.iter().find(|(_, name, _)| arguments.get(1).is_some_and(|given| given == name));
+    let asked = ACTIONS.iter().find(|(_, name, _)| {
+        name.split(' ').zip(1..).all(|(word, at)| arguments.get(at).is_some_and(|it| it == word))
+    });
     if !cfg!(feature = "flink") && matches!(asked, Some((Action::Submit, ..))) {
         let problem =
             "this program was built without `submit`\nhelp: enable chainfuse's feature `flink`\n";
         return Err(clap::Error::raw(ErrorKind::InvalidSubcommand, problem));
     }
-    let job = asked.map(|&(action, ..)| take_job(jobs, action, &mut arguments));
+    let job = asked.map(|&(action, name, _)| take_job(jobs, (action, name), &mut arguments));
     let chosen = job.as_ref().and_then(|job| job.as_ref().ok().copied());
     let program =
         arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
@@ -61,9 +64,13 @@ pub fn parse(
         Err(help) if !help.use_stderr() => None,
         _ => job.transpose()?,
     };
-    let (name, matches) = parsed?.remove_subcommand().unwrap_or_default();
+    let (name, mut matches) = parsed?.remove_subcommand().unwrap_or_default();
     Ok(match asked.zip(job) {
-        Some((&(action, ..), job)) => Invocation::OnJob(action, job, matches),
+        Some((&(action, ..), job)) => Invocation::OnJob(
+            action,
+            job,
+            matches.remove_subcommand().map_or(matches, |(_, inner)| inner),
+        ),
         None => Invocation::Other(name, matches),
     })
 }
@@ -71,8 +78,9 @@ pub fn parse(
 fn grammar(program: &str, jobs: &[&Registration], chosen: Option<&Registration>) -> Command {
     let listing = format!("Jobs:\n{}", indented(&job_list(jobs)));
     let job = chosen.map_or("[JOB]", |job| job.name);
-    let actions = ACTIONS.map(|(action, name, about)| {
-        let command = Command::new(name).hide(action == Action::Submit && !cfg!(feature = "flink"));
+    let [actions @ .., load] = ACTIONS.map(|(action, name, about)| {
+        let command = Command::new(name.trim_start_matches("state "))
+            .hide(action == Action::Submit && !cfg!(feature = "flink"));
         let command = match chosen {
             Some(job) => {
                 let help = Some(job.help()).filter(|help| !help.is_empty());
@@ -88,7 +96,7 @@ fn grammar(program: &str, jobs: &[&Registration], chosen: Option<&Registration>)
         .after_help(listing.clone())
         .subcommand(Command::new("list").about("List the jobs"))
         .subcommands(actions)
-        .subcommand(super::state::command());
+        .subcommand(super::state::command(load));
     #[cfg(feature = "flink")]
     let grammar = grammar.subcommands(super::flink::commands());
     grammar
@@ -102,10 +110,10 @@ fn indented(text: &str) -> String {
 /// perhaps after some of Chainfuse's flags.
 fn take_job(
     jobs: &[&'static Registration],
-    action: Action,
+    (action, name): (Action, &str),
     arguments: &mut Vec<OsString>,
 ) -> Result<&'static Registration, clap::Error> {
-    let (ours, mut index) = (flags::ours(action), 2);
+    let (ours, mut index) = (flags::ours(action), 1 + name.split(' ').count());
     while let Some(width) = arguments.get(index).and_then(|it| width_of_flag(&ours, it.to_str()?)) {
         index += width;
     }

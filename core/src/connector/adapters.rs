@@ -1,13 +1,12 @@
-//! The adapters of a source: for event time, and for giving up its order.
+//! The adapters of a source.
 
-use std::path::Path;
+use std::marker::PhantomData;
 
-use super::{Restored, Source, SplitOrder};
-use crate::rules::Hints;
+use super::{Sequence, Source, TryMap};
 use crate::time::{Timestamps, WatermarkGenerator, Watermarks};
-use crate::{Parameter, Result, Setup, Timestamp};
+use crate::{Parameter, Record, Result, Setup, Timestamp};
 
-/// Gives a source event time, or gives up its order. It is in the prelude.
+/// Gives a source event time, gives up its order, or puts another after it. It is in the prelude.
 pub trait SourceExt: Source {
     /// Reads each record's timestamp with `time_of`, and derives `watermarks` for each split.
     ///
@@ -44,6 +43,33 @@ pub trait SourceExt: Source {
     fn unordered(self) -> Unordered<Self> {
         Unordered { source: self }
     }
+
+    /// Reads this source to its end, and then `next`, in one subtask. Call [`event_time`](Self::event_time) on the result:
+    /// the two then share one watermark, and a window that has records of both fires once.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let all = collect();
+    /// Job::build("both", |env| {
+    ///     let live = iter(["3".to_owned()]).try_map(|text| Ok(text.parse()?));
+    ///     env.source(iter([1, 2]).followed_by(live)).sink(all.clone()).parallelism(1);
+    /// })?
+    /// .run(Config::new())?;
+    /// assert_eq!(all.take(), [1, 2, 3]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    fn followed_by<S: Source<Item = Self::Item>>(self, next: S) -> Sequence<Self, S> {
+        Sequence(self, next)
+    }
+
+    /// Converts each record within the source, so that it can [follow](Self::followed_by) one of another type. An error
+    /// fails the job.
+    fn try_map<U: Record, F>(self, convert: F) -> TryMap<Self, F, U>
+    where
+        F: FnMut(Self::Item) -> Result<U> + Parameter,
+    {
+        TryMap { source: self, convert, records: PhantomData }
+    }
 }
 
 impl<S: Source> SourceExt for S {}
@@ -51,13 +77,11 @@ impl<S: Source> SourceExt for S {}
 /// The items of `Source` that a wrapper leaves as they are in its `source: S`.
 macro_rules! as_inner_source {
     () => {
-        type Item = S::Item;
         type Split = S::Split;
-        type Reader = S::Reader;
         const NAME: &'static str = S::NAME;
         const PARALLEL: bool = S::PARALLEL;
         const REPLAYS: bool = S::REPLAYS;
-        const HINTS: Hints<'static> = S::HINTS;
+        const HINTS: $crate::rules::Hints<'static> = S::HINTS;
 
         fn splits(&self, parallelism: usize) -> Result<Vec<S::Split>> {
             self.source.splits(parallelism)
@@ -67,7 +91,7 @@ macro_rules! as_inner_source {
             self.source.stripes(parallelism)
         }
 
-        fn split_order(&self) -> SplitOrder {
+        fn split_order(&self) -> $crate::connector::SplitOrder {
             self.source.split_order()
         }
 
@@ -83,19 +107,17 @@ macro_rules! as_inner_source {
             self.source.settings()
         }
 
-        fn resume(&self, restored: &mut Restored<'_, S::Split>) -> Result<()> {
+        fn resume(&self, restored: &mut $crate::connector::Restored<'_, S::Split>) -> Result<()> {
             self.source.resume(restored)
         }
 
-        fn open(self, setup: &Setup) -> Result<S::Reader> {
-            self.source.open(setup)
-        }
-
-        fn path(&self) -> Option<&Path> {
+        fn path(&self) -> Option<&std::path::Path> {
             self.source.path()
         }
     };
 }
+
+pub(super) use as_inner_source;
 
 /// The source `S` with event time.
 #[derive(Debug, Clone)]
@@ -111,9 +133,15 @@ where
     F: FnMut(&S::Item) -> Timestamp + Parameter,
     G: WatermarkGenerator<S::Item>,
 {
+    type Item = S::Item;
+    type Reader = S::Reader;
     const ORDERED: bool = S::ORDERED;
 
     as_inner_source!();
+
+    fn open(self, setup: &Setup) -> Result<S::Reader> {
+        self.source.open(setup)
+    }
 
     fn timestamps(&self) -> Option<Timestamps<S::Item>> {
         Some(Timestamps::new(self.time_of.clone(), self.watermarks.clone()))
@@ -128,9 +156,15 @@ pub struct Unordered<S> {
 }
 
 impl<S: Source> Source for Unordered<S> {
+    type Item = S::Item;
+    type Reader = S::Reader;
     const ORDERED: bool = false;
 
     as_inner_source!();
+
+    fn open(self, setup: &Setup) -> Result<S::Reader> {
+        self.source.open(setup)
+    }
 
     fn timestamps(&self) -> Option<Timestamps<S::Item>> {
         self.source.timestamps()

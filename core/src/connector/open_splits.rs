@@ -109,6 +109,18 @@ impl OpenSplits {
         }
     }
 
+    /// Closes all the splits, and opens so many others, numbered from 0. Time waits in between.
+    pub fn replace_all(&mut self, position: usize, count: usize) {
+        self.expect(position, true);
+        let open = self.splits.drain(..).enumerate().filter(|(_, it)| it.is_some());
+        self.events.extend(open.map(|(split, _)| (position, SplitEvent::Closed(split))));
+        self.numbers.clear();
+        (self.selected, self.stand_in) = (None, None);
+        for _ in 0..count {
+            self.open(position);
+        }
+    }
+
     /// Hears that a poll has handed over so many `records`, and has returned `progress`.
     pub fn end_poll(&mut self, records: usize, progress: Progress) {
         if self.splits.is_empty() && records > 0 {

@@ -19,7 +19,7 @@ impl<T> OpenEdge<T> {
         self.input.partitioner = Some(partitioner);
         self.input.partitioned_at = Some(at);
         (self.input.is_keyed, self.input.key_function) = (false, route.identity());
-        self.route = route;
+        (self.input.keeps_key, self.route) = (false, route);
     }
 }
 

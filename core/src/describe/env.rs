@@ -17,7 +17,7 @@ use crate::plan::{
     Sensitivity, Topology, Transformation,
 };
 use crate::rules::{Fact, Hints};
-use crate::schema::StateSpec;
+use crate::schema::{Redistribution, StateSpec};
 use crate::snapshot::DeclaredState;
 use crate::{Error, location};
 
@@ -135,9 +135,12 @@ impl Env {
         hints: &Hints<'_>,
         needs: Needs,
         states: Vec<DeclaredState>,
-        inputs: Vec<Vec<Input>>,
+        mut inputs: Vec<Vec<Input>>,
     ) -> NodeRef {
         self.check_inputs(hints.name, needs, &inputs);
+        for edge in inputs.iter_mut().flatten().filter(|edge| edge.keeps_key) {
+            edge.is_keyed = states.iter().any(|it| it.spec.redistribution == Redistribution::Keyed);
+        }
         // Event-time timers emit as time passes, whichever split has moved it.
         let role = if needs.event_time {
             Role::Buffering(Sensitivity::Watermarks)
@@ -152,6 +155,7 @@ impl Env {
             semantics: Semantics {
                 role,
                 waits_for_event_time: needs.event_time,
+                has_timers: needs.event_time,
                 ..Semantics::default()
             },
             states: specs(&states),
@@ -248,7 +252,7 @@ impl Env {
         }
         if needs.event_time && !inputs.iter().flatten().any(|edge| self.are_timed([edge])) {
             self.refuse(&format!(
-                "`{name}` has event-time timers, but its records have no timestamps\n\
+                "`{name}` has a `ttl` in event time or event-time timers, but its records have no timestamps\n\
                  help: call `.event_time(..)` on the source"
             ));
         }

@@ -12,9 +12,11 @@ mod connected;
 mod edge;
 mod env;
 mod fuse;
+mod gap;
 mod joins;
 mod late;
 mod node;
+mod ordered;
 mod partition;
 mod program;
 pub mod registry;
@@ -22,8 +24,10 @@ mod split;
 mod timeless;
 mod versions;
 mod windowed;
+mod yields;
 
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use crate::chain::{BranchStage, Discard, Fanout};
 use crate::connector::Sink;
@@ -41,13 +45,16 @@ use bind::Bind;
 use branch::{Branch, BranchEnd, Forked};
 use fuse::Fuse;
 use node::{Applied, Ended};
+use ordered::Ordered;
 use partition::{Exchanged, Forwarded, by};
 use timeless::Timeless;
+use yields::Yields;
 
 pub use boxed::BoxStream;
 pub use configure::Configure;
 pub use connected::Connected;
 pub use env::Env;
+pub use gap::GapEnd;
 pub use joins::ConnectedWindows;
 pub use node::{Node, Runs};
 pub use program::{JobOutcome, Program};
@@ -96,11 +103,11 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
 
     /// Turns each record into another. A `Result` is data here; an `#[operator]` can fail the job.
     #[track_caller]
-    fn map<U: Record, F>(self, function: F) -> Applied<Self, Map<F, U>>
+    fn map<U, F, Proof>(self, function: F) -> F::Checked<Applied<Self, Map<F, U>>>
     where
-        F: FnMut(Self::Item) -> U + Parameter,
+        F: FnMut(Self::Item) -> U + Parameter + Yields<U, Proof>,
     {
-        Applied::after(self, Map::new(function))
+        F::checked(Applied::after(self, Map::new(function)))
     }
 
     /// Keeps the records that `keep` accepts.
@@ -114,21 +121,24 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
 
     /// Turns each record into another, or into none.
     #[track_caller]
-    fn filter_map<U: Record, F>(self, function: F) -> Applied<Self, FlatMap<F, U, true>>
+    fn filter_map<U, F, Proof>(self, function: F) -> F::Checked<Applied<Self, FlatMap<F, U, true>>>
     where
-        F: FnMut(Self::Item) -> Option<U> + Parameter,
+        F: FnMut(Self::Item) -> Option<U> + Parameter + Yields<U, Proof>,
     {
-        Applied::after(self, FlatMap::new(function))
+        F::checked(Applied::after(self, FlatMap::new(function)))
     }
 
     /// Turns each record into any number of others.
     #[track_caller]
-    fn flat_map<U: Record, I, F>(self, function: F) -> Applied<Self, FlatMap<F, U, false>>
+    fn flat_map<U, I, F, Proof>(
+        self,
+        function: F,
+    ) -> F::Checked<Applied<Self, FlatMap<F, U, false>>>
     where
         I: IntoIterator<Item = U>,
-        F: FnMut(Self::Item) -> I + Parameter,
+        F: FnMut(Self::Item) -> I + Parameter + Yields<U, Proof>,
     {
-        Applied::after(self, FlatMap::new(function))
+        F::checked(Applied::after(self, FlatMap::new(function)))
     }
 
     /// Sends all records with one key to one subtask. The [`Key`] is borrowed from the record; for
@@ -184,6 +194,47 @@ pub trait Stream: Fuse<Record = <Self as Stream>::Item> {
             selector: Self::tail(&self).into_keying(),
         };
         Applied::after(self, logic)
+    }
+
+    /// Holds each record until the watermark has passed it, and so emits a key's records in the order of their
+    /// timestamps. The stream stays keyed.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut sorted = Harness::new(|steps: BoxStream<(u32, char)>| steps.key_by(|(user, _)| user).sort_by_time())?;
+    /// let noon: Timestamp = "2018-01-31T12:00:00Z".parse()?;
+    /// sorted.push(noon + SECOND, (7, 'b'))?;
+    /// sorted.push(noon, (7, 'a'))?;
+    /// sorted.watermark(noon + MINUTE)?;
+    /// assert_eq!(sorted.take_output(), [(7, 'a'), (7, 'b')]);
+    /// # Ok::<(), chainfuse::BoxError>(())
+    /// ```
+    #[track_caller]
+    fn sort_by_time(self) -> Ordered<Self, false>
+    where
+        Self::Keying: HasKey,
+    {
+        Ordered::in_order(self, Duration::ZERO)
+    }
+
+    /// Like [`sort_by_time`](Self::sort_by_time), and drops each record that comes less than `span` of event time
+    /// after the last one of its key that has passed.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut unique = Harness::new(|ids: BoxStream<u64>| ids.key_by(|id| id).deduplicate(HOUR))?;
+    /// let noon: Timestamp = "2018-01-31T12:00:00Z".parse()?;
+    /// [0, 59, 60].into_iter().try_for_each(|minutes| unique.push(noon + minutes * MINUTE, 7))?;
+    /// unique.finish()?;
+    /// assert_eq!(unique.take_output(), [7, 7]);
+    /// # Ok::<(), chainfuse::BoxError>(())
+    /// ```
+    #[track_caller]
+    fn deduplicate(self, span: Duration) -> Ordered<Self, true>
+    where
+        Self::Keying: HasKey,
+    {
+        Ordered::in_order(self, span)
     }
 
     /// Cuts each key's records into windows.

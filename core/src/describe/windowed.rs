@@ -7,13 +7,14 @@ use derive_where::derive_where;
 use super::bind::BindWindow;
 use super::env::Tail;
 use super::node::Applied;
+use super::yields::Yields;
 use super::{Stream, edge, fuse};
 use crate::check::{Described, Step};
 use crate::key::Selector;
 use crate::operator::window::{
-    AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, MaxSet, NotMerging, Reduced, TimeWindows,
-    Trigger, Triggered, Whole, Window, WindowFunction, WindowOperator, WindowOptions, WindowWith,
-    Windowed,
+    AGGREGATE, Aggregate, Assigner, COUNT, Domain, FOLD, InvalidWindow, MaxSet, NotMerging,
+    Reduced, TimeWindows, TopN, Trigger, Triggered, Whole, Window, WindowFunction, WindowOperator,
+    WindowOptions, WindowWith, Windowed,
 };
 use crate::operator::{KindOf, LogicOf, Operator, ReduceWith};
 use crate::plan::Sensitivity;
@@ -170,14 +171,48 @@ impl<Up: Stream, W: Assigner<Up::Item>> WindowedStream<Up, W> {
         self.finish(MaxSet::new(rank))
     }
 
+    /// Emits the `count` records for which `rank` is highest, highest first, as one [`Windowed`]. Of records that rank
+    /// alike, the first to arrive wins, so let the rank settle ties.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut longest = Harness::new(|words: BoxStream<String>| {
+    ///     words.window_all(EndOfInput).top_n(2, String::len).map(|top| top.value.join(" "))
+    /// })?;
+    /// ["to", "a", "stream"].into_iter().try_for_each(|word| longest.push(Timestamp::MIN, word.into()))?;
+    /// longest.finish()?;
+    /// assert_eq!(longest.take_output(), ["stream to"]);
+    /// # Ok::<(), chainfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top_n<Rank: Ord, F>(
+        self,
+        count: usize,
+        rank: F,
+    ) -> InWindows<Up, W, TopN<(usize, F), Windowed<KeyOf<Up>, Vec<Up::Item>>>>
+    where
+        F: FnMut(&Up::Item) -> Rank + Parameter,
+    {
+        if count == 0 {
+            let problem = InvalidWindow::EmptyTop;
+            Up::tail(&self.upstream)
+                .env
+                .refuse(&format!("the call of `top_n` is invalid: {problem}"));
+        }
+        self.finish(TopN::new((count, rank)))
+    }
+
     /// Keeps all the records, and emits what `function` makes of a key, a window and those.
     #[track_caller]
-    pub fn process<U: Record, I, F>(self, function: F) -> InWindows<Up, W, Whole<WindowWith<F, U>>>
+    pub fn process<U, I, F, Proof>(
+        self,
+        function: F,
+    ) -> F::Checked<InWindows<Up, W, Whole<WindowWith<F, U>>>>
     where
         I: IntoIterator<Item = U>,
-        F: FnMut(&KeyOf<Up>, Window, Vec<Up::Item>) -> I + Parameter,
+        F: FnMut(&KeyOf<Up>, Window, Vec<Up::Item>) -> I + Parameter + Yields<U, Proof>,
     {
-        self.finish(Whole(WindowWith::new(function)))
+        F::checked(self.finish(Whole(WindowWith::new(function))))
     }
 
     #[track_caller]

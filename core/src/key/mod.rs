@@ -6,4 +6,5 @@ mod selector;
 
 pub use group::KeyGroups;
 pub use hash::key_hash;
+pub(crate) use selector::Decoy;
 pub use selector::{Borrowed, Computed, HasKey, IsKey, KeyedBy, Pick, Selector, Unkeyed};

@@ -44,17 +44,34 @@ impl<F, K> HasKey for Computed<F, K> {}
     label = "its inputs meet by key",
     note = "call `.key_by(..)` on each of them, with keys of one type"
 )]
-pub trait KeyedBy<T, K>: Selector<T, Key = K> {}
+pub trait KeyedBy<T, K>: Selector<T, Key = K> {
+    /// Itself. A join keeps this, so that its type stays undecided after the error, and causes no further one.
+    type Matched: Selector<T, Key = K>;
 
-#[diagnostic::do_not_recommend]
-impl<T, F, K> KeyedBy<T, K> for Borrowed<F, K> where Self: Selector<T, Key = K> {}
+    /// Returns itself.
+    fn matched(self) -> Self::Matched;
+}
 
-#[diagnostic::do_not_recommend]
-impl<T, F, K> KeyedBy<T, K> for Computed<F, K> where Self: Selector<T, Key = K> {}
+macro_rules! keyed_by {
+    ($($(#[$doc:meta])* <$($parameter:ident),*> $selector:ty => $key:ty;)*) => {$(
+        $(#[$doc])*
+        #[diagnostic::do_not_recommend]
+        impl<T, $($parameter),*> KeyedBy<T, $key> for $selector where Self: Selector<T, Key = $key> {
+            type Matched = Self;
 
-/// With this impl, a first input without a key gives only the error of [`HasKey`].
-#[diagnostic::do_not_recommend]
-impl<T> KeyedBy<T, ()> for Unkeyed {}
+            fn matched(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+keyed_by! {
+    <F, K> Borrowed<F, K> => K;
+    <F, K> Computed<F, K> => K;
+    /// With this impl, a first input without a key gives only the error of [`HasKey`].
+    <> Unkeyed => ();
+}
 
 /// The selector of a stream that has no key.
 #[derive(Debug, Clone, Copy)]
@@ -125,7 +142,7 @@ impl<K: Key, S: Selector<T>, T> IsKey<S, T, ()> for K {
     }
 }
 
-/// The bound of the second impl of [`IsKey`], which never applies: nothing implements it.
+/// The bound of a second impl, such as that of [`IsKey`], which never applies: nothing implements it.
 pub trait Decoy {}
 
 #[diagnostic::do_not_recommend]

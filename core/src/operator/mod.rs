@@ -3,9 +3,11 @@
 //! Each implements [`Logic`](crate::chain::Logic) for its life and [`Process`](crate::chain::Process) for
 //! each input. Those with keys keep their state in a [`KeyedStore`](crate::state::KeyedStore).
 
+mod buffered;
 mod closure;
 mod event_time;
 mod failed;
+mod in_order;
 pub mod join;
 mod late;
 mod reduce;
@@ -17,6 +19,7 @@ pub(crate) use closure::closure_operators;
 pub use closure::{Filter, FlatMap, Map};
 pub use event_time::AssignTimestamps;
 pub use failed::{Catching, Fallible, TryProcess};
+pub use in_order::InOrder;
 pub(crate) use late::LateRecords;
 pub use reduce::{Reduce, ReduceWith, RollingReduce};
 pub use sink::{Consume, ForEach, FunctionWriter, SinkOperator};

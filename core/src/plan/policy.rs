@@ -77,6 +77,7 @@ impl Demands {
 
 /// What one node has to do.
 #[derive(Debug, Clone, Copy, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Policy {
     /// The node's own semantics. Its late records count as accepted if their side output is read.
     pub semantics: Semantics,
@@ -94,6 +95,9 @@ pub struct Policy {
     pub watermark_lag: Option<Duration>,
     /// Whether its records come from sequences that go on side by side, as the partitions of a topic do.
     pub is_concurrent: bool,
+    /// Whether it is one of a sort and an operator with timers straight after that. Each timer then fires between the
+    /// records that are before and after it in time.
+    pub orders_timers: bool,
 }
 
 impl Policy {
@@ -241,6 +245,12 @@ impl Policies {
                     if policy.semantics.role != Role::EventTime {
                         policy.watermark_lag = policy.watermark_lag.max(producer.watermark_lag);
                     }
+                }
+                if let [edge @ Input { keeps_key: true, .. }] = edges[..]
+                    && policy.semantics.has_timers
+                {
+                    (policy.orders_timers, self.nodes[edge.from.index()].orders_timers) =
+                        (true, true);
                 }
                 policy.has_one_writer = matches!(edges[..], [edge] if self[edge.from].is_serial && !gives_up_order(edge));
             }

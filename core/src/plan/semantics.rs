@@ -30,6 +30,8 @@ pub struct Semantics {
     pub is_endless: bool,
     /// Whether it holds state until event time has passed.
     pub waits_for_event_time: bool,
+    /// Whether it is an `#[operator]` that acts as the watermark passes.
+    pub has_timers: bool,
     /// Whether the job has said what becomes of its late records.
     pub accepts_late: bool,
     /// Whether pending work, such as an incomplete count window, is dropped at the end of the

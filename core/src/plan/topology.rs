@@ -232,6 +232,9 @@ pub struct Input {
     pub partitioned_at: Option<Location>,
     /// Whether its reader takes it as a keyed stream, rather than as one that is merely partitioned by key.
     pub is_keyed: bool,
+    /// Whether its records are still where a `key_by` has sent them, and in the order of time, as after `sort_by_time`.
+    #[serde(skip)]
+    pub keeps_key: bool,
     /// Tells the functions of hash and custom partitioners apart.
     #[serde(skip)]
     pub key_function: Option<usize>,
@@ -252,6 +255,7 @@ impl Input {
             partitioner: None,
             partitioned_at: None,
             is_keyed: false,
+            keeps_key: false,
             key_function: None,
             exchange: None,
             ignores_time: false,

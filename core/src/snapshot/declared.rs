@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::migration::{Migration, Upgrade};
 use super::{StatePart, StoredOperator, ValuePaths};
+use crate::codec::{Decoder, Encoder};
 use crate::schema::{Asymmetry, StateSpec, Traced, Unseen};
 use crate::{BoxError, Result};
 
@@ -19,8 +20,25 @@ pub struct DeclaredState {
     pub(super) asymmetry: Option<Asymmetry>,
     /// Why it cannot go to disk, if its types show that.
     pub(crate) unseen: Option<Unseen>,
+    pub(crate) unique: Unique,
     pub(super) verify: Verify,
+    pub(crate) transcode: Transcode,
 }
+
+/// What tells the entries of a keyed state apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unique {
+    /// A key has one.
+    ByKey,
+    /// A key has one for each index.
+    ByIndex,
+    /// A key may have any, as in a list.
+    Never,
+}
+
+/// Reads one entry as its types do, with nothing lost, and writes it as they do. It returns the hash of the key, and the
+/// encoder's size after the key and after the index.
+pub(crate) type Transcode = fn(&mut Decoder<'_>, &mut Encoder) -> Result<(u32, [usize; 2])>;
 
 /// Decodes every entry of a state, and keeps none. With the flag, each is also compared with its bytes.
 pub(super) type Verify = fn(&StateSpec, &StoredOperator, bool) -> Result<()>;

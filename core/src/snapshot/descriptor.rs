@@ -7,9 +7,9 @@ use derive_where::derive_where;
 
 use super::{
     DeclaredState, Entries, EntryChecks, EntryWriter, Migration, Snapshot, StatePart,
-    StoredOperator, SubtaskState, ValuePaths,
+    StoredOperator, SubtaskState, Unique, ValuePaths,
 };
-use crate::codec::Decoder;
+use crate::codec::{Decoder, Encoder};
 use crate::key::{KeyGroups, key_hash};
 use crate::schema::{Notes, Redistribution, StateSpec, Traced, read_whole};
 use crate::{Key, Record, Result};
@@ -121,7 +121,9 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
             migrations: Vec::new(),
             unseen: key.unseen.or(index.unseen).or(filled().unseen),
             asymmetry: [key, index, filled()].iter().find_map(|it| it.asymmetry.clone()),
+            unique: Unique::Never,
             verify: Self::verify,
+            transcode: Self::transcode,
         };
         for migration in &self.name.migrations {
             declared.add(migration.clone());
@@ -189,6 +191,16 @@ impl<K: Key, I: Record, V: Record> StateDescriptor<K, I, V> {
             Ok(())
         };
         stored.subtasks.iter().try_for_each(|subtask| subtask.read(&spec.name, &mut verify_part))
+    }
+
+    fn transcode(from: &mut Decoder<'_>, to: &mut Encoder) -> Result<(u32, [usize; 2])> {
+        let (key, index, value) = Self::entry(from, [true; 3])?;
+        to.canonically(|to| to.write(&key))?;
+        let key_end = to.size();
+        to.write(&index)?;
+        let index_end = to.size();
+        to.write(&value)?;
+        Ok((key_hash(&key)?, [key_end, index_end]))
     }
 
     /// Decodes a key, an index and a value. `compares` says which are checked against their bytes.

@@ -17,8 +17,8 @@ mod stored;
 mod value_paths;
 
 pub use barrier::{Barrier, RestorePoint, SinkRun};
-pub use declared::DeclaredState;
 pub(crate) use declared::Unstorable;
+pub use declared::{DeclaredState, Unique};
 pub use descriptor::{StateDescriptor, VersionedName};
 pub use entries::{Entries, Snapshot};
 pub(crate) use entries::{EntryChecks, EntryWriter, RowWriter};

@@ -6,7 +6,7 @@ use std::any::type_name;
 ///
 /// An operator lists them itself. Types alone would not tell the user's `usize` from a counter of
 /// the operator, nor its own `Option` from the user's.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ValuePaths(Vec<(&'static str, Vec<Step>)>);
 
 /// One step of a path into a container.

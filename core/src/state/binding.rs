@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::rows::Rows;
-use super::{Clock, Handle, Row, TimerSet};
+use super::{Clock, Context, Handle, Row, TimerSet, Ttl};
 use crate::codec::Decoder;
 use crate::snapshot::{
-    DeclaredState, Entries, EntryChecks, EntryWriter, Snapshot, StateDescriptor, VersionedName,
+    DeclaredState, Entries, EntryChecks, EntryWriter, Snapshot, StateDescriptor, Unique,
+    VersionedName,
 };
 use crate::spill::heap_of;
 use crate::{Key, Record, Result, Timestamp};
@@ -19,8 +20,8 @@ pub struct Binding<K, R, S = ()> {
     pub(super) kept: Kept<K, R, S>,
 }
 
-/// Takes on the next entry of a checkpoint. The timestamp is the processing time, from which a `ttl` counts.
-pub(super) type Restore<Rows> = Box<dyn Fn(&mut Rows, &mut Decoder<'_>, Timestamp) -> Result<()>>;
+/// Takes on the next entry of a checkpoint. A `ttl` counts from the times of the restore.
+pub(super) type Restore<Rows> = Box<dyn Fn(&mut Rows, &mut Decoder<'_>, Context) -> Result<()>>;
 
 pub(super) enum Kept<K, R, S> {
     InRows(RowPart<K, R>),
@@ -32,6 +33,7 @@ pub(super) type SaveShared<S> = Box<dyn Fn(&mut S, &mut Snapshot) -> Result<()>>
 /// The part that one state has in each row.
 pub struct RowPart<K, R> {
     pub(super) name: String,
+    /// Its `ttl`, if that goes by the clock.
     pub(super) ttl: Option<Duration>,
     pub(super) has_namespaces: bool,
     pub(super) save: SaveRow<K, R>,
@@ -52,9 +54,9 @@ type LoadEntry<R> = Box<dyn Fn(&mut Option<R>, &mut Decoder<'_>) -> Result<()>>;
 type Measure<R, T> = Box<dyn Fn(&mut R) -> T>;
 
 fn restore<Rows, K: Key, I: Record, V: Record>(
-    load: impl Fn(&mut Rows, (K, I, V), Timestamp) -> Result<()> + 'static,
+    load: impl Fn(&mut Rows, (K, I, V), Context) -> Result<()> + 'static,
 ) -> Restore<Rows> {
-    Box::new(move |rows, from, now| load(rows, StateDescriptor::entry(from, [false; 3])?, now))
+    Box::new(move |rows, from, times| load(rows, StateDescriptor::entry(from, [false; 3])?, times))
 }
 
 impl<K: Key, R: 'static, S: 'static> Binding<K, R, S> {
@@ -67,7 +69,7 @@ impl<K: Key, R: 'static, S: 'static> Binding<K, R, S> {
         Self {
             declared: descriptor.declare(),
             restore: restore(move |rows: &mut Rows<K, R, S>, ((), index, item), _| {
-                pick(&mut rows.shared).load(index, item, Timestamp::MAX);
+                pick(&mut rows.shared).load(index, item, |_| Timestamp::MAX);
                 Ok(())
             }),
             kept: Kept::Shared(Box::new(move |shared, snapshot| {
@@ -82,29 +84,39 @@ impl<K: Key, R: Row, S: 'static> Binding<K, R, S> {
     pub fn handle<H: Handle>(
         pick: fn(&mut R) -> &mut H,
         name: VersionedName<H::Item>,
-        ttl: Option<Duration>,
+        ttl: Option<Ttl>,
     ) -> Self {
         let mut this = Self::part_of_row(
             &StateDescriptor::versioned(name, H::KIND, H::REDISTRIBUTION),
             move |key, row, to| pick(row).save(key, to),
-            move |row, index, item, now| {
-                pick(row).load(index, item, ttl.map_or(Timestamp::MAX, |ttl| now + ttl));
+            move |row, index, item, times| {
+                let mut expiry = Timestamp::MAX;
+                pick(row).load(index, item, |stored| {
+                    expiry = ttl.map_or(Timestamp::MAX, |ttl| ttl.restored(stored, times));
+                    expiry
+                });
+                if ttl.is_some_and(|ttl| ttl.clock == Clock::Event) {
+                    row.await_expiry(expiry);
+                }
             },
             move |row| pick(row).heap_bytes(),
         );
-        if let (Kept::InRows(part), Some(_)) = (&mut this.kept, ttl) {
-            part.ttl = ttl;
+        this.declared.unique = H::UNIQUE;
+        if let (Kept::InRows(part), Some(Ttl { clock: Clock::Processing, length, .. })) =
+            (&mut this.kept, ttl)
+        {
+            part.ttl = Some(length);
             part.first_expiry = Box::new(move |row| pick(row).first_expiry());
         }
         this
     }
 
     /// The entries that `save` makes of each row, and that `load` puts back into one. Timers that `load` sets are
-    /// queued. Its timestamp is that of the restore, or [`Timestamp::MAX`] for a row that comes back from disk.
+    /// queued. Its times are those of the restore, or all [`Timestamp::MAX`] for a row that comes back from disk.
     pub(crate) fn part_of_row<I: Record, V: Record>(
         descriptor: &StateDescriptor<K, I, V>,
         save: impl Fn(&K, &mut R, &mut Entries<K, I, V>) -> Result<()> + 'static,
-        load: impl Fn(&mut R, I, V, Timestamp) + Copy + 'static,
+        load: impl Fn(&mut R, I, V, Context) + Copy + 'static,
         heap: impl Fn(&mut R) -> usize + 'static,
     ) -> Self {
         let (declared, checks) = (descriptor.declare(), EntryChecks::new());
@@ -114,16 +126,16 @@ impl<K: Key, R: Row, S: 'static> Binding<K, R, S> {
             has_namespaces: false,
             save: Box::new(move |_, key, row, to| save(key, row, &mut checks.before(to))),
             load: Box::new(move |row, from| {
-                load(row.get_or_insert_default(), from.read()?, from.read()?, Timestamp::MAX);
+                load(row.get_or_insert_default(), from.read()?, from.read()?, Context::END_OF_TIME);
                 Ok(())
             }),
             heap: Box::new(heap),
             first_expiry: Box::new(|_| Timestamp::MAX),
             timers: |row, clock| row.timers(clock),
         };
-        let restore = restore(move |rows: &mut Rows<K, R, S>, (key, index, value), now| {
+        let restore = restore(move |rows: &mut Rows<K, R, S>, (key, index, value), times| {
             rows.update(key, |_, row, _| {
-                load(row, index, value, now);
+                load(row, index, value, times);
                 Ok(())
             })
         });
@@ -156,7 +168,8 @@ impl<K: Key, R: Record> Binding<K, R> {
         index: fn(Timestamp) -> I,
         insert: impl Fn(&mut Rows<K, R, ()>, (K, I, R)) + 'static,
     ) -> Self {
-        let (declared, checks) = (descriptor.declare(), EntryChecks::<K, I, R>::new());
+        let (mut declared, checks) = (descriptor.declare(), EntryChecks::<K, I, R>::new());
+        declared.unique = Unique::ByIndex;
         let part = RowPart {
             name: declared.spec.name.clone(),
             ttl: None,

@@ -19,6 +19,9 @@ pub struct Context {
 }
 
 impl Context {
+    pub(super) const END_OF_TIME: Self =
+        Self { timestamp: Timestamp::MAX, watermark: Timestamp::MAX, now: Timestamp::MAX };
+
     /// The record's timestamp, or the time of an event-time timer. What is emitted gets it too.
     /// It is [`Timestamp::MIN`] where there is none, and [`Timestamp::MAX`] in `#[finish]`.
     pub fn timestamp(&self) -> Timestamp {

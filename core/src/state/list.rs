@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::handle::{Expiry, Handle, restored, stored};
+use super::Handle;
+use super::ttl::{Aging, Expiry, stored};
 use crate::snapshot::Entries;
 use crate::spill::{heap_of, heap_of_all};
 use crate::{Key, Record, Result, Timestamp};
@@ -86,8 +87,8 @@ impl<V: Record> Handle for List<V> {
         self.items.iter().try_for_each(|(item, expiry)| to.put(key, &stored(*expiry), item))
     }
 
-    fn load(&mut self, expiry: Expiry, item: V, deadline: Timestamp) {
-        self.items.push_back((item, restored(expiry, deadline)));
+    fn load(&mut self, expiry: Expiry, item: V, restored: impl FnOnce(Expiry) -> Timestamp) {
+        self.items.push_back((item, restored(expiry)));
     }
 
     fn heap_bytes(&self) -> usize {
@@ -99,9 +100,16 @@ impl<V: Record> Handle for List<V> {
         self.items.front().map_or(Timestamp::MAX, |(_, expiry)| *expiry)
     }
 
-    fn expire(&mut self, now: Timestamp, deadline: Timestamp) {
+    fn expire(&mut self, Aging { now, deadline, .. }: Aging) -> Timestamp {
+        // Items that were stored with no `ttl` get the first deadline that there is.
+        for (_, expiry) in
+            self.items.iter_mut().rev().take_while(|it| it.1 == Timestamp::MAX && deadline < it.1)
+        {
+            *expiry = deadline;
+        }
         self.items.drain(..self.items.partition_point(|(_, expiry)| *expiry <= now));
-        self.deadline = deadline;
+        self.deadline = self.items.back().map_or(deadline, |(_, last)| deadline.max(*last));
+        self.deadline
     }
 
     fn holds_nothing(&self) -> bool {

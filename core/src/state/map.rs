@@ -3,12 +3,13 @@
 use std::borrow::Borrow;
 use std::hash::Hash;
 
+use derive_where::derive_where;
 use hashbrown::{HashMap, hash_map};
 
-use super::handle::{Expiry, Handle, restored, stored};
-use crate::snapshot::Entries;
+use super::Handle;
+use super::lifetimes::Lifetimes;
 use crate::spill::{heap_of, heap_of_all};
-use crate::{Key, Record, Result, Timestamp};
+use crate::{Key, Record, Timestamp};
 
 /// A map for the current key: `#[state] hits: &mut Map<K, V>`. Each entry expires by itself.
 ///
@@ -23,18 +24,12 @@ use crate::{Key, Record, Result, Timestamp};
 /// }
 /// ```
 #[derive(Debug)]
+#[derive_where(Default)]
 pub struct Map<K, V> {
-    /// Each value with its expiry. Finding the expired ones takes a scan, so some stay hidden for a while.
+    /// Each value with its expiry.
     entries: HashMap<K, (V, Timestamp)>,
-    /// No entry expires before it.
-    first_expiry: Timestamp,
-    now: Timestamp,
-    /// When an entry that is written now expires.
-    deadline: Timestamp,
+    lifetimes: Lifetimes,
 }
-
-/// A map with steady writes is scanned this often in each time to live.
-const SCANS_PER_TTL: i64 = 8;
 
 impl<K: Key, V> Map<K, V> {
     /// The value under `key`.
@@ -42,7 +37,8 @@ impl<K: Key, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.entries.get(key).filter(|(_, expiry)| *expiry > self.now).map(|(value, _)| value)
+        let (value, expiry) = self.entries.get(key)?;
+        self.lifetimes.shown((value, *expiry))
     }
 
     /// Whether there is a value under `key`.
@@ -55,9 +51,16 @@ impl<K: Key, V> Map<K, V> {
 
     /// Puts `value` under `key`, and returns the one that was there.
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
-        self.first_expiry = self.first_expiry.min(self.deadline);
-        let old = self.entries.insert(key, (value, self.deadline));
-        self.unless_expired(old)
+        match self.entries.entry(key) {
+            hash_map::Entry::Occupied(mut known) => {
+                let expiry = self.lifetimes.renewed(Some(known.get().1));
+                self.lifetimes.shown(known.insert((value, expiry)))
+            }
+            hash_map::Entry::Vacant(place) => {
+                place.insert((value, self.lifetimes.renewed(None)));
+                None
+            }
+        }
     }
 
     /// The place of `key`, to be filled or changed. That counts as a write.
@@ -70,8 +73,7 @@ impl<K: Key, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        let old = self.entries.remove(key);
-        self.unless_expired(old)
+        self.lifetimes.shown(self.entries.remove(key)?)
     }
 
     /// Copies of the entries, in no fixed order.
@@ -79,22 +81,23 @@ impl<K: Key, V> Map<K, V> {
     where
         V: Clone,
     {
-        self.purged().iter().map(|(key, (value, _))| (key.clone(), value.clone()))
+        self.shown().map(|(key, value)| (key.clone(), value.clone()))
     }
 
     /// Keeps the entries that `keep` accepts.
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
-        self.purged().retain(|key, (value, _)| keep(key, value));
+        self.entries
+            .retain(|key, (value, expiry)| !self.lifetimes.shows(*expiry) || keep(key, value));
     }
 
     /// The number of entries. With a `ttl`, it may have to look at them all.
     pub fn len(&mut self) -> usize {
-        self.purged().len()
+        if self.lifetimes.shows_all() { self.entries.len() } else { self.shown().count() }
     }
 
     /// Whether there is no entry.
     pub fn is_empty(&mut self) -> bool {
-        self.entries.values().all(|(_, expiry)| *expiry <= self.now)
+        self.shown().next().is_none()
     }
 
     /// Removes all the entries.
@@ -102,17 +105,10 @@ impl<K: Key, V> Map<K, V> {
         self.entries.clear();
     }
 
-    fn unless_expired(&self, entry: Option<(V, Timestamp)>) -> Option<V> {
-        entry.filter(|(_, expiry)| *expiry > self.now).map(|(value, _)| value)
-    }
-
-    fn purged(&mut self) -> &mut HashMap<K, (V, Timestamp)> {
-        if self.first_expiry <= self.now {
-            self.entries.retain(|_, (_, expiry)| *expiry > self.now);
-            self.first_expiry =
-                self.entries.values().map(|(_, expiry)| *expiry).min().unwrap_or(Timestamp::MAX);
-        }
-        &mut self.entries
+    fn shown(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.entries
+            .iter()
+            .filter_map(|(key, (value, expiry))| self.lifetimes.shown(((key, value), *expiry)))
     }
 }
 
@@ -126,12 +122,12 @@ pub struct Entry<'a, K, V> {
 impl<'a, K: Key, V> Entry<'a, K, V> {
     /// The value there, which `new` makes if there is none.
     pub fn or_insert_with(self, new: impl FnOnce() -> V) -> &'a mut V {
-        let Map { entries, first_expiry, now, deadline } = self.map;
+        let Map { entries, lifetimes } = self.map;
         let (value, expiry) = match entries.entry(self.key) {
-            hash_map::Entry::Occupied(known) if known.get().1 > *now => known.into_mut(),
-            place => place.insert((new(), *deadline)).into_mut(),
+            hash_map::Entry::Occupied(known) if lifetimes.shows(known.get().1) => known.into_mut(),
+            place => place.insert((new(), Timestamp::MIN)).into_mut(),
         };
-        (*expiry, *first_expiry) = (*deadline, *deadline.min(first_expiry));
+        *expiry = lifetimes.renewed(Some(*expiry));
         value
     }
 
@@ -144,56 +140,59 @@ impl<'a, K: Key, V> Entry<'a, K, V> {
     }
 }
 
-impl<K, V> Default for Map<K, V> {
-    fn default() -> Self {
-        Self {
-            entries: HashMap::default(),
-            first_expiry: Timestamp::MAX,
-            now: Timestamp::MIN,
-            deadline: Timestamp::MAX,
+/// The items of [`Handle`] for a map with the fields `entries` and `lifetimes`. All such maps restore each other.
+macro_rules! map_handle {
+    () => {
+        type Index = (K, $crate::state::ttl::Expiry);
+        type Item = V;
+        const KIND: &'static str = "a map";
+        const UNIQUE: $crate::snapshot::Unique = $crate::snapshot::Unique::ByIndex;
+
+        fn save<Outer: Key>(
+            &self,
+            outer: &Outer,
+            to: &mut $crate::snapshot::Entries<Outer, Self::Index, V>,
+        ) -> $crate::Result<()> {
+            let mut live =
+                self.entries.iter().filter(|(_, (_, expiry))| self.lifetimes.keeps(*expiry));
+            live.try_for_each(|(key, (value, expiry))| {
+                to.put(outer, &(key, $crate::state::ttl::stored(*expiry)), value)
+            })
         }
-    }
+
+        fn load(
+            &mut self,
+            (key, expiry): Self::Index,
+            value: V,
+            restored: impl FnOnce(Option<i64>) -> Timestamp,
+        ) {
+            self.entries.insert(key, (value, self.lifetimes.note(restored(expiry))));
+        }
+
+        fn first_expiry(&self) -> Timestamp {
+            self.lifetimes.first(self.entries.values().map(|(_, expiry)| *expiry))
+        }
+
+        fn expire(&mut self, aging: $crate::state::ttl::Aging) -> Timestamp {
+            if self.lifetimes.start(aging) {
+                self.entries.retain(|_, (_, expiry)| self.lifetimes.survey(*expiry));
+            }
+            aging.deadline
+        }
+
+        fn holds_nothing(&self) -> bool {
+            self.entries.is_empty()
+        }
+    };
 }
 
+pub(super) use map_handle;
+
 impl<K: Key, V: Record> Handle for Map<K, V> {
-    type Index = (K, Expiry);
-    type Item = V;
-    const KIND: &'static str = "a map";
-
-    fn save<Outer: Key>(
-        &self,
-        outer: &Outer,
-        to: &mut Entries<Outer, Self::Index, V>,
-    ) -> Result<()> {
-        let mut live = self.entries.iter().filter(|(_, (_, expiry))| *expiry > self.now);
-        live.try_for_each(|(key, (value, expiry))| to.put(outer, &(key, stored(*expiry)), value))
-    }
-
-    fn load(&mut self, (key, expiry): (K, Expiry), value: V, deadline: Timestamp) {
-        let expiry = restored(expiry, deadline);
-        self.first_expiry = self.first_expiry.min(expiry);
-        self.entries.insert(key, (value, expiry));
-    }
+    map_handle!();
 
     fn heap_bytes(&self) -> usize {
         let owned = self.entries.iter().map(|(key, (value, _))| heap_of(key) + heap_of(value));
         heap_of_all(self.entries.allocation_size(), self.entries.len(), owned)
-    }
-
-    fn first_expiry(&self) -> Timestamp {
-        let expiries = self.entries.values().map(|(_, expiry)| *expiry);
-        expiries.filter(|&expiry| expiry > self.now).min().unwrap_or(Timestamp::MAX)
-    }
-
-    fn expire(&mut self, now: Timestamp, deadline: Timestamp) {
-        (self.now, self.deadline) = (now, deadline);
-        let ttl = deadline.as_millis().saturating_sub(now.as_millis());
-        if self.first_expiry.shifted(ttl / SCANS_PER_TTL) <= now {
-            self.purged();
-        }
-    }
-
-    fn holds_nothing(&self) -> bool {
-        self.entries.is_empty()
     }
 }

@@ -1,8 +1,7 @@
 //! What one key holds in a [`KeyedStore`](super::KeyedStore).
 
-use std::time::Duration;
-
-use super::{Clock, Handle, TimerSet};
+use super::ttl::{Aging, Ttl};
+use super::{Clock, Context, Handle, TimerSet};
 use crate::Timestamp;
 use crate::task::StateSize;
 
@@ -26,11 +25,32 @@ pub trait Row: Default + 'static {
         StateSize { entries: 0, timers: count(Clock::Event) + count(Clock::Processing) }
     }
 
-    /// For a list of handles: [`Handle::expire`] on each that has one of the `ttls`.
-    fn expire(&mut self, _now: Timestamp, _ttls: &[Option<Duration>]) {}
+    /// For a list of handles: [`Handle::expire`] on each that has one of the `ttls`, before a call at those `times`.
+    ///
+    /// The `clocks` of the `ttls` are apart from them and constant, so that a handle with none costs nothing.
+    fn expire(&mut self, _times: Context, _clocks: &[Option<Clock>], _ttls: &mut [Option<Ttl>]) {}
 
-    /// For a list of handles: [`Handle::start_ttl`] on each that has one of the `ttls`.
-    fn start_ttls(&mut self, _now: Timestamp, _ttls: &[Option<Duration>]) {}
+    /// The same for [`Handle::start_ttl`]. It returns the first of the deadlines in event time.
+    fn start_ttls(&mut self, _clocks: &[Option<Clock>], _ttls: &[Option<Ttl>]) -> Timestamp {
+        Timestamp::MAX
+    }
+
+    /// Has its store sweep it no later than when the watermark reaches `expiry`.
+    #[inline(always)]
+    fn await_expiry(&mut self, expiry: Timestamp) {
+        if let Some(timer) = self.timers(Clock::Expiry).filter(|_| expiry < Timestamp::MAX) {
+            timer.lower(expiry);
+        }
+    }
+
+    /// Drops all that has expired by `now` on `clock`, and returns when the next entry does.
+    fn sweep(
+        &mut self,
+        (_clock, _now): (Clock, Timestamp),
+        _clocks: &[Option<Clock>],
+    ) -> Timestamp {
+        Timestamp::MAX
+    }
 }
 
 impl Row for () {
@@ -52,18 +72,27 @@ impl<First: Handle, Rest: Row> Row for (First, Rest) {
     }
 
     #[inline(always)]
-    fn expire(&mut self, now: Timestamp, ttls: &[Option<Duration>]) {
-        if let Some(ttl) = ttls[0] {
-            self.0.expire(now, now + ttl);
+    fn expire(&mut self, times: Context, clocks: &[Option<Clock>], ttls: &mut [Option<Ttl>]) {
+        if let (Some(clock), Some(ttl)) = (clocks[0], &mut ttls[0]) {
+            ttl.deadline = self.0.expire(Aging::new(clock, ttl.millis, times));
         }
-        self.1.expire(now, &ttls[1..]);
+        self.1.expire(times, &clocks[1..], &mut ttls[1..]);
     }
 
     #[inline(always)]
-    fn start_ttls(&mut self, now: Timestamp, ttls: &[Option<Duration>]) {
-        if let Some(ttl) = ttls[0] {
-            self.0.start_ttl(now + ttl);
+    fn start_ttls(&mut self, clocks: &[Option<Clock>], ttls: &[Option<Ttl>]) -> Timestamp {
+        let first = self.1.start_ttls(&clocks[1..], &ttls[1..]);
+        let (Some(clock), Some(Ttl { deadline, .. })) = (clocks[0], ttls[0]) else { return first };
+        self.0.start_ttl(deadline);
+        if clock == Clock::Event && !self.0.holds_nothing() { first.min(deadline) } else { first }
+    }
+
+    fn sweep(&mut self, (clock, now): (Clock, Timestamp), clocks: &[Option<Clock>]) -> Timestamp {
+        let first = self.1.sweep((clock, now), &clocks[1..]);
+        if clocks[0] != Some(clock) {
+            return first;
         }
-        self.1.start_ttls(now, &ttls[1..]);
+        self.0.expire(Aging::until(now));
+        first.min(self.0.first_expiry())
     }
 }

@@ -32,7 +32,7 @@ pub struct Rows<K, R, S> {
 #[derive_where(Default)]
 pub(super) struct Ledger<K> {
     /// One for each [`Clock`].
-    pub queues: [TimerQueue<K>; 2],
+    pub queues: [TimerQueue<K>; Clock::ALL.len()],
     /// The sum of [`Row::size`].
     pub size: StateSize,
 }
@@ -72,7 +72,7 @@ impl<K: Key, R: Row, S> Rows<K, R, S> {
     #[inline]
     pub(super) fn purge_queues(&mut self) {
         let rows = self.by_key.len() + self.by_key.evicted();
-        for clock in [Clock::Event, Clock::Processing] {
+        for clock in Clock::ALL {
             // The entry of a key on disk cannot be told to be stale. Such a queue is evicted rather than purged.
             if self.ledger.queues[clock as usize].in_memory.len() > 2 * rows + FEW_STALE
                 && self.by_key.evicted() == 0
@@ -134,7 +134,7 @@ impl<K: Key> Ledger<K> {
         let (sum, after) = (&mut self.size, row.size());
         sum.entries = sum.entries.wrapping_add(after.entries.wrapping_sub(before.entries));
         sum.timers = sum.timers.wrapping_add(after.timers.wrapping_sub(before.timers));
-        for clock in [Clock::Event, Clock::Processing] {
+        for clock in Clock::ALL {
             if let Some(time) = row.timers(clock).and_then(TimerSet::enqueue) {
                 self.queues[clock as usize].add(time, key.clone());
             }

@@ -68,7 +68,7 @@ impl<V: Record> Handle<false> for SubtaskList<V> {
         self.0.iter().try_for_each(|item| to.put(key, &(), item))
     }
 
-    fn load(&mut self, (): (), item: V, _: Timestamp) {
+    fn load(&mut self, (): (), item: V, _: impl FnOnce(Option<i64>) -> Timestamp) {
         self.0.push(item);
     }
 
@@ -135,7 +135,7 @@ impl<K: Key, V: Record> Handle<false> for Broadcast<K, V> {
         self.0.iter().try_for_each(|(key, value)| to.put(outer, key, value))
     }
 
-    fn load(&mut self, key: K, value: V, _: Timestamp) {
+    fn load(&mut self, key: K, value: V, _: impl FnOnce(Option<i64>) -> Timestamp) {
         self.insert(key, value);
     }
 

@@ -124,10 +124,11 @@ impl<T> Timeline<T> {
     }
 
     /// The entries at or after `time`, to be changed.
-    pub fn since_mut(&mut self, time: Timestamp) -> impl Iterator<Item = &mut T> {
+    pub fn since_mut(&mut self, time: Timestamp) -> impl Iterator<Item = (Timestamp, &mut T)> {
         let in_tree = self.tree.iter_mut().flat_map(move |it| it.entries.range_mut((time, 0)..));
-        let listed = self.list.iter_mut().filter(move |(other, _)| *other >= time);
-        listed.map(|(_, entry)| entry).chain(in_tree.map(|(_, entry)| entry))
+        let first = self.list.partition_point(|(other, _)| *other < time);
+        let listed = self.list[first..].iter_mut().map(|(time, entry)| (*time, entry));
+        listed.chain(in_tree.map(|(key, entry)| (key.0, entry)))
     }
 
     /// About how many bytes it owns, given how many each entry does.
@@ -180,7 +181,7 @@ mod tests {
                 }
                 let later = model.iter().copied().filter(|&(other, _)| other >= time);
                 assert!(line.since(time).map(|(time, &entry)| (time, entry)).eq(later.clone()));
-                assert!(line.since_mut(time).map(|it| *it).eq(later.map(|it| it.1)));
+                assert!(line.since_mut(time).map(|(time, entry)| (time, *entry)).eq(later));
                 assert_eq!(line.len(), model.len(), "seed {seed}");
                 assert!(line.list.len() <= FEW, "an insertion would move {}", line.list.len());
             }

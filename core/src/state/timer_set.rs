@@ -11,6 +11,12 @@ pub enum Clock {
     Event,
     /// The machine's.
     Processing,
+    /// The watermark again, for the store's own timers that drop state whose `ttl` in event time has passed.
+    Expiry,
+}
+
+impl Clock {
+    pub(super) const ALL: [Self; 3] = [Self::Event, Self::Processing, Self::Expiry];
 }
 
 /// A set of times. The store queues the key only for the earliest, and again once that has passed.

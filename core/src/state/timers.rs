@@ -43,7 +43,7 @@ impl<const EVENT_TIME: bool> Handle for Timers<EVENT_TIME> {
         self.0.iter().try_for_each(|time| to.put(key, &(), &time.as_millis()))
     }
 
-    fn load(&mut self, (): (), time: i64, _: Timestamp) {
+    fn load(&mut self, (): (), time: i64, _: impl FnOnce(Option<i64>) -> Timestamp) {
         self.set(Timestamp::from_millis(time));
     }
 
@@ -58,6 +58,6 @@ impl<const EVENT_TIME: bool> Handle for Timers<EVENT_TIME> {
 
     #[inline(always)]
     fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
-        (EVENT_TIME == (clock == Clock::Event)).then_some(&mut self.0)
+        (clock == if EVENT_TIME { Clock::Event } else { Clock::Processing }).then_some(&mut self.0)
     }
 }

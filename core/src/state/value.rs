@@ -4,8 +4,9 @@ use std::num::NonZero;
 
 use derive_where::derive_where;
 
-use super::handle::{Expiry, Handle, restored, stored};
-use crate::snapshot::Entries;
+use super::Handle;
+use super::ttl::{Aging, Expiry, stored};
+use crate::snapshot::{Entries, Unique};
 use crate::spill::heap_of;
 use crate::{Key, Record, Result, Timestamp};
 
@@ -29,9 +30,10 @@ pub struct Value<V> {
 
 const NEVER: NonZero<i64> = NonZero::<i64>::MAX;
 
-/// No clock shows a time before zero, so an expiry of zero can be any earlier time.
+/// What would expire at the epoch itself does so a millisecond earlier.
 fn packed(expiry: Timestamp) -> NonZero<i64> {
-    NonZero::new(expiry.as_millis()).unwrap_or(NonZero::<i64>::MIN)
+    const JUST_BEFORE: NonZero<i64> = NonZero::new(-1).unwrap();
+    NonZero::new(expiry.as_millis()).unwrap_or(JUST_BEFORE)
 }
 
 impl<V> Value<V> {
@@ -95,6 +97,7 @@ impl<V: Record> Handle for Value<V> {
     type Index = Expiry;
     type Item = V;
     const KIND: &'static str = "a value";
+    const UNIQUE: Unique = Unique::ByKey;
 
     fn save<K: Key>(&self, key: &K, to: &mut Entries<K, Self::Index, V>) -> Result<()> {
         self.held.iter().try_for_each(|(value, expiry)| {
@@ -102,8 +105,8 @@ impl<V: Record> Handle for Value<V> {
         })
     }
 
-    fn load(&mut self, expiry: Expiry, value: V, deadline: Timestamp) {
-        self.held = Some((value, packed(restored(expiry, deadline))));
+    fn load(&mut self, expiry: Expiry, value: V, restored: impl FnOnce(Expiry) -> Timestamp) {
+        self.held = Some((value, packed(restored(expiry))));
     }
 
     fn heap_bytes(&self) -> usize {
@@ -115,8 +118,11 @@ impl<V: Record> Handle for Value<V> {
     }
 
     #[inline]
-    fn expire(&mut self, now: Timestamp, _: Timestamp) {
-        self.held.take_if(|(_, expiry)| expiry.get() <= now.as_millis());
+    fn expire(&mut self, Aging { now, deadline, .. }: Aging) -> Timestamp {
+        self.held.take_if(|(_, expiry)| *expiry != NEVER && expiry.get() <= now.as_millis());
+        Some(self.first_expiry())
+            .filter(|&it| it < Timestamp::MAX)
+            .map_or(deadline, |it| it.max(deadline))
     }
 
     #[inline]

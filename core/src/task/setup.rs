@@ -11,7 +11,7 @@ use crate::plan::Subtask;
 use crate::schema::StateSpec;
 use crate::snapshot::{Barrier, RestorePoint, Snapshot};
 use crate::spill::ScratchFolder;
-use crate::{Result, Timestamp};
+use crate::{Error, Result, Timestamp};
 
 /// The surroundings of one subtask, given to `#[open]` methods and to connectors.
 ///
@@ -82,9 +82,11 @@ impl Setup {
     }
 
     /// Where to find the file that the job declared with [`Env::user_file`](crate::describe::Env::user_file).
-    pub fn user_file(&self, name: &str) -> Result<&Path> {
+    pub fn user_file(&self, name: &str) -> Result<&Path, Error> {
         self.context.host.job().user_files.get(name).map(PathBuf::as_path).ok_or_else(|| {
-            format!("there is no user file {name:?}; declare it with `env.user_file(..)`").into()
+            Error::setup(format!(
+                "there is no user file {name:?}; declare it with `env.user_file(..)`"
+            ))
         })
     }
 

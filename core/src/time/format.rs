@@ -9,7 +9,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::calendar;
 use super::written::{ParsedTime, PatternError};
-use crate::Result;
+use crate::{ParseError, Result};
 
 pub(super) const FORMS: &str =
     "a time with an offset, such as 2018-01-31T02:00:00Z, or milliseconds since 1970";
@@ -151,8 +151,10 @@ impl TimeFormat {
     }
 
     /// Takes times without an offset to be in this zone, such as `UTC` or `Asia/Tokyo`.
-    pub fn time_zone(self, name: &str) -> Result<Self> {
-        Ok(Self { zone: Some(find_zone(jiff::tz::db(), name)?), ..self })
+    pub fn time_zone(self, name: &str) -> Result<Self, ParseError> {
+        let zone =
+            find_zone(jiff::tz::db(), name).map_err(|error| ParseError(error.to_string()))?;
+        Ok(Self { zone: Some(zone), ..self })
     }
 
     /// Says which instant a time without an offset means if a clock change repeats it. Without this,
@@ -328,6 +330,12 @@ impl TimeFormat {
             (AmbiguousOffset::Gap { .. }, _) => Err(TimeError::SkippedHour(text.into(), name())),
         }
     }
+}
+
+/// The zone of that `name`, or why there is none.
+pub(crate) fn zone_named(name: &str) -> Result<TimeZone, String> {
+    let zone = find_zone(jiff::tz::db(), name);
+    zone.map_err(|error| error.to_string().replace("`time_zone`", "its zone"))
 }
 
 fn find_zone(zones: &TimeZoneDatabase, name: &str) -> Result<TimeZone, TimeError> {

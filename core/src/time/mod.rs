@@ -6,6 +6,7 @@
 
 mod alignment;
 mod calendar;
+mod conversions;
 mod format;
 mod mark;
 mod merger;
@@ -18,6 +19,8 @@ mod written;
 
 pub(crate) use alignment::Aligner;
 pub use alignment::Alignment;
+pub use conversions::OutOfRange;
+pub(crate) use format::zone_named;
 pub use format::{IsoForm, RepeatedHour, Request, TimeFormat};
 pub use mark::{Mark, Marks};
 pub use merger::WatermarkMerger;

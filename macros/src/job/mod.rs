@@ -1,6 +1,7 @@
 //! `#[job]`: registers a function, and has the compiler check its streams.
 
 mod check;
+mod owned_key;
 mod script;
 
 use proc_macro2::{Ident, Span, TokenStream};

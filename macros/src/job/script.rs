@@ -12,6 +12,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Arm, Attribute, Block, Expr, ExprLit, ExprMethodCall, Lit, Local, Pat, PatIdent, Stmt};
 
+use super::owned_key;
 use crate::options::STRATEGIES;
 use crate::syntax::{bare_expr, call_at, ends, mentions, some_or_none};
 
@@ -35,6 +36,13 @@ const NODES: &[&str] = &[
     "join",
     "co_group",
     "interval_join",
+    "left_interval_join",
+    "right_interval_join",
+    "full_interval_join",
+    "as_of_join",
+    "sort_by_time",
+    "deduplicate",
+    "top_n",
 ];
 /// The methods that set the partitioner of an edge.
 const PARTITIONERS: &[&str] = &[
@@ -187,6 +195,7 @@ impl Reader<'_> {
             _ => return (self.continued(expr), self.site(expr)),
         };
         let root = self.calls(&mut call.receiver, calls);
+        owned_key::report(call);
         let (private, method) = (self.private, call.method.to_string());
         let kind = if let ("union" | "connect", Some(other)) = (&*method, call.args.first_mut()) {
             let other = some_or_none(self.continued(other));

@@ -70,12 +70,13 @@ fn try_expand(options: &Options, mut block: ItemImpl, owner: &Ident) -> Result<T
     }
     let mut hooks =
         open.iter().map(|open| &open.callback).chain(&operator.flush).chain(&operator.close);
-    if let Some(token) =
-        hooks.find_map(|hook| hook.asynchronous).filter(|_| ports.kind != Kind::Async)
+    if let Some(token) = hooks
+        .find_map(|hook| hook.asynchronous)
+        .filter(|_| ports.kind != Kind::Async && !ports.is_async_sink)
     {
         return Err(error(
             token,
-            "only an operator with an `async` input has `async` hooks",
+            "only a sink, or an operator with an `async` input, has `async` hooks",
             "remove `async`",
         ));
     }

@@ -4,7 +4,10 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{GenericParam, Generics, ItemFn, Result, Type, Visibility, WherePredicate, parse_quote};
+use syn::{
+    FnArg, GenericParam, Generics, ItemFn, Pat, PatType, Result, Type, Visibility, WherePredicate,
+    parse_quote,
+};
 
 use super::argument::Role;
 use super::bounds::{Bounds, Need};
@@ -14,6 +17,7 @@ use super::fallback;
 use super::implement::Instance;
 use super::model::Operator;
 use super::target::Target;
+use super::ttl;
 use crate::options::{Attribute, Options};
 use crate::syntax::mentions;
 
@@ -53,6 +57,13 @@ fn try_expand(options: &mut Options, mut function: ItemFn, name: String) -> Resu
         let operator = Operator { inputs: vec![callback], ..Operator::default() };
         let ports = operator.ports()?;
         bounds.demand(Need::Record, ports.records());
+        for argument in &mut function.sig.inputs {
+            if let FnArg::Typed(PatType { attrs, pat, .. }) = argument
+                && matches!(&**pat, Pat::Ident(it) if ttl::uses(&ports.states, &it.ident))
+            {
+                attrs.push(parse_quote!(#[allow(unused_variables)]));
+            }
+        }
         let sides: Vec<_> = ports.sides.iter().map(|(_, records)| records).collect();
         blueprint = Blueprint::new(ident, &ports.signature(), params, &bounds.generics, &sides);
         let types = blueprint.params.iter().map(|param| &param.owned);

@@ -54,6 +54,8 @@ pub fn take_hooks(block: &mut ItemImpl, verbatim: bool) -> Result<(Operator, Opt
             return Err(error(marker, format!("an operator has one `#[{hook}]`"), "merge the two"));
         }
     }
+    operator.opens_async =
+        open.as_ref().is_some_and(|it: &Open| it.callback.asynchronous.is_some());
     Ok((operator, open))
 }
 

@@ -29,7 +29,7 @@ impl Target<'_> {
         let accepted = if inputs.len() > 1 { quote!((#(#inputs),*)) } else { quote!(#input) };
         let (kind, methods) = match ports.kind {
             Kind::Sink => {
-                return [self.logic(operator, ports, instance), self.sink(operator, input)]
+                return [self.logic(operator, ports, instance), self.sink(operator, ports)]
                     .into_iter()
                     .collect();
             }
@@ -39,7 +39,13 @@ impl Target<'_> {
             }
             Kind::ManyInputs => (quote!(ManyInputs), process.collect()),
             Kind::WholeWindow => (quote!(WholeWindow), self.whole_window(first, input, ports)),
-            Kind::Async => (quote!(Asynchronous), self.asynchronous(first, input)),
+            Kind::Async => {
+                let (call, sink) = (
+                    self.asynchronous(first, input),
+                    ports.is_async_sink.then(|| self.sink(operator, ports)),
+                );
+                (quote!(Asynchronous), quote!(#call #sink))
+            }
             Kind::Stateful => self.stateful(operator, ports),
         };
         let logic = self.logic(operator, ports, instance);
@@ -128,7 +134,8 @@ impl Target<'_> {
         });
         let broadcast =
             (0..operator.inputs.len()).filter(|&input| operator.inputs[input].broadcast);
-        let event_time = operator.timers[0].is_some();
+        let event_time =
+            operator.timers[0].is_some() || ports.states.iter().any(|it| it.event_time.is_some());
         let has_hooks = finish.is_some() || close.is_some();
         let items = quote! {
             type Out = #out;
@@ -291,9 +298,13 @@ impl Target<'_> {
         )
     }
 
-    fn sink(&self, operator: &Operator, record: &Type) -> TokenStream {
-        let (private, name) = (self.options.private(), self.shown_name());
-        let consume = self.invoke(&operator.inputs[0], None, Params::Lend);
+    fn sink(&self, operator: &Operator, ports: &Ports) -> TokenStream {
+        let (private, name, record) = (self.options.private(), self.shown_name(), &ports.inputs[0]);
+        let mut consume = self.invoke(&operator.inputs[0], None, Params::Lend);
+        if operator.inputs[0].asynchronous.is_some() {
+            consume =
+                quote!(#private::block_on(async { #consume; #private::Result::<()>::Ok(()) })?);
+        }
         let [flush, finish] = [&operator.flush, &operator.finish].map(|hook| {
             hook.as_ref().map(|hook| self.invoke(hook, None, Params::Lend)).into_iter()
         });
@@ -320,13 +331,21 @@ impl Target<'_> {
         } else {
             quote!(#private::Logic::open(self, __setup)?)
         };
+        let mut writer = quote!(#private::FunctionWriter<#ty>);
+        let mut open = quote!(::core::result::Result::Ok(#private::FunctionWriter::new(#open)));
+        if ports.is_async_sink {
+            (writer, open) = (
+                quote!(#private::AsyncWriter<#writer>),
+                quote!(#private::AsyncWriter::open(|| #open)),
+            );
+        }
         let sink = quote! {
-            type Writer = #private::FunctionWriter<#ty>;
+            type Writer = #writer;
             const NAME: &'static ::core::primitive::str = #name;
             const HINTS: #private::Hints<'static> = <#ty as #private::Logic>::HINTS;
 
-            fn open(self, __setup: &#private::Setup) -> #private::Result<#private::FunctionWriter<#ty>> {
-                ::core::result::Result::Ok(#private::FunctionWriter::new(#open))
+            fn open(self, __setup: &#private::Setup) -> #private::Result<#writer> {
+                #open
             }
         };
         let consume = self.implement(&quote!(Consume<#record>), &consume);

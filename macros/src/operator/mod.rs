@@ -15,6 +15,7 @@ mod model;
 mod state;
 mod stateful;
 mod target;
+mod ttl;
 
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -20,6 +20,7 @@ pub struct Operator {
     pub flush: Option<Callback>,
     pub finish: Option<Callback>,
     pub close: Option<Callback>,
+    pub opens_async: bool,
 }
 
 /// The types that flow through an operator.
@@ -32,6 +33,8 @@ pub struct Ports {
     /// The type of the `#[key]` arguments, if there are any.
     pub key: Option<Type>,
     pub kind: Kind,
+    /// Whether it is a sink with some `async` method. Of the kind `Async`, it can also be applied.
+    pub is_async_sink: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,10 +66,22 @@ impl Operator {
             inputs.push(record.clone());
             sole = kind;
         }
+        let needs_scope =
+            |role: &Role| matches!(role, Role::State(_) | Role::Key(_) | Role::Context);
+        let only_consumes = |it: &Callback| {
+            it.output().is_none() && it.sides().next().is_none() && !it.roles().any(needs_scope)
+        };
+        let is_sink = inputs.len() == 1 && sole.is_none() && self.emitting().all(only_consumes);
         if let Some(token) = self.emitting().find_map(|callback| callback.asynchronous) {
-            self.check_async(token)?;
-            sole = Some(Kind::Async);
+            match self.check_async(token) {
+                Ok(()) if !is_sink || self.flush.is_none() => sole = Some(Kind::Async),
+                Err(error) if !is_sink => return Err(error),
+                _ => {}
+            }
         }
+        let mut callbacks = self.emitting().chain(&self.flush).chain(&self.close);
+        let is_async_sink =
+            is_sink && (self.opens_async || callbacks.any(|it| it.asynchronous.is_some()));
         if let Some(extra) = self.inputs.get(MOST_PORTS) {
             let message = format!("an operator has at most {MOST_PORTS} inputs");
             return Err(error(
@@ -90,18 +105,24 @@ impl Operator {
         }
 
         let output = emitting().find_map(Callback::output);
-        let needs_scope =
-            |role: &Role| matches!(role, Role::State(_) | Role::Key(_) | Role::Context);
         let key = emitting()
             .flat_map(Callback::roles)
             .find_map(|role| if let Role::Key(key) = role { Some(key.clone()) } else { None });
-        let kind = match (inputs.len(), &output) {
+        let kind = match inputs.len() {
             _ if emitting().flat_map(Callback::roles).any(needs_scope) => Kind::Stateful,
-            (1, None) if sides.is_empty() => Kind::Sink,
-            (1, _) => Kind::PerRecord,
+            _ if is_sink => Kind::Sink,
+            1 => Kind::PerRecord,
             _ => Kind::ManyInputs,
         };
-        Ok(Ports { inputs, output, sides, states: self.states()?, key, kind: sole.unwrap_or(kind) })
+        Ok(Ports {
+            inputs,
+            output,
+            sides,
+            states: self.states()?,
+            key,
+            kind: sole.unwrap_or(kind),
+            is_async_sink,
+        })
     }
 
     fn check_async(&self, token: syn::Token![async]) -> Result<()> {

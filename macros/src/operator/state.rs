@@ -4,10 +4,10 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
-use syn::{Attribute, Expr, LitInt, LitStr, Meta, Result, Token, Type, parenthesized};
+use syn::{Attribute, Expr, LitInt, LitStr, Meta, Path, Result, Token, Type, parenthesized};
 
 use crate::diagnostic::error;
-use crate::syntax::{bare, named, some_or_none};
+use crate::syntax::{bare, named};
 
 /// One `#[state]` argument, or the timers of one clock.
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub struct State {
     pub mutable: bool,
     pub keyed: bool,
     pub ttl: Option<Expr>,
+    /// The option `event_time`, which is the clock of the `ttl`.
+    pub event_time: Option<Path>,
     version: Option<LitInt>,
     /// Earlier versions, and their types.
     migrations: Vec<(LitInt, Type)>,
@@ -54,6 +56,8 @@ impl State {
                     state.has_explicit_name = true;
                 } else if option.path.is_ident("ttl") && keyed {
                     state.ttl = Some(option.value()?.parse()?);
+                } else if option.path.is_ident("event_time") && keyed {
+                    state.event_time = Some(option.path.clone());
                 } else if option.path.is_ident("version") {
                     state.version = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("from") {
@@ -62,7 +66,7 @@ impl State {
                     state.migrations.extend(list.parse_terminated(migration, Token![,])?);
                 } else {
                     let help = "the options are `name = \"..\"`, `version = 2`, `from(1 = Old)` \
-                                and, for keyed state, `ttl = DAY`";
+                                and, for keyed state, `ttl = DAY` and `event_time`";
                     return Err(error(&option.path, "unknown option of `#[state]`", help));
                 }
                 Ok(())
@@ -73,6 +77,14 @@ impl State {
             return Err(error(
                 marker,
                 "this state has no name of its own to be stored under",
+                help,
+            ));
+        }
+        if let (Some(option), None) = (&state.event_time, &state.ttl) {
+            let help = "write `#[state(ttl = DAY, event_time)]`";
+            return Err(error(
+                option,
+                "`event_time` is the clock of a `ttl`, and there is none",
                 help,
             ));
         }
@@ -105,6 +117,7 @@ impl State {
             mutable: true,
             keyed: true,
             ttl: None,
+            event_time: None,
             version: None,
             migrations: Vec::new(),
         }
@@ -116,6 +129,16 @@ impl State {
             all.push(self.clone());
             return Ok(());
         };
+        if let Some(ttl) = self.ttl.as_ref().filter(|_| known.ttl.is_some())
+            && known.event_time.is_some() != self.event_time.is_some()
+        {
+            return Err(error(
+                ttl,
+                format!("the `ttl` of `{}` has another clock already", self.name),
+                "give it once",
+            ));
+        }
+        known.event_time = known.event_time.take().or(self.event_time.clone());
         self.agree("ttl", &mut known.ttl, self.ttl.as_ref())?;
         self.agree("version", &mut known.version, self.version.as_ref())?;
         known.migrations.extend(self.migrations.iter().cloned());
@@ -148,20 +171,23 @@ impl State {
         let migrations = (self.migrations.iter())
             .map(|(version, old)| quote_spanned!(old.span()=> .migrating::<#old>(#version)));
         let versioned = quote!(#private::VersionedName::new(#name, #version) #(#migrations)*);
-        let ttl = some_or_none(self.ttl.as_ref());
         if self.keyed {
+            let position = self.earlier(all).count();
+            let ttl = quote!(__ttls.get(#position).copied().flatten());
             quote!(#private::state::Binding::handle(|__keyed: &mut Self::Keyed| #part, #versioned, #ttl))
         } else {
             quote!(#private::state::Binding::shared(|__shared: &mut Self::Shared| #part, #versioned))
         }
     }
 
+    /// The states before it in its list of handles.
+    fn earlier<'a>(&self, all: &'a [Self]) -> impl Iterator<Item = &'a Self> {
+        all.iter().filter(|each| each.keyed == self.keyed).take_while(|each| each.name != self.name)
+    }
+
     /// The argument for it, from the variables of a destructured `Scope`.
     pub fn borrow(&self, all: &[Self]) -> TokenStream {
-        let earlier = all
-            .iter()
-            .filter(|each| each.keyed == self.keyed)
-            .take_while(|each| each.name != self.name);
+        let earlier = self.earlier(all);
         let (rests, list) = (
             earlier.map(|_| quote!(.1)),
             if self.keyed { quote!(__keyed) } else { quote!(__shared) },

@@ -8,7 +8,7 @@ use super::callback::Callback;
 use super::model::{Operator, Ports};
 use super::state::State;
 use super::target::Target;
-use crate::syntax::some_or_none;
+use super::ttl;
 
 impl Target<'_> {
     /// The kind of a stateful operator, and its impls.
@@ -55,12 +55,14 @@ impl Target<'_> {
         });
         let finish = operator.finish.iter().map(|finish| self.emit(finish, ports));
         let storage = storage(&ports.states, &private, &key);
+        let ttls = ttl::items(&ports.states, &operator.inputs[0].params(), &private);
         let impls = quote! {
             #(#inputs)*
 
             #[doc(hidden)]
             impl #generics #private::Stateful<#key> for #ty #where_clause {
                 #storage
+                #ttls
 
                 fn on_time<__Next: #private::Stage<In = Self::Out>>(
                     __instance: &mut Self::Instance,
@@ -88,19 +90,15 @@ fn storage(all: &[State], private: &TokenStream, key: &Type) -> TokenStream {
     let bindings = all.iter().map(|each| each.binding(all, private));
     let [keyed, shared] = [true, false].map(|keyed| {
         let handles = all.iter().filter(|each| each.keyed == keyed).map(|each| &each.handle);
-        handles.rfold(quote!(()), |rest, handle| quote!((#handle, #rest)))
+        let expires = keyed && all.iter().any(|each| each.event_time.is_some());
+        let end = if expires { quote!(#state::ExpiryTimer) } else { quote!(()) };
+        handles.rfold(end, |rest, handle| quote!((#handle, #rest)))
     });
-    let ttls = all.iter().filter(|each| each.keyed).map(|each| some_or_none(each.ttl.as_ref()));
     quote! {
         type Keyed = #keyed;
         type Shared = #shared;
 
-        #[inline(always)]
-        fn ttls() -> impl ::core::convert::AsRef<[::core::option::Option<::core::time::Duration>]> {
-            [#(#ttls),*]
-        }
-
-        fn bindings() -> ::std::vec::Vec<#state::Binding<#key, Self::Keyed, Self::Shared>>
+        fn bindings(__ttls: &[::core::option::Option<#state::Ttl>]) -> ::std::vec::Vec<#state::Binding<#key, Self::Keyed, Self::Shared>>
         where
             #key: #private::Key,
         {

@@ -11,7 +11,7 @@ use chainfuse_core::task::{OperatorContext, Signal};
 use chainfuse_core::{Record, Result, Setup};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::runtime::{self, Runtime};
+use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use super::attempts::Stalls;
@@ -84,13 +84,7 @@ pub(super) enum Wait {
 
 impl<Op: AsyncCall<T>, T: Record> Requests<Op, T> {
     pub(super) fn open(operator: Op, options: RequestOptions, setup: &Setup) -> Result<Self> {
-        if runtime::Handle::try_current().is_ok() {
-            return Err("it has a tokio runtime of its own, and cannot run inside another\n\
-                        help: use a `Harness` in a plain `#[test]`, outside any runtime"
-                .into());
-        }
-        let runtime =
-            runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = super::new_runtime()?;
         let instance = {
             let _entered = runtime.enter();
             Rc::new(operator.open(setup)?)

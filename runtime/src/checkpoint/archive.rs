@@ -240,6 +240,15 @@ impl Archive {
 }
 
 impl Checkpoint {
+    /// Adds it to the folder at `path` as a savepoint of its own, and returns where that is.
+    #[doc(hidden)]
+    pub fn save_as_new(mut self, path: &Path) -> Result<String, Error> {
+        let path = &location::resolve(path);
+        require_served("write to", path).map_err(failure)?;
+        (self.id, self.origin) = (fastrand::u32(..), None);
+        Ok(Archive::open(storage_at(path))?.add(&mut self, IMPATIENT)?.location)
+    }
+
     /// Reads the checkpoint file at `path`, or the newest in the folder there. Large state stays in the files
     /// beside it until it is needed.
     ///

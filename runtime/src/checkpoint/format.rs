@@ -110,7 +110,8 @@ struct RowsEntry {
 }
 
 impl Checkpoint {
-    pub(crate) fn new(job: &str, operators: Vec<StoredOperator>) -> Self {
+    #[doc(hidden)]
+    pub fn new(job: &str, operators: Vec<StoredOperator>) -> Self {
         let id = fastrand::u32(..);
         Self { job: job.to_owned(), id, origin: None, finished: false, operators }
     }
@@ -118,6 +119,11 @@ impl Checkpoint {
     #[doc(hidden)]
     pub fn operators(&self) -> &[StoredOperator] {
         &self.operators
+    }
+
+    #[doc(hidden)]
+    pub fn operators_mut(&mut self) -> &mut Vec<StoredOperator> {
+        &mut self.operators
     }
 
     /// The chain of each subtask whose rows are stored, by its operator and its index.

@@ -1,6 +1,7 @@
 //! Operators under test, with no thread and a clock that stands still.
 
 mod ends;
+mod outputs;
 mod spec;
 mod storage;
 
@@ -12,7 +13,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::task::Waker;
 use std::time::Duration;
 
-use chainfuse_core::describe::{BoxStream, Env, Stream};
+use chainfuse_core::describe::{BoxStream, Env};
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::record::Chunk;
 use chainfuse_core::snapshot::{Barrier, StoredOperator};
@@ -31,7 +32,8 @@ use crate::task::driver::{Task, TaskEvent};
 use crate::task::host::Clock;
 use crate::task::pace::Pacer;
 use crate::task::spec::TaskSpec;
-use ends::{Capture, input};
+use ends::input;
+use outputs::{Outputs, TakeSides};
 
 pub use ends::Emitted;
 
@@ -58,11 +60,12 @@ const CHUNK_LIMIT: usize = 1024;
 /// ```
 #[derive(derive_more::Debug)]
 #[debug("Harness {{ watermark: {watermark}, .. }}")]
-pub struct Harness<In, Out, Second = Infallible> {
+pub struct Harness<In, Out, Second = Infallible, Sides = ()> {
     task: Task,
     /// The number of streams that the test feeds, each through a channel of its own.
     inputs: usize,
     output: Receiver<Emitted<Out>>,
+    take_sides: TakeSides<Sides>,
     watermark: Timestamp,
     program: Program,
     spill: Spill,
@@ -70,16 +73,17 @@ pub struct Harness<In, Out, Second = Infallible> {
     types: PhantomData<fn(In, Second)>,
 }
 
-impl<In: Record, Out: Record> Harness<In, Out> {
-    /// Opens the operators that `build` applies to a stream with event time.
-    pub fn new<S: Stream<Item = Out>>(
+impl<In: Record, Out: Record, Sides> Harness<In, Out, Infallible, Sides> {
+    /// Opens the operators that `build` applies to a stream with event time. It returns a stream, or one with
+    /// its [side outputs](Self::take_sides).
+    pub fn new<S: Outputs<Kind, Main = Out, Sides = Sides>, Kind>(
         build: impl FnOnce(BoxStream<In>) -> S,
     ) -> Result<Self, Error> {
         Self::describe(1, |env| build(input(env)))
     }
 }
 
-impl<In: Record, Out: Record, Second: Record> Harness<In, Out, Second> {
+impl<In: Record, Out: Record, Second: Record, Sides> Harness<In, Out, Second, Sides> {
     /// The same for two streams, which share their watermark.
     ///
     /// ```
@@ -94,7 +98,7 @@ impl<In: Record, Out: Record, Second: Record> Harness<In, Out, Second> {
     /// assert_eq!(pairs.take_output(), ['a']);
     /// # Ok::<(), chainfuse::BoxError>(())
     /// ```
-    pub fn with_two_inputs<S: Stream<Item = Out>>(
+    pub fn with_two_inputs<S: Outputs<Kind, Main = Out, Sides = Sides>, Kind>(
         build: impl FnOnce(BoxStream<In>, BoxStream<Second>) -> S,
     ) -> Result<Self, Error> {
         Self::describe(2, |env| build(input(env), input(env)))
@@ -106,14 +110,16 @@ impl<In: Record, Out: Record, Second: Record> Harness<In, Out, Second> {
     }
 }
 
-impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
-    fn describe<S: Stream<Item = Out>>(
+impl<In: Record, Out: Record, Second, Sides> Harness<In, Out, Second, Sides> {
+    fn describe<S: Outputs<Kind, Main = Out, Sides = Sides>, Kind>(
         inputs: usize,
         build: impl FnOnce(&Env) -> S,
     ) -> Result<Self, Error> {
         let (sender, output) = mpsc::channel();
+        let mut take_sides = None;
         let program =
-            Program::describe("harness", |env| build(env).apply(Capture(sender)).discard())?;
+            Program::describe("harness", |env| take_sides = Some(build(env).capture(sender)))?;
+        let take_sides = take_sides.ok_or_else(|| Error::setup("the harness has no output"))?;
         let spill = crate::spill::open(Some(u64::MAX), None)?;
         let checkpoints = Archive::open(Arc::new(storage::InMemory::default()))?;
         let task = build_task(
@@ -122,7 +128,17 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
             Timestamp::from_millis(0),
         );
         let (watermark, types) = (Timestamp::MIN, PhantomData);
-        let mut this = Self { task, inputs, output, watermark, program, spill, checkpoints, types };
+        let mut this = Self {
+            task,
+            inputs,
+            output,
+            take_sides,
+            watermark,
+            program,
+            spill,
+            checkpoints,
+            types,
+        };
         this.start().map(|()| this)
     }
 
@@ -251,6 +267,21 @@ impl<In: Record, Out: Record, Second> Harness<In, Out, Second> {
         self.output.try_iter().collect()
     }
 
+    /// Removes the records that have come out of the side output so far, or a tuple of those for up to four.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let mut sorted = Harness::new(|ids: BoxStream<u64>| ids.key_by(|id| id).sort_by_time().split_late())?;
+    /// let noon: Timestamp = "2018-01-31T12:00:00Z".parse()?;
+    /// sorted.watermark(noon)?;
+    /// sorted.push(noon - SECOND, 7)?;
+    /// assert_eq!((sorted.take_output(), sorted.take_sides()), (vec![], vec![7]));
+    /// # Ok::<(), chainfuse::BoxError>(())
+    /// ```
+    pub fn take_sides(&mut self) -> Sides {
+        (self.take_sides)()
+    }
+
     /// The keys that have state, and the values that open windows hold.
     pub fn state_count(&self) -> u64 {
         self.task.host().view.meters().map(|(_, meter)| meter.state_entries.get()).sum()
@@ -288,7 +319,7 @@ fn build_task(spec: TaskSpec, inputs: usize, now: Timestamp) -> Task {
     task
 }
 
-impl<In, Out, Second> Drop for Harness<In, Out, Second> {
+impl<In, Out, Second, Sides> Drop for Harness<In, Out, Second, Sides> {
     fn drop(&mut self) {
         while self.task.try_close().is_err() {}
     }

@@ -88,6 +88,13 @@ impl Job {
         self.fates(&stored, config)
     }
 
+    /// The plan by which the job would restore `savepoint`.
+    #[doc(hidden)]
+    pub fn plan_from(&self, savepoint: &Checkpoint, config: &Config) -> Result<JobGraph, Error> {
+        let graph = Start::plan(&self.0, config, &savepoint.operators)?.graph;
+        check_storable(&self.0, &graph).map(|()| graph)
+    }
+
     fn fates(&self, stored: &[StoredOperator], config: &Config) -> Result<Vec<StateFate>, Error> {
         let Start { graph, claims, .. } = Start::plan(&self.0, config, stored)?;
         check_storable(&self.0, &graph).map(|()| claims.fates)

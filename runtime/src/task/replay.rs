@@ -72,7 +72,7 @@ enum Cadence {
     AtEnd,
     /// Also between chunks, for an operator that cannot tell. So a key with very many records holds few windows.
     Chunks,
-    /// Before each record. Timers that a backfill does not leave open fire among the records, as in a streaming run.
+    /// Before each record. In a backfill and after `sort_by_time`, timers fire among the records, as in a streaming run.
     Records,
 }
 
@@ -207,9 +207,15 @@ impl Replay {
 }
 
 impl KeyClock {
-    fn new(Policy { semantics, watermark_lag, .. }: &Policy, seam: Option<Timestamp>) -> Self {
+    fn new(
+        Policy { semantics, watermark_lag, orders_timers, .. }: &Policy,
+        seam: Option<Timestamp>,
+    ) -> Self {
         let (cadence, lag) = match (semantics.role, seam) {
             _ if !semantics.waits_for_event_time => (Cadence::AtEnd, MARGIN),
+            _ if *orders_timers && semantics.has_timers => {
+                (Cadence::Records, Duration::from_millis(1))
+            }
             (Role::Buffering(Sensitivity::Watermarks), None) => (Cadence::AtEnd, MARGIN),
             (Role::Buffering(Sensitivity::Watermarks), Some(_)) => {
                 (Cadence::Records, watermark_lag.unwrap_or_default().saturating_add(MARGIN))

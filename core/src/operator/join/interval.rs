@@ -7,22 +7,23 @@ use derive_where::derive_where;
 use super::Either;
 use crate::chain::{Call, Logic, Process, Stage};
 use crate::key::Selector;
-use crate::operator::LateRecords;
+use crate::operator::buffered::{Buffers, buffering_hooks, set_aside};
 use crate::record::{Chunk, Emit};
 use crate::rules::Hints;
 use crate::schema::Redistribution;
-use crate::snapshot::{DeclaredState, RestoredState, Snapshot, StateDescriptor};
+use crate::snapshot::{DeclaredState, StateDescriptor};
 use crate::spill::heap_of;
-use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerRound, TimerSet};
+use crate::state::{Binding, Clock, KeyedStore, Row, Timeline, TimerSet};
 use crate::task::StateSize;
 use crate::{Key, Parameter, Record, Result, Setup, Timestamp};
 
 /// The least and the most milliseconds from a record to its partners.
 type Gap = (i64, i64);
 
-/// Joins records `A` and `B`, keyed by `SA` and `SB`, into records `U` with the closure `F`.
+/// Joins records `A` and `B`, keyed by `SA` and `SB`, into records `U` with the closure `F`. `LEFT` and `RIGHT` say
+/// whether the records of that side are also given to `F` alone, if they have had no partner.
 #[derive_where(Clone; SA, SB, F)]
-pub struct IntervalJoin<A, B, SA, SB, F, U> {
+pub struct IntervalJoin<A, B, SA, SB, F, U, const LEFT: bool, const RIGHT: bool> {
     selectors: (SA, SB),
     function: F,
     /// The gap from a left record to its partners, and that from a right one.
@@ -30,30 +31,35 @@ pub struct IntervalJoin<A, B, SA, SB, F, U> {
     types: PhantomData<fn(A, B) -> U>,
 }
 
-impl<A, B, SA, SB, F, U> IntervalJoin<A, B, SA, SB, F, U> {
-    pub(crate) fn new(selectors: (SA, SB), function: F, (least, most): Gap) -> Self {
-        let gaps = [(least, most), (most.saturating_neg(), least.saturating_neg())];
-        Self { selectors, function, gaps, types: PhantomData }
-    }
-}
+/// The closure of any form of the join. It returns nothing for a lone record that its form leaves out.
+pub trait Pairing<A, B, U>: FnMut(Option<&A>, Option<&B>) -> Option<U> + Parameter {}
+
+impl<A, B, U, F: FnMut(Option<&A>, Option<&B>) -> Option<U> + Parameter> Pairing<A, B, U> for F {}
 
 /// One subtask of an [`IntervalJoin`].
-pub struct OpenJoin<A, B, SA: Selector<A>, SB, F, U> {
-    join: IntervalJoin<A, B, SA, SB, F, U>,
-    store: KeyedStore<SA::Key, Buffers<A, B>>,
-    late_records: LateRecords,
+pub struct OpenJoin<A, B, SA: Selector<A>, SB, F> {
+    selectors: (SA, SB),
+    function: F,
+    gaps: [Gap; 2],
+    buffers: Buffers<SA::Key, Sides<A, B>>,
 }
 
 /// The records of one key that a record of the other side may yet match.
 #[derive_where(Default)]
-struct Buffers<A, B> {
-    left: Timeline<A>,
-    right: Timeline<B>,
+struct Sides<A, B> {
+    left: Timeline<Held<A>>,
+    right: Timeline<Held<B>>,
     /// Set for when the first of them expires.
     timer: TimerSet,
 }
 
-impl<A: 'static, B: 'static> Row for Buffers<A, B> {
+struct Held<T> {
+    record: T,
+    /// Whether it is to be emitted alone, since its side is outer and it has had no partner.
+    is_unmatched: bool,
+}
+
+impl<A: 'static, B: 'static> Row for Sides<A, B> {
     fn is_empty(&self) -> bool {
         self.left.is_empty() && self.right.is_empty()
     }
@@ -68,7 +74,7 @@ impl<A: 'static, B: 'static> Row for Buffers<A, B> {
     }
 }
 
-impl<A, B> Buffers<A, B> {
+impl<A, B> Sides<A, B> {
     fn reschedule(&mut self, gaps: [Gap; 2]) {
         let expiries = [first_expiry(&self.left, gaps[0]), first_expiry(&self.right, gaps[1])];
         self.timer.reset(expiries.into_iter().flatten().min());
@@ -76,139 +82,149 @@ impl<A, B> Buffers<A, B> {
 }
 
 /// The watermark at which the oldest record can have no more partners.
-fn first_expiry<T>(buffer: &Timeline<T>, (_, most): Gap) -> Option<Timestamp> {
-    buffer.first().map(|(time, _)| time.shifted(most))
+fn first_expiry<T>(side: &Timeline<T>, (_, most): Gap) -> Option<Timestamp> {
+    side.first().map(|(time, _)| time.shifted(most))
 }
 
-fn expire<T>(buffer: &mut Timeline<T>, (_, most): Gap, watermark: Timestamp) {
-    while buffer.pop_first_if(|time, _| time.shifted(most) <= watermark).is_some() {}
+/// Drops the records that expire by `watermark`, and hands `alone` the unmatched ones with the time of their result.
+fn expire<T>(
+    side: &mut Timeline<Held<T>>,
+    (_, most): Gap,
+    watermark: Timestamp,
+    mut alone: impl FnMut(Timestamp, &T),
+) {
+    while let Some((time, held)) = side.pop_first_if(|time, _| time.shifted(most) <= watermark) {
+        if held.is_unmatched {
+            alone(time.shifted(most.max(0)), &held.record);
+        }
+    }
 }
 
-/// The records of `others` that lie within `gap` of `time`.
-fn partners<T>(
-    others: &Timeline<T>,
-    time: Timestamp,
-    gap: Gap,
-) -> impl Iterator<Item = (Timestamp, &T)> {
-    others.since(time.shifted(gap.0)).take_while(move |(other, _)| *other <= time.shifted(gap.1))
-}
-
-fn bindings<K: Key, A: Record, B: Record>(gaps: [Gap; 2]) -> Vec<Binding<K, Buffers<A, B>>> {
-    vec![side("left", |row| &mut row.left, gaps), side("right", |row| &mut row.right, gaps)]
-}
-
-/// The state of one side. The index of an entry is its record's timestamp.
-fn side<K: Key, A: 'static, B: 'static, T: Record>(
-    name: &'static str,
-    pick: fn(&mut Buffers<A, B>) -> &mut Timeline<T>,
+/// The records of one side that are unmatched, or the others. The index of an entry is its record's timestamp.
+fn side_state<K: Key, A: 'static, B: 'static, T: Record>(
+    (name, is_unmatched): (&'static str, bool),
+    pick: fn(&mut Sides<A, B>) -> &mut Timeline<Held<T>>,
     gaps: [Gap; 2],
-) -> Binding<K, Buffers<A, B>> {
+) -> Binding<K, Sides<A, B>> {
     Binding::part_of_row(
         &StateDescriptor::new(name, "records of an interval join", Redistribution::Keyed),
         move |key, row, to| {
-            pick(row).iter().try_for_each(|(time, record)| to.put(key, &time.as_millis(), record))
+            let mut own = pick(row).iter().filter(|(_, held)| held.is_unmatched == is_unmatched);
+            own.try_for_each(|(time, held)| to.put(key, &time.as_millis(), &held.record))
         },
         move |row, millis, record, _| {
-            pick(row).insert(Timestamp::from_millis(millis), record);
+            pick(row).insert(Timestamp::from_millis(millis), Held { record, is_unmatched });
             row.reschedule(gaps);
         },
-        move |row| pick(row).heap_bytes(heap_of),
+        move |row| if is_unmatched { 0 } else { pick(row).heap_bytes(|it| heap_of(&it.record)) },
     )
 }
 
-impl<A: Record, B: Record, SA: Selector<A>, SB: Parameter, F: Parameter, U: Record> Logic
-    for IntervalJoin<A, B, SA, SB, F, U>
+impl<A: Record, B: Record, SA, SB, F, U, const LEFT: bool, const RIGHT: bool>
+    IntervalJoin<A, B, SA, SB, F, U, LEFT, RIGHT>
+{
+    pub(crate) fn new(selectors: (SA, SB), function: F, (least, most): Gap) -> Self {
+        let gaps = [(least, most), (most.saturating_neg(), least.saturating_neg())];
+        Self { selectors, function, gaps, types: PhantomData }
+    }
+
+    fn bindings<K: Key>(&self) -> Vec<Binding<K, Sides<A, B>>> {
+        let left = |state| side_state(state, |row| &mut row.left, self.gaps);
+        let right = |state| side_state(state, |row| &mut row.right, self.gaps);
+        let mut all = vec![left(("left", false)), right(("right", false))];
+        all.extend(LEFT.then(|| left(("unmatched left", true))));
+        all.extend(RIGHT.then(|| right(("unmatched right", true))));
+        all
+    }
+}
+
+impl<A: Record, B: Record, SA, SB, F, U: Record, const LEFT: bool, const RIGHT: bool> Logic
+    for IntervalJoin<A, B, SA, SB, F, U, LEFT, RIGHT>
+where
+    SA: Selector<A>,
+    SB: Parameter,
+    F: Pairing<A, B, U>,
 {
     type Out = U;
     type Sides = (Either<A, B>,);
-    type Instance = OpenJoin<A, B, SA, SB, F, U>;
-    const HINTS: Hints<'static> = Hints::named("interval_join");
-    const SIDE_NAMES: &'static [&'static str] = &["late"];
+    type Instance = OpenJoin<A, B, SA, SB, F>;
+    const HINTS: Hints<'static> = Hints::named(match (LEFT, RIGHT) {
+        (false, false) => "interval_join",
+        (true, false) => "left_interval_join",
+        (false, true) => "right_interval_join",
+        (true, true) => "full_interval_join",
+    });
+
+    buffering_hooks!();
 
     fn states(&self) -> Vec<DeclaredState> {
-        KeyedStore::declare(bindings::<SA::Key, A, B>(self.gaps))
+        KeyedStore::declare(self.bindings::<SA::Key>())
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
-        let store = KeyedStore::new(bindings(self.gaps), setup);
-        Ok(OpenJoin { join: self, store, late_records: LateRecords::new(setup) })
+        let buffers = Buffers::new(self.bindings(), setup);
+        Ok(OpenJoin {
+            selectors: self.selectors,
+            function: self.function,
+            gaps: self.gaps,
+            buffers,
+        })
     }
 
-    fn restore<N>(call: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
-        call.instance.late_records.restore(state);
-        call.instance.store.restore(state)
+    fn on_watermark<N: Stage<In = U>>(call: Call<'_, Self, N>, time: Timestamp) -> Result<()> {
+        let Call { instance: OpenJoin { function, gaps, buffers, .. }, out, .. } = call;
+        let mut emit = |time, left: Option<&A>, right: Option<&B>| {
+            out.at(time);
+            function(left, right).into_iter().for_each(|result| out.emit(result));
+        };
+        buffers.advance(time, |due, row| {
+            let until = due.max(time);
+            expire(&mut row.left, gaps[0], until, |time, left| emit(time, Some(left), None));
+            expire(&mut row.right, gaps[1], until, |time, right| emit(time, None, Some(right)));
+            row.reschedule(*gaps);
+        })
     }
 
-    fn on_watermark<N>(call: Call<'_, Self, N>, time: Timestamp) -> Result<()> {
-        let (store, gaps) = (&mut call.instance.store, call.instance.join.gaps);
-        let mut round = TimerRound::new(Clock::Event, time, "expiry");
-        store.advance(time);
-        while store.fire_next(&mut round, |_, _, row, ()| {
-            expire(&mut row.left, gaps[0], time);
-            expire(&mut row.right, gaps[1], time);
-            row.reschedule(gaps);
-            Ok(false)
-        })? {}
-        Ok(())
-    }
-
-    fn end_key<N: Stage<In = U>>(call: Call<'_, Self, N>, watermark: Timestamp) -> Result<()> {
-        let Call { instance, out, sides } = call;
-        if watermark < Timestamp::MAX {
-            Self::on_watermark(Call { instance, out, sides }, watermark)?;
-        }
-        instance.store.end_key()
-    }
-
-    fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
-        call.instance.late_records.report();
-        call.instance.store.balance()
-    }
-
-    fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
-        this.late_records.snapshot(snapshot);
-        this.store.snapshot(snapshot)
-    }
-
-    fn state_size(this: &mut Self::Instance) -> StateSize {
-        this.store.size()
-    }
-
-    /// Every pair has been emitted already. The records stay, since a job that is drained may go on.
-    fn finish<N>(_: Call<'_, Self, N>) -> Result<()> {
-        Ok(())
+    /// An inner join has emitted every pair already. Its records stay, since a job that is drained may go on.
+    fn finish<N: Stage<In = U>>(call: Call<'_, Self, N>) -> Result<()> {
+        if LEFT || RIGHT { Self::on_watermark(call, Timestamp::MAX) } else { Ok(()) }
     }
 }
 
 macro_rules! inputs {
-    ($($record:ident $position:tt $tag:ident: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
-        impl<A: Record, B: Record, SA, SB, F, U: Record> Process<$record, $position> for IntervalJoin<A, B, SA, SB, F, U>
+    ($($record:ident $position:tt $tag:ident $is_outer:ident: $own:ident, $others:ident, |$new:ident, $old:ident| $pair:tt;)*) => {$(
+        impl<A: Record, B: Record, SA, SB, F, U: Record, const LEFT: bool, const RIGHT: bool> Process<$record, $position>
+            for IntervalJoin<A, B, SA, SB, F, U, LEFT, RIGHT>
         where
             SA: Selector<A>,
             SB: Selector<B, Key = SA::Key>,
-            F: FnMut(&A, &B) -> U + Parameter,
+            F: Pairing<A, B, U>,
         {
             fn process<N: Stage<In = U>>(call: Call<'_, Self, N>, chunk: &mut Chunk<$record>) -> Result<()> {
-                let Call { instance: OpenJoin { join, store, late_records }, out, sides: (late,) } = call;
+                let Call { instance: OpenJoin { selectors, function, gaps, buffers }, out, sides } = call;
+                let (Buffers { store, late }, (least, most)) = (buffers, gaps[$position]);
                 let watermark = store.watermark();
-                store.visit_timed(chunk, &join.selectors.$position, |_, row, time, record| {
-                    // As in Flink, a record at the watermark itself is still joined.
-                    if time < watermark {
-                        late_records.count(time, time.shifted(1), watermark);
-                        late.at(time);
-                        late.emit(Either::$tag(record));
+                store.visit_timed(chunk, &selectors.$position, |_, row, time, record| {
+                    // As in Flink, an inner join still takes a record at the watermark itself. An outer one may have
+                    // reported its partner as unmatched.
+                    let deadline = time.shifted((!LEFT && !RIGHT).into());
+                    if deadline <= watermark {
+                        late.count(time, deadline, watermark);
+                        set_aside(&mut sides.0, time, Either::$tag(record));
                         return Ok(());
                     }
-                    for (other_time, $old) in partners(&row.$others, time, join.gaps[$position]) {
-                        let $new = &record;
+                    let (mut is_unmatched, last) = ($is_outer, time.shifted(most));
+                    for (other_time, other) in row.$others.since_mut(time.shifted(least)).take_while(|it| it.0 <= last) {
+                        (is_unmatched, other.is_unmatched) = (false, false);
+                        let ($new, $old) = (Some(&record), Some(&other.record));
                         out.at(time.max(other_time));
-                        out.emit((join.function) $pair);
+                        function $pair.into_iter().for_each(|result| out.emit(result));
                     }
-                    row.$own.insert(time, record);
-                    row.reschedule(join.gaps);
+                    row.$own.insert(time, Held { record, is_unmatched });
+                    row.reschedule(*gaps);
                     Ok(())
                 })?;
-                late_records.report();
+                late.report();
                 Ok(())
             }
         }
@@ -216,6 +232,6 @@ macro_rules! inputs {
 }
 
 inputs! {
-    A 0 Left: left, right, |new, old| (new, old);
-    B 1 Right: right, left, |new, old| (old, new);
+    A 0 Left LEFT: left, right, |new, old| (new, old);
+    B 1 Right RIGHT: right, left, |new, old| (old, new);
 }

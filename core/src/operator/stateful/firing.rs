@@ -1,6 +1,6 @@
 //! Fires a stateful operator's timers: as time passes, and at the end of the input.
 
-use super::subtask::{OpenStateful, with_ttls};
+use super::subtask::{OpenStateful, Ttls, with_ttls};
 use super::{Scope, Stateful, StatefulOperator};
 use crate::chain::{Call, Output, SideOutputs, Sides, Stage};
 use crate::record::Emit;
@@ -13,12 +13,20 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
     /// Raises the watermark to `time`, and fires the event-time timers up to it.
     pub(super) fn advance(&mut self, time: Timestamp) -> Result<()> {
         self.instance.times.watermark = self.instance.store.advance(time);
-        self.fire_timers(Clock::Event, self.instance.times.watermark)
+        let watermark = self.instance.times.watermark;
+        self.fire_timers(Clock::Event, watermark)?;
+        // Nothing expires at the end of the input, since a job that has been drained may go on.
+        if const { !Op::TTL_CLOCKS.is_empty() } && watermark < Timestamp::MAX {
+            let OpenStateful { store, ttls, .. } = &mut *self.instance;
+            ttls.horizon = watermark;
+            store.expire_by_watermark(watermark, Op::TTL_CLOCKS, &ttls.all)?;
+        }
+        Ok(())
     }
 
     /// Fires the timers on `clock` up to `until`, earliest first, with any that they set on the way.
     pub(super) fn fire_timers(&mut self, clock: Clock, until: Timestamp) -> Result<()> {
-        let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
+        let Call { instance: OpenStateful { user, store, times, ttls, .. }, out, sides } = self;
         let count = |row: &mut Op::Keyed| row.timers(clock).map_or(0, |timers| timers.len());
         let (mut round, mut has_more) = (TimerRound::new(clock, until, "timer"), true);
         while has_more && !out.is_closed() {
@@ -28,7 +36,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
                     user,
                     (clock, time),
                     (key, row, shared),
-                    *times,
+                    (*times, ttls),
                     out,
                     sides,
                 )?;
@@ -64,11 +72,18 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
 
     /// Fires the timers that are `due`, earliest first. A processing-time timer sees the clock as if it had come to its time.
     fn fire_once(&mut self, clock: Clock, due: TimerQueue<K>) -> Result<()> {
-        let Call { instance: OpenStateful { user, store, times, .. }, out, sides } = self;
+        let Call { instance: OpenStateful { user, store, times, ttls, .. }, out, sides } = self;
         store.fire_once((clock, due), |time, key, row, shared| {
             let now = if clock == Clock::Processing { times.now.max(time) } else { times.now };
             let times = Context { now, ..*times };
-            call_timer::<Op, K, N>(user, (clock, time), (key, row, shared), times, out, sides)?;
+            call_timer::<Op, K, N>(
+                user,
+                (clock, time),
+                (key, row, shared),
+                (times, ttls),
+                out,
+                sides,
+            )?;
             Ok(!out.is_closed())
         })
     }
@@ -79,7 +94,7 @@ fn call_timer<Op: Stateful<K>, K, N: Stage<In = Op::Out>>(
     user: &mut Op::Instance,
     (clock, time): (Clock, Timestamp),
     (key, keyed, shared): (&K, &mut Op::Keyed, &mut Op::Shared),
-    times: Context,
+    (times, ttls): (Context, &mut Ttls),
     out: &mut Output<Op::Out, N>,
     sides: &mut SideOutputs<Op>,
 ) -> Result<()> {
@@ -87,5 +102,7 @@ fn call_timer<Op: Stateful<K>, K, N: Stage<In = Op::Out>>(
     out.at(timestamp);
     Op::Sides::at(sides, timestamp);
     let scope = Scope { key: Some(key), keyed, shared, context: &Context { timestamp, ..times } };
-    with_ttls::<Op, K>(scope, |scope| Op::on_time(user, Some((clock, time)), scope, out, sides))
+    with_ttls::<Op, K>(scope, ttls, |scope| {
+        Op::on_time(user, Some((clock, time)), scope, out, sides)
+    })
 }

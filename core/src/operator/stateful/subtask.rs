@@ -11,7 +11,7 @@ use crate::key::Pick;
 use crate::record::Chunk;
 use crate::rules::Hints;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot};
-use crate::state::{Clock, Context, KeyedStore, Row};
+use crate::state::{Clock, Context, KeyedStore, Row, Ttl};
 use crate::task::{OperatorContext, StateSize};
 use crate::{Key, Parameter, Result, Setup, Timestamp};
 
@@ -29,19 +29,37 @@ pub struct OpenStateful<Op: Stateful<K>, K, Selectors> {
     pub(super) store: KeyedStore<K, Op::Keyed, Op::Shared>,
     /// The times that the user's next call sees.
     pub(super) times: Context,
+    pub(super) ttls: Ttls,
     pub(super) context: Rc<OperatorContext>,
     selectors: Selectors,
+}
+
+pub(super) struct Ttls {
+    /// One for each keyed handle, unless none has one.
+    pub all: Vec<Option<Ttl>>,
+    /// The last watermark that state has expired by. A timer comes before that of its own watermark.
+    pub horizon: Timestamp,
 }
 
 /// Drops expired state, calls the user's code, and starts the TTL of what it wrote.
 #[inline(always)]
 pub(super) fn with_ttls<Op: Stateful<K>, K>(
     Scope { key, keyed, shared, context }: Scope<'_, K, Op>,
+    ttls: &mut Ttls,
     call: impl FnOnce(Scope<'_, K, Op>) -> Result<()>,
 ) -> Result<()> {
-    keyed.expire(context.now, Op::ttls().as_ref());
+    if const { !Op::TTL_CLOCKS.is_empty() } {
+        keyed.expire(
+            Context { watermark: ttls.horizon, ..*context },
+            Op::TTL_CLOCKS,
+            &mut ttls.all,
+        );
+    }
     call(Scope { key, keyed, shared, context })?;
-    keyed.start_ttls(context.now, Op::ttls().as_ref());
+    if const { !Op::TTL_CLOCKS.is_empty() } {
+        let deadline = keyed.start_ttls(Op::TTL_CLOCKS, &ttls.all);
+        keyed.await_expiry(deadline);
+    }
     Ok(())
 }
 
@@ -64,14 +82,17 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
     const NEEDS: Needs = Op::NEEDS;
 
     fn states(&self) -> Vec<DeclaredState> {
-        KeyedStore::declare(Op::bindings())
+        KeyedStore::declare(Op::bindings(&[]))
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
         let (context, never) = (Rc::clone(&setup.context), Timestamp::MIN);
+        let user = self.0.open(setup)?;
+        let all = Op::ttls(&user);
         Ok(OpenStateful {
-            user: self.0.open(setup)?,
-            store: KeyedStore::new(Op::bindings(), setup),
+            user,
+            store: KeyedStore::new(Op::bindings(&all), setup),
+            ttls: Ttls { all, horizon: never },
             times: Context { timestamp: never, watermark: never, now: context.host.now() },
             context,
             selectors: self.1,
@@ -81,6 +102,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
     fn restore<N>(Call { instance, .. }: Call<'_, Self, N>, state: &RestoredState) -> Result<()> {
         instance.store.restore(state)?;
         instance.times.watermark = instance.store.watermark();
+        instance.ttls.horizon = instance.times.watermark;
         instance.await_expiry();
         Ok(())
     }
@@ -108,7 +130,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
         } else {
             call.fire_remaining_timers()?;
         }
-        call.instance.times.watermark = Timestamp::MIN;
+        (call.instance.times.watermark, call.instance.ttls.horizon) =
+            (Timestamp::MIN, Timestamp::MIN);
         call.instance.store.end_key()
     }
 
@@ -117,7 +140,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
             return Ok(());
         }
         call.instance.read_clock();
-        call.instance.store.expire(call.instance.times.now, Op::ttls().as_ref())?;
+        call.instance.store.expire(call.instance.times.now, Op::TTL_CLOCKS)?;
         call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_expiry())
     }
 
@@ -157,7 +180,7 @@ where
     ) -> Result<()> {
         let Call { instance: this, out, sides } = call;
         this.read_clock();
-        let OpenStateful { user, store, times: context, selectors, .. } = this;
+        let OpenStateful { user, store, times: context, ttls, selectors, .. } = this;
         let mut timestamps = chunk.times.drain(..);
         context.timestamp = Timestamp::MIN;
         out.at(Timestamp::MIN);
@@ -175,6 +198,7 @@ where
                 }
                 with_ttls::<Op, K>(
                     Scope { key, keyed, shared, context },
+                    ttls,
                     #[inline(always)]
                     |scope| Op::on_record(user, record, scope, out, sides),
                 )

@@ -1,11 +1,10 @@
 //! What `#[operator]` implements for an operator that has state, timers, a key or a context.
 
-use std::time::Duration;
 use std::vec::Drain;
 
 use crate::chain::{Logic, Output, SideOutputs, Stage};
 use crate::key::KeyedBy;
-use crate::state::{Binding, Clock, Context, KeyedStore, Row};
+use crate::state::{Binding, Clock, Context, KeyedStore, Row, Ttl};
 use crate::{Key, Result, Timestamp};
 
 /// The arguments that one call of the user's method can take, apart from its record and its outputs.
@@ -27,11 +26,14 @@ pub trait Stateful<K>: Logic {
     /// The state without a key, likewise.
     type Shared: Default + 'static;
 
-    /// The time to live of each keyed handle. It is a function, since `2 * HOUR` is no constant.
-    fn ttls() -> impl AsRef<[Option<Duration>]>;
+    /// The clock of the `ttl` of each keyed handle. It is empty if none has one.
+    const TTL_CLOCKS: &'static [Option<Clock>];
 
-    /// One for each state and for the timers of each clock.
-    fn bindings() -> Vec<Binding<K, Self::Keyed, Self::Shared>>
+    /// Those `ttl`s, whose lengths may depend on the operator's fields.
+    fn ttls(instance: &Self::Instance) -> Vec<Option<Ttl>>;
+
+    /// One for each state and for the timers of each clock. A plan needs no `ttls`.
+    fn bindings(ttls: &[Option<Ttl>]) -> Vec<Binding<K, Self::Keyed, Self::Shared>>
     where
         K: Key;
 

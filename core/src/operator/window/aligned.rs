@@ -20,23 +20,23 @@ use crate::{Key, Record, Result, Timestamp};
 
 pub struct AlignedWindows<T, K, F: WindowFunction<T, K>> {
     grid: Grid,
-    /// The length of a pane, if the buckets are panes.
-    pane: Option<i64>,
+    /// Present if the buckets are panes.
+    panes: Option<Grid>,
     cache: PaneCache<K, F::Value>,
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
-    pub(super) fn new(grid: Grid, in_panes: bool) -> Self {
-        Self { grid, pane: in_panes.then(|| grid.pane_length()), cache: PaneCache::default() }
+    pub(super) fn new(grid: Grid) -> Self {
+        Self { grid, panes: grid.panes().filter(|_| F::MERGES), cache: PaneCache::default() }
     }
 
     fn slices(&self) -> Slicing {
-        Slicing::Grid(self.grid, self.pane)
+        Slicing::Grid(self.grid, self.panes)
     }
 
     /// The start of the last bucket that `window` can have.
     fn last_bucket(&self, window: Window) -> Timestamp {
-        if self.pane.is_some() { window.last() } else { window.start }
+        if self.panes.is_some() { window.last() } else { window.start }
     }
 
     /// The first window that has records and fires at a watermark above `watermark`.
@@ -44,9 +44,9 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
         let (&first, _) = buckets.first_key_value().filter(|_| watermark < Timestamp::MAX)?;
         let earliest = self.grid.first_ending_after(watermark.shifted(1).max(first));
         let (&start, _) = buckets.range(earliest.start..).next()?;
-        Some(match self.pane {
+        Some(match self.panes {
             Some(_) => earliest.max(self.grid.first_ending_after(start)),
-            None => Window::starting(start, self.grid.size),
+            None => self.grid.starting(start),
         })
     }
 
@@ -73,7 +73,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> AlignedWindows<T, K, F> {
         let key = fired.peek().map(|_| selector.key(&record).into_owned());
         let first = self.slices().sole_bucket(time).unwrap_or(newest);
         self.cache.forget(first.start);
-        for window in open().skip(1).filter(|_| self.pane.is_none()) {
+        for window in open().skip(1).filter(|_| self.panes.is_none()) {
             let copy = (options.copy)(&record);
             context.add_to(buckets.entry(window.start).or_default(), selector, copy)?;
         }
@@ -139,7 +139,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>> Windowing<T, K, F> for AlignedW
     type Row = F::Value;
 
     fn binding(&self, clock: &str, _: i64) -> Binding<K, F::Value> {
-        let panes = if self.pane.is_some() { ", in panes" } else { "" };
+        let panes = if self.panes.is_some() { ", in panes" } else { "" };
         let state = window_state(format!("{clock}{}{panes}", self.grid));
         Binding::namespaced_rows(&state.with_user_values(F::value_paths()))
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::aligned::AlignedWindows;
+use super::custom::Rule;
 use super::invalid::MOST_WINDOWS_PER_RECORD;
 use super::key_windows::Layout;
 use super::per_key::PerKeyWindows;
@@ -14,10 +15,10 @@ use crate::plan::Sensitivity;
 use crate::time::millis;
 use crate::{Copied, Key, Record};
 
-/// A way to cut a stream of `T` into windows. It is sealed.
+/// A way to cut a stream of `T` into windows. It is sealed: for a way of your own, see [`CustomWindows`](super::CustomWindows).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not describe windows",
-    note = "use `Tumbling`, `Sliding`, `Session`, `Count`, `Global` or `EndOfInput`"
+    note = "use `Tumbling`, `Sliding`, `Calendar`, `Session`, `Count`, `Global`, `EndOfInput` or `CustomWindows`"
 )]
 pub trait Assigner<T>: Clone + Send + 'static {
     #[doc(hidden)]
@@ -34,12 +35,17 @@ pub trait Assigner<T>: Clone + Send + 'static {
     fn domain(&self) -> Result<Domain, InvalidWindow>;
     #[doc(hidden)]
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F>;
+    /// What finds the windows of a record, if the time alone does not say.
+    #[doc(hidden)]
+    fn rule(&self) -> Option<Rule<T>> {
+        None
+    }
 }
 
 /// Windows that a trigger can fire early.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be given a trigger",
-    note = "one trigger goes on `Tumbling`, `Sliding`, `Session` or `Global` windows"
+    note = "one trigger goes on `Tumbling`, `Sliding`, `Calendar`, `Session`, `Global` or custom windows"
 )]
 #[doc(hidden)]
 pub trait TimeWindows {
@@ -92,7 +98,7 @@ impl<T: Record> Assigner<T> for Tumbling {
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
-        AlignedWindows::new(self.0.grid(), false)
+        AlignedWindows::new(self.0.grid())
     }
 }
 
@@ -129,7 +135,8 @@ impl Sliding {
     }
 
     fn grid(&self) -> Grid {
-        Grid { size: millis(self.size), slide: millis(self.slide), offset: millis(self.offset) }
+        let [size, slide, offset] = [self.size, self.slide, self.offset].map(millis);
+        Grid::Regular { size, slide, offset }
     }
 
     fn checked_domain(&self) -> Result<Domain, InvalidWindow> {
@@ -156,7 +163,7 @@ impl<T: Record + Copied> Assigner<T> for Sliding {
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
-        AlignedWindows::new(self.grid(), F::MERGES && self.slide < self.size)
+        AlignedWindows::new(self.grid())
     }
 }
 
@@ -193,7 +200,7 @@ impl<T: Record> Assigner<T> for Session {
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
-        PerKeyWindows::new(self.layout(), OnTime)
+        PerKeyWindows::new(self, OnTime)
     }
 }
 
@@ -217,7 +224,7 @@ impl<T: Record> Assigner<T> for Global {
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
-        PerKeyWindows::new(Layout::Global, OnTime)
+        PerKeyWindows::new(self, OnTime)
     }
 }
 
@@ -244,7 +251,7 @@ impl<T: Record + Clone, W: Assigner<T> + TimeWindows, Tr: Trigger<T>> Assigner<T
     }
 
     fn windowing<K: Key, F: WindowFunction<T, K>>(&self) -> Self::Windowing<K, F> {
-        PerKeyWindows::new(self.0.layout(), self.1.clone())
+        PerKeyWindows::new(&self.0, self.1.clone())
     }
 }
 
@@ -281,7 +288,7 @@ impl<T: Record> Assigner<T> for EndOfInput {
     }
 }
 
-fn check_length(what: &'static str, length: Duration) -> Result<(), InvalidWindow> {
+pub(crate) fn check_length(what: &'static str, length: Duration) -> Result<(), InvalidWindow> {
     if length.is_zero() || !length.subsec_nanos().is_multiple_of(1_000_000) {
         return Err(InvalidWindow::Length { what, length });
     }

@@ -37,6 +37,10 @@ pub enum InvalidWindow {
         "each record would be in {0} windows, and the limit is {MOST_WINDOWS_PER_RECORD}\nhelp: use a longer slide"
     )]
     TooManyWindows(u128),
+    #[error("{0}")]
+    Zone(String),
+    #[error("it would emit no record\nhelp: ask for 1 or more")]
+    EmptyTop,
     #[error("it counts to 0\nhelp: use a size and a slide of 1 or more")]
     ZeroCount,
     #[error(
@@ -55,6 +59,10 @@ pub enum InvalidWindow {
     SecondInputUnkeyed,
     #[error("it would keep every record for ever\nhelp: give the gap two ends")]
     UnboundedGap,
+    #[error(
+        "one of its ends is no whole number of milliseconds\nhelp: timestamps have no finer unit"
+    )]
+    FractionalGap,
     #[error("no gap is from {0} to {1} ms\nhelp: put the lower end first")]
     ReversedGap(i64, i64),
 }

@@ -15,21 +15,38 @@ use crate::{Key, Record, Result, Timestamp};
 #[derive(Debug, Clone, Copy)]
 pub enum Layout {
     Grid(Grid),
-    Sessions { gap: i64 },
+    Sessions {
+        gap: i64,
+    },
     Global,
+    /// Those of a [`Rule`](super::custom::Rule), which may lie within each other.
+    Separate,
+    /// The one of a rule, which merges with those that it touches.
+    Merging,
 }
 
 impl Layout {
-    /// The latest start of an open window that `window` is, or merges with.
     #[inline]
-    pub(super) fn reach(self, window: Window) -> Timestamp {
-        if let Self::Sessions { .. } = self { window.end } else { window.start }
+    fn merges(self) -> bool {
+        matches!(self, Self::Sessions { .. } | Self::Merging)
     }
 
-    /// Whether `window` is or merges with `open`, which starts within its [reach](Self::reach).
+    /// Where `window` is kept among the open ones. That is also the order of their ends, and does not change as one grows.
+    #[inline]
+    pub(super) fn position(self, window: Window) -> Timestamp {
+        if let Self::Separate = self { window.end } else { window.start }
+    }
+
+    /// The last position of an open window that `window` is, or merges with.
+    #[inline]
+    pub(super) fn reach(self, window: Window) -> Timestamp {
+        if self.merges() { window.end } else { self.position(window) }
+    }
+
+    /// Whether `window` is or merges with `open`, which is within its [reach](Self::reach).
     #[inline]
     pub(super) fn joins(self, window: Window, open: Window) -> bool {
-        if let Self::Sessions { .. } = self { open.end >= window.start } else { open == window }
+        if self.merges() { open.end >= window.start } else { open == window }
     }
 
     /// The session of a lone record at `time`. At the end of a session, that is the last that could join it.
@@ -42,11 +59,11 @@ impl Layout {
 /// The row of one key. Its windows hold values `V`, and the state `S` of their trigger.
 #[derive_where(Default)]
 pub struct KeyWindows<V, S> {
-    /// By their starts, which is also the order of their ends.
+    /// By their [positions](Layout::position).
     pub(super) open: Timeline<OpenWindow<V, S>>,
     /// Whether any of them may have an alarm. If not, only the first and the next to end can be due.
     pub(super) has_alarms: bool,
-    /// All that start before this have ended, and are only kept for late records.
+    /// All before this position have ended, and are only kept for late records.
     ended_before: Option<Timestamp>,
     /// The end of the last session that has been dropped. It is kept while a record could have joined
     /// that session and would still be taken by another, since such a record is late.
@@ -72,8 +89,8 @@ pub(super) struct WakeUp {
     /// When they next need attention.
     times: Alarms,
     has_alarms: bool,
-    /// The start of the first that has not ended, or [`Timestamp::MAX`].
-    unended_start: Timestamp,
+    /// The position of the first that has not ended, or [`Timestamp::MAX`].
+    first_unended: Timestamp,
 }
 
 /// The index of a stored [`OpenWindow`], with its times in milliseconds. An empty window stands for
@@ -94,7 +111,7 @@ impl<V: 'static, S: 'static> Row for KeyWindows<V, S> {
     }
 
     fn timers(&mut self, clock: Clock) -> Option<&mut TimerSet> {
-        Some(&mut self.timers[clock as usize])
+        self.timers.get_mut(clock as usize)
     }
 
     #[inline]
@@ -111,11 +128,16 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
         layout: Layout,
         window: Window,
     ) -> Option<&mut OpenWindow<V, S>> {
+        if let Layout::Separate = layout {
+            let ending_with_it =
+                self.open.since_mut(window.end).take_while(|it| it.0 == window.end);
+            return ending_with_it.map(|(_, open)| open).find(|open| open.window == window);
+        }
         let (_, open) = self.open.last_until(layout.reach(window))?;
         layout.joins(window, open.window).then_some(open)
     }
 
-    /// The start of the first window that a timer may concern, but for its expiry.
+    /// The position of the first window that a timer may concern, but for its expiry.
     pub(super) fn first_pending(&self) -> Timestamp {
         self.ended_before.filter(|_| !self.has_alarms).unwrap_or(Timestamp::MIN)
     }
@@ -123,9 +145,9 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
     /// Has the key's timers come no later than a window asks for. One that comes too early finds nothing due,
     /// and is set anew.
     #[inline]
-    pub(super) fn wake_by(&mut self, WakeUp { times, has_alarms, unended_start }: WakeUp) {
+    pub(super) fn wake_by(&mut self, WakeUp { times, has_alarms, first_unended }: WakeUp) {
         self.has_alarms |= has_alarms;
-        self.ended_before = self.ended_before.map(|before| before.min(unended_start));
+        self.ended_before = self.ended_before.map(|before| before.min(first_unended));
         for (timers, time) in self.timers.iter_mut().zip([times.watermark, times.clock]) {
             if time < Timestamp::MAX {
                 timers.lower(time);
@@ -144,13 +166,13 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
         let forgetting = layout.session_from(self.closed).filter(|_| self.open.is_empty());
         let watermark = forgetting.map_or(Timestamp::MAX, |it| it.last().shifted(lateness));
         let times = Alarms { watermark, ..Alarms::NONE };
-        let mut next = WakeUp { times, has_alarms: false, unended_start: Timestamp::MAX };
+        let mut next = WakeUp { times, has_alarms: false, first_unended: Timestamp::MAX };
         for (_, open) in self.open.first().into_iter().chain(self.open.since(self.first_pending()))
         {
-            let own = open.wake_up(lateness);
+            let own = open.wake_up(layout, lateness);
             next.times = next.times.earliest(own.times);
             next.has_alarms |= own.has_alarms;
-            next.unended_start = next.unended_start.min(own.unended_start);
+            next.first_unended = next.first_unended.min(own.first_unended);
             if !open.ended && !self.has_alarms {
                 break;
             }
@@ -192,8 +214,8 @@ impl<V, S: Default + PartialEq> KeyWindows<V, S> {
         } else {
             let (state, ended) = (stored.trigger, stored.ended);
             let open = OpenWindow { window, value, state, alarms, ended };
-            self.wake_by(open.wake_up(lateness));
-            self.open.insert(start, open);
+            self.wake_by(open.wake_up(layout, lateness));
+            self.open.insert(layout.position(window), open);
         }
     }
 }
@@ -204,12 +226,12 @@ impl<V, S: Default> OpenWindow<V, S> {
     }
 
     #[inline]
-    pub fn wake_up(&self, lateness: i64) -> WakeUp {
+    pub fn wake_up(&self, layout: Layout, lateness: i64) -> WakeUp {
         let watermark = self.window.last().shifted(if self.ended { lateness } else { 0 });
         WakeUp {
             times: self.alarms.earliest(Alarms { watermark, ..Alarms::NONE }),
             has_alarms: self.alarms != Alarms::NONE,
-            unended_start: if self.ended { Timestamp::MAX } else { self.window.start },
+            first_unended: if self.ended { Timestamp::MAX } else { layout.position(self.window) },
         }
     }
 

@@ -1,4 +1,4 @@
-//! Windows that differ from key to key: sessions, and any with a trigger.
+//! Windows that differ from key to key: sessions, custom ones, and any with a trigger.
 //!
 //! Each key has one timer on each clock, for the first moment at which one of its windows needs
 //! attention. The store does not queue a key again when its timer moves later, so a session that grows
@@ -8,14 +8,15 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::vec::Drain;
 
-use smallvec::SmallVec;
-
 use super::combiner::{Partial, PartialKey};
+use super::custom::{Assigned, Rule};
 use super::key_windows::{KeyWindows, Layout, OpenWindow, StoredWindow};
 use super::trigger::{Alarms, OnTime};
 use super::values::merge_or_take;
 use super::windowing::window_state;
-use super::{Firing, Trigger, Window, WindowContext, WindowFunction, Windowing};
+use super::{
+    Assigner, Firing, TimeWindows, Trigger, Window, WindowContext, WindowFunction, Windowing,
+};
 use crate::chain::Stage;
 use crate::key::Selector;
 use crate::record::{Chunk, Emit};
@@ -26,13 +27,14 @@ use crate::{Key, Record, Result, Timestamp};
 
 pub struct PerKeyWindows<T, K, F, Tr> {
     layout: Layout,
+    rule: Option<Rule<T>>,
     trigger: Tr,
     types: PhantomData<fn(T, K, F)>,
 }
 
 impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T, K, F, Tr> {
-    pub(super) fn new(layout: Layout, trigger: Tr) -> Self {
-        Self { layout, trigger, types: PhantomData }
+    pub(super) fn new(windows: &(impl Assigner<T> + TimeWindows), trigger: Tr) -> Self {
+        Self { layout: windows.layout(), rule: windows.rule(), trigger, types: PhantomData }
     }
 
     /// Adds `record` to `window`, which has not expired, and merges any sessions that it touches.
@@ -51,7 +53,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         open.ended = open.window.last() <= context.watermark;
         let is_late_firing = open.ended && firing == Firing::Wait;
         open.apply(if is_late_firing { Firing::Fire } else { firing }, key, context)?;
-        let wake_up = open.wake_up(context.options.lateness);
+        let wake_up = open.wake_up(self.layout, context.options.lateness);
         row.wake_by(wake_up);
         Ok(())
     }
@@ -67,7 +69,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         if row.last_joined(self.layout, window).is_none_or(|it| it.window.start > window.start) {
             self.open_or_merge(row, window, function)?;
         }
-        let (_, open) = row.open.last_until(self.layout.reach(window)).expect("it is open now");
+        let open = row.last_joined(self.layout, window).expect("it is open now");
         open.window.end = open.window.end.max(window.end);
         Ok(open)
     }
@@ -92,7 +94,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
                 .value
                 .map_or(Ok(()), |it| merge_or_take::<T, K, F>(function, &mut open.value, it))?;
         }
-        row.open.insert(open.window.start, open);
+        row.open.insert(layout.position(open.window), open);
         Ok(())
     }
 
@@ -106,7 +108,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> PerKeyWindows<T
         let mut has_repeated = false;
         let may_be_due =
             |it: &OpenWindow<_, _>| row.has_alarms || it.window.last() <= due.watermark;
-        for open in row.open.since_mut(row.first_pending()).take_while(|open| may_be_due(open)) {
+        for (_, open) in row.open.since_mut(row.first_pending()).take_while(|it| may_be_due(it.1)) {
             if let Some(alarm) = open.alarms.take_due(due) {
                 let firing = open.ask_trigger((context.watermark, now), |state, window| {
                     self.trigger.on_alarm(state, alarm, window)
@@ -155,6 +157,8 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             Layout::Grid(grid) => format!("{clock}{grid}, with a trigger"),
             Layout::Sessions { gap } => format!("{clock}sessions with a gap of {gap} ms"),
             Layout::Global => format!("{clock}global windows"),
+            Layout::Separate => format!("{clock}custom windows"),
+            Layout::Merging => format!("{clock}custom windows that merge"),
         });
         Binding::part_of_row(
             &state.with_user_values(F::value_paths().within(Step::Some)),
@@ -173,12 +177,15 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
         selector: &impl Selector<T, Key = K>,
         context: &mut WindowContext<'_, T, K, F, N>,
     ) -> Result<()> {
-        let (now, mut windows) = (context.operator.host.now(), SmallVec::<[_; 1]>::new());
+        let (now, mut windows) = (context.operator.host.now(), Assigned::new());
         store.visit_timed(chunk, selector, |key, row, time, record| {
             match self.layout {
                 Layout::Grid(grid) => windows.extend(grid.windows_of(time)),
                 Layout::Sessions { gap } => windows.push(Window::starting(time, gap)),
                 Layout::Global => windows.push(Window::ALL_TIME),
+                Layout::Separate | Layout::Merging => {
+                    self.rule.iter_mut().try_for_each(|rule| rule(&record, time, &mut windows))?;
+                }
             }
             let all = windows.len();
             // However old a record is, it joins a session that is still open.
@@ -194,6 +201,13 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             };
             if has_missed_one {
                 context.reject_in_part(time);
+            } else if let Layout::Merging = self.layout
+                && row
+                    .last_joined(self.layout, oldest)
+                    .is_none_or(|it| it.window.start > oldest.start)
+            {
+                // No gap says for how long to remember dropped windows, so any that this reaches back to may have been one.
+                context.reject_in_part(oldest.start);
             }
             for window in windows.drain(..) {
                 self.add_to((key, row), window, ((context.options.copy)(&record), now), context)?;
@@ -249,7 +263,7 @@ impl<T: Record, K: Key, F: WindowFunction<T, K>, Tr: Trigger<T>> Windowing<T, K,
             let open = self.join(row, window.expect("only sessions are sent values"), function)?;
             merge_or_take::<T, K, F>(function, &mut open.value, value)?;
             // The session has not ended, so its lateness does not count yet.
-            let wake_up = open.wake_up(0);
+            let wake_up = open.wake_up(self.layout, 0);
             row.wake_by(wake_up);
             Ok(())
         })

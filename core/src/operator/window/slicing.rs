@@ -6,6 +6,7 @@
 use std::iter;
 
 use super::Window;
+use super::calendar::Periods;
 use crate::state::{Namespaces, Table};
 use crate::time::count_leading;
 use crate::{Key, Timestamp};
@@ -13,46 +14,66 @@ use crate::{Key, Timestamp};
 /// A table for each bucket, by its start.
 pub type Buckets<K, V> = Namespaces<K, V>;
 
-/// Windows of `size` milliseconds that start at `offset` plus each multiple of `slide`.
+/// Windows that follow from the time alone.
 #[derive(Debug, Clone, Copy, derive_more::Display)]
-#[display("windows of {size} ms every {slide} ms from {offset} ms")]
-pub struct Grid {
-    pub(super) size: i64,
-    pub(super) slide: i64,
-    pub(super) offset: i64,
+pub enum Grid {
+    /// They last `size` milliseconds, and start at `offset` plus each multiple of `slide`.
+    #[display("windows of {size} ms every {slide} ms from {offset} ms")]
+    Regular {
+        size: i64,
+        slide: i64,
+        offset: i64,
+    },
+    Local(Periods),
 }
 
 impl Grid {
     /// The last window to start by `time`. If there are gaps between windows, it may have ended.
     #[inline]
     pub(super) fn newest_by(self, time: Timestamp) -> Window {
-        Window::starting(time.floor(self.slide, self.offset), self.size)
+        match self {
+            Self::Regular { size, slide, offset } => {
+                Window::starting(time.floor(slide, offset), size)
+            }
+            Self::Local(periods) => periods.holding(time),
+        }
+    }
+
+    pub(super) fn starting(self, start: Timestamp) -> Window {
+        match self {
+            Self::Regular { size, .. } => Window::starting(start, size),
+            Self::Local(periods) => Window { start, ..periods.holding(start) },
+        }
     }
 
     pub(super) fn first_ending_after(self, time: Timestamp) -> Window {
-        Window::starting(
-            self.newest_by(time.shifted(-self.size)).start.shifted(self.slide),
-            self.size,
-        )
+        let Self::Regular { size, slide, .. } = self else { return self.newest_by(time) };
+        Window::starting(self.newest_by(time.shifted(-size)).start.shifted(slide), size)
     }
 
     /// The windows that hold `time`, newest first.
     pub(super) fn windows_of(self, time: Timestamp) -> impl Iterator<Item = Window> {
-        let earlier = move |window: &Window| {
-            (window.start > Timestamp::MIN)
-                .then(|| Window::starting(window.start.shifted(-self.slide), self.size))
+        let earlier = move |window: &Window| match self {
+            Self::Regular { size, slide, .. } if window.start > Timestamp::MIN => {
+                Some(Window::starting(window.start.shifted(-slide), size))
+            }
+            _ => None,
         };
         iter::successors(Some(self.newest_by(time)), earlier)
             .take_while(move |window| time <= window.last())
     }
 
-    /// The greatest common divisor of the size and the slide.
-    pub(super) fn pane_length(self) -> i64 {
-        let (mut a, mut b) = (self.size, self.slide);
-        while b != 0 {
-            (a, b) = (b, a % b);
+    fn overlaps(self) -> bool {
+        matches!(self, Self::Regular { size, slide, .. } if slide < size)
+    }
+
+    /// The panes of windows that overlap. Their length is the greatest common divisor of the size and the slide.
+    pub(super) fn panes(self) -> Option<Self> {
+        let Self::Regular { mut size, mut slide, offset } = self else { return None };
+        while slide != 0 {
+            (size, slide) = (slide, size % slide);
         }
-        a
+        self.overlaps().then_some(Self::Regular { size, slide: size, offset })
     }
 }
 
@@ -60,8 +81,8 @@ impl Grid {
 pub enum Slicing {
     /// One bucket, which fires when the input ends.
     Whole,
-    /// The windows of a grid, or its panes if they have a length.
-    Grid(Grid, Option<i64>),
+    /// The windows of a grid, or its panes if it has any.
+    Grid(Grid, Option<Grid>),
 }
 
 impl Slicing {
@@ -70,11 +91,10 @@ impl Slicing {
         match self {
             Self::Whole => Some(Window::ALL_TIME),
             Self::Grid(..) if time == Timestamp::MIN => None,
-            Self::Grid(grid, Some(pane)) => {
-                Some(Window::starting(time.floor(pane, grid.offset), pane))
+            Self::Grid(_, Some(panes)) => Some(panes.newest_by(time)),
+            Self::Grid(grid, None) => {
+                Some(grid.newest_by(time)).filter(|it| !grid.overlaps() && it.contains(time))
             }
-            Self::Grid(grid, None) => Some(grid.newest_by(time))
-                .filter(|window| grid.slide >= grid.size && window.contains(time)),
         }
     }
 

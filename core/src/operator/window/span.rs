@@ -16,6 +16,11 @@ pub struct Window {
 impl Window {
     pub(super) const ALL_TIME: Self = Self { start: Timestamp::MIN, end: Timestamp::MAX };
 
+    /// The window from `start` up to `end`, for [`CustomWindows`](super::CustomWindows).
+    pub fn new(start: Timestamp, end: Timestamp) -> Self {
+        Self { start, end }
+    }
+
     /// Its first millisecond.
     pub fn start(self) -> Timestamp {
         self.start

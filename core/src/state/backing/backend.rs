@@ -19,7 +19,8 @@ use crate::{Key, Result, Timestamp};
 /// A store on disk that has been given less than this is kept while it is empty, since making one takes time.
 const WORTH_DELETING: usize = 4 << 20;
 
-const CLOCKS: [Clock; 2] = [Clock::Event, Clock::Processing];
+/// For each clock, the time at which a key is queued on it.
+type Queued = [Option<Timestamp>; Clock::ALL.len()];
 
 pub type SharedBackend<K, R> = Rc<RefCell<Backend<K, R>>>;
 
@@ -61,7 +62,7 @@ impl<K: Key, R> Backend<K, R> {
         let new = || Evicted { rows: disk.create(Access::Random), written: 0, value: Vec::new() };
         let evicted = self.evicted.get_or_insert_with(new);
         let timers = self.codec.parts[0].timers;
-        write_header(&mut evicted.value, CLOCKS.map(|clock| timers(row, clock)?.queued));
+        write_header(&mut evicted.value, Clock::ALL.map(|clock| timers(row, clock)?.queued));
         let (key, entries) = self.codec.encode(namespace, key, Some(row))?;
         if let Some(log) = self.log.as_mut().filter(|_| has_changed) {
             log.put(key, entries, self.log_memory, disk)?;
@@ -81,7 +82,7 @@ impl<K: Key, R> Backend<K, R> {
         let Some(mut value) = evicted.rows.get(key)? else { return Ok(None) };
         let (queued, timers) = (take_header(&mut value)?, self.codec.parts[0].timers);
         let mut row = self.codec.decode(&value)?;
-        for (clock, queued) in CLOCKS.into_iter().zip(queued) {
+        for (clock, queued) in Clock::ALL.into_iter().zip(queued) {
             if let Some(timers) = timers(&mut row, clock) {
                 timers.queued = queued;
             }
@@ -153,15 +154,15 @@ impl<K: Key, R> Backend<K, R> {
 }
 
 /// Starts `value` with a bit for each clock on which the key is `queued`, and then those times.
-fn write_header(value: &mut Vec<u8>, queued: [Option<Timestamp>; 2]) {
+fn write_header(value: &mut Vec<u8>, queued: Queued) {
     value.clear();
-    value.push(u8::from(queued[0].is_some()) | u8::from(queued[1].is_some()) << 1);
+    value.push(queued.iter().rfold(0, |bits, time| bits << 1 | u8::from(time.is_some())));
     value.extend(queued.into_iter().flatten().flat_map(|time| time.as_millis().to_le_bytes()));
 }
 
-fn take_header(value: &mut impl Buf) -> Result<[Option<Timestamp>; 2], MalformedRow> {
+fn take_header(value: &mut impl Buf) -> Result<Queued, MalformedRow> {
     let bits = value.try_get_u8().map_err(|_| MalformedRow)?;
-    let mut queued = [None; 2];
+    let mut queued = Queued::default();
     for (_, time) in queued.iter_mut().enumerate().filter(|(clock, _)| bits >> clock & 1 == 1) {
         *time = Some(Timestamp::from_millis(value.try_get_i64_le().map_err(|_| MalformedRow)?));
     }

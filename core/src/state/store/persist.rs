@@ -6,8 +6,8 @@ use super::KeyedStore;
 use crate::snapshot::{
     EntryWriter, Extent, RestoredState, Snapshot, StatePart, SubtaskRows, SubtaskState,
 };
-use crate::state::Table;
 use crate::state::backing::SharedBackend;
+use crate::state::{Context, Table};
 use crate::{Key, Result, Timestamp};
 
 /// Rows that take less memory than this are written whole at each checkpoint, into its own file. They need not be
@@ -78,25 +78,26 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
 
     /// Takes on the rows and the peak of a `stored` subtask, and leaves the watermark as it is.
     pub(crate) fn load(&mut self, stored: &SubtaskState) -> Result<()> {
-        let now = self.host.now();
+        let times =
+            Context { timestamp: self.watermark, watermark: self.watermark, now: self.host.now() };
         stored
             .parts
             .iter()
-            .try_for_each(|part| self.load_part(part, now, Self::balance_now_and_then))?;
-        stored.rows.iter().try_for_each(|rows| self.load_rows(rows, now))?;
+            .try_for_each(|part| self.load_part(part, times, Self::balance_now_and_then))?;
+        stored.rows.iter().try_for_each(|rows| self.load_rows(rows, times))?;
         self.peak = self.peak.max(stored.peak);
         self.await_processing_timer();
         Ok(())
     }
 
-    fn load_rows(&mut self, rows: &SubtaskRows, now: Timestamp) -> Result<()> {
+    fn load_rows(&mut self, rows: &SubtaskRows, times: Context) -> Result<()> {
         let Some(backend) = self.backend.as_ref().map(Rc::clone) else { return Ok(()) };
         let is_base = rows.extent == Extent::Base && backend.borrow_mut().codec.adopt(&rows.layout);
         let names: Vec<_> = self.restorers.iter().map(|(name, _)| name.clone()).collect();
         rows.read(&|state| names.iter().any(|name| name == state), &mut |parts| {
             // All the entries of a key come at once, so none of these keys has been evicted.
             let evicted = self.rows.by_key.hide_evicted();
-            parts.iter().try_for_each(|part| self.load_part(part, now, |_| Ok(())))?;
+            parts.iter().try_for_each(|part| self.load_part(part, times, |_| Ok(())))?;
             self.rows.by_key.show_evicted(evicted);
             self.balance()
         })?;
@@ -114,7 +115,7 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
     fn load_part(
         &mut self,
         part: &StatePart,
-        now: Timestamp,
+        times: Context,
         after_each: fn(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let Some(state) = self.restorers.iter().position(|(name, _)| *name == part.state) else {
@@ -122,7 +123,7 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
         };
         let mut decoder = part.decoder();
         while !decoder.is_at_end() {
-            (self.restorers[state].1)(&mut self.rows, &mut decoder, now)?;
+            (self.restorers[state].1)(&mut self.rows, &mut decoder, times)?;
             after_each(self)?;
         }
         Ok(())
