@@ -446,3 +446,41 @@ fn order_and_the_time_of_each_split_hold_across_requests_and_a_rescale() {
         assert_eq!(found, [all]);
     }
 }
+
+/// Sends its records on in batches.
+struct Batches(Vec<u64>, mpsc::Sender<Vec<u64>>);
+
+#[operator]
+impl Batches {
+    #[open]
+    async fn to(#[param] sender: mpsc::Sender<Vec<u64>>) -> Self {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        Self(Vec::new(), sender)
+    }
+
+    #[input]
+    async fn record(&mut self, n: u64) {
+        tokio::time::sleep(Duration::from_millis(3 - n % 3)).await;
+        self.0.push(n);
+    }
+
+    #[flush]
+    async fn send(&mut self) -> Result<()> {
+        Ok(self.1.send(std::mem::take(&mut self.0)).await?)
+    }
+}
+
+#[test]
+fn a_sink_awaits_each_record_in_turn_and_its_error_fails_the_job() {
+    #[operator]
+    async fn refuse(n: &u64) -> Result<()> {
+        tokio::task::yield_now().await;
+        if *n < 3 { Ok(()) } else { Err("no room".into()) }
+    }
+
+    let (sender, mut receiver) = mpsc::channel(1000);
+    run(|env| _ = env.source(iter(0..20)).sink(Batches::to(sender))).unwrap();
+    assert!(std::iter::from_fn(|| receiver.try_recv().ok()).flatten().eq(0..20));
+    let error = run(|env| _ = env.source(iter(0..20)).sink(refuse())).unwrap_err();
+    assert_eq!(error.to_string(), "operator `refuse` (subtask 0) failed: no room");
+}

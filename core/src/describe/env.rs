@@ -252,8 +252,8 @@ impl Env {
         }
         if needs.event_time && !inputs.iter().flatten().any(|edge| self.are_timed([edge])) {
             self.refuse(&format!(
-                "`{name}` has a `ttl` in event time or event-time timers, but its records have no timestamps\n\
-                 help: call `.event_time(..)` on the source"
+                "`{name}` has event-time timers, but its records have no timestamps\n\
+                 help: call `.event_time(..)` on the source; a `ttl` in event time needs that too"
             ));
         }
     }

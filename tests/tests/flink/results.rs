@@ -53,6 +53,23 @@ fn a_batch_job_publishes_its_files_once() {
 }
 
 #[test]
+fn sorting_joins_and_local_days_in_both_modes() {
+    let (cluster, sandbox) =
+        (Cluster::shared(), Sandbox::new(env!("CARGO_BIN_EXE_example-clickstream")));
+    sandbox.write("clicks.csv", include_str!("../../../examples/data/clicks.csv"));
+    sandbox.write("prices.csv", include_str!("../../../examples/data/prices.csv"));
+    let flags = "--clicks clicks.csv --prices prices.csv --parallelism 2";
+    sandbox.succeed(&format!("run {flags} --output local"));
+    for mode in ["streaming", "batch"] {
+        sandbox.succeed(&cluster.submit(&format!("{flags} --output {mode} --mode {mode}")));
+        assert_eq!(
+            sorted(published(&sandbox.path(mode))),
+            sorted(published(&sandbox.path("local")))
+        );
+    }
+}
+
+#[test]
 fn two_jobs_share_the_cluster_with_and_without_checkpoints() {
     let cluster = Cluster::shared();
     let (totals, shop) = (Sandbox::new(RUNNING_TOTALS), Sandbox::new(SHOP));

@@ -1,10 +1,10 @@
-//! A topic's history in batch mode, and the rest of it in streaming mode.
+//! History from a topic or from files, and then the topic as it goes on.
 
 use chainfuse::connectors::kafka::KafkaSource;
 use chainfuse::prelude::*;
 
 use crate::broker::Broker;
-use crate::source::Following;
+use crate::source::{Following, number};
 use crate::support::{at, folder, output};
 
 /// The number of records in each second.
@@ -34,5 +34,30 @@ fn the_slowest_partition_sets_the_seam_and_an_empty_one_counts_unless_it_may_be_
         let live = Following::of(at(3).restore_from(&saved), |env| counts(env, source, idle_after));
         live.expect(late.iter().copied());
         assert_eq!(live.stop().late_records, 0);
+    }
+}
+
+#[test]
+fn a_topic_follows_files_with_one_watermark_also_across_a_restore() {
+    let (broker, history) = (Broker::shared(), folder(&[("in/a", b"100\n1100\n1200\n")]));
+    let topic = broker.topic(2);
+    for (parallelism, live, expected) in
+        [(2, [(0, 1300), (1, 1400)], 1), (1, [(0, 2000), (1, 2000)], 4)]
+    {
+        broker.write(&topic, live);
+        let counts =
+            Following::of(at(parallelism).checkpoint_dir(history.path().join("saved")), |env| {
+                let live = broker.kafka().source(&topic).try_map(|record| Ok(number(record)));
+                let all = files(history.path().join("in")).json_lines().followed_by(live);
+                let all = all.event_time(
+                    |n| Timestamp::from_millis(*n),
+                    Watermarks::bounded(Duration::ZERO),
+                );
+                let counts =
+                    env.source(all).uid("in").window_all(Tumbling::event_time(SECOND)).count();
+                counts.uid("count").map(|count| count.value.cast_signed()).boxed()
+            });
+        counts.expect([expected]);
+        assert_eq!(counts.stop().late_records, 0);
     }
 }
