@@ -216,7 +216,7 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
 #[must_use = "a window does nothing until it is given a function"]
 #[derive_where(Debug)]
 #[derive_where(skip_inner)]
-pub struct ConnectedWindows<A, B, W, S> {
+pub struct ConnectedWindows<A, B: Stream, W, S = Keying<B>> {
     streams: Connected<(A, B)>,
     /// The selector of the second.
     second: S,

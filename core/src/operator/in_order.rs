@@ -1,6 +1,7 @@
 //! Puts each key's records into the order of event time, and may drop those that repeat an earlier one.
 
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use derive_where::derive_where;
 
@@ -32,6 +33,8 @@ pub struct OpenInOrder<T, S: Selector<T>> {
     buffers: Buffers<S::Key, Waiting<T>>,
     /// Whether it sends a watermark ahead of each record, so that the next operator's timers fall between them.
     orders_timers: bool,
+    /// How far those watermarks may get ahead of the peak at the end of the input.
+    lead: Duration,
 }
 
 /// The records of one key that an earlier one may still overtake.
@@ -114,12 +117,23 @@ impl<T: Record, S: Selector<T>, const DEDUPLICATES: bool> Logic for InOrder<T, S
     }
 
     fn open(self, setup: &Setup) -> Result<Self::Instance> {
+        let policy = &setup.context.policy;
         Ok(OpenInOrder {
             buffers: Buffers::new(self.bindings(), setup),
             selector: self.selector,
             span: self.span,
-            orders_timers: setup.context.policy.orders_timers && !setup.context.is_batch(),
+            orders_timers: policy.orders_timers && !setup.context.is_batch(),
+            lead: policy.watermark_lag.filter(|_| policy.orders_timers).unwrap_or_default(),
         })
+    }
+
+    /// With a peak beyond all records, the time of every subtask ends alike, whichever keys it has.
+    fn on_mark<N: Stage<In = T>>(call: Call<'_, Self, N>, mark: Mark) -> Result<Option<Mark>> {
+        match mark {
+            Mark::Peak(time) => Ok(Some(Mark::Peak(time + call.instance.lead))),
+            Mark::Watermark(time) => Self::on_watermark(call, time).map(|()| Some(mark)),
+            _ => Ok(Some(mark)),
+        }
     }
 
     fn on_watermark<N: Stage<In = T>>(call: Call<'_, Self, N>, time: Timestamp) -> Result<()> {
@@ -136,8 +150,13 @@ impl<T: Record, S: Selector<T>, const DEDUPLICATES: bool> Logic for InOrder<T, S
                     out.emit(record);
                 }
             }
-            row.passed.take_if(|passed| passed.shifted(*span - 1) <= due);
-            row.reschedule(*span);
+            if time < Timestamp::MAX {
+                row.passed.take_if(|passed| passed.shifted(*span - 1) <= due);
+            }
+            // The end of the input forgets nothing, since a job that has been drained may go on.
+            if time < Timestamp::MAX || !row.records.is_empty() {
+                row.reschedule(*span);
+            }
         })
     }
 }

@@ -24,6 +24,10 @@ impl LateRecords {
         self.context.policy.semantics.accepts_late
     }
 
+    pub fn are_split_off(&self) -> bool {
+        self.context.policy.semantics.splits_late
+    }
+
     /// Counts a record at `time`, which had to come before the watermark reached `deadline`.
     #[cold]
     pub fn count(&mut self, time: Timestamp, deadline: Timestamp, watermark: Timestamp) {

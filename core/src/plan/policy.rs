@@ -160,7 +160,8 @@ impl Policies {
                 let producer = &mut self.nodes[edge.from.index()];
                 producer.demands.add(demands);
                 // The late records are the only side output of a window or a join.
-                producer.semantics.accepts_late |= edge.side_output.as_deref() == Some("late");
+                producer.semantics.splits_late |= edge.side_output.as_deref() == Some("late");
+                producer.semantics.accepts_late |= producer.semantics.splits_late;
             }
         }
     }

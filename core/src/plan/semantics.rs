@@ -34,6 +34,8 @@ pub struct Semantics {
     pub has_timers: bool,
     /// Whether the job has said what becomes of its late records.
     pub accepts_late: bool,
+    /// Whether it reads them as a stream.
+    pub splits_late: bool,
     /// Whether pending work, such as an incomplete count window, is dropped at the end of the
     /// input, as in Flink.
     pub drops_pending: bool,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::rows::Rows;
+use super::ttl::sweep_time;
 use super::{Clock, Context, Handle, Row, TimerSet, Ttl};
 use crate::codec::Decoder;
 use crate::snapshot::{
@@ -96,7 +97,7 @@ impl<K: Key, R: Row, S: 'static> Binding<K, R, S> {
                     expiry
                 });
                 if ttl.is_some_and(|ttl| ttl.clock == Clock::Event) {
-                    row.await_expiry(expiry);
+                    row.await_expiry(sweep_time(expiry));
                 }
             },
             move |row| pick(row).heap_bytes(),

@@ -11,19 +11,20 @@ pub(super) const SCANS_PER_TTL: i64 = 8;
 pub(super) struct Lifetimes {
     /// No entry expires before it.
     first_expiry: Timestamp,
+    has_undated: bool,
     aging: Aging,
 }
 
 impl Default for Lifetimes {
     fn default() -> Self {
-        Self { first_expiry: Timestamp::MAX, aging: Aging::NEVER }
+        Self { first_expiry: Timestamp::MAX, has_undated: false, aging: Aging::NEVER }
     }
 }
 
 impl Lifetimes {
     /// Whether the current call sees an entry with that `expiry`.
     pub fn shows(&self, expiry: Timestamp) -> bool {
-        expiry > self.aging.now || expiry == Timestamp::MAX
+        expiry > self.aging.now
     }
 
     pub fn shows_all(&self) -> bool {
@@ -32,7 +33,7 @@ impl Lifetimes {
 
     /// Whether any call still may.
     pub fn keeps(&self, expiry: Timestamp) -> bool {
-        expiry > self.aging.horizon || expiry == Timestamp::MAX
+        expiry > self.aging.horizon
     }
 
     pub fn shown<V>(&self, (value, expiry): (V, Timestamp)) -> Option<V> {
@@ -48,23 +49,33 @@ impl Lifetimes {
     /// Hears of an entry with that `expiry`, and returns it.
     pub fn note(&mut self, expiry: Timestamp) -> Timestamp {
         self.first_expiry = self.first_expiry.min(expiry);
+        self.has_undated |= expiry == Timestamp::MAX;
         expiry
     }
 
-    /// Starts a call, and returns whether a scan is due. That has to [`survey`](Self::survey) each entry.
+    /// Starts a call, and returns whether it is time to [scan](Self::scan).
     pub fn start(&mut self, aging: Aging) -> bool {
         self.aging = aging;
         let ttl = aging.deadline.as_millis().saturating_sub(aging.now.as_millis());
-        let is_due = !self.keeps(self.first_expiry.shifted(ttl / SCANS_PER_TTL));
-        if is_due {
-            self.first_expiry = Timestamp::MAX;
-        }
-        is_due
+        let delay = if aging.is_sweep { 0 } else { ttl / SCANS_PER_TTL };
+        !self.keeps(self.first_expiry.shifted(delay))
+            || self.has_undated && aging.deadline < Timestamp::MAX
     }
 
-    /// Returns whether an entry with that `expiry` stays.
-    pub fn survey(&mut self, expiry: Timestamp) -> bool {
-        self.keeps(expiry).then(|| self.note(expiry)).is_some()
+    /// Whether a scan may find something to drop.
+    pub fn has_expired(&self) -> bool {
+        !self.keeps(self.first_expiry)
+    }
+
+    /// A filter that has to be given the expiry of each entry, and says whether that stays.
+    pub fn scan(&mut self) -> impl FnMut(&mut Timestamp) -> bool {
+        (self.first_expiry, self.has_undated) = (Timestamp::MAX, false);
+        |expiry| {
+            if *expiry == Timestamp::MAX {
+                *expiry = self.aging.deadline;
+            }
+            self.keeps(*expiry).then(|| self.note(*expiry)).is_some()
+        }
     }
 
     /// The first of the `expiries` that is still to come.

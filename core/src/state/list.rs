@@ -101,7 +101,7 @@ impl<V: Record> Handle for List<V> {
     }
 
     fn expire(&mut self, Aging { now, deadline, .. }: Aging) -> Timestamp {
-        // Items that were stored with no `ttl` get the first deadline that there is.
+        // Undated items are the last.
         for (_, expiry) in
             self.items.iter_mut().rev().take_while(|it| it.1 == Timestamp::MAX && deadline < it.1)
         {

@@ -92,6 +92,9 @@ impl<K: Key, V> Map<K, V> {
 
     /// The number of entries. With a `ttl`, it may have to look at them all.
     pub fn len(&mut self) -> usize {
+        if self.lifetimes.has_expired() {
+            self.purge();
+        }
         if self.lifetimes.shows_all() { self.entries.len() } else { self.shown().count() }
     }
 
@@ -103,6 +106,11 @@ impl<K: Key, V> Map<K, V> {
     /// Removes all the entries.
     pub fn clear(&mut self) {
         self.entries.clear();
+    }
+
+    fn purge(&mut self) {
+        let mut stays = self.lifetimes.scan();
+        self.entries.retain(|_, (_, expiry)| stays(expiry));
     }
 
     fn shown(&self) -> impl Iterator<Item = (&K, &V)> {
@@ -175,7 +183,7 @@ macro_rules! map_handle {
 
         fn expire(&mut self, aging: $crate::state::ttl::Aging) -> Timestamp {
             if self.lifetimes.start(aging) {
-                self.entries.retain(|_, (_, expiry)| self.lifetimes.survey(*expiry));
+                self.purge();
             }
             aging.deadline
         }

@@ -1,6 +1,6 @@
 //! What one key holds in a [`KeyedStore`](super::KeyedStore).
 
-use super::ttl::{Aging, Ttl};
+use super::ttl::{Aging, Ttl, sweep_time};
 use super::{Clock, Context, Handle, TimerSet};
 use crate::Timestamp;
 use crate::task::StateSize;
@@ -30,7 +30,7 @@ pub trait Row: Default + 'static {
     /// The `clocks` of the `ttls` are apart from them and constant, so that a handle with none costs nothing.
     fn expire(&mut self, _times: Context, _clocks: &[Option<Clock>], _ttls: &mut [Option<Ttl>]) {}
 
-    /// The same for [`Handle::start_ttl`]. It returns the first of the deadlines in event time.
+    /// The same for [`Handle::start_ttl`]. It returns when to sweep what the call has written in event time.
     fn start_ttls(&mut self, _clocks: &[Option<Clock>], _ttls: &[Option<Ttl>]) -> Timestamp {
         Timestamp::MAX
     }
@@ -44,11 +44,7 @@ pub trait Row: Default + 'static {
     }
 
     /// Drops all that has expired by `now` on `clock`, and returns when the next entry does.
-    fn sweep(
-        &mut self,
-        (_clock, _now): (Clock, Timestamp),
-        _clocks: &[Option<Clock>],
-    ) -> Timestamp {
+    fn sweep(&mut self, _: (Clock, Timestamp), _ttls: &[Option<Ttl>]) -> Timestamp {
         Timestamp::MAX
     }
 }
@@ -84,15 +80,18 @@ impl<First: Handle, Rest: Row> Row for (First, Rest) {
         let first = self.1.start_ttls(&clocks[1..], &ttls[1..]);
         let (Some(clock), Some(Ttl { deadline, .. })) = (clocks[0], ttls[0]) else { return first };
         self.0.start_ttl(deadline);
-        if clock == Clock::Event && !self.0.holds_nothing() { first.min(deadline) } else { first }
+        if clock == Clock::Event && !self.0.holds_nothing() {
+            first.min(sweep_time(deadline))
+        } else {
+            first
+        }
     }
 
-    fn sweep(&mut self, (clock, now): (Clock, Timestamp), clocks: &[Option<Clock>]) -> Timestamp {
-        let first = self.1.sweep((clock, now), &clocks[1..]);
-        if clocks[0] != Some(clock) {
-            return first;
-        }
-        self.0.expire(Aging::until(now));
+    fn sweep(&mut self, (clock, now): (Clock, Timestamp), ttls: &[Option<Ttl>]) -> Timestamp {
+        let first = self.1.sweep((clock, now), &ttls[1..]);
+        let Some(ttl) = ttls[0].filter(|ttl| ttl.clock == clock) else { return first };
+        let deadline = self.0.expire(Aging::sweep(ttl, now));
+        self.0.start_ttl(deadline);
         first.min(self.0.first_expiry())
     }
 }

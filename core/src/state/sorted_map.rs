@@ -60,6 +60,12 @@ impl<K: Key + Ord, V> SortedMap<K, V> {
         &mut self,
         range: impl RangeBounds<K>,
     ) -> impl DoubleEndedIterator<Item = (&K, &V)> {
+        // Keys that are times expire from the front, where each look-up would have to pass them.
+        while let Some(first) =
+            self.entries.first_entry().filter(|it| !self.lifetimes.keeps(it.get().1))
+        {
+            first.remove();
+        }
         let is_reversed = match (range.start_bound(), range.end_bound()) {
             (Bound::Excluded(start), Bound::Excluded(end)) => start >= end,
             (
@@ -80,6 +86,9 @@ impl<K: Key + Ord, V> SortedMap<K, V> {
 
     /// The number of entries. With a `ttl`, it may have to look at them all.
     pub fn len(&mut self) -> usize {
+        if self.lifetimes.has_expired() {
+            self.purge();
+        }
         if self.lifetimes.shows_all() { self.entries.len() } else { self.range(..).count() }
     }
 
@@ -91,6 +100,11 @@ impl<K: Key + Ord, V> SortedMap<K, V> {
     /// Removes all the entries.
     pub fn clear(&mut self) {
         self.entries.clear();
+    }
+
+    fn purge(&mut self) {
+        let mut stays = self.lifetimes.scan();
+        self.entries.retain(|_, (_, expiry)| stays(expiry));
     }
 }
 

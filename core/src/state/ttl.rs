@@ -53,29 +53,50 @@ pub struct Aging {
     pub(super) now: Timestamp,
     /// No later call does either. In event time that is the watermark, since an earlier record may still come.
     pub(super) horizon: Timestamp,
-    /// When the entries expire that it writes.
+    /// When the entries expire that it writes. That is [`Timestamp::MAX`] while event time is unknown, and such *undated*
+    /// entries get the first deadline that there is.
     pub(super) deadline: Timestamp,
+    /// Whether it is a sweep, which has to drop all that has expired.
+    pub(super) is_sweep: bool,
 }
 
 impl Aging {
     /// For a state that has no `ttl`.
-    pub(super) const NEVER: Self =
-        Self { now: Timestamp::MIN, horizon: Timestamp::MIN, deadline: Timestamp::MAX };
+    pub(super) const NEVER: Self = Self {
+        now: Timestamp::MIN,
+        horizon: Timestamp::MIN,
+        deadline: Timestamp::MAX,
+        is_sweep: false,
+    };
 
     /// For a call at those `times`, whose watermark is the last that state has expired by.
     #[inline(always)]
     pub(super) fn new(clock: Clock, millis: i64, times: Context) -> Self {
-        let (now, horizon) = match clock {
-            Clock::Processing => (times.now, times.now),
-            _ => (times.timestamp.max(times.watermark), times.watermark),
-        };
-        Self { now, horizon, deadline: now.shifted(millis) }
+        const LAST: Timestamp = Timestamp::MAX.shifted(-1);
+        if clock == Clock::Processing {
+            return Self {
+                now: times.now,
+                horizon: times.now,
+                deadline: times.now.shifted(millis),
+                is_sweep: false,
+            };
+        }
+        let now = times.timestamp.max(times.watermark).min(LAST.shifted(-1));
+        let deadline =
+            if now == Timestamp::MIN { Timestamp::MAX } else { now.shifted(millis).min(LAST) };
+        Self { now, horizon: times.watermark.min(now), deadline, is_sweep: false }
     }
 
-    /// For a sweep, which writes nothing.
-    pub(super) fn until(now: Timestamp) -> Self {
-        Self { now, horizon: now, deadline: now }
+    pub(super) fn sweep(ttl: Ttl, now: Timestamp) -> Self {
+        let times = Context { timestamp: now, watermark: now, now };
+        Self { is_sweep: true, ..Self::new(ttl.clock, ttl.millis, times) }
     }
+}
+
+/// The watermark at which to sweep an entry with that `expiry` in event time. For an undated one, that is the next.
+#[inline]
+pub(super) fn sweep_time(expiry: Timestamp) -> Timestamp {
+    if expiry == Timestamp::MAX { Timestamp::MIN } else { expiry }
 }
 
 /// The end of a list of handles of which some expire in event time. It has the store come back to their row.

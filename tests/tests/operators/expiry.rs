@@ -94,3 +94,18 @@ fn the_length_of_a_ttl_by_the_clock_may_come_from_a_field() {
         assert_eq!(test.take_output()[1], (true, 1, expected));
     }
 }
+
+#[test]
+fn what_is_written_before_there_is_any_time_expires_from_the_first_watermark_on() {
+    for memory in [0, u64::MAX] {
+        let mut test = pages(SECOND);
+        test.set_state_memory(memory);
+        test.push(Timestamp::MIN, (0, 0)).unwrap();
+        test.push(Timestamp::MIN, (1, 0)).unwrap();
+        test.restart().unwrap();
+        test.watermark(ms(5000)).unwrap();
+        test.push(ms(5999), (0, 1)).unwrap();
+        test.push(ms(6000), (1, 1)).unwrap();
+        assert!(test.take_output().iter().map(|(_, len, _)| *len).eq([1, 1, 2, 1]));
+    }
+}

@@ -28,13 +28,13 @@ fn a_known_copy_is_never_late_and_any_other_record_behind_the_watermark_is() {
 
 #[test]
 fn a_late_version_fails_the_run_but_serves_later_records_unless_it_is_split_off() {
-    for splits in [false, true] {
+    for (splits, drops) in [(false, false), (false, true), (true, false)] {
         let late = collect();
         let mut test = Harness::with_two_inputs(|sales: BoxStream<u8>, prices: BoxStream<Pair>| {
             let both = sales.key_by(|item| item).connect(prices.key_by(|(item, _)| item));
             let priced = both.as_of_join(|_, price| price.map(|(_, price)| *price));
             if !splits {
-                return priced;
+                return if drops { priced.drop_late() } else { priced };
             }
             let (priced, too_late) = priced.split_late();
             too_late.sink(late.clone());
@@ -45,7 +45,7 @@ fn a_late_version_fails_the_run_but_serves_later_records_unless_it_is_split_off(
         test.watermark(ms(10)).unwrap();
         test.push_second(ms(5), (0, 'b')).unwrap();
         test.push(ms(20), 0).unwrap();
-        assert_eq!(test.finish().is_ok(), splits);
+        assert_eq!(test.finish().is_ok(), splits || drops);
         assert_eq!(test.take_output(), [Some(if splits { 'a' } else { 'b' })]);
         assert_eq!(late.take(), Vec::from_iter(splits.then_some(Either::Right((0, 'b')))));
     }

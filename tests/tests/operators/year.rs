@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::path::Path;
 
 use chainfuse::prelude::*;
 use chainfuse::window::CustomWindows;
@@ -308,6 +309,44 @@ fn each_operator_goes_on_from_a_savepoint_or_a_backfill_at_another_parallelism()
         running.wait().unwrap();
         assert_same(results.take(), &expected(&events), seed);
     }
+}
+
+/// The savepoint is that of a backfill of the first file, and never changes.
+#[test]
+fn a_stored_savepoint_of_each_operator_restores() {
+    let fixture = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/data/savepoints/operators"));
+    let [before, after] = ["before.jsonl", "after.jsonl"].map(|name| {
+        let lines = std::fs::read_to_string(fixture.join(name)).unwrap();
+        Vec::<Event>::from_iter(lines.lines().map(|line| serde_json::from_str(line).unwrap()))
+    });
+    let (sandbox, mut results) = (Sandbox::new(""), Vec::new());
+    let backfill = at(2).mode(Mode::Batch).savepoint(sandbox.path("unused"));
+    let resumed = at(3).restore_from(fixture.join("savepoint")).drop_unclaimed_state(true);
+    for (config, name) in [(backfill, "before.jsonl"), (resumed, "after.jsonl")] {
+        let source = files(fixture.join(name))
+            .json_lines()
+            .event_time(|it: &Event| it.at, Watermarks::bounded(BOUND));
+        results.extend(
+            output(config, |env| everything(&env.source(source).uid(name).boxed())).unwrap(),
+        );
+    }
+    assert_same(results, &expected(&[before, after].concat()), "fixture");
+}
+
+#[test]
+fn zz_make() {
+    let Ok(to) = std::env::var("MAKE") else { return };
+    let (events, sandbox) = (events(9, 2000), Sandbox::new(""));
+    write(&sandbox, "before.jsonl", &events[1000..1080]);
+    write(&sandbox, "after.jsonl", &events[1080..1130]);
+    crate::support::copy_folder(sandbox.folder.path(), to.as_ref());
+    std::env::set_current_dir(&to).unwrap();
+    let source = iter(events[1000..1080].to_vec())
+        .event_time(|it: &Event| it.at, Watermarks::bounded(BOUND));
+    output(at(2).mode(Mode::Batch).savepoint("savepoint"), |env| {
+        everything(&env.source(source).boxed())
+    })
+    .unwrap();
 }
 
 #[test]

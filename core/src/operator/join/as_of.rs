@@ -151,8 +151,8 @@ where
             if time <= watermark {
                 late.count(time, time, watermark);
             }
-            // Unless the job has given late versions up, the records still to come get theirs.
-            if time <= watermark && late.are_accepted() {
+            // A late version still serves the records to come, unless the job has asked for it.
+            if time <= watermark && late.are_split_off() {
                 set_aside(&mut call.sides.0, time, Either::Right(version));
             } else {
                 row.versions.insert(time, version);

@@ -18,8 +18,8 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter, N: Stage<In = Op::Out>>
         // Nothing expires at the end of the input, since a job that has been drained may go on.
         if const { !Op::TTL_CLOCKS.is_empty() } && watermark < Timestamp::MAX {
             let OpenStateful { store, ttls, .. } = &mut *self.instance;
-            ttls.horizon = watermark;
-            store.expire_by_watermark(watermark, Op::TTL_CLOCKS, &ttls.all)?;
+            ttls.horizon = ttls.horizon.max(watermark);
+            store.expire_by_watermark(watermark, &ttls.all)?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::record::Chunk;
 use crate::rules::Hints;
 use crate::snapshot::{DeclaredState, RestoredState, Snapshot};
 use crate::state::{Clock, Context, KeyedStore, Row, Ttl};
-use crate::task::{OperatorContext, StateSize};
+use crate::task::{Execution, OperatorContext, StateSize};
 use crate::{Key, Parameter, Result, Setup, Timestamp};
 
 /// `Op` over keys `K`, with a tuple of `Selectors` for its inputs.
@@ -39,6 +39,8 @@ pub(super) struct Ttls {
     pub all: Vec<Option<Ttl>>,
     /// The last watermark that state has expired by. A timer comes before that of its own watermark.
     pub horizon: Timestamp,
+    /// Whether each record moves that too, as in batch mode, where no earlier one follows.
+    follows_records: bool,
 }
 
 /// Drops expired state, calls the user's code, and starts the TTL of what it wrote.
@@ -49,6 +51,9 @@ pub(super) fn with_ttls<Op: Stateful<K>, K>(
     call: impl FnOnce(Scope<'_, K, Op>) -> Result<()>,
 ) -> Result<()> {
     if const { !Op::TTL_CLOCKS.is_empty() } {
+        if ttls.follows_records && key.is_some() {
+            ttls.horizon = ttls.horizon.max(context.timestamp);
+        }
         keyed.expire(
             Context { watermark: ttls.horizon, ..*context },
             Op::TTL_CLOCKS,
@@ -92,7 +97,11 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
         Ok(OpenStateful {
             user,
             store: KeyedStore::new(Op::bindings(&all), setup),
-            ttls: Ttls { all, horizon: never },
+            ttls: Ttls {
+                all,
+                horizon: never,
+                follows_records: context.host.job().execution == Execution::Batch,
+            },
             times: Context { timestamp: never, watermark: never, now: context.host.now() },
             context,
             selectors: self.1,
@@ -140,7 +149,7 @@ impl<Op: Stateful<K>, K: Key, Selectors: Parameter> Logic for StatefulOperator<O
             return Ok(());
         }
         call.instance.read_clock();
-        call.instance.store.expire(call.instance.times.now, Op::TTL_CLOCKS)?;
+        call.instance.store.expire(call.instance.times.now, &call.instance.ttls.all)?;
         call.fire_timers(Clock::Processing, now).map(|()| call.instance.await_expiry())
     }
 

@@ -83,7 +83,7 @@ impl Session {
     ///
     /// ```
     /// # use chainfuse::prelude::*;
-    /// let visits = Session::dynamic_gap(|page: &String| if page == "/logout" { SECOND } else { 30 * MINUTE });
+    /// let visits = Session::dynamic_gap(|page: &String| if page == "/film" { 3 * HOUR } else { 30 * MINUTE });
     /// ```
     pub fn dynamic_gap<T, F: FnMut(&T) -> Duration + Parameter>(gap: F) -> CustomWindows<F, Gaps> {
         CustomWindows(gap, Gaps)

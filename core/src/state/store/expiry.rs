@@ -62,8 +62,8 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         self.host.tick_at(self.expiry.step.get_or_insert((now, now + step)).1);
     }
 
-    /// Drops what has expired by `now` from the rows whose turn it is. `clocks` are those of [`Row::expire`].
-    pub fn expire(&mut self, now: Timestamp, clocks: &[Option<Clock>]) -> Result<()> {
+    /// Drops what has expired by `now` from the rows whose turn it is. `ttls` are those of [`Row::expire`].
+    pub fn expire(&mut self, now: Timestamp, ttls: &[Option<Ttl>]) -> Result<()> {
         let (Expiry { round, step, hand, .. }, table) = (&mut self.expiry, &mut self.rows.by_key);
         let Some((round, (last, _))) = round.zip(step.take_if(|(_, next)| *next <= now)) else {
             return Ok(());
@@ -74,26 +74,25 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
             (*hand % slots, usize::try_from(count).map_or(slots, |it| it.min(slots)));
         for slice in [start..slots.min(start + count), 0..(start + count).saturating_sub(slots)] {
             table.retain(slice, |row| {
-                row.sweep((Clock::Processing, now), clocks);
+                row.sweep((Clock::Processing, now), ttls);
                 !row.is_empty()
             })?;
         }
         *hand = start + count;
-        self.expire_evicted(now, clocks)
+        self.expire_evicted(now, ttls)
     }
 
     /// Drops what has expired in event time by `watermark`.
     pub fn expire_by_watermark(
         &mut self,
         watermark: Timestamp,
-        clocks: &[Option<Clock>],
         ttls: &[Option<Ttl>],
     ) -> Result<()> {
         let in_event_time = ttls.iter().flatten().filter(|ttl| ttl.clock == Clock::Event);
         let Some(shortest) = in_event_time.map(|ttl| ttl.millis).min() else { return Ok(()) };
         let mut round = TimerRound::new(Clock::Expiry, watermark, "expiry");
         while self.fire_next(&mut round, |due, _, row, _| {
-            let next = row.sweep((Clock::Event, watermark), clocks);
+            let next = row.sweep((Clock::Event, watermark), ttls);
             // The pause lets the entries of a map expire many at a time.
             row.await_expiry(next.max(due.shifted(shortest / SCANS_PER_TTL)));
             Ok(false)
@@ -101,12 +100,12 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         Ok(())
     }
 
-    fn expire_evicted(&mut self, now: Timestamp, clocks: &[Option<Clock>]) -> Result<()> {
+    fn expire_evicted(&mut self, now: Timestamp, ttls: &[Option<Ttl>]) -> Result<()> {
         for _ in 0..EVICTED_AT_ONCE {
             let Some((_, key)) = self.expiry.evicted.pop_due(now)? else { return Ok(()) };
             if self.is_evicted_and_due(&key, now)? {
                 self.rows.update(key, |_, row, _| {
-                    row.sweep((Clock::Processing, now), clocks);
+                    row.sweep((Clock::Processing, now), ttls);
                     Ok(())
                 })?;
                 self.balance_now_and_then()?;
