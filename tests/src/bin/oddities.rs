@@ -36,7 +36,7 @@ fn keep(
         vec![Tree::Leaf, Tree::Weighed { weight: 0.1 }, Tree::Fork(Vec::new(), None)],
         Some(None),
     );
-    let event = Tagged::Event { at, note: Some("1".into()), none: None, share: 2.0, ratio: 0.1 };
+    let event = Tagged::Event { at, note: Some("1".into()), none: None, share: 2.0, ratio: 0.5 };
     all.push(Tree::Fork(vec![tree.clone()], Some(Some(1))));
     odd.insert(
         (1, true),

@@ -54,13 +54,16 @@ fn keyed_state_after_a_sort_has_to_own_the_same_keys() {
 
 #[test]
 fn a_sequence_names_what_it_cannot_do() {
-    assert_refused("is endless", |env| env.source(iter(0_i64..).followed_by(iter(0..1))).discard());
+    assert_refused("is endless", |env| {
+        env.source(iter(0_i64..).followed_by(iter(0..1))).map(drop).discard()
+    });
     assert_refused("share one watermark", |env| {
         let first = iter(0..9).event_time(|n| ms(*n), Watermarks::bounded(SECOND));
-        env.source(first.followed_by(iter(0..1))).discard();
+        env.source(first.followed_by(iter(0..1))).map(drop).discard();
     });
     assert_refused("invalid digit", |env| {
         env.source(iter(["1", "x"].map(String::from)).try_map(|text| Ok(text.parse::<u8>()?)))
+            .map(drop)
             .discard();
     });
 }

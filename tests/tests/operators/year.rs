@@ -334,22 +334,6 @@ fn a_stored_savepoint_of_each_operator_restores() {
 }
 
 #[test]
-fn zz_make() {
-    let Ok(to) = std::env::var("MAKE") else { return };
-    let (events, sandbox) = (events(9, 2000), Sandbox::new(""));
-    write(&sandbox, "before.jsonl", &events[1000..1080]);
-    write(&sandbox, "after.jsonl", &events[1080..1130]);
-    crate::support::copy_folder(sandbox.folder.path(), to.as_ref());
-    std::env::set_current_dir(&to).unwrap();
-    let source = iter(events[1000..1080].to_vec())
-        .event_time(|it: &Event| it.at, Watermarks::bounded(BOUND));
-    output(at(2).mode(Mode::Batch).savepoint("savepoint"), |env| {
-        everything(&env.source(source).boxed())
-    })
-    .unwrap();
-}
-
-#[test]
 fn state_is_released_as_time_passes() {
     let (events, mut most) = (events(8, 2000), [0; 2]);
     let mut test = Harness::new(|events| everything(&events)).unwrap();
