@@ -1,5 +1,6 @@
 //! The command line that every Chainfuse program has.
 
+mod allocator;
 mod check;
 mod flags;
 #[cfg(feature = "flink")]

@@ -11,7 +11,7 @@ use super::flags;
 use super::interrupts::Interrupts;
 use crate::connectors::StdoutClosed;
 use crate::plan::{NodeKind, Plan};
-use crate::{Config, ErrorKind, Job, Result, RunningJob};
+use crate::{Config, ErrorKind, Job, Mode, Result, RunningJob};
 
 /// How often the progress line is drawn and signals are checked.
 const TICK: Duration = Duration::from_millis(100);
@@ -22,7 +22,11 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
     if (has("checkpoint-interval") || has("keep-checkpoints")) && !has("checkpoint-dir") {
         tracing::warn!("without `--checkpoint-dir`, the job takes no checkpoints");
     }
-    let only_prints = !has("savepoint") && !has_transactions(&job.plan(&config)?);
+    let plan = job.plan(&config)?;
+    if plan.job_graph.mode() == Mode::Batch {
+        super::allocator::release_large_blocks();
+    }
+    let only_prints = !has("savepoint") && !has_transactions(&plan);
     let (interrupts, drain) = (Interrupts::catch()?, flags::is_on(matches, "drain"));
     let (running, _server) = match flags::value::<String>(matches, "ui") {
         Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,

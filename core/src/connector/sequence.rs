@@ -87,9 +87,9 @@ impl<A: Source, B: Source<Item = A::Item>> Source for Sequence<A, B> {
         let mut share =
             Share::new(Vec::from_iter(has_switched.then_some(Part::Switched)), has_ended);
         if !has_switched {
-            resume_part(&self.0, ("first", first, Part::First), &mut share, restored)?;
+            resume_part(&self.0, ("first", first), Part::First, &mut share, restored)?;
         }
-        resume_part(&self.1, ("second", second, Part::Second), &mut share, restored)?;
+        resume_part(&self.1, ("second", second), Part::Second, &mut share, restored)?;
         restored.subtasks.push(share);
         Ok(())
     }
@@ -125,7 +125,8 @@ impl<A: Source, B: Source<Item = A::Item>> Source for Sequence<A, B> {
 /// Lets `source` bring its `splits` up to date, and adds them to `share` and `whole` with their `tag`.
 fn resume_part<S: Source, Tagged>(
     source: &S,
-    (name, splits, tag): (&str, Vec<S::Split>, fn(S::Split) -> Tagged),
+    (name, splits): (&str, Vec<S::Split>),
+    tag: fn(S::Split) -> Tagged,
     share: &mut Share<Tagged>,
     whole: &mut Restored<'_, Tagged>,
 ) -> Result<()> {

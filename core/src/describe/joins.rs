@@ -24,10 +24,9 @@ type Item<S> = <S as Stream>::Item;
 type Keying<S> = <S as super::Fuse>::Keying;
 type Both<A, B> = Either<Item<A>, Item<B>>;
 type Paired<A, B, L> = Node<Joined<(A, B), (Item<A>, Item<B>)>, Runs<L>>;
-type Second<A, B> = <Keying<B> as KeyedBy<Item<B>, KeyOf<A>>>::Matched;
 type Tagged<A, B, S, W, F> = WindowOperator<Both<A, B>, Whole<F>, EitherKey<Keying<A>, S>, W>;
-type InInterval<A, B, F, U, const LEFT: bool, const RIGHT: bool> =
-    Paired<A, B, IntervalJoin<Item<A>, Item<B>, Keying<A>, Second<A, B>, F, U, LEFT, RIGHT>>;
+type InInterval<A, B, S, F, U, const LEFT: bool, const RIGHT: bool> =
+    Paired<A, B, IntervalJoin<Item<A>, Item<B>, Keying<A>, S, F, U, LEFT, RIGHT>>;
 
 fn name_of<L: Logic>(_: &L) -> &'static str {
     L::HINTS.name
@@ -36,13 +35,11 @@ fn name_of<L: Logic>(_: &L) -> &'static str {
 #[allow(clippy::type_complexity, reason = "callers write `impl Stream`")]
 impl<A: Stream, B: Stream> Connected<(A, B)> {
     /// Puts the records of both streams into the same windows, by their common key.
-    pub fn window<W: Assigner<Both<A, B>>>(
-        self,
-        windows: W,
-    ) -> ConnectedWindows<A, B, W, Second<A, B>>
+    pub fn window<W: Assigner<Both<A, B>>, S>(self, windows: W) -> ConnectedWindows<A, B, W, S>
     where
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         ConnectedWindows { second: self.selectors().1, streams: self, windows }
     }
@@ -63,15 +60,16 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     /// }
     /// ```
     #[track_caller]
-    pub fn interval_join<U, End: GapEnd, F, Proof>(
+    pub fn interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
         mut pair: F,
-    ) -> F::Checked<InInterval<A, B, impl Pairing<A::Item, B::Item, U>, U, false, false>>
+    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, false, false>>
     where
         F: FnMut(&A::Item, &B::Item) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         F::checked(self.in_interval(&gap, move |left, right| Some(pair(left?, right?))))
     }
@@ -94,45 +92,48 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     /// # Ok::<(), chainfuse::BoxError>(())
     /// ```
     #[track_caller]
-    pub fn left_interval_join<U, End: GapEnd, F, Proof>(
+    pub fn left_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
         mut pair: F,
-    ) -> F::Checked<InInterval<A, B, impl Pairing<A::Item, B::Item, U>, U, true, false>>
+    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, true, false>>
     where
         F: FnMut(&A::Item, Option<&B::Item>) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         F::checked(self.in_interval(&gap, move |left, right| Some(pair(left?, right))))
     }
 
     /// Like [`left_interval_join`](Self::left_interval_join), for the second stream's records without a partner.
     #[track_caller]
-    pub fn right_interval_join<U, End: GapEnd, F, Proof>(
+    pub fn right_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
         mut pair: F,
-    ) -> F::Checked<InInterval<A, B, impl Pairing<A::Item, B::Item, U>, U, false, true>>
+    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, false, true>>
     where
         F: FnMut(Option<&A::Item>, &B::Item) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         F::checked(self.in_interval(&gap, move |left, right| Some(pair(left, right?))))
     }
 
     /// Like [`left_interval_join`](Self::left_interval_join), for the records of either stream without a partner.
     #[track_caller]
-    pub fn full_interval_join<U, End: GapEnd, F, Proof>(
+    pub fn full_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
         mut pair: F,
-    ) -> F::Checked<InInterval<A, B, impl Pairing<A::Item, B::Item, U>, U, true, true>>
+    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, true, true>>
     where
         F: FnMut(Option<&A::Item>, Option<&B::Item>) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         F::checked(self.in_interval(&gap, move |left, right| Some(pair(left, right))))
     }
@@ -155,14 +156,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     /// # Ok::<(), chainfuse::BoxError>(())
     /// ```
     #[track_caller]
-    pub fn as_of_join<U, F, Proof>(
+    pub fn as_of_join<U, F, S, Proof>(
         self,
         pair: F,
-    ) -> F::Checked<Paired<A, B, AsOfJoin<A::Item, B::Item, A::Keying, Second<A, B>, F, U>>>
+    ) -> F::Checked<Paired<A, B, AsOfJoin<A::Item, B::Item, A::Keying, S, F, U>>>
     where
         F: FnMut(&A::Item, Option<&B::Item>) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         self.check("the call of `as_of_join`", Ok(Domain::Event));
         let logic = AsOfJoin::new(self.selectors(), pair);
@@ -170,14 +172,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     }
 
     #[track_caller]
-    fn in_interval<U: Record, End: GapEnd, F, const LEFT: bool, const RIGHT: bool>(
+    fn in_interval<U: Record, End: GapEnd, F, S, const LEFT: bool, const RIGHT: bool>(
         self,
         gap: &impl RangeBounds<End>,
         pair: F,
-    ) -> InInterval<A, B, F, U, LEFT, RIGHT>
+    ) -> InInterval<A, B, S, F, U, LEFT, RIGHT>
     where
         F: FnMut(Option<&A::Item>, Option<&B::Item>) -> Option<U> + Parameter,
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         let gap = gap::inclusive(gap);
         let logic = IntervalJoin::new(self.selectors(), pair, *gap.as_ref().unwrap_or(&(0, 0)));
@@ -185,9 +188,10 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         self.in_event_time(logic)
     }
 
-    fn selectors(&self) -> (A::Keying, Second<A, B>)
+    fn selectors<S>(&self) -> (A::Keying, S)
     where
-        B::Keying: KeyedBy<B::Item, KeyOf<A>>,
+        B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
+        S: Selector<B::Item, Key = KeyOf<A>>,
     {
         let (first, second) = self.0.keyings();
         (first, second.matched())

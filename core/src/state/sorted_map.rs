@@ -1,6 +1,6 @@
 //! A map for each key, in the order of its own keys.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Range};
 use std::ops::{Bound, RangeBounds};
 
 use derive_where::derive_where;
@@ -74,7 +74,7 @@ impl<K: Key + Ord, V> SortedMap<K, V> {
             ) => start > end,
             _ => false,
         };
-        let entries = (!is_reversed).then(|| self.entries.range(range)).unwrap_or_default();
+        let entries = if is_reversed { Range::default() } else { self.entries.range(range) };
         entries.filter_map(|(key, (value, expiry))| self.lifetimes.shown(((key, value), *expiry)))
     }
 

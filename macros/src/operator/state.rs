@@ -1,10 +1,10 @@
 //! `#[state]` arguments and their options.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
-use syn::{Attribute, Expr, LitInt, LitStr, Meta, Path, Result, Token, Type, parenthesized};
+use syn::{Attribute, Expr, LitInt, LitStr, Meta, Result, Token, Type, parenthesized};
 
 use crate::diagnostic::error;
 use crate::syntax::{bare, named};
@@ -18,9 +18,9 @@ pub struct State {
     pub handle: Type,
     pub mutable: bool,
     pub keyed: bool,
-    pub ttl: Option<Expr>,
+    pub ttl: Option<Box<Expr>>,
     /// The option `event_time`, which is the clock of the `ttl`.
-    pub event_time: Option<Path>,
+    pub event_time: Option<Ident>,
     version: Option<LitInt>,
     /// Earlier versions, and their types.
     migrations: Vec<(LitInt, Type)>,
@@ -57,7 +57,7 @@ impl State {
                 } else if option.path.is_ident("ttl") && keyed {
                     state.ttl = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("event_time") && keyed {
-                    state.event_time = Some(option.path.clone());
+                    state.event_time = option.path.get_ident().cloned();
                 } else if option.path.is_ident("version") {
                     state.version = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("from") {

@@ -26,9 +26,12 @@ pub fn items(states: &[State], params: &[Value], private: &TokenStream) -> Token
         ));
     }
     let used = params.iter().zip((0..).map(Index::from)).filter(|(it, _)| uses(states, &it.name));
-    let bindings = used.map(|(Value { name, taken, .. }, index)| match taken {
-        Taken::Moved => quote!(let #name = #private::Parameter::duplicate(&__instance.#index);),
-        _ => quote!(let #name = &__instance.#index;),
+    let bindings = used.map(|(Value { name, taken, .. }, index)| {
+        if *taken == Taken::Moved {
+            quote!(let #name = #private::Parameter::duplicate(&__instance.#index);)
+        } else {
+            quote!(let #name = &__instance.#index;)
+        }
     });
     quote! {
         const TTL_CLOCKS: &'static [::core::option::Option<#state::Clock>] = &[#(#clocks),*];

@@ -240,13 +240,21 @@ impl Archive {
 }
 
 impl Checkpoint {
-    /// Adds it to the folder at `path` as a savepoint of its own, and returns where that is.
+    /// Writes it to the folder at `path` as a savepoint of its own, and returns where that is.
     #[doc(hidden)]
     pub fn save_as_new(mut self, path: &Path) -> Result<String, Error> {
         let path = &location::resolve(path);
         require_served("write to", path).map_err(failure)?;
         (self.id, self.origin) = (fastrand::u32(..), None);
-        Ok(Archive::open(storage_at(path))?.add(&mut self, IMPATIENT)?.location)
+        let archive = Archive::open(storage_at(path))?;
+        if !archive.numbers(IMPATIENT)?.is_empty() {
+            let problem = "holds a savepoint or a checkpoint, which the new one would hide";
+            return Err(failure(format!(
+                "{} {problem}\nhelp: choose another folder",
+                path.display()
+            )));
+        }
+        Ok(archive.add(&mut self, IMPATIENT)?.location)
     }
 
     /// Reads the checkpoint file at `path`, or the newest in the folder there. Large state stays in the files

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chainfuse_core::plan::{JobGraph, NodeId, NodeKind, Policies, Role, SplitOrder, Topology};
-use chainfuse_core::{Error, Timestamp};
+use chainfuse_core::{Culprit, Error, Timestamp};
 
 use crate::task::view::TaskView;
 
@@ -38,12 +38,13 @@ impl Seams {
 
     pub fn log(&self, topology: &Topology) {
         for (&node, &seam) in &self.0 {
-            let name = &topology[node].name;
+            let (name, uid) = (topology[node].name.clone(), topology[node].options.uid.clone());
+            let operator = Culprit { name, uid, subtask: None };
             if seam > Timestamp::MIN {
-                tracing::info!("the event time of `{name}` goes on from {seam}");
+                tracing::info!("the event time of {operator} goes on from {seam}");
             } else {
                 tracing::warn!(
-                    "`{name}` or one of its partitions has no records, so all that waits for its time is left to the next run\n\
+                    "{operator} or one of its partitions has no records, so all that waits for its time is left to the next run\n\
                      help: with `.idle_after(..)` on the watermarks, an empty partition does not hold time back"
                 );
             }

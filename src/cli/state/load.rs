@@ -1,13 +1,13 @@
 //! `state load`: the lines of a dump as a savepoint, checked against the types of this build.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use chainfuse_core::codec::Encoder;
 use chainfuse_core::plan::OperatorId;
-use chainfuse_core::snapshot::{COMMITS, DeclaredState, StoredOperator};
+use chainfuse_core::snapshot::{DeclaredState, StoredOperator};
 use chainfuse_core::spill::Spill;
 use chainfuse_core::state::Loader;
 use chainfuse_core::{Timestamp, location};
@@ -36,6 +36,8 @@ struct Entry<'a> {
     #[serde(default)]
     subtask: u16,
     watermark: Option<Timestamp>,
+    #[serde(default)]
+    ended: bool,
     #[serde(borrow)]
     key: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -52,6 +54,8 @@ struct Loading<'a> {
     /// The one that `--operator` names.
     only: Option<OperatorId>,
     loaders: HashMap<OperatorId, Loader>,
+    /// The sources that had read all their input.
+    ended: HashSet<OperatorId>,
     spill: Spill,
 }
 
@@ -62,15 +66,18 @@ pub fn load(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
     let mut loading = Loading::new(job, config, &savepoint, matches)?;
     loading.read(path("entries"))?;
 
-    let (Loading { planned, mut loaders, .. }, operators) = (loading, savepoint.operators_mut());
-    // A sink whose sources go on has to go on too, also if it had no output pending.
+    let (Loading { planned, mut loaders, ended, .. }, operators) =
+        (loading, savepoint.operators_mut());
+    // Where the sources go on, so do the operators and sinks that held nothing.
     let goes_on = operators.is_empty()
-        && planned.iter().any(|it| it.state("splits").is_some() && loaders.contains_key(&it.id));
+        && planned.iter().any(|it| is_source(it) && loaders.contains_key(&it.id));
     for mut operator in planned {
         if let Some(loader) = loaders.remove(&operator.id) {
             operators.retain(|old| old.id != operator.id);
-            operators.push(loader.finish()?);
-        } else if goes_on && operator.state(COMMITS).is_some() {
+            let mut loaded = loader.finish()?;
+            loaded.subtasks.iter_mut().for_each(|it| it.finished |= ended.contains(&operator.id));
+            operators.push(loaded);
+        } else if goes_on && !is_source(&operator) {
             operator.subtasks.resize_with(1, Default::default);
             operators.push(operator);
         }
@@ -78,6 +85,10 @@ pub fn load(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
     let fates = job.check_from(&savepoint, config)?;
     save(savepoint, &path("to").unwrap_or_default())?;
     show_fates(&fates)
+}
+
+fn is_source(operator: &StoredOperator) -> bool {
+    operator.states.iter().any(|state| state.kind == "source positions")
 }
 
 impl<'a> Loading<'a> {
@@ -97,7 +108,14 @@ impl<'a> Loading<'a> {
             .map(|it| find(&planned, &it, "operator with state"));
         let memory = value(matches, "state-memory").or(Some(MEMORY));
         let spill = open_spill(memory, value::<PathBuf>(matches, "state-dir").as_deref())?;
-        Ok(Self { planned, declared, only: only.transpose()?, loaders: HashMap::new(), spill })
+        Ok(Self {
+            planned,
+            declared,
+            only: only.transpose()?,
+            loaders: HashMap::new(),
+            ended: HashSet::new(),
+            spill,
+        })
     }
 
     /// Takes all the lines of the file at `path`, or of standard input.
@@ -138,6 +156,7 @@ impl<'a> Loading<'a> {
             return Ok(());
         }
         let id = found?;
+        self.ended.extend(entry.ended.then_some(id));
         let operator =
             self.planned.iter().find(|it| it.id == id).ok_or("its operator is unknown")?;
         let Some((position, state)) =

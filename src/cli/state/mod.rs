@@ -30,7 +30,9 @@ pub fn command(load: Command) -> Command {
     let operator = flag("operator", "UID").help("Only the operator with this uid, id or name");
     let to = flag("to", "DIR").required(true).value_parser(value_parser!(PathBuf)).help(TO_HELP);
     let watermark = flag("watermark", "TIME")
-        .value_parser(str::parse::<Timestamp>)
+        .value_parser(|text: &str| {
+            text.parse::<Timestamp>().map_err(|_| "write it like 2025-03-01T12:00:00Z")
+        })
         .help("The latest watermark to keep [default: none]");
     let action = |name, about| Command::new(name).about(about).args([&savepoint, &operator]);
     Command::new("state")

@@ -57,12 +57,14 @@ pub fn list(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -
 }
 
 pub fn dump(operator: &StoredOperator, state: &StateSpec, out: &mut dyn Write) -> Result<()> {
+    let ended = operator.subtasks.iter().all(|it| it.finished);
     read(operator, state, &mut |subtask, part| {
         let mut decoder = part.decoder();
         while !decoder.is_at_end() {
             let (key, index, value): (Tree<'_>, Tree<'_>, Tree<'_>) =
                 (decoder.read()?, decoder.read()?, decoder.read()?);
             let line = Entry {
+                ended,
                 uid: operator.uid.as_deref(),
                 id: operator.id,
                 state: &state.name,
@@ -91,6 +93,9 @@ fn read(
 /// One line of a dump.
 #[derive(Serialize)]
 struct Entry<'a> {
+    /// Whether it is of a source that had read all its input.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    ended: bool,
     id: OperatorId,
     index: Json<'a>,
     key: Json<'a>,

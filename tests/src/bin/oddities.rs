@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chainfuse::prelude::*;
 
 #[derive(Clone, Serialize, Deserialize)]
+#[allow(clippy::option_option, reason = "it is one of the oddities")]
 enum Tree {
     Leaf,
     Weighed { weight: f32 },

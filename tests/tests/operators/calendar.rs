@@ -35,7 +35,7 @@ fn a_day_takes_late_records_and_triggers_like_any_window() {
             days.push(time("2024-10-27T12:00:00Z"), ()).unwrap();
             assert_eq!(
                 days.take_output(),
-                Vec::from_iter(counts.iter().map(|&it| (25 * HOUR, it)))
+                counts.iter().map(|&it| (25 * HOUR, it)).collect::<Vec<_>>()
             );
         }
         assert_eq!(days.take_sides(), [()]);

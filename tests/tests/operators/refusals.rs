@@ -27,7 +27,7 @@ fn invalid_arguments_are_named() {
         timed(env).key_by(|n| n).deduplicate(Duration::ZERO).discard();
     });
     assert_refused("`top_n` is invalid", |env| {
-        timed(env).window_all(EndOfInput).top_n(0, |n| *n).discard()
+        timed(env).window_all(EndOfInput).top_n(0, |n| *n).discard();
     });
     assert_refused("no whole number of milliseconds", |env| {
         let both = timed(env).key_by(|n| n).connect(timed(env).key_by(|n| n));
@@ -55,7 +55,7 @@ fn keyed_state_after_a_sort_has_to_own_the_same_keys() {
 #[test]
 fn a_sequence_names_what_it_cannot_do() {
     assert_refused("is endless", |env| {
-        env.source(iter(0_i64..).followed_by(iter(0..1))).map(drop).discard()
+        env.source(files("in").lines().watch(SECOND).followed_by(stdin_text())).map(drop).discard();
     });
     assert_refused("share one watermark", |env| {
         let first = iter(0..9).event_time(|n| ms(*n), Watermarks::bounded(SECOND));

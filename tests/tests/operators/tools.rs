@@ -79,6 +79,16 @@ fn lines_written_by_hand_start_a_job_or_repair_one_operator() {
 }
 
 #[test]
+fn a_job_that_had_ended_still_refuses_more_input_after_a_dump_and_a_load() {
+    let (sandbox, flags) = backfilled();
+    sandbox.succeed(&format!("run {flags} --from old --savepoint ended"));
+    sandbox.write("lines", sandbox.succeed("state dump ended").stdout);
+    sandbox.succeed(&format!("state load {flags} --entries lines --to new"));
+    sandbox.write("clicks/b.csv", "id,at,user,item\n7,2025-03-10T04:02:00Z,bob,tea\n");
+    assert_contains(sandbox.fail(&format!("run {flags} --from new")), "had ended");
+}
+
+#[test]
 fn a_line_that_does_not_fit_is_named_and_nothing_is_written() {
     let (sandbox, good) = (totals(), r#"{"uid":"totals","state":"total","key":"a","value":1}"#);
     for (bad, words) in [
@@ -125,6 +135,10 @@ fn watermarks_are_listed_and_reset_and_an_operator_is_dropped() {
         [json!("2025-03-10T03:54:59.999Z"), json!("2025-03-10T00:00:00Z"), json!(null)]
     );
 
+    assert_contains(
+        sandbox.fail("state drop old --operator days --to old"),
+        "which the new one would hide",
+    );
     sandbox.succeed("state drop old --operator visits --to less");
     let fates = sandbox.succeed(&format!("check {flags} --from less")).stdout;
     let changed: Vec<_> = fates.lines().filter(|it| !it.starts_with("kept")).collect();

@@ -143,7 +143,7 @@ fn everything(events: &BoxStream<Event>) -> BoxStream<String> {
         counted("nested", keyed().window(nested).count().uid("nested")),
         counted("around", keyed().window(around).count().uid("around")),
         counted("gaps", keyed().window(Session::dynamic_gap(Event::gap)).count().uid("gaps")),
-        shown("top", top.map(|it| Vec::from_iter(it.value.iter().map(|it| it.id)))),
+        shown("top", top.map(|it| it.value.iter().map(|it| it.id).collect::<Vec<_>>())),
     ];
     all.into_iter().reduce(|all, next| all.union(next).boxed()).unwrap()
 }
@@ -153,8 +153,8 @@ fn period(at: Timestamp, zone: &TimeZone, label: &str) -> Window {
     let label =
         |at: Timestamp| zone.to_datetime(at.try_into().unwrap()).strftime(label).to_string();
     let (own, step) = (label(at), 30 * MINUTE);
-    let start = (1..).map(|n| at - n * step).find(|it| label(*it) != own).unwrap() + step;
-    Window::new(start, (1..).map(|n| at + n * step).find(|it| label(*it) != own).unwrap())
+    let start = (1..2000).map(|n| at - n * step).find(|it| label(*it) != own).unwrap() + step;
+    Window::new(start, (1..2000).map(|n| at + n * step).find(|it| label(*it) != own).unwrap())
 }
 
 /// What [`everything`] gives for the `events` of one `user`, which are in the order of time.
@@ -180,7 +180,7 @@ fn model(user: u8, events: &[&Event], lines: &mut Vec<String>) {
     let (lefts, rights): (Vec<&Event>, Vec<&Event>) = events.iter().partition(|it| it.is_left());
     let is_pair = |l: &Event, r: &Event| (l.at - HOUR..=l.at + 2 * HOUR).contains(&r.at);
     let mut joined = |forms: &[&str], pair: (Option<u32>, Option<u32>)| {
-        lines.extend(forms.iter().map(|it| line(it, pair)))
+        lines.extend(forms.iter().map(|it| line(it, pair)));
     };
     for l in &lefts {
         for r in rights.iter().filter(|r| is_pair(l, r)) {
@@ -235,7 +235,7 @@ fn model(user: u8, events: &[&Event], lines: &mut Vec<String>) {
     let week = |it: &Event| it.at.as_millis() / (7 * 86_400_000);
     for own in events.chunk_by(|a, b| week(a) == week(b)) {
         let ranks = sorted(own.iter().map(|it| (it.id % 100, it.id)).collect());
-        lines.push(line("top", Vec::from_iter(ranks.iter().rev().take(3).map(|(_, id)| id))));
+        lines.push(line("top", ranks.iter().rev().take(3).map(|(_, id)| id).collect::<Vec<_>>()));
     }
 }
 
@@ -317,7 +317,7 @@ fn a_stored_savepoint_of_each_operator_restores() {
     let fixture = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/data/savepoints/operators"));
     let [before, after] = ["before.jsonl", "after.jsonl"].map(|name| {
         let lines = std::fs::read_to_string(fixture.join(name)).unwrap();
-        Vec::<Event>::from_iter(lines.lines().map(|line| serde_json::from_str(line).unwrap()))
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Event>>()
     });
     let (sandbox, mut results) = (Sandbox::new(""), Vec::new());
     let backfill = at(2).mode(Mode::Batch).savepoint(sandbox.path("unused"));

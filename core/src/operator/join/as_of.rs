@@ -33,18 +33,18 @@ impl<A, B, SA, SB, F, U> AsOfJoin<A, B, SA, SB, F, U> {
 pub struct OpenAsOfJoin<A, B, SA: Selector<A>, SB, F> {
     selectors: (SA, SB),
     function: F,
-    buffers: Buffers<SA::Key, Versions<A, B>>,
+    buffers: Buffers<SA::Key, History<A, B>>,
 }
 
 /// The versions of one key from the current one on, and the records that wait to learn which is theirs.
 #[derive_where(Default)]
-struct Versions<A, B> {
+struct History<A, B> {
     waiting: Timeline<A>,
     versions: Timeline<B>,
     timer: TimerSet,
 }
 
-impl<A: 'static, B: 'static> Row for Versions<A, B> {
+impl<A: 'static, B: 'static> Row for History<A, B> {
     fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.versions.is_empty()
     }
@@ -58,7 +58,7 @@ impl<A: 'static, B: 'static> Row for Versions<A, B> {
     }
 }
 
-impl<A, B> Versions<A, B> {
+impl<A, B> History<A, B> {
     /// The time from which nothing needs the first version.
     fn first_superseded(&self) -> Option<Timestamp> {
         self.versions.iter().nth(1).map(|(time, _)| time)
@@ -70,11 +70,11 @@ impl<A, B> Versions<A, B> {
     }
 }
 
-fn bindings<K: Key, A: Record, B: Record>() -> Vec<Binding<K, Versions<A, B>>> {
+fn bindings<K: Key, A: Record, B: Record>() -> Vec<Binding<K, History<A, B>>> {
     const KIND: &str = "records of an as-of join";
     vec![
-        timeline_state(("left", KIND), |row| &mut row.waiting, Versions::reschedule),
-        timeline_state(("right", KIND), |row| &mut row.versions, Versions::reschedule),
+        timeline_state(("left", KIND), |row| &mut row.waiting, History::reschedule),
+        timeline_state(("right", KIND), |row| &mut row.versions, History::reschedule),
     ]
 }
 

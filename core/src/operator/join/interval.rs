@@ -175,7 +175,9 @@ where
         let Call { instance: OpenJoin { function, gaps, buffers, .. }, out, .. } = call;
         let mut emit = |time, left: Option<&A>, right: Option<&B>| {
             out.at(time);
-            function(left, right).into_iter().for_each(|result| out.emit(result));
+            if let Some(result) = function(left, right) {
+                out.emit(result);
+            }
         };
         buffers.advance(time, |due, row| {
             let until = due.max(time);
@@ -218,7 +220,9 @@ macro_rules! inputs {
                         (is_unmatched, other.is_unmatched) = (false, false);
                         let ($new, $old) = (Some(&record), Some(&other.record));
                         out.at(time.max(other_time));
-                        function $pair.into_iter().for_each(|result| out.emit(result));
+                        if let Some(result) = function $pair {
+                            out.emit(result);
+                        }
                     }
                     row.$own.insert(time, Held { record, is_unmatched });
                     row.reschedule(*gaps);
