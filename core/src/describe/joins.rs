@@ -63,15 +63,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     pub fn interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
-        mut pair: F,
-    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, false, false>>
+        pair: F,
+    ) -> F::Checked<InInterval<A, B, S, F, U, false, false>>
     where
         F: FnMut(&A::Item, &B::Item) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
         B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
         S: Selector<B::Item, Key = KeyOf<A>>,
     {
-        F::checked(self.in_interval(&gap, move |left, right| Some(pair(left?, right?))))
+        F::checked(self.in_interval(&gap, pair))
     }
 
     /// Like [`interval_join`](Self::interval_join), and also emits each record of the first stream that has had no partner.
@@ -95,15 +95,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     pub fn left_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
-        mut pair: F,
-    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, true, false>>
+        pair: F,
+    ) -> F::Checked<InInterval<A, B, S, F, U, true, false>>
     where
         F: FnMut(&A::Item, Option<&B::Item>) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
         B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
         S: Selector<B::Item, Key = KeyOf<A>>,
     {
-        F::checked(self.in_interval(&gap, move |left, right| Some(pair(left?, right))))
+        F::checked(self.in_interval(&gap, pair))
     }
 
     /// Like [`left_interval_join`](Self::left_interval_join), for the second stream's records without a partner.
@@ -111,15 +111,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     pub fn right_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
-        mut pair: F,
-    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, false, true>>
+        pair: F,
+    ) -> F::Checked<InInterval<A, B, S, F, U, false, true>>
     where
         F: FnMut(Option<&A::Item>, &B::Item) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
         B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
         S: Selector<B::Item, Key = KeyOf<A>>,
     {
-        F::checked(self.in_interval(&gap, move |left, right| Some(pair(left, right?))))
+        F::checked(self.in_interval(&gap, pair))
     }
 
     /// Like [`left_interval_join`](Self::left_interval_join), for the records of either stream without a partner.
@@ -127,15 +127,15 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
     pub fn full_interval_join<U, End: GapEnd, F, S, Proof>(
         self,
         gap: impl RangeBounds<End>,
-        mut pair: F,
-    ) -> F::Checked<InInterval<A, B, S, impl Pairing<A::Item, B::Item, U>, U, true, true>>
+        pair: F,
+    ) -> F::Checked<InInterval<A, B, S, F, U, true, true>>
     where
         F: FnMut(Option<&A::Item>, Option<&B::Item>) -> U + Parameter + Yields<U, Proof>,
         A::Keying: HasKey,
         B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
         S: Selector<B::Item, Key = KeyOf<A>>,
     {
-        F::checked(self.in_interval(&gap, move |left, right| Some(pair(left, right))))
+        F::checked(self.in_interval(&gap, pair))
     }
 
     /// Pairs each record of the first stream with the latest of the second that has its key and is not later, if there is
@@ -178,7 +178,7 @@ impl<A: Stream, B: Stream> Connected<(A, B)> {
         pair: F,
     ) -> InInterval<A, B, S, F, U, LEFT, RIGHT>
     where
-        F: FnMut(Option<&A::Item>, Option<&B::Item>) -> Option<U> + Parameter,
+        F: Pairing<A::Item, B::Item, U, LEFT, RIGHT>,
         B::Keying: KeyedBy<B::Item, KeyOf<A>, Matched = S>,
         S: Selector<B::Item, Key = KeyOf<A>>,
     {

@@ -46,7 +46,7 @@ fn a_batch_job_publishes_its_files_once() {
     let flags = "--input in --output out --parallelism 2 --mode batch";
     assert_contains(
         totals.fail(&cluster.submit(&format!("{flags} --savepoint saved"))),
-        "--savepoint",
+        "nor a savepoint",
     );
     totals.succeed(&cluster.submit(flags));
     changes.assert_totalled_once(&published(&totals.path("out")));

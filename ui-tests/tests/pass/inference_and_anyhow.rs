@@ -12,10 +12,10 @@ fn words(setup: &Setup) -> anyhow::Result<String> {
 
 fn main() -> anyhow::Result<()> {
     let noon: Timestamp = "2018-01-31T12:00:00Z".parse()?;
-    chainfuse::connectors::TimeFormat::new().time_zone("UTC")?;
+    _ = chainfuse::connectors::TimeFormat::new().time_zone("UTC")?;
     let mut test = Harness::new(widened)?;
     test.push(noon + chainfuse::time::parse_duration("1s")?, 7)?;
     assert_eq!(test.take_output(), [7]);
-    Job::build("empty", |env| env.source(iter([1])).discard())?.run(Config::new())?;
+    Job::build("empty", |env| env.source(iter([1])).map(drop).discard())?.run(Config::new())?;
     Ok(())
 }

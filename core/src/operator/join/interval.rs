@@ -31,10 +31,29 @@ pub struct IntervalJoin<A, B, SA, SB, F, U, const LEFT: bool, const RIGHT: bool>
     types: PhantomData<fn(A, B) -> U>,
 }
 
-/// The closure of any form of the join. It returns nothing for a lone record that its form leaves out.
-pub trait Pairing<A, B, U>: FnMut(Option<&A>, Option<&B>) -> Option<U> + Parameter {}
+/// The closure of the form of the join that `LEFT` and `RIGHT` name.
+pub trait Pairing<A, B, U, const LEFT: bool, const RIGHT: bool>: Parameter {
+    /// Calls it, unless a record is missing that it needs.
+    fn pair(&mut self, left: Option<&A>, right: Option<&B>) -> Option<U>;
+}
 
-impl<A, B, U, F: FnMut(Option<&A>, Option<&B>) -> Option<U> + Parameter> Pairing<A, B, U> for F {}
+macro_rules! pairings {
+    ($($left_outer:literal $right_outer:literal $parameters:tt |$left:ident, $right:ident| $arguments:tt;)*) => {$(
+        impl<A, B, U, F: FnMut $parameters -> U + Parameter> Pairing<A, B, U, $left_outer, $right_outer> for F {
+            #[inline]
+            fn pair(&mut self, $left: Option<&A>, $right: Option<&B>) -> Option<U> {
+                Some(self $arguments)
+            }
+        }
+    )*};
+}
+
+pairings! {
+    false false (&A, &B) |left, right| (left?, right?);
+    true false (&A, Option<&B>) |left, right| (left?, right);
+    false true (Option<&A>, &B) |left, right| (left, right?);
+    true true (Option<&A>, Option<&B>) |left, right| (left, right);
+}
 
 /// One subtask of an [`IntervalJoin`].
 pub struct OpenJoin<A, B, SA: Selector<A>, SB, F> {
@@ -143,7 +162,7 @@ impl<A: Record, B: Record, SA, SB, F, U: Record, const LEFT: bool, const RIGHT: 
 where
     SA: Selector<A>,
     SB: Parameter,
-    F: Pairing<A, B, U>,
+    F: Pairing<A, B, U, LEFT, RIGHT>,
 {
     type Out = U;
     type Sides = (Either<A, B>,);
@@ -175,7 +194,7 @@ where
         let Call { instance: OpenJoin { function, gaps, buffers, .. }, out, .. } = call;
         let mut emit = |time, left: Option<&A>, right: Option<&B>| {
             out.at(time);
-            if let Some(result) = function(left, right) {
+            if let Some(result) = function.pair(left, right) {
                 out.emit(result);
             }
         };
@@ -200,7 +219,7 @@ macro_rules! inputs {
         where
             SA: Selector<A>,
             SB: Selector<B, Key = SA::Key>,
-            F: Pairing<A, B, U>,
+            F: Pairing<A, B, U, LEFT, RIGHT>,
         {
             fn process<N: Stage<In = U>>(call: Call<'_, Self, N>, chunk: &mut Chunk<$record>) -> Result<()> {
                 let Call { instance: OpenJoin { selectors, function, gaps, buffers }, out, sides } = call;
@@ -220,7 +239,7 @@ macro_rules! inputs {
                         (is_unmatched, other.is_unmatched) = (false, false);
                         let ($new, $old) = (Some(&record), Some(&other.record));
                         out.at(time.max(other_time));
-                        if let Some(result) = function $pair {
+                        if let Some(result) = function.pair $pair {
                             out.emit(result);
                         }
                     }
