@@ -33,7 +33,7 @@
 //! | describe a job | [`job`](macro@job), [`Env`], [`Stream`], [`Configure`], [`window`] |
 //! | use event time, state and timers | [`time`], [`state`] |
 //! | read and write | [`connectors`] |
-//! | run it from the command line | [`main`] |
+//! | run it from the command line | [`main`], [`main_with`] |
 //! | run it from code or a test | [`Job`], [`Config`], [`test`](mod@test) |
 //! | survive a crash or an upgrade | [`Config::checkpoint_dir`], [`checkpoint`] |
 //! | see how it is chained, and how it runs | [`plan`], [`metrics`] |
@@ -58,12 +58,16 @@ pub use chainfuse_macros::{job, operator};
 #[cfg(feature = "async")]
 pub use chainfuse_runtime::asynchronous::AsyncOptions;
 pub use chainfuse_runtime::{Config, Job, RunningJob, Stopper, Summary};
-pub use cli::main;
+pub use cli::{main, main_with};
 
 /// Sources and sinks, and the traits for writing more.
 pub mod connectors {
+    #[cfg(feature = "avro")]
+    pub use chainfuse_connectors::avro;
     #[cfg(feature = "kafka")]
     pub use chainfuse_connectors::kafka;
+    #[cfg(feature = "postgres")]
+    pub use chainfuse_connectors::postgres;
     #[cfg(feature = "async")]
     pub use chainfuse_connectors::{ChannelSink, ChannelSource, from_channel, to_channel};
     pub use chainfuse_connectors::{
@@ -148,9 +152,15 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use serde::{Deserialize, Serialize};
 
+    #[cfg(feature = "avro")]
+    #[doc(no_inline)]
+    pub use crate::connectors::avro::SchemaRegistry;
     #[cfg(feature = "kafka")]
     #[doc(no_inline)]
     pub use crate::connectors::kafka::{Kafka, KafkaMessage, KafkaRecord};
+    #[cfg(feature = "postgres")]
+    #[doc(no_inline)]
+    pub use crate::connectors::postgres::Postgres;
     #[cfg(feature = "async")]
     #[doc(no_inline)]
     pub use crate::{AsyncOptions, connectors::from_channel, connectors::to_channel};
@@ -202,16 +212,18 @@ pub mod __private {
     // For the tests and the benchmarks.
     pub use chainfuse_core::operator::window::TimeWindows;
     pub use chainfuse_core::{key, plan};
-    pub use chainfuse_runtime::log_to_stderr;
+    pub use chainfuse_runtime::{LogFormat, log_to_stderr};
 }
 
 /// Compiles the code of the manual along with the doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/architecture.md")]
+#[cfg_attr(feature = "avro", doc = include_str!("../docs/avro.md"))]
 #[doc = include_str!("../docs/batch.md")]
 #[doc = include_str!("../docs/chaining.md")]
 #[doc = include_str!("../docs/checkpoints.md")]
+#[doc = include_str!("../docs/deployment.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/formats.md")]
 #[doc = include_str!("../docs/guarantees.md")]
@@ -219,6 +231,7 @@ pub mod __private {
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[cfg_attr(feature = "parquet", doc = include_str!("../docs/parquet.md"))]
+#[cfg_attr(feature = "postgres", doc = include_str!("../docs/postgres.md"))]
 #[doc = include_str!("../docs/recipes.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/state.md")]

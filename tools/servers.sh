@@ -1,4 +1,4 @@
-# What the scripts that run Java servers share. Each sets `home`, the folder of its files.
+# What the scripts that run servers share. Each sets `home`, the folder of its files.
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 target=${CARGO_TARGET_DIR:-$tools/../target}
@@ -19,6 +19,17 @@ fetch_jars() {
     mvn --batch-mode --quiet --file "$pom" -DincludeScope=runtime -DoutputDirectory="$jars.$$" \
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
     mv "$jars.$$" "$jars"
+}
+
+# Makes `certificate.pem` and `key.pem` for 127.0.0.1 in `home`, and `authority.pem`, which has signed it.
+make_certificate() {
+    [[ -f $home/certificate.pem ]] && return
+    command -v openssl >/dev/null || fail "this needs openssl"
+    local new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650)
+    "${new[@]}" -subj /CN=authority -keyout "$home/authority.key" -out "$home/authority.pem" 2>/dev/null
+    "${new[@]}" -subj /CN=tester -keyout "$home/key.pem" -out "$home/certificate.pem" \
+        -CA "$home/authority.pem" -CAkey "$home/authority.key" \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
 }
 
 is_listening() {
@@ -61,10 +72,11 @@ await() {
     done
 }
 
+# Ends the named servers, with the signal `stop_signal` if that is set.
 halt() {
     local name deadline=$((SECONDS + 30))
     for name; do
-        if is_running "$name"; then kill "$(<"$home/$name.pid")"; fi
+        if is_running "$name"; then kill -s "${stop_signal:-TERM}" "$(<"$home/$name.pid")"; fi
     done
     for name; do
         while is_running "$name"; do

@@ -5,6 +5,8 @@
 
 pub mod chain;
 mod checksum;
+#[cfg(feature = "kafka")]
+pub mod consumer;
 pub mod keyed;
 pub mod nexmark;
 pub mod race;

@@ -2,6 +2,8 @@
 //!
 //! Depend on the `chainfuse` crate, which re-exports them.
 
+#[cfg(feature = "avro")]
+pub mod avro;
 mod background;
 #[cfg(feature = "async")]
 mod channel;
@@ -19,9 +21,13 @@ pub mod kafka;
 mod lease;
 mod lines;
 mod local;
+#[cfg(any(feature = "avro", feature = "parquet"))]
+mod logical;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part_file;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod print;
 mod refusals;
 mod significand;

@@ -1,5 +1,5 @@
-//! Walks over the scalars of any `Serialize` record, each with the path of its field. The CSV and
-//! JSON writers inspect records with it.
+//! Walks over the scalars of any `Serialize` record, each with the path of its field. The writers of
+//! CSV, JSON and SQL rows inspect records with it.
 
 use std::any::type_name;
 use std::fmt::{Display, Write};
@@ -53,6 +53,12 @@ pub struct FieldPath {
 /// Is shown each scalar and each group of a record. An error ends the walk.
 pub trait Visitor {
     fn value(&mut self, path: &FieldPath, value: Value<'_>) -> Result<(), String>;
+
+    /// Is offered each field and element whole. The walk goes into it unless this returns true.
+    #[inline]
+    fn take<T: ?Sized + Serialize>(&mut self, _: &FieldPath, _part: &T) -> Result<bool, String> {
+        Ok(false)
+    }
 
     fn enter(&mut self, _: &FieldPath, _: Group) -> Result<(), String> {
         Ok(())
@@ -267,7 +273,9 @@ impl<V: Visitor> Parts<'_, V> {
     #[inline]
     fn named<T: ?Sized + Serialize>(&mut self, name: &str, value: &T) -> Result<(), WalkError> {
         let outside = self.walker.descend(name);
-        self.walker.reborrow().visit(value)?;
+        if !self.walker.visitor.take(self.walker.path, value).map_err(WalkError)? {
+            self.walker.reborrow().visit(value)?;
+        }
         self.walker.ascend(outside);
         Ok(())
     }

@@ -20,6 +20,7 @@ pub struct Launch {
     pub parallelism: usize,
     pub max_parallelism: Option<usize>,
     pub chaining: bool,
+    pub chain_different_max_parallelism: bool,
     pub drop_unclaimed_state: bool,
     /// For each user file's name, its path among the unpacked files.
     pub user_files: BTreeMap<String, String>,

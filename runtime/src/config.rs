@@ -229,6 +229,45 @@ impl Config {
     }
 }
 
+/// What the command line has to know of settings that may come from code.
+#[doc(hidden)]
+impl Config {
+    pub fn takes_checkpoints(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    pub fn takes_savepoint(&self) -> bool {
+        self.savepoint.is_some()
+    }
+
+    pub fn allows_generated_ids(&self) -> bool {
+        self.allow_generated_ids
+    }
+
+    pub fn drops_unclaimed_state(&self) -> bool {
+        self.drop_unclaimed_state
+    }
+
+    /// The settings for checkpoints and savepoints that are not at their defaults, each with its flag.
+    pub fn local_settings(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let usual = Self::new();
+        let has_interval = self.checkpoint_interval != usual.checkpoint_interval;
+        let settings = [
+            (self.storage.is_some(), "the checkpoint storage", "checkpoint-dir"),
+            (has_interval, "`checkpoint_interval`", "checkpoint-interval"),
+            (
+                self.keep_checkpoints != usual.keep_checkpoints,
+                "`keep_checkpoints`",
+                "keep-checkpoints",
+            ),
+            (self.restarts != usual.restarts, "`restarts`", "restarts"),
+            (self.restore_from.is_some(), "`restore_from`", "from"),
+            (self.savepoint.is_some(), "`savepoint`", "savepoint"),
+        ];
+        settings.into_iter().filter_map(|(is_set, setting, flag)| is_set.then_some((setting, flag)))
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self::new()

@@ -25,4 +25,4 @@ pub use config::Config;
 pub use harness::{Emitted, Harness};
 pub use job::{Job, Monitor, RunningJob, Stopper, Summary};
 #[doc(hidden)]
-pub use task::log::log_to_stderr;
+pub use task::log::{LogFormat, log_to_stderr};

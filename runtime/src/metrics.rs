@@ -76,6 +76,8 @@ pub struct Failure {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct CheckpointMetrics {
+    /// Whether the job takes checkpoints at all.
+    pub enabled: bool,
     /// The number of checkpoints that have been stored.
     pub completed: u64,
     /// The number of tries to store a checkpoint that have failed, and of checkpoints that were under way when

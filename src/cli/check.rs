@@ -7,7 +7,7 @@ use chainfuse_core::location;
 use chainfuse_runtime::checkpoint::help_for_losses;
 use clap::ArgMatches;
 
-use super::flags::{is_on, value};
+use super::flags::value;
 use super::output::show;
 use crate::checkpoint::{Checkpoint, Fate, StateFate};
 use crate::plan::{JobGraph, counted, printable};
@@ -21,7 +21,7 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
     };
     show_fates(&fates)?;
 
-    let may_drop = is_on(matches, "drop-unclaimed-state");
+    let may_drop = config.drops_unclaimed_state();
     let is_unclaimed = |each: &StateFate| each.fate == Fate::Unclaimed;
     let lost: Vec<_> = fates
         .iter()
@@ -32,7 +32,7 @@ pub fn check(job: &Job, config: &Config, matches: &ArgMatches) -> Result<()> {
         return Err(format!("{} would be lost{help}", counted(lost.len(), "state")).into());
     }
     match fates.iter().find(|each| each.fate == Fate::New && each.uid.is_none()) {
-        Some(anonymous) if !is_on(matches, "allow-generated-ids") => Err(format!(
+        Some(anonymous) if !config.allows_generated_ids() => Err(format!(
             "`{}` keeps state, but has no uid to store it under\n\
              help: add `.uid(\"..\")`, or pass `--allow-generated-ids` here and to `run`",
             printable(&anonymous.operator)

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use chainfuse_runtime::LogFormat;
 use clap::builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser};
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 use tracing::level_filters::LevelFilter;
 
@@ -48,6 +50,16 @@ const LEVELS: &[(&str, LevelFilter)] = &[
     ("trace", LevelFilter::TRACE),
 ];
 
+const LOG_FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogFormat::Json)];
+
+/// How the name of each flag's environment variable starts.
+pub const PREFIX: &str = "CHAINFUSE_";
+
+/// The flags of all commands.
+pub fn all() -> Vec<Arg> {
+    [Action::Run, Action::Submit, Action::Plan, Action::Check, Action::Load].map(ours).concat()
+}
+
 /// Chainfuse's flags for `action`.
 pub fn ours(action: Action) -> Vec<Arg> {
     let count = |name| flag(name).value_name("N").value_parser(value_parser!(usize));
@@ -84,6 +96,8 @@ pub fn ours(action: Action) -> Vec<Arg> {
             switch("drain").help("On Ctrl-C or SIGTERM, fire the open windows before stopping"),
             (flag("log-level").value_name("LEVEL").value_parser(one_of(LEVELS)))
                 .help("How much this process logs [default: info]"),
+            (flag("log-format").value_name("FORMAT").value_parser(one_of(LOG_FORMATS)))
+                .help("How this process writes its log [default: text]"),
         ]),
         Action::Plan => flags.extend([
             flag("graph")
@@ -127,7 +141,6 @@ pub fn ours(action: Action) -> Vec<Arg> {
         let help = "Serve a live page and /metrics on this port of loopback, or at this HOST:PORT";
         flags.push(flag("ui").value_name("ADDRESS").hide(!cfg!(feature = "ui")).help(help));
     }
-    #[cfg(feature = "flink")]
     flags.extend((action == Action::Submit).then(submit_flags).into_iter().flatten());
     flags
 }
@@ -137,7 +150,6 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
 }
 
 /// The flags that `submit` has and `run` lacks.
-#[cfg(feature = "flink")]
 fn submit_flags() -> [Arg; 6] {
     let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
     let option = |text: &str| {
@@ -157,7 +169,6 @@ fn submit_flags() -> [Arg; 6] {
     ]
 }
 
-#[cfg(feature = "flink")]
 pub fn address() -> Arg {
     flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
 }
@@ -185,7 +196,8 @@ pub fn add_ours(command: Command, action: Action) -> Command {
     })
 }
 
-pub fn config(matches: &ArgMatches) -> Config {
+/// `config`, overridden by the flags that are given.
+pub fn config(mut config: Config, matches: &ArgMatches) -> Config {
     /// Applies `set` if the flag is given.
     fn with<T: Clone + Send + Sync + 'static>(
         config: Config,
@@ -193,11 +205,10 @@ pub fn config(matches: &ArgMatches) -> Config {
         name: &str,
         set: fn(Config, T) -> Config,
     ) -> Config {
-        value(matches, name).into_iter().fold(config, set)
+        value(matches, name).filter(|_| is_given(matches, name)).into_iter().fold(config, set)
     }
-    let mut config = Config::new()
-        .allow_generated_ids(is_on(matches, "allow-generated-ids"))
-        .drop_unclaimed_state(is_on(matches, "drop-unclaimed-state"));
+    config = with(config, matches, "allow-generated-ids", Config::allow_generated_ids);
+    config = with(config, matches, "drop-unclaimed-state", Config::drop_unclaimed_state);
     config = with(config, matches, "mode", Config::mode);
     config = with(config, matches, "parallelism", Config::parallelism);
     config = with(config, matches, "max-parallelism", Config::max_parallelism);
@@ -216,12 +227,11 @@ pub fn is_on(matches: &ArgMatches, name: &str) -> bool {
     value(matches, name) == Some(true)
 }
 
+/// Whether the command line or the environment has the flag. A switch has a value even without.
 pub fn is_given(matches: &ArgMatches, name: &str) -> bool {
-    matches.contains_id(&id(name))
-}
-
-pub fn log_level(matches: &ArgMatches) -> LevelFilter {
-    value(matches, "log-level").unwrap_or(LevelFilter::INFO)
+    let id = id(name);
+    matches.try_contains_id(&id).unwrap_or(false)
+        && matches.value_source(&id) != Some(ValueSource::DefaultValue)
 }
 
 pub fn view(matches: &ArgMatches) -> (Graph, Format) {
@@ -230,7 +240,7 @@ pub fn view(matches: &ArgMatches) -> (Graph, Format) {
 
 /// A flag `--name`, which can also be set by the variable `CHAINFUSE_NAME`.
 pub fn flag(name: &'static str) -> Arg {
-    let variable = format!("CHAINFUSE_{}", name.to_uppercase().replace('-', "_"));
+    let variable = format!("{PREFIX}{}", name.to_uppercase().replace('-', "_"));
     Arg::new(id(name)).long(name).env(variable).hide_env_values(true)
 }
 

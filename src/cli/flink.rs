@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -11,14 +10,14 @@ use std::{env, thread};
 use chainfuse_core::describe::registry::Registration;
 use chainfuse_core::location;
 use chainfuse_flink::{Cluster, Submission};
-use chainfuse_runtime::log_to_stderr;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::flags::{self, address, flag, is_on, switch, value, values};
 use super::interrupts::Interrupts;
+use super::log;
 use super::output::show;
-use crate::{Job, Result};
+use crate::{Config, Job, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -69,8 +68,24 @@ pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Result<ExitCode> {
-    log_to_stderr(flags::log_level(matches));
+/// Refuses a setting from code that only a local run would follow, unless its flag overrides it.
+pub fn refuse_local_settings(config: &Config, matches: &ArgMatches) -> Result<()> {
+    match config.local_settings().find(|(_, flag)| !flags::is_given(matches, flag)) {
+        Some((setting, flag)) => Err(format!(
+            "a cluster does not take {setting} from the `Config` of `main_with`\n\
+             help: pass `--{flag}` to `submit`"
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+pub fn submit(
+    job: Job,
+    config: Config,
+    registration: &Registration,
+    matches: &ArgMatches,
+) -> Result<ExitCode> {
     let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
     let url = value::<String>(matches, "flink");
     let cluster = url.as_deref().map(Cluster::at).transpose()?;
@@ -81,13 +96,13 @@ pub fn submit(job: Job, registration: &Registration, matches: &ArgMatches) -> Re
         env::args_os().map(|argument| argument.into_string().map(conceal).map_err(not_text));
     let submission = Submission {
         job,
-        config: flags::config(matches),
+        drop_unclaimed_state: config.drops_unclaimed_state(),
+        config,
         arguments: arguments.collect::<Result<_, _>>()?,
         executable: local(matches, "executable", "read")?,
         environment: environment(registration, matches)?,
         options: options(matches)?,
         from: uri(matches, "from")?,
-        drop_unclaimed_state: is_on(matches, "drop-unclaimed-state"),
     };
     if let Some(jar) = local(matches, "jar", "write to")? {
         return submission.write_jar(&jar).map(|()| ExitCode::SUCCESS);
@@ -146,14 +161,14 @@ fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Re
             return Err(cluster.cause_of_failure(job)?.into());
         }
         ("CANCELED", None) => {
-            _ = writeln!(io::stderr(), "error: {INTERRUPTED}");
+            log::error(INTERRUPTED);
             return Ok(interrupts.exit_code());
         }
         ("CANCELED", _) => return Err("the job has been cancelled".into()),
         (_, None) => "stopped",
         _ => "finished",
     };
-    _ = writeln!(io::stderr(), "{word}: {:.2?}", Duration::from_millis(progress.duration));
+    log::summary(format_args!("{word}: {:.2?}", Duration::from_millis(progress.duration)));
     Ok(ExitCode::SUCCESS)
 }
 

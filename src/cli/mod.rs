@@ -2,26 +2,27 @@
 
 mod allocator;
 mod check;
+mod environment;
 mod flags;
 #[cfg(feature = "flink")]
 mod flink;
 mod interrupts;
+mod log;
 mod output;
 mod parse;
 mod run;
 mod state;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use chainfuse_core::describe::registry::{self, Registration};
 #[cfg(all(feature = "flink", unix))]
-use chainfuse_runtime::log_to_stderr;
+use chainfuse_runtime::{LogFormat, log_to_stderr};
 use clap::ArgMatches;
 #[cfg(all(feature = "flink", unix))]
 use tracing::level_filters::LevelFilter;
 
-use crate::{Job, Result, plan};
+use crate::{Config, Job, Result, plan};
 use flags::Action;
 use output::{job_list, show};
 use parse::Invocation;
@@ -55,7 +56,24 @@ use parse::Invocation;
 /// ```
 #[must_use = "return it from `main`, or a job that fails exits with 0"]
 pub fn main() -> ExitCode {
-    let error = match execute() {
+    main_with(Config::new())
+}
+
+/// Like [`main`], with settings from code, such as a [`Storage`](crate::checkpoint::Storage). A flag or its
+/// environment variable overrides them.
+///
+/// `submit` refuses settings for checkpoints and savepoints, which a cluster takes only from flags.
+///
+/// ```no_run
+/// use chainfuse::prelude::*;
+///
+/// fn main() -> ExitCode {
+///     chainfuse::main_with(Config::new().checkpoint_dir("/var/lib/totals").restarts(10))
+/// }
+/// ```
+#[must_use = "return it from `main`, or a job that fails exits with 0"]
+pub fn main_with(config: Config) -> ExitCode {
+    let error = match execute(config) {
         Ok(status) => return status,
         Err(error) => error,
     };
@@ -63,18 +81,18 @@ pub fn main() -> ExitCode {
         _ = usage.print();
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
     }
-    _ = writeln!(io::stderr(), "error: {error}");
+    log::error(error);
     ExitCode::FAILURE
 }
 
-fn execute() -> Result<ExitCode> {
+fn execute(config: Config) -> Result<ExitCode> {
     let jobs = registry::jobs()?;
     let arguments: Vec<_> = std::env::args_os().collect();
     #[cfg(all(feature = "flink", unix))]
     if let [_, command, socket] = &arguments[..]
         && command == chainfuse_flink::COMMAND
     {
-        log_to_stderr(LevelFilter::INFO);
+        log_to_stderr(LevelFilter::INFO, LogFormat::Text);
         chainfuse_flink::serve(socket, |submitted| {
             match parse::parse(&jobs, submitted.into_iter().map(Into::into).collect())? {
                 Invocation::OnJob(_, job, matches) => describe(job, &matches),
@@ -83,7 +101,9 @@ fn execute() -> Result<ExitCode> {
         })?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (action, registration, matches) = match parse::parse(&jobs, arguments)? {
+    let invocation = parse::parse(&jobs, arguments)?;
+    environment::check(&jobs)?;
+    let (action, registration, matches) = match invocation {
         Invocation::OnJob(action, job, matches) => (action, job, matches),
         Invocation::Other(command, matches) => {
             match &*command {
@@ -95,11 +115,18 @@ fn execute() -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    let (job, config) = (describe(registration, &matches)?, flags::config(&matches));
+    if matches!(action, Action::Run | Action::Submit) {
+        log::start(&matches);
+    }
+    #[cfg(feature = "flink")]
+    if action == Action::Submit {
+        flink::refuse_local_settings(&config, &matches)?;
+    }
+    let (job, config) = (describe(registration, &matches)?, flags::config(config, &matches));
     match action {
         Action::Run => return run::run(job, config, &matches),
         #[cfg(feature = "flink")]
-        Action::Submit => return flink::submit(job, registration, &matches),
+        Action::Submit => return flink::submit(job, config, registration, &matches),
         #[cfg(not(feature = "flink"))]
         Action::Submit => unreachable!("parsing refuses it"),
         Action::Check => check::check(&job, &config, &matches),

@@ -4,11 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use chainfuse_runtime::log_to_stderr;
 use clap::ArgMatches;
 
-use super::flags;
 use super::interrupts::Interrupts;
+use super::{flags, log};
 use crate::connectors::StdoutClosed;
 use crate::plan::{NodeKind, Plan};
 use crate::{Config, ErrorKind, Job, Mode, Result, RunningJob};
@@ -17,22 +16,21 @@ use crate::{Config, ErrorKind, Job, Mode, Result, RunningJob};
 const TICK: Duration = Duration::from_millis(100);
 
 pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
-    log_to_stderr(flags::log_level(matches));
     let has = |flag| flags::is_given(matches, flag);
-    if (has("checkpoint-interval") || has("keep-checkpoints")) && !has("checkpoint-dir") {
+    if (has("checkpoint-interval") || has("keep-checkpoints")) && !config.takes_checkpoints() {
         tracing::warn!("without `--checkpoint-dir`, the job takes no checkpoints");
     }
     let plan = job.plan(&config)?;
     if plan.job_graph.mode() == Mode::Batch {
         super::allocator::release_large_blocks();
     }
-    let only_prints = !has("savepoint") && !has_transactions(&plan);
+    let only_prints = !config.takes_savepoint() && !has_transactions(&plan);
     let (interrupts, drain) = (Interrupts::catch()?, flags::is_on(matches, "drain"));
     let (running, _server) = match flags::value::<String>(matches, "ui") {
         Some(address) => start_with_page(job, config, &address).map(|(job, it)| (job, Some(it)))?,
         None => (job.start(config)?, None),
     };
-    let on_terminal = io::stderr().is_terminal();
+    let on_terminal = io::stderr().is_terminal() && !log::is_json();
     while !running.ends_within(TICK) {
         let stopping = interrupts.is_raised();
         match (stopping, drain) {
@@ -52,11 +50,11 @@ pub fn run(job: Job, config: Config, matches: &ArgMatches) -> Result<ExitCode> {
     match outcome {
         Ok(summary) => {
             let state = if summary.stopped { "stopped" } else { "finished" };
-            _ = writeln!(io::stderr(), "{state}: {summary}");
+            log::summary(format_args!("{state}: {summary}"));
             Ok(ExitCode::SUCCESS)
         }
         Err(error) if error.kind() == ErrorKind::Interrupted => {
-            _ = writeln!(io::stderr(), "error: {error}");
+            log::error(error);
             Ok(interrupts.exit_code())
         }
         Err(error) if only_prints && error.downcast_ref::<StdoutClosed>().is_some() => {

@@ -2,10 +2,10 @@
 
 use chainfuse::connectors::Sink;
 use chainfuse::prelude::*;
+use chainfuse_benches::consumer::consume;
 use chainfuse_benches::race::race;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 const RECORDS: u64 = 2_000_000;
 const VALUE: [u8; 100] = [b'x'; 100];
@@ -20,18 +20,6 @@ fn produce(client: &ClientConfig, topic: &str) -> Result<u64> {
     }
     producer.flush(MINUTE)?;
     Ok(RECORDS)
-}
-
-fn consume(client: &ClientConfig, topic: &str, records: u64) -> Result<u64> {
-    let consumer: BaseConsumer = (client.clone().set("group.id", "benchmark"))
-        .set("enable.auto.commit", "false")
-        .set("fetch.queue.backoff.ms", "10")
-        .create()?;
-    let mut list = TopicPartitionList::new();
-    list.add_partition_offset(topic, 0, Offset::Beginning)?;
-    consumer.assign(&list)?;
-    let messages = (0..records).zip(consumer.iter());
-    messages.map(|(_, message)| Ok(message?.payload().map_or(0, <[u8]>::len) as u64)).sum()
 }
 
 fn write(sink: impl Sink<u64>) -> Result<u64> {
@@ -62,7 +50,8 @@ fn main() -> Result<()> {
     client.set("bootstrap.servers", brokers);
 
     (0..3).try_for_each(|_| produce(&client, topic).map(drop))?;
-    let (bare, job) = (|| consume(&client, topic, 3 * RECORDS), || read(&kafka, topic));
+    let (bare, job) =
+        (|| consume(brokers, topic, 3 * RECORDS, |it| Ok(it.len() as u64)), || read(&kafka, topic));
     race(3 * RECORDS, ROUNDS, &[("a bare consumer", &bare), ("the source", &job)])?;
 
     let sink = kafka.sink(topic).messages(|_| Ok(KafkaMessage::new(VALUE)));

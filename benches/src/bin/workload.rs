@@ -54,7 +54,7 @@ fn main() -> Result<()> {
     let config =
         Config::new().parallelism(parallelism).chaining(!no_chaining).checkpoint_interval(SECOND);
     if monitor {
-        chainfuse::__private::log_to_stderr("info".parse()?);
+        chainfuse::__private::log_to_stderr("info".parse()?, chainfuse::__private::LogFormat::Text);
     }
     let running = job.start(checkpoint_dir.into_iter().fold(config, Config::checkpoint_dir))?;
     if let Some(monitor) = monitor.then(|| running.monitor()) {

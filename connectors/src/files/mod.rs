@@ -47,7 +47,11 @@ mod zstd;
 use std::path::PathBuf;
 
 use chainfuse_core::location;
+#[cfg(any(feature = "avro", feature = "postgres"))]
+pub use columns::is_alike;
 pub use csv::first_record;
+#[cfg(feature = "kafka")]
+pub use json::Parser as JsonParser;
 pub use source::FileSource;
 
 /// A source of the files at `path`, which is a file, a folder or a glob such as `logs/**/*.txt`.

@@ -17,9 +17,9 @@ use super::hive::Partitions;
 use super::options::Options;
 use super::split::FileSplit;
 use crate::formats::Parquet;
+use crate::logical::marking;
 use crate::parquet::chunks::Chunks;
 use crate::parquet::de::{self, Cell};
-use crate::parquet::marking;
 use crate::parquet::read::{Batches, ParquetFile};
 use crate::parquet::trace::Subject;
 

@@ -8,7 +8,6 @@
 
 use chainfuse_core::connector::SourceOutput;
 
-use super::KafkaRecord;
 use super::probe::EndOffsets;
 use super::state::PartitionState;
 
@@ -20,11 +19,11 @@ pub struct Backlogs {
 impl Backlogs {
     /// Reports which partitions have been read up to their `ends`, and makes those offsets their
     /// horizons.
-    pub fn report(
+    pub fn report<T>(
         &mut self,
         ends: &EndOffsets,
         states: &mut [PartitionState],
-        out: &mut SourceOutput<KafkaRecord>,
+        out: &mut SourceOutput<T>,
     ) {
         let end_of = |state: &PartitionState| ends.offsets.get(&state.split.id).copied();
         // If the reader is already past an end offset, the answer is stale and may have missed a
@@ -56,7 +55,7 @@ impl Backlogs {
 
     /// Reports a backlog for every partition, until the next answer.
     #[cold]
-    pub fn assume_all(states: &mut [PartitionState], out: &mut SourceOutput<KafkaRecord>) {
+    pub fn assume_all<T>(states: &mut [PartitionState], out: &mut SourceOutput<T>) {
         for state in states {
             state.horizon = i64::MAX;
             out.report_backlog(state.number, true);

@@ -1,20 +1,24 @@
 //! Configures librdkafka's clients, and collects the errors, statistics and log lines that their
 //! callbacks deliver.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use chainfuse_core::{BoxError, Result};
 use parking_lot::{Mutex, MutexGuard};
+use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message, Statistics, TopicPartitionList};
 
+use super::oauth::TokenSource;
 use super::record::describe_message;
 use super::{Kafka, log_text};
 
@@ -51,6 +55,7 @@ impl Kafka {
         if self.brokers.trim().is_empty() {
             return Err("no Kafka broker is given".into());
         }
+        self.check_mechanism()?;
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let common = [
             ("bootstrap.servers", self.brokers.as_str()),
@@ -58,14 +63,46 @@ impl Kafka {
             ("allow.auto.create.topics", "false"),
             ("reconnect.backoff.max.ms", "1000"),
         ];
+        let oauth = [("security.protocol", "SASL_SSL"), ("sasl.mechanism", "OAUTHBEARER")];
+        let common = common.iter().chain(oauth.iter().filter(|_| self.tokens.is_some()));
         let mut config = ClientConfig::new();
-        for (name, value) in
-            common.iter().chain(defaults).copied().chain(own).chain(fixed.iter().copied())
+        for (name, value) in common.chain(defaults).copied().chain(own).chain(fixed.iter().copied())
         {
             config.set(name, value);
         }
         config.set_log_level(RDKafkaLogLevel::Debug);
         Ok(config)
+    }
+
+    /// Refuses a SASL mechanism that could only end in a timeout.
+    fn check_mechanism(&self) -> Result<()> {
+        let names = ["sasl.mechanism", "sasl.mechanisms"];
+        let mechanism = names.iter().find_map(|name| self.properties.get(*name));
+        match (mechanism.map(|it| it == "OAUTHBEARER"), &self.tokens) {
+            (Some(true), None) => Err("the SASL mechanism OAUTHBEARER needs tokens\n\
+                                       help: return them from `Kafka::oauth_token`"
+                .into()),
+            (Some(false), Some(_)) => {
+                Err("`oauth_token` works only with the `sasl.mechanism` OAUTHBEARER".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn create<C>(&self, config: &ClientConfig) -> Result<C>
+    where
+        C: FromClientConfigAndContext<EventListener>,
+    {
+        let listener = EventListener { tokens: self.tokens.clone(), ..EventListener::default() };
+        config.create_with_context(listener).map_err(|error| match error {
+            // rdkafka's message quotes the value, which may be a secret under a mistyped name.
+            KafkaError::ClientConfig(_, problem, name, value) => {
+                let problem =
+                    if value.is_empty() { problem } else { problem.replace(&value, "…") };
+                format!("the Kafka property `{name}` is refused: {problem}").into()
+            }
+            other => format!("cannot create a Kafka client: {other}").into(),
+        })
     }
 
     /// The user's value for a numeric property. A value that does not parse gives `None`, and
@@ -91,26 +128,13 @@ impl Kafka {
     }
 }
 
-pub fn create<C>(config: &ClientConfig) -> Result<C>
-where
-    C: FromClientConfigAndContext<EventListener>,
-{
-    config.create_with_context(EventListener::default()).map_err(|error| match error {
-        // rdkafka's message quotes the value, which may be a secret under a mistyped name.
-        KafkaError::ClientConfig(_, problem, name, value) => {
-            let problem = if value.is_empty() { problem } else { problem.replace(&value, "…") };
-            format!("the Kafka property `{name}` is refused: {problem}").into()
-        }
-        other => format!("cannot create a Kafka client: {other}").into(),
-    })
-}
-
 /// The context of every client. Its callbacks run while the client is polled, and fill the
 /// [`Reports`].
 #[derive(Default)]
 pub struct EventListener {
     has_event: AtomicBool,
     reports: Mutex<Reports>,
+    tokens: Option<Arc<TokenSource>>,
 }
 
 /// What a client's callbacks have delivered and nobody has taken yet.
@@ -153,6 +177,14 @@ impl EventListener {
 }
 
 impl ClientContext for EventListener {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    /// A client has its token by then, but librdkafka asks once all the same.
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        self.note_event();
+        self.tokens.as_ref().ok_or("there is no `oauth_token`")?.token().map_err(|it| it as _)
+    }
+
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility}: {message}");
         if let Some(topic_id) = log_text::topic_id(message) {

@@ -12,7 +12,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Kafka;
-use super::client::{EventListener, create};
+use super::client::EventListener;
+use super::token_holders::LoggedIn;
 
 /// How long an unknown topic is retried, since a new topic takes a moment to reach every broker.
 const NEW_TOPIC_GRACE: Duration = Duration::from_secs(2);
@@ -29,7 +30,7 @@ pub type TopicPartition = (String, i32);
 /// A client for requests to the brokers, which consumes no records.
 pub struct Cluster {
     kafka: Kafka,
-    client: BaseConsumer<EventListener>,
+    client: LoggedIn<BaseConsumer<EventListener>>,
     group: Option<String>,
     /// Whether any request has succeeded. Before that, a refused handshake means a wrong setting
     /// rather than a broker that is shutting down.
@@ -44,7 +45,7 @@ impl Cluster {
         let of_group =
             group.map(|group| [("group.id", group), ("isolation.level", "read_committed")]);
         let mut config = kafka.config(&[], of_group.as_ref().map_or(&[], |both| both))?;
-        let client = create(config.set("enable.auto.commit", "false"))?;
+        let client = kafka.log_in(kafka.create(config.set("enable.auto.commit", "false"))?)?;
         let group = group.map(str::to_owned);
         let (has_answered, has_stale_leaders) = Default::default();
         Ok(Self { kafka: kafka.clone(), client, group, has_answered, has_stale_leaders })

@@ -7,9 +7,9 @@ use std::task::Waker;
 use chainfuse_core::Result;
 use chainfuse_core::plan::Subtask;
 
-use super::KafkaSource;
 use super::cluster::{Cluster, TopicPartition};
 use super::partition::owner;
+use super::subscription::Subscription;
 use crate::discovery::SplitDiscovery;
 
 /// One of the subtask's partitions, with its offsets as its leader has listed them.
@@ -23,7 +23,7 @@ pub struct DiscoveredPartition {
 /// Starts the discovery thread. A bounded source takes no new partitions and knows its end offsets,
 /// so its lists are always empty.
 pub fn start(
-    source: &KafkaSource,
+    source: &Subscription,
     subtask: Subtask,
     waker: Waker,
 ) -> Result<SplitDiscovery<Vec<DiscoveredPartition>>> {

@@ -98,6 +98,10 @@ impl<T: 'static> Sink<T> for ExactlyOnce<T> {
         };
         Ok(TwoPhase::new(writer, setup))
     }
+
+    fn depends_on_order(&self) -> bool {
+        self.sink.has_keys
+    }
 }
 
 /// The messages of one transaction, as a checkpoint stores them.

@@ -11,18 +11,21 @@ use chainfuse_core::Result;
 use chainfuse_core::metrics::Gauge;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{Offset, Statistics};
 
-use super::client::{EventListener, create};
+use super::client::EventListener;
 use super::cluster::{TopicPartition, list};
 use super::log_text::{self, Truncation};
 use super::partition::Partition;
 use super::status::{self, Status};
-use super::{Kafka, KafkaRecord, KafkaSource, native};
+use super::subscription::Subscription;
+use super::token_holders::LoggedIn;
+use super::{Kafka, native};
 
 pub struct Fetcher {
     kafka: Kafka,
-    consumer: BaseConsumer<EventListener>,
+    consumer: LoggedIn<BaseConsumer<EventListener>>,
     pending_records: Gauge,
     topic_ids: HashMap<String, String>,
     /// Whether the consumer has given up on a partition, which only its statistics name.
@@ -34,8 +37,8 @@ pub struct Fetcher {
     early_statistics: Option<(u64, Box<Statistics>)>,
 }
 
-pub enum Fetched {
-    Record(KafkaRecord),
+pub enum Fetched<R> {
+    Record(R),
     /// This topic has a new [id](Fetcher::topic_id), and the records that follow belong to that id.
     TopicId(String),
     Statuses(HashMap<TopicPartition, Status>),
@@ -48,7 +51,7 @@ pub enum Fetched {
 }
 
 impl Fetcher {
-    pub fn connect(source: &KafkaSource, waker: Waker, pending_records: Gauge) -> Result<Self> {
+    pub fn connect(source: &Subscription, waker: Waker, pending_records: Gauge) -> Result<Self> {
         let kafka = source.kafka.clone();
         let defaults = [
             ("isolation.level", "read_committed"),
@@ -69,11 +72,11 @@ impl Fetcher {
             // The debug log is the only source of topic ids. See `log_text::topic_id`.
             ("debug", &debug),
         ];
-        let mut consumer: BaseConsumer<_> = create(&kafka.config(&defaults, &fixed)?)?;
+        let mut consumer: BaseConsumer<_> = kafka.create(&kafka.config(&defaults, &fixed)?)?;
         consumer.set_nonempty_callback(move || waker.wake_by_ref());
         Ok(Self {
+            consumer: kafka.log_in(consumer)?,
             kafka,
-            consumer,
             pending_records,
             topic_ids: HashMap::new(),
             has_stopped: false,
@@ -124,8 +127,11 @@ impl Fetcher {
     }
 
     /// Returns `None` only when the consumer's queue is empty. The next entry in the queue then
-    /// wakes the task.
-    pub fn poll(&mut self) -> Result<Option<Fetched>> {
+    /// wakes the task. `read` takes what it needs of a record.
+    pub fn poll<R>(
+        &mut self,
+        mut read: impl FnMut(&BorrowedMessage<'_>) -> R,
+    ) -> Result<Option<Fetched<R>>> {
         loop {
             let polled = self.records_polled;
             if let Some((_, statistics)) = self.early_statistics.take_if(|it| it.0 <= polled) {
@@ -133,10 +139,10 @@ impl Fetcher {
                 return Ok(Some(Fetched::Statuses(statuses)));
             }
             let polled = self.consumer.poll(Duration::ZERO);
-            let event = match polled.map(|it| it.map(|message| KafkaRecord::copy(&message))) {
+            let event = match polled.map(|it| it.map(|message| read(&message))) {
                 Some(Ok(record)) => {
                     self.records_polled += 1;
-                    return Ok(Some(Fetched::Record(record?)));
+                    return Ok(Some(Fetched::Record(record)));
                 }
                 Some(Err(error)) => self.handle_error(&error)?,
                 None if self.listener().take_has_event() => self.take_reports(),
@@ -148,7 +154,7 @@ impl Fetcher {
         }
     }
 
-    fn take_reports(&mut self) -> Option<Fetched> {
+    fn take_reports<R>(&mut self) -> Option<Fetched<R>> {
         let mut reports = self.consumer.context().reports();
         if let Some(statistics) = reports.statistics.take() {
             self.pending_records.set(status::pending_records(&statistics));
@@ -165,7 +171,7 @@ impl Fetcher {
     /// Turns a consumer error into an event or a failure. Any other is ignored, since librdkafka
     /// retries it and the watchdog limits how long.
     #[cold]
-    fn handle_error(&mut self, error: &KafkaError) -> Result<Option<Fetched>> {
+    fn handle_error<R>(&mut self, error: &KafkaError) -> Result<Option<Fetched<R>>> {
         let last_error = self.listener().reports().last_error.clone();
         let reason = last_error.map(|(_, reason)| reason).unwrap_or_default();
         let problem = match error {

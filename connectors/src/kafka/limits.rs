@@ -13,7 +13,7 @@ use chainfuse_core::Result;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 
 use super::Kafka;
-use super::client::{EventListener, create};
+use super::client::EventListener;
 
 /// librdkafka's default for `batch.size`.
 const BATCH_BYTES: usize = 1_000_000;
@@ -68,7 +68,8 @@ impl TopicLimits {
 }
 
 fn max_message_bytes(kafka: &Kafka, topic: &str) -> Result<Option<usize>> {
-    let admin: AdminClient<EventListener> = create(&kafka.config(&[], &[])?)?;
+    let admin: AdminClient<EventListener> = kafka.create(&kafka.config(&[], &[])?)?;
+    let admin = kafka.log_in(admin)?;
     let timeout = kafka.timeout.min(REQUEST_TIMEOUT);
     // Any broker can answer, so the request goes to a leader rather than wait for the controller as
     // librdkafka would.

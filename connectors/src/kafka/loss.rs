@@ -3,20 +3,20 @@
 
 use chainfuse_core::Result;
 
-use super::KafkaSource;
 use super::cluster::Cluster;
 use super::log_text::Truncation;
 use super::partition::Partition;
+use super::subscription::Subscription;
 
 /// Compares positions with the logs as they are now. A loss fails the job unless
 /// `skip_lost_records` is set.
 pub struct LossCheck<'a> {
-    source: &'a KafkaSource,
+    source: &'a Subscription,
     cluster: Cluster,
 }
 
 impl<'a> LossCheck<'a> {
-    pub fn connect(source: &'a KafkaSource) -> Result<Self> {
+    pub fn connect(source: &'a Subscription) -> Result<Self> {
         // The true end of a log lies beyond its open transactions.
         let kafka = source.kafka.clone().set("isolation.level", "read_uncommitted");
         Ok(Self { source, cluster: Cluster::connect(&kafka, None)? })
@@ -66,7 +66,7 @@ impl<'a> LossCheck<'a> {
 
 /// Handles a topic that was deleted and created again. It fails, or with `skip_lost_records`
 /// returns the new partitions, each at its earliest offset.
-pub fn start_over(source: &KafkaSource, topic: &str) -> Result<Vec<Partition>> {
+pub fn start_over(source: &Subscription, topic: &str) -> Result<Vec<Partition>> {
     let loss = format!(
         "the Kafka topic {topic:?} was deleted and created again, or is on another cluster, \
          so what was unread in the old one is lost"
@@ -77,7 +77,7 @@ pub fn start_over(source: &KafkaSource, topic: &str) -> Result<Vec<Partition>> {
     source.splits_from(&cluster, &partitions, cluster.earliest(&partitions)?)
 }
 
-fn skip(source: &KafkaSource, loss: &str, resumption: std::fmt::Arguments<'_>) -> Result<()> {
+fn skip(source: &Subscription, loss: &str, resumption: std::fmt::Arguments<'_>) -> Result<()> {
     if !source.skips_lost_records {
         return Err(format!("{loss}\nhelp: `skip_lost_records` reads on from {resumption}").into());
     }

@@ -3,6 +3,7 @@
 mod backlog;
 mod client;
 mod cluster;
+mod decode;
 mod discovery;
 mod exactly_once;
 mod fetcher;
@@ -10,6 +11,7 @@ mod limits;
 mod log_text;
 mod loss;
 mod native;
+mod oauth;
 mod partition;
 mod probe;
 mod producer;
@@ -20,16 +22,23 @@ mod sink;
 mod source;
 mod state;
 mod status;
+mod subscription;
+mod token_holders;
 mod watchdog;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use exactly_once::ExactlyOnce;
-pub use record::{Header, KafkaMessage, KafkaRecord};
+pub use oauth::OAuthToken;
+use oauth::TokenSource;
+pub use record::{Header, KafkaMessage, KafkaRecord, TypedRecord};
 pub use sink::{KafkaSink, OutputTopic};
 pub use source::{KafkaSource, Start};
+#[cfg(feature = "avro")]
+pub(crate) use {decode::Undecoded, record::headers};
 
 /// The address and the properties of a Kafka cluster, from which sources and sinks are made. It
 /// opens no connection itself.
@@ -57,6 +66,7 @@ pub struct Kafka {
     brokers: String,
     properties: BTreeMap<String, String>,
     timeout: Duration,
+    tokens: Option<Arc<TokenSource>>,
 }
 
 impl Kafka {
@@ -66,6 +76,7 @@ impl Kafka {
             brokers: brokers.into(),
             properties: BTreeMap::new(),
             timeout: Duration::from_secs(60),
+            tokens: None,
         }
     }
 

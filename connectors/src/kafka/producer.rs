@@ -8,7 +8,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
-use super::client::{EventListener, create};
+use super::client::EventListener;
+use super::token_holders::LoggedIn;
 use super::{Kafka, KafkaMessage, native};
 
 /// The length of one poll while waiting. It is short, because a poll never returns early.
@@ -19,7 +20,7 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Producer {
     pub kafka: Kafka,
-    pub client: BaseProducer<EventListener>,
+    pub client: LoggedIn<BaseProducer<EventListener>>,
     /// The producer's `batch.size`.
     pub batch_bytes: usize,
 }
@@ -30,8 +31,8 @@ impl Producer {
         batch_bytes: usize,
         transactional_id: Option<&str>,
     ) -> Result<Self> {
-        let client = create(&config(kafka, batch_bytes, transactional_id)?)?;
-        Ok(Self { kafka: kafka.clone(), client, batch_bytes })
+        let client = kafka.create(&config(kafka, batch_bytes, transactional_id)?)?;
+        Ok(Self { kafka: kafka.clone(), client: kafka.log_in(client)?, batch_bytes })
     }
 
     /// Queues `message` for `topic`, unless the message names another. It blocks while the queue is

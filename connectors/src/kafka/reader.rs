@@ -12,10 +12,14 @@ use chainfuse_core::Setup;
 use chainfuse_core::connector::{Progress, Source, SourceOutput, SourceReader};
 use chainfuse_core::metrics::Gauge;
 use chainfuse_core::plan::Subtask;
-use chainfuse_core::{BoxError, Result};
+use chainfuse_core::{BoxError, Record, Result};
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
 
+use super::KafkaSource;
 use super::backlog::Backlogs;
 use super::cluster::{Cluster, TopicPartition, describe};
+use super::decode::{Decoded, SourceDecoder};
 use super::discovery::{self, DiscoveredPartition};
 use super::fetcher::{Fetched, Fetcher};
 use super::loss::{self, LossCheck};
@@ -23,8 +27,8 @@ use super::partition::{Partition, owner};
 use super::probe::EndProbe;
 use super::state::{PartitionState, Phase};
 use super::status::Status;
+use super::subscription::Subscription;
 use super::watchdog::Watchdog;
-use super::{KafkaRecord, KafkaSource};
 use crate::discovery::SplitDiscovery;
 
 /// Roughly the most bytes that one poll emits.
@@ -33,31 +37,41 @@ const POLL_BYTES: usize = 1 << 20;
 /// How long closing waits for the last offsets to reach the group.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Source for KafkaSource {
-    type Item = KafkaRecord;
+impl<T: Record> Source for KafkaSource<T> {
+    type Item = T;
     type Split = Partition;
-    type Reader = KafkaReader;
+    type Reader = KafkaReader<T>;
     const NAME: &'static str = "kafka";
 
     fn splits(&self, _: usize) -> Result<Vec<Partition>> {
-        self.initial_splits()
+        self.subscription.initial_splits()
     }
 
     fn is_endless(&self) -> bool {
-        self.end.is_none()
+        self.subscription.end.is_none()
     }
 
     fn owner(partition: &Partition) -> Option<usize> {
         Some(owner(&partition.id))
     }
 
-    fn open(self, setup: &Setup) -> Result<KafkaReader> {
-        KafkaReader::open(self, setup)
+    fn open(self, setup: &Setup) -> Result<KafkaReader<T>> {
+        KafkaReader::open(SourceDecoder::of(&self), self.subscription, setup)
     }
 }
 
-pub struct KafkaReader {
-    source: KafkaSource,
+/// A record as it comes from the consumer.
+struct Polled<T> {
+    /// The index of its partition in [`KafkaReader::states`].
+    index: usize,
+    offset: i64,
+    bytes: usize,
+    decoded: Decoded<T>,
+}
+
+pub struct KafkaReader<T> {
+    source: Subscription,
+    decoder: SourceDecoder<T>,
     subtask: Subtask,
     waker: Waker,
     pending_records: Gauge,
@@ -80,8 +94,8 @@ pub struct KafkaReader {
     is_backfill: bool,
 }
 
-impl KafkaReader {
-    fn open(source: KafkaSource, setup: &Setup) -> Result<Self> {
+impl<T> KafkaReader<T> {
+    fn open(decoder: SourceDecoder<T>, source: Subscription, setup: &Setup) -> Result<Self> {
         let (subtask, waker) = (setup.subtask(), setup.waker());
         let pending_records = setup.gauge("pending_records");
         let may_idle = setup.may_idle() && source.end.is_none();
@@ -92,6 +106,7 @@ impl KafkaReader {
             discovery: discovery::start(&source, subtask, waker.clone())?,
             watchdog: Watchdog::new(&source.kafka),
             source,
+            decoder,
             subtask,
             waker,
             pending_records,
@@ -103,7 +118,7 @@ impl KafkaReader {
         })
     }
 
-    fn add_discovered(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
+    fn add_discovered(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         for DiscoveredPartition { id, earliest, latest } in
             self.discovery.take()?.unwrap_or_default()
         {
@@ -120,7 +135,7 @@ impl KafkaReader {
     }
 
     /// Assigns new partitions to the consumer, and finishes those that have reached their end.
-    fn apply_changes(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
+    fn apply_changes(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         let Some(fetcher) = &self.fetcher else { return Ok(()) };
         self.dropped.drain(..).for_each(|number| out.finish_split(number));
         for state in self.states.iter_mut().filter(|it| it.phase != Phase::Finished) {
@@ -146,7 +161,7 @@ impl KafkaReader {
         Ok(())
     }
 
-    fn report_backlogs(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<()> {
+    fn report_backlogs(&mut self, out: &mut SourceOutput<T>) -> Result<()> {
         let Some(ends) = self.probe.as_ref().and_then(EndProbe::take) else { return Ok(()) };
         self.sync_positions()?;
         self.backlogs.report(&ends, &mut self.states, out);
@@ -167,15 +182,25 @@ impl KafkaReader {
         Ok(())
     }
 
-    fn emit_record(&mut self, record: KafkaRecord, out: &mut SourceOutput<KafkaRecord>) {
-        let is_its = |state: &PartitionState| {
-            let (topic, partition) = &state.split.id;
-            *partition == record.partition && topic == &*record.topic
+    /// The consumer's next event. A record of a partition that the reader has dropped is `None`.
+    fn fetch(&mut self) -> Result<Option<Fetched<Option<Polled<T>>>>> {
+        let Self { fetcher: Some(fetcher), states, current, decoder, .. } = self else {
+            return Ok(None);
         };
-        if !self.states.get(self.current).is_some_and(is_its) {
-            let Some(index) = self.states.iter().position(is_its) else { return };
-            self.current = index;
-            out.select_split(self.states[index].number);
+        fetcher.poll(|message: &BorrowedMessage<'_>| {
+            let (topic, partition) = (message.topic(), message.partition());
+            let is_its = |it: &PartitionState| it.split.id.1 == partition && it.split.id.0 == topic;
+            let is_current = states.get(*current).is_some_and(is_its);
+            let index = if is_current { *current } else { states.iter().position(is_its)? };
+            let (offset, bytes) = (message.offset(), message.payload_len());
+            Some(Polled { index, offset, bytes, decoded: decoder.decode(message) })
+        })
+    }
+
+    fn emit_record(&mut self, record: Polled<T>, out: &mut SourceOutput<T>) -> Result<()> {
+        if record.index != self.current {
+            self.current = record.index;
+            out.select_split(self.states[record.index].number);
         }
         let state = &mut self.states[self.current];
         state.confirm();
@@ -183,11 +208,11 @@ impl KafkaReader {
         self.has_changes |= state.is_at_end();
         if record.offset >= state.horizon {
             if state.split.end.is_some() {
-                return;
+                return Ok(());
             }
             Backlogs::assume_all(&mut self.states, out);
         }
-        out.emit(record);
+        record.decoded.hand_over(out)
     }
 
     /// Compares the id that `topic` has now with the id that was read from, and starts over if the
@@ -305,17 +330,19 @@ impl KafkaReader {
         self.source.kafka.failure(format_args!("read {partitions}"), cause, fetcher.listener())
     }
 
-    fn read(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
+    fn read(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         if let Some(state) = self.states.get(self.current) {
             out.select_split(state.number);
         }
         let mut bytes = 0;
         while out.room() > 0 && bytes < POLL_BYTES && !self.has_changes {
-            match self.fetcher.as_mut().map_or(Ok(None), Fetcher::poll)? {
-                Some(Fetched::Record(record)) => {
-                    bytes += record.value.as_ref().map_or(0, Vec::len);
-                    self.emit_record(record, out);
+            match self.fetch()? {
+                Some(Fetched::Record(Some(record))) => {
+                    // A skipped tombstone takes no room, and yet the poll has to end.
+                    bytes += record.bytes.max(1);
+                    self.emit_record(record, out)?;
                 }
+                Some(Fetched::Record(None)) => {}
                 Some(Fetched::TopicId(topic)) => self.check_topic_id(&topic)?,
                 Some(Fetched::Statuses(statuses)) => self.take_statuses(&statuses)?,
                 Some(Fetched::Unreadable { offset, problem }) => {
@@ -328,8 +355,8 @@ impl KafkaReader {
     }
 }
 
-impl SourceReader for KafkaReader {
-    type Item = KafkaRecord;
+impl<T: 'static> SourceReader for KafkaReader<T> {
+    type Item = T;
     type Split = Partition;
 
     fn add_split(&mut self, mut partition: Partition) -> Result<()> {
@@ -364,7 +391,7 @@ impl SourceReader for KafkaReader {
         Ok(())
     }
 
-    fn poll(&mut self, out: &mut SourceOutput<KafkaRecord>) -> Result<Progress> {
+    fn poll(&mut self, out: &mut SourceOutput<T>) -> Result<Progress> {
         self.add_discovered(out)?;
         self.report_backlogs(out)?;
         let (mut progress, has_end) = (self.read(out)?, self.source.end.is_some());

@@ -1,4 +1,4 @@
-//! [`KafkaRecord`], which a source reads, and [`KafkaMessage`], which a sink writes.
+//! [`KafkaRecord`] and [`TypedRecord`], which a source reads, and [`KafkaMessage`], which a sink writes.
 
 use chainfuse_core::{Result, SmallString, Timestamp};
 use rdkafka::message::{BorrowedMessage, Message};
@@ -39,6 +39,28 @@ pub struct KafkaRecord {
     /// The value. `None` for a tombstone.
     #[serde(with = "serde_bytes")]
     pub value: Option<Vec<u8>>,
+    /// The headers, in order. A name may come more than once.
+    pub headers: Vec<Header>,
+}
+
+/// A decoded value with the key and the metadata of its record. See
+/// [`with_metadata`](super::KafkaSource::with_metadata).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TypedRecord<T> {
+    /// The topic that the record was read from.
+    pub topic: SmallString,
+    /// The record's partition in that topic.
+    pub partition: i32,
+    /// The record's offset in that partition.
+    pub offset: i64,
+    /// The timestamp from the producer or the broker, or else [`Timestamp::MIN`].
+    pub timestamp: Timestamp,
+    /// The key, if the record has one.
+    #[serde(with = "serde_bytes")]
+    pub key: Option<Vec<u8>>,
+    /// The decoded value.
+    pub value: T,
     /// The headers, in order. A name may come more than once.
     pub headers: Vec<Header>,
 }
@@ -84,27 +106,37 @@ impl Header {
 
 impl KafkaRecord {
     pub(super) fn copy(message: &BorrowedMessage<'_>) -> Result<Self> {
-        let headers = native::headers(message, Header::new).ok_or_else(|| {
-            let (topic, partition, offset) =
-                (message.topic(), message.partition(), message.offset());
-            format!(
-                "the headers at offset {offset} in partition {partition} of the Kafka topic \
-                 {topic:?} are damaged, or are more than 100,000"
-            )
-        })?;
+        let TypedRecord { topic, partition, offset, timestamp, key, value, headers } =
+            TypedRecord::of(message, message.payload().map(<[u8]>::to_vec))?;
+        Ok(Self { topic, partition, offset, timestamp, key, value, headers })
+    }
+}
+
+impl<T> TypedRecord<T> {
+    pub(super) fn of(message: &BorrowedMessage<'_>, value: T) -> Result<Self> {
+        let millis = message.timestamp().to_millis();
         Ok(Self {
             topic: message.topic().into(),
             partition: message.partition(),
             offset: message.offset(),
-            timestamp: message
-                .timestamp()
-                .to_millis()
-                .map_or(Timestamp::MIN, Timestamp::from_millis),
+            timestamp: millis.map_or(Timestamp::MIN, Timestamp::from_millis),
             key: message.key().map(<[u8]>::to_vec),
-            value: message.payload().map(<[u8]>::to_vec),
-            headers,
+            value,
+            headers: headers(message)?,
         })
     }
+}
+
+pub fn headers(message: &BorrowedMessage<'_>) -> Result<Vec<Header>> {
+    native::headers(message, Header::new).ok_or_else(|| {
+        format!("the headers {} are damaged, or are more than 100,000", place(message)).into()
+    })
+}
+
+/// Says in an error where a record is.
+pub fn place(message: &BorrowedMessage<'_>) -> String {
+    let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
+    format!("at offset {offset} in partition {partition} of the Kafka topic {topic:?}")
 }
 
 /// What a sink writes to Kafka for one record.

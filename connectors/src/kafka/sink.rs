@@ -30,13 +30,13 @@ impl Kafka {
 #[must_use]
 pub struct OutputTopic {
     pub(super) kafka: Kafka,
-    pub(super) topic: String,
+    pub(crate) topic: String,
 }
 
 impl OutputTopic {
     /// Writes each record as JSON, without a key.
     pub fn json<T: Serialize>(self) -> KafkaSink<T> {
-        self.messages(|record| KafkaMessage::json(&record))
+        self.values(|record| KafkaMessage::json(&record), || Ok(()))
     }
 
     /// Writes the message that `encode` makes of each record, with any key, headers and topic.
@@ -44,7 +44,21 @@ impl OutputTopic {
         self,
         encode: impl Fn(T) -> Result<KafkaMessage> + Send + Sync + 'static,
     ) -> KafkaSink<T> {
-        KafkaSink { to: self, encode: Arc::new(encode) }
+        KafkaSink { has_keys: true, ..self.values(encode, || Ok(())) }
+    }
+
+    /// A sink of messages without keys, whose subtasks each `prepare` before their first record.
+    pub(crate) fn values<T>(
+        self,
+        encode: impl Fn(T) -> Result<KafkaMessage> + Send + Sync + 'static,
+        prepare: impl Fn() -> Result<()> + Send + Sync + 'static,
+    ) -> KafkaSink<T> {
+        KafkaSink {
+            to: self,
+            has_keys: false,
+            encode: Arc::new(encode),
+            prepare: Arc::new(prepare),
+        }
     }
 }
 
@@ -56,6 +70,28 @@ pub struct KafkaSink<T> {
     pub(super) to: OutputTopic,
     #[derive_where(skip(Debug))]
     encode: Arc<dyn Fn(T) -> Result<KafkaMessage> + Send + Sync>,
+    #[derive_where(skip(Debug))]
+    prepare: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+    /// Whether its messages may have keys, of which a compacted topic keeps the last.
+    pub(super) has_keys: bool,
+}
+
+impl<T: 'static> KafkaSink<T> {
+    /// Gives each message the key that `key_of` returns for its record.
+    ///
+    /// ```
+    /// # use chainfuse::prelude::*;
+    /// let totals = Kafka::new("localhost:9092").sink("totals").json::<(String, u64)>();
+    /// let by_shop = totals.key(|(shop, _)| shop.clone());
+    /// ```
+    pub fn key<K: Into<Vec<u8>>>(self, key_of: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+        let encode = self.encode;
+        let with_key = move |record| {
+            let key = key_of(&record);
+            Ok(encode(record)?.key(key))
+        };
+        Self { encode: Arc::new(with_key), has_keys: true, ..self }
+    }
 }
 
 impl<T: 'static> Sink<T> for KafkaSink<T> {
@@ -67,6 +103,10 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
         let producer =
             Producer::connect(&encoder.sink.to.kafka, encoder.limits.batch_bytes(), None)?;
         Ok(KafkaWriter { encoder, producer })
+    }
+
+    fn depends_on_order(&self) -> bool {
+        self.has_keys
     }
 }
 
@@ -88,6 +128,7 @@ impl<T> Encoder<T> {
         let OutputTopic { kafka, topic } = &sink.to;
         let cluster = Cluster::connect(kafka, None)?;
         cluster.partitions(topic)?;
+        (sink.prepare)()?;
         let mut limits = TopicLimits::new(kafka);
         let codecs = ["compression.type", "compression.codec"].map(|it| kafka.properties.get(it));
         let compresses = codecs.into_iter().flatten().any(|codec| codec != "none");

@@ -1,14 +1,16 @@
-//! The Kafka source with its options, and where it starts and ends in each partition.
+//! The Kafka source with its options.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chainfuse_core::connector::{SourceExt, Timed};
-use chainfuse_core::time::{WatermarkGenerator, Watermarks};
-use chainfuse_core::{Result, Timestamp};
+use chainfuse_core::time::{TimeFormat, WatermarkGenerator, Watermarks};
+use chainfuse_core::{Record, Timestamp};
+use derive_where::derive_where;
 
-use super::cluster::{Cluster, TopicPartition};
-use super::partition::Partition;
-use super::{Kafka, KafkaRecord};
+use super::decode::{DecoderFactory, Undecoded};
+use super::subscription::Subscription;
+use super::{Kafka, KafkaRecord, TypedRecord};
 
 /// A source of the committed records of some topics. See [`Kafka::source`].
 ///
@@ -23,18 +25,14 @@ use super::{Kafka, KafkaRecord};
 /// let orders = orders.group("shop").start(Start::Committed);
 /// let timed = orders.watermarks(Watermarks::bounded(5 * SECOND).idle_after(MINUTE));
 /// ```
-#[derive(Debug, Clone)]
+#[derive_where(Debug, Clone)]
 #[must_use]
-pub struct KafkaSource {
-    pub(super) kafka: Kafka,
-    pub(super) topics: Vec<String>,
-    pub(super) group: Option<String>,
-    start: Start,
-    /// The time to stop before, in a bounded source. [`Timestamp::MAX`] stands for the latest
-    /// offsets.
-    pub(super) end: Option<Timestamp>,
-    pub(super) discovery_interval: Duration,
-    pub(super) skips_lost_records: bool,
+pub struct KafkaSource<T = KafkaRecord> {
+    pub(super) subscription: Subscription,
+    pub(super) time_format: TimeFormat,
+    pub(super) skips_tombstones: bool,
+    #[derive_where(skip(Debug))]
+    pub(super) decoder: DecoderFactory<T>,
 }
 
 /// Where a [`KafkaSource`] starts when it has no checkpoint.
@@ -55,7 +53,7 @@ pub enum Start {
 impl Kafka {
     /// A source of the records of `topic`.
     pub fn source(&self, topic: impl Into<String>) -> KafkaSource {
-        KafkaSource {
+        let subscription = Subscription {
             kafka: self.clone(),
             topics: vec![topic.into()],
             group: None,
@@ -63,29 +61,37 @@ impl Kafka {
             end: None,
             discovery_interval: Duration::from_secs(10),
             skips_lost_records: false,
+        };
+        KafkaSource {
+            subscription,
+            time_format: TimeFormat::new(),
+            skips_tombstones: false,
+            decoder: Arc::new(|_| Box::new(|it| KafkaRecord::copy(it).map_err(Undecoded::Fatal))),
         }
     }
 }
 
-impl KafkaSource {
+impl<T> KafkaSource<T> {
     /// Reads this topic too.
     pub fn and_topic(mut self, topic: impl Into<String>) -> Self {
         let topic = topic.into();
-        if !self.topics.contains(&topic) {
-            self.topics.push(topic);
+        if !self.subscription.topics.contains(&topic) {
+            self.subscription.topics.push(topic);
         }
         self
     }
 
     /// Commits the offsets of each complete checkpoint to this consumer group. The source does not
     /// join the group, and shares no partitions with its members.
-    pub fn group(self, group: impl Into<String>) -> Self {
-        Self { group: Some(group.into()), ..self }
+    pub fn group(mut self, group: impl Into<String>) -> Self {
+        self.subscription.group = Some(group.into());
+        self
     }
 
     /// Sets where the job's first run starts.
-    pub fn start(self, start: Start) -> Self {
-        Self { start, ..self }
+    pub fn start(mut self, start: Start) -> Self {
+        self.subscription.start = start;
+        self
     }
 
     /// Ends with the records that are there when the job first starts.
@@ -95,13 +101,15 @@ impl KafkaSource {
 
     /// Like [`until_latest`](Self::until_latest), but each partition ends before its first record
     /// whose timestamp is `time` or later.
-    pub fn until(self, time: Timestamp) -> Self {
-        Self { end: Some(time), ..self }
+    pub fn until(mut self, time: Timestamp) -> Self {
+        self.subscription.end = Some(time);
+        self
     }
 
     /// Sets how often the source looks for new partitions, every 10 seconds by default.
-    pub fn discover_every(self, interval: Duration) -> Self {
-        Self { discovery_interval: interval, ..self }
+    pub fn discover_every(mut self, interval: Duration) -> Self {
+        self.subscription.discovery_interval = interval;
+        self
     }
 
     /// Goes on with a warning, rather than failing, where records were deleted before they were
@@ -109,10 +117,23 @@ impl KafkaSource {
     ///
     /// It reads on from the oldest record after retention, from the cut in a log that was
     /// truncated, and from the start of a topic that was deleted and created again.
-    pub fn skip_lost_records(self) -> Self {
-        Self { skips_lost_records: true, ..self }
+    pub fn skip_lost_records(mut self) -> Self {
+        self.subscription.skips_lost_records = true;
+        self
     }
 
+    /// Leaves out the records that have no value.
+    pub fn skip_tombstones(self) -> Self {
+        Self { skips_tombstones: true, ..self }
+    }
+
+    /// Says how the [`Timestamp`]s in the values are written, where they do not say so themselves.
+    pub fn time_format(self, time_format: TimeFormat) -> Self {
+        Self { time_format, ..self }
+    }
+}
+
+impl KafkaSource {
     /// Takes Kafka's timestamps as event time, with `watermarks` for each partition.
     pub fn watermarks<G: WatermarkGenerator<KafkaRecord>>(
         self,
@@ -120,55 +141,15 @@ impl KafkaSource {
     ) -> Timed<Self, fn(&KafkaRecord) -> Timestamp, G> {
         self.event_time(|record| record.timestamp, watermarks)
     }
+}
 
-    /// The splits of a job that has no checkpoint.
-    pub(super) fn initial_splits(&self) -> Result<Vec<Partition>> {
-        let cluster = Cluster::connect(&self.kafka, None)?;
-        let partitions = self.partitions(&cluster)?;
-        self.splits_from(&cluster, &partitions, self.starts(&cluster, &partitions)?)
-    }
-
-    /// A split for each of `partitions`, from its offset in `starts` to the source's end.
-    pub(super) fn splits_from(
-        &self,
-        cluster: &Cluster,
-        partitions: &[TopicPartition],
-        starts: Vec<i64>,
-    ) -> Result<Vec<Partition>> {
-        let bounds = starts.into_iter().zip(self.ends(cluster, partitions)?);
-        let split = |(id, (next, end))| Partition::new(id, next, end);
-        Ok(partitions.iter().cloned().zip(bounds).map(split).collect())
-    }
-
-    pub(super) fn partitions(&self, cluster: &Cluster) -> Result<Vec<TopicPartition>> {
-        let by_topic = self.topics.iter().map(|topic| cluster.partitions(topic));
-        Ok(by_topic.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    pub(super) fn ends(
-        &self,
-        cluster: &Cluster,
-        partitions: &[TopicPartition],
-    ) -> Result<Vec<Option<i64>>> {
-        let ends = match self.end {
-            None => return Ok(vec![None; partitions.len()]),
-            Some(Timestamp::MAX) => cluster.latest(partitions)?,
-            Some(time) => cluster.at_time(partitions, time.as_millis())?,
-        };
-        Ok(ends.into_iter().map(Some).collect())
-    }
-
-    fn starts(&self, cluster: &Cluster, partitions: &[TopicPartition]) -> Result<Vec<i64>> {
-        match (self.start, self.group.as_deref()) {
-            (Start::Earliest, _) => cluster.earliest(partitions),
-            (Start::Latest, _) => cluster.latest(partitions),
-            (Start::At(time), _) => cluster.at_time(partitions, time.as_millis()),
-            (Start::Committed, None) => Err("`Start::Committed` needs a `group`".into()),
-            (Start::Committed, group) => {
-                let committed = Cluster::connect(&self.kafka, group)?.committed(partitions)?;
-                let both = committed.into_iter().zip(cluster.earliest(partitions)?);
-                Ok(both.map(|(committed, earliest)| committed.unwrap_or(earliest)).collect())
-            }
-        }
+impl<T: Record> KafkaSource<TypedRecord<T>> {
+    /// Takes Kafka's timestamps as event time, with `watermarks` for each partition.
+    #[allow(clippy::type_complexity, reason = "callers only pass it to `env.source`")]
+    pub fn watermarks<G: WatermarkGenerator<TypedRecord<T>>>(
+        self,
+        watermarks: Watermarks<G>,
+    ) -> Timed<Self, fn(&TypedRecord<T>) -> Timestamp, G> {
+        self.event_time(|record| record.timestamp, watermarks)
     }
 }

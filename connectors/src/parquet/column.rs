@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parquet::data_type::Int96;
 
-use super::target::Target;
+use crate::logical::target::Target;
 
 /// A column's type and its slots. A row is a slot of a struct column.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,7 +1,7 @@
 //! The logical types that a user can give a column.
 
-use super::calendar::MICROSECOND;
 use super::column::Logical;
+use crate::logical::calendar::MICROSECOND;
 
 /// One of Parquet's own types, for [`FileSink::column`](crate::FileSink::column).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::column::{Column, Data, Logical, Null, Values};
-use super::tree::Tree;
+use crate::logical::tree::Tree;
 
 const KEY: &str = "chainfuse";
 const VERSION: u32 = 1;

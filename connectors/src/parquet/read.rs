@@ -21,7 +21,7 @@ use super::note::Note;
 use super::pages::Pages;
 use super::schema;
 use super::store::push;
-use super::tree::Tree;
+use crate::logical::tree::Tree;
 
 /// The most rows of a batch, and about the most bytes.
 const BATCH_ROWS: u64 = 1024;

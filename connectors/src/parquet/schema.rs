@@ -6,8 +6,8 @@ use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as P
 use parquet::errors::Result;
 use parquet::schema::types::Type;
 
-use super::calendar::{MICROSECOND, MILLISECOND};
 use super::column::{ByteStrings, Column, Data, Logical, Null, Values};
+use crate::logical::calendar::{MICROSECOND, MILLISECOND};
 
 /// The column for a field of a schema. A group without leaves has none.
 pub fn column(field: &Type) -> Option<Column> {

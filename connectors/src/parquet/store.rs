@@ -2,14 +2,14 @@
 
 use chainfuse_core::{Record, Timestamp};
 
-use super::calendar::{Date, DateTime, MILLISECOND};
 use super::column::{Column, Data, Logical, Null, Values};
 use super::de::{self, Cell};
-use super::digits::{Digits, decimal};
-use super::misfit::Misfit;
-use super::target::Target;
-use super::tree::Tree;
 use crate::excerpt::excerpt;
+use crate::logical::calendar::{Date, DateTime, MILLISECOND};
+use crate::logical::digits::{Digits, decimal};
+use crate::logical::misfit::Misfit;
+use crate::logical::target::Target;
+use crate::logical::tree::Tree;
 
 /// The help for a type that reads otherwise than it writes.
 const ONE_WAY_HELP: &str = "help: the sink reads each record back, so if its type has a `deserialize_with`, \

@@ -71,6 +71,12 @@ pub trait Sink<T>: Clone + Send + 'static {
         Ok(())
     }
 
+    /// Whether its result depends on the order of its records, as that of an upsert does. The job then keeps the
+    /// order of its input up to this sink, as it does for a keyed operator.
+    fn depends_on_order(&self) -> bool {
+        false
+    }
+
     /// The local file or folder that it writes to, if any. A URI there is refused before the job creates
     /// anything.
     fn path(&self) -> Option<&Path> {
@@ -97,6 +103,7 @@ pub trait Sink<T>: Clone + Send + 'static {
 ///
 ///     fn open(self, setup: &Setup) -> Result<Self::Writer> { self.0.open(setup).map(Shouting) }
 ///     fn check(&self) -> Result<()> { self.0.check() }
+///     fn depends_on_order(&self) -> bool { self.0.depends_on_order() }
 ///     fn path(&self) -> Option<&std::path::Path> { self.0.path() }
 /// }
 ///

@@ -183,6 +183,7 @@ impl<Up: Fuse, S: Sink<Up::Record>> Ended<Up, S> {
         let copy = sink.clone();
         let node = Applied::of_kind(NodeKind::Sink, upstream, SinkOperator(sink, PhantomData));
         let NodeRef { env, node: id, uid_prefix } = &node.handle;
+        env.edit(*id, |sink| sink.semantics.depends_on_order = copy.depends_on_order());
         env.note_sink(*id, Arc::new(Mutex::new(move || copy.check())));
         let handle = NodeRef { env: env.share(), node: *id, uid_prefix: uid_prefix.clone() };
         Fuse::fold(node, Discard::factory());

@@ -51,6 +51,8 @@ pub struct Parts {
 pub struct Demands {
     /// Records have to keep the order of the job's input.
     pub order: Option<NodeId>,
+    /// That order is needed before any exchange by key, which could put the stretches of batch mode together again.
+    pub unkeyed_order: Option<NodeId>,
     /// Watermarks have to fall between the same records in every run.
     pub watermarks: Option<NodeId>,
     /// The stream has to say which split each record comes from, for watermarks by split.
@@ -65,8 +67,13 @@ pub struct Demands {
 }
 
 impl Demands {
+    fn without_order(self) -> Self {
+        Self { order: None, unkeyed_order: None, watermarks: None, ..self }
+    }
+
     fn add(&mut self, more: Self) {
         self.order = more.order.or(self.order);
+        self.unkeyed_order = more.unkeyed_order.or(self.unkeyed_order);
         self.watermarks = more.watermarks.or(self.watermarks);
         self.splits = more.splits.or(self.splits);
         self.backlogs = more.backlogs.or(self.backlogs);
@@ -193,17 +200,16 @@ impl Policies {
             // An operator after `key_by` or `broadcast` may depend on order even without declared
             // state: it can keep a history in its own fields or in a database.
             (_, Some(Partitioner::Hash | Partitioner::Broadcast)) => {
-                Demands { order: own, ..demands }
+                Demands { order: own, unkeyed_order: None, ..demands }
+            }
+            _ if semantics.depends_on_order => {
+                Demands { order: own, unkeyed_order: own, ..demands }
             }
             _ => demands,
         };
         let demands =
             Demands { alignment: demands.alignment.filter(|_| !edge.ignores_time), ..demands };
-        if gives_up_order(edge) {
-            Demands { order: None, watermarks: None, ..demands }
-        } else {
-            demands
-        }
+        if gives_up_order(edge) { demands.without_order() } else { demands }
     }
 
     /// The second pass, from the sources to the sinks.
@@ -215,14 +221,17 @@ impl Policies {
             if let Role::Source { splits, is_ordered: ordered } = policy.semantics.role {
                 is_ordered[node.index()] = ordered;
                 if !ordered {
-                    policy.demands = Demands { order: None, watermarks: None, ..policy.demands };
+                    policy.demands = policy.demands.without_order();
                 }
                 if mode == Mode::Batch || !transformation.timed && policy.demands.splits.is_none() {
                     policy.demands.alignment = None;
                 }
                 policy.is_concurrent = splits == SplitOrder::Concurrent;
                 policy.sharing = match mode {
-                    Mode::Batch if !policy.is_concurrent => Sharing::Stretches,
+                    Mode::Batch if !policy.is_concurrent => match policy.demands.unkeyed_order {
+                        Some(_) => Sharing::OneReader,
+                        None => Sharing::Stretches,
+                    },
                     _ => sharing(splits, transformation.timed, policy.demands),
                 };
                 policy.is_serial = policy.sharing == Sharing::OneReader;

@@ -28,6 +28,8 @@ pub struct Semantics {
     pub detects_idleness: bool,
     /// Whether it is a source that is known never to end.
     pub is_endless: bool,
+    /// Whether it is a sink whose result depends on the order of its records.
+    pub depends_on_order: bool,
     /// Whether it holds state until event time has passed.
     pub waits_for_event_time: bool,
     /// Whether it is an `#[operator]` that acts as the watermark passes.

@@ -28,5 +28,6 @@ pub(crate) use round_trip::Asymmetry;
 pub use shape::{Field, Notes, Shape};
 pub use spec::{Redistribution, StateSpec};
 pub(crate) use trace::Traced;
+pub use trace::shape_of;
 pub(crate) use unseen::{Unseen, other_spelling};
 pub use untyped::has_untyped_part;

@@ -94,6 +94,12 @@ impl Traced {
     }
 }
 
+/// The shape of `T`, for a connector that has to declare or check the fields of its records.
+pub fn shape_of<T: Record>() -> (Shape, Notes) {
+    let traced = Traced::of::<T>();
+    (traced.shape.clone(), traced.notes.clone())
+}
+
 /// What a made-up value serializes, and whether it survived encoding and decoding.
 type Sample = (Outline, Result<(), Asymmetry>);
 

@@ -84,6 +84,7 @@ pub fn prepare(
         .mode(launch.plan.mode())
         .parallelism(launch.parallelism)
         .chaining(launch.chaining)
+        .chain_different_max_parallelism(launch.chain_different_max_parallelism)
         .drop_unclaimed_state(launch.drop_unclaimed_state)
         .flush_interval(FLUSH_INTERVAL);
     let mut graph = launch.plan;

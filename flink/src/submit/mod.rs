@@ -71,6 +71,7 @@ impl Submission {
             parallelism: settings.parallelism,
             max_parallelism: settings.max_parallelism,
             chaining: settings.chaining,
+            chain_different_max_parallelism: settings.chain_different_max_parallelism,
             drop_unclaimed_state: self.drop_unclaimed_state,
             user_files: contents.user_files.clone(),
             plan: plan.job_graph.clone(),

@@ -190,6 +190,9 @@ impl Status {
         let mut waiter = None;
         self.update(|state| {
             state.summary.elapsed = self.started.elapsed();
+            if let Err(error) = &outcome {
+                state.last_failure = Some(Failure { at: wall_clock(), message: error.to_string() });
+            }
             (state.outcome, state.savepoint, state.control) = (Some(outcome), None, None);
             waiter = state.waiter.take();
         });
@@ -258,7 +261,10 @@ impl Status {
             stage: state.stage_progress(),
             restarts: state.summary.restarts,
             last_failure: state.last_failure.clone(),
-            checkpoints: state.checkpoints.clone(),
+            checkpoints: CheckpointMetrics {
+                enabled: self.takes_checkpoints,
+                ..state.checkpoints.clone()
+            },
             operators: Vec::new(),
             tasks: Vec::new(),
         };

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io::{self, Stderr};
+use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Span, Subscriber, dispatcher};
 use tracing_core::span::Current;
-use tracing_subscriber::FmtSubscriber;
-use tracing_subscriber::fmt::format::{DefaultFields, Format, Full};
+use tracing_subscriber::layer::{Layered, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::{Layer, Registry, fmt};
 
 use super::view::TaskView;
 
@@ -68,17 +68,27 @@ impl Spans {
     }
 }
 
-/// Installs the log on standard error, unless the program has installed a subscriber of its own.
-pub fn log_to_stderr(level: LevelFilter) {
-    let log = tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_writer(io::stderr as fn() -> Stderr)
-        .without_time()
-        .with_target(false);
-    _ = tracing::subscriber::set_global_default(Log(log.log_internal_errors(false).finish()));
+/// How the lines of the log are written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    /// For people.
+    #[default]
+    Text,
+    /// One JSON object a line, with its time.
+    Json,
 }
 
-type Lines = FmtSubscriber<DefaultFields, Format<Full, ()>, LevelFilter, fn() -> Stderr>;
+/// Installs the log on standard error, unless the program has installed a subscriber of its own.
+pub fn log_to_stderr(level: LevelFilter, format: LogFormat) {
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.without_time().boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
+    };
+    _ = tracing::subscriber::set_global_default(Log(Registry::default().with(lines).with(level)));
+}
+
+type Lines = Layered<LevelFilter, Layered<Box<dyn Layer<Registry> + Send + Sync>, Registry>>;
 
 /// The log on standard error, which enters the current operator's span only when that is needed.
 ///

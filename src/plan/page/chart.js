@@ -9,6 +9,12 @@ const whole = (count) => count.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 const perSecond = (rate) => `${compact(rate < 10 ? rate.toFixed(1) : rate)}/s`;
 
+function size(bytes) {
+  // From 999.5 of a unit on, three digits would round to 1,000.
+  const [factor, unit] = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]].find(([factor]) => bytes >= 0.9995 * factor) ?? [1, "B"];
+  return `${(bytes / factor).toLocaleString("en", { maximumSignificantDigits: 3 })} ${unit}`;
+}
+
 function timeSpan(seconds) {
   const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
   const [size, unit] = units.find(([size]) => Math.abs(seconds) >= size) ?? [0.001, "ms"];

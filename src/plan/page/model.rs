@@ -10,6 +10,8 @@ use crate::plan::{Graph, edge_label, notes_on_edge};
 #[derive(Serialize)]
 pub struct Job<'a> {
     name: &'a str,
+    /// Only on the live page.
+    run: Option<&'a str>,
     view: &'static str,
     vertices: Vec<Vertex<'a>>,
     operators: Vec<Operator<'a>>,
@@ -52,7 +54,7 @@ struct Edge {
 }
 
 impl<'a> Job<'a> {
-    pub fn of(plan: &'a Plan, graph: Graph) -> Self {
+    pub fn of(plan: &'a Plan, graph: Graph, run: Option<&'a str>) -> Self {
         let vertices = &plan.job_graph.vertices;
         let vertex = |(it, stage): (&'a JobVertex, usize)| Vertex {
             stage: (plan.job_graph.mode() == Mode::Batch).then_some(stage),
@@ -67,6 +69,7 @@ impl<'a> Job<'a> {
         operators.sort_by_key(|operator| operator.node);
         Self {
             name: &plan.topology.name,
+            run,
             view: if matches!(graph, Graph::Job | Graph::Execution) { "job" } else { "stream" },
             vertices: vertices.iter().zip(plan.job_graph.stages()).map(vertex).collect(),
             operators,

@@ -57,6 +57,7 @@ function select(part) {
     if (element !== document.activeElement) element.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
   one("#details").replaceChildren(...(part.notes ? describeEdge(part) : describeOperator(part)));
+  one("aside").scrollTop = 0;
   dispatchEvent(new Event("redraw"));
 }
 

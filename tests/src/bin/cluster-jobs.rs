@@ -240,6 +240,23 @@ fn collecting(env: &Env) {
     env.source(iter(0..3)).sink(collect());
 }
 
+#[derive(clap::Args)]
+struct DatabaseUrl {
+    url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    n: u32,
+}
+
+/// Copies the numbers in the folder `in` to the table `rows`.
+#[job]
+fn tabled(env: &Env, database: DatabaseUrl) {
+    let numbers = env.source(files("in").json_lines()).rebalance();
+    numbers.map(|n| Row { n }).sink(Postgres::new(database.url).insert("rows"));
+}
+
 fn main() -> ExitCode {
     chainfuse::main()
 }

@@ -98,5 +98,11 @@ fn filed(env: &Env) {
 }
 
 fn main() -> ExitCode {
-    chainfuse::main()
+    if std::env::var_os("FROM_CODE").is_none() {
+        return chainfuse::main();
+    }
+    let storage = chainfuse::checkpoint::Folder::new("from-code");
+    chainfuse::main_with(
+        Config::new().parallelism(3).checkpoint_storage(storage).allow_generated_ids(true),
+    )
 }

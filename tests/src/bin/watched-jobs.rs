@@ -41,6 +41,19 @@ fn awkward(env: &Env) {
         .sink(print());
 }
 
+/// Measures the lines of standard input, each of which is a time in seconds, and counts them by the minute.
+#[job]
+fn branching(env: &Env) {
+    let time = |line: &String| Timestamp::from_millis(1000 * line.parse::<i64>().unwrap_or(0));
+    env.source(stdin_text().event_time(time, Watermarks::bounded(SECOND)))
+        .branch(|copy| copy.apply(Measure::lengths()).name("measure").for_each(drop).name("left"))
+        .window_all(Tumbling::event_time(MINUTE))
+        .count()
+        .uid("minutes")
+        .for_each(drop)
+        .name("right");
+}
+
 /// Fails at its first record, however often it is restarted.
 #[job(parallelism = 1)]
 fn hopeless(env: &Env) {

@@ -193,3 +193,18 @@ fn a_missing_jdk_is_named() {
     assert_eq!(ended.status, Some(1));
     assert_contains(ended.stderr, "`submit` needs a JDK, version 17 or later, and Maven");
 }
+
+#[test]
+fn a_storage_from_code_is_refused_unless_a_flag_replaces_it() {
+    let sandbox = Sandbox::new(crate::JOBS);
+    let submit = |flags: &[&str]| {
+        let mut command = std::process::Command::new(crate::JOBS);
+        command.args(["submit", "fused", "--jar", "job.jar"]).args(flags).env("FROM_CODE", "1");
+        command.current_dir(&sandbox.folder).output().unwrap()
+    };
+    assert_contains(
+        String::from_utf8_lossy(&submit(&[]).stderr),
+        "does not take the checkpoint storage",
+    );
+    assert!(submit(&["--checkpoint-dir", "saved"]).status.success());
+}

@@ -1,9 +1,13 @@
-//! Jobs on the cluster of `tools/flink start`. One also needs the broker of `tools/kafka start`.
+//! Jobs on the cluster of `tools/flink start`. Some also need the broker of `tools/kafka start`.
 
 #[allow(dead_code, reason = "it serves the tests of Kafka")]
 #[path = "../kafka/broker.rs"]
 mod broker;
 mod cluster;
+mod connectors;
+#[allow(dead_code, reason = "it serves the tests of PostgreSQL")]
+#[path = "../postgres/database.rs"]
+mod database;
 mod endings;
 mod errors;
 mod features;
@@ -11,6 +15,9 @@ mod guarantees;
 #[path = "../suite/inputs.rs"]
 mod inputs;
 mod recovery;
+#[allow(dead_code, reason = "it serves the tests of Kafka")]
+#[path = "../kafka/registry.rs"]
+mod registry;
 mod results;
 mod resuming;
 #[path = "../kafka/shop.rs"]

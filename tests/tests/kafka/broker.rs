@@ -32,9 +32,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn shared() -> Self {
-        let target = env::var("CARGO_TARGET_DIR").unwrap_or(format!("{ROOT}/target"));
-        let home = env::var("KAFKA_DIR").unwrap_or(format!("{target}/kafka"));
-        let address = fs::read_to_string(PathBuf::from(home).join("address"));
+        let address = fs::read_to_string(shared_file("address"));
         Self { address: address.expect("run `tools/kafka start` first").trim().into(), home: None }
     }
 
@@ -42,7 +40,7 @@ impl Broker {
     pub fn own() -> Self {
         let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
         let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..30_000));
-        let port = ports.find(|&port| (port..port + 3).all(is_free)).unwrap();
+        let port = ports.find(|&port| (port..port + 5).all(is_free)).unwrap();
         let broker = Self { address: format!("127.0.0.1:{port}"), home: tempfile::tempdir().ok() };
         broker.tool("start");
         broker
@@ -87,6 +85,16 @@ impl Broker {
 
     pub fn sasl_address(&self) -> String {
         format!("127.0.0.1:{}", self.port() + 2)
+    }
+
+    /// Where it takes SCRAM and OAUTHBEARER, over TLS.
+    pub fn secure_address(&self) -> String {
+        format!("127.0.0.1:{}", self.port() + 3)
+    }
+
+    /// Where it asks for a client's certificate.
+    pub fn mutual_address(&self) -> String {
+        format!("127.0.0.1:{}", self.port() + 4)
     }
 
     pub fn kafka(&self) -> Kafka {
@@ -164,6 +172,22 @@ impl Broker {
         write_with(&self.client(&[("enable.idempotence", "true")]), topic, numbers);
     }
 
+    /// Writes each value to its partition, with its index as its key.
+    pub fn write_values<V: AsRef<[u8]>>(
+        &self,
+        topic: &str,
+        values: impl IntoIterator<Item = (i32, Option<V>)>,
+    ) {
+        let producer: BaseProducer = self.client(&[("enable.idempotence", "true")]);
+        for (index, (partition, value)) in values.into_iter().enumerate() {
+            let key = index.to_string();
+            let mut record = BaseRecord::<_, [u8]>::to(topic).partition(partition).key(&key);
+            record.payload = value.as_ref().map(V::as_ref);
+            producer.send(record).unwrap();
+        }
+        flush(&producer);
+    }
+
     /// All that a consumer with `read_committed` sees now.
     pub fn read(&self, topic: &str) -> Vec<OwnedMessage> {
         let consumer: BaseConsumer = self.client(&[
@@ -222,6 +246,12 @@ impl Drop for Broker {
             self.tool("stop");
         }
     }
+}
+
+/// The path of a file in the shared broker's folder, such as a certificate.
+pub fn shared_file(name: &str) -> String {
+    let target = env::var("CARGO_TARGET_DIR").unwrap_or(format!("{ROOT}/target"));
+    format!("{}/{name}", env::var("KAFKA_DIR").unwrap_or(format!("{target}/kafka")))
 }
 
 pub fn unique() -> String {

@@ -1,16 +1,23 @@
 //! The Kafka connectors, against the broker of `tools/kafka start` and librdkafka's mock cluster.
 
+mod avro;
 mod backfill;
 mod batch;
 mod broker;
 mod crashes;
+#[allow(dead_code, reason = "it serves the tests of PostgreSQL")]
+#[path = "../postgres/database.rs"]
+mod database;
 mod errors;
 mod limits;
 mod losses;
 mod order;
 mod records;
+mod registry;
 mod sales;
+mod security;
 mod shop;
+mod shop_totals;
 mod sink;
 mod source;
 mod stalls;
@@ -19,3 +26,4 @@ mod stored;
 #[path = "../suite/support.rs"]
 mod support;
 mod time;
+mod typed;

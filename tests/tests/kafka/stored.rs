@@ -57,5 +57,5 @@ fn the_states_in_a_plan_of_format_1_are_kept() {
 #[test]
 fn a_partition_keeps_its_owner() {
     let partition = json!({ "place": ["orders", 2], "next": 0, "end": null });
-    assert_eq!(KafkaSource::owner(&serde_json::from_value(partition).unwrap()), Some(15_020_031));
+    assert_eq!(<KafkaSource>::owner(&serde_json::from_value(partition).unwrap()), Some(15_020_031));
 }

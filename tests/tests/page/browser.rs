@@ -74,6 +74,15 @@ impl Browser {
         );
     }
 
+    pub fn set_width(&self, width: u32) {
+        let screen =
+            json!({ "width": width, "height": 568, "deviceScaleFactor": 1, "mobile": false });
+        self.post(
+            "/goog/cdp/execute",
+            &json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
+        );
+    }
+
     /// What the console has complained of.
     pub fn complaints(&self) -> Value {
         self.post("/se/log", &json!({ "type": "browser" }))

@@ -1,6 +1,7 @@
 //! The pages and the routes of `--ui`. It needs `chromedriver`, and a `python3` with `prometheus_client`.
 
 mod browser;
+mod live;
 mod pages;
 mod routes;
 mod served;

@@ -1,11 +1,10 @@
-//! Both pages in a browser.
+//! The page of a plan in a browser.
 
 use serde_json::json;
 
 use crate::WATCHED_JOBS;
 use crate::browser::{ARROW_DOWN, Browser, TAB};
-use crate::served::Served;
-use crate::support::{Sandbox, assert_contains, wait_until};
+use crate::support::{Sandbox, assert_contains};
 
 fn open_plan(job: &str) -> Browser {
     let sandbox = Sandbox::new(WATCHED_JOBS);
@@ -13,7 +12,7 @@ fn open_plan(job: &str) -> Browser {
     Browser::open(&format!("file://{}", sandbox.path("plan.html").display()))
 }
 
-fn assert_explains_the_awkward_job(browser: &Browser) {
+pub fn assert_explains_the_awkward_job(browser: &Browser) {
     assert_contains(browser.text("#job .operator .name"), "\n</script><b>x\n");
     browser.click("#job .edge.cut text");
     let details = browser.text("#details");
@@ -66,44 +65,4 @@ fn no_labels_overlap_among_sixty_operators() {
         return [parts.length > 120, parts.filter((a, place) => parts.slice(0, place).some((b) => clash(a, b))).length];
     })()";
     assert_eq!(browser.evaluate(overlaps), json!([true, 0]));
-}
-
-#[test]
-fn the_live_page_shows_a_rate_change_and_the_end() {
-    let mut job = Served::start("awkward");
-    let browser = Browser::open(&job.url);
-    assert_explains_the_awkward_job(&browser);
-    let rates = || browser.text("[aria-selected=true] .detail");
-    wait_until(|| rates() == "in 0/s · out 0/s");
-    browser.await_text("#verdict", "No records are arriving");
-    wait_until(|| {
-        job.write("line\n");
-        rates() != "in 0/s · out 0/s"
-    });
-    assert_eq!(browser.complaints(), json!([]));
-    drop(job);
-    browser.await_text("#verdict", "The job does not answer");
-}
-
-#[test]
-fn the_live_page_shows_a_failure_as_text_and_counts_restarts() {
-    let job = Served::start("hopeless --restarts 100 --checkpoint-dir saved");
-    let browser = Browser::open(&job.url);
-    browser.await_text("#live", "failed: <i>as asked</i>");
-    wait_until(|| {
-        let restarts = job.status()["restarts"].as_u64().unwrap();
-        restarts > 1 && browser.text("#summary").contains(&format!("{restarts} restarts"))
-    });
-    assert_eq!(browser.complaints(), json!([]));
-}
-
-#[test]
-fn the_live_page_points_at_a_slow_sink_inside_a_chain() {
-    let job = Served::start("visits");
-    let browser = Browser::open(&job.url);
-    browser.await_text("#verdict", "The bottleneck is “database”");
-    assert_eq!(browser.text(".bottleneck .name"), "database");
-    let pressure = "parseInt(document.querySelector('.vertex').style.getPropertyValue('--share'))";
-    wait_until(|| browser.evaluate(pressure).as_u64() > Some(50));
-    browser.await_text("#live", "split 0 (ticks, subtask ");
 }

@@ -23,8 +23,12 @@ pub struct Served {
 
 impl Served {
     pub fn start(arguments: &str) -> Self {
+        Self::at("0", arguments)
+    }
+
+    pub fn at(address: &str, arguments: &str) -> Self {
         let sandbox = Sandbox::new(WATCHED_JOBS);
-        let mut process = sandbox.start(&format!("run {arguments} --ui 0"));
+        let mut process = sandbox.start(&format!("run {arguments} --ui {address}"));
         let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
         let url = log.find_map(|line| Some(line.split_once("page is at ")?.1.to_owned())).unwrap();
         let mut stdout = process.stdout.take().unwrap();

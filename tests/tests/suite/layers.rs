@@ -18,7 +18,7 @@ const LAYERS: [(&str, &str); 3] = [
     (
         "connectors",
         "background excerpt formula lease lines local refusals significand storage walk part_file discovery \
-         json channel collect iter socket stdin print kafka parquet formats files file_sink",
+         json channel collect iter socket stdin print logical parquet formats files file_sink kafka avro postgres",
     ),
 ];
 

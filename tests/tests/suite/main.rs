@@ -4,6 +4,7 @@ mod backpressure;
 mod checkpoints;
 mod cli;
 mod combining;
+mod deployment;
 mod event_time;
 mod examples;
 mod explain;

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use chainfuse_core::{Record, Result};
 use parking_lot::Mutex;
 
+use crate::logical::tree::Tree;
 use crate::parquet::column::{Column, Data};
 use crate::parquet::column_type::ColumnType;
 use crate::parquet::trace::Tracer;
-use crate::parquet::tree::Tree;
 
 /// The most columns that records may add. A map with ever new keys would make ever wider files.
 const MOST_DISCOVERED: usize = 1000;

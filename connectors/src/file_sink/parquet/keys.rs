@@ -9,9 +9,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::file_sink::partition::{Key, KeyField, Partition};
+use crate::logical::tree::Tree;
 use crate::parquet::column::Column;
 use crate::parquet::note::Note;
-use crate::parquet::tree::Tree;
 
 /// The `column=value` levels of the partition `name`, which was given for `record`.
 pub fn find(name: &str, record: &Tree) -> Vec<Key> {

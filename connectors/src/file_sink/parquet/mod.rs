@@ -13,11 +13,11 @@ use super::FileSink;
 use super::encode::{Encoder, Format, Options};
 use super::partition::Partition;
 use crate::formats::Parquet;
+use crate::logical::marking;
+use crate::logical::tree::Tree;
 use crate::parquet::column::{Column, Data};
 use crate::parquet::column_type::ColumnType;
-use crate::parquet::marking;
 use crate::parquet::store::push_record;
-use crate::parquet::tree::Tree;
 use crate::parquet::write::ParquetWriter;
 
 /// The memory at which the rows of one file are written as a row group.

@@ -22,7 +22,7 @@ use super::text::{LineCursor, LineFormat};
 use crate::formats::JsonLines;
 use documents::DocumentCursor;
 use framing::{ArrayDetector, Framing};
-use record::Parser;
+pub use record::Parser;
 
 /// Reads one split of a JSON file.
 pub enum JsonCursor {

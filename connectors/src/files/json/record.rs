@@ -46,17 +46,24 @@ pub struct BadValue {
     offset: usize,
     field: String,
     problem: String,
+    /// What may be wrong with the file that it is from.
+    help: String,
 }
 
 impl Parser {
     pub fn new<T: Record>(path: &Path) -> Result<Self, String> {
-        let partitions = Partitions::of(path, Layout::of::<T>())?;
+        Ok(Self { partitions: Partitions::of(path, Layout::of::<T>())?, ..Self::plain::<T>() })
+    }
+
+    /// A parser of values that lie in no folder.
+    pub fn plain<T: Record>() -> Self {
         let takes_all =
             ["[]", "{}", "\"?\"", "0.5"].iter().all(|it| serde_json::from_str::<T>(it).is_ok());
         // A type such as `serde_json::Value` has no decimals, and keeps a float as a float.
         let float_will_do =
             if takes_all { may_be_float } else { |it: &str| fits_a_float(it) && !is_extreme(it) };
-        Ok(Self { partitions, float_will_do: has_untyped_part::<T>().then_some(float_will_do) })
+        let float_will_do = has_untyped_part::<T>().then_some(float_will_do);
+        Self { partitions: Partitions::default(), float_will_do }
     }
 
     #[inline(always)]
@@ -136,7 +143,7 @@ impl Cells {
     fn of(written: &str) -> Result<(Self, Node), BadValue> {
         if let Some(offset) = deeper_than(MOST_LEVELS, written.as_bytes()) {
             let problem = format!("it is nested more than {MOST_LEVELS} levels deep");
-            return Err(BadValue { offset, field: String::new(), problem });
+            return Err(BadValue::at(offset, problem));
         }
         let finite = with_finite_numbers(written.as_bytes());
         let document = Document { written, parsed: &String::from_utf8_lossy(&finite) };
@@ -156,7 +163,7 @@ impl Cells {
     ) -> Result<Node, BadValue> {
         let (json, start) = (value.get(), self.text.len());
         let offset = json.as_ptr().addr() - document.parsed.as_ptr().addr();
-        let invalid = |error| BadValue { offset, field: String::new(), problem: invalid(&error) };
+        let invalid = |error| BadValue::at(offset, invalid(&error));
         let (kind, parts) = match json.as_bytes() {
             [b'{', ..] => {
                 (CellKind::Null, Some(serde_json::from_str::<Entries>(json).map_err(invalid)?.0))
@@ -209,7 +216,7 @@ impl Cells {
         let cell = problem.cell().unwrap_or(0);
         let mut path = root.path_to(cell).unwrap_or_default();
         path.reverse();
-        BadValue { offset: self.offsets[cell], field: path.join("."), problem: problem.to_string() }
+        BadValue { field: path.join("."), ..BadValue::at(self.offsets[cell], problem.to_string()) }
     }
 }
 
@@ -259,10 +266,27 @@ fn malformed(text: &str, error: &serde_json::Error) -> BadValue {
         }
         _ => String::new(),
     };
-    BadValue { offset, field: String::new(), problem: invalid(error) + &help }
+    BadValue { help, ..BadValue::at(offset, invalid(error)) }
 }
 
 impl BadValue {
+    fn at(offset: usize, problem: String) -> Self {
+        Self { offset, field: String::new(), problem, help: String::new() }
+    }
+
+    fn field(&self) -> String {
+        match &*self.field {
+            "" => String::new(),
+            field => format!(", field `{}`", excerpt(field)),
+        }
+    }
+
+    /// The message for a value that stands alone.
+    #[cfg(feature = "kafka")]
+    pub fn describe_alone(&self) -> String {
+        format!("at byte {}{}: {}", self.offset + 1, self.field(), self.problem)
+    }
+
     /// Returns how many lines of `text` lie above the problem, and the part of the message that
     /// follows the line number. `text` starts after `indent` bytes of its first line in the file.
     pub fn describe(&self, text: &str, indent: u64) -> (u64, String) {
@@ -270,10 +294,6 @@ impl BadValue {
         let mut lines = before.rsplit(|&byte| byte == b'\n');
         let (within, above) = (lines.next().unwrap_or_default().len() as u64, lines.count() as u64);
         let column = 1 + within + if above == 0 { indent } else { 0 };
-        let field = match &*self.field {
-            "" => String::new(),
-            field => format!(", field `{}`", excerpt(field)),
-        };
-        (above, format!(", column {column}{field}: {}", self.problem))
+        (above, format!(", column {column}{}: {}{}", self.field(), self.problem, self.help))
     }
 }

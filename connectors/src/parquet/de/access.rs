@@ -7,9 +7,9 @@ use serde::de::value::{StrDeserializer, UnitDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::cell::Cell;
+use crate::logical::misfit::{Misfit, Result};
+use crate::logical::target::Target;
 use crate::parquet::column::{Column, Data};
-use crate::parquet::misfit::{Misfit, Result};
-use crate::parquet::target::Target;
 
 /// A variant is its name, or the one field of a struct that is not null.
 pub fn variant<'de, V: Visitor<'de>>(cell: Cell<'de>, visitor: V) -> Result<V::Value> {

@@ -3,9 +3,9 @@
 use serde::de;
 
 use super::rounding::Numbers;
+use crate::logical::misfit::{Misfit, Result};
+use crate::logical::scalar::Scalar;
 use crate::parquet::column::{Column, Data, Logical, Null};
-use crate::parquet::misfit::{Misfit, Result};
-use crate::parquet::scalar::Scalar;
 
 /// One slot of a column, as a deserializer. It serializes and displays as JSON.
 #[derive(Clone, Copy)]

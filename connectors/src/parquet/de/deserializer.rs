@@ -7,11 +7,11 @@ use serde::de::{self, Deserializer, Visitor};
 use super::access::{Entries, Fields, Items, variant};
 use super::cell::Cell;
 use super::rounding::Number;
-use crate::parquet::calendar::{Interval, MILLISECOND};
+use crate::logical::calendar::{Interval, MILLISECOND};
+use crate::logical::misfit::{Misfit, Result};
+use crate::logical::scalar::{Scalar, unfit};
+use crate::logical::target::{Target, is_window};
 use crate::parquet::column::{Data, Logical, span};
-use crate::parquet::misfit::{Misfit, Result};
-use crate::parquet::scalar::{Scalar, unfit};
-use crate::parquet::target::{Target, is_window};
 
 impl<'a> Cell<'a> {
     /// Like [`scalar`](Self::scalar), with a time as a count if the field has a unit for it.

@@ -4,9 +4,9 @@
 //! one without which the record is the same, and fewer values are refused.
 
 use super::cell::{Attempt, Cell};
+use crate::logical::misfit::{Misfit, REFUSALS, Result};
+use crate::logical::tree::Tree;
 use crate::parquet::column::{Column, Data, span};
-use crate::parquet::misfit::{Misfit, REFUSALS, Result};
-use crate::parquet::tree::Tree;
 
 type Again<'a> = &'a dyn Fn(&Attempt<'_>) -> Result<Tree>;
 

@@ -8,9 +8,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::parquet::misfit::{Misfit, Result};
-use crate::parquet::scalar::Scalar;
-use crate::parquet::tree::Tree;
+use crate::logical::misfit::{Misfit, Result};
+use crate::logical::scalar::Scalar;
+use crate::logical::tree::Tree;
 
 /// A number that an `f32`, and perhaps an `f64`, does not hold.
 #[derive(Clone, Copy)]

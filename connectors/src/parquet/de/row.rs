@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::cell::{Attempt, Cell};
 use super::{dropping, rounding};
+use crate::logical::misfit::{Misfit, REFUSALS, Result};
+use crate::logical::tree::Tree;
 use crate::parquet::column::Column;
-use crate::parquet::misfit::{Misfit, REFUSALS, Result};
-use crate::parquet::tree::Tree;
 use crate::refusals::RefusalLog;
 
 /// Runs `deserialize` on `row`, and fails if the record has dropped or rounded a value. The error

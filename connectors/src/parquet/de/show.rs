@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use serde::{Serialize, Serializer};
 
 use super::cell::Cell;
+use crate::logical::scalar::Scalar;
 use crate::parquet::column::{Data, span};
-use crate::parquet::scalar::Scalar;
 
 /// What JSON has no type for is text, and a map is a list of its entries.
 impl Serialize for Cell<'_> {

@@ -9,10 +9,10 @@ use chainfuse_core::Record;
 use super::examples::{Fields, has, with_first, without};
 use super::sample::{Ask, Sample, Stop};
 use super::{Place, Subject};
-use crate::parquet::calendar::MILLISECOND;
+use crate::logical::calendar::MILLISECOND;
+use crate::logical::target::Target;
+use crate::logical::tree::Tree;
 use crate::parquet::column::{Column, Data, Logical, Null, Values};
-use crate::parquet::target::Target;
-use crate::parquet::tree::Tree;
 
 /// Beyond this depth, a part is stored as JSON.
 const MOST_LEVELS: usize = 24;

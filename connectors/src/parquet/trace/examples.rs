@@ -2,7 +2,7 @@
 
 use super::sample::{Ask, Sample, Stop};
 use super::{Place, Subject, TEXTS};
-use crate::parquet::target::Target;
+use crate::logical::target::Target;
 
 /// The most values that are put into one record that is made up.
 const MOST_FIELDS: usize = 2000;

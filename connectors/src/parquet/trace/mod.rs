@@ -16,8 +16,8 @@ use chainfuse_core::time::TimeFormat;
 pub use columns::Tracer;
 use sample::{Ask, Feed, INSTANT, Sample, Stop};
 
-use super::marking;
-use super::tree::Tree;
+use crate::logical::marking;
+use crate::logical::tree::Tree;
 
 /// The most texts that are taken from a real record.
 const MOST_TEXTS: usize = 64;

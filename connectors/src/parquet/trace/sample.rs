@@ -11,8 +11,8 @@ use serde::de::{
     self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor,
 };
 
-use crate::parquet::target::{Target, is_window};
-use crate::parquet::tree::Tree;
+use crate::logical::target::{Target, is_window};
+use crate::logical::tree::Tree;
 
 /// How deep a value is made up, and how many newtypes a [`Sample::Probe`] sees through.
 const MOST_LEVELS: u8 = 32;

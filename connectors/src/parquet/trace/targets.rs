@@ -3,8 +3,8 @@
 use super::examples::{Fields, with_first, without};
 use super::sample::{Ask, Sample, Stop};
 use super::{Place, Subject};
+use crate::logical::target::Target;
 use crate::parquet::column::{Column, Data};
-use crate::parquet::target::Target;
 
 /// The most variants of an enum that are tried, to see whether it is the tag of a field beside it.
 const MOST_VARIANTS: usize = 64;

@@ -72,6 +72,19 @@ impl Misfit {
         self
     }
 
+    /// The message, in a format's own words for a `whole` record and for a `part` of it.
+    pub fn describe(&self, whole: &str, part: &str) -> String {
+        let Details { cause, value, path, .. } = &*self.0;
+        match (self.missing(), value) {
+            (Some(field), _) => format!("missing field `{field}`"),
+            (None, Some(value)) if self.has_path() => {
+                format!("the {part} `{path}` has {value}, {cause}")
+            }
+            (None, Some(value)) => format!("the {whole} is {value}, {cause}"),
+            (None, None) => format!("the {whole} has a value {cause}"),
+        }
+    }
+
     pub fn has_path(&self) -> bool {
         !self.0.path.is_empty()
     }
@@ -84,15 +97,7 @@ impl Misfit {
 
 impl Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { cause, value, path, .. } = &*self.0;
-        match (self.missing(), value) {
-            (Some(field), _) => write!(f, "missing field `{field}`"),
-            (None, Some(value)) if self.has_path() => {
-                write!(f, "the column `{path}` has {value}, {cause}")
-            }
-            (None, Some(value)) => write!(f, "the row is {value}, {cause}"),
-            (None, None) => write!(f, "the row has a value {cause}"),
-        }
+        f.write_str(&self.describe("row", "column"))
     }
 }
 

@@ -29,7 +29,7 @@ pub struct DateTime {
     pub is_utc: bool,
 }
 
-/// Parquet's INTERVAL.
+/// Parquet's INTERVAL, and Avro's `duration`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Interval {
     pub months: u32,
@@ -58,7 +58,7 @@ impl Date {
 }
 
 impl Time {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
         let mut parts = clock.splitn(3, ':').map(two_digits);
         let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next()??);

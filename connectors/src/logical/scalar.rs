@@ -1,23 +1,15 @@
-//! The value in one slot of a leaf, and the conversions of it that lose nothing.
+//! One value of a logical type, and the conversions of it that lose nothing.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, LowerExp};
 use std::str::FromStr;
 
 use chainfuse_core::Timestamp;
-use parquet::data_type::Int96;
 
-use super::calendar::{DAY, Date, DateTime, Interval, MICROSECOND, MILLISECOND, Time};
-use super::column::{Logical, Values};
-use super::digits::{Digits, decimal, long_decimal};
+use super::calendar::{Date, DateTime, Interval, MILLISECOND, Time};
+use super::digits::{Digits, decimal};
 use super::misfit::Misfit;
 use super::target::Target;
-
-/// The Julian day of 1970-01-01.
-const JULIAN_EPOCH: i128 = 2_440_588;
-
-/// The most bytes of a decimal. Spelling out a longer one would take quadratic time.
-const DECIMAL_BYTES: usize = 1024;
 
 /// What may stand between a date and a time in text.
 const BEFORE_TIME: [char; 3] = ['T', 't', ' '];
@@ -39,57 +31,6 @@ pub enum Scalar<'a> {
 }
 
 impl<'a> Scalar<'a> {
-    #[inline]
-    pub fn at(logical: Logical, values: &'a Values, slot: usize) -> Self {
-        let is_unsigned = matches!(logical, Logical::Int { is_signed: false, .. });
-        match values {
-            Values::Bool(all) => Self::Bool(all[slot]),
-            Values::Int32(all) if is_unsigned => Self::Int(all[slot].cast_unsigned().into()),
-            Values::Int64(all) if is_unsigned => Self::Int(all[slot].cast_unsigned().into()),
-            Values::Int32(all) => Self::counted(logical, all[slot].into()),
-            Values::Int64(all) => Self::counted(logical, all[slot]),
-            Values::Int96(all) => Self::DateTime(int96(&all[slot])),
-            Values::Float(all) => Self::F32(all[slot]),
-            Values::Double(all) => Self::F64(all[slot]),
-            Values::Bytes(all) => Self::encoded(logical, all.get(slot)),
-        }
-    }
-
-    #[inline]
-    fn counted(logical: Logical, count: i64) -> Self {
-        match logical {
-            Logical::Decimal { scale, .. } => Self::Decimal(decimal(count.into(), scale)),
-            Logical::Date => Self::Date(Date(count)),
-            Logical::Time { unit } => Self::Time(Time(count.saturating_mul(unit))),
-            Logical::Timestamp { unit, is_utc } => {
-                Self::DateTime(DateTime { nanos: i128::from(count) * i128::from(unit), is_utc })
-            }
-            _ => Self::Int(count.into()),
-        }
-    }
-
-    #[inline]
-    fn encoded(logical: Logical, bytes: &'a [u8]) -> Self {
-        let scalar = match (logical, bytes.as_chunks()) {
-            (Logical::Text | Logical::Json | Logical::Serialized, _) => {
-                str::from_utf8(bytes).ok().map(Self::Text)
-            }
-            (Logical::Decimal { scale, .. }, _) if bytes.len() <= DECIMAL_BYTES => {
-                Some(Self::Decimal(long_decimal(bytes, scale)))
-            }
-            (Logical::Uuid, _) => bytes.try_into().ok().map(u128::from_be_bytes).map(Self::Uuid),
-            (Logical::Float16, (&[], &[low, high])) => {
-                Some(Self::F32(half::f16::from_le_bytes([low, high]).into()))
-            }
-            (Logical::Interval, (&[months, days, millis], [])) => {
-                let [months, days, millis] = [months, days, millis].map(u32::from_le_bytes);
-                Some(Self::Interval(Interval { months, days, millis }))
-            }
-            _ => None,
-        };
-        scalar.unwrap_or(Self::Bytes(bytes))
-    }
-
     pub fn to_bool(&self) -> Result<bool, Misfit> {
         match self {
             Self::Bool(it) => Ok(*it),
@@ -191,7 +132,7 @@ impl<'a> Scalar<'a> {
             }
             (Self::Text(text), _) => return Ok(Cow::Borrowed(text)),
             (Self::Bytes(bytes), Target::Uuid) if bytes.len() == 16 => {
-                Self::encoded(Logical::Uuid, bytes).to_string()
+                Self::Uuid(bytes.iter().fold(0, |sum, &it| sum << 8 | u128::from(it))).to_string()
             }
             (Self::Bytes(bytes), _) => {
                 let text = str::from_utf8(bytes).map_err(|_| Misfit::needs("text in UTF-8"))?;
@@ -241,19 +182,6 @@ fn has_zone(text: &str, target: Target) -> bool {
         None => "",
     };
     time.contains(['+', '-', 'Z', 'z']) || text.contains('[')
-}
-
-/// A Julian day and the nanoseconds within it. Its writers mean UTC.
-fn int96(value: &Int96) -> DateTime {
-    let &[low, high, day] = value.data() else { unreachable!("an INT96 has three words") };
-    let within_day = (u64::from(high) << 32 | u64::from(low)).cast_signed();
-    let mut nanos =
-        (i128::from(day.cast_signed()) - JULIAN_EPOCH) * i128::from(DAY) + i128::from(within_day);
-    // Spark adds the Julian epoch to 64 bits of microseconds, which overflows for its last years.
-    if nanos < i128::from(i64::MIN) * i128::from(MICROSECOND) {
-        nanos += i128::from(MICROSECOND) << 64;
-    }
-    DateTime { nanos, is_utc: true }
 }
 
 #[allow(clippy::cast_possible_truncation, reason = "it is whole and in range")]

@@ -7,6 +7,9 @@ use num_bigint::BigInt;
 
 use crate::significand::significand;
 
+/// The most bytes of a decimal. Spelling out a longer one would take quadratic time.
+pub const DECIMAL_BYTES: usize = 1024;
+
 /// The number `significand × 10^exponent`. Equal numbers have equal fields.
 #[derive(Debug, Default, PartialEq)]
 pub struct Digits {
