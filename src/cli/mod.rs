@@ -78,7 +78,11 @@ pub fn main_with(config: Config) -> ExitCode {
         Err(error) => error,
     };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        _ = usage.print();
+        if log::is_json() {
+            log::error(usage.to_string().trim_start_matches("error: ").trim_end());
+        } else {
+            _ = usage.print();
+        }
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
     }
     log::error(error);
@@ -102,6 +106,9 @@ fn execute(config: Config) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let invocation = parse::parse(&jobs, arguments)?;
+    if let Invocation::OnJob(Action::Run | Action::Submit, _, matches) = &invocation {
+        log::start(matches);
+    }
     environment::check(&jobs)?;
     let (action, registration, matches) = match invocation {
         Invocation::OnJob(action, job, matches) => (action, job, matches),
@@ -115,9 +122,6 @@ fn execute(config: Config) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    if matches!(action, Action::Run | Action::Submit) {
-        log::start(&matches);
-    }
     #[cfg(feature = "flink")]
     if action == Action::Submit {
         flink::refuse_local_settings(&config, &matches)?;

@@ -3,6 +3,9 @@
 #[path = "ui/scratch.rs"]
 mod scratch;
 
+use std::path::Path;
+use std::process::Command;
+
 use scratch::Scratch;
 
 const MANIFEST: &str = "[dependencies]
@@ -12,13 +15,6 @@ library.path = 'library'
 [profile.release.package]
 '*'.opt-level = 0
 inventory.opt-level = 3
-[profile.thin]
-inherits = 'release'
-lto = 'thin'
-[profile.fat]
-inherits = 'release'
-lto = 'fat'
-codegen-units = 1
 ";
 
 fn job(name: &str) -> String {
@@ -40,16 +36,21 @@ fn program(name: &str, own_job: &str) -> Scratch {
 }
 
 #[test]
-fn jobs_are_listed_once_and_sorted_in_every_profile() {
+fn jobs_are_listed_once_and_sorted_however_the_program_is_linked() {
     let package = program("listing", "moth");
-    for profile in ["dev", "release", "thin", "fat"] {
-        let output = package.cargo(&["run", "--profile", profile, "--", "list"]);
-        assert_eq!(
-            output.stdout,
-            b"ant\nmoth\nzebra\n",
-            "{profile}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+    // Only the last step differs among the optimized builds, so that the dependencies are compiled once.
+    let optimized = ["lto=off", "lto=thin", "lto=fat"].map(|lto| {
+        let flags = "build.rustflags = ['-Cembed-bitcode=yes']";
+        vec!["rustc", "--release", "--config", flags, "--", "-Ccodegen-units=1", "-C", lto]
+    });
+    for build in [vec!["build"]].into_iter().chain(optimized) {
+        let built = package.cargo(&build);
+        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        let profile = if build.contains(&"--release") { "release" } else { "debug" };
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join(format!("scratch/target/{profile}/listing"));
+        let output = Command::new(program).arg("list").output().unwrap();
+        assert_eq!(output.stdout, b"ant\nmoth\nzebra\n", "{build:?}");
     }
 }
 

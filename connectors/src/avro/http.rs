@@ -47,16 +47,14 @@ pub struct Refusal {
 }
 
 impl Http {
-    /// `urls` have commas between them. The first may start with `user:password@`.
+    /// `urls` have commas between them. The first `user:password@` among them is for all.
     pub fn new(urls: &str) -> Self {
-        let (scheme, rest) = urls.trim().split_once("://").unwrap_or(("", urls));
-        // All up to the last `@` counts as credentials, so that no character in a password puts it into a message.
-        let (login, rest) =
-            rest.rsplit_once('@').map_or((None, rest), |(it, rest)| (Some(it), rest));
-        let urls = if scheme.is_empty() { rest.to_owned() } else { format!("{scheme}://{rest}") };
+        // A comma may be in a password too, so only one before a scheme parts two URLs.
+        let urls = urls.replace(", http", ",http").replace(",http", "\nhttp");
+        let (logins, urls): (Vec<_>, _) = urls.lines().map(split_login).unzip();
         Self {
-            urls: urls.split(',').map(|url| url.trim().trim_end_matches('/').to_owned()).collect(),
-            login: login.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned()),
+            urls,
+            login: logins.into_iter().flatten().next(),
             root_certificates: None,
             timeout: Duration::from_secs(60),
             agent: OnceLock::new(),
@@ -133,7 +131,12 @@ impl Http {
         if let Some(agent) = self.agent.get() {
             return Ok(agent);
         }
-        if !self.urls.iter().all(|url| url.starts_with("http://") || url.starts_with("https://")) {
+        if self.urls.is_empty()
+            || !self
+                .urls
+                .iter()
+                .all(|url| url.starts_with("http://") || url.starts_with("https://"))
+        {
             return Err("its URL has to start with `https://` or `http://`".into());
         }
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
@@ -166,6 +169,19 @@ impl std::fmt::Display for Refusal {
             f.write_str("\nhelp: give `basic_auth` a user and a password that the registry knows")?;
         }
         Ok(())
+    }
+}
+
+/// The credentials in `url`, and the rest. All up to the last `@` counts, so that no character in a password puts it
+/// into a message.
+fn split_login(url: &str) -> (Option<String>, String) {
+    let url = url.trim().trim_end_matches('/');
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    match rest.rsplit_once('@') {
+        Some((login, rest)) => {
+            (Some(percent_decode_str(login).decode_utf8_lossy().into()), format!("{scheme}{rest}"))
+        }
+        None => (None, url.to_owned()),
     }
 }
 

@@ -33,15 +33,18 @@ type Names = &'static [&'static str];
 pub struct Datum<'a> {
     value: &'a Value,
     node: Node<'a>,
+    /// Whether it comes from a union that has other branches than its own and null.
+    is_choice: bool,
 }
 
 impl<'a> Datum<'a> {
     pub fn new(value: &'a Value, node: Node<'a>) -> Self {
         match (value, node.schema) {
             (Value::Union(branch, value), Schema::Union(union)) => {
-                Self { value, node: node.at(&union.variants()[*branch as usize]) }
+                let is_choice = union.variants().len() > 1 + usize::from(union.is_nullable());
+                Self { value, node: node.at(&union.variants()[*branch as usize]), is_choice }
             }
-            _ => Self { value, node },
+            _ => Self { value, node, is_choice: false },
         }
     }
 
@@ -338,7 +341,7 @@ impl<'de> Deserializer<'de> for Datum<'de> {
             exact.or_else(|| variants.iter().find(|it| is_alike(it, name))).copied()
         };
         if let Value::Enum(_, symbol) | Value::String(symbol) = self.value
-            && (known(symbol).is_some() || known(&self.node.name()).is_none())
+            && !(self.is_choice && known(&self.node.name()).is_some())
         {
             return visitor
                 .visit_enum(BorrowedStrDeserializer::new(known(symbol).unwrap_or(symbol)));

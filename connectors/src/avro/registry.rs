@@ -143,13 +143,21 @@ impl SchemaRegistry {
 
     /// The schema with this `id`, or why the registry has none of Avro.
     fn fetch(&self, id: SchemaId) -> Result<Result<AvroSchema, String>> {
-        let kind = if matches!(id, SchemaId::Number(_)) { "ids" } else { "guids" };
+        let unknown = || Ok(Err(format!("the schema registry has no schema {id}")));
+        let kind = match id {
+            // The registry's ids are signed, and it takes a larger one for an unknown route.
+            SchemaId::Number(id) if i32::try_from(id).is_err() => return unknown(),
+            SchemaId::Number(_) => "ids",
+            SchemaId::Guid(_) => "guids",
+        };
         let task = format!("fetch the schema {id}");
         let found =
             match self.http.call::<Registered>(&task, &format!("/schemas/{kind}/{id}"), None)? {
                 Ok(found) => found,
-                Err(refusal) if refusal.error_code == UNKNOWN_SCHEMA => {
-                    return Ok(Err(format!("the schema registry has no schema {id}")));
+                Err(refusal) if refusal.error_code == UNKNOWN_SCHEMA => return unknown(),
+                // An older registry has no route for these.
+                Err(refusal) if kind == "guids" && refusal.status == StatusCode::NOT_FOUND => {
+                    return unknown();
                 }
                 Err(refusal) => return Err(self.http.failure(&task, &refusal.to_string())),
             };

@@ -59,15 +59,22 @@ fn branch<'a>(tree: &Tree, branches: impl Iterator<Item = Node<'a>> + Clone) -> 
         _ => false,
     };
     let has_named = branches.clone().any(|it| is_named(&it));
-    let mut misfit = Misfit::new("which no branch of the schema's union holds");
+    let (mut found, mut misfit) =
+        (None, Misfit::new("which no branch of the schema's union holds"));
     for (index, node) in (0..).zip(branches).filter(|(_, it)| !has_named || is_named(it)) {
         match convert(tree, node) {
-            Ok(value) => return Ok(Value::Union(index, value.into())),
+            // Of two records, such as `Created` and `Cancelled`, either would say something else.
+            Ok(Value::Record(_)) if matches!(found, Some((_, Value::Record(_)))) => {
+                return Err(Misfit::new(
+                    "which fits two records of the schema's union\nhelp: use an enum whose variants have their names",
+                ));
+            }
+            Ok(value) => found = found.or(Some((index, value))),
             Err(cause) if !matches!(node.schema, Schema::Null) => misfit = cause,
             Err(_) => {}
         }
     }
-    Err(misfit)
+    found.map(|(index, value)| Value::Union(index, value.into())).ok_or(misfit)
 }
 
 fn fields(tree: &Tree, record: &RecordSchema, node: Node<'_>) -> Result<Value> {

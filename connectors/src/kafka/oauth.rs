@@ -93,13 +93,26 @@ pub struct TokenSource {
 }
 
 impl TokenSource {
-    pub fn token(&self) -> Result<rdkafka::client::OAuthToken> {
+    /// Fetches a new token, unless the latest is young.
+    fn renew(&self) -> Result<()> {
         let mut latest = self.latest.lock();
-        let token = latest.take().filter(OAuthToken::is_fresh).map_or_else(&self.fetch, Ok);
-        let token = latest.insert(token.map_err(|error| format!("`oauth_token` failed: {error}"))?);
+        if !latest.as_ref().is_some_and(OAuthToken::is_fresh) {
+            *latest =
+                Some((self.fetch)().map_err(|error| format!("`oauth_token` failed: {error}"))?);
+        }
+        Ok(())
+    }
+
+    /// The latest token. A failure to renew it counts only once it has expired.
+    pub fn token(&self) -> Result<rdkafka::client::OAuthToken> {
+        let renewed = self.renew();
+        let is_valid = |it: &OAuthToken| it.issued + it.lifetime > SystemTime::now();
+        let Some(token) = self.latest.lock().clone().filter(is_valid) else {
+            return renewed.and(Err("`oauth_token` has returned a token that has expired".into()));
+        };
         let expiry = (token.issued + token.lifetime).duration_since(SystemTime::UNIX_EPOCH)?;
         Ok(rdkafka::client::OAuthToken {
-            token: token.value.clone(),
+            token: token.value,
             // A broker takes the principal from the token, and librdkafka only logs this one.
             principal_name: "chainfuse".to_owned(),
             lifetime_ms: expiry.as_millis().try_into()?,
@@ -111,6 +124,7 @@ fn keep_renewing(source: &Weak<TokenSource>) {
     let mut expiry = 0;
     while let Some(source) = source.upgrade() {
         let mut renew = || -> Result<()> {
+            source.renew()?;
             let token = source.token()?;
             if token.lifetime_ms != expiry {
                 source.holders.give(&token)?;

@@ -5,6 +5,7 @@ use std::io::Write;
 use postgres::Transaction;
 
 use super::batch::Batch;
+use super::lines::{halves, last_of_each_key};
 use super::session::{Failure, describe};
 use super::table::quoted;
 use crate::excerpt::excerpt;
@@ -16,11 +17,13 @@ const ROW_STATES: [&str; 6] = ["21", "22", "23", "44", "54", "P0"];
 /// The statements that write the rows of one batch.
 pub struct Applier<'a> {
     columns: &'a [String],
+    /// The positions of an upsert's keys among the `columns`.
+    keys: Vec<usize>,
     copy: String,
     /// For an upsert, what moves the rows on from the temporary table that they are copied to.
     merge: String,
     skips_refused_rows: bool,
-    pub skipped: u64,
+    skipped: u64,
 }
 
 impl<'a> Applier<'a> {
@@ -39,12 +42,9 @@ impl<'a> Applier<'a> {
             (table, String::new())
         } else {
             // A table for each batch would take more locks than a long transaction gets.
-            let own = format!(
-                "pg_temp.chainfuse_{:x}",
-                crc32fast::hash(format!("{table} {columns}").as_bytes())
-            );
+            let own = format!("pg_temp.chainfuse_{:x}", crc32fast::hash(table.as_bytes()));
             transaction.batch_execute(&format!(
-                "CREATE TEMP TABLE IF NOT EXISTS {own} ON COMMIT DROP AS SELECT {columns} FROM {table} WITH NO DATA"
+                "CREATE TEMP TABLE IF NOT EXISTS {own} ON COMMIT DROP AS TABLE {table} WITH NO DATA"
             ))?;
             let merge = format!(
                 "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {own} \
@@ -55,20 +55,24 @@ impl<'a> Applier<'a> {
             (own, merge)
         };
         let copy = format!("COPY {destination} ({columns}) FROM STDIN");
+        let keys = (0..batch.columns.len())
+            .filter(|&it| batch.keys.contains(&batch.columns[it]))
+            .collect();
         let mut applier =
-            Self { columns: &batch.columns, copy, merge, skips_refused_rows, skipped: 0 };
+            Self { columns: &batch.columns, keys, copy, merge, skips_refused_rows, skipped: 0 };
         // A deferred constraint would fail only at the commit, where no row can be named.
         transaction.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?;
         applier.write(transaction, &batch.rows)?;
         Ok(applier.skipped)
     }
 
-    /// Only some errors name a line, so rows that fail are halved until one is left. That also parts two rows whose keys
-    /// are equal although their texts differ.
+    /// Only some errors name a line, so rows that fail are halved until one is left. That also brings back the earlier
+    /// rows of a key where they matter: before one that is refused, or where another unique column needs each step.
     fn write(&mut self, transaction: &mut Transaction<'_>, rows: &[u8]) -> Result<(), Failure> {
         transaction.batch_execute("SAVEPOINT batch")?;
         let mut copy = transaction.copy_in(&self.copy)?;
-        copy.write_all(rows).map_err(|error| Failure::Passing(error.to_string()))?;
+        copy.write_all(&last_of_each_key(rows, &self.keys))
+            .map_err(|error| Failure::Passing(error.to_string()))?;
         let copied = copy.finish();
         let outcome = copied
             .and_then(|_| transaction.batch_execute(&format!("{} RELEASE batch", self.merge)));
@@ -112,34 +116,5 @@ fn update(batch: &Batch) -> String {
         "NOTHING".into()
     } else {
         format!("UPDATE SET {}", assignments.join(", "))
-    }
-}
-
-/// `rows`, cut at the end of a line near their middle. `None` if there is only one.
-fn halves(rows: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (inner, middle) = (rows.split_last()?.1, rows.len() / 2);
-    let after = memchr::memchr(b'\n', &inner[middle..]).map(|at| middle + at);
-    Some(rows.split_at(after.or_else(|| memchr::memrchr(b'\n', &inner[..middle]))? + 1))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn lines(rows: &[u8]) -> Vec<&[u8]> {
-        halves(rows).map_or(vec![rows], |(first, second)| [lines(first), lines(second)].concat())
-    }
-
-    #[test]
-    fn halving_ends_with_each_line_alone() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
-            let all: Vec<_> =
-                (0..random.usize(1..8)).map(|_| "x".repeat(random.usize(..9)) + "\n").collect();
-            assert_eq!(
-                lines(all.concat().as_bytes()),
-                all.iter().map(String::as_bytes).collect::<Vec<_>>()
-            );
-        }
     }
 }

@@ -31,13 +31,13 @@ pub fn write<T: ?Sized + Serialize>(
 
 /// A string for a column of JSON is the text of a document, as in other clients.
 fn is_string<T: ?Sized>() -> bool {
-    let strings = [
-        type_name::<String>(),
-        type_name::<Option<String>>(),
-        type_name::<SmallString>(),
-        type_name::<Option<SmallString>>(),
-    ];
-    strings.contains(&type_name::<T>().trim_start_matches('&'))
+    let name = type_name::<T>().trim_start_matches('&');
+    let option = type_name::<Option<()>>().trim_end_matches("()>");
+    let name = name.strip_prefix(option).and_then(|it| it.strip_suffix('>')).unwrap_or(name);
+    // The last covers `Box<str>`, `Arc<str>` and `Cow<str>`.
+    name == type_name::<String>()
+        || name == type_name::<SmallString>()
+        || name.starts_with("alloc::") && name.matches('<').count() == 1 && name.ends_with("str>")
 }
 
 fn json<T: ?Sized + Serialize>(value: &T, text: &mut Vec<u8>) -> Result<bool, String> {
@@ -163,7 +163,7 @@ impl Visitor for LiteralWriter<'_> {
 
 #[inline]
 fn scalar(value: Value<'_>, kind: Kind, text: &mut Vec<u8>) -> Result<bool, String> {
-    let is_time = matches!(kind, Kind::Instant | Kind::LocalTime | Kind::Date);
+    let is_time = matches!(kind, Kind::Instant | Kind::LocalTime | Kind::Date | Kind::TimeOfDay);
     let mut put = |it: &str| text.extend_from_slice(it.as_bytes());
     match value {
         Value::None | Value::Unit | Value::Skipped => return Ok(false),
@@ -205,17 +205,27 @@ fn hex(bytes: &[u8], text: &mut Vec<u8>) {
 
 /// `text` without the name of a zone in brackets, unless a column of this `kind` would take it for another time.
 fn time(text: &str, kind: Kind) -> Result<&str, String> {
-    if !text.starts_with(|it: char| it.is_ascii_digit()) {
-        return Ok(text);
-    }
     let text = text.split_once('[').map_or(text, |(time, _)| time);
-    let after_date = text.split_once(['T', ' ']).map_or("", |(_, rest)| rest);
-    let (clock, zone) = after_date
-        .split_at(after_date.find(|it| !matches!(it, '0'..=':' | '.')).unwrap_or(after_date.len()));
-    let is_zero = |part: &str| !part.contains(|it| matches!(it, '1'..='9'));
+    let is_clock = |it: char| matches!(it, '0'..=':' | '.');
+    let (date, rest) = text.split_once(['T', ' ']).unwrap_or((text, ""));
+    let (clock, zone) = rest.split_at(rest.find(|it| !is_clock(it)).unwrap_or(rest.len()));
+    let zone = zone.trim_start();
+    let is_zero = |part: &str| part.chars().all(|it| matches!(it, '0' | ':' | '.' | '+' | '-'));
+    let is_utc = matches!(zone, "Z" | "UTC");
     let problem = match kind {
+        Kind::TimeOfDay if !text.chars().all(is_clock) => {
+            "is more than a time of day, which is all that its column keeps"
+        }
+        Kind::TimeOfDay => return Ok(text),
+        _ if text.ends_with("infinity") => return Ok(text),
+        // The server would read other forms by its settings, as with the order of day and month.
+        _ if date.as_bytes().get(4) != Some(&b'-')
+            || !(is_utc || zone.is_empty() || zone.starts_with(['+', '-'])) =>
+        {
+            "is not a time in the form of ISO 8601"
+        }
         Kind::Instant if zone.is_empty() => "has no offset, which a column of `timestamptz` needs",
-        Kind::LocalTime if !is_zero(zone) => {
+        Kind::LocalTime if !is_utc && !is_zero(zone) => {
             "has an offset, which a column of `timestamp` would drop"
         }
         Kind::Date if !is_zero(clock) => "has a time of day, which a column of `date` would drop",

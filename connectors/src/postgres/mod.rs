@@ -5,6 +5,7 @@
 
 mod apply;
 mod batch;
+mod lines;
 mod literal;
 mod row;
 mod server;

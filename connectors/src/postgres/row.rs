@@ -38,7 +38,7 @@ impl RowEncoder {
         Self { table, keys, columns, fields, cells, text, paths }
     }
 
-    /// Takes the values of `record`, for [`write_line`](Self::write_line) and [`write_key`](Self::write_key).
+    /// Takes the values of `record`, for [`write_line`](Self::write_line).
     pub fn load(&mut self, record: &impl Serialize) -> Result<(), String> {
         self.cells.clear();
         self.text.clear();
@@ -52,7 +52,8 @@ impl RowEncoder {
             self.table.check(&self.columns, &self.keys)?;
         }
         // The server would take each row with NULL in its key for a new one.
-        match self.key_cells().find(|cell| cell.span.is_none()) {
+        match self.cells.iter().find(|cell| cell.span.is_none() && self.keys.contains(&cell.column))
+        {
             Some(cell) => {
                 Err(format!("the key {:?} is NULL", self.table.columns[cell.column].name))
             }
@@ -61,22 +62,10 @@ impl RowEncoder {
     }
 
     pub fn write_line(&self, line: &mut Vec<u8>) {
-        self.write_cells(self.cells.iter(), line);
-    }
-
-    pub fn write_key(&self, key: &mut Vec<u8>) {
-        self.write_cells(self.key_cells(), key);
-    }
-
-    fn key_cells(&self) -> impl Iterator<Item = &Cell> {
-        self.cells.iter().filter(|cell| self.keys.contains(&cell.column))
-    }
-
-    fn write_cells<'a>(&self, cells: impl Iterator<Item = &'a Cell>, line: &mut Vec<u8>) {
         let is_special = |byte: u8| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r');
         // Unlike `any`, this is vectorized.
         let has_special = self.text.iter().fold(false, |found, &byte| found | is_special(byte));
-        for cell in cells {
+        for cell in &self.cells {
             match cell.span.clone().map(|span| &self.text[span]) {
                 None => line.extend(br"\N"),
                 Some(text) if has_special => escape(text, line),

@@ -45,14 +45,16 @@ impl Server {
             );
         }
         // The crate would take a part of the password for the host, and name that in its errors.
-        if url.matches('@').count() > 1 {
+        if url
+            .split_once('@')
+            .is_some_and(|(login, rest)| login.contains('?') || rest.contains('@'))
+        {
             return Err(refusal(
-                "has more than one `@`\nhelp: write any in a name or a password as %40",
+                "is ambiguous\nhelp: in a name or a password, write `@` as %40 and `?` as %3F",
             )
             .into());
         }
-        let after_login = url.find('@').unwrap_or(0);
-        let end = url[after_login..].find('?').map_or(url.len(), |at| after_login + at);
+        let end = url.find('?').unwrap_or(url.len());
         let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
         for parameter in url[end..].trim_start_matches('?').split_terminator('&') {
             let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));

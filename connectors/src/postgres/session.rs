@@ -20,9 +20,12 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// A wait for a lock ends in time to be logged and to count towards the timeout. And what a checkpoint relies on has to
-/// be on the server's disk, even if the server is set to acknowledge sooner.
-const SETTINGS: &str = "SET LOCAL lock_timeout = '10s';
+/// A wait for a lock ends in time to be logged and to count towards the timeout. The server soon frees the locks of a job
+/// whose machine is lost, which a restore would wait for. And what a checkpoint relies on has to be on the server's disk,
+/// even if the server is set to acknowledge sooner.
+const SETTINGS: &str = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '1min';
+    SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3;
+    SET LOCAL tcp_user_timeout = '1min';
     SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// How the SQLSTATEs of errors start that may pass by themselves: those of a connection, of a server that is read-only

@@ -49,7 +49,7 @@ impl Postgres {
             database: self.clone(),
             table: table.into(),
             keys: None,
-            leniency: Leniency { skips_refused_rows: false, assumes_published: false },
+            leniency: Leniency::default(),
             records: PhantomData,
         }
     }
@@ -246,7 +246,7 @@ impl TableWriter {
             let publish = |Staged { schema, writer, through }: &Staged| {
                 let staging = Staging::of(schema);
                 if *schema != self.staging.schema && !staging.exists(transaction)? {
-                    return staging.accept_loss(leniency).map(|()| 0);
+                    return staging.accept_loss(leniency, true).map(|()| 0);
                 }
                 staging.publish(transaction, (*writer, *through), leniency)
             };
@@ -274,8 +274,7 @@ impl<T: Record> TwoPhaseWriter<T> for TableWriter {
         let (mut batches, writer) = (self.buffer.take(&self.encoder), self.writer.id);
         if !barrier.is_stored() {
             // Even a subtask without rows has to show that it has finished.
-            let (table, columns, keys, rows) = Default::default();
-            batches.push(Batch { table, columns, keys, rows });
+            batches.push(Batch::default());
             self.stage(&batches, |staging, transaction, last| {
                 staging.mark_last(transaction, writer, last)
             })?;
@@ -308,9 +307,12 @@ impl<T: Record> TwoPhaseWriter<T> for TableWriter {
     }
 
     fn recover(&mut self, prepared: Vec<Staged>) -> Result<()> {
-        if !self.restore_point.is_some_and(RestorePoint::is_committed) {
-            self.publish(&prepared, self.leniency)?;
-        }
+        // Even what was committed is looked at, since a failover may have undone that.
+        let is_committed = self.restore_point.is_some_and(RestorePoint::is_committed);
+        self.publish(
+            &prepared,
+            Leniency { accepts_unknown_writers: is_committed, ..self.leniency },
+        )?;
         self.session
             .transact(&self.task, |transaction| self.staging.sweep(transaction, self.writer))
     }

@@ -42,10 +42,12 @@ pub struct Writer {
 }
 
 /// What to do about rows that cannot be published.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Leniency {
     pub skips_refused_rows: bool,
     pub assumes_published: bool,
+    /// Whether a writer of which there is no trace, as in another database, counts as having published all.
+    pub accepts_unknown_writers: bool,
 }
 
 impl Staging {
@@ -157,7 +159,7 @@ impl Staging {
             }
         }
         if !pending.iter().copied().eq(published + 1..=through) {
-            self.accept_loss(leniency)?;
+            self.accept_loss(leniency, published == 0 && pending.is_empty())?;
         }
         let mut skipped = 0;
         for number in &pending {
@@ -199,7 +201,14 @@ impl Staging {
             .sum()
     }
 
-    pub fn accept_loss(&self, leniency: Leniency) -> Result<(), Failure> {
+    pub fn accept_loss(&self, leniency: Leniency, is_writer_unknown: bool) -> Result<(), Failure> {
+        if is_writer_unknown && leniency.accepts_unknown_writers {
+            tracing::warn!(
+                "{} has no trace of the rows that this job has published last",
+                self.name
+            );
+            return Ok(());
+        }
         let problem =
             format!("rows are gone from {}, and are not known to have been published", self.name);
         if leniency.assumes_published {

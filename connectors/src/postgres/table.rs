@@ -57,6 +57,8 @@ pub enum Kind {
     /// `timestamp`.
     LocalTime,
     Date,
+    /// `time`.
+    TimeOfDay,
     Other,
 }
 
@@ -128,6 +130,7 @@ impl Column {
             Some(Type::TIMESTAMPTZ) => Kind::Instant,
             Some(Type::TIMESTAMP) => Kind::LocalTime,
             Some(Type::DATE) => Kind::Date,
+            Some(Type::TIME) => Kind::TimeOfDay,
             _ => Kind::Other,
         };
         let (name, is_array) = (row.try_get(0)?, row.try_get(2)?);

@@ -199,7 +199,8 @@ fn a_storage_from_code_is_refused_unless_a_flag_replaces_it() {
     let sandbox = Sandbox::new(crate::JOBS);
     let submit = |flags: &[&str]| {
         let mut command = std::process::Command::new(crate::JOBS);
-        command.args(["submit", "fused", "--jar", "job.jar"]).args(flags).env("FROM_CODE", "1");
+        command.args(["submit", "fused", "--jar", "job.jar", "--parallelism", "1"]);
+        command.args(flags).env("FROM_CODE", "1");
         command.current_dir(&sandbox.folder).output().unwrap()
     };
     assert_contains(

@@ -246,13 +246,22 @@ fn a_bad_record_is_split_off_but_an_outage_of_the_registry_is_not() {
     let mock = MockRegistry::start();
     let good = mock.client().encoder("numbers").encode(&7_i64).unwrap();
     let longer = [&good[..], b"\0"].concat();
-    let source =
-        topic_of(&[Some(&good), Some(b"{}"), Some(b"\0\0\0\0\x63\0"), Some(&longer), Some(&good)]);
+    let source = topic_of(&[
+        Some(&good),
+        Some(b"{}"),
+        Some(b"\0\0\0\0\x63\0"),
+        Some(b"\0\xff\0\0\0\0"),
+        Some(&longer),
+        Some(&good),
+    ]);
     let (numbers, failed) = read_all(source.clone().avro::<i64>(&mock.client())).unwrap();
-    assert_eq!((numbers, failed.len()), (vec![7, 7], 3));
-    for (failed, part) in
-        failed.iter().zip(["does not start with the id", "no schema 99", "left over"])
-    {
+    assert_eq!((numbers, failed.len()), (vec![7, 7], 4));
+    for (failed, part) in failed.iter().zip([
+        "does not start with the id",
+        "no schema 99",
+        "no schema 4278190080",
+        "left over",
+    ]) {
         assert_contains(&failed.error, part);
     }
 
@@ -297,4 +306,24 @@ fn tls_and_logins_work_and_the_password_is_shown_nowhere() {
         let shown = format!("{} {reader:?}", outcome.unwrap_err());
         assert!(shown.contains(part) && !shown.contains("w:rd"), "{shown}");
     }
+}
+
+#[test]
+fn the_branch_of_a_union_is_never_guessed() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Choice {
+        String(String),
+        Long(i64),
+    }
+    let mock = MockRegistry::start();
+    for choice in [Choice::String("long".into()), Choice::Long(1)] {
+        assert_eq!(converted(&mock.client(), &json!(["long", "string"]), &choice), Ok(choice));
+    }
+    let record = |name| json!({ "type": "record", "name": name, "fields": [{ "name": "city", "type": "string" }] });
+    let (either, address) =
+        (json!([record("From"), record("To")]), Address { city: "Oslo".into() });
+    assert_contains(
+        converted::<_, Value>(&mock.client(), &either, &address).unwrap_err(),
+        "fits two records",
+    );
 }

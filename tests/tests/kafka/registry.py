@@ -64,6 +64,8 @@ def version_of(subject, version):
 
 def answer(path, body, may_write):
     match path, body:
+        case ["schemas", "ids", name], None if int(name) >= 2**31:
+            return error(404, "no such route")
         case ["schemas", "ids" | "guids" as kind, name], None:
             mock["fetches"] += 1
             number = int(name) if kind == "ids" else uuid.UUID(name).int

@@ -19,13 +19,9 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let mut driver = start("chromedriver", &["--port=0"]);
-        let log = stdout_lines(&mut driver);
-        let port = log
-            .iter()
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
-        let session = format!("http://127.0.0.1:{}/session", port.unwrap());
-        let mut this = Self { driver, session, _log: log };
+        // The driver picks a port that is free for IPv6, and exits if it is taken for IPv4.
+        let mut this =
+            (0..10).find_map(|_| Self::start_driver()).expect("chromedriver does not start");
         // No name resolves, so a page that needed the network would show it.
         let flags = [
             "--headless",
@@ -40,6 +36,20 @@ impl Browser {
         this.session = format!("{}/{}", this.session, made["sessionId"].as_str().unwrap());
         this.post("/url", &json!({ "url": url }));
         this
+    }
+
+    fn start_driver() -> Option<Self> {
+        let mut driver = start("chromedriver", &["--port=0"]);
+        let log = stdout_lines(&mut driver);
+        let mut lines = log.iter().inspect(|line| println!("{line}"));
+        let Some(port) = lines
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))
+        else {
+            driver.wait().unwrap();
+            return None;
+        };
+        let session = format!("http://127.0.0.1:{port}/session");
+        Some(Self { driver, session, _log: log })
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {

@@ -82,6 +82,7 @@ fn a_failure_to_connect_is_named_without_the_password() {
     for (url, part) in [
         (changed(PASSWORD, "hunter2"), "password authentication failed"),
         (changed(PASSWORD, "hun@hunter2"), "%40"),
+        (changed("tester:only-for-tests@", "") + "?user=tester&password=hun@hunter2", "%40"),
         (changed("/postgres", "/nothing"), "does not exist"),
         (changed(PASSWORD, "hunter2") + "?sslmode=on", "`sslmode`"),
         (changed(PASSWORD, "hunter2") + "?colour=red", "unknown option `colour`"),

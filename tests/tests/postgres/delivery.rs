@@ -119,3 +119,15 @@ fn a_stage_that_runs_again_writes_once_and_only_after_the_last() {
     assert_eq!(database.rows("SELECT count(*), count(DISTINCT x) FROM one"), ["20000|20000"]);
     assert_eq!(database.count("chainfuse_batches"), 0);
 }
+
+#[test]
+fn an_earlier_row_of_a_key_counts_where_the_last_needs_it_or_is_refused() {
+    let database = Database::with(
+        "CREATE TABLE last (key int PRIMARY KEY, value int UNIQUE CHECK (value < 100), padding text);
+         INSERT INTO last VALUES (1, 10), (2, 20)",
+    );
+    let swap_and_fail = [(1, 0), (2, 10), (1, 20), (3, 30), (3, 100)];
+    let changes = swap_and_fail.map(|(key, value)| Change { key, value, padding: String::new() });
+    write(database.postgres().upsert("last", ["key"]).skip_refused_rows(), changes.into()).unwrap();
+    assert_eq!(database.rows("SELECT key, value FROM last ORDER BY key"), ["1|20", "2|10", "3|30"]);
+}

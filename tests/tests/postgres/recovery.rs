@@ -56,3 +56,21 @@ fn rows_that_an_earlier_build_has_staged_are_published_and_their_loss_is_noticed
         assert_eq!(database.rows("SELECT count(*), count(DISTINCT x) FROM one"), ["100|100"]);
     }
 }
+
+#[test]
+fn a_commit_that_a_failover_has_undone_is_done_again() {
+    let (database, saved) = (Database::with("CREATE TABLE one (x int)"), folder(&[]));
+    let run =
+        |name| hundred(database.postgres().insert("one"), &saved.path().join(name), 2).unwrap();
+    run("earlier");
+    database.rows(
+        "CREATE TABLE replica (LIKE chainfuse_batches);
+         CREATE FUNCTION replicate() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN INSERT INTO replica SELECT NEW.*; RETURN NEW; END';
+         CREATE TRIGGER staged AFTER INSERT ON chainfuse_batches FOR EACH ROW EXECUTE FUNCTION replicate()",
+    );
+    run("saved");
+    database.rows("TRUNCATE one, chainfuse_batches; INSERT INTO chainfuse_batches TABLE replica");
+    run("saved");
+    assert_eq!(database.rows("SELECT count(*), count(DISTINCT x) FROM one"), ["100|100"]);
+}

@@ -64,6 +64,7 @@ fn each_type_arrives_whole() {
             r#"{"x": [null, "\t\""]}"#,
         ),
         (stored(db, "jsonb", Some(r#"{"raw":1}"#.to_owned())), r#"{"raw": 1}"#),
+        (stored(db, "jsonb", Box::<str>::from("[1]")), "[1]"),
         (stored(db, "jsonb", json!("text")), r#""text""#),
         (stored(db, "jsonb", json!(null)), "null"),
         (stored(db, "jsonb", None::<Vec<u8>>), "NULL"),
@@ -74,6 +75,9 @@ fn each_type_arrives_whole() {
     for (outcome, part) in [
         (stored(db, "timestamptz", zoned.naive_local()), "has no offset"),
         (stored(db, "timestamp", zoned), "has an offset"),
+        (stored(db, "timestamp", "2024-01-01 10:00:00 EST".to_owned()), "ISO 8601"),
+        (stored(db, "date", "01/02/2024".to_owned()), "ISO 8601"),
+        (stored(db, "time", noon), "more than a time of day"),
         (stored(db, "date", noon), "has a time of day"),
         (stored(db, "date", 20_240_501), "is no time"),
         (stored(db, "text", "a\0b".to_owned()), "NUL"),
