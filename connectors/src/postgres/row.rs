@@ -49,7 +49,7 @@ impl RowEncoder {
         if self.columns.is_empty() || !self.cells.iter().map(|cell| &cell.column).eq(&self.columns)
         {
             self.columns = self.cells.iter().map(|cell| cell.column).collect();
-            self.table.check(&self.columns, &self.keys)?;
+            self.table.check(&self.columns, &self.keys).inspect_err(|_| self.columns.clear())?;
         }
         // The server would take each row with NULL in its key for a new one.
         match self.cells.iter().find(|cell| cell.span.is_none() && self.keys.contains(&cell.column))

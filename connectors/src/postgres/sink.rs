@@ -21,6 +21,7 @@ use super::row::{NO_FIELDS, RowEncoder};
 use super::session::{Failure, Session};
 use super::staging::{Leniency, Staging, Writer};
 use super::table::Table;
+use crate::excerpt::excerpt;
 
 /// How many bytes of rows a subtask gathers before it stages them.
 const BUFFER_BYTES: usize = 4 << 20;
@@ -69,7 +70,7 @@ impl Postgres {
 }
 
 impl<T> PostgresSink<T> {
-    /// Logs a row that the server refuses and goes on, rather than failing the job. The counter `refused_rows` counts
+    /// Logs a row that the server or a column refuses and goes on, rather than failing the job. The counter `refused_rows` counts
     /// them.
     pub fn skip_refused_rows(mut self) -> Self {
         self.leniency.skips_refused_rows = true;
@@ -241,6 +242,23 @@ impl TableWriter {
         Ok(())
     }
 
+    /// Skips a `record` that makes no row, or fails with it.
+    #[cold]
+    fn refuse(&self, record: &impl Serialize, cause: &str) -> Result<()> {
+        let record = excerpt(&serde_json::to_string(record).unwrap_or_default());
+        if !self.leniency.skips_refused_rows {
+            let help = "help: `.skip_refused_rows()` on the sink logs such a record and goes on";
+            return Err(format!(
+                "cannot {}: {cause}\nnote: the record is {record}\n{help}",
+                self.task
+            )
+            .into());
+        }
+        tracing::warn!("the record {record} is skipped: {cause}");
+        self.refused_rows.inc();
+        Ok(())
+    }
+
     fn publish(&mut self, prepared: &[Staged], leniency: Leniency) -> Result<()> {
         let skipped = self.session.transact(&self.task, |transaction| {
             let publish = |Staged { schema, writer, through }: &Staged| {
@@ -261,7 +279,9 @@ impl<T: Record> TwoPhaseWriter<T> for TableWriter {
     type Prepared = Staged;
 
     fn write(&mut self, record: T) -> Result<()> {
-        self.encoder.load(&record).map_err(|cause| format!("cannot {}: {cause}", self.task))?;
+        if let Err(cause) = self.encoder.load(&record) {
+            return self.refuse(&record, &cause);
+        }
         self.buffer.push(&self.encoder);
         if self.buffer.bytes < BUFFER_BYTES {
             return Ok(());

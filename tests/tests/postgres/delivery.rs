@@ -131,3 +131,13 @@ fn an_earlier_row_of_a_key_counts_where_the_last_needs_it_or_is_refused() {
     write(database.postgres().upsert("last", ["key"]).skip_refused_rows(), changes.into()).unwrap();
     assert_eq!(database.rows("SELECT key, value FROM last ORDER BY key"), ["1|20", "2|10", "3|30"]);
 }
+
+#[test]
+fn a_record_that_makes_no_row_is_shown_or_skipped() {
+    let database = Database::with("CREATE TABLE one (x text)");
+    let records = || ["a", "b\0c", "d"].map(|x| One { x: x.to_owned() }).into();
+    let error = write(database.postgres().insert("one"), records()).unwrap_err();
+    assert_contains(error, r#"the record is {"x":"b\u0000c"}"#);
+    write(database.postgres().insert("one").skip_refused_rows(), records()).unwrap();
+    assert_eq!(database.rows("SELECT x FROM one ORDER BY x"), ["a", "d"]);
+}
