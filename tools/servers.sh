@@ -9,16 +9,27 @@ fail() {
 }
 
 # Sets `jars` to a folder with those that tools/maven/$1.xml lists, and fetches them the first time.
+# $2 is its `version.wanted`, if it has that.
 fetch_jars() {
     local pom=$tools/maven/$1.xml
     command -v java >/dev/null || fail "this needs Java 17 or later"
-    jars=$target/jars/$1-$(cksum <"$pom" | cut -d' ' -f1)
+    jars=$target/jars/$1-${2:+$2-}$(cksum <"$pom" | cut -d' ' -f1)
     [[ -d $jars ]] && return
     command -v mvn >/dev/null || fail "this needs Maven to fetch $1"
     echo "fetching $1" >&2
-    mvn --batch-mode --quiet --file "$pom" -DincludeScope=runtime -DoutputDirectory="$jars.$$" \
+    mvn --batch-mode --quiet --file "$pom" "-Dversion.wanted=${2-}" -DincludeScope=runtime -DoutputDirectory="$jars.$$" \
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
     mv "$jars.$$" "$jars"
+}
+
+# Sets `minio` to the program, and fetches conda-forge's the first time unless one is installed.
+find_minio() {
+    minio=$(command -v minio) && return
+    minio=$target/minio/bin/minio
+    [[ -x $minio ]] && return
+    command -v micromamba >/dev/null || fail "this needs minio, or micromamba to fetch it"
+    echo "fetching minio" >&2
+    micromamba create --quiet --yes --prefix "$target/minio" --channel conda-forge minio-server >&2
 }
 
 # Makes `certificate.pem` and `key.pem` for 127.0.0.1 in `home`, and `authority.pem`, which has signed it.
@@ -36,10 +47,14 @@ is_listening() {
     (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
 }
 
+# A server that has just been ended may hold its ports for a moment longer.
 require_free() {
-    local port
+    local port deadline=$((SECONDS + 3))
     for port; do
-        ! is_listening "$port" || fail "port $port is in use; $port_help"
+        while is_listening "$port"; do
+            ((SECONDS < deadline)) || fail "port $port is in use; $port_help"
+            sleep 0.1
+        done
     done
 }
 
@@ -51,6 +66,7 @@ launch() {
     rm -f "$home/$name.log" "${out-}"
     nohup "$@" >>"${out:-$home/$name.log}" 2>>"$home/$name.log" </dev/null &
     echo $! >"$home/$name.pid"
+    disown
 }
 
 # A stale id may by now be that of another process.

@@ -18,7 +18,7 @@ pub enum NotLocal {
     /// An `s3:` URI, where this build or this setting cannot serve one.
     #[error(
         "it is a URI, and the scheme `s3` is not supported here\n\
-         help: with the feature `s3`, `run` takes s3://BUCKET/KEY for checkpoints, savepoints, `files` and `file_sink`"
+         help: with the feature `s3`, a job takes s3://BUCKET/KEY for checkpoints, savepoints, `files` and `file_sink`"
     )]
     S3,
     /// A URI with this other scheme.

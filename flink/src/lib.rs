@@ -12,4 +12,4 @@ mod submit;
 
 #[cfg(unix)]
 pub use child::{COMMAND, serve};
-pub use submit::{Cluster, Progress, Submission};
+pub use submit::{Cluster, Credentials, Progress, Stopped, Submission};

@@ -130,7 +130,13 @@ pub fn ours(action: Action) -> Vec<Arg> {
             switch("drop-unclaimed-state").help("Drop stored state that no operator claims"),
         ]);
     }
-    if matches!(action, Action::Run | Action::Load) {
+    if action == Action::Submit {
+        flags.extend([
+            (flag("state-memory").value_name("SIZE").value_parser(parse_size))
+                .help("The memory for the keyed state of each subtask; the rest goes to disk [default: its share of the slot]"),
+            path("state-dir", "DIR").help("The scratch folder for that rest [default: the TaskManager's]"),
+        ]);
+    } else if matches!(action, Action::Run | Action::Load) {
         flags.extend([
             (flag("state-memory").value_name("SIZE").value_parser(parse_size))
                 .help("The memory for keyed state and data sets, such as 128MiB; the rest goes to disk [default: half of all]"),
@@ -150,14 +156,13 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
 }
 
 /// The flags that `submit` has and `run` lacks.
-fn submit_flags() -> [Arg; 6] {
+fn submit_flags() -> impl Iterator<Item = Arg> {
     let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
     let option = |text: &str| {
         let pair = text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned()));
         pair.ok_or("write it as KEY=VALUE")
     };
-    [
-        address(),
+    address().into_iter().chain([
         switch("detach").help("Return once the job has started"),
         (flag("flink-option").short('D').value_name("KEY=VALUE").value_parser(option))
             .action(ArgAction::Append)
@@ -166,11 +171,22 @@ fn submit_flags() -> [Arg; 6] {
             .help("Pass this environment variable on to the job"),
         path("executable").help("Run this build of the program, as for another target"),
         path("jar").help("Write a jar for `flink run` to this file, and start nothing"),
-    ]
+    ])
 }
 
-pub fn address() -> Arg {
-    flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI")
+/// `--flink`, and the credentials for that.
+pub fn address() -> [Arg; 5] {
+    let path = |name| flag(name).value_name("FILE").value_parser(value_parser!(PathBuf));
+    [
+        flag("flink").value_name("URL").help("The address of the cluster's REST API and web UI"),
+        flag("flink-token").value_name("TOKEN").help("Send this bearer token to it"),
+        path("flink-ca")
+            .help("Trust the authorities in this PEM file for it [default: the system's]"),
+        path("flink-cert").help("Show it the client certificate in this PEM file"),
+        path("flink-key")
+            .requires(id("flink-cert"))
+            .help("The key of that certificate [default: in the same file]"),
+    ]
 }
 
 /// Adds Chainfuse's flags to `command`, which already has the job's own.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
 use chainfuse_core::describe::registry::Registration;
 use chainfuse_core::location;
-use chainfuse_flink::{Cluster, Submission};
+use chainfuse_flink::{Cluster, Credentials, Stopped, Submission};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
@@ -20,9 +20,6 @@ use super::output::show;
 use crate::{Config, Job, Result};
 
 const POLL: Duration = Duration::from_millis(200);
-
-/// How long a job is followed without an answer, as while a JobManager takes over from another.
-const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
 const SAVEPOINT_DIR: &str = "execution.checkpointing.savepoint-dir";
@@ -37,9 +34,11 @@ pub fn commands() -> [Command; 2] {
         is_id.then(|| text.to_owned()).ok_or("it is the 32 hex digits that `submit` printed")
     };
     let on_job = |name| {
+        let [url, credentials @ ..] = address();
         Command::new(name)
             .arg(Arg::new("JOB_ID").required(true).value_parser(id).help("What `submit` printed"))
-            .arg(address().required(true))
+            .arg(url.required(true))
+            .args(credentials)
     };
     let savepoint = flag("savepoint").value_name("DIR").value_parser(value_parser!(PathBuf));
     [
@@ -53,19 +52,59 @@ pub fn commands() -> [Command; 2] {
 
 /// Runs one of [`commands`].
 pub fn control(command: &str, matches: &ArgMatches) -> Result<()> {
-    let cluster = Cluster::at(&value::<String>(matches, "flink").unwrap_or_default())?;
+    let cluster = cluster(&value::<String>(matches, "flink").unwrap_or_default(), matches)?;
     let job = matches.get_one::<String>("JOB_ID").cloned().unwrap_or_default();
     if command == "stop" {
-        let savepoint = uri(matches, "savepoint")?;
-        show(&(cluster.stop(&job, savepoint.as_deref(), is_on(matches, "drain"))? + "\n"))?;
+        log::start(matches);
+        stop(&cluster, &job, uri(matches, "savepoint")?.as_deref(), matches)?;
     } else {
         cluster.cancel(&job)?;
     }
-    // Wait for the job's end, by which its sinks have committed.
-    while !has_ended(&cluster.progress(&job)?.state) {
-        thread::sleep(POLL);
-    }
+    cluster.await_end(&job);
     Ok(())
+}
+
+fn cluster(url: &str, matches: &ArgMatches) -> Result<Cluster> {
+    let file = |flag| local(matches, flag, "read");
+    let credentials = Credentials {
+        token: value(matches, "flink-token"),
+        authorities: file("flink-ca")?,
+        certificate: file("flink-cert")?,
+        key: file("flink-key")?,
+    };
+    Cluster::at(url, &credentials)
+}
+
+/// Stops `job` with a savepoint, and prints where that is.
+fn stop(cluster: &Cluster, job: &str, folder: Option<&str>, matches: &ArgMatches) -> Result<()> {
+    let Stopped { savepoint, failure } = cluster.stop(job, folder, is_on(matches, "drain"))?;
+    show(&format!("{savepoint}\n"))?;
+    failure.map_or(Ok(()), |failure| {
+        Err(format!(
+            "the savepoint {savepoint} is whole, but the job has failed after it: {failure}\n\
+             help: a start `--from` it publishes any output that is still missing"
+        )
+        .into())
+    })
+}
+
+/// The command line, for the jar. Whoever reads that must not learn the cluster's password or token.
+fn arguments(cluster: Option<&Cluster>, matches: &ArgMatches) -> Result<Vec<String>> {
+    let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
+    let arguments = env::args_os().map(|argument| argument.into_string().map_err(not_text));
+    let mut arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;
+    for (flag, harmless) in [("flink", cluster.map_or("", Cluster::url)), ("flink-token", "hidden")]
+    {
+        let Some(secret) = value::<String>(matches, flag) else { continue };
+        let (joined, mut follows_flag) = (format!("-{flag}={secret}"), false);
+        for argument in &mut arguments {
+            if follows_flag && *argument == secret || argument.ends_with(&joined) {
+                argument.replace_range(argument.len() - secret.len().., harmless);
+            }
+            follows_flag = argument.ends_with(&format!("-{flag}"));
+        }
+    }
+    Ok(arguments)
 }
 
 /// Refuses a setting from code that only a local run would follow, unless its flag overrides it.
@@ -86,19 +125,13 @@ pub fn submit(
     registration: &Registration,
     matches: &ArgMatches,
 ) -> Result<ExitCode> {
-    let not_text = |it: OsString| format!("the argument {} is not UTF-8", it.display());
-    let url = value::<String>(matches, "flink");
-    let cluster = url.as_deref().map(Cluster::at).transpose()?;
-    // The arguments go into the jar, and the cluster's password must not.
-    let conceal =
-        |argument: String| cluster.iter().fold(argument, |it, cluster| cluster.conceal(&it));
-    let arguments =
-        env::args_os().map(|argument| argument.into_string().map(conceal).map_err(not_text));
+    let cluster =
+        value::<String>(matches, "flink").map(|url| cluster(&url, matches)).transpose()?;
     let submission = Submission {
         job,
         drop_unclaimed_state: config.drops_unclaimed_state(),
         config,
-        arguments: arguments.collect::<Result<_, _>>()?,
+        arguments: arguments(cluster.as_ref(), matches)?,
         executable: local(matches, "executable", "read")?,
         environment: environment(registration, matches)?,
         options: options(matches)?,
@@ -121,12 +154,10 @@ pub fn submit(
     show(&format!("{job}\n"))?;
     tracing::info!("started {}", cluster.page_of(&job));
     if is_on(matches, "detach") {
-        return Ok(ExitCode::SUCCESS);
+        return cluster.await_start(&job).map(|()| ExitCode::SUCCESS);
     }
-    let folder =
-        [SAVEPOINT_DIR, CHECKPOINT_DIR].iter().find_map(|key| submission.options.get(*key));
-    follow(&cluster, &job, || match folder {
-        Some(folder) => show(&(cluster.stop(&job, Some(folder), is_on(matches, "drain"))? + "\n")),
+    follow(&cluster, &job, || match submission.savepoint_folder() {
+        Some(folder) => stop(&cluster, &job, Some(folder), matches),
         None => cluster.cancel(&job),
     })
 }
@@ -134,19 +165,23 @@ pub fn submit(
 /// Waits for the end of `job`. On Ctrl-C or SIGTERM it calls `stop`, and goes on waiting.
 fn follow(cluster: &Cluster, job: &str, stop: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
     let (interrupts, mut stop) = (Interrupts::catch()?, Some(stop));
-    let (mut answered, mut restarts) = (Instant::now(), RestartLog::default());
+    let mut restarts = RestartLog::default();
     let progress = loop {
         thread::sleep(POLL);
-        if let Some(stop) = stop.take_if(|_| interrupts.is_raised()) {
-            stop().map_err(|error| format!("{error}\nnote: the job {job} may still be running"))?;
+        let progress = cluster.progress(job)?;
+        if progress.has_ended() {
+            break progress;
         }
-        let progress = match cluster.progress(job) {
-            Ok(progress) if has_ended(&progress.state) => break progress,
-            Ok(progress) => progress,
-            Err(_) if answered.elapsed() < OUTAGE_TIMEOUT => continue,
-            Err(error) => return Err(error),
-        };
-        answered = Instant::now();
+        if let Some(stop) = stop.take_if(|_| interrupts.is_raised()) {
+            stop().map_err(|error| {
+                let has_ended = cluster.progress(job).is_ok_and(|it| it.has_ended());
+                if has_ended {
+                    error
+                } else {
+                    format!("{error}\nnote: the job {job} may still be running").into()
+                }
+            })?;
+        }
         if progress.state == "RESTARTING" {
             restarts.extend(&cluster.failures(job).unwrap_or_default());
         }
@@ -187,10 +222,6 @@ impl RestartLog {
             }
         }
     }
-}
-
-fn has_ended(state: &str) -> bool {
-    ["FINISHED", "FAILED", "CANCELED"].contains(&state)
 }
 
 /// The Flink options that Chainfuse's flags stand for, overridden by those of `-D`.

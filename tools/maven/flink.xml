@@ -5,19 +5,21 @@
   <artifactId>flink-cluster</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
-  <properties>
-    <flink.version>2.3.0</flink.version>
-  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.flink</groupId>
       <artifactId>flink-runtime-web</artifactId>
-      <version>${flink.version}</version>
+      <version>${version.wanted}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.flink</groupId>
       <artifactId>flink-clients</artifactId>
-      <version>${flink.version}</version>
+      <version>${version.wanted}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-streaming-java</artifactId>
+      <version>${version.wanted}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

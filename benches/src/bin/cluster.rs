@@ -23,11 +23,11 @@ const CASES: [(&str, u32, &str); 8] = [
     ("chain", 500_000_000, ""),
     ("keyed", 100_000_000, ""),
     ("words", 20_000_000, ""),
-    ("sliding", 50_000_000, ""),
+    ("sliding", 200_000_000, ""),
     ("keyed", 100_000_000, "--max-parallelism 2"),
     ("keyed", 100_000_000, "--max-parallelism 32768"),
-    ("sliding", 50_000_000, "--watermark-millis 10"),
-    ("sliding", 50_000_000, "--watermark-millis 1"),
+    ("sliding", 200_000_000, "--watermark-millis 10"),
+    ("sliding", 200_000_000, "--watermark-millis 1"),
 ];
 
 #[derive(clap::Args)]

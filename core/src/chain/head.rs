@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use super::{ChainBuilder, Logic, OperatorStage, Process, Recipe, SourceFactory, Stage};
 use crate::Record;
-#[cfg(feature = "packing")]
-use crate::exchange::Packing;
 use crate::exchange::{Batch, Holding};
 use crate::task::{Flow, Signal};
 use crate::tuples::for_each_tuple;
@@ -26,20 +24,12 @@ pub struct OperatorFactory {
     recipe: Recipe,
     build: fn(&Recipe, &mut ChainBuilder) -> Box<dyn OperatorHead>,
     holdings: fn() -> Vec<Holdings>,
-    #[cfg(feature = "packing")]
-    packings: fn() -> Vec<Packing>,
 }
 
 impl OperatorFactory {
     /// For the `recipe` of an [`OperatorStage<L, N>`] whose inputs are `I`.
     pub(crate) fn new<I: Inputs<L>, L: Logic, N: Stage<In = L::Out>>(recipe: Recipe) -> Self {
-        Self {
-            recipe,
-            build: TypedHead::<I, L, N>::build,
-            holdings: I::holdings,
-            #[cfg(feature = "packing")]
-            packings: I::packings,
-        }
+        Self { recipe, build: TypedHead::<I, L, N>::build, holdings: I::holdings }
     }
 
     /// Builds the chain of one subtask.
@@ -47,19 +37,13 @@ impl OperatorFactory {
         (self.build)(&self.recipe, builder)
     }
 
-    /// How a data set holds what comes for the input at that position.
+    /// How to hold and to send what comes for the input at that position.
     pub fn holdings(&self, input: usize) -> Holdings {
         (self.holdings)()[input]
     }
-
-    /// How the batches for the input at that position cross between processes.
-    #[cfg(feature = "packing")]
-    pub fn packing(&self, input: usize) -> Packing {
-        (self.packings)()[input]
-    }
 }
 
-/// How a data set holds the records of one input, and the values of its combiner if it has one.
+/// For the records of one input, and for the values of its combiner if it has one.
 pub type Holdings = (Holding, Option<Holding>);
 
 /// A chain that starts with an operator.
@@ -80,10 +64,6 @@ pub trait Inputs<L: Logic>: 'static {
 
     /// One for each input.
     fn holdings() -> Vec<Holdings>;
-
-    /// One for each input.
-    #[cfg(feature = "packing")]
-    fn packings() -> Vec<Packing>;
 }
 
 macro_rules! inputs {
@@ -101,11 +81,6 @@ macro_rules! inputs {
 
             fn holdings() -> Vec<Holdings> {
                 vec![$((Holding::of::<$record>(), <L as Process<$record, $index>>::partials())),*]
-            }
-
-            #[cfg(feature = "packing")]
-            fn packings() -> Vec<Packing> {
-                vec![$(Packing::of::<$record>()),*]
             }
         }
     };

@@ -91,14 +91,18 @@ impl<'de> Decoder<'de> {
         Ok(bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
+    #[inline(always)]
+    fn unsigned(&mut self) -> Result<u64, Error> {
+        match self.tag()? {
+            small @ ..tag::UNSIGNED => Ok(small.into()),
+            wide @ tag::UNSIGNED..tag::NEGATIVE => self.wide(wide - tag::UNSIGNED),
+            _ => Err(malformed()),
+        }
+    }
+
     #[inline]
     fn count(&mut self) -> Result<usize, Error> {
-        let count = match self.tag()? {
-            small @ ..tag::UNSIGNED => small.into(),
-            wide @ tag::UNSIGNED..tag::NEGATIVE => self.wide(wide - tag::UNSIGNED)?,
-            _ => return Err(malformed()),
-        };
-        count.try_into().map_err(|_| malformed())
+        self.unsigned()?.try_into().map_err(|_| malformed())
     }
 
     #[inline]
@@ -113,8 +117,17 @@ impl<'de> Decoder<'de> {
     }
 
     /// Reads the name of a field or variant: a text the first time, and an index after that.
-    #[inline]
+    #[inline(always)]
     fn name(&mut self) -> Result<&'de str, Error> {
+        if let [index @ ..tag::UNSIGNED, ref rest @ ..] = *self.bytes {
+            self.bytes = rest;
+            return self.names.get(usize::from(index)).copied().ok_or_else(malformed);
+        }
+        self.rare_name()
+    }
+
+    #[inline(never)]
+    fn rare_name(&mut self) -> Result<&'de str, Error> {
         if self.skip_tag(tag::TEXT) {
             let name = self.text()?;
             self.names.to_mut().push(name);
@@ -155,6 +168,15 @@ impl<'de> Decoder<'de> {
         }
     }
 
+    /// [`visit`](Self::visit) for a type that expects an integer. It is small enough to be inlined.
+    #[inline(always)]
+    fn visit_integer<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
+        if self.bytes.first().is_some_and(|&tag| tag < tag::NEGATIVE) {
+            return visitor.visit_u64(self.unsigned()?);
+        }
+        self.visit(visitor)
+    }
+
     #[inline]
     fn visit<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
         match self.tag()? {
@@ -192,6 +214,15 @@ impl<'de> Decoder<'de> {
 #[cold]
 fn malformed() -> Error {
     Error::new("the bytes are malformed")
+}
+
+macro_rules! integers {
+    ($($method:ident)*) => {$(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            self.visit_integer(visitor)
+        }
+    )*};
 }
 
 impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
@@ -246,8 +277,10 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
         }
     }
 
+    integers!(deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_i32 deserialize_i64);
+
     serde::forward_to_deserialize_any! {
-        bool u8 u16 u32 u64 u128 i8 i16 i32 i64 i128 f32 f64 char str string bytes byte_buf
+        bool u128 i8 i16 i128 f32 f64 char str string bytes byte_buf
         unit unit_struct seq tuple tuple_struct map struct identifier
     }
 }

@@ -135,8 +135,11 @@ impl Encoder {
     #[inline]
     fn wide(&mut self, first_tag: u8, number: u64) {
         let spare = ((number | 1).leading_zeros() / 8).to_le_bytes()[0];
-        self.tagged(first_tag + 7 - spare, &number.to_le_bytes());
-        self.bytes.truncate(self.bytes.len() - usize::from(spare));
+        let (mut all, end) =
+            ([first_tag + 7 - spare; 9], self.bytes.len() + 9 - usize::from(spare));
+        all[1..].copy_from_slice(&number.to_le_bytes());
+        self.bytes.extend_from_slice(&all);
+        self.bytes.truncate(end);
     }
 
     #[inline]
@@ -147,16 +150,26 @@ impl Encoder {
     }
 
     /// Writes the name of a field or variant: as text the first time, and after that as its index.
-    #[inline]
+    #[inline(always)]
     fn name(&mut self, name: &'static str) {
-        let is_it = |known: &&str| std::ptr::eq(*known, name);
-        let index = match self.names.get(self.next_name) {
-            Some(likely) if is_it(likely) => Some(self.next_name),
-            _ => self.names.iter().position(is_it),
-        };
-        if let Some(index) = index {
-            self.next_name = index + 1;
-            self.unsigned(self.dictionary.as_ref().map_or(index, |it| it.numbers[index]) as u64);
+        let likely = if self.next_name < self.names.len() { self.next_name } else { 0 };
+        if self.names.get(likely).is_some_and(|&known| std::ptr::eq(known, name)) {
+            self.known_name(likely);
+        } else {
+            self.unlikely_name(name);
+        }
+    }
+
+    #[inline(always)]
+    fn known_name(&mut self, index: usize) {
+        self.next_name = index + 1;
+        self.unsigned(self.dictionary.as_ref().map_or(index, |it| it.numbers[index]) as u64);
+    }
+
+    #[inline(never)]
+    fn unlikely_name(&mut self, name: &'static str) {
+        if let Some(index) = self.names.iter().position(|&known| std::ptr::eq(known, name)) {
+            self.known_name(index);
         } else {
             self.is_unusual = true;
             self.names.push(name);

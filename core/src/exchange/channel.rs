@@ -32,6 +32,11 @@ pub trait Channel {
         usize::MAX
     }
 
+    /// Whether marks without any record should wait for a later flush, which the channel then has to bring about.
+    fn defers_bare_marks(&mut self) -> bool {
+        false
+    }
+
     /// Passes `signal` on behind the batches, if it concerns the reader. It is never a mark.
     fn signal(&mut self, signal: Signal) -> Flow;
 }

@@ -19,6 +19,9 @@ pub struct Holding {
     pub new: fn() -> Box<dyn HeldRecords>,
     /// Adds to a batch the record that was [encoded](HeldRecords::encode) as these bytes with these names.
     pub decode: fn(&[u8], &[&'static str], Timestamp, &mut Batch) -> Result<()>,
+    /// How they cross to another process.
+    #[cfg(feature = "packing")]
+    pub packing: super::Packing,
 }
 
 impl Holding {
@@ -33,6 +36,8 @@ impl Holding {
                 batch.push::<T>(time, Decoder::with_names(bytes, names).read()?);
                 Ok(())
             },
+            #[cfg(feature = "packing")]
+            packing: super::Packing::of::<T>(),
         }
     }
 }

@@ -107,10 +107,16 @@ impl<T: Send + 'static> Outbox<T> {
         self.send_unless_room(1, channels)
     }
 
-    /// Sends all that is buffered.
+    /// Sends all the records that are buffered, and the marks unless their channel defers them.
     pub fn flush(&mut self, channels: &mut Channels) -> Flow {
-        let mut all = self.buffers.iter_mut().zip(channels);
-        all.try_for_each(|(buffer, channel)| buffer.flush(&mut **channel))
+        self.buffers.iter_mut().zip(channels).try_for_each(|(buffer, channel)| {
+            let is_bare = buffer.chunk.len() == 0 && !buffer.marks.is_empty();
+            if is_bare && channel.defers_bare_marks() {
+                Ok(())
+            } else {
+                buffer.flush(&mut **channel)
+            }
+        })
     }
 
     /// Sends all that is buffered for the channel at `index`.

@@ -47,8 +47,11 @@ impl<T: Send + 'static> Writer<T> {
         if let Signal::Mark(mark) = signal {
             return records.mark(mark, channels);
         }
+        if let Signal::Flush = signal {
+            records.flush(channels)?;
+        }
         for (index, channel) in channels.iter_mut().enumerate() {
-            if matches!(signal, Signal::Flush | Signal::Barrier(_) | Signal::End(_)) {
+            if matches!(signal, Signal::Barrier(_) | Signal::End(_)) {
                 records.flush_one(index, &mut **channel)?;
             }
             channel.signal(signal)?;

@@ -1,6 +1,6 @@
 //! The state of one operator, as bytes.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -171,22 +171,34 @@ impl StoredOperator {
         (if has_keys { watermarks.max() } else { watermarks.min() }).unwrap_or(Timestamp::MIN)
     }
 
+    /// Whether the [share](Self::share) of `heir` can have entries that subtask `old` has stored with that `redistribution`.
+    pub fn passes_on(&self, old: usize, heir: Subtask, redistribution: Redistribution) -> bool {
+        match redistribution {
+            Redistribution::Keyed => !self.common_groups(old, heir).is_empty(),
+            Redistribution::Subtask => old % heir.count() == heir.index(),
+            Redistribution::Broadcast => old == heir.index() % self.subtasks.len(),
+        }
+    }
+
+    fn common_groups(&self, old: usize, heir: Subtask) -> Range<usize> {
+        let own = self.key_groups.owned_by(heir.index(), heir.count());
+        let stored = self.key_groups.owned_by(old, self.subtasks.len());
+        own.start.max(stored.start)..own.end.min(stored.end)
+    }
+
     /// The share of the state that the subtask `heir` restores.
     pub fn share(&self, heir: Subtask) -> RestoredState {
-        let succeeds = |old: usize| old % heir.count() == heir.index();
+        let succeeds = |old: usize| self.passes_on(old, heir, Redistribution::Subtask);
         let inherits = |old: usize, part: &StatePart| {
             self.state(&part.state).is_some_and(|state| match state.redistribution {
                 Redistribution::Keyed => {
                     self.key_groups.owner_of(part.group, heir.count()) == heir.index()
                 }
-                Redistribution::Subtask => succeeds(old),
-                Redistribution::Broadcast => old == heir.index() % self.subtasks.len(),
+                unkeyed => self.passes_on(old, heir, unkeyed),
             })
         };
-        let groups = self.key_groups.owned_by(heir.index(), heir.count());
         let share_of_rows = |old: usize, rows: &SubtaskRows| {
-            let old = self.key_groups.owned_by(old, self.subtasks.len());
-            let groups = old.start.max(groups.start)..old.end.min(groups.end);
+            let groups = self.common_groups(old, heir);
             let extent =
                 if heir.count() == self.subtasks.len() { rows.extent } else { Extent::Whole };
             (!groups.is_empty()).then(|| SubtaskRows { extent, groups, ..rows.clone() })

@@ -88,7 +88,7 @@ pub struct JobContext {
     pub alignment: Arc<Alignment>,
     /// The limit on keyed state in memory. Without one, all of it stays there, and is saved as parts.
     pub spill: Option<Spill>,
-    /// Present if the run has checkpoints in this process.
+    /// Present if the run has checkpoints in this process, or is on a cluster.
     pub fence: Option<Arc<dyn Fence>>,
 }
 

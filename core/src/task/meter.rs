@@ -54,8 +54,9 @@ impl SingleWriterCount {
         self.0.load(Relaxed)
     }
 
+    /// Only its one writer may call this.
     #[inline]
-    pub(crate) fn add(&self, more: usize) {
+    pub fn add(&self, more: usize) {
         self.0.store(self.get() + more as u64, Relaxed);
     }
 }

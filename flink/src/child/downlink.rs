@@ -2,26 +2,29 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chainfuse_core::exchange::{Batch, Packing};
-use chainfuse_core::plan::{DistributionPattern, JobVertex};
+use bytes::Buf;
+use chainfuse_core::exchange::Batch;
+use chainfuse_core::plan::{DistributionPattern, JobVertex, NodeId};
 use chainfuse_core::task::{Ending, Halted, Host};
 use chainfuse_runtime::remote::{Replay, TaskEvent, TaskHost};
 
 use super::gathering::Gathering;
 use super::protocol::{Content, Envelope};
+use super::uplink::Packings;
 
 /// The channels into a subtask. Flink mixes them, and their envelopes tell them apart again.
 pub struct Downlink {
-    /// By the position of each edge: the input that it feeds, and its records' packing.
-    inputs: BTreeMap<usize, (usize, Packing)>,
+    /// By the position of each edge: the input that it feeds, and how that is packed.
+    inputs: BTreeMap<usize, (usize, Packings)>,
     /// The channel of each edge and writer, numbered as they first come.
     channels: HashMap<(usize, usize), usize>,
-    /// One for each input, which is filled again and again.
-    batches: HashMap<usize, Batch>,
+    /// For the records and for the partial values of each input. They are filled again and again.
+    batches: HashMap<(usize, bool), Batch>,
+    head: Option<NodeId>,
 }
 
 impl Downlink {
-    pub fn new(inputs: BTreeMap<usize, (usize, Packing)>, vertex: &JobVertex) -> Self {
+    pub fn new(inputs: BTreeMap<usize, (usize, Packings)>, vertex: &JobVertex) -> Self {
         // Where only the first writer has records, the task expects those on the first channel.
         let first =
             vertex.inputs.first().filter(|edge| edge.pattern == DistributionPattern::AllToAll);
@@ -29,6 +32,7 @@ impl Downlink {
             inputs,
             channels: first.map(|edge| ((edge.edge.position, 0), 0)).into_iter().collect(),
             batches: HashMap::new(),
+            head: vertex.operators.last().map(|head| head.node),
         }
     }
 
@@ -55,10 +59,15 @@ impl Downlink {
         let unused = self.channels.len();
         let channel = *self.channels.entry((position, writer)).or_insert(unused);
         let ending = match content {
-            Content::Packet => {
-                let (input, packing) = self.inputs[&position];
-                let batch = self.batches.entry(input).or_default();
-                (packing.unpack)(record, batch).map_err(|error| {
+            Content::Packet | Content::Partials => {
+                let (input, Packings { records, partials }) = self.inputs[&position];
+                let partials = partials.filter(|_| matches!(content, Content::Partials));
+                if let Some(head) = self.head.filter(|_| partials.is_some()) {
+                    host.view.meter(head).records_in.add(record.get_u64().try_into().unwrap_or(0));
+                }
+                let batch = self.batches.entry((input, partials.is_some())).or_default();
+                batch.is_combined = partials.is_some();
+                (partials.unwrap_or(records).unpack)(record, batch).map_err(|error| {
                     host.fail(format!("cannot read a record from another process: {error}").into())
                 })?;
                 return Ok(TaskEvent::Batch { channel, input, batch });

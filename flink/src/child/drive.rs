@@ -1,5 +1,6 @@
 //! Turns the bridge's frames into the input and the checkpoints of a task.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
@@ -9,18 +10,21 @@ use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use chainfuse_core::plan::JobVertex;
-use chainfuse_core::snapshot::Barrier;
+use chainfuse_core::snapshot::{Barrier, StoredOperator};
 use chainfuse_core::task::{Ending, Flow, Halted, Host};
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{self, Control, Pacer, Task, TaskEvent};
+use chainfuse_runtime::remote::{self, Control, Pacer, Staging, Task, TaskEvent};
 use parking::{Parker, Unparker};
 
 use super::downlink::Downlink;
 use super::gathering::Gathering;
+use super::lifeline::Lifeline;
 use super::prepare::PreparedTask;
-use super::protocol::{Frame, Kind, number_of};
+use super::protocol::{Frame, Kind};
 use super::report::report;
+use super::stager::Stager;
 use super::uplink::Uplink;
+use crate::launch::has_piece;
 
 /// How many frames are read ahead. Beyond them the socket fills, and Flink feels the backpressure.
 const READ_AHEAD: usize = 8;
@@ -29,25 +33,29 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs `subtask` until the bridge closes it, or until it halts. Then `control` has any error.
 pub fn drive(
-    subtask: PreparedTask,
+    (subtask, staging): (PreparedTask, Staging),
     frames: impl Read + Send + 'static,
-    link: &UnixStream,
+    (link, lifeline): (&UnixStream, &Lifeline),
     parker: Parker,
     control: &Arc<Control>,
 ) -> Result<()> {
-    let frames = read_ahead(frames, parker.unparker())?;
-    let (socket, control) = (link.try_clone()?, Arc::clone(control));
+    let (frames, socket) = (read_ahead(frames, parker.unparker())?, link.try_clone()?);
     let thread = thread::Builder::new().stack_size(remote::stack_size([&subtask.vertex]));
-    let thread = thread.name("chain".to_owned()).spawn(move || {
-        let (view, mut session) = (Arc::clone(&subtask.spec.view), None);
-        _ = view.guarded(&control, || {
-            session.insert(Session::new(subtask, socket, &control)).run(&frames, &parker)
-        });
-        if let Some(session) = session {
-            session.task.close();
-        }
-    })?;
-    thread.join().map_err(|payload| panic::resume_unwind(payload))
+    thread::scope(|scope| {
+        let thread = thread.name("chain".to_owned()).spawn_scoped(scope, move || {
+            let (view, mut session) = (Arc::clone(&subtask.spec.view), None);
+            _ = view.guarded(control, || {
+                let session = session.insert(Session::new(subtask, socket, control));
+                session.task.start()?;
+                session.uplink.tell(Kind::Open, staging.path().as_os_str().as_encoded_bytes())?;
+                session.run(&frames, &parker, &Stager::start(scope, staging, (lifeline, control)))
+            });
+            if let Some(session) = session {
+                session.task.close();
+            }
+        })?;
+        thread.join().map_err(|payload| panic::resume_unwind(payload))
+    })
 }
 
 /// Reads frames on a thread of their own, so that the task can wait for one and for its waker at once.
@@ -107,9 +115,7 @@ impl Session {
     }
 
     /// Takes a step of the task for each frame, and further ones while it has work of its own.
-    fn run(&mut self, frames: &Receiver<Frame>, parker: &Parker) -> Flow {
-        self.task.start()?;
-        self.uplink.tell(Kind::Open, &[])?;
+    fn run(&mut self, frames: &Receiver<Frame>, parker: &Parker, stager: &Stager) -> Flow {
         let mut was_woken = false;
         loop {
             let frame = match frames.try_recv() {
@@ -141,12 +147,17 @@ impl Session {
             }
             match frame {
                 Some(Frame { kind: Kind::Close, .. }) => return self.report(),
+                Some(Frame { kind: Kind::Barrier, number, .. }) => {
+                    self.checkpoint(number.cast_unsigned(), stager)?;
+                }
                 Some(frame) => self.obey(&frame)?,
                 None if is_busy => {}
                 None => {
                     let timeout = self.task.rest()?;
                     self.uplink.flush()?;
-                    parker.park_timeout(timeout.min(REPORT_INTERVAL));
+                    parker.park_timeout(
+                        timeout.min(REPORT_INTERVAL).min(self.uplink.take_wait_for_marks()),
+                    );
                     was_woken = true;
                 }
             }
@@ -157,7 +168,6 @@ impl Session {
         let number = number.cast_unsigned();
         match kind {
             Kind::Batch => Ok(()),
-            Kind::Barrier => self.checkpoint(number),
             Kind::Commit => self.task.commit(number),
             Kind::Stop => {
                 self.task.host().control.stop(if number == 1 {
@@ -200,23 +210,19 @@ impl Session {
     }
 
     /// Flink has aligned its barrier already, so every batch before it has been taken.
-    fn checkpoint(&mut self, number: u64) -> Flow {
-        let barrier = Barrier { number, stores: true, last: self.task.has_ended(), whole: true };
-        let index = self.task.host().subtask().index();
-        for (node, saved) in self.task.checkpoint(barrier)?.saved {
-            let Some(operator) = self.vertex.members().find(|it| it.node == node) else { continue };
-            for (home, runs) in remote::disassemble(&self.vertex, operator, index, saved) {
-                let header = (Kind::State, node.index(), number_of(home));
-                self.uplink.write(header, &runs).map_err(|error| {
-                    let problem = format!(
-                        "cannot store a piece of the state of `{}`: {error}",
-                        operator.name
-                    );
-                    self.task.host().fail(problem.into())
-                })?;
-            }
-        }
-        self.uplink.tell(Kind::Barrier, &[])
+    fn checkpoint(&mut self, number: u64, stager: &Stager) -> Flow {
+        let (last, whole) = (self.task.has_ended(), stager.take_need_for_whole());
+        let saved = self.task.checkpoint(Barrier { number, stores: true, last, whole })?.saved;
+        let mut saved: HashMap<_, _> = saved.into_iter().collect();
+        let stored = self.vertex.members().filter(|it| has_piece(it)).map(|operator| {
+            let subtasks = vec![saved.remove(&operator.node).unwrap_or_default()];
+            (
+                operator.node,
+                StoredOperator { subtasks, ..StoredOperator::planned(&self.vertex, operator) },
+            )
+        });
+        self.uplink.tell(Kind::Barrier, &[])?;
+        stager.stage((number, stored.collect()))
     }
 
     fn report(&mut self) -> Flow {

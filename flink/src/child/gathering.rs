@@ -5,16 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::Path;
 
 use chainfuse_core::exchange::Batch;
 use chainfuse_core::plan::{JobVertex, Mode, Policies};
 use chainfuse_core::spill::Spill;
 use chainfuse_core::{Program, Result};
-use chainfuse_runtime::remote::{Intake, Replay, SealedIntake, TaskHost, open_spill};
-
-/// The memory for the input of one subtask. A TaskManager has a child for each, so none can take a share of the machine.
-const MEMORY: u64 = 128 << 20;
+use chainfuse_runtime::remote::{Intake, Replay, SealedIntake, TaskHost};
 
 pub struct Gathering {
     program: Program,
@@ -26,16 +22,10 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    /// For a subtask of `vertex` with so many `channels`. It spills into the `folder` of its job on this TaskManager.
-    pub fn new(
-        program: &Program,
-        vertex: &JobVertex,
-        channels: usize,
-        folder: &Path,
-    ) -> Result<Self> {
-        let (program, vertex, spill) =
-            (program.clone(), vertex.clone(), open_spill(Some(MEMORY), Some(folder))?);
-        Ok(Self { program, vertex, spill, intakes: BTreeMap::new(), open_channels: channels })
+    /// For a subtask of `vertex` with so many `channels`.
+    pub fn new(program: &Program, vertex: &JobVertex, channels: usize, spill: &Spill) -> Self {
+        let (program, vertex, spill) = (program.clone(), vertex.clone(), spill.clone());
+        Self { program, vertex, spill, intakes: BTreeMap::new(), open_channels: channels }
     }
 
     /// Empties a `batch` from the `writer` of the edge at that `position`.

@@ -1,38 +1,36 @@
 //! The process that runs one subtask for a TaskManager.
 //!
 //! It connects to the bridge twice. Frames take the first connection, and are held up there when
-//! either side is behind. The second is a lifeline that nothing holds up: a byte on it dismisses the
-//! child, and its end without one means that the TaskManager is gone.
+//! either side is behind. The second is its [`Lifeline`].
 
 mod downlink;
 mod drive;
 mod gathering;
+mod lifeline;
+mod memory;
 mod prepare;
 mod protocol;
 mod report;
+mod restore;
+mod stager;
 mod uplink;
 
 use std::ffi::OsStr;
-use std::io::{BufReader, Read};
+use std::io::BufReader;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
-use std::{fs, process, thread};
 
 use chainfuse_core::Result;
 use chainfuse_runtime::Job;
 use chainfuse_runtime::remote::{Control, guarded};
 use parking::Parker;
 
+use lifeline::Lifeline;
 use prepare::Assignment;
-use protocol::{Frame, Kind, VERSION, write_frame};
+use protocol::{Bridge, Frame, Kind, VERSION, write_frame};
 
 /// The first argument with which the bridge starts the executable. The second is its socket.
 pub const COMMAND: &str = "flink-subtask";
-
-/// How long operators get to close once the child is dismissed.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -56,32 +54,25 @@ pub fn serve(socket: &OsStr, describe: impl FnOnce(Vec<String>) -> Result<Job>) 
 
     let parker = Parker::new();
     let control = Arc::new(Control::new(vec![parker.unparker().into()], 1));
-    let (watched, folder) = (Arc::clone(&control), assignment.folder.clone());
-    let watch = thread::Builder::new().spawn(move || hold(lifeline, &watched, folder))?;
+    let (lifeline, watch) =
+        Lifeline::hold(lifeline, Arc::clone(&control), assignment.folder.clone())?;
+    let lifeline = Arc::new(lifeline);
 
+    // It stays until the child is dismissed, since an upload that failed first would hide the child's own error.
+    let mut staging_folder = None;
     let outcome = guarded(|| {
-        let subtask = prepare::prepare(&assignment, describe, &mut frames, &link)?;
-        drive::drive(subtask, frames, &link, parker, &control)
+        let bridge = &mut Bridge { frames: &mut frames, link: &link };
+        let (subtask, staging) = prepare::prepare(&assignment, describe, bridge, lifeline.clone())?;
+        staging_folder = Some(staging.folder());
+        drive::drive((subtask, staging), frames, (&link, &lifeline), parker, &control)
     });
     // The bridge may have hung up, and then needs no word.
     _ = match control.take_error().or(outcome.err()) {
         Some(error) => write_frame(&mut &link, (Kind::Failed, 0, 0), &[error.to_string()]),
         None => write_frame(&mut &link, (Kind::Close, 0, 0), &[""]),
     };
+    lifeline.fall_silent();
     control.thread_ended(0);
     _ = watch.join();
     Ok(())
-}
-
-fn hold(mut lifeline: UnixStream, control: &Control, unpacked: PathBuf) {
-    let is_orphan = lifeline.read_exact(&mut [0]).is_err();
-    control.cancel();
-    let is_stuck = !control.threads_left_after(PATIENCE).is_empty();
-    if is_orphan {
-        // Its siblings are removing the same files.
-        _ = fs::remove_dir_all(unpacked);
-    }
-    if is_stuck {
-        process::exit(1);
-    }
 }

@@ -1,27 +1,25 @@
 //! From what the bridge says first to a task that is ready to be built.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
 use chainfuse_core::chain::{HeadFactory, SourceFactory};
-use chainfuse_core::exchange::Packing;
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{JobGraph, JobVertex, Mode, NodeId};
-use chainfuse_core::task::{Execution, JobContext};
-use chainfuse_core::{Program, Result};
-use chainfuse_runtime::checkpoint::Checkpoint;
-use chainfuse_runtime::remote::{self, TaskSpec};
+use chainfuse_core::plan::{JobEdge, JobGraph, JobVertex, Mode, NodeId, Partitioner, Subtask};
+use chainfuse_core::task::{Execution, Fence, JobContext};
+use chainfuse_core::{Program, Result, Timestamp};
+use chainfuse_runtime::remote::{self, Staging, TaskSpec};
 use chainfuse_runtime::{Config, Job};
 use serde::Deserialize;
 
 use super::gathering::Gathering;
-use super::protocol::{Frame, Kind, home_of, write_frame};
-use super::uplink::CutEdge;
+use super::memory::SlotMemory;
+use super::protocol::{Bridge, Kind};
+use super::restore::restore;
+use super::uplink::{CutEdge, Packings};
 use crate::launch::{self, Launch};
 
 /// Flink gathers output for up to 100 ms anyway, and longer batches cost it less.
@@ -36,13 +34,14 @@ pub struct Assignment {
     job_id: String,
     /// One of the operators of the vertex. In batch mode, Flink's id for that is not ours.
     node: NodeId,
-    index: usize,
+    pub index: usize,
     parallelism: usize,
     input_channels: usize,
     outputs: Vec<Output>,
     checkpointed: bool,
     /// The path of a local run's savepoint, if the job starts from one.
-    savepoint: Option<String>,
+    pub savepoint: Option<String>,
+    memory: SlotMemory,
 }
 
 #[derive(Deserialize)]
@@ -60,17 +59,17 @@ pub struct PreparedTask {
     pub input_channels: usize,
     /// Present in batch mode.
     pub gathering: Option<Gathering>,
-    /// By the position of each edge into the head: the input that it feeds, and its records' packing.
-    pub inputs: BTreeMap<usize, (usize, Packing)>,
+    /// By the position of each edge into the head: the input that it feeds, and how that is packed.
+    pub inputs: BTreeMap<usize, (usize, Packings)>,
     pub outputs: Vec<CutEdge>,
 }
 
 pub fn prepare(
     assignment: &Assignment,
     describe: impl FnOnce(Vec<String>) -> Result<Job>,
-    frames: &mut impl Read,
-    mut link: &UnixStream,
-) -> Result<PreparedTask> {
+    bridge: &mut Bridge<'_>,
+    fence: Arc<dyn Fence>,
+) -> Result<(PreparedTask, Staging)> {
     let mut launch: Launch =
         serde_json::from_slice(&fs::read(assignment.folder.join(launch::FILE))?)?;
     if let Err(error) = env::set_current_dir(&launch.directory) {
@@ -99,21 +98,26 @@ pub fn prepare(
     (vertex.max_parallelism, vertex.parallelism) =
         (Some(vertex.key_groups()), assignment.parallelism);
     let (vertex, program) = (vertex.clone(), job.program());
-    let inputs = (vertex.inputs.iter())
-        .map(|edge| {
-            Ok((edge.edge.position, (edge.input, packing(program, edge.edge.to, edge.input)?)))
-        })
-        .collect::<Result<_>>()?;
-    let outputs = (assignment.outputs.iter())
+    let inputs = vertex
+        .inputs
+        .iter()
+        .map(|edge| Ok((edge.edge.position, (edge.input, packings(program, edge)?))));
+    let inputs: BTreeMap<_, _> = inputs.collect::<Result<_>>()?;
+    let mut outputs: Vec<_> = (assignment.outputs.iter())
         .map(|output| cut_edge(program, &graph, &vertex, output))
         .collect::<Result<_>>()?;
 
-    let (origin, checkpoint) = receive_state(assignment, &vertex, frames)?;
+    let memory = launch.state_memory.unwrap_or_else(|| assignment.memory.share(&graph, &vertex));
+    let folder = path::absolute(launch.state_dir.as_ref().unwrap_or(&assignment.folder))?;
+    let spill = remote::open_spill(Some(memory), Some(&folder))?;
+    let subtask = Subtask::new(assignment.index, assignment.parallelism);
+    let mut staging = Staging::new(spill.disk.folder()?, &graph.name, subtask);
+    let (origin, checkpoint) = restore(assignment, &vertex, &mut staging, bridge)?;
+
     let unpacked = |(name, path)| (name, assignment.folder.join(path));
     let is_batch = graph.mode() == Mode::Batch;
-    let gathering = is_batch
-        .then(|| Gathering::new(program, &vertex, assignment.input_channels, &assignment.folder))
-        .transpose()?;
+    let gathering =
+        is_batch.then(|| Gathering::new(program, &vertex, assignment.input_channels, &spill));
     let context = JobContext {
         execution: if is_batch { Execution::Batch } else { Execution::Streaming },
         user_files: Arc::new(launch.user_files.into_iter().map(unpacked).collect()),
@@ -121,17 +125,36 @@ pub fn prepare(
         earlier_start: None,
         is_checkpointed: assignment.checkpointed,
         is_remote: true,
+        spill: Some(spill),
+        fence: Some(fence),
         ..JobContext::default()
     };
     // Each subtask may find other files, so all take the list of the first to ask.
     let agree = &mut |node: NodeId, source: &dyn SourceFactory, parts| {
-        write_frame(&mut link, (Kind::Splits, node.index(), 0), &[source.packed_splits(parts)?])?;
-        source.unpack_splits(&Frame::read(frames)?.body)
+        source.unpack_splits(
+            &bridge.ask(Kind::Splits, node.index(), &source.packed_splits(parts)?)?.body,
+        )
     };
     let (at, from) = ((place, assignment.index), (origin, &checkpoint));
-    let spec = remote::subtask(program, &config, graph, at, from, &context, agree)?;
+    let (spec, watermark) = remote::subtask(program, &config, graph, at, from, &context, agree)?;
+    let is_combined_for = inputs.values().any(|(_, packings)| packings.partials.is_some());
+    if is_combined_for && subtask.index() == 0 && !is_batch {
+        bridge.tell((Kind::Restored, 0, watermark.as_millis()), &[])?;
+    }
+    for (output, cut) in
+        outputs.iter_mut().enumerate().filter(|(_, it)| it.packings.partials.is_some())
+    {
+        cut.combine_after = Some(if is_batch {
+            Timestamp::MIN
+        } else {
+            Timestamp::from_millis(bridge.ask(Kind::Reader, output, &[])?.number)
+        });
+    }
     let (program, input_channels) = (program.clone(), assignment.input_channels);
-    Ok(PreparedTask { program, spec, config, vertex, input_channels, gathering, inputs, outputs })
+    Ok((
+        PreparedTask { program, spec, config, vertex, input_channels, gathering, inputs, outputs },
+        staging,
+    ))
 }
 
 fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {
@@ -145,23 +168,6 @@ fn require_same_plan(mut ours: JobGraph, submitted: &JobGraph) -> Result<()> {
     Err("the executable plans another job on the cluster than the one that was submitted\n\
          help: let the job depend only on its flags, and build `--executable` from the same code"
         .into())
-}
-
-fn receive_state<'a>(
-    assignment: &'a Assignment,
-    vertex: &JobVertex,
-    frames: &mut impl Read,
-) -> Result<(&'a str, Checkpoint)> {
-    let mut pieces = BTreeMap::<_, Vec<_>>::new();
-    while let Frame { kind: Kind::State, subject, number, body } = Frame::read(frames)? {
-        let owner = vertex.members().find(|operator| operator.node.index() == subject);
-        let node = owner.ok_or("the bridge sends the state of another vertex")?.node;
-        pieces.entry(node).or_default().push((home_of(number), body.into()));
-    }
-    Ok(match &assignment.savepoint {
-        Some(path) => (path, Checkpoint::open(path)?),
-        None => ("Flink's checkpoint", remote::assemble(vertex, assignment.index, pieces)?),
-    })
 }
 
 fn cut_edge(
@@ -180,13 +186,19 @@ fn cut_edge(
         channels: output.channels,
         key_groups: KeyGroups::new(reader.map_or(1, JobVertex::key_groups)),
         is_sorted: reader.is_some_and(|reader| remote::is_sorted(&program.topology, reader, &edge)),
-        packing: packing(program, edge.edge.to, edge.input)?,
+        packings: packings(program, &edge)?,
+        combine_after: None,
     })
 }
 
-fn packing(program: &Program, reader: NodeId, input: usize) -> Result<Packing> {
-    match program.head(reader)? {
-        HeadFactory::Operator(factory) => Ok(factory.packing(input)),
-        HeadFactory::Source(_) => unreachable!("no edge leads to a source"),
-    }
+/// Partial values cross only if they arrive as they are, and on an edge whose first reader hears from every writer.
+fn packings(program: &Program, edge: &JobEdge) -> Result<Packings> {
+    let HeadFactory::Operator(reader) = program.head(edge.edge.to)? else {
+        unreachable!("no edge leads to a source")
+    };
+    let (records, partials) = reader.holdings(edge.input);
+    let partials = partials.filter(|it| {
+        edge.partitioner == Partitioner::Hash && (it.new)().why_not_encodable().is_none()
+    });
+    Ok(Packings { records: records.packing, partials: partials.map(|it| it.packing) })
 }

@@ -4,12 +4,13 @@
 //! body. Integers are big-endian.
 
 use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
 
 use bytes::{Buf, BufMut};
 use chainfuse_runtime::remote::Home;
 
 /// It rises with every change to the frames, their bodies or the files in the jar.
-pub const VERSION: i64 = 3;
+pub const VERSION: i64 = 4;
 
 const HEADER_BYTES: usize = 17;
 
@@ -21,15 +22,15 @@ const MOST_BODY_BYTES: usize = 1 << 30;
 pub enum Kind {
     /// From the bridge, first: the number is its [`VERSION`], and the body says which subtask this is.
     Start,
-    /// Either way: a piece of the state of the node in the subject. The number is its [`Home`].
-    State,
-    /// From the bridge: all the state has been sent.
+    /// From the bridge: the summary of an earlier subtask of the node in the subject.
+    Summary,
+    /// From the bridge: all summaries have been sent. From the child, the body is the path of its staging folder.
     Open,
     /// From the child, the splits that it finds for a source. From the bridge, those that count.
     Splits,
     /// Either way: an [`Envelope`] and what it holds. From the child, the subject is the output.
     Batch,
-    /// From the bridge: save the state for the checkpoint with that number.
+    /// From the bridge: save the state for the checkpoint with that number. It is staged after the answer.
     Barrier,
     /// From the bridge: that checkpoint is complete.
     Commit,
@@ -48,12 +49,21 @@ pub enum Kind {
     /// From the bridge, after `Finish` in a job without checkpoints: have the sinks prepare their
     /// output, for a `Commit` with that number.
     Prepare,
+    /// From the bridge: some state of the node in the subject, as version 1 has stored it. The number is its [`Home`].
+    FirstFormat,
+    /// From the child: JSON with a folder, and the places among its summaries of the pieces of that node which it
+    /// needs there. From the bridge: they are there, with all the runs that Flink has dealt to the subtask.
+    Fetch,
+    /// From the child: the watermark at which its first operator starts, for the writers that combine for it.
+    Restored,
+    /// From the child: the subject is an output. From the bridge, the number is what its reader has `Restored`.
+    Reader,
 }
 
 impl Kind {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 18] = [
         Self::Start,
-        Self::State,
+        Self::Summary,
         Self::Open,
         Self::Splits,
         Self::Batch,
@@ -66,6 +76,10 @@ impl Kind {
         Self::Metrics,
         Self::Failed,
         Self::Prepare,
+        Self::FirstFormat,
+        Self::Fetch,
+        Self::Restored,
+        Self::Reader,
     ];
 }
 
@@ -86,6 +100,26 @@ impl Frame {
         let (subject, number) = (header.get_u32() as usize, header.get_i64());
         let mut body = vec![0; header.get_u32() as usize];
         from.read_exact(&mut body).map(|()| Self { kind, subject, number, body })
+    }
+}
+
+/// The bridge, while the child prepares its task. It then sends nothing but answers.
+pub struct Bridge<'a> {
+    pub frames: &'a mut dyn Read,
+    pub link: &'a UnixStream,
+}
+
+impl Bridge<'_> {
+    pub fn next(&mut self) -> io::Result<Frame> {
+        Frame::read(&mut self.frames)
+    }
+
+    pub fn tell(&mut self, header: (Kind, usize, i64), body: &[u8]) -> io::Result<()> {
+        write_frame(&mut self.link, header, &[body])
+    }
+
+    pub fn ask(&mut self, kind: Kind, subject: usize, body: &[u8]) -> io::Result<Frame> {
+        self.tell((kind, subject, 0), body).and_then(|()| self.next())
     }
 }
 
@@ -110,15 +144,7 @@ pub fn write_frame(
     runs.iter().try_for_each(|run| to.write_all(run.as_ref()))
 }
 
-/// The number of a [`Kind::State`].
-pub fn number_of(home: Home) -> i64 {
-    match home {
-        Home::Everywhere => -1,
-        Home::Broadcast => -2,
-        Home::Group(group) => (group as u64).cast_signed(),
-    }
-}
-
+/// What the number of a [`Kind::FirstFormat`] stands for.
 pub fn home_of(number: i64) -> Home {
     let unkeyed = if number == -1 { Home::Everywhere } else { Home::Broadcast };
     number.try_into().map_or(unkeyed, Home::Group)
@@ -148,6 +174,9 @@ pub enum Content {
     Stop,
     /// The stream ends because the job is drained, and not with its input.
     Drain,
+    /// The number of records that the writer has combined for any reader since it last said, in 8 bytes, and then a
+    /// packet of partial values.
+    Partials,
 }
 
 impl Envelope {
@@ -164,8 +193,14 @@ impl Envelope {
     /// Takes one off the front of `bytes`.
     pub fn take(bytes: &mut &[u8]) -> Self {
         let [channel, position, writer] = [(); 3].map(|()| bytes.get_u32() as usize);
-        let contents =
-            [Content::Packet, Content::Finish, Content::FinishAgain, Content::Stop, Content::Drain];
+        let contents = [
+            Content::Packet,
+            Content::Finish,
+            Content::FinishAgain,
+            Content::Stop,
+            Content::Drain,
+            Content::Partials,
+        ];
         Self { channel, position, writer, content: contents[usize::from(bytes.get_u8())] }
     }
 }

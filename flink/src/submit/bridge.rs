@@ -13,9 +13,10 @@ use zip::write::SimpleFileOptions;
 
 const POM: &str = include_str!("../../bridge/pom.xml");
 
+/// The package whose classes go into a jar. Any other only stands in for Flink's during compilation.
 const PACKAGE: &str = "chainfuse/bridge";
 
-static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bridge/src/main/java/chainfuse/bridge");
+static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bridge/src/main/java");
 
 const NEEDS: &str = "help: `submit` needs a JDK, version 17 or later, and Maven; \
                      on Debian or Ubuntu, `apt install default-jdk-headless maven`";
@@ -27,9 +28,8 @@ pub fn build() -> Result<PathBuf> {
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.ok_or("there is no home folder\nhelp: set XDG_CACHE_HOME")?.join("chainfuse");
     let mut checksum = crc32fast::Hasher::new();
-    for source in SOURCES.files().map(include_dir::File::contents).chain([POM.as_bytes()]) {
-        checksum.update(source);
-    }
+    checksum.update(POM.as_bytes());
+    add_sources(&SOURCES, &mut checksum);
     let version = env!("CARGO_PKG_VERSION");
     let classes = cache.join(format!("bridge-{version}-{:08x}.zip", checksum.finalize()));
     if !classes.exists() {
@@ -43,8 +43,13 @@ pub fn build() -> Result<PathBuf> {
     Ok(classes)
 }
 
+fn add_sources(folder: &Dir<'_>, checksum: &mut crc32fast::Hasher) {
+    folder.files().for_each(|source| checksum.update(source.contents()));
+    folder.dirs().for_each(|folder| add_sources(folder, checksum));
+}
+
 fn compile(module: &Path) -> Result<PathBuf> {
-    let sources = module.join("src/main/java").join(PACKAGE);
+    let sources = module.join("src/main/java");
     fs::create_dir_all(&sources)?;
     SOURCES.extract(sources)?;
     fs::write(module.join("pom.xml"), POM)?;

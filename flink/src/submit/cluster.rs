@@ -6,40 +6,35 @@ use std::time::{Duration, Instant};
 
 use chainfuse_core::Result;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use ureq::http::{Response, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::Agent;
 use ureq::unversioned::multipart::Form;
-use ureq::{Agent, Body};
 
+use super::endpoint::{Credentials, Endpoint, Trouble};
 use super::trace::{MORE_SLOTS, cause};
+use super::version::{SUPPORTED, is_supported};
 
-/// The prefix of the supported Flink versions. The bridge uses classes that change between minor
-/// versions.
-const SUPPORTED: &str = "2.3.";
+/// How long a job is asked after without an answer, as while a JobManager takes over from another.
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The timeout of a request that the JobManager answers from memory.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// The timeout of any other request, such as an upload.
-const WORK_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a JobManager that has taken over may need to find its jobs.
+const RECOVERY_TIME: Duration = Duration::from_secs(10);
 
 /// How long a job that has just ended may still hold its slots.
 const RELEASE_TIME: Duration = Duration::from_secs(3);
 
-const POLL: Duration = Duration::from_millis(100);
+/// How long `--detach` looks out for a job that fails as it starts.
+const START_TIME: Duration = Duration::from_secs(20);
+
+/// The states of a task between its being wanted and its operators being open.
+pub(super) const STARTING: &[&str] = &["SCHEDULED", "DEPLOYING", "INITIALIZING"];
+
+pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// The REST endpoint of a JobManager.
 pub struct Cluster {
-    url: String,
-    /// The URL without its credentials, for messages.
-    shown: String,
-    /// The `user:password@` in `url`.
-    login: Option<String>,
-    agent: Agent,
+    pub(super) endpoint: Endpoint,
 }
 
 /// The state of a job on the cluster.
@@ -49,6 +44,13 @@ pub struct Progress {
     pub state: String,
     /// The time since the job was submitted, in milliseconds.
     pub duration: u64,
+}
+
+impl Progress {
+    /// Whether the job has finished, failed or been cancelled.
+    pub fn has_ended(&self) -> bool {
+        has_ended(&self.state)
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,45 +63,53 @@ struct Overview {
 
 impl Cluster {
     /// The cluster at `url`. Without a scheme, `http` is assumed.
-    pub fn at(url: &str) -> Result<Self> {
-        let scheme = if url.contains("://") { "" } else { "http://" };
-        let url = format!("{scheme}{}", url.trim_end_matches('/'));
-        let uri: Uri = url.parse().map_err(|error| format!("`--flink` is not a URL: {error}"))?;
-        let login = uri.authority().and_then(|it| it.as_str().rsplit_once('@')).map(|it| it.0);
-        let login = login.map(|login| format!("{login}@"));
-        let shown = login.iter().fold(url.clone(), |url, login| url.replace(login, ""));
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as Java 17 does")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(WORK_TIMEOUT))
-            // Flink closes a connection after some answers without saying so.
-            .max_idle_connections(0)
-            .tls_config(tls.build());
-        Ok(Self { url, shown, login, agent: config.build().into() })
+    pub fn at(url: &str, credentials: &Credentials) -> Result<Self> {
+        Endpoint::new(url, credentials).map(|endpoint| Self { endpoint })
     }
 
-    /// `text` without this cluster's password.
-    pub fn conceal(&self, text: &str) -> String {
-        self.login.as_ref().map_or_else(|| text.to_owned(), |login| text.replace(login, ""))
+    /// Its URL, without any password.
+    pub fn url(&self) -> &str {
+        &self.endpoint.url
     }
 
     /// The URL of the job's page in Flink's web UI.
     pub fn page_of(&self, job: &str) -> String {
-        format!("{}/#/job/running/{job}", self.shown)
+        format!("{}/#/job/running/{job}", self.url())
     }
 
-    /// The job's status and duration.
+    /// The job's status and duration. This waits out an outage.
     pub fn progress(&self, job: &str) -> Result<Progress> {
-        self.get(&format!("/jobs/{job}"))
+        Ok(patiently(|| self.endpoint.get(&format!("/jobs/{job}")))?)
+    }
+
+    /// Waits until the first tasks of a job have opened their operators, and fails if the job does before that. It
+    /// does not wait for a long restore, or for a TaskManager that has yet to come.
+    pub fn await_start(&self, job: &str) -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < START_TIME {
+            let details: Value = patiently(|| self.endpoint.get(&format!("/jobs/{job}")))?;
+            let has_started =
+                count_tasks(&details, &["RUNNING"]) > 0 && count_tasks(&details, STARTING) == 0;
+            match details["state"].as_str().unwrap_or_default() {
+                "FAILED" => return Err(self.cause_of_failure(job)?.into()),
+                state if has_ended(state) || state == "RUNNING" && has_started => break,
+                _ => thread::sleep(POLL),
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the end of a job that has been stopped or cancelled, by which its sinks have committed. A cluster
+    /// in application mode goes away with its job, so one that does not answer counts as that end.
+    pub fn await_end(&self, job: &str) {
+        while self.endpoint.get(&format!("/jobs/{job}")).is_ok_and(|it: Progress| !it.has_ended()) {
+            thread::sleep(POLL);
+        }
     }
 
     /// The time and the cause of each of the job's recent failures, oldest first.
     pub fn failures(&self, job: &str) -> Result<Vec<(u64, String)>> {
-        let history: Value = self.get(&format!("/jobs/{job}/exceptions"))?;
+        let history: Value = self.endpoint.get(&format!("/jobs/{job}/exceptions"))?;
         let entries = history["exceptionHistory"]["entries"].as_array().into_iter().flatten();
         let failure =
             |it: &Value| it["timestamp"].as_u64().zip(it["stacktrace"].as_str().map(cause));
@@ -108,34 +118,16 @@ impl Cluster {
 
     /// Why a job whose state is `FAILED` has failed.
     pub fn cause_of_failure(&self, job: &str) -> Result<String> {
-        let result: Value = self.get(&format!("/jobs/{job}/execution-result"))?;
+        let result: Value = self.endpoint.get(&format!("/jobs/{job}/execution-result"))?;
         let trace = result["job-execution-result"]["failure-cause"]["stack-trace"].as_str();
         let cause = trace.map(cause).or(self.failures(job)?.pop().map(|(_, cause)| cause));
         Ok(cause.unwrap_or_else(|| "the job has failed, and Flink does not say why".to_owned()))
     }
 
-    /// Stops the job with a savepoint, and returns the savepoint's location. `folder` is a URI, and
-    /// `None` means the job's default folder.
-    pub fn stop(&self, job: &str, folder: Option<&str>, drain: bool) -> Result<String> {
-        let request = json!({ "targetDirectory": folder, "drain": drain });
-        let trigger: Value = self.post(&format!("/jobs/{job}/stop"), &request)?;
-        let trigger = trigger["request-id"].as_str().unwrap_or_default();
-        loop {
-            let status: Value = self.get(&format!("/jobs/{job}/savepoints/{trigger}"))?;
-            if let Some(location) = status["operation"]["location"].as_str() {
-                return Ok(location.to_owned());
-            }
-            if let Some(trace) = status["operation"]["failure-cause"]["stack-trace"].as_str() {
-                return Err(format!("Flink cannot write the savepoint: {}", cause(trace)).into());
-            }
-            thread::sleep(POLL);
-        }
-    }
-
     /// Cancels the job, without a savepoint.
     pub fn cancel(&self, job: &str) -> Result<()> {
-        let request = self.agent.patch(format!("{}/jobs/{job}?mode=cancel", self.url));
-        self.read::<IgnoredAny>(request.send("")).map(drop)
+        let request = self.endpoint.request(Agent::patch, &format!("/jobs/{job}?mode=cancel"));
+        Ok(self.endpoint.read::<IgnoredAny>(request.send("")).map(drop)?)
     }
 
     /// Refuses a Flink version that the bridge does not support. Returns the cluster's total of
@@ -146,12 +138,13 @@ impl Cluster {
             key: String,
             value: String,
         }
-        let Overview { flink_version, slots_total, .. } = self.get("/overview")?;
-        if !flink_version.starts_with(SUPPORTED) {
-            let shown = &self.shown;
-            let problem =
-                format!("{shown} runs Flink {flink_version}, and this build supports {SUPPORTED}x");
-            return Err(problem.into());
+        let Overview { flink_version, slots_total, .. } = self.endpoint.get("/overview")?;
+        if !is_supported(&flink_version) {
+            let (url, supported) = (self.url(), SUPPORTED.join(", "));
+            return Err(format!(
+                "{url} runs Flink {flink_version}, and this build supports {supported}"
+            )
+            .into());
         }
         let is_elastic = |Setting { key, value }: &Setting| match &**key {
             "execution.target" => value.starts_with("kubernetes") || value.starts_with("yarn"),
@@ -159,7 +152,7 @@ impl Cluster {
             "jobmanager.scheduler" => value.eq_ignore_ascii_case("adaptive"),
             _ => false,
         };
-        let settings: Vec<Setting> = self.get("/jobmanager/config")?;
+        let settings: Vec<Setting> = self.endpoint.get("/jobmanager/config")?;
         Ok((!settings.iter().any(is_elastic)).then_some(slots_total))
     }
 
@@ -167,7 +160,7 @@ impl Cluster {
     pub(super) fn require_free(&self, slots: usize) -> Result<()> {
         let asked = Instant::now();
         loop {
-            let Overview { slots_total, slots_available, .. } = self.get("/overview")?;
+            let Overview { slots_total, slots_available, .. } = self.endpoint.get("/overview")?;
             if slots_available >= slots {
                 return Ok(());
             }
@@ -184,9 +177,11 @@ impl Cluster {
 
     /// Uploads and starts `jar`, and returns the id of its job.
     pub(super) fn run(&self, jar: &Path) -> Result<String> {
-        let upload = self.agent.post(format!("{}/jars/upload", self.url));
-        let uploaded: Value =
-            self.read(upload.send(Form::new().file("jarfile", jar)?)).map_err(|error| {
+        let upload = self.endpoint.request(Agent::post, "/jars/upload");
+        let uploaded: Value = self
+            .endpoint
+            .read(upload.send(Form::new().file("jarfile", jar)?))
+            .map_err(|error| {
                 format!(
                     "cannot upload the job: {error}\nhelp: the cluster needs `web.submit.enable`, \
                      or else use `--jar` and `flink run`"
@@ -194,41 +189,41 @@ impl Cluster {
             })?;
         let name = uploaded["filename"].as_str().and_then(|path| path.rsplit('/').next());
         let path = format!("/jars/{}", name.unwrap_or_default());
-        let started: Result<Value> = self.post(&format!("{path}/run"), &json!({}));
+        let started = self.endpoint.post::<Value>(&format!("{path}/run"), &json!({}));
         // The jar is no longer needed, since a job that has started has its own copy.
         let deleted =
-            self.read::<IgnoredAny>(self.agent.delete(format!("{}{path}", self.url)).call());
+            self.endpoint.read::<IgnoredAny>(self.endpoint.request(Agent::delete, &path).call());
         if let Err(error) = deleted {
             tracing::warn!("the uploaded jar stays on the JobManager: {error}");
         }
         Ok(started?["jobid"].as_str().ok_or("Flink has started no job")?.to_owned())
     }
+}
 
-    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        let request = self.agent.get(format!("{}{path}", self.url));
-        self.read(request.config().timeout_global(Some(ANSWER_TIMEOUT)).build().call())
-    }
+pub(super) fn has_ended(state: &str) -> bool {
+    ["FINISHED", "FAILED", "CANCELED"].contains(&state)
+}
 
-    fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        let request = self.agent.post(format!("{}{path}", self.url));
-        self.read(request.content_type("application/json").send(body.to_string()))
-    }
+/// How many tasks of the job with these `details` are in one of the `states`.
+pub(super) fn count_tasks(details: &Value, states: &[&str]) -> u64 {
+    let vertices = details["vertices"].as_array().into_iter().flatten();
+    vertices
+        .flat_map(|vertex| states.iter().filter_map(|state| vertex["tasks"][state].as_u64()))
+        .sum()
+}
 
-    fn read<T: DeserializeOwned>(&self, answer: Result<Response<Body>, ureq::Error>) -> Result<T> {
-        #[derive(Deserialize)]
-        struct Refusal {
-            errors: Vec<String>,
+/// Repeats `request` during an outage. Just after one, a JobManager that takes over may not know the job yet.
+pub(super) fn patiently<T>(request: impl Fn() -> Result<T, Trouble>) -> Result<T, Trouble> {
+    let (began, mut recovered) = (Instant::now(), None);
+    loop {
+        match request() {
+            Err(Trouble::Outage(_)) if began.elapsed() < OUTAGE_TIMEOUT => {
+                recovered = Some(Instant::now());
+            }
+            Err(Trouble::Refused(_))
+                if recovered.is_some_and(|it| it.elapsed() < RECOVERY_TIME) => {}
+            answer => return answer,
         }
-        let shown = &self.shown;
-        let response = answer.and_then(|mut it| Ok((it.status(), it.body_mut().read_to_vec()?)));
-        let (status, body) = response.map_err(|error| {
-            format!("cannot reach Flink at {shown}: {error}\nhelp: `--flink` is the address of its web UI")
-        })?;
-        let strange = |_| format!("{shown} does not answer as Flink does, but with {status}");
-        if status.is_success() {
-            return Ok(serde_json::from_slice(&body).map_err(strange)?);
-        }
-        let Refusal { errors } = serde_json::from_slice(&body).map_err(strange)?;
-        Err(cause(&errors.join("\n")).into())
+        thread::sleep(POLL);
     }
 }

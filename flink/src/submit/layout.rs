@@ -6,16 +6,18 @@ use chainfuse_core::plan::{
     JobVertex, Mode, NodeKind, OperatorConfig, OperatorId, Plan, SlotSharingGroup, StreamGraph,
 };
 use chainfuse_core::rules::ChainingStrategy;
-use chainfuse_core::schema::Redistribution;
 use serde::Serialize;
 
 use super::jar::Contents;
 use super::submission::Submission;
+use super::version::SUPPORTED;
+use crate::launch::has_piece;
 
 /// The operators to give to Flink, and the vertices that Flink is expected to chain them into.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Layout<'a> {
+    flink_versions: &'a [&'a str],
     name: &'a str,
     batch: bool,
     chaining: bool,
@@ -25,6 +27,7 @@ pub struct Layout<'a> {
     groups: Vec<Group<'a>>,
     options: &'a BTreeMap<String, String>,
     from: Option<&'a str>,
+    savepoint_folder: Option<&'a str>,
     drop_unclaimed_state: bool,
     executable: &'a str,
     /// The names of all the files that the bridge has to unpack.
@@ -50,7 +53,7 @@ struct Node<'a> {
     has_chained_sources: bool,
     /// Whether the node is a source that can rewind to a checkpointed position.
     replays: bool,
-    stores: Vec<Redistribution>,
+    has_piece: bool,
 }
 
 #[derive(Serialize, Clone)]
@@ -85,6 +88,7 @@ impl<'a> Layout<'a> {
         let (streams, graph) = (&plan.stream_graph, &plan.job_graph);
         let placed: HashMap<_, _> = graph.operators().map(|both| (both.1.node, both)).collect();
         Self {
+            flink_versions: &SUPPORTED,
             name: &graph.name,
             batch: graph.mode() == Mode::Batch,
             chaining: streams.settings().chaining,
@@ -93,6 +97,7 @@ impl<'a> Layout<'a> {
             groups: graph.slot_sharing_groups.iter().map(Group::new).collect(),
             options: &submission.options,
             from: submission.from.as_deref(),
+            savepoint_folder: submission.savepoint_folder(),
             drop_unclaimed_state: submission.drop_unclaimed_state,
             executable: &contents.executable,
             files: contents.names().collect(),
@@ -113,11 +118,6 @@ impl<'a> Node<'a> {
             });
         }
         let is_source = operator.kind == NodeKind::Source;
-        let mut stores: Vec<_> = operator.states.iter().map(|state| state.redistribution).collect();
-        // Even a source without state needs a store, to remember that it has ended.
-        stores.extend((is_source && operator.uid.is_some()).then_some(Redistribution::Subtask));
-        // Batch mode takes no checkpoints, and Flink would sort the input of a shell with keyed state.
-        stores.retain(|_| streams.settings().mode == Mode::Streaming);
         Self {
             index,
             // Flink labels a source itself.
@@ -131,7 +131,7 @@ impl<'a> Node<'a> {
             inputs,
             has_chained_sources: vertex.id == operator.id && !vertex.chained_sources.is_empty(),
             replays: is_source && !operator.states.is_empty(),
-            stores,
+            has_piece: has_piece(operator),
         }
     }
 }

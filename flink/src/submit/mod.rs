@@ -2,10 +2,13 @@
 
 mod bridge;
 mod cluster;
+mod endpoint;
 mod jar;
 mod layout;
+mod stop;
 mod submission;
 mod trace;
+mod version;
 
 use std::env;
 use std::path::Path;
@@ -18,14 +21,24 @@ use chainfuse_runtime::remote;
 
 use crate::launch::Launch;
 pub use cluster::{Cluster, Progress};
+pub use endpoint::Credentials;
 use jar::Contents;
 use layout::Layout;
+pub use stop::Stopped;
 pub use submission::Submission;
+
+const INTERVAL: &str = "execution.checkpointing.interval";
 
 impl Submission {
     /// Writes a jar that `flink run` takes.
     pub fn write_jar(&self, path: &Path) -> Result<()> {
         self.pack(&self.plan(None)?, path)
+    }
+
+    /// Where the job goes when it is stopped: its folder for savepoints, or else that for checkpoints.
+    pub fn savepoint_folder(&self) -> Option<&str> {
+        let options = ["execution.checkpointing.savepoint-dir", "execution.checkpointing.dir"];
+        options.iter().find_map(|option| self.options.get(*option)).map(String::as_str)
     }
 
     /// Starts the job, and returns its id.
@@ -43,15 +56,17 @@ impl Submission {
     }
 
     fn plan(&self, slots: Option<usize>) -> Result<Plan> {
-        // A savepoint that cannot be opened here is in Flink's format, or is where only the cluster
-        // sees it.
+        // What cannot be opened here is left to the cluster, which sees more and reads older formats.
         let local = self.from.as_deref().and_then(|uri| uri.strip_prefix("file://"));
         let savepoint = local.and_then(|path| Some((path, Checkpoint::open(path).ok()?)));
         let savepoint = savepoint.as_ref().map(|(path, savepoint)| (*path, savepoint));
-        let (program, config) = (self.job.program(), &self.config);
+        // Flink may keep the checkpoints to restart from in a storage of its own.
+        let config = self.config.clone();
+        let config = &if self.options.contains_key(INTERVAL) { config.restarts(0) } else { config };
+        let program = self.job.program();
         let plan = remote::plan(program, config, savepoint, slots)?;
         check_sendable(program, &plan.job_graph)?;
-        let storing = ["execution.checkpointing.interval", "execution.checkpointing.savepoint-dir"];
+        let storing = [INTERVAL, "execution.checkpointing.savepoint-dir"];
         let is_storing = storing.iter().any(|option| self.options.contains_key(*option));
         if plan.job_graph.mode() == Mode::Batch {
             check_batch(&plan.job_graph, is_storing)?;
@@ -65,6 +80,7 @@ impl Submission {
         let executable = self.executable.clone().map_or_else(env::current_exe, Ok)?;
         let contents = Contents::gather(&executable, &plan.job_graph.user_files)?;
         let settings = plan.stream_graph.settings();
+        let (state_memory, state_dir) = remote::spill_settings(&self.config);
         let launch = Launch {
             arguments: self.arguments.clone(),
             directory: env::current_dir()?,
@@ -73,6 +89,8 @@ impl Submission {
             chaining: settings.chaining,
             chain_different_max_parallelism: settings.chain_different_max_parallelism,
             drop_unclaimed_state: self.drop_unclaimed_state,
+            state_memory,
+            state_dir: state_dir.map(Path::to_owned),
             user_files: contents.user_files.clone(),
             plan: plan.job_graph.clone(),
         };
@@ -105,7 +123,7 @@ fn check_batch(graph: &JobGraph, is_storing: bool) -> Result<()> {
 fn check_sendable(program: &Program, graph: &JobGraph) -> Result<()> {
     for edge in graph.vertices.iter().flat_map(|vertex| &vertex.inputs) {
         let HeadFactory::Operator(reader) = program.head(edge.edge.to)? else { continue };
-        (reader.packing(edge.input).check)().map_err(|error| {
+        (reader.holdings(edge.input).0.packing.check)().map_err(|error| {
             let name = &program.topology[edge.edge.to].name;
             format!("the records for `{name}` cannot be sent to another process: {error}")
         })?;

@@ -9,7 +9,17 @@ const BAD_OPTION: &str = "Could not parse value ";
 pub const MORE_SLOTS: &str = "help: lower `--parallelism`, end other jobs, or add TaskManagers";
 
 /// Flink's errors whose remedy is a flag of ours: a phrase of each, the problem, and the help.
-const EXPLAINED: [(&str, &str, &str); 4] = [
+const EXPLAINED: [(&str, &str, &str); 6] = [
+    (
+        "Property [targetDirectory] must be",
+        "the job has no folder for savepoints",
+        "help: pass `--savepoint DIR`",
+    ),
+    (
+        "Unrecognized checkpoint version number",
+        "the savepoint is from a later version of Flink",
+        "help: `run --from` it with `--savepoint` and Ctrl-C gives one that every version takes",
+    ),
     ("NoResourceAvailableException", "the cluster has too few free slots or resources", MORE_SLOTS),
     (
         "Cannot map checkpoint/savepoint state for operator",

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use chainfuse_core::{BoxError, Error, ErrorKind, Timestamp, location};
-use chainfuse_objects::{Object, is_object, require_served};
+use chainfuse_objects::{is_object, require_served};
 use parking_lot::Mutex;
 
 use super::format::{Checkpoint, DecodeError};
@@ -65,7 +65,7 @@ pub struct Archive {
 }
 
 impl Archive {
-    fn unlocked(storage: Arc<dyn Storage>) -> Self {
+    pub(super) fn unlocked(storage: Arc<dyn Storage>) -> Self {
         Self {
             writer: Arc::new(Writer::new(storage)),
             heads: Mutex::default(),
@@ -256,40 +256,8 @@ impl Checkpoint {
         }
         Ok(archive.add(&mut self, IMPATIENT)?.location)
     }
-
-    /// Reads the checkpoint file at `path`, or the newest in the folder there. Large state stays in the files
-    /// beside it until it is needed.
-    ///
-    /// A checkpoint that is damaged, or has a newer format, gives an error that names its file.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = &location::resolve(path.as_ref());
-        require_served("read", path).map_err(failure)?;
-        let shown = path.display();
-        let unreadable = |error| failure(format!("cannot read {shown}: {error}"));
-        let object = Object::at(path).map_err(unreadable)?;
-        let is_absent = |object: &Object| {
-            object.head().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-        };
-        if object.as_ref().map_or_else(|| path.is_dir(), is_absent) {
-            let newest = Archive::unlocked(storage_at(path)).newest()?;
-            let empty = || failure(format!("{shown} holds no savepoint or checkpoint"));
-            return newest.map(|(_, checkpoint)| checkpoint).ok_or_else(empty);
-        }
-        let bytes = object
-            .map_or_else(|| std::fs::read(path), |object| object.read())
-            .map_err(unreadable)?;
-        let folder = storage_at(path.parent().unwrap_or(path));
-        let mut checkpoint = Self::decode(bytes.into(), Some(&folder))
-            .map_err(|problem| failure(format!("{shown} {problem}")))?;
-        Receipt::look_up(
-            &*folder,
-            &path.file_name().unwrap_or_default().to_string_lossy(),
-            &mut checkpoint,
-        );
-        Ok(checkpoint)
-    }
 }
 
-fn failure(cause: impl Into<BoxError>) -> Error {
+pub(super) fn failure(cause: impl Into<BoxError>) -> Error {
     Error::new(ErrorKind::Checkpoint, cause)
 }

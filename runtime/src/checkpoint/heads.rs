@@ -54,6 +54,17 @@ impl Heads {
         self.chains = checkpoint.chains().map(|(owner, chain)| (owner, chain.clone())).collect();
     }
 
+    /// Has the next checkpoint of `owner` build on its stored `rows`, or on nothing.
+    pub fn set_one(&mut self, owner: Owner, rows: Option<&SubtaskRows>) {
+        self.chains.remove(&owner);
+        self.chains.extend(rows.and_then(Chain::of).map(|chain| (owner, chain.clone())));
+    }
+
+    /// The runs that the next checkpoint may build on.
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.chains.values().flat_map(|chain| &chain.runs)
+    }
+
     /// Whether the next checkpoint has to be whole. Asking counts as having it made so.
     pub fn take_need_for_whole(&mut self) -> bool {
         std::mem::take(&mut self.is_broken)

@@ -86,22 +86,30 @@ pub trait Storage: fmt::Debug + Send + Sync + 'static {
 
 /// [`Storage`] in a folder, which is created when a job first uses it.
 #[derive(Debug, Clone)]
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    /// False in scratch space, which need not outlast a crash.
+    syncs: bool,
+}
 
 impl Folder {
     /// The folder at `path`, which is local or a `file:///` URI.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(location::resolve(path))
+        Self { path: location::resolve(path), syncs: true }
+    }
+
+    pub(super) fn scratch(path: &Path) -> Self {
+        Self { path: path.to_owned(), syncs: false }
     }
 
     fn path(&self) -> io::Result<&Path> {
-        location::check(&self.0).map(|()| &*self.0).map_err(io::Error::other)
+        location::check(&self.path).map(|()| &*self.path).map_err(io::Error::other)
     }
 }
 
 impl Storage for Folder {
     fn locate(&self, name: &str) -> String {
-        location::shown(&if name.is_empty() { self.0.clone() } else { self.0.join(name) })
+        location::shown(&if name.is_empty() { self.path.clone() } else { self.path.join(name) })
     }
 
     fn lock(&self) -> io::Result<Box<dyn Any + Send + Sync>> {
@@ -138,12 +146,13 @@ impl Storage for Folder {
         let written = File::create(&draft).and_then(|file| {
             let mut file = BufWriter::new(file);
             pieces.iter().try_for_each(|piece| file.write_all(piece))?;
-            file.into_inner()?.sync_all()
+            let file = file.into_inner()?;
+            if self.syncs { file.sync_all() } else { Ok(()) }
         });
         // A failed draft is removed, so that it does not keep a full disk full.
         written.inspect_err(|_| _ = fs::remove_file(&draft))?;
         fs::rename(draft, self.path()?.join(name))?;
-        sync_folder(self.path()?)
+        if self.syncs { sync_folder(self.path()?) } else { Ok(()) }
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {

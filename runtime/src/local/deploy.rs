@@ -146,12 +146,7 @@ impl Tasks {
     ) -> Result<Self, Error> {
         let thread_count = thread_of.iter().max().map_or(0, |last| last + 1);
         let parkers: Vec<_> = std::iter::repeat_with(Parker::new).take(thread_count).collect();
-        let heads = start
-            .graph
-            .vertices
-            .iter()
-            .filter_map(|it| Some(OperatorInfo::planned(it, it.operators.last()?)));
-        let heads = heads.map(|head| (head.node, head)).collect();
+        let heads = OperatorInfo::heads(&start.graph);
         let list: &mut Lister<'_> = &mut |_, source, parts| source.splits(parts);
         let mut specs = Vec::new();
         for vertex in vertices {

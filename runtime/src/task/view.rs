@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use chainfuse_core::key::KeyGroups;
-use chainfuse_core::plan::{JobVertex, NodeId, NodeKind, OperatorConfig, OperatorId, Subtask};
+use chainfuse_core::plan::{
+    JobGraph, JobVertex, NodeId, NodeKind, OperatorConfig, OperatorId, Subtask,
+};
 use chainfuse_core::task::{CurrentOperator, Halted, Meter};
 use chainfuse_core::{Culprit, Error};
 
@@ -52,6 +54,13 @@ pub struct OperatorInfo {
 }
 
 impl OperatorInfo {
+    /// The first operator of each chain, by its node.
+    pub(crate) fn heads(graph: &JobGraph) -> HashMap<NodeId, Arc<Self>> {
+        let heads =
+            graph.vertices.iter().filter_map(|it| Some(Self::planned(it, it.operators.last()?)));
+        heads.map(|head| (head.node, head)).collect()
+    }
+
     pub(crate) fn planned(vertex: &JobVertex, operator: &OperatorConfig) -> Arc<Self> {
         let OperatorConfig { node, kind, name, uid, id, .. } = operator.clone();
         Arc::new(Self {
@@ -173,6 +182,11 @@ impl TaskView {
     /// The meter of each of the task's own operators.
     pub fn meters(&self) -> impl Iterator<Item = (NodeId, &Meter)> {
         self.operators.iter().map(|(&node, operator)| (node, &*operator.meter))
+    }
+
+    /// The meter of one of its own operators, or of what it combines for a reader.
+    pub fn meter(&self, node: NodeId) -> &Meter {
+        &self.operator(node).meter
     }
 
     pub(crate) fn current_operator(&self) -> &OperatorView {

@@ -257,6 +257,65 @@ fn tabled(env: &Env, database: DatabaseUrl) {
     numbers.map(|n| Row { n }).sink(Postgres::new(database.url).insert("rows"));
 }
 
+/// Counts the visits of a key, and keeps a kilobyte that only this key has.
+#[operator(uid = "ledger")]
+fn visit(key: u64, #[state] entry: &mut Value<(u64, String)>) -> Result<String> {
+    let mut random = fastrand::Rng::with_seed(key);
+    let own: String = (0..64).flat_map(|_| [format!("{:016x}", random.u64(..))]).collect();
+    let (visits, kept) = entry.or_default();
+    if *visits > 0 && *kept != own {
+        return Err(format!("the state of {key} has changed").into());
+    }
+    (*visits, *kept) = (*visits + 1, own);
+    Ok(format!("{key} {visits}"))
+}
+
+/// Visits the keys of each range that appears in `in`, such as `[0,100]`.
+#[job]
+fn ledger(env: &Env) {
+    let ranges = env.source(files("in").json_lines::<(u64, u64)>().watch(SECOND / 20)).uid("in");
+    let keys = ranges.flat_map(|(first, end)| first..end);
+    keys.key_by(|key| key).apply(visit()).sink(file_sink("out").lines()).uid("out");
+}
+
+/// Counts by the second what appears in `in`. Its writers forget the time at a restore, and its window does not.
+#[job]
+fn forgetful(env: &Env) {
+    let times = env.source(files("in").json_lines::<i64>().watch(SECOND / 20)).uid("in");
+    let times =
+        times.event_time(|&at| Timestamp::from_millis(at), Watermarks::bounded(Duration::ZERO));
+    let seconds = times
+        .key_by(|_| &())
+        .window(Tumbling::event_time(SECOND))
+        .count()
+        .uid("count")
+        .name("count");
+    let seconds = seconds.map(|it| format!("{} by {}", it.value, it.window.end().as_millis()));
+    seconds.sink(file_sink("out").lines()).uid("out");
+}
+
+/// Copies `in`, beside a source that has no uid and stays silent.
+#[job(parallelism = 1)]
+fn anonymous(env: &Env) {
+    env.source(iter(0..0)).map(|n: u8| n + 1).for_each(drop);
+    env.source(files("in").lines().watch(SECOND / 20))
+        .uid("in")
+        .sink(file_sink("out").lines())
+        .uid("out");
+}
+
+/// Sends a watermark every millisecond or so, and all its records to one reader.
+#[job(parallelism = 1)]
+fn ticking(env: &Env) {
+    let slow = env.source(iter(0..1000)).map(|at: i64| {
+        thread::sleep(SECOND / 1000);
+        at
+    });
+    let watermarks = Watermarks::bounded(Duration::ZERO).after_every_record();
+    let keyed = slow.event_time(|&at| Timestamp::from_millis(at), watermarks).key_by(|_| &());
+    keyed.window(Tumbling::event_time(HOUR)).fold(0, |sum, at| *sum += at).for_each(drop);
+}
+
 fn main() -> ExitCode {
     chainfuse::main()
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, thread};
@@ -42,12 +42,8 @@ impl Cluster {
         sandbox.succeed(&(self.submit(arguments) + " --detach")).stdout.trim().to_owned()
     }
 
-    /// Returns the savepoint. Flink refuses one while any task starts, and a restored sink publishes
-    /// before that is over.
+    /// Returns the savepoint.
     pub fn stop(&self, sandbox: &Sandbox, job: &str, flags: &str) -> String {
-        let is_running = |vertex: &Value| vertex["tasks"]["RUNNING"] == vertex["parallelism"];
-        let vertices = || self.get(&format!("/jobs/{job}"))["vertices"].take();
-        wait_until(|| vertices().as_array().unwrap().iter().all(is_running));
         let command = format!("stop {job} --flink {} --savepoint savepoints {flags}", self.url);
         sandbox.succeed(&command).stdout.trim().to_owned()
     }
@@ -69,6 +65,23 @@ impl Cluster {
         let mut answer = String::new();
         stream.read_to_string(&mut answer).unwrap();
         answer.split_once("\r\n\r\n").unwrap().1.parse().unwrap()
+    }
+
+    /// Uploads and starts a jar, as a user of Flink's web UI does, and returns the answer.
+    pub fn run_jar(&self, jar: &Path) -> Value {
+        let head = "--end-of-part\r\nContent-Disposition: form-data; name=\"jarfile\"; filename=\"job.jar\"\r\n\r\n";
+        let form = [head.as_bytes(), &fs::read(jar).unwrap(), b"\r\n--end-of-part--\r\n"].concat();
+        let uploaded = self.request(
+            "POST",
+            "/jars/upload",
+            "multipart/form-data; boundary=end-of-part",
+            &form,
+        );
+        let path =
+            format!("/jars/{}", uploaded["filename"].as_str().unwrap().rsplit('/').next().unwrap());
+        let started = self.request("POST", &format!("{path}/run"), "application/json", b"{}");
+        self.request("DELETE", &path, "text/plain", b"");
+        started
     }
 
     pub fn await_finish(&self, job: &str) {

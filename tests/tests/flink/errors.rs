@@ -1,12 +1,14 @@
 //! What goes wrong, in the user's words.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::process::Command;
 use std::{fs, thread};
 
+use serde_json::{Value, json};
+
 use crate::cluster::Cluster;
-use crate::support::{Sandbox, assert_contains, files_in, finish, piped, published, wait_until};
+use crate::support::{Sandbox, assert_contains, finish, piped, published, wait_until};
 use crate::{CLUSTER_JOBS, JOBS, RUNNING_TOTALS};
 
 #[test]
@@ -30,6 +32,7 @@ fn restarts_do_not_start_an_iterator_anew() {
     for flags in [
         "-D restart-strategy.type=fixed-delay",
         "--checkpoint-dir saved --allow-generated-ids --restarts 2",
+        "--checkpoint-interval 1s --allow-generated-ids --restarts 2",
     ] {
         let log = cluster.lines_during("log", || {
             let said = sandbox.fail(&cluster.submit(&format!("failing {flags}")));
@@ -102,6 +105,7 @@ fn a_job_that_the_cluster_cannot_take_is_refused() {
     sandbox.write("damaged/checkpoint-00000001", "nonsense");
     for (flags, message) in [
         ("--parallelism 100", "the job needs 100 slots, and "),
+        ("--from damaged --detach", "checkpoint-00000001 is damaged"),
         ("--from nowhere", "the cluster cannot find file:///"),
         ("--from damaged", "checkpoint-00000001 is damaged"),
         (
@@ -131,56 +135,30 @@ fn state_that_no_longer_fits_is_refused() {
     let said = sandbox.fail(&cluster.submit("measured --from savepoints"));
     assert_contains(said, "--drop-unclaimed-state");
     let said = sandbox.fail(&cluster.submit("idle --from savepoints --max-parallelism 7"));
-    assert_contains(said, "--max-parallelism");
+    assert_contains(said, "maximum parallelism");
 
     let job = cluster.detach(&sandbox, "measured --from savepoints --drop-unclaimed-state -D execution.checkpointing.interval=50ms");
     cluster.await_checkpoints(&job, 1);
     cluster.stop(&sandbox, &job, "");
 }
 
-/// A server that gives every request this answer.
-fn mock(status: &'static str, body: &'static str) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            _ = write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-        }
-    });
-    address
-}
-
 #[test]
-fn an_unreachable_strange_or_unsupported_cluster_is_refused() {
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let old = r#"{"flink-version":"1.20.1","slots-total":8,"slots-available":8}"#;
-    for (url, message) in [
-        (format!("http://me:secret@{closed}"), format!("cannot reach Flink at http://{closed}: ")),
-        (mock("404 Not Found", "<html>"), "does not answer as Flink does, but with 404".into()),
-        (mock("200 OK", old), "runs Flink 1.20.1, and this build supports 2.3.x".into()),
-    ] {
-        let said = Sandbox::new(JOBS).fail(&format!("submit fused --flink {url}"));
-        assert_contains(&said, &message);
-        assert!(!said.contains("secret"));
-    }
-    let ended = Sandbox::new(JOBS).call("submit fused");
-    assert_eq!(ended.status, Some(2));
-    assert_contains(ended.stderr, "name a cluster with `--flink URL`");
-}
-
-#[test]
-fn the_password_of_the_cluster_stays_out_of_the_jar() {
-    let sandbox = Sandbox::new(JOBS);
-    sandbox.succeed("submit fused --jar job.jar --flink http://me:open-sesame@127.0.0.1:1");
-    let mut unpack = Command::new("jar");
-    assert!(
-        unpack.args(["xf", "job.jar"]).current_dir(&sandbox.folder).status().unwrap().success()
-    );
-    let files = files_in(sandbox.folder.path());
-    let texts: String = files.iter().filter_map(|file| fs::read_to_string(file).ok()).collect();
-    assert_contains(&texts, "http://127.0.0.1:1");
-    assert!(!texts.contains("open-sesame"));
+fn a_jar_names_the_versions_of_flink_that_it_runs_on() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(JOBS));
+    sandbox.succeed("submit fused --jar job.jar");
+    let layout = "chainfuse/job/layout.json";
+    let jar = |action| {
+        Command::new("jar").args([action, "job.jar", layout]).current_dir(&sandbox.folder).status()
+    };
+    assert!(jar("xf").unwrap().success());
+    let mut content: Value = fs::read_to_string(sandbox.path(layout)).unwrap().parse().unwrap();
+    content["flinkVersions"] = json!(["1.2", "7.0"]);
+    sandbox.write(layout, content.to_string());
+    assert!(jar("uf").unwrap().success());
+    let version = cluster.get("/overview")["flink-version"].take();
+    let message =
+        format!("this is Flink {}, and the jar supports 1.2, 7.0", version.as_str().unwrap());
+    assert_contains(cluster.run_jar(&sandbox.path("job.jar")), &message);
 }
 
 #[test]

@@ -69,15 +69,7 @@ fn a_jar_holds_the_user_files_and_the_variables() {
     fs::remove_file(sandbox.path("grüße.txt")).unwrap();
     fs::remove_dir_all(sandbox.path("folder")).unwrap();
 
-    let head = "--end-of-part\r\nContent-Disposition: form-data; name=\"jarfile\"; filename=\"job.jar\"\r\n\r\n";
-    let jar = fs::read(sandbox.path("job.jar")).unwrap();
-    let form = [head.as_bytes(), &jar, b"\r\n--end-of-part--\r\n"].concat();
-    let kind = "multipart/form-data; boundary=end-of-part";
-    let uploaded = cluster.request("POST", "/jars/upload", kind, &form);
-    let path =
-        format!("/jars/{}", uploaded["filename"].as_str().unwrap().rsplit('/').next().unwrap());
-    let started = cluster.request("POST", &format!("{path}/run"), "application/json", b"{}");
-    cluster.request("DELETE", &path, "text/plain", b"");
+    let started = cluster.run_jar(&sandbox.path("job.jar"));
     cluster.await_finish(started["jobid"].as_str().unwrap());
     assert_eq!(published(&sandbox.path("out")), ["$(flag) outer inner named"]);
 }
@@ -93,4 +85,34 @@ fn records_of_megabytes_cross_between_processes_and_no_jar_stays() {
             .eq(0..12)
     );
     assert_eq!(cluster.get("/jars")["files"], json!([] as [Value; 0]));
+}
+
+#[test]
+fn writers_combine_records_but_none_that_a_restored_window_takes_for_late() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let output = || sorted(published(&sandbox.path("out")));
+    let flags = "forgetful --parallelism 2 --checkpoint-dir saved --checkpoint-interval 50ms";
+    let metric = |job: &str, vertex: usize, name: &str| {
+        let vertex = cluster.get(&format!("/jobs/{job}"))["vertices"][vertex]["id"].take();
+        let path = format!(
+            "/jobs/{job}/vertices/{}/subtasks/metrics?get={name}",
+            vertex.as_str().unwrap()
+        );
+        cluster.get(&path)[0]["sum"].as_f64()
+    };
+    sandbox.write("in/a", "100\n".repeat(10_000) + "5100\n");
+    let job = cluster.detach(&sandbox, flags);
+    wait_until(|| {
+        output() == ["10000 by 1000"] && metric(&job, 1, "count.numRecordsIn") == Some(10_001.0)
+    });
+    wait_until(|| {
+        metric(&job, 0, "numRecordsOut").is_some_and(|sent| (1.0..1000.0).contains(&sent))
+    });
+
+    Cluster::kill(&cluster.children()[0].0);
+    wait_until(|| cluster.restores(&job) == 1);
+    sandbox.write("in/b", "200\n300\n7100\n");
+    wait_until(|| metric(&job, 1, "count.numLateRecordsDropped") == Some(2.0));
+    cluster.stop(&sandbox, &job, "--drain");
+    assert_eq!(output(), ["1 by 6000", "1 by 8000", "10000 by 1000"]);
 }

@@ -18,13 +18,16 @@ mod recovery;
 #[allow(dead_code, reason = "it serves the tests of Kafka")]
 #[path = "../kafka/registry.rs"]
 mod registry;
+mod rest;
 mod results;
 mod resuming;
 #[path = "../kafka/shop.rs"]
 mod shop;
+mod state;
 #[allow(dead_code, reason = "it serves the whole suite")]
 #[path = "../suite/support.rs"]
 mod support;
+mod wide;
 
 const CLUSTER_JOBS: &str = env!("CARGO_BIN_EXE_cluster-jobs");
 const JOBS: &str = env!("CARGO_BIN_EXE_jobs");

@@ -8,7 +8,7 @@ use chainfuse::prelude::*;
 use serde_json::Value;
 
 use super::{SHOP, Sandbox, far_job, serde_job};
-use crate::support::{assert_contains, at, copy_folder, job, published, run, sorted};
+use crate::support::{assert_contains, at, copy_folder, files_in, job, published, run, sorted};
 
 #[test]
 fn a_savepoint_of_format_1_with_every_kind_of_state_is_restored_whole() {
@@ -139,4 +139,65 @@ fn a_128_bit_integer_inside_flatten_is_restored_by_a_type_without_the_flatten() 
     run(job(|env| serde_job::keep(env, "second", "wide", values.clone(), &lines)), config).unwrap();
     let restored: Vec<_> = lines.take().into_iter().map(|(_, restored)| restored).collect();
     assert_eq!(restored, values.iter().map(|value| Some(format!("{value:?}"))).collect::<Vec<_>>());
+}
+
+fn from_flink(name: &str) -> Sandbox {
+    let (fixtures, sandbox) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("data/savepoints"), Sandbox::new(SHOP));
+    copy_folder(&fixtures.join(name), sandbox.folder.path());
+    copy_folder(&fixtures.join("1/in"), &sandbox.path("in"));
+    sandbox
+}
+
+#[test]
+fn a_savepoint_from_a_cluster_is_restored_without_one() {
+    let sandbox = from_flink("flink-2");
+    sandbox.succeed(
+        "run --input in --output out --from savepoint --parallelism 3 --drop-unclaimed-state",
+    );
+    let is_compared = |line: &&str| cfg!(feature = "async") || !line.starts_with("looked-up");
+    let (found, expected) = (
+        sorted(published(&sandbox.path("out"))),
+        include_str!("../../../data/savepoints/1/expected.txt"),
+    );
+    assert!(
+        found
+            .iter()
+            .map(String::as_str)
+            .filter(is_compared)
+            .eq(expected.lines().filter(is_compared))
+    );
+
+    assert_contains(
+        from_flink("flink-1").fail("state list savepoint"),
+        "pass it to `submit --from`",
+    );
+}
+
+#[test]
+fn a_damaged_savepoint_from_a_cluster_is_refused_or_gives_the_same_state() {
+    let sandbox = from_flink("flink-2");
+    let dump = || sandbox.call("state dump savepoint");
+    let (whole, mut random) = (dump().stdout, fastrand::Rng::with_seed(0));
+    for file in files_in(&sandbox.path("savepoint")) {
+        let bytes = fs::read(&file).unwrap();
+        for round in 0..12 {
+            let (mut damaged, place) =
+                (bytes.clone(), random.usize(..bytes.len().min(50 << round)));
+            if round % 3 == 0 {
+                damaged.truncate(place);
+            } else {
+                damaged[place] ^= 1 << random.u8(..8);
+            }
+            fs::write(&file, damaged).unwrap();
+            let ended = dump();
+            assert!(
+                ended.status == Some(1) || ended.stdout == whole,
+                "{} at {place}: {}",
+                file.display(),
+                ended.stderr
+            );
+        }
+        fs::write(&file, bytes).unwrap();
+    }
 }

@@ -4,6 +4,8 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.configuration.TaskManagerOptions;
 import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.runtime.io.network.partition.consumer.InputGate;
 import org.apache.flink.streaming.runtime.tasks.StreamTask;
@@ -18,7 +20,18 @@ record Assignment(
         int inputChannels,
         List<Outputs.Description> outputs,
         boolean checkpointed,
-        String savepoint) {
+        String savepoint,
+        SlotMemory memory) {
+
+    /** In bytes. `memory.rs` reads it. */
+    record SlotMemory(long managed, long offHeap) {
+        static SlotMemory of(Environment env) {
+            Configuration options = env.getTaskManagerInfo().getConfiguration();
+            long offHeap = options.get(TaskManagerOptions.TASK_OFF_HEAP_MEMORY).getBytes();
+            int slots = Math.max(1, options.get(TaskManagerOptions.NUM_TASK_SLOTS));
+            return new SlotMemory(env.getMemoryManager().getMemorySize(), offHeap / slots);
+        }
+    }
 
     static byte[] of(StreamTask<?, ?> task, int node, Path folder, Outputs outputs, boolean checkpointed, String savepoint)
             throws IOException {
@@ -32,6 +45,7 @@ record Assignment(
                 Arrays.stream(env.getAllInputGates()).mapToInt(InputGate::getNumberOfInputChannels).sum(),
                 outputs.describe(),
                 checkpointed,
-                savepoint));
+                savepoint,
+                SlotMemory.of(env)));
     }
 }

@@ -11,6 +11,9 @@ import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.TimeUnit;
 import org.apache.flink.util.FileUtils;
 import org.apache.flink.util.IOUtils;
@@ -20,14 +23,24 @@ final class Child {
     /** Longer than a child waits for its own operators to close. */
     private static final int PATIENCE_SECONDS = 5;
 
+    // What the lifeline carries. `lifeline.rs` explains it.
+    private static final byte DISMISSED = 0;
+    private static final byte STAGED = 1;
+    private static final byte NEWEST = 2;
+    private static final byte REPLACED = 3;
+
     private final String name;
+    private final Attempts attempts;
+    /** One for each checkpoint that it has yet to stage, oldest first. */
+    private final Queue<CompletableFuture<Void>> staging = new ConcurrentLinkedQueue<>();
     private Process process;
     private Console console;
     private Link link;
     private SocketChannel lifeline;
 
-    Child(String name) {
+    Child(String name, Attempts attempts) {
         this.name = name;
+        this.attempts = attempts;
     }
 
     /** Whether or not this succeeds, {@link #dismiss} has to follow. */
@@ -45,6 +58,7 @@ final class Child {
             process.onExit().thenRun(() -> IOUtils.closeQuietly(server));
             link = new Link(server.accept());
             lifeline = server.accept();
+            Daemons.start("checkpoints of " + name, this::listen);
             return link;
         } catch (ClosedByInterruptException cancelled) {
             throw cancelled;
@@ -54,6 +68,13 @@ final class Child {
         } finally {
             FileUtils.deleteDirectoryQuietly(folder.toFile());
         }
+    }
+
+    /** Completes once it has staged the next checkpoint. If it ends first, that fails. */
+    CompletableFuture<Void> expectStaging() {
+        var staged = new CompletableFuture<Void>();
+        staging.add(staged);
+        return staged;
     }
 
     boolean isAlive() {
@@ -75,7 +96,7 @@ final class Child {
         // Flink interrupts a task that it cancels, and may do so again.
         boolean wasInterrupted = Thread.interrupted();
         if (lifeline != null) {
-            IOUtils.closeQuietly(() -> lifeline.write(ByteBuffer.allocate(1)));
+            IOUtils.closeQuietly(() -> tell(DISMISSED));
         }
         IOUtils.closeQuietly(link);
         if (process != null) {
@@ -89,6 +110,26 @@ final class Child {
         if (wasInterrupted) {
             Thread.currentThread().interrupt();
         }
+    }
+
+    private void listen() {
+        try {
+            for (var message = ByteBuffer.allocate(1); lifeline.read(message.clear()) > 0; ) {
+                if (message.get(0) == STAGED) {
+                    staging.remove().complete(null);
+                } else {
+                    tell(attempts.isNewest() ? NEWEST : REPLACED);
+                }
+            }
+        } catch (IOException | InterruptedException gone) {
+            // Its task hears of that on the other connection.
+        }
+        // The task gets the time to fail with the child's own error, which says more than that of a checkpoint.
+        staging.forEach(staged -> staged.orTimeout(PATIENCE_SECONDS, TimeUnit.SECONDS));
+    }
+
+    private void tell(byte message) throws IOException {
+        lifeline.write(ByteBuffer.wrap(new byte[] {message}));
     }
 
     /** A file is busy while a process that another thread is starting still shares it for writing. */

@@ -1,5 +1,6 @@
 package chainfuse.bridge;
 
+import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -8,9 +9,7 @@ import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.operators.SlotSharingGroup;
 import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
 import org.apache.flink.api.common.typeinfo.Types;
-import org.apache.flink.api.common.typeutils.base.IntSerializer;
 import org.apache.flink.api.dag.Transformation;
-import org.apache.flink.core.memory.ManagedMemoryUseCase;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.streaming.api.graph.StreamNode;
@@ -32,7 +31,7 @@ record Graphs(Layout layout, Session.Terms terms) {
     /** The heap of a slot with declared resources. Their memory is the child's, which is off the heap. */
     private static final int HEAP_MIB = 64;
 
-    StreamGraph build(StreamExecutionEnvironment env) {
+    StreamGraph build(StreamExecutionEnvironment env) throws ReflectiveOperationException {
         layout.groups().stream()
                 .filter(group -> group.cpuMillis() > 0 || group.memoryMib() > 0)
                 .forEach(group -> env.registerSlotSharingGroup(sized(group)));
@@ -50,11 +49,12 @@ record Graphs(Layout layout, Session.Terms terms) {
         graph.setAllVerticesInSameSlotSharingGroupByDefault(true);
         graph.setJobName(layout.options().getOrDefault("pipeline.name", layout.name()));
         for (Layout.Node node : layout.nodes()) {
-            StreamNode planned = graph.getStreamNode(made.get(node.index()).getId());
             if (node.inputs().isEmpty()) {
-                planned.setOperatorFactory(new SourceShell.Factory(node, terms, node == layout.nodes().get(0)));
-            } else if (node.isKeyed()) {
-                planned.setStateKeySerializer(IntSerializer.INSTANCE);
+                var factory = new SourceShell.Factory(node, terms, node == layout.nodes().get(0));
+                // Flink 1.20 has no setter.
+                Field field = StreamNode.class.getDeclaredField("operatorFactory");
+                field.setAccessible(true);
+                field.set(graph.getStreamNode(made.get(node.index()).getId()), factory);
             }
         }
         return graph;
@@ -90,9 +90,6 @@ record Graphs(Layout layout, Session.Terms terms) {
         }
         if (node.uidHash() != null) {
             shell.setUidHash(node.uidHash());
-        }
-        if (node.isKeyed()) {
-            shell.declareManagedMemoryUseCaseAtSlotScope(ManagedMemoryUseCase.STATE_BACKEND);
         }
     }
 

@@ -10,6 +10,7 @@ import org.apache.flink.streaming.api.operators.ChainingStrategy;
 
 /** What `submit` says of the job. `layout.rs` writes it, and explains the fields. */
 record Layout(
+        List<String> flinkVersions,
         String name,
         boolean batch,
         boolean chaining,
@@ -18,6 +19,7 @@ record Layout(
         List<Group> groups,
         Map<String, String> options,
         String from,
+        String savepointFolder,
         boolean dropUnclaimedState,
         String executable,
         List<String> files,
@@ -37,13 +39,8 @@ record Layout(
             List<List<Edge>> inputs,
             boolean hasChainedSources,
             boolean replays,
-            List<String> stores)
-            implements Serializable {
-
-        boolean isKeyed() {
-            return stores.contains("keyed");
-        }
-    }
+            boolean hasPiece)
+            implements Serializable {}
 
     record Edge(int from, String name, String partitioner) implements Serializable {}
 

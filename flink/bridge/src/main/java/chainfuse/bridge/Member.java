@@ -1,5 +1,6 @@
 package chainfuse.bridge;
 
+import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.Output;
 import org.apache.flink.streaming.api.operators.StreamOperatorParameters;
@@ -11,14 +12,17 @@ final class Member {
     /** Flink's number for it. */
     final int streamNode;
     final Output<StreamRecord<Long>> output;
-    final Pieces state;
+    final Downloads downloads;
+    final Uploads uploads;
     final Figures figures;
 
     Member(Layout.Node node, AbstractStreamOperator<Long> shell, StreamOperatorParameters<Long> parameters) {
         this.node = node;
         streamNode = parameters.getStreamConfig().getVertexID();
         output = parameters.getOutput();
-        state = new Pieces(node, shell);
+        Environment env = parameters.getContainingTask().getEnvironment();
+        downloads = new Downloads(node, shell.getOperatorID(), env);
+        uploads = new Uploads(node, env, downloads.sharedRuns());
         figures = new Figures(shell.getMetricGroup(), output);
     }
 }

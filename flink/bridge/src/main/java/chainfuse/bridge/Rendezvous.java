@@ -6,7 +6,7 @@ import org.apache.flink.api.common.functions.AggregateFunction;
 import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.util.function.SupplierWithException;
 
-/** What the tasks with sources settle among themselves, through aggregates on the JobManager. */
+/** What tasks settle among themselves, through aggregates on the JobManager. */
 final class Rendezvous {
     /** Flink's messages end at 10 MiB by default. */
     private static final int MOST_SPLIT_BYTES = 8 << 20;

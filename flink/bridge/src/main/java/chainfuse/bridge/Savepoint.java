@@ -63,15 +63,19 @@ record Savepoint(String place, boolean isFlinks) {
                     rather than its folder""".formatted(snapshot.stamp().job()));
         }
         boolean isFlinks = snapshot.kind() == Snapshot.Kind.FLINK;
-        if (!isFlinks && snapshot.path().getFileSystem().isDistributedFS()) {
-            throw new Failure(
-                    snapshot.path() + " is from a local run, and so has to be in a folder that the TaskManagers mount");
+        if (!isFlinks && !isOnS3(snapshot) && snapshot.path().getFileSystem().isDistributedFS()) {
+            throw new Failure(snapshot.path()
+                    + " is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount");
         }
         return new Savepoint(placeOf(snapshot), isFlinks);
     }
 
-    /** Flink opens a URI, and a child a path. */
+    private static boolean isOnS3(Snapshot snapshot) {
+        return "s3".equals(snapshot.path().toUri().getScheme());
+    }
+
+    /** Flink opens a URI, and a child a path or an object. */
     private static String placeOf(Snapshot snapshot) {
-        return snapshot.kind() == Snapshot.Kind.LOCAL ? snapshot.path().getPath() : snapshot.path().toString();
+        return snapshot.kind() == Snapshot.Kind.LOCAL && !isOnS3(snapshot) ? snapshot.path().getPath() : snapshot.path().toString();
     }
 }

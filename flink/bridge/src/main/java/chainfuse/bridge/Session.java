@@ -6,8 +6,10 @@ import java.nio.channels.ClosedSelectorException;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicReference;
 import org.apache.flink.api.common.operators.MailboxExecutor;
 import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.runtime.execution.SuppressRestartsException;
@@ -22,9 +24,18 @@ import org.apache.flink.util.function.ThrowingRunnable;
  * Everything here runs on the task's thread, but for a watcher that sends mail when the child has output.
  */
 final class Session {
-    /** What the submitting JVM has found out for the tasks and the coordinators. Each place may be null. */
+    /**
+     * What the submitting JVM has found out for the tasks and the coordinators. Each text may be null.
+     *
+     * @param unresolved why `--from` leads nowhere
+     */
     record Terms(
-            String origin, String localSavepoint, String checkpointFolder, boolean restartsOnErrors, boolean isCheckpointed)
+            String origin,
+            String localSavepoint,
+            String unresolved,
+            String checkpointFolder,
+            boolean restartsOnErrors,
+            boolean isCheckpointed)
             implements Serializable {}
 
     /** A task has its thread to itself, and creates its operators there. */
@@ -43,6 +54,8 @@ final class Session {
     private final Ballot ballot;
 
     private Path folder;
+    private Path stagingFolder;
+    private CompletableFuture<Path> staged;
     private Link link;
     private Thread watcher;
     private int opened;
@@ -63,7 +76,7 @@ final class Session {
         boolean votes = layout.batch() ? outputs.isEmpty() : !terms.isCheckpointed();
         ballot = votes ? new Ballot(task.getEnvironment(), layout) : null;
         mailbox = task.getMailboxExecutorFactory().createExecutor(TaskMailbox.MIN_PRIORITY);
-        child = new Child(task.getEnvironment().getTaskInfo().getTaskNameWithSubtasks());
+        child = new Child(task.getEnvironment().getTaskInfo().getTaskNameWithSubtasks(), new Attempts(task.getEnvironment(), this::isGivingUp));
     }
 
     static Session join(StreamTask<?, ?> task, Terms terms, Member member) {
@@ -81,8 +94,11 @@ final class Session {
         if (++opened < members.size()) {
             return;
         }
+        if (terms.unresolved() != null) {
+            throw Failure.forGood(terms.unresolved());
+        }
         Environment env = task.getEnvironment();
-        boolean isRestored = members.values().stream().anyMatch(member -> member.state.isRestored());
+        boolean isRestored = members.values().stream().anyMatch(member -> member.downloads.isRestored());
         talk(() -> {
             folder = Unpacked.acquire(layout, env.getTaskManagerInfo().getTmpWorkingDirectory().toPath());
             String savepoint = isRestored ? null : terms.localSavepoint();
@@ -92,9 +108,9 @@ final class Session {
             link.send(new Frame(Frame.Kind.START, 0, Frame.VERSION, assignment), this::pump);
         });
         for (Member member : members.values()) {
-            member.state.restore(this::send);
+            member.downloads.offer(this::send);
         }
-        ask(Frame.Kind.OPEN, 0);
+        stagingFolder = Path.of(ask(Frame.Kind.OPEN, 0).text());
         watcher = Daemons.start("output of " + env.getTaskInfo().getTaskNameWithSubtasks(), this::watch);
     }
 
@@ -102,18 +118,24 @@ final class Session {
         send(new Frame(Frame.Kind.BATCH, 0, 0, batch));
     }
 
-    /** Emits all that the child has made of the batches so far, and takes its state. */
+    /** Emits all that the child has made of the batches so far, and has it save its state. */
     void barrier(long checkpoint) throws Exception {
         if (checkpoint > lastBarrier) {
             lastBarrier = checkpoint;
-            members.values().forEach(member -> member.state.forgetPieces());
+            staged = child.expectStaging().thenApply(done -> stagingFolder);
             ask(Frame.Kind.BARRIER, checkpoint);
         }
+    }
+
+    /** Completes with the folder that has the state of the last barrier. */
+    CompletableFuture<Path> staged() {
+        return staged;
     }
 
     void commit(long checkpoint) throws Exception {
         if (checkpoint > lastCommit) {
             lastCommit = checkpoint;
+            members.values().forEach(member -> member.uploads.confirm(checkpoint));
             send(new Frame(Frame.Kind.COMMIT, checkpoint));
         }
     }
@@ -183,11 +205,12 @@ final class Session {
     }
 
     /** Returns at the answer, since what follows a barrier there has to follow it in Flink too. */
-    private void ask(Frame.Kind kind, long number) throws Exception {
+    private Frame ask(Frame.Kind kind, long number) throws Exception {
+        var last = new AtomicReference<Frame>();
         send(new Frame(kind, number));
         talk(() -> {
-            for (Frame frame; (frame = link.take()).kind() != kind; ) {
-                handle(frame);
+            for (last.set(link.take()); last.get().kind() != kind; last.set(link.take())) {
+                handle(last.get());
             }
         });
         // The watcher cannot see what has been read along with the answer.
@@ -198,6 +221,7 @@ final class Session {
         } catch (RejectedExecutionException ending) {
             // A barrier may be among a task's last mail. Closing reads what is left.
         }
+        return last.get();
     }
 
     /** Handles one buffer of output at most, so that a busy child starves neither input nor mail. */
@@ -216,7 +240,15 @@ final class Session {
     private void handle(Frame frame) throws Exception {
         switch (frame.kind()) {
             case BATCH -> outputs.emit(frame.subject(), frame.body());
-            case STATE -> members.get(frame.subject()).state.keep(frame);
+            case FETCH -> {
+                members.get(frame.subject()).downloads.fetch(Layout.JSON.readValue(frame.body(), Downloads.Request.class));
+                link.send(new Frame(Frame.Kind.FETCH, 0), this::pump);
+            }
+            case RESTORED -> Watermarks.publish(task.getEnvironment(), frame.number());
+            case READER -> {
+                long watermark = Watermarks.ofReader(task.getEnvironment(), frame.subject());
+                link.send(new Frame(Frame.Kind.READER, watermark), this::pump);
+            }
             case SPLITS -> {
                 refuseToStartAnew(members.get(frame.subject()).node);
                 byte[] agreed = rendezvous.agreeOnSplits(frame.subject(), frame.body());

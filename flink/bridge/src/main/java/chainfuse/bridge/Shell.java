@@ -2,13 +2,15 @@ package chainfuse.bridge;
 
 import java.util.Collections;
 import java.util.List;
+import org.apache.flink.runtime.checkpoint.CheckpointOptions;
+import org.apache.flink.runtime.state.CheckpointStreamFactory;
 import org.apache.flink.runtime.state.StateInitializationContext;
-import org.apache.flink.runtime.state.StateSnapshotContext;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperatorFactory;
 import org.apache.flink.streaming.api.operators.Input;
 import org.apache.flink.streaming.api.operators.MultipleInputStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
+import org.apache.flink.streaming.api.operators.OperatorSnapshotFutures;
 import org.apache.flink.streaming.api.operators.StreamOperator;
 import org.apache.flink.streaming.api.operators.StreamOperatorParameters;
 import org.apache.flink.streaming.api.watermark.Watermark;
@@ -46,7 +48,9 @@ final class Shell extends AbstractStreamOperator<Long>
     private final Session session;
 
     private Shell(Layout.Node node, Session.Terms terms, StreamOperatorParameters<Long> parameters) {
-        super(parameters);
+        // Flink 1.20 has no constructor that does this.
+        setup(parameters.getContainingTask(), parameters.getStreamConfig(), parameters.getOutput());
+        processingTimeService = parameters.getProcessingTimeService();
         member = new Member(node, this, parameters);
         session = Session.join(parameters.getContainingTask(), terms, member);
     }
@@ -58,8 +62,8 @@ final class Shell extends AbstractStreamOperator<Long>
     }
 
     @Override
-    public void initializeState(StateInitializationContext context) throws Exception {
-        member.state.register(context);
+    public void initializeState(StateInitializationContext context) {
+        member.downloads.initialize(context);
     }
 
     @Override
@@ -83,13 +87,13 @@ final class Shell extends AbstractStreamOperator<Long>
     }
 
     @Override
-    public void snapshotState(StateSnapshotContext context) throws Exception {
-        member.state.snapshot();
+    public OperatorSnapshotFutures snapshotState(
+            long checkpoint, long timestamp, CheckpointOptions options, CheckpointStreamFactory storage) {
+        return member.uploads.snapshot(checkpoint, options, storage, session.staged());
     }
 
     @Override
     public void notifyCheckpointComplete(long checkpoint) throws Exception {
-        super.notifyCheckpointComplete(checkpoint);
         session.commit(checkpoint);
     }
 

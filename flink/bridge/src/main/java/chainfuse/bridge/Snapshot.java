@@ -4,7 +4,9 @@ import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -13,8 +15,14 @@ import java.util.regex.Pattern;
 import org.apache.flink.core.fs.FileStatus;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.fs.Path;
+import org.apache.flink.runtime.OperatorIDPair;
 import org.apache.flink.runtime.checkpoint.Checkpoints;
 import org.apache.flink.runtime.checkpoint.OperatorState;
+import org.apache.flink.runtime.checkpoint.OperatorSubtaskState;
+import org.apache.flink.runtime.jobgraph.JobGraph;
+import org.apache.flink.runtime.jobgraph.JobVertex;
+import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.state.filesystem.AbstractFsCheckpointStorageAccess;
 
 /**
  * A checkpoint or savepoint that has been found in a folder.
@@ -101,16 +109,40 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
         return name.matches() ? Long.parseLong(name.group(1)) : -1;
     }
 
+    /** Whether all that the subtasks have stored at `pointer` has an operator in `graph`. False if it cannot be read. */
+    static boolean isClaimedBy(JobGraph graph, String pointer) {
+        var claimed = new HashSet<OperatorID>();
+        for (JobVertex vertex : graph.getVertices()) {
+            for (OperatorIDPair ids : vertex.getOperatorIDs()) {
+                claimed.add(ids.getGeneratedOperatorID());
+                ids.getUserDefinedOperatorID().ifPresent(claimed::add);
+            }
+        }
+        return operatorsAt(pointer)
+                .filter(all -> all.stream()
+                        .filter(operator -> !claimed.contains(operator.getOperatorID()))
+                        .flatMap(operator -> operator.getStates().stream())
+                        .noneMatch(OperatorSubtaskState::hasState))
+                .isPresent();
+    }
+
     private static Optional<Stamp> stampIn(Path metadata) {
-        try (var in = new DataInputStream(new BufferedInputStream(metadata.getFileSystem().open(metadata)))) {
-            return Checkpoints.loadCheckpointMetadata(in, Snapshot.class.getClassLoader(), metadata.toString())
-                    .getOperatorStates().stream()
-                    .map(OperatorState::getCoordinatorState)
-                    .filter(Objects::nonNull)
-                    .flatMap(state -> Stamp.decode(state.getData()).stream())
-                    .findAny();
+        return operatorsAt(metadata.toString()).stream()
+                .flatMap(Collection::stream)
+                .map(OperatorState::getCoordinatorState)
+                .filter(Objects::nonNull)
+                .flatMap(state -> Stamp.decode(state.getData()).stream())
+                .findAny();
+    }
+
+    private static Optional<Collection<OperatorState>> operatorsAt(String pointer) {
+        try {
+            var location = AbstractFsCheckpointStorageAccess.resolveCheckpointPointer(pointer);
+            try (var in = new DataInputStream(new BufferedInputStream(location.getMetadataHandle().openInputStream()))) {
+                return Optional.of(Checkpoints.loadCheckpointMetadata(in, Snapshot.class.getClassLoader(), pointer).getOperatorStates());
+            }
         } catch (IOException | RuntimeException damaged) {
-            // It is not passed over for that: if its file is the newest, the restore says what is wrong.
+            // It is not passed over for that: if it is the one to restore, Flink says what is wrong.
             return Optional.empty();
         }
     }

@@ -6,11 +6,14 @@ import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.connector.source.lib.NumberSequenceSource;
 import org.apache.flink.api.connector.source.lib.NumberSequenceSource.NumberSequenceSplit;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.checkpoint.CheckpointOptions;
 import org.apache.flink.runtime.io.network.api.StopMode;
 import org.apache.flink.runtime.jobgraph.OperatorID;
 import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
+import org.apache.flink.runtime.operators.coordination.OperatorEventGateway;
+import org.apache.flink.runtime.state.CheckpointStreamFactory;
 import org.apache.flink.runtime.state.StateInitializationContext;
-import org.apache.flink.runtime.state.StateSnapshotContext;
+import org.apache.flink.streaming.api.operators.OperatorSnapshotFutures;
 import org.apache.flink.streaming.api.operators.SourceOperator;
 import org.apache.flink.streaming.api.operators.SourceOperatorFactory;
 import org.apache.flink.streaming.api.operators.StreamOperator;
@@ -46,7 +49,14 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
         @Override
         @SuppressWarnings("unchecked")
         public <T extends StreamOperator<Long>> T createStreamOperator(StreamOperatorParameters<Long> parameters) {
-            var shell = new SourceShell(node, terms, parameters);
+            var events = parameters.getOperatorEventDispatcher().getOperatorEventGateway(parameters.getStreamConfig().getOperatorID());
+            SourceShell shell = switch (FlinkVersion.MINOR) {
+                case "1.20" -> new SourceShell(events, parameters);
+                case "2.0", "2.1" -> new SourceShell(events, parameters, Map.of());
+                case "2.2" -> new SourceShell(events, parameters, Map.of(), false);
+                default -> new SourceShell(events, parameters, Map.of(), false, false);
+            };
+            shell.join(node, terms, parameters);
             parameters.getOperatorEventDispatcher().registerEventHandler(shell.getOperatorID(), shell);
             return (T) shell;
         }
@@ -57,28 +67,40 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
         }
     }
 
-    private final Member member;
-    private final Session session;
     /** Completes with the status that ends the task's data. */
     private final CompletableFuture<DataInputStatus> ending = new CompletableFuture<>();
     private final CompletableFuture<Void> finished = new CompletableFuture<>();
+    private Member member;
+    private Session session;
     private boolean hasEnded;
 
-    private SourceShell(Layout.Node node, Session.Terms terms, StreamOperatorParameters<Long> parameters) {
-        super(
-                parameters,
-                STAND_IN::createReader,
-                parameters.getOperatorEventDispatcher().getOperatorEventGateway(parameters.getStreamConfig().getOperatorID()),
-                STAND_IN.getSplitSerializer(),
-                WatermarkStrategy.noWatermarks(),
-                parameters.getProcessingTimeService(),
-                new Configuration(),
-                "",
-                false,
-                () -> false,
-                Map.of(),
-                false,
-                false);
+    // Each of these calls the constructor that some versions of Flink have.
+
+    private SourceShell(OperatorEventGateway events, StreamOperatorParameters<Long> parameters) {
+        super(STAND_IN::createReader, events, STAND_IN.getSplitSerializer(), WatermarkStrategy.noWatermarks(),
+                parameters.getProcessingTimeService(), new Configuration(), "", false, () -> false);
+        setup(parameters.getContainingTask(), parameters.getStreamConfig(), parameters.getOutput());
+    }
+
+    private SourceShell(OperatorEventGateway events, StreamOperatorParameters<Long> parameters,
+            Map<String, Boolean> aligned) {
+        super(parameters, STAND_IN::createReader, events, STAND_IN.getSplitSerializer(), WatermarkStrategy.noWatermarks(),
+                parameters.getProcessingTimeService(), new Configuration(), "", false, () -> false, aligned);
+    }
+
+    private SourceShell(OperatorEventGateway events, StreamOperatorParameters<Long> parameters,
+            Map<String, Boolean> aligned, boolean reassigns) {
+        super(parameters, STAND_IN::createReader, events, STAND_IN.getSplitSerializer(), WatermarkStrategy.noWatermarks(),
+                parameters.getProcessingTimeService(), new Configuration(), "", false, () -> false, aligned, reassigns);
+    }
+
+    private SourceShell(OperatorEventGateway events, StreamOperatorParameters<Long> parameters,
+            Map<String, Boolean> aligned, boolean reassigns, boolean pauses) {
+        super(parameters, STAND_IN::createReader, events, STAND_IN.getSplitSerializer(), WatermarkStrategy.noWatermarks(),
+                parameters.getProcessingTimeService(), new Configuration(), "", false, () -> false, aligned, reassigns, pauses);
+    }
+
+    private void join(Layout.Node node, Session.Terms terms, StreamOperatorParameters<Long> parameters) {
         member = new Member(node, this, parameters);
         session = Session.join(parameters.getContainingTask(), terms, member);
         session.rendezvous.allEnded.thenRun(() -> ending.complete(DataInputStatus.END_OF_DATA));
@@ -88,8 +110,8 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
     public void initReader() {}
 
     @Override
-    public void initializeState(StateInitializationContext context) throws Exception {
-        member.state.register(context);
+    public void initializeState(StateInitializationContext context) {
+        member.downloads.initialize(context);
     }
 
     @Override
@@ -129,8 +151,9 @@ final class SourceShell extends SourceOperator<Long, NumberSequenceSplit> {
     }
 
     @Override
-    public void snapshotState(StateSnapshotContext context) throws Exception {
-        member.state.snapshot();
+    public OperatorSnapshotFutures snapshotState(
+            long checkpoint, long timestamp, CheckpointOptions options, CheckpointStreamFactory storage) {
+        return member.uploads.snapshot(checkpoint, options, storage, session.staged());
     }
 
     @Override

@@ -11,6 +11,7 @@ import java.util.concurrent.TimeUnit;
 import org.apache.flink.core.fs.FileSystem.WriteMode;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.metrics.scope.ScopeFormat;
 import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
 import org.apache.flink.util.ExecutorUtils;
 
@@ -26,6 +27,7 @@ final class StampingCoordinator extends IdleCoordinator {
     private static final int PATIENCE_SECONDS = 10;
 
     private final Context context;
+    private final String job;
     private final Session.Terms terms;
     /** Flink calls a coordinator on the JobManager's main thread, which must not wait for a file system. */
     private final ExecutorService writer = Executors.newSingleThreadExecutor();
@@ -35,6 +37,8 @@ final class StampingCoordinator extends IdleCoordinator {
 
     private StampingCoordinator(Context context, Session.Terms terms) {
         this.context = context;
+        // Flink 1.20 tells a coordinator in no other way.
+        job = context.metricGroup().getAllVariables().get(ScopeFormat.SCOPE_JOB_ID);
         this.terms = terms;
     }
 
@@ -48,7 +52,7 @@ final class StampingCoordinator extends IdleCoordinator {
     @Override
     public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) throws IOException {
         lastTakenAt = Math.max(System.currentTimeMillis(), lastTakenAt + 1);
-        var stamp = new Stamp(context.getJobID().toString(), lastTakenAt, terms.origin());
+        var stamp = new Stamp(job, lastTakenAt, terms.origin());
         pending.put(checkpoint, stamp);
         state.complete(stamp.encode());
     }
