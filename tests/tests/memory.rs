@@ -44,11 +44,20 @@ fn memory_does_not_grow_with_the_input() {
 fn state_keeps_to_its_budget_also_in_a_checkpoint_and_a_restore() {
     const KEYS: i64 = 30_000;
     type Notes = BoxStream<(i64, String)>;
-    let jobs: [fn(Notes) -> BoxStream<i64>; 3] = [
+    let jobs: [fn(Notes) -> BoxStream<i64>; 4] = [
         |notes| notes.key_by(|it| &it.0).reduce(|_, _| {}).uid("state").map(|it| it.0).boxed(),
         |notes| {
             let sessions = notes.key_by(|it| &it.0).window(Session::event_time(DAY));
             sessions.reduce(|_, _| {}).uid("state").map(|it| it.0).boxed()
+        },
+        |notes| {
+            let long_keys = notes.map(|(key, note)| format!("{key}{note}")).key_by(|key| key);
+            long_keys
+                .window(Tumbling::event_time(DAY))
+                .fold(0, |count, _| *count += 1)
+                .uid("state")
+                .map(|it| it.value)
+                .boxed()
         },
         |notes| {
             let (left, right) = notes.tee();

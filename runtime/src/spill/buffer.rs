@@ -36,6 +36,11 @@ impl WriteBuffer {
         self.bytes.len() + 2 * self.writes.len() * size_of::<Write>()
     }
 
+    /// The mean length of its keys.
+    pub fn key_bytes(&self) -> usize {
+        self.writes.iter().map(|it| it.key).sum::<usize>() / self.writes.len().max(1)
+    }
+
     #[allow(clippy::option_option, reason = "a key is unknown here, removed or present")]
     pub fn get(&self, key: &[u8]) -> Option<Option<&[u8]>> {
         let write = self.writes.find(self.hasher.hash_one(key), |it| it.key(&self.bytes) == key)?;

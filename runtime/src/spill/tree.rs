@@ -33,6 +33,9 @@ const WORTH_COPYING: usize = 16 << 10;
 
 const SMALLEST_CACHE: usize = 1 << 20;
 
+/// A block has room for at least so many keys. The index has one key for each block, and its top stays in memory.
+const KEYS_PER_BLOCK: usize = 32;
+
 /// So many files are flushed before they are compacted. Each costs a look-up one more test of a filter.
 const FLUSHED_FILES: u8 = 8;
 
@@ -104,7 +107,7 @@ fn failure(folder: &Subfolder, error: lsm_tree::Error) -> BoxError {
 }
 
 impl Tree {
-    fn open(shared: &Shared, access: Access) -> Result<Self> {
+    fn open(shared: &Shared, access: Access, key_bytes: usize) -> Result<Self> {
         let (blocks, files) = shared.caches.get_or_init(|| {
             let bytes = shared.budget.for_cache().max(SMALLEST_CACHE) as u64;
             (
@@ -124,14 +127,14 @@ impl Tree {
                 .index_block_pinning_policy(PinningPolicy::new(upper))
                 .filter_block_partitioning_policy(PinningPolicy::new(lower))
                 .index_block_partitioning_policy(PinningPolicy::new(lower));
-        let config = match access {
+        let (config, block) = match access {
             Access::Random => {
-                config.data_block_restart_interval_policy(RestartIntervalPolicy::all(4))
+                (config.data_block_restart_interval_policy(RestartIntervalPolicy::all(4)), 4 << 10)
             }
-            Access::Sequential => config
-                .data_block_size_policy(BlockSizePolicy::all(32 << 10))
-                .filter_policy(FilterPolicy::disabled()),
+            Access::Sequential => (config.filter_policy(FilterPolicy::disabled()), 32 << 10),
         };
+        let block = u32::try_from(KEYS_PER_BLOCK * key_bytes)?.max(block);
+        let config = config.data_block_size_policy(BlockSizePolicy::all(block));
         let lsm = config.open().map_err(|error| failure(&folder, error))?;
         Ok(Self { lsm, sequence, unflushed: 0, folder })
     }
@@ -197,7 +200,8 @@ fn row(key: &[u8], value: &[u8]) -> EncodedRow {
 
 impl Store {
     fn tree(&mut self) -> Result<(&mut Tree, &mut WriteBuffer)> {
-        let tree = self.tree.take().map_or_else(|| Tree::open(&self.shared, self.access), Ok)?;
+        let open = || Tree::open(&self.shared, self.access, self.buffer.key_bytes());
+        let tree = self.tree.take().map_or_else(open, Ok)?;
         Ok((self.tree.insert(tree), &mut self.buffer))
     }
 
