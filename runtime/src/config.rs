@@ -33,6 +33,8 @@ pub struct Config {
     pub(crate) state_memory: Option<u64>,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) storage: Option<Arc<dyn Storage>>,
+    /// Where `storage` is, if a cluster could use that too.
+    pub(crate) checkpoint_dir: Option<PathBuf>,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) keep_checkpoints: usize,
     pub(crate) restarts: u32,
@@ -56,6 +58,7 @@ impl Config {
             state_memory: None,
             state_dir: None,
             storage: None,
+            checkpoint_dir: None,
             checkpoint_interval: Duration::from_secs(10),
             keep_checkpoints: 3,
             restarts: 0,
@@ -125,12 +128,13 @@ impl Config {
     /// Takes checkpoints into `folder`, and resumes from the newest that is there. With the feature `s3`, this and
     /// the paths of savepoints may be `s3://BUCKET/PREFIX`.
     pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
-        Self { storage: Some(storage_at(folder)), ..self }
+        let folder = folder.into();
+        Self { storage: Some(storage_at(&folder)), checkpoint_dir: Some(folder), ..self }
     }
 
     /// Like [`checkpoint_dir`](Self::checkpoint_dir), with any [`Storage`] in place of a folder.
     pub fn checkpoint_storage(self, storage: impl Storage) -> Self {
-        Self { storage: Some(Arc::new(storage)), ..self }
+        Self { storage: Some(Arc::new(storage)), checkpoint_dir: None, ..self }
     }
 
     /// The time from the end of one checkpoint to the start of the next, 10 s by default.

@@ -12,6 +12,7 @@ use chainfuse_objects::is_object;
 
 use crate::Config;
 use crate::admission::check_resumable;
+use crate::checkpoint::flink::Traces;
 use crate::checkpoint::{
     Added, Archive, Checkpoint, Claims, IMPATIENT, Lineage, Patience, Undecodable,
 };
@@ -70,6 +71,7 @@ pub fn plan_with_state(
 pub struct Recovery {
     archive: Option<Archive>,
     pub lineage: Lineage,
+    traces: Traces,
     /// When this run began.
     began: Timestamp,
     /// What [`Checkpoint::origin`] is for the checkpoints of this run.
@@ -84,8 +86,10 @@ impl Recovery {
         let archive = config.storage.clone().map(Archive::open).transpose()?;
         let lineage =
             archive.as_ref().map_or(Ok(Lineage::new(fastrand::u32(..))), Archive::lineage)?;
+        let traces =
+            config.checkpoint_dir.as_deref().map(Traces::find).transpose()?.unwrap_or_default();
         let (began, keep) = (wall_clock(), config.keep_checkpoints);
-        Ok(Self { archive, lineage, began, origin: None, inherited: None, keep })
+        Ok(Self { archive, lineage, traces, began, origin: None, inherited: None, keep })
     }
 
     pub fn archive(&self) -> Option<&Archive> {
@@ -107,8 +111,13 @@ impl Recovery {
             Err(error) if is_own && error.downcast_ref::<Undecodable>().is_some() => None,
             newest => newest?,
         };
-        let savepoint = path.map_or(Ok(None), |path| open_savepoint(path, newest.as_ref()))?;
+        let standing = self.traces.check_followed_by(newest.as_ref().map(|(_, it)| it));
+        let open = |path| open_savepoint(path, newest.as_ref(), standing.is_err());
+        let savepoint = path.map_or(Ok(None), open)?;
         let is_savepoint = savepoint.is_some();
+        if !is_savepoint {
+            standing?;
+        }
         let Some((location, mut checkpoint)) = savepoint.or(newest) else {
             return Start::plan(program, config, &[]);
         };
@@ -122,10 +131,10 @@ impl Recovery {
             help.into_iter().fold(error, Error::with_note)
         })?;
         check_resumable(&start.graph, &checkpoint.operators, &location)?;
-        if let Some(archive) = self.archive().filter(|_| is_savepoint) {
+        if is_savepoint {
             // The savepoint must become the newest checkpoint now: sinks are about to discard pending
             // output that the storage's earlier checkpoints refer to.
-            archive.add(&mut checkpoint, IMPATIENT)?;
+            self.store(&mut checkpoint, IMPATIENT)?;
         }
         Ok(start)
     }
@@ -157,6 +166,7 @@ impl Recovery {
         patience: Patience<'_>,
     ) -> Result<Option<Added>, Error> {
         checkpoint.origin = self.origin;
+        checkpoint.follows.clone_from(&self.traces.hashes);
         self.archive().map(|archive| archive.add(checkpoint, patience)).transpose()
     }
 
@@ -199,14 +209,16 @@ impl Recovery {
 }
 
 /// The location and the content of the savepoint at `path`, or `None` if the `newest` checkpoint
-/// descends from that savepoint and so takes its place.
+/// descends from that savepoint and so takes its place. Once a cluster has gone on from the newest,
+/// only naming that very one goes back to it.
 fn open_savepoint(
     path: &Path,
     newest: Option<&(String, Checkpoint)>,
+    is_overtaken: bool,
 ) -> Result<Option<(String, Checkpoint)>, Error> {
     let mut savepoint = Checkpoint::open(path).map_err(|error| match newest {
         Some((location, newest))
-            if newest.origin.is_some() && !is_object(path) && !path.exists() =>
+            if newest.origin.is_some() && !is_overtaken && !is_object(path) && !path.exists() =>
         {
             Error::new(
                 ErrorKind::Checkpoint,
@@ -216,6 +228,7 @@ fn open_savepoint(
         _ => error,
     })?;
     match newest {
+        Some((_, newest)) if is_overtaken && newest.id == savepoint.id => {}
         Some((_, newest)) if newest.origin == Some(savepoint.id) => return Ok(None),
         Some((location, newest)) if newest.id != savepoint.id => tracing::warn!(
             "`--from` passes over {location}, which does not come from it, so output can be repeated"

@@ -33,6 +33,8 @@ pub struct Checkpoint {
     /// The `id` of the savepoint that this checkpoint descends from, if the job was started from
     /// one.
     pub(crate) origin: Option<u32>,
+    /// The [traces](super::flink::Traces) of a cluster that were in its folder before it.
+    pub(crate) follows: Vec<u32>,
     /// Whether every source had read all its input.
     pub(crate) finished: bool,
     pub(crate) operators: Vec<StoredOperator>,
@@ -61,6 +63,8 @@ struct Manifest {
     job: String,
     id: u32,
     origin: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    follows: Vec<u32>,
     finished: bool,
     operators: Vec<OperatorEntry>,
 }
@@ -113,7 +117,14 @@ impl Checkpoint {
     #[doc(hidden)]
     pub fn new(job: &str, operators: Vec<StoredOperator>) -> Self {
         let id = fastrand::u32(..);
-        Self { job: job.to_owned(), id, origin: None, finished: false, operators }
+        Self {
+            job: job.to_owned(),
+            id,
+            origin: None,
+            follows: Vec::new(),
+            finished: false,
+            operators,
+        }
     }
 
     #[doc(hidden)]
@@ -142,10 +153,16 @@ impl Checkpoint {
 
     /// The bytes of the checkpoint's file, in pieces so that the state is not copied. Any rows have to be stored.
     pub(crate) fn encode(&self) -> Vec<Bytes> {
-        let Self { job, id, origin, finished, operators } = self;
+        let Self { job, id, origin, follows, finished, operators } = self;
         let operators = operators.iter().map(OperatorEntry::of).collect();
-        let manifest =
-            Manifest { job: job.clone(), id: *id, origin: *origin, finished: *finished, operators };
+        let manifest = Manifest {
+            job: job.clone(),
+            id: *id,
+            origin: *origin,
+            follows: follows.clone(),
+            finished: *finished,
+            operators,
+        };
         let manifest = serde_json::to_vec(&manifest).expect("a manifest is plain data");
         let version = if self.chains().next().is_some() { VERSION } else { 1 };
         let header = [MAGIC, &version.to_le_bytes(), &(manifest.len() as u64).to_le_bytes()];
@@ -180,12 +197,12 @@ impl Checkpoint {
         let length = header.try_get_u64_le().ok().and_then(|length| length.try_into().ok());
         let mut rest = file.split_off(content.len() - header.len());
         let manifest = length.and_then(|length| take(&mut rest, length));
-        let Manifest { job, id, origin, finished, operators } =
+        let Manifest { job, id, origin, follows, finished, operators } =
             serde_json::from_slice(&manifest.unwrap_or_default()).map_err(DecodeError::Manifest)?;
         let operators =
             operators.into_iter().map(|operator| operator.with_parts(&mut rest, storage));
         let operators = operators.collect::<Option<_>>().ok_or(DecodeError::Content)?;
-        Ok(Self { job, id, origin, finished, operators })
+        Ok(Self { job, id, origin, follows, finished, operators })
     }
 }
 

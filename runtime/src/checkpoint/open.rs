@@ -6,7 +6,6 @@ use std::{fs, iter};
 
 use chainfuse_core::{Error, location};
 use chainfuse_objects::{Object, require_served};
-use itertools::Itertools;
 
 use super::archive::failure;
 use super::flink::{self, LAST_STAMP, METADATA};
@@ -55,7 +54,7 @@ fn is_folder(path: &Path) -> io::Result<bool> {
 }
 
 /// The paths below `folder`, at least as far down as `JOB_ID/chk-7/_metadata`.
-fn files_below(folder: &Path) -> io::Result<Vec<String>> {
+pub(super) fn files_below(folder: &Path) -> io::Result<Vec<String>> {
     fn walk(folder: &Path, depth: usize) -> Vec<String> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let below = |entry: fs::DirEntry| {
@@ -74,25 +73,17 @@ fn files_below(folder: &Path) -> io::Result<Vec<String>> {
 /// The numbers of local checkpoints and of Flink's say nothing about each other, so only a sole one of Flink's is taken.
 fn open_folder(folder: &Path, files: &[String]) -> Result<Checkpoint, Error> {
     let shown = folder.display();
-    let is_metadata = |file: &&String| file.rsplit('/').next() == Some(METADATA);
-    let flinks: Vec<_> = files.iter().filter(is_metadata).map(|it| folder.join(it)).collect();
-    let own = names::numbers_among(files).pop().map(|newest| folder.join(names::name(newest)));
+    let flinks = flink::snapshots_among(folder, files);
+    let has_own = !names::numbers_among(files).is_empty();
     // A later run may have ended, and Flink has then deleted its checkpoints.
     let has_runs = files.iter().any(|file| file.ends_with(LAST_STAMP));
-    match (&flinks[..], &own, has_runs) {
-        ([], None, _) | ([], _, false) => {
+    match (&flinks[..], has_own, has_runs) {
+        ([], _, false) => {
             let newest = Archive::unlocked(storage_at(folder)).newest()?;
             let empty = || failure(format!("{shown} holds no savepoint or checkpoint"));
             newest.map(|(_, checkpoint)| checkpoint).ok_or_else(empty)
         }
-        ([sole], None, false) => Checkpoint::open(sole),
-        _ => {
-            let all = flinks.iter().filter_map(|it| it.parent()).chain(own.as_deref());
-            Err(failure(format!(
-                "a cluster has used {shown}, so it is unclear what is newest there\n\
-                 help: name the one to go on from:\n  {}",
-                all.sorted().map(Path::display).format("\n  ")
-            )))
-        }
+        ([sole], false, false) => Checkpoint::open(sole.join(METADATA)),
+        _ => Err(flink::unclear(folder, files)),
     }
 }

@@ -175,6 +175,28 @@ fn judged(env: &Env) {
     env.source(files("in").lines()).rebalance().apply(Judge).parallelism(1).for_each(drop);
 }
 
+#[derive(Clone)]
+struct Linger;
+
+#[operator]
+impl Linger {
+    #[input]
+    fn pass(line: String) -> String {
+        line
+    }
+
+    #[close]
+    fn stay() {
+        thread::sleep(HOUR);
+    }
+}
+
+/// Copies `in`, and does not end once it has published that.
+#[job(parallelism = 1)]
+fn lingering(env: &Env) {
+    env.source(files("in").lines()).apply(Linger).sink(file_sink("out").lines());
+}
+
 struct Describe(String);
 
 #[operator]

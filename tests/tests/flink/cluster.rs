@@ -1,13 +1,14 @@
 //! The cluster as its operator sees it: its REST API, its files and its processes.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, thread};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::support::{Sandbox, files_in, wait_until};
 
@@ -19,17 +20,62 @@ const TASKMANAGERS: [&str; 2] = ["taskmanager-1", "taskmanager-2"];
 pub struct Cluster {
     pub url: String,
     home: PathBuf,
+    /// That of a cluster which ends with its test.
+    own_folder: Option<TempDir>,
     _turn: MutexGuard<'static, ()>,
+}
+
+fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `tools/flink` on the cluster in `home`, and returns what it prints.
+fn tool(action: &str, home: &Path, variables: &[(&str, &str)]) -> String {
+    let mut tool = Command::new(format!("{ROOT}/tools/flink"));
+    let ended =
+        tool.env("FLINK_DIR", home).envs(variables.to_owned()).arg(action).output().unwrap();
+    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    String::from_utf8(ended.stdout).unwrap().trim().to_owned()
 }
 
 impl Cluster {
     pub fn shared() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = take_turn();
         let target = env::var("CARGO_TARGET_DIR").unwrap_or(format!("{ROOT}/target"));
         let home = PathBuf::from(env::var("FLINK_DIR").unwrap_or(format!("{target}/flink")));
         let url = fs::read_to_string(home.join("address")).expect("run `tools/flink start` first");
-        Self { url: url.trim().to_owned(), home: home.canonicalize().unwrap(), _turn: turn }
+        Self {
+            url: url.trim().to_owned(),
+            home: home.canonicalize().unwrap(),
+            own_folder: None,
+            _turn: turn,
+        }
+    }
+
+    /// Starts another cluster, whose jobs outlast its JobManager.
+    pub fn highly_available() -> Self {
+        let (turn, folder) = (take_turn(), tempfile::tempdir().unwrap());
+        let home = folder.path().canonicalize().unwrap();
+        // These are below the ports that the system hands out.
+        let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
+        let port = (18081..19000).find(|&first| (first..first + 3).all(is_free)).unwrap();
+        let url = tool("start", &home, &[("FLINK_HA", "yes"), ("FLINK_PORT", &port.to_string())]);
+        Self { url, home, own_folder: Some(folder), _turn: turn }
+    }
+
+    /// Kills the JobManager, and starts another.
+    pub fn fail_over(&self) {
+        let id = fs::read_to_string(self.home.join("jobmanager.pid")).unwrap();
+        Self::kill(&id);
+        wait_until(|| !Path::new(&format!("/proc/{}/exe", id.trim())).exists());
+        self.revive();
+    }
+
+    /// The files in which Flink keeps what a JobManager needs to take `job` over.
+    pub fn files_of(&self, job: &str) -> Vec<PathBuf> {
+        let all = files_in(&self.home.join("tmp/high-availability"));
+        all.into_iter().filter(|file| file.to_string_lossy().contains(job)).collect()
     }
 
     /// The command that submits a job with these arguments here.
@@ -92,6 +138,12 @@ impl Cluster {
         });
     }
 
+    /// Waits until the job has failed, and returns why.
+    pub fn await_failure(&self, job: &str) -> String {
+        wait_until(|| self.get(&format!("/jobs/{job}"))["state"] == "FAILED");
+        self.get(&format!("/jobs/{job}/exceptions")).to_string()
+    }
+
     /// Waits until the job has completed so many more checkpoints.
     pub fn await_checkpoints(&self, job: &str, more: u64) {
         let count =
@@ -130,11 +182,9 @@ impl Cluster {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
-    /// Starts the TaskManagers that are not running.
+    /// Starts the servers that are not running.
     pub fn revive(&self) {
-        let mut tool = Command::new(format!("{ROOT}/tools/flink"));
-        let ended = tool.env("FLINK_DIR", &self.home).arg("start").output().unwrap();
-        assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+        tool("start", &self.home, &[]);
     }
 
     fn is_unpacked(&self, path: &str) -> bool {
@@ -144,6 +194,10 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        if self.own_folder.is_some() {
+            tool("stop", &self.home, &[]);
+            return;
+        }
         let is_running = |job: &&Value| {
             !["FINISHED", "FAILED", "CANCELED"].contains(&job["status"].as_str().unwrap())
         };

@@ -1,5 +1,7 @@
 //! Jobs on the cluster of `tools/flink start`. Some also need the broker of `tools/kafka start`.
 
+#[allow(dead_code, reason = "it serves the tests of object storage too")]
+mod bridge;
 #[allow(dead_code, reason = "it serves the tests of Kafka")]
 #[path = "../kafka/broker.rs"]
 mod broker;
@@ -10,6 +12,7 @@ mod connectors;
 mod database;
 mod endings;
 mod errors;
+mod failover;
 mod features;
 mod guarantees;
 #[path = "../suite/inputs.rs"]

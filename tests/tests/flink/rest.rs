@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::JOBS;
+use crate::bridge::unpack;
 use crate::support::{Ended, Sandbox, assert_contains, files_in, piped, wait_until};
 
 const JOB: &str = "0123456789abcdef0123456789abcdef";
@@ -178,14 +179,7 @@ fn the_credentials_of_the_cluster_stay_out_of_the_jar() {
     ] {
         let sandbox = Sandbox::new(JOBS);
         sandbox.succeed(&format!("submit fused --jar job.jar {flags}"));
-        assert!(
-            Command::new("jar")
-                .args(["xf", "job.jar"])
-                .current_dir(&sandbox.folder)
-                .status()
-                .unwrap()
-                .success()
-        );
+        unpack(&sandbox);
         let files = files_in(sandbox.folder.path());
         let texts: String = files.iter().filter_map(|file| fs::read_to_string(file).ok()).collect();
         assert_contains(&texts, "http://127.0.0.1:1");

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 
 use crate::CLUSTER_JOBS;
 use crate::cluster::Cluster;
-use crate::support::{Sandbox, assert_contains, files_in, published, sorted, wait_until};
+use crate::support::{
+    Sandbox, assert_contains, files_in, finish, published, signal, sorted, wait_until,
+};
 
 const FLAGS: &str = "copying --checkpoint-dir saved --checkpoint-interval 50ms";
 
@@ -52,6 +54,48 @@ fn the_command_that_started_a_job_from_a_folder_also_resumes_it() {
     cluster.stop(&sandbox, &copy(&cluster, &sandbox, "a", ""), "");
     for line in ["b", "c", "d"] {
         cluster.cancel(&sandbox, &copy(&cluster, &sandbox, line, "--from savepoints"));
+    }
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
+}
+
+/// Like [`copy`], in a local run that is then stopped.
+fn copy_locally(sandbox: &Sandbox, line: &str, flags: &str) {
+    sandbox.write(&format!("in/{line}"), format!("{line}\n"));
+    let mut child = sandbox.start(&format!("run {FLAGS} {flags}"));
+    let is_copied = || published(&sandbox.path("out")).iter().any(|found| found == line);
+    wait_until(|| is_copied() || child.try_wait().unwrap().is_some());
+    signal(&child, "TERM");
+    assert_contains(finish(child, b"").stderr, "stopped: ");
+}
+
+#[test]
+fn a_local_run_does_not_go_back_behind_a_cluster_that_has_used_its_folder() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let assert_refused = |flags| {
+        let said = sandbox.fail(&format!("run {FLAGS} {flags}"));
+        assert_contains(said, "a cluster has used saved, so it is unclear what is newest");
+    };
+    copy_locally(&sandbox, "a", "");
+    let first = cluster.stop(&sandbox, &copy(&cluster, &sandbox, "b", "--from saved"), "");
+    assert_refused(String::new());
+    copy_locally(&sandbox, "c", &format!("--from {first}"));
+    copy_locally(&sandbox, "d", "");
+
+    // The folder leads to that savepoint, and so to the local checkpoints that descend from it.
+    let second = cluster.stop(&sandbox, &copy(&cluster, &sandbox, "e", "--from savepoints"), "");
+    assert_refused(String::new());
+    assert_refused(format!("--from {first}"));
+    copy_locally(&sandbox, "f", &format!("--from {second}"));
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d", "e", "f"]);
+}
+
+#[test]
+fn the_command_that_started_a_local_run_from_a_folder_resumes_it_on_a_cluster() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    copy_locally(&sandbox, "a", "--savepoint handover");
+    copy_locally(&sandbox, "b", "--from handover");
+    for line in ["c", "d"] {
+        cluster.cancel(&sandbox, &copy(&cluster, &sandbox, line, "--from handover"));
     }
     assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
 }

@@ -175,6 +175,27 @@ fn a_savepoint_from_a_cluster_is_restored_without_one() {
 }
 
 #[test]
+fn a_run_starts_in_a_folder_that_a_cluster_has_used_only_from_a_savepoint_that_is_named() {
+    let sandbox = from_flink("flink-2");
+    let run = "run --input in --output out --checkpoint-dir saved --drop-unclaimed-state";
+    let add =
+        |name| copy_folder(&sandbox.path("savepoint"), &sandbox.path(format!("saved/{name}")));
+    add("savepoint-first");
+    assert_contains(sandbox.fail(run), "or one of these:\n  saved/savepoint-first\n");
+    sandbox.succeed(&format!("{run} --from saved/savepoint-first"));
+    let output = published(&sandbox.path("out"));
+    add("unrelated");
+    sandbox.succeed(run);
+
+    add("savepoint-second");
+    let said = sandbox.fail(run);
+    let local = said.split_whitespace().find(|word| word.starts_with("saved/checkpoint-")).unwrap();
+    sandbox.succeed(&format!("{run} --from {local}"));
+    sandbox.succeed(run);
+    assert_eq!(published(&sandbox.path("out")), output);
+}
+
+#[test]
 fn a_damaged_savepoint_from_a_cluster_is_refused_or_gives_the_same_state() {
     let sandbox = from_flink("flink-2");
     let dump = || sandbox.call("state dump savepoint");

@@ -21,14 +21,16 @@ final class Ballot {
 
     private final Environment env;
     private final Count count;
+    private final Milestone decision;
 
     /** Takes back the vote of an earlier attempt. */
-    Ballot(Environment env, Layout layout) throws IOException {
+    Ballot(Environment env, Layout layout) throws IOException, InterruptedException {
         this.env = env;
         // In batch mode, a vertex has ended for good by the time that its readers vote.
         count = new Count((int) layout.vertices().stream().filter(it -> !(layout.batch() && it.hasReaders())).count());
+        decision = new Milestone(env, "decision-to-commit");
         // A task that had ended before the savepoint that the job starts from has no child to wait for.
-        if (cast(env.getTaskStateManager().isTaskDeployedAsFinished() ? Vote.PREPARED : Vote.UNPREPARED)) {
+        if (decision.wasPassed() || cast(env.getTaskStateManager().isTaskDeployedAsFinished() ? Vote.PREPARED : Vote.UNPREPARED)) {
             throw Failure.forGood("""
                     the job has failed while it was publishing, and a restart would repeat what it has published
                     help: with `--checkpoint-dir`, a restart publishes just the rest""");
@@ -44,7 +46,11 @@ final class Ballot {
     /** Waits until the job has decided to commit, or until this task `isGivingUp` and it still has not. */
     boolean awaitCommit(BooleanSupplier isGivingUp) throws IOException, InterruptedException {
         Rendezvous.poll(() -> isGivingUp.getAsBoolean() || cast(Vote.WAITING));
-        return cast(Vote.UNPREPARED);
+        boolean isDecided = cast(Vote.UNPREPARED);
+        if (isDecided) {
+            decision.pass();
+        }
+        return isDecided;
     }
 
     static final class Count extends Rendezvous.Unmerged<Object[], Count.Votes, Boolean> {

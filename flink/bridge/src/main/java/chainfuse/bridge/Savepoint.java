@@ -47,12 +47,23 @@ record Savepoint(String place, boolean isFlinks) {
 
     private static Snapshot lastDescendant(Snapshot ancestor, List<Snapshot> checkpoints) {
         return checkpoints.stream()
-                .filter(each -> each.stamp() != null && placeOf(ancestor).equals(each.stamp().origin()))
-                // An earlier one comes from something else that was once in the same place.
-                .filter(each -> each.time() > ancestor.time())
+                .filter(each -> descends(each, ancestor))
                 .max(Snapshot.BY_TIME)
-                .map(descendant -> lastDescendant(descendant, checkpoints))
+                .map(descendant -> lastDescendant(descendant, checkpoints.stream().filter(it -> it != descendant).toList()))
                 .orElse(ancestor);
+    }
+
+    private static boolean descends(Snapshot later, Snapshot ancestor) {
+        if (later.kind() != Snapshot.Kind.LOCAL) {
+            // An earlier one comes from something else that was once in the same place.
+            return later.stamp() != null && placeOf(ancestor).equals(later.stamp().origin()) && later.time() > ancestor.time();
+        }
+        if (ancestor.kind() == Snapshot.Kind.DELETED) {
+            return false;
+        }
+        Long origin = Pedigree.ofLocal(later.path()).origin();
+        boolean isLocal = ancestor.kind() == Snapshot.Kind.LOCAL;
+        return origin != null && origin == (isLocal ? Pedigree.ofLocal(ancestor.path()) : Pedigree.ofFlinks(ancestor.path())).id();
     }
 
     private static Savepoint of(Snapshot snapshot) throws IOException {

@@ -67,7 +67,7 @@ final class Session {
     private boolean isFinished;
     private boolean isClosed;
 
-    private Session(StreamTask<?, ?> task, Terms terms) throws IOException {
+    private Session(StreamTask<?, ?> task, Terms terms) throws IOException, InterruptedException {
         this.task = task;
         this.terms = terms;
         layout = Layout.packed();
@@ -191,13 +191,19 @@ final class Session {
     }
 
     /** A child lists the splits of a source only if it has no position to go on from, and the source has not ended. */
-    private void refuseToStartAnew(Layout.Node source) {
-        if (!source.replays() && task.getEnvironment().getTaskInfo().getAttemptNumber() > 0) {
+    private void refuseToStartAnew(Layout.Node source) throws IOException, InterruptedException {
+        if (source.replays()) {
+            return;
+        }
+        Environment env = task.getEnvironment();
+        var start = new Milestone(env, "start-of-source-" + source.index());
+        if (env.getTaskInfo().getAttemptNumber() > 0 || start.wasPassed()) {
             throw Failure.forGood("""
                     the source `%s` cannot replay, so a restart would skip or repeat its records
                     help: read from files or Kafka; a source that ends early needs only a `uid`, under which \
                     checkpoints note its end""".formatted(source.name()));
         }
+        start.pass();
     }
 
     private void send(Frame frame) throws Exception {

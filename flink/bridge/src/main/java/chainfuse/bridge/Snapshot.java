@@ -46,6 +46,9 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
     /** As in CHECKPOINT_DIR/JOB_ID/chk-7/_metadata. */
     private static final int DEPTH = 3;
 
+    /** The size of the token that a local run puts under the name of its next checkpoint in object storage. */
+    private static final int CLAIM_BYTES = 35;
+
     private static final Pattern LOCAL_NAME = Pattern.compile("checkpoint-(\\d{1,18})");
     private static final Pattern FLINK_NAME = Pattern.compile("chk-(\\d{1,18})");
 
@@ -89,7 +92,7 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
                 break;
             }
         }
-        List<FileStatus> local = highestFirst(entries, LOCAL_NAME);
+        List<FileStatus> local = highestFirst(entries, LOCAL_NAME).stream().filter(it -> it.getLen() != CLAIM_BYTES).toList();
         if (depth == DEPTH && !local.isEmpty()) {
             found.add(at(local.get(0)));
         }
