@@ -92,10 +92,34 @@ impl Cluster {
                 return Ok(Some(Stopped { savepoint: location.to_owned(), failure: None }));
             }
             if let Some(trace) = operation["failure-cause"]["stack-trace"].as_str() {
-                return after_failure(trace);
+                return self.after_failure(job, trace);
             }
             thread::sleep(POLL);
         }
+    }
+
+    fn after_failure(&self, job: &str, trace: &str) -> Result<Option<Stopped>> {
+        if let Some((location, _)) =
+            trace.split_once(WRITTEN.0).and_then(|(_, rest)| rest.split_once(WRITTEN.1))
+        {
+            let failure = Some(self.cause_after_savepoint(job, trace));
+            Ok(Some(Stopped { savepoint: location.to_owned(), failure }))
+        } else if NOT_YET.iter().any(|phrase| trace.contains(phrase)) {
+            Ok(None)
+        } else {
+            Err(format!("Flink cannot write the savepoint: {}", cause(trace)).into())
+        }
+    }
+
+    /// Flink's default scheduler says only that a task has failed. That task's error reaches the history later.
+    fn cause_after_savepoint(&self, job: &str, trace: &str) -> String {
+        let is_telling = |cause: &String| !cause.contains(WRITTEN.0);
+        let recorded = || {
+            self.await_end(job);
+            self.failures(job).ok()?.into_iter().map(|(_, cause)| cause).rfind(is_telling)
+        };
+        let cause = Some(cause(trace)).filter(is_telling).or_else(recorded);
+        cause.unwrap_or_else(|| "Flink does not say why".to_owned())
     }
 
     /// For a job that has come to that `state` after a request that Flink no longer knows.
@@ -116,18 +140,6 @@ impl Cluster {
 fn is_running(details: &Value) -> bool {
     details["state"] == "RUNNING"
         && count_tasks(details, &["CREATED"]) + count_tasks(details, STARTING) == 0
-}
-
-fn after_failure(trace: &str) -> Result<Option<Stopped>> {
-    if let Some((location, _)) =
-        trace.split_once(WRITTEN.0).and_then(|(_, rest)| rest.split_once(WRITTEN.1))
-    {
-        Ok(Some(Stopped { savepoint: location.to_owned(), failure: Some(cause(trace)) }))
-    } else if NOT_YET.iter().any(|phrase| trace.contains(phrase)) {
-        Ok(None)
-    } else {
-        Err(format!("Flink cannot write the savepoint: {}", cause(trace)).into())
-    }
 }
 
 fn may_be_written(job: &str) -> String {

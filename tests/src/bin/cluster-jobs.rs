@@ -197,6 +197,29 @@ fn lingering(env: &Env) {
     env.source(files("in").lines()).apply(Linger).sink(file_sink("out").lines());
 }
 
+#[derive(Clone)]
+struct Jam;
+
+#[operator]
+impl Jam {
+    #[input]
+    fn pass(line: String) -> String {
+        line
+    }
+
+    #[close]
+    fn fail() -> Result<()> {
+        Err("the door jams".into())
+    }
+}
+
+/// Copies the lines that appear in `in`, and fails when it closes.
+#[job(parallelism = 1)]
+fn jamming(env: &Env) {
+    let lines = env.source(files("in").lines().watch(SECOND / 20)).uid("in");
+    lines.apply(Jam).sink(file_sink("out").lines()).uid("out");
+}
+
 struct Describe(String);
 
 #[operator]

@@ -99,3 +99,16 @@ fn the_command_that_started_a_local_run_from_a_folder_resumes_it_on_a_cluster() 
     }
     assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
 }
+
+#[test]
+fn a_savepoint_is_named_and_resumes_a_job_that_has_failed_after_it() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    sandbox.write("in/a", "a\n");
+    let job = cluster.detach(&sandbox, &FLAGS.replace("copying", "jamming"));
+    wait_until(|| published(&sandbox.path("out")) == ["a"]);
+    let ended = sandbox.call(&format!("stop {job} --flink {}", cluster.url));
+    assert_eq!(ended.status, Some(1));
+    assert_contains(ended.stderr, "the door jams");
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "b", &format!("--from {}", ended.stdout)));
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b"]);
+}
