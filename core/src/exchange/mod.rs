@@ -7,6 +7,8 @@
 mod batch;
 mod channel;
 mod combining;
+#[cfg(feature = "packing")]
+mod flat;
 mod holding;
 mod outbox;
 #[cfg(feature = "packing")]

@@ -1,13 +1,16 @@
 //! Batches as bytes, for an edge that leaves the process.
 //!
-//! A packet is a run of [`codec`](crate::codec) values: a tag for each record or mark, and then
-//! its content. Packets are never stored, so the two ends are always of the same build.
+//! A packet has the bytes of any [`flat`] records, a run of [`codec`](crate::codec) values, and the size of the former.
+//! The values are tags, each with its content. Packets are never stored, so the two ends are always of the same build.
+
+use serde::Serialize;
 
 use super::Batch;
+use super::flat::{self, Flattener};
 use crate::codec::{Decoder, Encoder};
 use crate::record::Chunk;
 use crate::schema::{ReadBack, Traced};
-use crate::time::{Mark, Marks, TimeFormat};
+use crate::time::{Marks, TimeFormat};
 use crate::{Record, Result, Timestamp};
 
 /// A packet ends with the record that takes it past this size, which bounds what Flink has to copy.
@@ -15,11 +18,13 @@ const PACKET_BYTES: usize = 1 << 20;
 
 mod tag {
     pub const RECORD: u8 = 0;
-    /// The timestamp comes first, as its distance from the one before.
-    pub const TIMED_RECORD: u8 = 1;
+    /// How many of the flat records come next.
+    pub const FLAT: u8 = 1;
     pub const MARK: u8 = 2;
-    /// The hash of the next record's key, on a sorted edge.
-    pub const KEY: u8 = 3;
+    /// The timestamp of a record, as its distance from the one before.
+    pub const TIME: u8 = 3;
+    /// The hash of a record's key, on a sorted edge.
+    pub const KEY: u8 = 4;
 }
 
 /// Packs and unpacks the batches of one record type.
@@ -54,25 +59,25 @@ fn pack<T: Record>(
 ) -> Result<usize> {
     let (mut packet, mut records) = (Packet::default(), 0);
     let mut keys = std::mem::take(&mut batch.keys).into_iter();
+    let mut flattener = writer.is_plain().then(Flattener::default);
     loop {
         while let Some(mark) = batch.take_mark() {
-            packet.mark(mark)?;
+            packet.write(tag::MARK, &mark)?;
         }
         let chunk = batch.take::<T>(batch.ready());
         if chunk.len() == 0 {
-            packets.push(packet.encoder.into_bytes());
+            packets.push(packet.into_bytes());
             return Ok(records);
         }
-        for (index, record) in chunk.records.iter().enumerate() {
-            if packet.encoder.size() >= PACKET_BYTES {
-                packets.push(std::mem::take(&mut packet).encoder.into_bytes());
+        let (mut rest, mut times) = (&chunk.records[..], chunk.times.iter());
+        while !rest.is_empty() {
+            if packet.flat.len() + packet.encoder.size() >= PACKET_BYTES {
+                packets.push(std::mem::take(&mut packet).into_bytes());
             }
-            if let Some(key) = keys.next() {
-                packet.encoder.write(&tag::KEY)?;
-                packet.encoder.write(&key)?;
-            }
-            packet.write_tag(chunk.times.get(index).copied())?;
-            writer.write(&mut packet.encoder, record)?;
+            let count = packet.write_records(rest, writer, &mut flattener)?;
+            times.by_ref().take(count).try_for_each(|&time| packet.write_time(time))?;
+            keys.by_ref().take(count).try_for_each(|key| packet.write(tag::KEY, &key))?;
+            rest = &rest[count..];
         }
         records += chunk.len();
         chunk.clear();
@@ -81,22 +86,59 @@ fn pack<T: Record>(
 
 #[derive(Default)]
 struct Packet {
+    flat: Vec<u8>,
     encoder: Encoder,
     last_millis: i64,
 }
 
 impl Packet {
+    /// Writes the first of `records`, or as many as go flat, and returns how many. A record that is unfit ends the `flattener`.
     #[inline]
-    fn write_tag(&mut self, time: Option<Timestamp>) -> Result<()> {
-        let Some(time) = time else { return Ok(self.encoder.write(&tag::RECORD)?) };
-        let last = std::mem::replace(&mut self.last_millis, time.as_millis());
-        self.encoder.write(&tag::TIMED_RECORD)?;
-        Ok(self.encoder.write(&time.as_millis().wrapping_sub(last))?)
+    fn write_records<T: Record>(
+        &mut self,
+        records: &[T],
+        writer: ReadBack<T>,
+        flattener: &mut Option<Flattener>,
+    ) -> Result<usize> {
+        let limit = PACKET_BYTES - self.encoder.size();
+        let flatten = |it: &mut Flattener| it.write(records, &mut self.flat, limit);
+        if let Some(count @ 1..) = flattener.as_mut().map(flatten) {
+            return self.write(tag::FLAT, &count).map(|()| count);
+        }
+        *flattener = None;
+        self.encoder.write(&tag::RECORD)?;
+        writer.write(&mut self.encoder, &records[0]).map(|()| 1)
     }
 
-    fn mark(&mut self, mark: Mark) -> Result<()> {
-        self.encoder.write(&tag::MARK)?;
-        Ok(self.encoder.write(&mark)?)
+    #[inline]
+    fn write_time(&mut self, time: Timestamp) -> Result<()> {
+        let last = std::mem::replace(&mut self.last_millis, time.as_millis());
+        self.write(tag::TIME, &time.as_millis().wrapping_sub(last))
+    }
+
+    #[inline]
+    fn write(&mut self, tag: u8, content: &impl Serialize) -> Result<()> {
+        self.encoder.write(&tag)?;
+        Ok(self.encoder.write(content)?)
+    }
+
+    /// The part that has the records is not copied.
+    fn into_bytes(self) -> Vec<u8> {
+        let (mut bytes, values) = (self.flat, self.encoder.into_bytes());
+        let flat_size = bytes.len() as u64;
+        if bytes.is_empty() {
+            bytes = values;
+        } else {
+            bytes.extend(values);
+        }
+        bytes.extend(flat_size.to_le_bytes());
+        bytes
+    }
+
+    /// The flat records and the values in the `bytes` of a packet.
+    fn split(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+        let (rest, &flat_size) = bytes.split_last_chunk()?;
+        rest.split_at_checked(u64::from_le_bytes(flat_size).try_into().ok()?)
     }
 }
 
@@ -104,15 +146,15 @@ fn unpack<T: Record>(packet: &[u8], batch: &mut Batch) -> Result<()> {
     let (mut chunk, mut marks) = (Chunk::<T>::default(), Marks::new());
     // Loading nothing takes the allocations out of the batch.
     batch.load(&mut chunk, &mut marks);
-    let (mut decoder, mut millis, mut keys) = (Decoder::new(packet), 0_i64, Vec::new());
+    let (mut flat, values) = Packet::split(packet).ok_or("its packet is cut short")?;
+    let (mut decoder, mut millis, mut keys) = (Decoder::new(values), 0_i64, Vec::new());
     while !decoder.is_at_end() {
         match decoder.read()? {
-            kind @ (tag::RECORD | tag::TIMED_RECORD) => {
-                if kind == tag::TIMED_RECORD {
-                    millis = millis.wrapping_add(decoder.read()?);
-                    chunk.times.push(Timestamp::from_millis(millis));
-                }
-                chunk.records.push(decoder.read()?);
+            tag::RECORD => chunk.records.push(decoder.read()?),
+            tag::FLAT => flat::read(&mut flat, decoder.read()?, &mut chunk.records)?,
+            tag::TIME => {
+                millis = millis.wrapping_add(decoder.read()?);
+                chunk.times.push(Timestamp::from_millis(millis));
             }
             tag::MARK => marks.push((chunk.len(), decoder.read()?)),
             tag::KEY => keys.push(decoder.read()?),

@@ -15,7 +15,7 @@ mod prefetch;
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::iter::{Chain, Flatten};
-use std::{iter, mem, vec};
+use std::{hint, iter, mem, vec};
 
 use derive_where::derive_where;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table};
@@ -28,6 +28,9 @@ use crate::{Key, Result};
 
 /// How many records are prefetched for: enough to keep memory busy, and few enough for the first-level cache.
 const LOOK_AHEAD: usize = 128;
+
+/// One dense entry in so many is also loaded. That holds the loop back while memory is slow, so that no prefetch is dropped.
+const PACE: usize = 16;
 
 /// Up to this many bytes a table stays in the cache, and prefetching costs more than it saves.
 const CACHED_BYTES: usize = 1 << 20;
@@ -249,10 +252,13 @@ impl<K: Key, V> Table<K, V> {
         selector: &impl Selector<T, Key = K>,
         guesses: &mut [usize],
     ) {
-        for (guess, record) in guesses.iter_mut().zip(records) {
+        for (place, (guess, record)) in guesses.iter_mut().zip(records).enumerate() {
             let key = selector.key(record);
             if let Some(slot) = self.dense.index_of(&key).and_then(|at| self.dense.slots.get(at)) {
                 fetch(slot);
+                if place.is_multiple_of(PACE) {
+                    hint::black_box(slot.is_some());
+                }
             } else {
                 let hash = hash_inlined(&self.hasher, &*key);
                 // Comparing the keys would wait for memory, so the first entry that may match is taken.
