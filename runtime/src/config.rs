@@ -128,7 +128,7 @@ impl Config {
     /// Takes checkpoints into `folder`, and resumes from the newest that is there. With the feature `s3`, this and
     /// the paths of savepoints may be `s3://BUCKET/PREFIX`.
     pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
-        let folder = folder.into();
+        let folder = location::resolve(folder);
         Self { storage: Some(storage_at(&folder)), checkpoint_dir: Some(folder), ..self }
     }
 

@@ -12,9 +12,9 @@ use chainfuse_objects::is_object;
 
 use crate::Config;
 use crate::admission::check_resumable;
-use crate::checkpoint::flink::Traces;
+use crate::checkpoint::flink::last_stamp_in;
 use crate::checkpoint::{
-    Added, Archive, Checkpoint, Claims, IMPATIENT, Lineage, Patience, Undecodable,
+    Added, Archive, Checkpoint, Claims, IMPATIENT, Lineage, Patience, Undecodable, ask_for_choice,
 };
 use crate::clock::wall_clock;
 
@@ -71,11 +71,12 @@ pub fn plan_with_state(
 pub struct Recovery {
     archive: Option<Archive>,
     pub lineage: Lineage,
-    traces: Traces,
     /// When this run began.
     began: Timestamp,
     /// What [`Checkpoint::origin`] is for the checkpoints of this run.
     origin: Option<u32>,
+    /// What [`Checkpoint::follows`] is for them.
+    follows: Option<i64>,
     /// The id of the checkpoint that this run first started from. It wrote any newer one itself.
     inherited: Option<u32>,
     keep: usize,
@@ -86,10 +87,9 @@ impl Recovery {
         let archive = config.storage.clone().map(Archive::open).transpose()?;
         let lineage =
             archive.as_ref().map_or(Ok(Lineage::new(fastrand::u32(..))), Archive::lineage)?;
-        let traces =
-            config.checkpoint_dir.as_deref().map(Traces::find).transpose()?.unwrap_or_default();
+        let follows = config.checkpoint_dir.as_deref().map_or(Ok(None), last_stamp_in)?;
         let (began, keep) = (wall_clock(), config.keep_checkpoints);
-        Ok(Self { archive, lineage, traces, began, origin: None, inherited: None, keep })
+        Ok(Self { archive, lineage, began, origin: None, follows, inherited: None, keep })
     }
 
     pub fn archive(&self) -> Option<&Archive> {
@@ -111,13 +111,12 @@ impl Recovery {
             Err(error) if is_own && error.downcast_ref::<Undecodable>().is_some() => None,
             newest => newest?,
         };
-        let standing = self.traces.check_followed_by(newest.as_ref().map(|(_, it)| it));
-        let open = |path| open_savepoint(path, newest.as_ref(), standing.is_err());
-        let savepoint = path.map_or(Ok(None), open)?;
+        let is_overtaken = self.follows > newest.as_ref().and_then(|(_, newest)| newest.follows);
+        let savepoint = match config.checkpoint_dir.as_deref().filter(|_| is_overtaken) {
+            Some(folder) => Some(self.open_after_cluster(folder, path, newest.as_ref(), is_own)?),
+            None => path.map_or(Ok(None), |path| open_savepoint(path, newest.as_ref()))?,
+        };
         let is_savepoint = savepoint.is_some();
-        if !is_savepoint {
-            standing?;
-        }
         let Some((location, mut checkpoint)) = savepoint.or(newest) else {
             return Start::plan(program, config, &[]);
         };
@@ -137,6 +136,37 @@ impl Recovery {
             self.store(&mut checkpoint, IMPATIENT)?;
         }
         Ok(start)
+    }
+
+    /// The savepoint at `path`, where a cluster has used the checkpoint `folder` since its `newest` local checkpoint. A
+    /// command that would lead to that one is refused, unless `is_own` says that it names its very file.
+    fn open_after_cluster(
+        &self,
+        folder: &Path,
+        path: Option<&Path>,
+        newest: Option<&(String, Checkpoint)>,
+        is_own: bool,
+    ) -> Result<(String, Checkpoint), Error> {
+        let refusal = |aim| {
+            let help =
+                format!("help: `--from` takes that; to {aim}, use another checkpoint folder");
+            ask_for_choice(folder).with_note(help)
+        };
+        let path = path.ok_or_else(|| refusal("start anew".to_owned()))?;
+        let savepoint = Checkpoint::open(path)?;
+        let leads_to = |(_, newest): &(String, Checkpoint)| {
+            if newest.id == savepoint.id { !is_own } else { newest.origin == Some(savepoint.id) }
+        };
+        if newest.is_some_and(leads_to) {
+            return Err(refusal(format!("go back to {}", path.display())));
+        }
+        if savepoint.follows < self.follows {
+            tracing::warn!(
+                "`--from` passes over what a cluster has done in {}, so output can be repeated",
+                folder.display()
+            );
+        }
+        Ok(as_origin(path, savepoint))
     }
 
     /// Starts again after a failure: from the newest checkpoint, or from nothing if there is none.
@@ -166,7 +196,7 @@ impl Recovery {
         patience: Patience<'_>,
     ) -> Result<Option<Added>, Error> {
         checkpoint.origin = self.origin;
-        checkpoint.follows.clone_from(&self.traces.hashes);
+        checkpoint.follows = self.follows;
         self.archive().map(|archive| archive.add(checkpoint, patience)).transpose()
     }
 
@@ -193,6 +223,7 @@ impl Recovery {
         let start = Start::plan(program, config, &checkpoint.operators)?;
         start.claims.check_no_loss(config.drop_unclaimed_state, location)?;
         self.origin = checkpoint.origin;
+        self.follows = self.follows.max(checkpoint.follows);
         if checkpoint.finished {
             tracing::warn!(
                 "restoring {location}, at which the input had ended; nothing is read twice, \
@@ -209,16 +240,14 @@ impl Recovery {
 }
 
 /// The location and the content of the savepoint at `path`, or `None` if the `newest` checkpoint
-/// descends from that savepoint and so takes its place. Once a cluster has gone on from the newest,
-/// only naming that very one goes back to it.
+/// descends from that savepoint and so takes its place.
 fn open_savepoint(
     path: &Path,
     newest: Option<&(String, Checkpoint)>,
-    is_overtaken: bool,
 ) -> Result<Option<(String, Checkpoint)>, Error> {
-    let mut savepoint = Checkpoint::open(path).map_err(|error| match newest {
+    let savepoint = Checkpoint::open(path).map_err(|error| match newest {
         Some((location, newest))
-            if newest.origin.is_some() && !is_overtaken && !is_object(path) && !path.exists() =>
+            if newest.origin.is_some() && !is_object(path) && !path.exists() =>
         {
             Error::new(
                 ErrorKind::Checkpoint,
@@ -228,13 +257,16 @@ fn open_savepoint(
         _ => error,
     })?;
     match newest {
-        Some((_, newest)) if is_overtaken && newest.id == savepoint.id => {}
         Some((_, newest)) if newest.origin == Some(savepoint.id) => return Ok(None),
         Some((location, newest)) if newest.id != savepoint.id => tracing::warn!(
             "`--from` passes over {location}, which does not come from it, so output can be repeated"
         ),
         _ => {}
     }
-    savepoint.origin = Some(savepoint.id);
-    Ok(Some((path.display().to_string(), savepoint)))
+    Ok(Some(as_origin(path, savepoint)))
+}
+
+/// The `savepoint` at `path` with its location, as what later checkpoints descend from.
+fn as_origin(path: &Path, savepoint: Checkpoint) -> (String, Checkpoint) {
+    (path.display().to_string(), Checkpoint { origin: Some(savepoint.id), ..savepoint })
 }

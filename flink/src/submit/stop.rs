@@ -14,6 +14,9 @@ use super::trace::cause;
 /// How long the tasks of a job may take to start, with the state that they restore.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// Enough to outlast the three seconds for which Flink caches a job's history.
+const HISTORY_POLLS: u128 = 5000 / POLL.as_millis();
+
 /// How Flink's schedulers say that they take no savepoint just now.
 const NOT_YET: [&str; 2] =
     ["Not all required tasks are currently running", "currently not executing"];
@@ -48,7 +51,8 @@ impl Cluster {
             }
             has_asked |= is_running(&details);
             if is_running(&details)
-                && let Some(stopped) = self.try_to_stop(job, folder, drain)?
+                && let Some(stopped) =
+                    self.try_to_stop(job, folder, drain, details["now"].as_u64())?
             {
                 return Ok(stopped);
             }
@@ -70,8 +74,14 @@ impl Cluster {
             .map(String::from)
     }
 
-    /// `None` if Flink has not taken the request, or has forgotten it.
-    fn try_to_stop(&self, job: &str, folder: Option<&str>, drain: bool) -> Result<Option<Stopped>> {
+    /// `None` if Flink has not taken the request, or has forgotten it. `now` is by the JobManager's clock.
+    fn try_to_stop(
+        &self,
+        job: &str,
+        folder: Option<&str>,
+        drain: bool,
+        now: Option<u64>,
+    ) -> Result<Option<Stopped>> {
         // With an id of ours, a request whose answer is lost can be repeated.
         let trigger = format!("{:032x}", fastrand::u128(..));
         let request = json!({ "targetDirectory": folder, "drain": drain, "triggerId": trigger });
@@ -92,17 +102,17 @@ impl Cluster {
                 return Ok(Some(Stopped { savepoint: location.to_owned(), failure: None }));
             }
             if let Some(trace) = operation["failure-cause"]["stack-trace"].as_str() {
-                return self.after_failure(job, trace);
+                return self.after_failure(job, trace, now);
             }
             thread::sleep(POLL);
         }
     }
 
-    fn after_failure(&self, job: &str, trace: &str) -> Result<Option<Stopped>> {
+    fn after_failure(&self, job: &str, trace: &str, since: Option<u64>) -> Result<Option<Stopped>> {
         if let Some((location, _)) =
             trace.split_once(WRITTEN.0).and_then(|(_, rest)| rest.split_once(WRITTEN.1))
         {
-            let failure = Some(self.cause_after_savepoint(job, trace));
+            let failure = Some(self.cause_after_savepoint(job, trace, since));
             Ok(Some(Stopped { savepoint: location.to_owned(), failure }))
         } else if NOT_YET.iter().any(|phrase| trace.contains(phrase)) {
             Ok(None)
@@ -112,13 +122,15 @@ impl Cluster {
     }
 
     /// Flink's default scheduler says only that a task has failed. That task's error reaches the history later.
-    fn cause_after_savepoint(&self, job: &str, trace: &str) -> String {
+    fn cause_after_savepoint(&self, job: &str, trace: &str, since: Option<u64>) -> String {
         let is_telling = |cause: &String| !cause.contains(WRITTEN.0);
-        let recorded = || {
-            self.await_end(job);
-            self.failures(job).ok()?.into_iter().map(|(_, cause)| cause).rfind(is_telling)
+        let recorded = |_| {
+            thread::sleep(POLL);
+            let recent = self.failures(job).ok()?.into_iter().filter(|&(at, _)| Some(at) >= since);
+            recent.map(|(_, cause)| cause).find(is_telling)
         };
-        let cause = Some(cause(trace)).filter(is_telling).or_else(recorded);
+        let cause =
+            Some(cause(trace)).filter(is_telling).or_else(|| (0..HISTORY_POLLS).find_map(recorded));
         cause.unwrap_or_else(|| "Flink does not say why".to_owned())
     }
 

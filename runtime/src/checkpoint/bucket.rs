@@ -43,6 +43,11 @@ struct Claim {
 /// The name of the next checkpoint, and the tag of the token that stands there.
 type Placeholder = (String, Tag);
 
+/// Whether an object has the name of a checkpoint and the size of a token, which no checkpoint has.
+pub(super) fn may_be_placeholder(name: &str, head: &Head) -> bool {
+    number(name).is_some() && head.length == TOKEN_BYTES
+}
+
 /// The folders that jobs of this process use. Such a job is refused rather than fenced, as it is on a local disk.
 static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
@@ -79,9 +84,7 @@ impl BucketFolder {
         files.retain(|(name, _)| !name.contains('/'));
         files.sort_by_key(|(name, _)| number(name));
         let is_placeholder = |(name, head): &(String, Head)| -> io::Result<bool> {
-            Ok(number(name).is_some()
-                && head.length == TOKEN_BYTES
-                && self.read(name)?.starts_with(TOKEN.as_bytes()))
+            Ok(may_be_placeholder(name, head) && self.read(name)?.starts_with(TOKEN.as_bytes()))
         };
         let has_placeholder = files.last().map_or(Ok(false), is_placeholder)?;
         let placeholder = files.pop_if(|_| has_placeholder).map(|(name, head)| (name, head.tag));

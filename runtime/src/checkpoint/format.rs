@@ -33,8 +33,8 @@ pub struct Checkpoint {
     /// The `id` of the savepoint that this checkpoint descends from, if the job was started from
     /// one.
     pub(crate) origin: Option<u32>,
-    /// The [traces](super::flink::Traces) of a cluster that were in its folder before it.
-    pub(crate) follows: Vec<u32>,
+    /// The time in the latest stamp of a cluster's that this is known to be no older than.
+    pub(crate) follows: Option<i64>,
     /// Whether every source had read all its input.
     pub(crate) finished: bool,
     pub(crate) operators: Vec<StoredOperator>,
@@ -63,8 +63,8 @@ struct Manifest {
     job: String,
     id: u32,
     origin: Option<u32>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    follows: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    follows: Option<i64>,
     finished: bool,
     operators: Vec<OperatorEntry>,
 }
@@ -117,14 +117,7 @@ impl Checkpoint {
     #[doc(hidden)]
     pub fn new(job: &str, operators: Vec<StoredOperator>) -> Self {
         let id = fastrand::u32(..);
-        Self {
-            job: job.to_owned(),
-            id,
-            origin: None,
-            follows: Vec::new(),
-            finished: false,
-            operators,
-        }
+        Self { job: job.to_owned(), id, origin: None, follows: None, finished: false, operators }
     }
 
     #[doc(hidden)]
@@ -159,7 +152,7 @@ impl Checkpoint {
             job: job.clone(),
             id: *id,
             origin: *origin,
-            follows: follows.clone(),
+            follows: *follows,
             finished: *finished,
             operators,
         };

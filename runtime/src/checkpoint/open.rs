@@ -1,13 +1,15 @@
 //! From a path that a user names to the checkpoint there.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use chainfuse_core::{Error, location};
 use chainfuse_objects::{Object, require_served};
+use itertools::Itertools;
 
 use super::archive::failure;
+use super::bucket::may_be_placeholder;
 use super::flink::{self, LAST_STAMP, METADATA};
 use super::{Archive, Checkpoint, Receipt, names, storage_at};
 
@@ -20,12 +22,13 @@ impl Checkpoint {
         let path = &location::resolve(path.as_ref());
         require_served("read", path).map_err(failure)?;
         let shown = path.display();
-        let unreadable = |error| failure(format!("cannot read {shown}: {error}"));
-        if is_folder(path).map_err(unreadable)? {
-            return open_folder(path, &files_below(path).map_err(unreadable)?);
+        if is_folder(path).map_err(unreadable(path))? {
+            return open_folder(path);
         }
         let mut bytes = Vec::new();
-        open_file(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(unreadable)?;
+        open_file(path)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(unreadable(path))?;
         let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
         if name == METADATA {
             return flink::open(folder, bytes.into())
@@ -53,8 +56,12 @@ fn is_folder(path: &Path) -> io::Result<bool> {
     Ok(Object::at(path)?.map_or_else(|| path.is_dir(), is_absent))
 }
 
-/// The paths below `folder`, at least as far down as `JOB_ID/chk-7/_metadata`.
-pub(super) fn files_below(folder: &Path) -> io::Result<Vec<String>> {
+pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| failure(format!("cannot read {}: {error}", path.display()))
+}
+
+/// The paths below `folder` that have at most `depth` parts.
+pub(super) fn files_below(folder: &Path, depth: usize) -> io::Result<Vec<String>> {
     fn walk(folder: &Path, depth: usize) -> Vec<String> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let below = |entry: fs::DirEntry| {
@@ -65,25 +72,63 @@ pub(super) fn files_below(folder: &Path) -> io::Result<Vec<String>> {
         entries.flat_map(below).collect()
     }
     Ok(match Object::at(folder)? {
-        Some(object) => object.list()?.into_iter().map(|(key, _)| key).collect(),
-        None => walk(folder, 3),
+        Some(object) => (object.list()?.into_iter())
+            .filter(|(key, head)| key.split('/').count() <= depth && !may_be_placeholder(key, head))
+            .map(|(key, _)| key)
+            .collect(),
+        None => walk(folder, depth),
     })
 }
 
+/// What there is to go on from in a folder.
+struct Choices {
+    flinks: Vec<PathBuf>,
+    /// The newest of a local run.
+    own: Option<PathBuf>,
+    /// Whether a job on a cluster has taken checkpoints there, which Flink may have deleted when it ended.
+    has_stamps: bool,
+}
+
+impl Choices {
+    fn in_folder(folder: &Path) -> Result<Self, Error> {
+        // As far down as `JOB_ID/chk-7/_metadata`.
+        let files = files_below(folder, 3).map_err(unreadable(folder))?;
+        let metadata = files.iter().map(|it| folder.join(it)).filter(|it| it.ends_with(METADATA));
+        Ok(Self {
+            flinks: metadata.filter_map(|it| it.parent().map(Path::to_owned)).collect(),
+            own: names::numbers_among(&files).pop().map(|newest| folder.join(names::name(newest))),
+            has_stamps: files.iter().any(|file| file.ends_with(LAST_STAMP)),
+        })
+    }
+
+    fn ask(&self, folder: &Path) -> Error {
+        let all = self.flinks.iter().chain(&self.own).sorted();
+        let listed = all.map(|it| format!("\n  {}", it.display())).join("");
+        let others = if listed.is_empty() { "" } else { ", or one of these:" };
+        failure(format!(
+            "a cluster has used {}, so it is unclear what is newest there\n\
+             help: name the one to go on from: the savepoint that `stop` has printed{others}{listed}",
+            folder.display()
+        ))
+    }
+}
+
+/// Asks the user what to go on from in a `folder` that a cluster has used.
+pub(crate) fn ask_for_choice(folder: &Path) -> Error {
+    Choices::in_folder(folder).map_or_else(|error| error, |choices| choices.ask(folder))
+}
+
 /// The numbers of local checkpoints and of Flink's say nothing about each other, so only a sole one of Flink's is taken.
-fn open_folder(folder: &Path, files: &[String]) -> Result<Checkpoint, Error> {
-    let shown = folder.display();
-    let flinks = flink::snapshots_among(folder, files);
-    let has_own = !names::numbers_among(files).is_empty();
-    // A later run may have ended, and Flink has then deleted its checkpoints.
-    let has_runs = files.iter().any(|file| file.ends_with(LAST_STAMP));
-    match (&flinks[..], has_own, has_runs) {
+fn open_folder(folder: &Path) -> Result<Checkpoint, Error> {
+    let choices = Choices::in_folder(folder)?;
+    match (&choices.flinks[..], &choices.own, choices.has_stamps) {
         ([], _, false) => {
             let newest = Archive::unlocked(storage_at(folder)).newest()?;
-            let empty = || failure(format!("{shown} holds no savepoint or checkpoint"));
+            let empty =
+                || failure(format!("{} holds no savepoint or checkpoint", folder.display()));
             newest.map(|(_, checkpoint)| checkpoint).ok_or_else(empty)
         }
-        ([sole], false, false) => Checkpoint::open(sole.join(METADATA)),
-        _ => Err(flink::unclear(folder, files)),
+        ([sole], None, false) => Checkpoint::open(sole.join(METADATA)),
+        _ => Err(choices.ask(folder)),
     }
 }

@@ -14,7 +14,7 @@ const FLAGS: &str = "--checkpoint-dir saved --checkpoint-interval 200ms";
 #[test]
 fn a_job_goes_on_exactly_under_a_new_jobmanager_or_fails_by_name() {
     let cluster = Cluster::highly_available();
-    let [replaying, listening, publishing] = [(); 3].map(|()| Sandbox::new(CLUSTER_JOBS));
+    let [replaying, listening, publishing, unsaved] = [(); 4].map(|()| Sandbox::new(CLUSTER_JOBS));
     let await_lines = |sandbox: &Sandbox, count| {
         wait_until(|| published(&sandbox.path("out")).len() >= count);
     };
@@ -38,6 +38,9 @@ fn a_job_goes_on_exactly_under_a_new_jobmanager_or_fails_by_name() {
     let publisher = cluster.detach(&publishing, "lingering");
     await_lines(&publishing, 1);
 
+    unsaved.write("in/numbers", "1\n2\n");
+    let summer = cluster.detach(&unsaved, "summing --parallelism 1");
+
     cluster.fail_over();
     assert_contains(cluster.await_failure(&listener), "the source `feed` cannot replay");
     assert_contains(cluster.await_failure(&publisher), "has failed while it was publishing");
@@ -46,5 +49,9 @@ fn a_job_goes_on_exactly_under_a_new_jobmanager_or_fails_by_name() {
     await_lines(&replaying, 3);
     cluster.stop(&replaying, &replayer, "");
     assert_eq!(sorted(published(&replaying.path("out"))), ["-", "a", "b"]);
+    let vertices = || cluster.get(&format!("/jobs/{summer}"))["vertices"].take();
+    wait_until(|| vertices()[1]["metrics"]["read-records"].as_u64() >= Some(2));
+    cluster.stop(&unsaved, &summer, "");
+    assert_eq!(published(&unsaved.path("out")), ["1", "3"]);
     wait_until(|| [&listener, &publisher].iter().all(|job| cluster.files_of(job).is_empty()));
 }

@@ -1,6 +1,7 @@
 //! What `--from FOLDER` stands for when several runs have left something there.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use crate::CLUSTER_JOBS;
@@ -94,10 +95,28 @@ fn the_command_that_started_a_local_run_from_a_folder_resumes_it_on_a_cluster() 
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     copy_locally(&sandbox, "a", "--savepoint handover");
     copy_locally(&sandbox, "b", "--from handover");
-    for line in ["c", "d"] {
-        cluster.cancel(&sandbox, &copy(&cluster, &sandbox, line, "--from handover"));
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "c", "--from handover"));
+    let job = copy(&cluster, &sandbox, "d", "--from handover --keep-checkpoints 1");
+    cluster.cancel(&sandbox, &job);
+    let assert_unclear = || {
+        let said = sandbox.fail(&cluster.submit(&format!("{FLAGS} --from handover --detach")));
+        assert_contains(said, "cannot tell whether");
+    };
+
+    // A copy makes the local checkpoints look newer than the cluster's.
+    let is_local = |file: &PathBuf| file.to_string_lossy().contains("saved/checkpoint-");
+    for file in files_in(&sandbox.path("saved")).into_iter().filter(is_local) {
+        File::open(file).unwrap().set_modified(SystemTime::now()).unwrap();
     }
-    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
+    assert_unclear();
+
+    // The local checkpoints that link the cluster's to the savepoint are pruned.
+    let mut all = files_in(&sandbox.path(format!("saved/{job}"))).into_iter();
+    let last = all.rfind(|file| file.ends_with("_metadata")).unwrap();
+    copy_locally(&sandbox, "e", &format!("--from {} --keep-checkpoints 1", last.display()));
+    assert_unclear();
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "f", "--from saved"));
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d", "e", "f"]);
 }
 
 #[test]

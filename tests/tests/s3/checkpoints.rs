@@ -185,3 +185,18 @@ fn errors_and_logs_name_neither_the_endpoint_nor_the_credentials() {
     server.variables.push(("AWS_ENDPOINT_URL".to_owned(), format!("http://{closed}")));
     assert_contains(fail(&server, "@saved"), "the server cannot be reached");
 }
+
+#[test]
+fn a_run_after_a_cluster_offers_the_last_local_checkpoint_and_not_its_own_claim() {
+    let (server, sandbox) = (Server::start(), Sandbox::new(RUNNING_TOTALS));
+    let changes = Changes::write(&sandbox, 100);
+    server.put_input(&sandbox);
+    let run = "run --input @in --output @out --checkpoint-dir @saved";
+    server.expect(0, &sandbox, run);
+    server.put("saved/job/chainfuse-last-checkpoint", r#"{"job":"job","takenAt":1,"origin":null}"#);
+    let said = server.expect(1, &sandbox, run).stderr;
+    let own = said.split_whitespace().find(|word| word.contains("/checkpoint-")).unwrap();
+    server.expect(0, &sandbox, &format!("{run} --from {own}"));
+    server.expect(0, &sandbox, run);
+    changes.assert_totalled_once(&server.published("out"));
+}

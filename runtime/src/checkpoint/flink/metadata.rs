@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use bytes::{Buf, Bytes, TryGetError};
 use chainfuse_core::location;
 
+use super::stamp;
+
 const MAGIC: u32 = 0x4960_672d;
 
 /// From version 5 on, an operator starts with its name and its uid. The others differ only in what we never store.
@@ -42,6 +44,8 @@ pub struct Metadata {
     pub pieces: Vec<Vec<Handle>>,
     /// The files of all runs, by their names.
     pub runs: Vec<(String, Handle)>,
+    /// The time in its stamp.
+    pub taken_at: Option<i64>,
 }
 
 /// Why the file cannot be used. The message follows its name.
@@ -112,7 +116,9 @@ impl Parser<'_> {
     fn operator(&mut self) -> Result<()> {
         let _id = self.take(16)?;
         let (parallelism, _maximum) = (self.bytes.try_get_u32()?, self.bytes.try_get_u32()?);
-        let _coordinator = self.stream()?;
+        if let Some(Handle::Inline(coordinator)) = self.stream()? {
+            self.found.taken_at = self.found.taken_at.or(stamp::taken_at(&coordinator));
+        }
         let mut pieces = Vec::new();
         for _ in 0..self.unless_ended()? {
             let _index = self.unless_ended()?;

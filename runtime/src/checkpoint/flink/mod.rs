@@ -5,11 +5,11 @@ mod metadata;
 mod piece;
 mod savepoint;
 mod staging;
-mod traces;
+mod stamp;
 
 pub use first_format::{Home, assemble};
 pub use piece::JoinError;
-pub(super) use savepoint::{LAST_STAMP, METADATA, open};
+pub(super) use savepoint::{METADATA, open};
 pub use staging::{Fetch, Staging};
-pub(crate) use traces::Traces;
-pub(super) use traces::{snapshots_among, unclear};
+pub(super) use stamp::LAST_STAMP;
+pub(crate) use stamp::last_stamp_in;

@@ -18,16 +18,13 @@ use crate::checkpoint::{Checkpoint, Storage};
 /// The file that makes a folder a savepoint or a checkpoint of Flink's.
 pub const METADATA: &str = "_metadata";
 
-/// The file that the bridge leaves among the checkpoints of each run.
-pub const LAST_STAMP: &str = "chainfuse-last-checkpoint";
-
 /// The checkpoint in `folder`, whose [`METADATA`] has these `bytes`. An error follows the name of that file.
 pub fn open(folder: &Path, bytes: Bytes) -> Result<Checkpoint> {
     let id = crc32fast::hash(&bytes);
-    let Metadata { pieces, runs } = Metadata::parse(folder, bytes)?;
+    let Metadata { pieces, runs, taken_at } = Metadata::parse(folder, bytes)?;
     let files = runs.into_iter().collect();
     let storage: Arc<dyn Storage> = Arc::new(Runs { folder: folder.to_owned(), files });
-    let mut whole = Checkpoint { id, ..Checkpoint::new("", Vec::new()) };
+    let mut whole = Checkpoint { id, follows: taken_at, ..Checkpoint::new("", Vec::new()) };
     for handles in pieces {
         let decode = |handle: &Handle| -> Result<_> {
             let place = handle.locate(folder);

@@ -178,19 +178,30 @@ fn a_savepoint_from_a_cluster_is_restored_without_one() {
 fn a_run_starts_in_a_folder_that_a_cluster_has_used_only_from_a_savepoint_that_is_named() {
     let sandbox = from_flink("flink-2");
     let run = "run --input in --output out --checkpoint-dir saved --drop-unclaimed-state";
-    let add =
-        |name| copy_folder(&sandbox.path("savepoint"), &sandbox.path(format!("saved/{name}")));
-    add("savepoint-first");
-    assert_contains(sandbox.fail(run), "or one of these:\n  saved/savepoint-first\n");
-    sandbox.succeed(&format!("{run} --from saved/savepoint-first"));
+    let stamp = |job: &str, at: u64| {
+        let stamp = format!(r#"{{"job":"1","takenAt":{at},"origin":null}}"#);
+        sandbox.write(&format!("saved/{job}/chainfuse-last-checkpoint"), stamp);
+    };
+    let (earlier, later) = (1, u64::MAX >> 2);
+    stamp("first", earlier);
+    assert_contains(sandbox.fail(run), "to start anew, use another checkpoint folder");
+    let said = sandbox.succeed(&format!("{run} --from savepoint --savepoint local")).stderr;
+    assert!(!said.contains("passes over"), "{said}");
     let output = published(&sandbox.path("out"));
-    add("unrelated");
+    stamp("of-others/job", later);
     sandbox.succeed(run);
 
-    add("savepoint-second");
+    stamp("second", later);
+    for from in ["savepoint", "local"] {
+        assert_contains(
+            sandbox.fail(&format!("{run} --from {from}")),
+            &format!("go back to {from}"),
+        );
+    }
     let said = sandbox.fail(run);
-    let local = said.split_whitespace().find(|word| word.starts_with("saved/checkpoint-")).unwrap();
-    sandbox.succeed(&format!("{run} --from {local}"));
+    let own = said.split_whitespace().find(|word| word.starts_with("saved/checkpoint-")).unwrap();
+    let said = sandbox.succeed(&format!("{run} --from {own}")).stderr;
+    assert_contains(said, "passes over what a cluster has done in saved");
     sandbox.succeed(run);
     assert_eq!(published(&sandbox.path("out")), output);
 }

@@ -2,13 +2,16 @@ package chainfuse.bridge;
 
 import java.io.IOException;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.core.fs.FileSystem.WriteMode;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.runtime.execution.Environment;
 import org.apache.flink.runtime.highavailability.HighAvailabilityServicesUtils;
 import org.apache.flink.runtime.jobmanager.HighAvailabilityMode;
+import org.apache.flink.util.function.ThrowingRunnable;
 
 /**
  * A point that a job must not pass twice, as a JobManager that takes over gets to know of it.
@@ -17,7 +20,10 @@ import org.apache.flink.runtime.jobmanager.HighAvailabilityMode;
  * job's blobs, which Flink deletes when the job has ended. The JobManager handles it, since it alone must reach them.
  */
 final class Milestone {
-    private static final int PAUSE_MILLIS = 10;
+    /** A task that closes waits without being interrupted, and Flink ends its TaskManager after three minutes of that. */
+    private static final int PATIENCE_SECONDS = 60;
+
+    private static final int ATTEMPTS = 5;
 
     private final Environment env;
     /** Null without high availability, where a job ends with its JobManager. */
@@ -33,28 +39,31 @@ final class Milestone {
     }
 
     /** Whether the job has passed it under an earlier JobManager. Each task has to ask this before it passes. */
-    boolean wasPassed() throws IOException, InterruptedException {
+    boolean wasPassed() throws InterruptedException {
         return visit(false);
     }
 
-    void pass() throws IOException, InterruptedException {
+    void pass() throws InterruptedException {
         visit(true);
     }
 
-    private boolean visit(boolean passes) throws IOException, InterruptedException {
+    private boolean visit(boolean passes) throws InterruptedException {
         if (file == null) {
             return false;
         }
         String name = (passes ? "write " : "find ") + file;
-        while (true) {
-            Object answer = env.getGlobalAggregateManager().updateGlobalAggregate(name, file, new Visit(passes));
-            if (answer instanceof Boolean isThere) {
-                return isThere;
-            } else if (answer instanceof String problem) {
-                throw Failure.forGood("the JobManager cannot %s: %s".formatted(name, problem));
-            }
-            Thread.sleep(PAUSE_MILLIS);
+        var answer = new AtomicReference<Object>();
+        var ask = ThrowingRunnable.unchecked(
+                () -> answer.set(env.getGlobalAggregateManager().updateGlobalAggregate(name, file, new Visit(passes))));
+        // Without its JobManager the task has to fail, rather than ask for ever.
+        Rendezvous.poll(() -> {
+            ask.run();
+            return answer.get() != null;
+        });
+        if (answer.get() instanceof Boolean isThere) {
+            return isThere;
         }
+        throw Failure.forGood("the JobManager cannot %s: %s".formatted(name, answer.get()));
     }
 
     /** Happens once on each JobManager, and off its main thread. Its result is null until then, and a text if it has failed. */
@@ -76,7 +85,7 @@ final class Milestone {
         public CompletableFuture<Object> add(String file, CompletableFuture<Object> begun) {
             return begun != null ? begun : CompletableFuture
                     .supplyAsync(() -> outcome(new Path(file)), work -> Daemons.start("visit to " + file, work))
-                    .exceptionally(error -> String.valueOf(error.getCause()));
+                    .completeOnTimeout("its file system does not answer", PATIENCE_SECONDS, TimeUnit.SECONDS);
         }
 
         @Override
@@ -85,13 +94,18 @@ final class Milestone {
         }
 
         private Object outcome(Path file) {
-            try {
-                if (passes) {
-                    file.getFileSystem().create(file, WriteMode.OVERWRITE).close();
+            for (int attempt = 1; ; attempt++) {
+                try {
+                    if (passes) {
+                        file.getFileSystem().create(file, WriteMode.OVERWRITE).close();
+                    }
+                    return passes || file.getFileSystem().exists(file);
+                } catch (IOException | RuntimeException error) {
+                    if (attempt == ATTEMPTS) {
+                        return error.toString();
+                    }
+                    LockSupport.parkNanos(TimeUnit.SECONDS.toNanos(attempt));
                 }
-                return passes || file.getFileSystem().exists(file);
-            } catch (IOException error) {
-                throw new CompletionException(error);
             }
         }
     }

@@ -10,15 +10,21 @@ import org.apache.flink.core.fs.Path;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.annotation.JsonIgnoreProperties;
 
 /**
- * How a local run knows a checkpoint or savepoint. docs/checkpoint-format.md defines both fields.
+ * How a local run knows a checkpoint or savepoint. docs/checkpoint-format.md defines the fields.
  *
  * @param origin the id of what a local run was started from, or null
+ * @param follows the time of the latest stamp that a local one is no older than, or 0
  */
 @JsonIgnoreProperties(ignoreUnknown = true)
-record Pedigree(long id, Long origin) {
+record Pedigree(long id, Long origin, long follows) {
     private static final int BYTES_BEFORE_MANIFEST = 33;
 
-    static Pedigree ofLocal(Path file) {
+    /** `snapshot` has to exist. */
+    static Pedigree of(Snapshot snapshot) {
+        return snapshot.kind() == Snapshot.Kind.LOCAL ? ofLocal(snapshot.path()) : ofFlinks(snapshot.path());
+    }
+
+    private static Pedigree ofLocal(Path file) {
         try (InputStream in = file.getFileSystem().open(file)) {
             new DataInputStream(in).readFully(new byte[BYTES_BEFORE_MANIFEST]);
             return Layout.JSON.readValue(in, Pedigree.class);
@@ -27,11 +33,11 @@ record Pedigree(long id, Long origin) {
         }
     }
 
-    static Pedigree ofFlinks(Path folder) {
+    private static Pedigree ofFlinks(Path folder) {
         var file = new Path(folder, Snapshot.METADATA);
         try (var in = new CheckedInputStream(file.getFileSystem().open(file), new CRC32())) {
             in.transferTo(OutputStream.nullOutputStream());
-            return new Pedigree(in.getChecksum().getValue(), null);
+            return new Pedigree(in.getChecksum().getValue(), null, 0);
         } catch (IOException error) {
             throw new Failure("cannot read %s: %s".formatted(file, error.getMessage()));
         }

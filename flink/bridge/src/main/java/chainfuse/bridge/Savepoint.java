@@ -28,7 +28,12 @@ record Savepoint(String place, boolean isFlinks) {
             return of(Snapshot.at(files.getFileStatus(metadata)));
         }
         List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
-        return of(lastDescendant(newestIn(path), checkpoints));
+        Snapshot found = lastDescendant(newestIn(path), checkpoints);
+        Optional<Snapshot> rival = checkpoints.stream().filter(each -> mayBeNewer(each, found, checkpoints)).max(Snapshot.BY_TIME);
+        if (rival.isPresent()) {
+            throw unclear(found, rival.get());
+        }
+        return of(found);
     }
 
     private static Snapshot newestIn(Path folder) throws IOException {
@@ -38,9 +43,8 @@ record Savepoint(String place, boolean isFlinks) {
                 .orElseThrow(() -> new Failure(folder + " holds no savepoint or checkpoint"));
         Optional<Snapshot> stamped = all.stream().filter(each -> each.stamp() != null).max(Snapshot.BY_TIME);
         // Only the time of its file speaks for one without a stamp.
-        if (newest.stamp() == null && stamped.isPresent()) {
-            throw new Failure("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`"
-                    .formatted(newest.path(), stamped.get().path()));
+        if (newest.stamp() == null && stamped.isPresent() && !follows(newest, stamped.get())) {
+            throw unclear(newest, stamped.get());
         }
         return newest;
     }
@@ -54,16 +58,37 @@ record Savepoint(String place, boolean isFlinks) {
     }
 
     private static boolean descends(Snapshot later, Snapshot ancestor) {
-        if (later.kind() != Snapshot.Kind.LOCAL) {
-            // An earlier one comes from something else that was once in the same place.
-            return later.stamp() != null && placeOf(ancestor).equals(later.stamp().origin()) && later.time() > ancestor.time();
+        if (later.isLocal()) {
+            Long origin = Pedigree.of(later).origin();
+            return origin != null && ancestor.kind() != Snapshot.Kind.DELETED && origin == Pedigree.of(ancestor).id();
         }
-        if (ancestor.kind() == Snapshot.Kind.DELETED) {
+        // An earlier one comes from something else that was once in the same place.
+        return later.stamp() != null && placeOf(ancestor).equals(later.stamp().origin()) && later.time() > ancestor.time();
+    }
+
+    /**
+     * Whether `other`, one of the job's `checkpoints`, may have output that `found` lacks. Jobs on a cluster may share
+     * that folder, so between two of theirs only descent counts. A local run has it to itself.
+     */
+    private static boolean mayBeNewer(Snapshot other, Snapshot found, List<Snapshot> checkpoints) {
+        boolean isAmongThem = checkpoints.stream().anyMatch(each -> each.path().equals(found.path()));
+        if (!other.isLocal()) {
+            return found.isLocal() && isAmongThem && other.stamp() != null && !follows(found, other);
+        }
+        if (found.kind() != Snapshot.Kind.DELETED && Pedigree.of(found).id() == Pedigree.of(other).id()) {
             return false;
         }
-        Long origin = Pedigree.ofLocal(later.path()).origin();
-        boolean isLocal = ancestor.kind() == Snapshot.Kind.LOCAL;
-        return origin != null && origin == (isLocal ? Pedigree.ofLocal(ancestor.path()) : Pedigree.ofFlinks(ancestor.path())).id();
+        return isAmongThem && found.stamp() != null ? follows(other, found) : other.time() > found.time();
+    }
+
+    /** Whether `snapshot` is of a local run that began after `stamped`. */
+    private static boolean follows(Snapshot snapshot, Snapshot stamped) {
+        return snapshot.isLocal() && Pedigree.of(snapshot).follows() >= stamped.time();
+    }
+
+    private static Failure unclear(Snapshot one, Snapshot other) {
+        return new Failure("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`"
+                .formatted(one.path(), other.path()));
     }
 
     private static Savepoint of(Snapshot snapshot) throws IOException {
@@ -87,6 +112,6 @@ record Savepoint(String place, boolean isFlinks) {
 
     /** Flink opens a URI, and a child a path or an object. */
     private static String placeOf(Snapshot snapshot) {
-        return snapshot.kind() == Snapshot.Kind.LOCAL && !isOnS3(snapshot) ? snapshot.path().getPath() : snapshot.path().toString();
+        return snapshot.isLocal() && !isOnS3(snapshot) ? snapshot.path().getPath() : snapshot.path().toString();
     }
 }

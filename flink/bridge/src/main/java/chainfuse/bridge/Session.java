@@ -191,7 +191,7 @@ final class Session {
     }
 
     /** A child lists the splits of a source only if it has no position to go on from, and the source has not ended. */
-    private void refuseToStartAnew(Layout.Node source) throws IOException, InterruptedException {
+    private void refuseToStartAnew(Layout.Node source) throws InterruptedException {
         if (source.replays()) {
             return;
         }

@@ -52,6 +52,10 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
     private static final Pattern LOCAL_NAME = Pattern.compile("checkpoint-(\\d{1,18})");
     private static final Pattern FLINK_NAME = Pattern.compile("chk-(\\d{1,18})");
 
+    boolean isLocal() {
+        return kind == Kind.LOCAL;
+    }
+
     /** The savepoints in `folder`, and the last checkpoint of each run there. */
     static List<Snapshot> allIn(Path folder) throws IOException {
         return allIn(folder.getFileSystem(), folder, DEPTH);
