@@ -155,6 +155,18 @@ fn a_type_that_writes_in_another_way_than_it_reads_arrives_the_same() {
 }
 
 #[test]
+fn a_record_that_nests_too_deep_is_refused() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Link {
+        next: Option<Box<Self>>,
+    }
+    let chain =
+        |length| (0..length).fold(Link { next: None }, |next, _| Link { next: Some(next.into()) });
+    assert_arrive(&[0, 3, 100, 1].map(chain));
+    assert!(send(vec![chain(300)]).unwrap_err().to_string().contains("more than 256 levels deep"));
+}
+
+#[test]
 fn records_keep_their_times_keys_and_marks_however_they_are_packed() {
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);

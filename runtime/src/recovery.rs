@@ -15,6 +15,7 @@ use crate::admission::check_resumable;
 use crate::checkpoint::flink::last_stamp_in;
 use crate::checkpoint::{
     Added, Archive, Checkpoint, Claims, IMPATIENT, Lineage, Patience, Undecodable, ask_for_choice,
+    names_one,
 };
 use crate::clock::wall_clock;
 
@@ -113,7 +114,7 @@ impl Recovery {
         };
         let is_overtaken = self.follows > newest.as_ref().and_then(|(_, newest)| newest.follows);
         let savepoint = match config.checkpoint_dir.as_deref().filter(|_| is_overtaken) {
-            Some(folder) => Some(self.open_after_cluster(folder, path, newest.as_ref(), is_own)?),
+            Some(folder) => Some(self.open_after_cluster(folder, path, newest.as_ref())?),
             None => path.map_or(Ok(None), |path| open_savepoint(path, newest.as_ref()))?,
         };
         let is_savepoint = savepoint.is_some();
@@ -138,14 +139,13 @@ impl Recovery {
         Ok(start)
     }
 
-    /// The savepoint at `path`, where a cluster has used the checkpoint `folder` since its `newest` local checkpoint. A
-    /// command that would lead to that one is refused, unless `is_own` says that it names its very file.
+    /// The savepoint at `path`, where a cluster has used the checkpoint `folder` since its `newest` local checkpoint. It goes
+    /// behind the cluster only if `path` names it exactly, and is not what the last local run was started from.
     fn open_after_cluster(
         &self,
         folder: &Path,
         path: Option<&Path>,
         newest: Option<&(String, Checkpoint)>,
-        is_own: bool,
     ) -> Result<(String, Checkpoint), Error> {
         let refusal = |aim| {
             let help =
@@ -154,13 +154,13 @@ impl Recovery {
         };
         let path = path.ok_or_else(|| refusal("start anew".to_owned()))?;
         let savepoint = Checkpoint::open(path)?;
-        let leads_to = |(_, newest): &(String, Checkpoint)| {
-            if newest.id == savepoint.id { !is_own } else { newest.origin == Some(savepoint.id) }
+        let has_begun_there = |(_, newest): &(String, Checkpoint)| {
+            newest.origin == Some(savepoint.id) && newest.id != savepoint.id
         };
-        if newest.is_some_and(leads_to) {
-            return Err(refusal(format!("go back to {}", path.display())));
-        }
         if savepoint.follows < self.follows {
+            if !names_one(path) || newest.is_some_and(has_begun_there) {
+                return Err(refusal(format!("go back to {}", path.display())));
+            }
             tracing::warn!(
                 "`--from` passes over what a cluster has done in {}, so output can be repeated",
                 folder.display()

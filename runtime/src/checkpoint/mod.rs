@@ -21,7 +21,7 @@ pub(crate) use archive::{Added, Archive, Lineage, Undecodable};
 pub(crate) use claims::Claims;
 pub use claims::{Fate, StateFate, help_for_losses};
 pub use format::Checkpoint;
-pub(crate) use open::ask_for_choice;
+pub(crate) use open::{ask_for_choice, names_one};
 pub(crate) use receipt::Receipt;
 pub use storage::{Folder, Storage};
 pub(crate) use writer::{IMPATIENT, Patience, Writer};

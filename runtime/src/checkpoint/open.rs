@@ -25,10 +25,7 @@ impl Checkpoint {
         if is_folder(path).map_err(unreadable(path))? {
             return open_folder(path);
         }
-        let mut bytes = Vec::new();
-        open_file(path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(unreadable(path))?;
+        let bytes = read_file(path)?;
         let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
         if name == METADATA {
             return flink::open(folder, bytes.into())
@@ -50,6 +47,18 @@ pub(super) fn open_file(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     })
 }
 
+pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    open_file(path).and_then(|mut it| it.read_to_end(&mut bytes)).map_err(unreadable(path))?;
+    Ok(bytes)
+}
+
+/// Whether `path` is one checkpoint or savepoint itself, rather than a folder that stands for the newest in it.
+pub(crate) fn names_one(path: &Path) -> bool {
+    let path = &location::resolve(path);
+    !is_folder(path).unwrap_or(true) || open_file(&path.join(METADATA)).is_ok()
+}
+
 fn is_folder(path: &Path) -> io::Result<bool> {
     let is_absent =
         |object: Object| object.head().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
@@ -60,8 +69,9 @@ pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| failure(format!("cannot read {}: {error}", path.display()))
 }
 
-/// The paths below `folder` that have at most `depth` parts.
-pub(super) fn files_below(folder: &Path, depth: usize) -> io::Result<Vec<String>> {
+/// The paths below `folder`, as far down as `JOB_ID/chk-7/_metadata`.
+pub(super) fn files_below(folder: &Path) -> io::Result<Vec<String>> {
+    const DEPTH: usize = 3;
     fn walk(folder: &Path, depth: usize) -> Vec<String> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let below = |entry: fs::DirEntry| {
@@ -73,10 +83,10 @@ pub(super) fn files_below(folder: &Path, depth: usize) -> io::Result<Vec<String>
     }
     Ok(match Object::at(folder)? {
         Some(object) => (object.list()?.into_iter())
-            .filter(|(key, head)| key.split('/').count() <= depth && !may_be_placeholder(key, head))
+            .filter(|(key, head)| key.split('/').count() <= DEPTH && !may_be_placeholder(key, head))
             .map(|(key, _)| key)
             .collect(),
-        None => walk(folder, depth),
+        None => walk(folder, DEPTH),
     })
 }
 
@@ -91,8 +101,7 @@ struct Choices {
 
 impl Choices {
     fn in_folder(folder: &Path) -> Result<Self, Error> {
-        // As far down as `JOB_ID/chk-7/_metadata`.
-        let files = files_below(folder, 3).map_err(unreadable(folder))?;
+        let files = files_below(folder).map_err(unreadable(folder))?;
         let metadata = files.iter().map(|it| folder.join(it)).filter(|it| it.ends_with(METADATA));
         Ok(Self {
             flinks: metadata.filter_map(|it| it.parent().map(Path::to_owned)).collect(),

@@ -131,3 +131,19 @@ fn a_savepoint_is_named_and_resumes_a_job_that_has_failed_after_it() {
     cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "b", &format!("--from {}", ended.stdout)));
     assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b"]);
 }
+
+#[test]
+fn a_local_savepoint_leads_to_the_job_that_has_gone_on_from_its_twin_whatever_the_clocks_say() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    copy_locally(&sandbox, "a", "--savepoint first");
+    let from_the_future = r#"{"job":"other","takenAt":9000000000000,"origin":null}"#;
+    sandbox.write("saved/other/chainfuse-last-checkpoint", from_the_future);
+    let said = sandbox.fail(&format!("run {FLAGS} --from first"));
+    assert_contains(said, "to go back to first, use another checkpoint folder");
+    copy_locally(&sandbox, "b", "--from first/checkpoint-00000001 --savepoint second");
+
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "c", "--from saved"));
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "d", "--from second"));
+    assert_contains(sandbox.fail(&format!("run {FLAGS}")), "a cluster has used saved");
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
+}

@@ -79,8 +79,8 @@ impl Flattener {
         for (count, record) in records.iter().enumerate() {
             let (start, mut trail) = (bytes.len(), Fingerprint::default());
             let is_fit = start <= limit
-                && record.serialize(&mut Writer { bytes, trail: &mut trail }).is_ok()
-                && (self.proven.contains(&trail) || self.prove(record, trail));
+                && record.serialize(&mut Writer::new(bytes, &mut trail)).is_ok()
+                && (self.proven.contains(&trail) || self.prove(record, &bytes[start..], trail));
             if !is_fit {
                 bytes.truncate(start);
                 return count;
@@ -93,23 +93,24 @@ impl Flattener {
     }
 
     #[cold]
-    fn prove<T: Record>(&mut self, record: &T, trail: Fingerprint) -> bool {
-        let is_proven = self.proven.len() < MOST_TRAILS && reads_back(record).unwrap_or(false);
+    fn prove<T: Record>(&mut self, record: &T, sent: &[u8], trail: Fingerprint) -> bool {
+        let is_proven =
+            self.proven.len() < MOST_TRAILS && reads_back(record, sent).unwrap_or(false);
         self.proven.extend(is_proven.then_some(trail));
         is_proven
     }
 }
 
-fn reads_back<T: Record>(record: &T) -> Result<bool, Unfit> {
+fn reads_back<T: Record>(record: &T, sent: &[u8]) -> Result<bool, Unfit> {
     let write = |record: &T| {
         let (mut bytes, mut trail) = (Vec::new(), Vec::new());
-        record.serialize(&mut Writer { bytes: &mut bytes, trail: &mut trail })?;
+        record.serialize(&mut Writer::new(&mut bytes, &mut trail))?;
         Ok::<_, Unfit>((bytes, trail))
     };
     let written = write(record)?;
     let mut reader = Reader { bytes: &written.0, trail: Vec::new() };
     let copy = T::deserialize(&mut reader)?;
-    Ok(reader.trail == written.1 && write(&copy)? == written)
+    Ok(written.0 == sent && reader.trail == written.1 && write(&copy)? == written)
 }
 
 /// Moves `count` records from the front of `bytes` to `records`.

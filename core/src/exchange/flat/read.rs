@@ -72,13 +72,10 @@ impl<'de, L: Trail> de::Deserializer<'de> for &mut Reader<'de, L> {
 
     serde::forward_to_deserialize_any!(seq map enum identifier ignored_any);
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Unfit> {
-        Err(Unfit)
-    }
-
+    /// This is how a timestamp reads. For any other type that asks so, the trails tell whether it is right.
     #[inline]
-    fn is_human_readable(&self) -> bool {
-        false
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unfit> {
+        self.deserialize_i64(visitor)
     }
 
     #[inline]

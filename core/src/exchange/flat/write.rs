@@ -4,12 +4,22 @@ use serde::ser::{self, Impossible, Serialize};
 
 use super::{Name, Trail, Unfit};
 
+/// A flat type can nest without end only through `Option`. The codec says how deep is too deep.
+const MOST_NESTED_OPTIONS: u8 = 8;
+
+/// It is human-readable as the codec is, since only that form of a type has been traced.
 pub(super) struct Writer<'a, L> {
-    pub bytes: &'a mut Vec<u8>,
-    pub trail: &'a mut L,
+    bytes: &'a mut Vec<u8>,
+    trail: &'a mut L,
+    depth: u8,
 }
 
-impl<L: Trail> Writer<'_, L> {
+impl<'a, L: Trail> Writer<'a, L> {
+    #[inline]
+    pub fn new(bytes: &'a mut Vec<u8>, trail: &'a mut L) -> Self {
+        Self { bytes, trail, depth: 0 }
+    }
+
     #[inline(always)]
     fn put<const N: usize>(&mut self, name: Name, bytes: [u8; N]) -> &mut Self {
         self.trail.note(name);
@@ -86,11 +96,6 @@ impl<L: Trail> ser::Serializer for &mut Writer<'_, L> {
         serialize_struct_variant(Name, u32, Name, usize) -> Self::SerializeStructVariant;
     }
 
-    #[inline]
-    fn is_human_readable(&self) -> bool {
-        false
-    }
-
     fn serialize_newtype_variant<T: ?Sized + Serialize>(
         self,
         _: Name,
@@ -113,7 +118,11 @@ impl<L: Trail> ser::Serializer for &mut Writer<'_, L> {
 
     #[inline]
     fn serialize_some<T: ?Sized + Serialize>(self, value: &T) -> Result<(), Unfit> {
-        value.serialize(self.put("Some", [1]))
+        if self.depth == MOST_NESTED_OPTIONS {
+            return Err(Unfit);
+        }
+        self.depth += 1;
+        value.serialize(self.put("Some", [1])).map(|()| self.depth -= 1)
     }
 
     #[inline]

@@ -1,12 +1,13 @@
 //! Stamps, which order a cluster's checkpoints among each other and among local ones. `Stamp.java` writes them.
 
-use std::io::Read;
 use std::path::Path;
 
 use chainfuse_core::Error;
 use serde::Deserialize;
 
-use crate::checkpoint::open::{files_below, open_file, unreadable};
+use super::METADATA;
+use super::metadata::Metadata;
+use crate::checkpoint::open::{files_below, read_file, unreadable};
 
 /// The file that the bridge leaves among the checkpoints of each run.
 pub const LAST_STAMP: &str = "chainfuse-last-checkpoint";
@@ -23,14 +24,17 @@ pub(super) fn taken_at(bytes: &[u8]) -> Option<i64> {
 
 /// The time of the last checkpoint of any job on a cluster that has had `folder` for its checkpoints.
 pub fn last_stamp_in(folder: &Path) -> Result<Option<i64>, Error> {
-    let is_stamp = |file: &String| file.split_once('/').is_some_and(|(_, it)| it == LAST_STAMP);
     let mut last = None;
-    for file in files_below(folder, 2).map_err(unreadable(folder))?.into_iter().filter(is_stamp) {
-        let (path, mut bytes) = (folder.join(file), Vec::new());
-        open_file(&path)
-            .and_then(|mut it| it.read_to_end(&mut bytes))
-            .map_err(unreadable(&path))?;
-        last = last.max(taken_at(&bytes));
+    for file in files_below(folder).map_err(unreadable(folder))? {
+        let (path, parts) = (folder.join(&file), Vec::from_iter(file.split('/')));
+        last = last.max(match parts[..] {
+            [_job, LAST_STAMP] => taken_at(&read_file(&path)?),
+            // The JobManager may have died before it wrote the last stamp.
+            [_job, checkpoint, METADATA] if checkpoint.starts_with("chk-") => {
+                Metadata::parse(folder, read_file(&path)?.into()).ok().and_then(|it| it.taken_at)
+            }
+            _ => None,
+        });
     }
     Ok(last)
 }

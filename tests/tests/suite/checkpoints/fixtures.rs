@@ -183,6 +183,10 @@ fn a_run_starts_in_a_folder_that_a_cluster_has_used_only_from_a_savepoint_that_i
         sandbox.write(&format!("saved/{job}/chainfuse-last-checkpoint"), stamp);
     };
     let (earlier, later) = (1, u64::MAX >> 2);
+    copy_folder(&sandbox.path("savepoint"), &sandbox.path("saved/crashed/chk-1"));
+    sandbox.write("saved/crashed/chainfuse-last-checkpoint", "");
+    assert_contains(sandbox.fail(run), "or one of these:\n  saved/crashed/chk-1\n");
+    fs::remove_dir_all(sandbox.path("saved/crashed")).unwrap();
     stamp("first", earlier);
     assert_contains(sandbox.fail(run), "to start anew, use another checkpoint folder");
     let said = sandbox.succeed(&format!("{run} --from savepoint --savepoint local")).stderr;

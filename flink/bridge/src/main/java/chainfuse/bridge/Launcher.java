@@ -45,7 +45,9 @@ final class Launcher {
         boolean restarts = env.getConfiguration().getOptional(RestartStrategyOptions.RESTART_STRATEGY).isPresent();
         boolean isCheckpointed = !layout.batch() && env.getCheckpointConfig().isCheckpointingEnabled();
         String folder = isCheckpointed ? env.getConfiguration().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY) : null;
-        var graphs = new Graphs(layout, new Session.Terms(origin, localSavepoint, unresolved, folder, restarts, isCheckpointed));
+        long follows = savepoint == null ? 0 : savepoint.follows();
+        var terms = new Session.Terms(origin, localSavepoint, follows, unresolved, folder, restarts, isCheckpointed);
+        var graphs = new Graphs(layout, terms);
         boolean onlySavepoints = !isCheckpointed && !layout.batch();
         if (onlySavepoints) {
             env.configure(alignedSavepoints());

@@ -24,6 +24,11 @@ record Pedigree(long id, Long origin, long follows) {
         return snapshot.kind() == Snapshot.Kind.LOCAL ? ofLocal(snapshot.path()) : ofFlinks(snapshot.path());
     }
 
+    /** A run that stops stores one checkpoint both in its folder and as its savepoint. */
+    boolean continues(Pedigree earlier) {
+        return id == earlier.id || origin != null && origin == earlier.id;
+    }
+
     private static Pedigree ofLocal(Path file) {
         try (InputStream in = file.getFileSystem().open(file)) {
             new DataInputStream(in).readFully(new byte[BYTES_BEFORE_MANIFEST]);

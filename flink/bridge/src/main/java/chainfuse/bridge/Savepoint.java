@@ -7,8 +7,12 @@ import org.apache.flink.core.fs.FileStatus;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.fs.Path;
 
-/** What `--from` leads to: a savepoint or checkpoint of Flink's, or the path of one from a local run. */
-record Savepoint(String place, boolean isFlinks) {
+/**
+ * What `--from` leads to: a savepoint or checkpoint of Flink's, or the path of one from a local run.
+ *
+ * @param follows the {@link Pedigree#follows} of a local one, or 0
+ */
+record Savepoint(String place, boolean isFlinks, long follows) {
     /**
      * The one at `uri`. A folder stands for the newest in it, or for the newest that descends from that in the
      * job's `checkpointFolder`, which may be null. So the command that started a job also resumes it.
@@ -38,12 +42,13 @@ record Savepoint(String place, boolean isFlinks) {
 
     private static Snapshot newestIn(Path folder) throws IOException {
         List<Snapshot> all = Snapshot.allIn(folder);
-        Snapshot newest = all.stream()
-                .max(Snapshot.BY_TIME)
-                .orElseThrow(() -> new Failure(folder + " holds no savepoint or checkpoint"));
         Optional<Snapshot> stamped = all.stream().filter(each -> each.stamp() != null).max(Snapshot.BY_TIME);
+        Optional<Snapshot> follower = stamped.flatMap(last -> all.stream().filter(each -> follows(each, last)).findAny());
+        Snapshot newest = follower
+                .or(() -> all.stream().max(Snapshot.BY_TIME))
+                .orElseThrow(() -> new Failure(folder + " holds no savepoint or checkpoint"));
         // Only the time of its file speaks for one without a stamp.
-        if (newest.stamp() == null && stamped.isPresent() && !follows(newest, stamped.get())) {
+        if (newest.stamp() == null && stamped.isPresent() && follower.isEmpty()) {
             throw unclear(newest, stamped.get());
         }
         return newest;
@@ -59,8 +64,7 @@ record Savepoint(String place, boolean isFlinks) {
 
     private static boolean descends(Snapshot later, Snapshot ancestor) {
         if (later.isLocal()) {
-            Long origin = Pedigree.of(later).origin();
-            return origin != null && ancestor.kind() != Snapshot.Kind.DELETED && origin == Pedigree.of(ancestor).id();
+            return ancestor.kind() != Snapshot.Kind.DELETED && Pedigree.of(later).continues(Pedigree.of(ancestor));
         }
         // An earlier one comes from something else that was once in the same place.
         return later.stamp() != null && placeOf(ancestor).equals(later.stamp().origin()) && later.time() > ancestor.time();
@@ -78,7 +82,8 @@ record Savepoint(String place, boolean isFlinks) {
         if (found.kind() != Snapshot.Kind.DELETED && Pedigree.of(found).id() == Pedigree.of(other).id()) {
             return false;
         }
-        return isAmongThem && found.stamp() != null ? follows(other, found) : other.time() > found.time();
+        boolean isStamped = found.stamp() != null;
+        return isStamped && follows(other, found) || !(isStamped && isAmongThem) && other.time() > found.time();
     }
 
     /** Whether `snapshot` is of a local run that began after `stamped`. */
@@ -103,7 +108,7 @@ record Savepoint(String place, boolean isFlinks) {
             throw new Failure(snapshot.path()
                     + " is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount");
         }
-        return new Savepoint(placeOf(snapshot), isFlinks);
+        return new Savepoint(placeOf(snapshot), isFlinks, isFlinks ? 0 : Pedigree.of(snapshot).follows());
     }
 
     private static boolean isOnS3(Snapshot snapshot) {

@@ -27,11 +27,13 @@ final class Session {
     /**
      * What the submitting JVM has found out for the tasks and the coordinators. Each text may be null.
      *
+     * @param follows the time that every stamp has to be after, whatever the JobManager's clock says
      * @param unresolved why `--from` leads nowhere
      */
     record Terms(
             String origin,
             String localSavepoint,
+            long follows,
             String unresolved,
             String checkpointFolder,
             boolean restartsOnErrors,

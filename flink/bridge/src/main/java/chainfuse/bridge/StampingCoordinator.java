@@ -40,6 +40,7 @@ final class StampingCoordinator extends IdleCoordinator {
         // Flink 1.20 tells a coordinator in no other way.
         job = context.metricGroup().getAllVariables().get(ScopeFormat.SCOPE_JOB_ID);
         this.terms = terms;
+        lastTakenAt = terms.follows();
     }
 
     @Override
