@@ -129,7 +129,8 @@ impl fmt::Display for Error {
         write!(f, "{}", self.0.cause)?;
         std::iter::successors(self.0.cause.source(), |cause| cause.source())
             .try_for_each(|cause| write!(f, ": {cause}"))?;
-        self.0.note.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
+        let label = |note: &str| if note.starts_with("help: ") { "" } else { "note: " };
+        self.0.note.iter().try_for_each(|note| write!(f, "\n{}{note}", label(note)))
     }
 }
 

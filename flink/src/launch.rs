@@ -24,6 +24,8 @@ pub struct Launch {
     pub drop_unclaimed_state: bool,
     pub state_memory: Option<u64>,
     pub state_dir: Option<PathBuf>,
+    /// The folder for checkpoints, if it is on a disk.
+    pub checkpoint_dir: Option<PathBuf>,
     /// For each user file's name, its path among the unpacked files.
     pub user_files: BTreeMap<String, String>,
     pub plan: JobGraph,

@@ -11,6 +11,7 @@ use chainfuse_core::key::KeyGroups;
 use chainfuse_core::plan::{JobEdge, JobGraph, JobVertex, Mode, NodeId, Partitioner, Subtask};
 use chainfuse_core::task::{Execution, Fence, JobContext};
 use chainfuse_core::{Program, Result, Timestamp};
+use chainfuse_runtime::checkpoint::Folder;
 use chainfuse_runtime::remote::{self, Staging, TaskSpec};
 use chainfuse_runtime::{Config, Job};
 use serde::Deserialize;
@@ -78,6 +79,7 @@ pub fn prepare(
             "relative paths start at the TaskManager's folder, not {directory}: {error}"
         );
     }
+    launch.checkpoint_dir.iter().try_for_each(|folder| Folder::new(folder).share_for_good())?;
     let job = describe(std::mem::take(&mut launch.arguments))?;
     let config = (launch.max_parallelism.into_iter().fold(Config::new(), Config::max_parallelism))
         .mode(launch.plan.mode())

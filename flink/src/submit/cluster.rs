@@ -124,6 +124,31 @@ impl Cluster {
         Ok(cause.unwrap_or_else(|| "the job has failed, and Flink does not say why".to_owned()))
     }
 
+    /// What the bridge has noted of `job` under that `name`.
+    pub(super) fn note(&self, job: &str, name: &str) -> Option<String> {
+        let config: Value = patiently(|| self.endpoint.get(&format!("/jobs/{job}/config"))).ok()?;
+        config["execution-config"]["user-config"][format!("chainfuse.{name}")]
+            .as_str()
+            .map(String::from)
+    }
+
+    /// Fails if a job with that `identity` has not ended.
+    pub(super) fn refuse_twin(&self, identity: &str) -> Result<()> {
+        let all: Value = self.endpoint.get("/jobs")?;
+        let jobs = all["jobs"].as_array().into_iter().flatten();
+        let mut jobs = jobs.filter_map(|job| job["id"].as_str().zip(job["status"].as_str()));
+        let is_twin = |&(job, state): &(&str, &str)| {
+            !has_ended(state) && self.note(job, "identity").is_some_and(|it| it == identity)
+        };
+        jobs.find(is_twin).map_or(Ok(()), |(job, _)| {
+            Err(format!(
+                "this job is running already, as {job}, and a second one would repeat its output\n\
+                 help: `stop` or `cancel` that first, or give another job a `--checkpoint-dir` of its own"
+            )
+            .into())
+        })
+    }
+
     /// Cancels the job, without a savepoint.
     pub fn cancel(&self, job: &str) -> Result<()> {
         let request = self.endpoint.request(Agent::patch, &format!("/jobs/{job}?mode=cancel"));

@@ -28,6 +28,8 @@ pub struct Layout<'a> {
     options: &'a BTreeMap<String, String>,
     from: Option<&'a str>,
     savepoint_folder: Option<&'a str>,
+    /// By which `submit` knows the job while it runs.
+    identity: Option<String>,
     drop_unclaimed_state: bool,
     executable: &'a str,
     /// The names of all the files that the bridge has to unpack.
@@ -98,6 +100,7 @@ impl<'a> Layout<'a> {
             options: &submission.options,
             from: submission.from.as_deref(),
             savepoint_folder: submission.savepoint_folder(),
+            identity: submission.identity(),
             drop_unclaimed_state: submission.drop_unclaimed_state,
             executable: &contents.executable,
             files: contents.names().collect(),

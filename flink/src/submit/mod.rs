@@ -28,6 +28,7 @@ pub use stop::Stopped;
 pub use submission::Submission;
 
 const INTERVAL: &str = "execution.checkpointing.interval";
+const CHECKPOINT_DIR: &str = "execution.checkpointing.dir";
 
 impl Submission {
     /// Writes a jar that `flink run` takes.
@@ -37,7 +38,7 @@ impl Submission {
 
     /// Where the job goes when it is stopped: its folder for savepoints, or else that for checkpoints.
     pub fn savepoint_folder(&self) -> Option<&str> {
-        let options = ["execution.checkpointing.savepoint-dir", "execution.checkpointing.dir"];
+        let options = ["execution.checkpointing.savepoint-dir", CHECKPOINT_DIR];
         options.iter().find_map(|option| self.options.get(*option)).map(String::as_str)
     }
 
@@ -45,6 +46,7 @@ impl Submission {
     pub fn start(&self, cluster: &Cluster) -> Result<String> {
         let slots = cluster.inspect()?;
         let plan = self.plan(slots)?;
+        self.identity().iter().try_for_each(|identity| cluster.refuse_twin(identity))?;
         // With declared resources Flink sizes slots on demand, so their count says nothing.
         let groups = &plan.job_graph.slot_sharing_groups;
         if slots.is_some() && groups.iter().all(|group| group.resources == Resources::default()) {
@@ -53,6 +55,17 @@ impl Submission {
         let jar = tempfile::Builder::new().prefix("chainfuse-").suffix(".jar").tempfile()?;
         self.pack(&plan, jar.path())?;
         cluster.run(jar.path())
+    }
+
+    /// What two submissions have in common if each would repeat the other's output: the job, its files, and where
+    /// its state is. It is a hash, since a URI may hold a secret.
+    fn identity(&self) -> Option<String> {
+        let state = self.options.get(CHECKPOINT_DIR).or(self.from.as_ref())?;
+        let program = self.job.program();
+        let paths = program.paths.iter().map(|(_, path)| path.to_string_lossy());
+        let parts: Vec<_> =
+            [state.into(), (&program.topology.name).into()].into_iter().chain(paths).collect();
+        Some(format!("{:08x}", crc32fast::hash(parts.join("\n").as_bytes())))
     }
 
     fn plan(&self, slots: Option<usize>) -> Result<Plan> {
@@ -91,6 +104,11 @@ impl Submission {
             drop_unclaimed_state: self.drop_unclaimed_state,
             state_memory,
             state_dir: state_dir.map(Path::to_owned),
+            checkpoint_dir: self
+                .options
+                .get(CHECKPOINT_DIR)
+                .and_then(|uri| uri.strip_prefix("file://"))
+                .map(Into::into),
             user_files: contents.user_files.clone(),
             plan: plan.job_graph.clone(),
         };

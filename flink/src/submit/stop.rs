@@ -36,7 +36,7 @@ impl Cluster {
     /// Stops the job with a savepoint in `folder`, which is a URI, or else in the job's default folder. It waits for
     /// tasks that are starting.
     pub fn stop(&self, job: &str, folder: Option<&str>, drain: bool) -> Result<Stopped> {
-        let own = folder.is_none().then(|| self.savepoint_folder(job)).flatten();
+        let own = folder.is_none().then(|| self.note(job, "savepoint-dir")).flatten();
         let folder = folder.or(own.as_deref());
         let (began, mut has_said, mut has_asked) = (Instant::now(), false, false);
         while began.elapsed() < START_TIMEOUT {
@@ -64,14 +64,6 @@ impl Cluster {
         Err("the tasks of the job have not all run for ten minutes, and Flink takes no savepoint until they do\n\
              help: `cancel` ends the job, and keeps its checkpoints"
             .into())
-    }
-
-    /// The folder that `submit` was given, as the bridge has noted it.
-    fn savepoint_folder(&self, job: &str) -> Option<String> {
-        let config: Value = patiently(|| self.endpoint.get(&format!("/jobs/{job}/config"))).ok()?;
-        config["execution-config"]["user-config"]["chainfuse.savepoint-dir"]
-            .as_str()
-            .map(String::from)
     }
 
     /// `None` if Flink has not taken the request, or has forgotten it. `now` is by the JobManager's clock.

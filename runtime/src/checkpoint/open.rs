@@ -95,7 +95,7 @@ struct Choices {
     flinks: Vec<PathBuf>,
     /// The newest of a local run.
     own: Option<PathBuf>,
-    /// Whether a job on a cluster has taken checkpoints there, which Flink may have deleted when it ended.
+    /// Whether jobs on a cluster have had their folders there, for checkpoints which Flink may have deleted when it ended.
     has_stamps: bool,
 }
 
@@ -106,17 +106,23 @@ impl Choices {
         Ok(Self {
             flinks: metadata.filter_map(|it| it.parent().map(Path::to_owned)).collect(),
             own: names::numbers_among(&files).pop().map(|newest| folder.join(names::name(newest))),
-            has_stamps: files.iter().any(|file| file.ends_with(LAST_STAMP)),
+            has_stamps: files
+                .iter()
+                .any(|file| file.rsplit_once('/').is_some_and(|(_, name)| name == LAST_STAMP)),
         })
     }
 
     fn ask(&self, folder: &Path) -> Error {
-        let all = self.flinks.iter().chain(&self.own).sorted();
-        let listed = all.map(|it| format!("\n  {}", it.display())).join("");
+        let flinks = self.flinks.iter().sorted().map(|it| format!("\n  {}", it.display()));
+        let own = self
+            .own
+            .iter()
+            .map(|it| format!("\n  {} (of a local run, which may be behind)", it.display()));
+        let listed = flinks.chain(own).join("");
         let others = if listed.is_empty() { "" } else { ", or one of these:" };
         failure(format!(
             "a cluster has used {}, so it is unclear what is newest there\n\
-             help: name the one to go on from: the savepoint that `stop` has printed{others}{listed}",
+             help: name the one to go on from: unless its job has finished, the savepoint that it was stopped with{others}{listed}",
             folder.display()
         ))
     }

@@ -102,6 +102,18 @@ impl Folder {
         Self { path: path.to_owned(), syncs: false }
     }
 
+    /// Keeps local runs out until this process ends, but not the other processes of a cluster. It fails only if
+    /// such a run is there: a folder that this machine cannot reach or lock is left to Flink.
+    #[doc(hidden)]
+    pub fn share_for_good(&self) -> Result<(), String> {
+        let Ok(file) = open_lock(&self.path) else { return Ok(()) };
+        if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
+            return Err(format!("cannot use {}: a local run is using it", self.locate("")));
+        }
+        std::mem::forget(file);
+        Ok(())
+    }
+
     fn path(&self) -> io::Result<&Path> {
         location::check(&self.path).map(|()| &*self.path).map_err(io::Error::other)
     }
@@ -118,7 +130,7 @@ impl Storage for Folder {
         fs::create_dir_all(&path)?;
         path.ancestors().skip(1).take(missing).try_for_each(sync_folder)?;
 
-        let file = File::create(path.join(".lock"))?;
+        let file = open_lock(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(Box::new(Lock(file))),
             Err(TryLockError::WouldBlock) => Err(io::Error::other("another job is using it")),
@@ -158,6 +170,13 @@ impl Storage for Folder {
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path()?.join(name))
     }
+}
+
+/// The file may be another user's, and reading is enough to lock it on a local disk.
+fn open_lock(folder: &Path) -> io::Result<File> {
+    let path = folder.join(".lock");
+    let writable = File::options().read(true).append(true).create(true).open(&path);
+    writable.or_else(|error| File::open(path).map_err(|_| error))
 }
 
 struct Lock(File);

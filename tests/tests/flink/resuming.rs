@@ -147,3 +147,23 @@ fn a_local_savepoint_leads_to_the_job_that_has_gone_on_from_its_twin_whatever_th
     assert_contains(sandbox.fail(&format!("run {FLAGS}")), "a cluster has used saved");
     assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
 }
+
+#[test]
+fn a_job_that_is_running_is_not_started_again_here_or_there() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    copy_locally(&sandbox, "a", "--savepoint handover");
+    let submit = cluster.submit(&format!("{FLAGS} --from handover --detach"));
+    sandbox.write("in/b", "b\n");
+    let local = sandbox.start(&format!("run {FLAGS} --from handover"));
+    wait_until(|| published(&sandbox.path("out")).len() == 3);
+    assert_contains(sandbox.fail(&submit), "saved: a local run is using it");
+    signal(&local, "TERM");
+    finish(local, b"");
+
+    let job = copy(&cluster, &sandbox, "c", "--from handover");
+    assert_contains(sandbox.fail(&submit), &format!("is running already, as {job}"));
+    assert_contains(sandbox.fail(&format!("run {FLAGS}")), "another job is using it");
+    cluster.cancel(&sandbox, &job);
+    copy_locally(&sandbox, "d", &format!("--from saved/{job}"));
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
+}

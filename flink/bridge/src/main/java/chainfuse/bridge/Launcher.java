@@ -29,7 +29,9 @@ final class Launcher {
     static void launch() throws Exception {
         Layout layout = Layout.packed();
         var env = StreamExecutionEnvironment.getExecutionEnvironment(configuration(layout));
-        noteSavepointFolder(layout, env);
+        // Flink's REST API stops a job only into the cluster's default folder, so `stop` looks the job's own up.
+        note(env, "savepoint-dir", layout.savepointFolder());
+        note(env, "identity", layout.identity());
         Savepoint savepoint = null;
         String unresolved = null;
         try {
@@ -67,11 +69,11 @@ final class Launcher {
         env.execute(graph);
     }
 
-    /** Flink's REST API stops a job only into the cluster's default folder, so `stop` looks the job's own up here. */
-    private static void noteSavepointFolder(Layout layout, StreamExecutionEnvironment env) {
-        if (layout.savepointFolder() != null) {
+    /** Shows a `value` that is not null to clients of the REST API. */
+    private static void note(StreamExecutionEnvironment env, String name, String value) {
+        if (value != null) {
             var parameters = new HashMap<>(env.getConfig().getGlobalJobParameters().toMap());
-            parameters.put("chainfuse.savepoint-dir", layout.savepointFolder());
+            parameters.put("chainfuse." + name, value);
             env.getConfig().setGlobalJobParameters(Configuration.fromMap(parameters));
         }
     }

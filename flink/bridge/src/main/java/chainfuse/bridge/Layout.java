@@ -20,6 +20,7 @@ record Layout(
         Map<String, String> options,
         String from,
         String savepointFolder,
+        String identity,
         boolean dropUnclaimedState,
         String executable,
         List<String> files,

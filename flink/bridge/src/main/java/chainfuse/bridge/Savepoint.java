@@ -100,8 +100,8 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         if (snapshot.kind() == Snapshot.Kind.DELETED) {
             throw new Failure("""
                     the job %s has ended, and its checkpoints are gone; anything older would repeat its output
-                    help: pass the savepoint that it was stopped with to `--from`, or to go back, an older one itself \
-                    rather than its folder""".formatted(snapshot.stamp().job()));
+                    help: if it has finished, its output is complete; if it was stopped, pass that savepoint to `--from`; \
+                    to go back, pass an older one itself rather than its folder""".formatted(snapshot.stamp().job()));
         }
         boolean isFlinks = snapshot.kind() == Snapshot.Kind.FLINK;
         if (!isFlinks && !isOnS3(snapshot) && snapshot.path().getFileSystem().isDistributedFS()) {
