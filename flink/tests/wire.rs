@@ -148,7 +148,7 @@ fn a_type_that_writes_in_another_way_than_it_reads_arrives_the_same() {
         last: String,
     }
     for lows in [0..600, 600..1000] {
-        assert_arrive(&Vec::from_iter(lows.map(|low| Fickle { low, high: 7 })));
+        assert_arrive(&lows.map(|low| Fickle { low, high: 7 }).collect::<Vec<_>>());
     }
     let sparse = |(first, last): (&str, &str)| Sparse { first: first.into(), last: last.into() };
     assert_arrive(&[("a", "b"), ("", "b"), ("a", ""), ("", "")].map(sparse));

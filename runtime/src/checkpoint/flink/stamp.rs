@@ -26,7 +26,7 @@ pub(super) fn taken_at(bytes: &[u8]) -> Option<i64> {
 pub fn last_stamp_in(folder: &Path) -> Result<Option<i64>, Error> {
     let mut last = None;
     for file in files_below(folder).map_err(unreadable(folder))? {
-        let (path, parts) = (folder.join(&file), Vec::from_iter(file.split('/')));
+        let (path, parts) = (folder.join(&file), file.split('/').collect::<Vec<_>>());
         last = last.max(match parts[..] {
             [_job, LAST_STAMP] => taken_at(&read_file(&path)?),
             // The JobManager may have died before it wrote the last stamp.
