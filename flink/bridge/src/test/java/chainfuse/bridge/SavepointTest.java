@@ -18,11 +18,11 @@ final class SavepointTest {
     @Test
     void aFolderStandsForTheNewestInItWhoeverWroteThat() throws IOException {
         write("checkpoint-00000001", 1000);
-        assertEquals(new Savepoint(folder + "/checkpoint-00000001", false), find(""));
+        assertEquals(new Savepoint(folder + "/checkpoint-00000001", false, 0), find(""));
         write("job/chk-9/_metadata", 2000);
         write("job/chk-10/_metadata", 3000);
         write("job/chk-11/unfinished", 4000);
-        assertEquals(new Savepoint("file:" + folder + "/job/chk-10", true), find(""));
+        assertEquals(new Savepoint("file:" + folder + "/job/chk-10", true, 0), find(""));
     }
 
     @Test
@@ -45,6 +45,17 @@ final class SavepointTest {
     }
 
     @Test
+    void aLocalCheckpointIsNewerThanTheStampsThatItFollows() throws IOException {
+        Files.createDirectory(folder.resolve("job"));
+        Files.write(folder.resolve("job/" + Stamp.LAST), new Stamp("job", 5000, null).encode());
+        write("checkpoint-00000001", 9000, "{\"follows\":4999}");
+        assertTrue(assertThrows(Failure.class, () -> find("")).getMessage().startsWith("cannot tell whether"));
+        write("checkpoint-00000002", 1000, "{\"follows\":5000}");
+        Files.writeString(folder.resolve("checkpoint-00000003"), "chainfuse claim 1 0123456789abcdef\n");
+        assertEquals(new Savepoint(folder + "/checkpoint-00000002", false, 5000), find(""));
+    }
+
+    @Test
     void nothingIsNotTakenForAFreshStart() {
         Failure empty = assertThrows(Failure.class, () -> find(""));
         assertTrue(empty.getMessage().endsWith("holds no savepoint or checkpoint"));
@@ -57,8 +68,12 @@ final class SavepointTest {
     }
 
     private void write(String name, long millis) throws IOException {
+        write(name, millis, "{}");
+    }
+
+    private void write(String name, long millis, String manifest) throws IOException {
         Path file = folder.resolve(name);
         Files.createDirectories(file.getParent());
-        Files.setLastModifiedTime(Files.createFile(file), FileTime.fromMillis(millis));
+        Files.setLastModifiedTime(Files.writeString(file, "-".repeat(33) + manifest + "state"), FileTime.fromMillis(millis));
     }
 }
