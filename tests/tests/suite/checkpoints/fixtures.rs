@@ -211,6 +211,17 @@ fn a_run_starts_in_a_folder_that_a_cluster_has_used_only_from_a_savepoint_that_i
 }
 
 #[test]
+fn a_stored_checkpoint_knows_which_stamp_of_a_cluster_it_follows() {
+    let run = "run --input in --output out --checkpoint-dir saved";
+    assert_contains(from_flink("1-follows").succeed(run).stderr, "finished: 0 records in");
+
+    let overtaken = from_flink("1-follows");
+    let a_millisecond_later = r#"{"job":"1","takenAt":1798713620576,"origin":null}"#;
+    overtaken.write("saved/1/chainfuse-last-checkpoint", a_millisecond_later);
+    assert_contains(overtaken.fail(run), "to start anew, use another checkpoint folder");
+}
+
+#[test]
 fn a_damaged_savepoint_from_a_cluster_is_refused_or_gives_the_same_state() {
     let sandbox = from_flink("flink-2");
     let dump = || sandbox.call("state dump savepoint");
