@@ -144,13 +144,15 @@ pub fn submit(
     let cluster =
         cluster.ok_or_else(|| clap::Error::raw(ErrorKind::MissingRequiredArgument, nowhere))?;
     let is_used = |folder: PathBuf| folder.read_dir().is_ok_and(|mut all| all.next().is_some());
-    if submission.from.is_none() && value(matches, "checkpoint-dir").is_some_and(is_used) {
+    let passes_over =
+        submission.from.is_none() && value(matches, "checkpoint-dir").is_some_and(is_used);
+
+    let job = submission.start(&cluster)?;
+    if passes_over {
         tracing::warn!(
             "the job starts afresh; to go on from a checkpoint there, pass it to `--from`"
         );
     }
-
-    let job = submission.start(&cluster)?;
     show(&format!("{job}\n"))?;
     tracing::info!("started {}", cluster.page_of(&job));
     if is_on(matches, "detach") {

@@ -16,10 +16,13 @@ use crate::launch::has_piece;
 /// The operators to give to Flink, and the vertices that Flink is expected to chain them into.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Layout<'a> {
     flink_versions: &'a [&'a str],
     name: &'a str,
     batch: bool,
+    /// Whether a source is known never to end.
+    endless: bool,
     chaining: bool,
     /// In the order in which the job created them.
     nodes: Vec<Node<'a>>,
@@ -28,7 +31,7 @@ pub struct Layout<'a> {
     options: &'a BTreeMap<String, String>,
     from: Option<&'a str>,
     savepoint_folder: Option<&'a str>,
-    /// By which `submit` knows the job while it runs.
+    /// By which the job is known while it runs, and in its stamps.
     identity: Option<String>,
     drop_unclaimed_state: bool,
     executable: &'a str,
@@ -97,6 +100,7 @@ impl<'a> Layout<'a> {
             nodes: streams.nodes().map(|node| Node::new(streams, placed[&node.node])).collect(),
             vertices: graph.vertices.iter().map(Vertex::new).collect(),
             groups: graph.slot_sharing_groups.iter().map(Group::new).collect(),
+            endless: streams.nodes().any(|node| node.transformation.semantics.is_endless),
             options: &submission.options,
             from: submission.from.as_deref(),
             savepoint_folder: submission.savepoint_folder(),

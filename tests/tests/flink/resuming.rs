@@ -1,6 +1,6 @@
 //! What `--from FOLDER` stands for when several runs have left something there.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -166,4 +166,33 @@ fn a_job_that_is_running_is_not_started_again_here_or_there() {
     cluster.cancel(&sandbox, &job);
     copy_locally(&sandbox, "d", &format!("--from saved/{job}"));
     assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
+}
+
+#[test]
+fn a_job_that_has_left_off_is_not_started_from_nothing() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    let assert_refused = |help: &str| {
+        let said = sandbox.fail(&cluster.submit(&format!("{FLAGS} --detach")));
+        assert_contains(&said, "a start from nothing would repeat its output");
+        assert_contains(&said, help);
+    };
+    copy_locally(&sandbox, "a", "");
+    assert_refused("saved/checkpoint-");
+    let job = copy(&cluster, &sandbox, "b", "--from saved");
+    cluster.cancel(&sandbox, &job);
+    assert_refused(&format!("saved/{job}/chk-"));
+    cluster.stop(&sandbox, &copy(&cluster, &sandbox, "c", "--from saved"), "");
+    assert_refused("the savepoint that it was stopped with");
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c"]);
+}
+
+#[test]
+fn jobs_share_a_checkpoint_folder_and_one_that_has_finished_runs_again() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "1000", ""));
+    for _ in 0..2 {
+        fs::remove_dir_all(sandbox.path("out")).unwrap();
+        sandbox.succeed(&cluster.submit(&FLAGS.replace("copying", "seconds")));
+        assert_eq!(published(&sandbox.path("out")), ["1 by 2000"]);
+    }
 }

@@ -48,7 +48,7 @@ final class Launcher {
         boolean isCheckpointed = !layout.batch() && env.getCheckpointConfig().isCheckpointingEnabled();
         String folder = isCheckpointed ? env.getConfiguration().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY) : null;
         long follows = savepoint == null ? 0 : savepoint.follows();
-        var terms = new Session.Terms(origin, localSavepoint, follows, unresolved, folder, restarts, isCheckpointed);
+        var terms = new Session.Terms(layout.identity(), origin, localSavepoint, follows, unresolved, folder, restarts, isCheckpointed);
         var graphs = new Graphs(layout, terms);
         boolean onlySavepoints = !isCheckpointed && !layout.batch();
         if (onlySavepoints) {
@@ -81,11 +81,17 @@ final class Launcher {
     /** What `--from` leads to, or null. Flink is told of it if it is one of Flink's. */
     private static Savepoint resolveFrom(Layout layout, StreamExecutionEnvironment env) throws IOException {
         // `flink run -s` and the Kubernetes operator know better where the job has got to.
-        if (layout.from() == null || env.getConfiguration().get(StateRecoveryOptions.SAVEPOINT_PATH) != null) {
+        if (env.getConfiguration().get(StateRecoveryOptions.SAVEPOINT_PATH) != null) {
             return null;
         }
         // Not the cluster's own folder for checkpoints, where all its jobs would have to be looked through.
         String ownFolder = layout.options().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY.key());
+        if (layout.from() == null) {
+            if (ownFolder != null && !layout.batch()) {
+                Savepoint.requireNone(ownFolder, layout.savepointFolder(), layout.identity(), layout.endless());
+            }
+            return null;
+        }
         Savepoint savepoint = Savepoint.find(layout.from(), ownFolder);
         if (savepoint.isFlinks()) {
             env.configure(new Configuration().set(StateRecoveryOptions.SAVEPOINT_PATH, savepoint.place()));
@@ -95,7 +101,7 @@ final class Launcher {
 
     /**
      * In application mode, a JobManager that takes over runs the jar again. It then ignores the new graph and goes on
-     * with the job that it has stored, so only a task of the new graph knows that `--from` was needed.
+     * with the job that it has stored, so only a task of the new graph knows that the start has to be refused.
      */
     private static boolean mayBeRecovering(ReadableConfig configuration) {
         return !configuration.get(HighAvailabilityOptions.HA_MODE).equalsIgnoreCase("NONE")

@@ -13,6 +13,7 @@ record Layout(
         List<String> flinkVersions,
         String name,
         boolean batch,
+        boolean endless,
         boolean chaining,
         List<Node> nodes,
         List<Vertex> vertices,

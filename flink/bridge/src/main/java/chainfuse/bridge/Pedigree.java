@@ -14,9 +14,10 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.annotation.JsonIgn
  *
  * @param origin the id of what a local run was started from, or null
  * @param follows the time of the latest stamp that a local one is no older than, or 0
+ * @param finished whether a local one was taken at the end of the input
  */
 @JsonIgnoreProperties(ignoreUnknown = true)
-record Pedigree(long id, Long origin, long follows) {
+record Pedigree(long id, Long origin, long follows, boolean finished) {
     private static final int BYTES_BEFORE_MANIFEST = 33;
 
     /** `snapshot` has to exist. */
@@ -42,7 +43,7 @@ record Pedigree(long id, Long origin, long follows) {
         var file = new Path(folder, Snapshot.METADATA);
         try (var in = new CheckedInputStream(file.getFileSystem().open(file), new CRC32())) {
             in.transferTo(OutputStream.nullOutputStream());
-            return new Pedigree(in.getChecksum().getValue(), null, 0);
+            return new Pedigree(in.getChecksum().getValue(), null, 0, false);
         } catch (IOException error) {
             throw new Failure("cannot read %s: %s".formatted(file, error.getMessage()));
         }

@@ -1,6 +1,7 @@
 package chainfuse.bridge;
 
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import org.apache.flink.core.fs.FileStatus;
@@ -32,7 +33,8 @@ record Savepoint(String place, boolean isFlinks, long follows) {
             return of(Snapshot.at(files.getFileStatus(metadata)));
         }
         List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
-        Snapshot found = lastDescendant(newestIn(path), checkpoints);
+        Snapshot start = newest(Snapshot.allIn(path)).orElseThrow(() -> new Failure(path + " holds no savepoint or checkpoint"));
+        Snapshot found = lastDescendant(start, checkpoints);
         Optional<Snapshot> rival = checkpoints.stream().filter(each -> mayBeNewer(each, found, checkpoints)).max(Snapshot.BY_TIME);
         if (rival.isPresent()) {
             throw unclear(found, rival.get());
@@ -40,16 +42,36 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         return of(found);
     }
 
-    private static Snapshot newestIn(Path folder) throws IOException {
-        List<Snapshot> all = Snapshot.allIn(folder);
+    /**
+     * Fails if the job with that `identity` has left off in its folders, since a start from nothing would repeat its
+     * output. One that is not `endless` may be run again once it has ended.
+     */
+    static void requireNone(String checkpointFolder, String savepointFolder, String identity, boolean endless) throws IOException {
+        var own = new ArrayList<>(Snapshot.allIn(new Path(checkpointFolder)));
+        if (!savepointFolder.equals(checkpointFolder)) {
+            Snapshot.allIn(new Path(savepointFolder)).stream().filter(each -> !each.isLocal()).forEach(own::add);
+        }
+        own.removeIf(each -> !each.isLocal() && (each.stamp() == null || !identity.equals(each.stamp().identity())));
+        Snapshot last = newest(own).orElse(null);
+        if (last == null) {
+            return;
+        }
+        boolean isDeleted = last.kind() == Snapshot.Kind.DELETED;
+        if (endless || !(isDeleted || last.isLocal() && Pedigree.of(last).finished())) {
+            throw new Failure("""
+                    this job has run before with %s, and a start from nothing would repeat its output
+                    help: pass %s to `--from`; to start anew, use another `--checkpoint-dir`"""
+                    .formatted(checkpointFolder, isDeleted ? "the savepoint that it was stopped with" : placeOf(last)));
+        }
+    }
+
+    private static Optional<Snapshot> newest(List<Snapshot> all) {
         Optional<Snapshot> stamped = all.stream().filter(each -> each.stamp() != null).max(Snapshot.BY_TIME);
         Optional<Snapshot> follower = stamped.flatMap(last -> all.stream().filter(each -> follows(each, last)).findAny());
-        Snapshot newest = follower
-                .or(() -> all.stream().max(Snapshot.BY_TIME))
-                .orElseThrow(() -> new Failure(folder + " holds no savepoint or checkpoint"));
+        Optional<Snapshot> newest = follower.or(() -> all.stream().max(Snapshot.BY_TIME));
         // Only the time of its file speaks for one without a stamp.
-        if (newest.stamp() == null && stamped.isPresent() && follower.isEmpty()) {
-            throw unclear(newest, stamped.get());
+        if (stamped.isPresent() && follower.isEmpty() && newest.get().stamp() == null) {
+            throw unclear(newest.get(), stamped.get());
         }
         return newest;
     }

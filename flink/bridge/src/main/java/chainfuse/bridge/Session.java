@@ -28,9 +28,10 @@ final class Session {
      * What the submitting JVM has found out for the tasks and the coordinators. Each text may be null.
      *
      * @param follows the time that every stamp has to be after, whatever the JobManager's clock says
-     * @param unresolved why `--from` leads nowhere
+     * @param unresolved why the job has nothing that it may start from
      */
     record Terms(
+            String identity,
             String origin,
             String localSavepoint,
             long follows,

@@ -10,8 +10,9 @@ import java.util.Optional;
  * @param job Flink's id of the run
  * @param takenAt milliseconds since 1970, and more than in any stamp that this one descends from
  * @param origin the {@link Savepoint#place} that the run was started from, or null
+ * @param identity the {@link Layout#identity}, which tells apart the jobs that share a folder, or null
  */
-record Stamp(String job, long takenAt, String origin) {
+record Stamp(String job, long takenAt, String origin, String identity) {
     /** The file, among the checkpoints of a run, with the stamp of the last. It stays when Flink deletes them. */
     static final String LAST = "chainfuse-last-checkpoint";
 

@@ -53,7 +53,7 @@ final class StampingCoordinator extends IdleCoordinator {
     @Override
     public void checkpointCoordinator(long checkpoint, CompletableFuture<byte[]> state) throws IOException {
         lastTakenAt = Math.max(System.currentTimeMillis(), lastTakenAt + 1);
-        var stamp = new Stamp(job, lastTakenAt, terms.origin());
+        var stamp = new Stamp(job, lastTakenAt, terms.origin(), terms.identity());
         pending.put(checkpoint, stamp);
         state.complete(stamp.encode());
     }

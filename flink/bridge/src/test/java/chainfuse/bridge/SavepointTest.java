@@ -39,7 +39,7 @@ final class SavepointTest {
     void theTimeOfAFileDoesNotOutweighAStamp() throws IOException {
         write("old/chk-1/_metadata", 2000);
         Files.createDirectory(folder.resolve("new"));
-        Files.write(folder.resolve("new/" + Stamp.LAST), new Stamp("new", 1000, null).encode());
+        Files.write(folder.resolve("new/" + Stamp.LAST), new Stamp("new", 1000, null, null).encode());
         assertTrue(assertThrows(Failure.class, () -> find("")).getMessage().startsWith("cannot tell whether"));
         assertEquals("file:" + folder + "/old/chk-1", find("/old/chk-1").place());
     }
@@ -47,7 +47,7 @@ final class SavepointTest {
     @Test
     void aLocalCheckpointIsNewerThanTheStampsThatItFollows() throws IOException {
         Files.createDirectory(folder.resolve("job"));
-        Files.write(folder.resolve("job/" + Stamp.LAST), new Stamp("job", 5000, null).encode());
+        Files.write(folder.resolve("job/" + Stamp.LAST), new Stamp("job", 5000, null, null).encode());
         write("checkpoint-00000001", 9000, "{\"follows\":4999}");
         assertTrue(assertThrows(Failure.class, () -> find("")).getMessage().startsWith("cannot tell whether"));
         write("checkpoint-00000002", 1000, "{\"follows\":5000}");
@@ -61,6 +61,26 @@ final class SavepointTest {
         assertTrue(empty.getMessage().endsWith("holds no savepoint or checkpoint"));
         Failure absent = assertThrows(Failure.class, () -> find("/absent"));
         assertTrue(absent.getMessage().startsWith("the cluster cannot find"));
+    }
+
+    @Test
+    void onlyAJobThatHasEndedOrIsNewStartsFromNothing() throws IOException {
+        write("foreign/chk-1/_metadata", 1000);
+        Files.createDirectory(folder.resolve("job"));
+        Files.writeString(folder.resolve("job/" + Stamp.LAST), """
+                {"job":"job","takenAt":5000,"origin":null,"identity":"ours"}""");
+        requireNone("theirs", true);
+        requireNone("ours", false);
+        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", true)).getMessage().contains("was stopped with"));
+
+        write("checkpoint-00000001", 1000, "{\"follows\":5000,\"finished\":false}");
+        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("checkpoint-00000001"));
+        write("checkpoint-00000002", 1000, "{\"follows\":5000,\"finished\":true}");
+        requireNone("ours", false);
+    }
+
+    private void requireNone(String identity, boolean endless) throws IOException {
+        Savepoint.requireNone("file://" + folder, "file://" + folder + "/absent", identity, endless);
     }
 
     private Savepoint find(String path) throws IOException {
