@@ -47,6 +47,10 @@ impl Budget {
         let cache = if self.evicting.load(Relaxed) > 0 { self.for_cache() } else { 0 };
         self.limit().saturating_sub(2 * self.for_writing() + cache)
     }
+
+    fn per_store(&self, bytes: usize) -> usize {
+        bytes / self.stores.load(Relaxed)
+    }
 }
 
 /// One store's part in a [`Budget`].
@@ -82,7 +86,15 @@ impl Lease {
 
     /// The bytes by which the store exceeds an equal share. It may keep them while others need less.
     pub(crate) fn borrowed(&self) -> usize {
-        self.used.saturating_sub(self.budget.for_rows() / self.budget.stores.load(Relaxed))
+        self.used.saturating_sub(self.budget.per_store(self.budget.for_rows()))
+    }
+
+    /// The bytes by which the store may grow before it asks for its [`excess`](Self::excess) again: its share of what is
+    /// free, and a sixteenth of its size so that a full budget does not have it ask all the time.
+    pub(crate) fn slack(&self) -> usize {
+        let (budget, rows) = (&self.budget, self.budget.for_rows());
+        let free = budget.per_store(rows.saturating_sub(budget.used.load(Relaxed)));
+        free.saturating_add(self.used.max(budget.per_store(rows)) / 16)
     }
 
     /// The bytes that the store has to give up now.

@@ -1,5 +1,6 @@
 //! State that does not fit in memory, and checkpoints that share files.
 
+mod budget;
 mod damage;
 mod deltas;
 mod expiry;

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use super::KeyedStore;
 use crate::schema::{Unseen, other_spelling};
 use crate::spill::{Disk, Lease, Spill, heap_of};
-use crate::state::backing::Gauge;
+use crate::state::backing::{Gauge, Schedule};
 use crate::state::{Table, TimerQueue};
 use crate::time::SECOND;
 use crate::{Key, Result};
 
-/// The time between measurements, which is a hundred times what one takes, within these bounds.
+/// The most time between looks at the budget, which is a hundred times what a measurement takes, within these bounds.
 const SHORTEST_GAP: Duration = Duration::from_millis(2);
 const LONGEST_GAP: Duration = Duration::from_millis(20);
 
-/// A budget below this can be overrun many times over within a gap, so it is looked at after every chunk.
+/// A budget below this can be overrun many times over by a few chunks, so it is looked at after every chunk.
 const SMALL_BUDGET: usize = 1 << 20;
 
 /// The most rows in a sample, and the most slots that are searched for them.
@@ -36,7 +36,7 @@ pub(super) struct Memory {
     gauge: Gauge,
     /// The operator's own copies of rows, which count as rows.
     copies: usize,
-    next_measurement: Instant,
+    schedule: Schedule,
     steps: u32,
     /// Why its rows would not come back from disk as they are, and whether that has been logged.
     pinned: Option<Unseen>,
@@ -51,12 +51,16 @@ impl Memory {
             disk: Arc::clone(&spill.disk),
             gauge: Gauge::default(),
             copies: 0,
-            next_measurement: Instant::now(),
+            schedule: Schedule::new(Instant::now()),
             steps: 0,
             pinned,
             has_warned: false,
             spelled_keys: 0,
         }
+    }
+
+    fn is_due(&self, now: Instant, size: usize) -> bool {
+        self.schedule.is_due(now, size) || self.lease.limit() < SMALL_BUDGET
     }
 }
 
@@ -77,12 +81,17 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
             // Other stores may come to need their shares while this one gets no records.
             self.host.tick_at(self.host.now() + SECOND);
         }
-        let began = Instant::now();
-        if began < memory.next_measurement && memory.lease.limit() >= SMALL_BUDGET {
+        let (began, expected) = (Instant::now(), memory.schedule.extrapolate());
+        if !memory.is_due(began, expected) {
             return Ok(());
         }
-        let used = self.measure().all;
+        let mut used = self.measure().all;
         let Some(memory) = &mut self.memory else { return Ok(()) };
+        memory.schedule.correct(used);
+        // Evicting on a false alarm would shorten the time in which a large row has to be used again to stay.
+        if !memory.is_due(began, used) {
+            return Ok(());
+        }
         let gap = (100 * began.elapsed()).clamp(SHORTEST_GAP, LONGEST_GAP);
         let excess = memory.lease.excess();
         if excess > 0 && !self.is_pinned() {
@@ -90,9 +99,11 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
             self.evict(|count| {
                 (count as u128 * (excess + used / 32) as u128).div_ceil(used as u128)
             })?;
-            self.measure();
+            used = self.measure().all;
         }
-        self.memory.iter_mut().for_each(|memory| memory.next_measurement = Instant::now() + gap);
+        if let Some(Memory { schedule, lease, .. }) = &mut self.memory {
+            schedule.restart(Instant::now() + gap, used, lease.slack());
+        }
         let first = (self.rows.total(Table::evicted) > 0).then(|| self.rows.first_namespace());
         self.backend.iter().for_each(|backend| backend.borrow_mut().release(first));
         Ok(())
