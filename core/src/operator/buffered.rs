@@ -36,7 +36,7 @@ impl<K: Key, R: Row> Buffers<K, R> {
 
     pub(super) fn tick(&mut self) -> Result<()> {
         self.late.report();
-        self.store.balance()
+        self.store.balance(0)
     }
 
     pub(super) fn snapshot(&mut self, snapshot: &mut Snapshot) -> Result<()> {

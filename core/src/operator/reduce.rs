@@ -111,7 +111,7 @@ impl<R: Logic<Sides = ()>, S: Selector<R::Out>> Logic for RollingReduce<R, S> {
     }
 
     fn on_tick<N>(call: Call<'_, Self, N>, _: Timestamp) -> Result<()> {
-        call.instance.totals.balance()
+        call.instance.totals.balance(0)
     }
 
     fn snapshot(this: &mut Self::Instance, snapshot: &mut Snapshot) -> Result<()> {
@@ -140,6 +140,7 @@ impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingRedu
             return add_silently(call.instance, chunk);
         }
         let Call { instance: OpenReduce { reduce, selector, totals, .. }, out, .. } = call;
+        let length = chunk.len();
         bulk::one_for_one(chunk, out, |records, results| {
             let count = records.len();
             totals.rows.by_key.visit(
@@ -170,6 +171,6 @@ impl<T: Record + Clone, R: Reduce<T>, S: Selector<T>> Process<T> for RollingRedu
             )?;
             Ok(())
         })?;
-        totals.balance()
+        totals.balance(length)
     }
 }

@@ -90,7 +90,7 @@ impl Lease {
     }
 
     /// The bytes by which the store may grow before it asks for its [`excess`](Self::excess) again: its share of what is
-    /// free, and a sixteenth of its size so that a full budget does not have it ask all the time.
+    /// free, and a sixteenth of its size or of an equal share, so that a full budget does not have it ask all the time.
     pub(crate) fn slack(&self) -> usize {
         let (budget, rows) = (&self.budget, self.budget.for_rows());
         let free = budget.per_store(rows.saturating_sub(budget.used.load(Relaxed)));

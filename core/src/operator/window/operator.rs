@@ -83,6 +83,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
         if records.is_none() || watermark > previous {
             windowing.advance(store, previous, &mut context)?;
         }
+        let count = records.as_ref().map_or(0, |chunk| chunk.len());
         if let Some(chunk) = records {
             if domain == Domain::Event {
                 chunk.times.resize(chunk.len(), Timestamp::MIN);
@@ -101,7 +102,7 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>, N:
             context.operator.host.tick_at(windowing.next_due(store).shifted(1));
         }
         context.late_records.report();
-        store.balance()
+        store.balance(count)
     }
 
     /// The watermark of processing-time windows, and one that changes nothing for the others.
@@ -252,6 +253,6 @@ impl<T: Record, F: WindowFunction<T, S::Key>, S: Selector<T>, W: Assigner<T>> Pr
         let Chunk { records, times } = batch.take::<Partial<S::Key, F::Value>>(count);
         times.clear();
         this.windowing.merge(&mut this.store, records.drain(..), &mut this.function)?;
-        this.store.balance()
+        this.store.balance(count)
     }
 }

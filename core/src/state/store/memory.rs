@@ -12,7 +12,7 @@ use crate::state::{Table, TimerQueue};
 use crate::time::SECOND;
 use crate::{Key, Result};
 
-/// The most time between looks at the budget, which is a hundred times what a measurement takes, within these bounds.
+/// A store's deadline is a hundred times as far off as a measurement takes, within these bounds.
 const SHORTEST_GAP: Duration = Duration::from_millis(2);
 const LONGEST_GAP: Duration = Duration::from_millis(20);
 
@@ -24,7 +24,7 @@ const SAMPLE_ROWS: usize = 256;
 const SAMPLE_SLOTS: usize = 4096;
 
 /// Work that goes a row at a time looks at the budget after so many.
-const STEPS: u32 = 64;
+const STEPS: usize = 64;
 
 /// So many keys are searched for other spellings as evictions begin.
 const SPELLED_KEYS: usize = 32;
@@ -37,7 +37,7 @@ pub(super) struct Memory {
     /// The operator's own copies of rows, which count as rows.
     copies: usize,
     schedule: Schedule,
-    steps: u32,
+    steps: usize,
     /// Why its rows would not come back from disk as they are, and whether that has been logged.
     pinned: Option<Unseen>,
     has_warned: bool,
@@ -73,15 +73,16 @@ pub(super) struct Usage {
 }
 
 impl<K: Key, R, S> KeyedStore<K, R, S> {
-    /// Evicts rows and timers if the budget is overrun. No row may be borrowed then, so it comes between chunks.
+    /// Evicts rows and timers if the budget is overrun. No row may be borrowed then, so it comes between chunks,
+    /// with the number of `records` in the last.
     #[inline(never)]
-    pub fn balance(&mut self) -> Result<()> {
+    pub fn balance(&mut self, records: usize) -> Result<()> {
         let Some(memory) = &mut self.memory else { return Ok(()) };
         if memory.lease.borrowed() > 0 {
             // Other stores may come to need their shares while this one gets no records.
             self.host.tick_at(self.host.now() + SECOND);
         }
-        let (began, expected) = (Instant::now(), memory.schedule.extrapolate());
+        let (began, expected) = (Instant::now(), memory.schedule.extrapolate(records));
         if !memory.is_due(began, expected) {
             return Ok(());
         }
@@ -114,7 +115,7 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
     pub(super) fn balance_now_and_then(&mut self) -> Result<()> {
         let Some(memory) = &mut self.memory else { return Ok(()) };
         memory.steps = (memory.steps + 1) % STEPS;
-        if memory.steps == 0 { self.balance() } else { Ok(()) }
+        if memory.steps == 0 { self.balance(STEPS) } else { Ok(()) }
     }
 
     /// Whether its rows have to stay in memory although they overrun the budget.

@@ -171,7 +171,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         )?;
         self.rows.purge_queues();
         self.await_processing_timer();
-        self.balance()
+        self.balance(count)
     }
 
     /// Like [`visit`](Self::visit), with each record's timestamp. A record without one is an error.
@@ -208,7 +208,7 @@ impl<K: Key, R: Row, S> KeyedStore<K, R, S> {
         let due = if followed.is_some() { followed } else { queue.pop_due(round.until)? };
         let Some((time, key)) = due else {
             self.await_processing_timer();
-            return self.balance().map(|()| false);
+            return self.balance(0).map(|()| false);
         };
         let (mut has_repeated, mut next) = (false, None);
         self.rows.update(key, |key, row, shared| {

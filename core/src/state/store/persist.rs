@@ -99,7 +99,7 @@ impl<K: Key, R, S> KeyedStore<K, R, S> {
             let evicted = self.rows.by_key.hide_evicted();
             parts.iter().try_for_each(|part| self.load_part(part, times, |_| Ok(())))?;
             self.rows.by_key.show_evicted(evicted);
-            self.balance()
+            self.balance(parts.iter().map(|part| part.entries).sum())
         })?;
         if is_base {
             backend.borrow_mut().reset_log(true);
