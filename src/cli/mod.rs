@@ -12,6 +12,7 @@ mod output;
 mod parse;
 mod run;
 mod state;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -78,12 +79,7 @@ pub fn main_with(config: Config) -> ExitCode {
         Err(error) => error,
     };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        if log::is_json() {
-            log::error(usage.to_string().trim_start_matches("error: ").trim_end());
-        } else {
-            _ = usage.print();
-        }
-        return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        return usage::report(usage);
     }
     log::error(error);
     ExitCode::FAILURE

@@ -134,7 +134,7 @@ fn take_job(
         ([only], None) => Ok(only),
         ([only], Some(_)) if takes_words(only) => Ok(only),
         (_, Some(word)) => {
-            Err(usage_error(format_args!("there is no job named {word:?}; the jobs are:"), jobs))
+            Err(usage_error(format_args!("there is no job named \"{word}\"; the jobs are:"), jobs))
         }
         (_, None) => Err(usage_error("name one of these jobs after the command:", jobs)),
     }
