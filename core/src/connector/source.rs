@@ -122,7 +122,8 @@ pub trait Source: Clone + Send + 'static {
         SplitOrder::Concurrent
     }
 
-    /// Whether it is known never to end. Batch mode then refuses the job while it plans.
+    /// Whether it is known never to end. Batch mode then refuses the job while it plans, and a cluster does not take a
+    /// stopped run for a finished one.
     fn is_endless(&self) -> bool {
         false
     }

@@ -11,11 +11,11 @@ mod trace;
 mod version;
 
 use std::env;
-use std::path::Path;
+use std::path::{self, Component, Path, PathBuf};
 
 use chainfuse_core::chain::HeadFactory;
 use chainfuse_core::plan::{JobGraph, Mode, NodeKind, Plan, Resources};
-use chainfuse_core::{Program, Result};
+use chainfuse_core::{Program, Result, location};
 use chainfuse_runtime::checkpoint::Checkpoint;
 use chainfuse_runtime::remote;
 
@@ -62,9 +62,11 @@ impl Submission {
     fn identity(&self) -> Option<String> {
         let state = self.options.get(CHECKPOINT_DIR).or(self.from.as_ref())?;
         let program = self.job.program();
-        let paths = program.paths.iter().map(|(_, path)| path.to_string_lossy());
-        let parts: Vec<_> =
-            [state.into(), (&program.topology.name).into()].into_iter().chain(paths).collect();
+        let paths = program.paths.iter().map(|(_, path)| normalized(path));
+        let parts: Vec<_> = [normalized(state.as_ref()), program.topology.name.clone()]
+            .into_iter()
+            .chain(paths)
+            .collect();
         Some(format!("{:08x}", crc32fast::hash(parts.join("\n").as_bytes())))
     }
 
@@ -147,4 +149,17 @@ fn check_sendable(program: &Program, graph: &JobGraph) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// One spelling of a path or URI for all that differ in slashes, dots, or in being relative. It need not exist yet.
+fn normalized(path: &Path) -> String {
+    let absolute = location::check(path).ok().and_then(|()| path::absolute(path).ok());
+    let mut normal = PathBuf::new();
+    for component in absolute.as_deref().unwrap_or(path).components() {
+        match component {
+            Component::ParentDir => _ = normal.pop(),
+            _ => normal.push(component),
+        }
+    }
+    normal.to_string_lossy().into_owned()
 }

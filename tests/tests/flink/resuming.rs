@@ -172,12 +172,15 @@ fn a_job_that_is_running_is_not_started_again_here_or_there() {
 fn a_job_that_has_left_off_is_not_started_from_nothing() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
     let assert_refused = |help: &str| {
-        let said = sandbox.fail(&cluster.submit(&format!("{FLAGS} --detach")));
-        assert_contains(&said, "a start from nothing would repeat its output");
-        assert_contains(&said, help);
+        for folder in ["saved", "./in/../saved/"] {
+            let said =
+                sandbox.fail(&cluster.submit(&(FLAGS.replace("saved", folder) + " --detach")));
+            assert_contains(&said, "a start from nothing would repeat its output");
+            assert_contains(&said, help);
+        }
     };
     copy_locally(&sandbox, "a", "");
-    assert_refused("saved/checkpoint-");
+    assert_refused("pass file://");
     let job = copy(&cluster, &sandbox, "b", "--from saved");
     cluster.cancel(&sandbox, &job);
     assert_refused(&format!("saved/{job}/chk-"));

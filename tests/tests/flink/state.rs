@@ -119,6 +119,21 @@ fn what_the_first_release_stored_on_the_newest_flink_restores() {
 }
 
 #[test]
+fn a_job_that_has_left_off_without_a_stamp_is_known_by_its_operators() {
+    let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(SHOP));
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/savepoints");
+    copy_folder(&fixtures.join("flink-1/savepoint"), &sandbox.path("saved/job/chk-7"));
+    copy_folder(&fixtures.join("1/in"), &sandbox.path("in"));
+    let said = sandbox.fail(&cluster.submit("--input in --output out --checkpoint-dir saved"));
+    assert_contains(said, "saved/job/chk-7 to `--from`");
+
+    let other = Sandbox::new(CLUSTER_JOBS);
+    other.write("in/a", "1000\n");
+    let folder = sandbox.path("saved");
+    other.succeed(&cluster.submit(&format!("seconds --checkpoint-dir {}", folder.display())));
+}
+
+#[test]
 fn a_savepoint_from_the_oldest_flink_restores() {
     assert_restores("flink-2");
 }

@@ -5,6 +5,8 @@ import java.io.InputStream;
 import java.io.Serializable;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.flink.streaming.api.operators.ChainingStrategy;
 
@@ -50,6 +52,10 @@ record Layout(
             String id, String name, int parallelism, List<String> operators, boolean hasSources, boolean hasReaders) {}
 
     record Group(String name, long cpuMillis, int memoryMib) {}
+
+    Set<String> operatorIds() {
+        return vertices.stream().flatMap(vertex -> vertex.operators().stream()).collect(Collectors.toSet());
+    }
 
     static Layout packed() throws IOException {
         try (InputStream json = open("layout.json")) {

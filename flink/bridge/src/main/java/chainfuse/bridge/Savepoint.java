@@ -4,6 +4,8 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
+import java.util.regex.Pattern;
 import org.apache.flink.core.fs.FileStatus;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.fs.Path;
@@ -14,6 +16,8 @@ import org.apache.flink.core.fs.Path;
  * @param follows the {@link Pedigree#follows} of a local one, or 0
  */
 record Savepoint(String place, boolean isFlinks, long follows) {
+    private static final Pattern PASSWORD = Pattern.compile("(://[^/:@\\s]*:)\\S*@");
+
     /**
      * The one at `uri`. A folder stands for the newest in it, or for the newest that descends from that in the
      * job's `checkpointFolder`, which may be null. So the command that started a job also resumes it.
@@ -22,7 +26,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         Path path = new Path(uri);
         FileSystem files = path.getFileSystem();
         if (!files.exists(path)) {
-            throw new Failure("the cluster cannot find %s\nhelp: `--from` takes a path that it can read".formatted(uri));
+            throw refusal("the cluster cannot find %s\nhelp: `--from` takes a path that it can read", uri);
         }
         FileStatus named = files.getFileStatus(path);
         if (!named.isDir()) {
@@ -33,7 +37,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
             return of(Snapshot.at(files.getFileStatus(metadata)));
         }
         List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
-        Snapshot start = newest(Snapshot.allIn(path)).orElseThrow(() -> new Failure(path + " holds no savepoint or checkpoint"));
+        Snapshot start = newest(Snapshot.allIn(path)).orElseThrow(() -> refusal("%s holds no savepoint or checkpoint", path));
         Snapshot found = lastDescendant(start, checkpoints);
         Optional<Snapshot> rival = checkpoints.stream().filter(each -> mayBeNewer(each, found, checkpoints)).max(Snapshot.BY_TIME);
         if (rival.isPresent()) {
@@ -43,26 +47,45 @@ record Savepoint(String place, boolean isFlinks, long follows) {
     }
 
     /**
-     * Fails if the job with that `identity` has left off in its folders, since a start from nothing would repeat its
-     * output. One that is not `endless` may be run again once it has ended.
+     * Fails if the job with that `identity` and these `operators` has left off in its folders, since a start from nothing
+     * would repeat its output. One that is not `endless` may be run again once it has ended.
      */
-    static void requireNone(String checkpointFolder, String savepointFolder, String identity, boolean endless) throws IOException {
-        var own = new ArrayList<>(Snapshot.allIn(new Path(checkpointFolder)));
+    static void requireNone(String checkpointFolder, String savepointFolder, String identity, Set<String> operators, boolean endless) {
+        var own = new ArrayList<>(lookInto(checkpointFolder));
+        // Without a stamp, only its operators tell whose a checkpoint is.
+        own.removeIf(each -> !each.isLocal() && !(each.stamp() == null ? each.isOf(operators) : each.hasIdentity(identity)));
         if (!savepointFolder.equals(checkpointFolder)) {
-            Snapshot.allIn(new Path(savepointFolder)).stream().filter(each -> !each.isLocal()).forEach(own::add);
+            lookInto(savepointFolder).stream().filter(each -> each.hasIdentity(identity)).forEach(own::add);
         }
-        own.removeIf(each -> !each.isLocal() && (each.stamp() == null || !identity.equals(each.stamp().identity())));
         Snapshot last = newest(own).orElse(null);
         if (last == null) {
             return;
         }
         boolean isDeleted = last.kind() == Snapshot.Kind.DELETED;
         if (endless || !(isDeleted || last.isLocal() && Pedigree.of(last).finished())) {
-            throw new Failure("""
+            // The folder of a local one is searched for anything newer, and the file itself would not be.
+            String place = last.isLocal() ? checkpointFolder : placeOf(last);
+            throw refusal("""
                     this job has run before with %s, and a start from nothing would repeat its output
-                    help: pass %s to `--from`; to start anew, use another `--checkpoint-dir`"""
-                    .formatted(checkpointFolder, isDeleted ? "the savepoint that it was stopped with" : placeOf(last)));
+                    help: once that run has ended, pass %s to `--from`; to start anew, use another `--checkpoint-dir`""",
+                    checkpointFolder, isDeleted ? "the savepoint that it was stopped with" : place);
         }
+    }
+
+    private static List<Snapshot> lookInto(String folder) {
+        try {
+            return Snapshot.allIn(new Path(folder));
+        } catch (IOException unreadable) {
+            throw refusal("""
+                    cannot look for earlier runs in %s: %s
+                    help: what starts the jar, such as `flink run`, needs the same file system and credentials as the cluster""",
+                    folder, unreadable.getMessage());
+        }
+    }
+
+    /** A failure whose message has no password of a URI. */
+    private static Failure refusal(String format, Object... arguments) {
+        return new Failure(PASSWORD.matcher(format.formatted(arguments)).replaceAll("$1***@"));
     }
 
     private static Optional<Snapshot> newest(List<Snapshot> all) {
@@ -114,8 +137,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
     }
 
     private static Failure unclear(Snapshot one, Snapshot other) {
-        return new Failure("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`"
-                .formatted(one.path(), other.path()));
+        return refusal("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`", one.path(), other.path());
     }
 
     private static Savepoint of(Snapshot snapshot) throws IOException {
@@ -127,8 +149,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         }
         boolean isFlinks = snapshot.kind() == Snapshot.Kind.FLINK;
         if (!isFlinks && !isOnS3(snapshot) && snapshot.path().getFileSystem().isDistributedFS()) {
-            throw new Failure(snapshot.path()
-                    + " is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount");
+            throw refusal("%s is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount", snapshot.path());
         }
         return new Savepoint(placeOf(snapshot), isFlinks, isFlinks ? 0 : Pedigree.of(snapshot).follows());
     }

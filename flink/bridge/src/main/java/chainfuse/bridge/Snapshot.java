@@ -10,6 +10,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.flink.core.fs.FileStatus;
@@ -21,7 +22,6 @@ import org.apache.flink.runtime.checkpoint.OperatorState;
 import org.apache.flink.runtime.checkpoint.OperatorSubtaskState;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.jobgraph.JobVertex;
-import org.apache.flink.runtime.jobgraph.OperatorID;
 import org.apache.flink.runtime.state.filesystem.AbstractFsCheckpointStorageAccess;
 
 /**
@@ -54,6 +54,15 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
 
     boolean isLocal() {
         return kind == Kind.LOCAL;
+    }
+
+    boolean hasIdentity(String identity) {
+        return stamp != null && identity.equals(stamp.identity());
+    }
+
+    /** Whether its subtasks have stored something, and only for the `operators` with these ids. */
+    boolean isOf(Set<String> operators) {
+        return idsWithState(path.toString()).filter(ids -> !ids.isEmpty() && operators.containsAll(ids)).isPresent();
     }
 
     /** The savepoints in `folder`, and the last checkpoint of each run there. */
@@ -118,19 +127,21 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
 
     /** Whether all that the subtasks have stored at `pointer` has an operator in `graph`. False if it cannot be read. */
     static boolean isClaimedBy(JobGraph graph, String pointer) {
-        var claimed = new HashSet<OperatorID>();
+        var claimed = new HashSet<String>();
         for (JobVertex vertex : graph.getVertices()) {
             for (OperatorIDPair ids : vertex.getOperatorIDs()) {
-                claimed.add(ids.getGeneratedOperatorID());
-                ids.getUserDefinedOperatorID().ifPresent(claimed::add);
+                claimed.add(ids.getGeneratedOperatorID().toString());
+                ids.getUserDefinedOperatorID().ifPresent(id -> claimed.add(id.toString()));
             }
         }
-        return operatorsAt(pointer)
-                .filter(all -> all.stream()
-                        .filter(operator -> !claimed.contains(operator.getOperatorID()))
-                        .flatMap(operator -> operator.getStates().stream())
-                        .noneMatch(OperatorSubtaskState::hasState))
-                .isPresent();
+        return idsWithState(pointer).filter(claimed::containsAll).isPresent();
+    }
+
+    private static Optional<List<String>> idsWithState(String pointer) {
+        return operatorsAt(pointer).map(all -> all.stream()
+                .filter(operator -> operator.getStates().stream().anyMatch(OperatorSubtaskState::hasState))
+                .map(operator -> operator.getOperatorID().toString())
+                .toList());
     }
 
     private static Optional<Stamp> stampIn(Path metadata) {

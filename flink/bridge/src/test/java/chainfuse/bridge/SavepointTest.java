@@ -1,6 +1,7 @@
 package chainfuse.bridge;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -8,6 +9,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
+import java.util.Set;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -74,13 +76,21 @@ final class SavepointTest {
         assertTrue(assertThrows(Failure.class, () -> requireNone("ours", true)).getMessage().contains("was stopped with"));
 
         write("checkpoint-00000001", 1000, "{\"follows\":5000,\"finished\":false}");
-        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("checkpoint-00000001"));
+        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("pass file://" + folder + " to"));
         write("checkpoint-00000002", 1000, "{\"follows\":5000,\"finished\":true}");
         requireNone("ours", false);
     }
 
-    private void requireNone(String identity, boolean endless) throws IOException {
-        Savepoint.requireNone("file://" + folder, "file://" + folder + "/absent", identity, endless);
+    @Test
+    void aFolderThatCannotBeReadIsNamedWithoutItsPassword() {
+        String folder = "unknown://ada:secret@bucket/saved";
+        String said = assertThrows(Failure.class, () -> Savepoint.requireNone(folder, folder, "ours", Set.of(), true)).getMessage();
+        assertTrue(said.startsWith("cannot look for earlier runs in unknown://ada:***@bucket/saved: "), said);
+        assertFalse(said.contains("secret"), said);
+    }
+
+    private void requireNone(String identity, boolean endless) {
+        Savepoint.requireNone("file://" + folder, "file://" + folder + "/absent", identity, Set.of(), endless);
     }
 
     private Savepoint find(String path) throws IOException {
