@@ -3,6 +3,7 @@
 mod allocator;
 mod check;
 mod environment;
+mod failure;
 mod flags;
 #[cfg(feature = "flink")]
 mod flink;
@@ -12,7 +13,6 @@ mod output;
 mod parse;
 mod run;
 mod state;
-mod usage;
 
 use std::process::ExitCode;
 
@@ -74,15 +74,7 @@ pub fn main() -> ExitCode {
 /// ```
 #[must_use = "return it from `main`, or a job that fails exits with 0"]
 pub fn main_with(config: Config) -> ExitCode {
-    let error = match execute(config) {
-        Ok(status) => return status,
-        Err(error) => error,
-    };
-    if let Some(usage) = error.downcast_ref::<clap::Error>() {
-        return usage::report(usage);
-    }
-    log::error(error);
-    ExitCode::FAILURE
+    execute(config).unwrap_or_else(|error| failure::report(&error))
 }
 
 fn execute(config: Config) -> Result<ExitCode> {

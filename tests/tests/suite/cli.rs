@@ -43,15 +43,17 @@ fn a_doc_comment_is_the_help() {
 
 #[test]
 fn a_usage_error_does_not_repeat_the_password_of_a_url() {
-    let url = r#"https://ada:s3"cr=et@flink.example"#;
-    let (flag, invalid) = (format!("--flink={url}"), format!("--parallelism={url}"));
-    for arguments in
-        [&["run", url][..], &["run", "echo", url], &[&flag], &["run", "echo", &invalid]]
-    {
-        let ended = jobs(arguments);
-        assert_eq!(ended.status, Some(2));
-        assert_contains(&ended.stderr, "https://ada:***@flink.example");
-        assert!(!ended.stderr.contains("s3"), "{}", ended.stderr);
+    for scheme in ["https://", "", "http//"] {
+        let url = &format!(r#"{scheme}ada:s3"cr=et@flink.example"#);
+        let (flag, invalid) = (format!("--flink={url}"), format!("--parallelism={url}"));
+        for arguments in
+            [&["run", url][..], &["run", "echo", url], &[&flag], &["run", "echo", &invalid]]
+        {
+            let ended = jobs(arguments);
+            assert_eq!(ended.status, Some(2));
+            assert_contains(&ended.stderr, "ada:***@flink.example");
+            assert!(!ended.stderr.contains("s3"), "{}", ended.stderr);
+        }
     }
 }
 
