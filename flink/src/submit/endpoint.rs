@@ -9,6 +9,7 @@ use chainfuse_core::Result;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use ureq::http::uri::Authority;
 use ureq::http::{HeaderValue, Response, StatusCode, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Body, RequestBuilder};
@@ -67,7 +68,11 @@ impl Endpoint {
         // A browser's address bar has the page of the web UI after a `#`.
         let rest = rest.split_once('#').map_or(rest, |(before, _)| before);
         let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
-        url.parse::<Uri>().map_err(|error| format!("`--flink` is not a URL: {error}"))?;
+        let uri = url.parse::<Uri>().map_err(|error| format!("`--flink` is not a URL: {error}"))?;
+        // The client would take the scheme's own port instead, and send the credentials there.
+        if uri.port().is_none() && uri.authority().map(Authority::as_str) != uri.host() {
+            return Err("`--flink` is not a URL: its port is not a number up to 65535".into());
+        }
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_TIMEOUT))

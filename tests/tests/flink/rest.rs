@@ -153,6 +153,15 @@ fn an_unreachable_strange_or_unsupported_cluster_is_refused() {
 }
 
 #[test]
+fn a_mistyped_port_is_refused() {
+    for port in ["81x81", "80810", ""] {
+        let said = Sandbox::new(JOBS)
+            .fail(&format!("submit fused --jar job.jar --flink 127.0.0.1:{port}"));
+        assert_contains(said, "its port is not a number");
+    }
+}
+
+#[test]
 fn any_password_or_a_token_reaches_the_cluster() {
     let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login));
     for (before, flags, expected) in [
