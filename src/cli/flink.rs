@@ -150,7 +150,7 @@ pub fn submit(
     let job = submission.start(&cluster)?;
     if passes_over {
         tracing::warn!(
-            "the job starts afresh; to go on from a checkpoint there, pass it to `--from`"
+            "the job starts afresh, although `--checkpoint-dir` has been used; one that was stopped goes on only with `--from`"
         );
     }
     show(&format!("{job}\n"))?;

@@ -32,7 +32,7 @@ pub struct Layout<'a> {
     from: Option<&'a str>,
     savepoint_folder: Option<&'a str>,
     /// By which the job is known while it runs, and in its stamps.
-    identity: Option<String>,
+    identity: String,
     drop_unclaimed_state: bool,
     executable: &'a str,
     /// The names of all the files that the bridge has to unpack.

@@ -11,7 +11,7 @@ mod trace;
 mod version;
 
 use std::env;
-use std::path::{self, Component, Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use chainfuse_core::chain::HeadFactory;
 use chainfuse_core::plan::{JobGraph, Mode, NodeKind, Plan, Resources};
@@ -46,7 +46,9 @@ impl Submission {
     pub fn start(&self, cluster: &Cluster) -> Result<String> {
         let slots = cluster.inspect()?;
         let plan = self.plan(slots)?;
-        self.identity().iter().try_for_each(|identity| cluster.refuse_twin(identity))?;
+        if self.state_location().is_some() {
+            cluster.refuse_twin(&self.identity())?;
+        }
         // With declared resources Flink sizes slots on demand, so their count says nothing.
         let groups = &plan.job_graph.slot_sharing_groups;
         if slots.is_some() && groups.iter().all(|group| group.resources == Resources::default()) {
@@ -57,17 +59,20 @@ impl Submission {
         cluster.run(jar.path())
     }
 
-    /// What two submissions have in common if each would repeat the other's output: the job, its files, and where
-    /// its state is. It is a hash, since a URI may hold a secret.
-    fn identity(&self) -> Option<String> {
-        let state = self.options.get(CHECKPOINT_DIR).or(self.from.as_ref())?;
+    fn state_location(&self) -> Option<&String> {
+        self.options.get(CHECKPOINT_DIR).or(self.from.as_ref())
+    }
+
+    /// What two submissions have in common if each would repeat the other's output: the job's name and files, and after
+    /// a hyphen where its state is. Both are hashes, since a URI may hold a secret.
+    fn identity(&self) -> String {
         let program = self.job.program();
         let paths = program.paths.iter().map(|(_, path)| normalized(path));
-        let parts: Vec<_> = [normalized(state.as_ref()), program.topology.name.clone()]
-            .into_iter()
-            .chain(paths)
-            .collect();
-        Some(format!("{:08x}", crc32fast::hash(parts.join("\n").as_bytes())))
+        let job: Vec<_> = [program.topology.name.clone()].into_iter().chain(paths).collect();
+        let state = self.state_location().map(|uri| normalized(&location::resolve(uri)));
+        let [job, state] =
+            [job.join("\n"), state.unwrap_or_default()].map(|it| crc32fast::hash(it.as_bytes()));
+        format!("{job:08x}-{state:08x}")
     }
 
     fn plan(&self, slots: Option<usize>) -> Result<Plan> {
@@ -151,15 +156,12 @@ fn check_sendable(program: &Program, graph: &JobGraph) -> Result<()> {
     Ok(())
 }
 
-/// One spelling of a path or URI for all that differ in slashes, dots, or in being relative. It need not exist yet.
+/// One spelling of a path or URI for all that differ in slashes, dots or links, or in being relative. It need not exist yet.
 fn normalized(path: &Path) -> String {
     let absolute = location::check(path).ok().and_then(|()| path::absolute(path).ok());
-    let mut normal = PathBuf::new();
-    for component in absolute.as_deref().unwrap_or(path).components() {
-        match component {
-            Component::ParentDir => _ = normal.pop(),
-            _ => normal.push(component),
-        }
-    }
-    normal.to_string_lossy().into_owned()
+    let resolved =
+        absolute.iter().flat_map(|it| it.ancestors().map(move |start| (it, start))).find_map(
+            |(whole, start)| Some(start.canonicalize().ok()?.join(whole.strip_prefix(start).ok()?)),
+        );
+    resolved.as_deref().unwrap_or(path).components().collect::<PathBuf>().display().to_string()
 }

@@ -171,8 +171,9 @@ fn a_job_that_is_running_is_not_started_again_here_or_there() {
 #[test]
 fn a_job_that_has_left_off_is_not_started_from_nothing() {
     let (cluster, sandbox) = (Cluster::shared(), Sandbox::new(CLUSTER_JOBS));
+    std::os::unix::fs::symlink("saved", sandbox.path("link")).unwrap();
     let assert_refused = |help: &str| {
-        for folder in ["saved", "./in/../saved/"] {
+        for folder in ["saved", "./in/../link/"] {
             let said =
                 sandbox.fail(&cluster.submit(&(FLAGS.replace("saved", folder) + " --detach")));
             assert_contains(&said, "a start from nothing would repeat its output");
@@ -180,13 +181,15 @@ fn a_job_that_has_left_off_is_not_started_from_nothing() {
         }
     };
     copy_locally(&sandbox, "a", "");
-    assert_refused("pass file://");
+    assert_refused("a local run has left off");
     let job = copy(&cluster, &sandbox, "b", "--from saved");
     cluster.cancel(&sandbox, &job);
-    assert_refused(&format!("saved/{job}/chk-"));
-    cluster.stop(&sandbox, &copy(&cluster, &sandbox, "c", "--from saved"), "");
+    assert_refused(&format!("/{job} to `--from`"));
+    let from = format!("--from saved/{job}");
+    cluster.cancel(&sandbox, &copy(&cluster, &sandbox, "c", &from));
+    cluster.stop(&sandbox, &copy(&cluster, &sandbox, "d", &from), "");
     assert_refused("the savepoint that it was stopped with");
-    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c"]);
+    assert_eq!(sorted(published(&sandbox.path("out"))), ["-", "a", "b", "c", "d"]);
 }
 
 #[test]
@@ -198,4 +201,19 @@ fn jobs_share_a_checkpoint_folder_and_one_that_has_finished_runs_again() {
         sandbox.succeed(&cluster.submit(&FLAGS.replace("copying", "seconds")));
         assert_eq!(published(&sandbox.path("out")), ["1 by 2000"]);
     }
+}
+
+#[test]
+fn a_shared_folder_does_not_stand_for_the_checkpoint_of_another_job() {
+    let (cluster, ours, theirs) =
+        (Cluster::shared(), Sandbox::new(CLUSTER_JOBS), Sandbox::new(CLUSTER_JOBS));
+    let job = copy(&cluster, &ours, "a", "");
+    cluster.cancel(&ours, &job);
+    std::os::unix::fs::symlink(ours.path("saved"), theirs.path("saved")).unwrap();
+    cluster.cancel(&theirs, &copy(&cluster, &theirs, "other", ""));
+    let said = ours.fail(&cluster.submit(&format!("{FLAGS} --from saved --detach")));
+    assert_contains(&said, "of a job with another name or other files");
+    assert_contains(&said, &format!("saved/{job} to `--from`"));
+    cluster.cancel(&ours, &copy(&cluster, &ours, "b", &format!("--from saved/{job}")));
+    assert_eq!(sorted(published(&ours.path("out"))), ["-", "a", "b"]);
 }

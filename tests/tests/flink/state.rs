@@ -125,7 +125,7 @@ fn a_job_that_has_left_off_without_a_stamp_is_known_by_its_operators() {
     copy_folder(&fixtures.join("flink-1/savepoint"), &sandbox.path("saved/job/chk-7"));
     copy_folder(&fixtures.join("1/in"), &sandbox.path("in"));
     let said = sandbox.fail(&cluster.submit("--input in --output out --checkpoint-dir saved"));
-    assert_contains(said, "saved/job/chk-7 to `--from`");
+    assert_contains(said, "saved/job to `--from`");
 
     let other = Sandbox::new(CLUSTER_JOBS);
     other.write("in/a", "1000\n");

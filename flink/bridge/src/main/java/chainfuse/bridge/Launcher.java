@@ -92,7 +92,7 @@ final class Launcher {
             }
             return null;
         }
-        Savepoint savepoint = Savepoint.find(layout.from(), ownFolder);
+        Savepoint savepoint = Savepoint.find(layout.from(), ownFolder, layout.identity());
         if (savepoint.isFlinks()) {
             env.configure(new Configuration().set(StateRecoveryOptions.SAVEPOINT_PATH, savepoint.place()));
         }

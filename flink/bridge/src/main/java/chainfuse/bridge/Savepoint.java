@@ -21,8 +21,9 @@ record Savepoint(String place, boolean isFlinks, long follows) {
     /**
      * The one at `uri`. A folder stands for the newest in it, or for the newest that descends from that in the
      * job's `checkpointFolder`, which may be null. So the command that started a job also resumes it.
+     * `identity` is the job's.
      */
-    static Savepoint find(String uri, String checkpointFolder) throws IOException {
+    static Savepoint find(String uri, String checkpointFolder, String identity) throws IOException {
         Path path = new Path(uri);
         FileSystem files = path.getFileSystem();
         if (!files.exists(path)) {
@@ -37,13 +38,28 @@ record Savepoint(String place, boolean isFlinks, long follows) {
             return of(Snapshot.at(files.getFileStatus(metadata)));
         }
         List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
-        Snapshot start = newest(Snapshot.allIn(path)).orElseThrow(() -> refusal("%s holds no savepoint or checkpoint", path));
+        Snapshot start = newestIn(path, identity);
         Snapshot found = lastDescendant(start, checkpoints);
         Optional<Snapshot> rival = checkpoints.stream().filter(each -> mayBeNewer(each, found, checkpoints)).max(Snapshot.BY_TIME);
         if (rival.isPresent()) {
             throw unclear(found, rival.get());
         }
         return of(found);
+    }
+
+    /** Another job's may be this one's under an earlier name, so it is taken unless the folder has one of this job too. */
+    private static Snapshot newestIn(Path folder, String identity) throws IOException {
+        List<Snapshot> all = Snapshot.allIn(folder);
+        Snapshot newest = newest(all).orElseThrow(() -> refusal("%s holds no savepoint or checkpoint", folder));
+        Optional<Snapshot> own = all.stream().filter(each -> each.isOfJob(identity)).max(Snapshot.BY_TIME);
+        if (own.isPresent() && newest.stamp() != null && !newest.isOfJob(identity)) {
+            Snapshot last = own.get();
+            throw refusal("""
+                    the newest in %s is %s, of a job with another name or other files
+                    help: to go on from where this job has left off, pass %s to `--from`""",
+                    folder, newest.path(), last.isCheckpoint() || last.kind() == Snapshot.Kind.DELETED ? wayBack(last) : last.path());
+        }
+        return newest;
     }
 
     /**
@@ -53,7 +69,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
     static void requireNone(String checkpointFolder, String savepointFolder, String identity, Set<String> operators, boolean endless) {
         var own = new ArrayList<>(lookInto(checkpointFolder));
         // Without a stamp, only its operators tell whose a checkpoint is.
-        own.removeIf(each -> !each.isLocal() && !(each.stamp() == null ? each.isOf(operators) : each.hasIdentity(identity)));
+        own.removeIf(each -> !each.isLocal() && !(each.stamp() == null ? each.isOf(operators) : each.isOfJob(identity)));
         if (!savepointFolder.equals(checkpointFolder)) {
             lookInto(savepointFolder).stream().filter(each -> each.hasIdentity(identity)).forEach(own::add);
         }
@@ -61,15 +77,18 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         if (last == null) {
             return;
         }
-        boolean isDeleted = last.kind() == Snapshot.Kind.DELETED;
-        if (endless || !(isDeleted || last.isLocal() && Pedigree.of(last).finished())) {
-            // The folder of a local one is searched for anything newer, and the file itself would not be.
-            String place = last.isLocal() ? checkpointFolder : placeOf(last);
+        if (endless || !(last.kind() == Snapshot.Kind.DELETED || last.isLocal() && Pedigree.of(last).finished())) {
+            // A local checkpoint does not say which job it is of.
             throw refusal("""
-                    this job has run before with %s, and a start from nothing would repeat its output
-                    help: once that run has ended, pass %s to `--from`; to start anew, use another `--checkpoint-dir`""",
-                    checkpointFolder, isDeleted ? "the savepoint that it was stopped with" : place);
+                    %s has left off in %s, and a start from nothing would repeat its output
+                    help: to go on from it once it has ended, pass %s to `--from`; to start anew or another job, use another `--checkpoint-dir`""",
+                    last.isLocal() ? "a local run" : "this job", checkpointFolder, wayBack(last));
         }
+    }
+
+    /** What resumes `last`. It is a folder, so that the command finds anything newer when it is used again. */
+    private static String wayBack(Snapshot last) {
+        return last.kind() == Snapshot.Kind.DELETED ? "the savepoint that it was stopped with" : last.path().getParent().toString();
     }
 
     private static List<Snapshot> lookInto(String folder) {

@@ -56,8 +56,17 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
         return kind == Kind.LOCAL;
     }
 
+    boolean isCheckpoint() {
+        return FLINK_NAME.matcher(path.getName()).matches();
+    }
+
     boolean hasIdentity(String identity) {
         return stamp != null && identity.equals(stamp.identity());
+    }
+
+    /** Whether its job has the name and the files of `identity`, wherever its state is. */
+    boolean isOfJob(String identity) {
+        return stamp != null && stamp.identity() != null && stamp.identity().startsWith(identity.split("-")[0]);
     }
 
     /** Whether its subtasks have stored something, and only for the `operators` with these ids. */

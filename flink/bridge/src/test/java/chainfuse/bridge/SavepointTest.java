@@ -76,7 +76,7 @@ final class SavepointTest {
         assertTrue(assertThrows(Failure.class, () -> requireNone("ours", true)).getMessage().contains("was stopped with"));
 
         write("checkpoint-00000001", 1000, "{\"follows\":5000,\"finished\":false}");
-        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("pass file://" + folder + " to"));
+        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("pass file:" + folder + " to"));
         write("checkpoint-00000002", 1000, "{\"follows\":5000,\"finished\":true}");
         requireNone("ours", false);
     }
@@ -94,7 +94,7 @@ final class SavepointTest {
     }
 
     private Savepoint find(String path) throws IOException {
-        return Savepoint.find("file://" + folder + path, null);
+        return Savepoint.find("file://" + folder + path, null, "ours");
     }
 
     private void write(String name, long millis) throws IOException {
