@@ -217,3 +217,18 @@ fn a_shared_folder_does_not_stand_for_the_checkpoint_of_another_job() {
     cluster.cancel(&ours, &copy(&cluster, &ours, "b", &format!("--from saved/{job}")));
     assert_eq!(sorted(published(&ours.path("out"))), ["-", "a", "b"]);
 }
+
+#[test]
+fn a_job_does_not_go_on_from_another_that_was_started_from_the_same_savepoint() {
+    let (cluster, ours, theirs) =
+        (Cluster::shared(), Sandbox::new(CLUSTER_JOBS), Sandbox::new(CLUSTER_JOBS));
+    let savepoint = cluster.stop(&ours, &copy(&cluster, &ours, "a", ""), "");
+    let job = copy(&cluster, &ours, "b", "--from savepoints");
+    cluster.cancel(&ours, &job);
+    std::os::unix::fs::symlink(ours.path("saved"), theirs.path("saved")).unwrap();
+    cluster.cancel(&theirs, &copy(&cluster, &theirs, "other", &format!("--from {savepoint}")));
+    let said = ours.fail(&cluster.submit(&format!("{FLAGS} --from savepoints --detach")));
+    assert_contains(&said, &format!("saved/{job} to `--from`"));
+    cluster.cancel(&ours, &copy(&cluster, &ours, "c", &format!("--from saved/{job}")));
+    assert_eq!(sorted(published(&ours.path("out"))), ["-", "a", "b", "c"]);
+}

@@ -88,7 +88,7 @@ final class Launcher {
         String ownFolder = layout.options().get(CheckpointingOptions.CHECKPOINTS_DIRECTORY.key());
         if (layout.from() == null) {
             if (ownFolder != null && !layout.batch()) {
-                Savepoint.requireNone(ownFolder, layout.savepointFolder(), layout.identity(), layout.operatorIds(), layout.endless());
+                FreshStart.check(ownFolder, layout.savepointFolder(), layout.identity(), layout.operatorIds(), layout.endless());
             }
             return null;
         }

@@ -1,11 +1,8 @@
 package chainfuse.bridge;
 
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
-import java.util.Set;
-import java.util.regex.Pattern;
 import org.apache.flink.core.fs.FileStatus;
 import org.apache.flink.core.fs.FileSystem;
 import org.apache.flink.core.fs.Path;
@@ -16,8 +13,6 @@ import org.apache.flink.core.fs.Path;
  * @param follows the {@link Pedigree#follows} of a local one, or 0
  */
 record Savepoint(String place, boolean isFlinks, long follows) {
-    private static final Pattern PASSWORD = Pattern.compile("(://[^/:@\\s]*:)\\S*@");
-
     /**
      * The one at `uri`. A folder stands for the newest in it, or for the newest that descends from that in the
      * job's `checkpointFolder`, which may be null. So the command that started a job also resumes it.
@@ -27,7 +22,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         Path path = new Path(uri);
         FileSystem files = path.getFileSystem();
         if (!files.exists(path)) {
-            throw refusal("the cluster cannot find %s\nhelp: `--from` takes a path that it can read", uri);
+            throw Failure.concealing("the cluster cannot find %s\nhelp: `--from` takes a path that it can read", uri);
         }
         FileStatus named = files.getFileStatus(path);
         if (!named.isDir()) {
@@ -38,8 +33,13 @@ record Savepoint(String place, boolean isFlinks, long follows) {
             return of(Snapshot.at(files.getFileStatus(metadata)));
         }
         List<Snapshot> checkpoints = checkpointFolder == null ? List.of() : Snapshot.allIn(new Path(checkpointFolder));
-        Snapshot start = newestIn(path, identity);
+        List<Snapshot> inFolder = Snapshot.allIn(path);
+        Snapshot start = newest(inFolder).orElseThrow(() -> Failure.concealing("%s holds no savepoint or checkpoint", path));
+        requireOwn(start, inFolder, identity, named.getPath());
         Snapshot found = lastDescendant(start, checkpoints);
+        if (found != start) {
+            requireOwn(found, checkpoints, identity, named.getPath());
+        }
         Optional<Snapshot> rival = checkpoints.stream().filter(each -> mayBeNewer(each, found, checkpoints)).max(Snapshot.BY_TIME);
         if (rival.isPresent()) {
             throw unclear(found, rival.get());
@@ -47,67 +47,22 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         return of(found);
     }
 
-    /** Another job's may be this one's under an earlier name, so it is taken unless the folder has one of this job too. */
-    private static Snapshot newestIn(Path folder, String identity) throws IOException {
-        List<Snapshot> all = Snapshot.allIn(folder);
-        Snapshot newest = newest(all).orElseThrow(() -> refusal("%s holds no savepoint or checkpoint", folder));
-        Optional<Snapshot> own = all.stream().filter(each -> each.isOfJob(identity)).max(Snapshot.BY_TIME);
-        if (own.isPresent() && newest.stamp() != null && !newest.isOfJob(identity)) {
-            Snapshot last = own.get();
-            throw refusal("""
-                    the newest in %s is %s, of a job with another name or other files
-                    help: to go on from where this job has left off, pass %s to `--from`""",
-                    folder, newest.path(), last.isCheckpoint() || last.kind() == Snapshot.Kind.DELETED ? wayBack(last) : last.path());
-        }
-        return newest;
-    }
-
     /**
-     * Fails if the job with that `identity` and these `operators` has left off in its folders, since a start from nothing
-     * would repeat its output. One that is not `endless` may be run again once it has ended.
+     * Fails if `chosen` is another job's, and the job with that `identity` has a snapshot among the `others` too. If it has
+     * none, `chosen` may be its own from before a change of its name or files.
      */
-    static void requireNone(String checkpointFolder, String savepointFolder, String identity, Set<String> operators, boolean endless) {
-        var own = new ArrayList<>(lookInto(checkpointFolder));
-        // Without a stamp, only its operators tell whose a checkpoint is.
-        own.removeIf(each -> !each.isLocal() && !(each.stamp() == null ? each.isOf(operators) : each.isOfJob(identity)));
-        if (!savepointFolder.equals(checkpointFolder)) {
-            lookInto(savepointFolder).stream().filter(each -> each.hasIdentity(identity)).forEach(own::add);
-        }
-        Snapshot last = newest(own).orElse(null);
-        if (last == null) {
-            return;
-        }
-        if (endless || !(last.kind() == Snapshot.Kind.DELETED || last.isLocal() && Pedigree.of(last).finished())) {
-            // A local checkpoint does not say which job it is of.
-            throw refusal("""
-                    %s has left off in %s, and a start from nothing would repeat its output
-                    help: to go on from it once it has ended, pass %s to `--from`; to start anew or another job, use another `--checkpoint-dir`""",
-                    last.isLocal() ? "a local run" : "this job", checkpointFolder, wayBack(last));
+    private static void requireOwn(Snapshot chosen, List<Snapshot> others, String identity, Path asked) {
+        Snapshot own = others.stream().filter(each -> each.isOfJob(identity)).max(Snapshot.BY_TIME).orElse(null);
+        if (own != null && chosen.stamp() != null && !chosen.isOfJob(identity)) {
+            boolean wouldLeadHere = own.kind() != Snapshot.Kind.DELETED && own.path().getParent().equals(asked);
+            throw Failure.concealing("""
+                    %s leads to %s, of a job with another name or other files
+                    help: to go on from where this job has left off, pass %s to `--from`""",
+                    asked, chosen.path(), wouldLeadHere ? own.path() : own.resumeAdvice());
         }
     }
 
-    /** What resumes `last`. It is a folder, so that the command finds anything newer when it is used again. */
-    private static String wayBack(Snapshot last) {
-        return last.kind() == Snapshot.Kind.DELETED ? "the savepoint that it was stopped with" : last.path().getParent().toString();
-    }
-
-    private static List<Snapshot> lookInto(String folder) {
-        try {
-            return Snapshot.allIn(new Path(folder));
-        } catch (IOException unreadable) {
-            throw refusal("""
-                    cannot look for earlier runs in %s: %s
-                    help: what starts the jar, such as `flink run`, needs the same file system and credentials as the cluster""",
-                    folder, unreadable.getMessage());
-        }
-    }
-
-    /** A failure whose message has no password of a URI. */
-    private static Failure refusal(String format, Object... arguments) {
-        return new Failure(PASSWORD.matcher(format.formatted(arguments)).replaceAll("$1***@"));
-    }
-
-    private static Optional<Snapshot> newest(List<Snapshot> all) {
+    static Optional<Snapshot> newest(List<Snapshot> all) {
         Optional<Snapshot> stamped = all.stream().filter(each -> each.stamp() != null).max(Snapshot.BY_TIME);
         Optional<Snapshot> follower = stamped.flatMap(last -> all.stream().filter(each -> follows(each, last)).findAny());
         Optional<Snapshot> newest = follower.or(() -> all.stream().max(Snapshot.BY_TIME));
@@ -156,7 +111,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
     }
 
     private static Failure unclear(Snapshot one, Snapshot other) {
-        return refusal("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`", one.path(), other.path());
+        return Failure.concealing("cannot tell whether %s or %s is newer\nhelp: pass the one to go on from to `--from`", one.path(), other.path());
     }
 
     private static Savepoint of(Snapshot snapshot) throws IOException {
@@ -168,7 +123,7 @@ record Savepoint(String place, boolean isFlinks, long follows) {
         }
         boolean isFlinks = snapshot.kind() == Snapshot.Kind.FLINK;
         if (!isFlinks && !isOnS3(snapshot) && snapshot.path().getFileSystem().isDistributedFS()) {
-            throw refusal("%s is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount", snapshot.path());
+            throw Failure.concealing("%s is from a local run, and so has to be at s3:// or in a folder that the TaskManagers mount", snapshot.path());
         }
         return new Savepoint(placeOf(snapshot), isFlinks, isFlinks ? 0 : Pedigree.of(snapshot).follows());
     }

@@ -56,8 +56,9 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
         return kind == Kind.LOCAL;
     }
 
-    boolean isCheckpoint() {
-        return FLINK_NAME.matcher(path.getName()).matches();
+    /** What a message says to pass to `--from`: its folder, so that the command finds anything newer when it is used again. */
+    String resumeAdvice() {
+        return kind == Kind.DELETED ? "the savepoint that it was stopped with" : path.getParent().toString();
     }
 
     boolean hasIdentity(String identity) {
@@ -70,7 +71,7 @@ record Snapshot(Kind kind, Path path, Stamp stamp, long time) {
     }
 
     /** Whether its subtasks have stored something, and only for the `operators` with these ids. */
-    boolean isOf(Set<String> operators) {
+    boolean hasStateOnlyOf(Set<String> operators) {
         return idsWithState(path.toString()).filter(ids -> !ids.isEmpty() && operators.containsAll(ids)).isPresent();
     }
 

@@ -71,26 +71,26 @@ final class SavepointTest {
         Files.createDirectory(folder.resolve("job"));
         Files.writeString(folder.resolve("job/" + Stamp.LAST), """
                 {"job":"job","takenAt":5000,"origin":null,"identity":"ours"}""");
-        requireNone("theirs", true);
-        requireNone("ours", false);
-        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", true)).getMessage().contains("was stopped with"));
+        startAfresh("theirs", true);
+        startAfresh("ours", false);
+        assertTrue(assertThrows(Failure.class, () -> startAfresh("ours", true)).getMessage().contains("was stopped with"));
 
         write("checkpoint-00000001", 1000, "{\"follows\":5000,\"finished\":false}");
-        assertTrue(assertThrows(Failure.class, () -> requireNone("ours", false)).getMessage().contains("pass file:" + folder + " to"));
+        assertTrue(assertThrows(Failure.class, () -> startAfresh("ours", false)).getMessage().contains("pass file:" + folder + " to"));
         write("checkpoint-00000002", 1000, "{\"follows\":5000,\"finished\":true}");
-        requireNone("ours", false);
+        startAfresh("ours", false);
     }
 
     @Test
     void aFolderThatCannotBeReadIsNamedWithoutItsPassword() {
         String folder = "unknown://ada:secret@bucket/saved";
-        String said = assertThrows(Failure.class, () -> Savepoint.requireNone(folder, folder, "ours", Set.of(), true)).getMessage();
+        String said = assertThrows(Failure.class, () -> FreshStart.check(folder, folder, "ours", Set.of(), true)).getMessage();
         assertTrue(said.startsWith("cannot look for earlier runs in unknown://ada:***@bucket/saved: "), said);
         assertFalse(said.contains("secret"), said);
     }
 
-    private void requireNone(String identity, boolean endless) {
-        Savepoint.requireNone("file://" + folder, "file://" + folder + "/absent", identity, Set.of(), endless);
+    private void startAfresh(String identity, boolean endless) {
+        FreshStart.check("file://" + folder, "file://" + folder + "/absent", identity, Set.of(), endless);
     }
 
     private Savepoint find(String path) throws IOException {
